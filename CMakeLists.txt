@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(llm-dyno VERSION 0.1.0 LANGUAGES CXX)
+
+option(DYNO_TESTS "Build the tests" OFF)
+option(DYNO_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
+option(DYNO_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(DYNO_ENGINE_ONLY "Build only kernels and the forward pass, which need no libraries" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
+  add_compile_options(-Wno-restrict)
+endif()
+if(DYNO_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(DYNO_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+add_subdirectory(src)
+
+if(DYNO_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

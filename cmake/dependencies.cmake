@@ -1,0 +1,21 @@
+find_package(Threads REQUIRED)
+
+if(DYNO_ENGINE_ONLY)
+  # A cross build can use the host's fmt headers, but must see none of the host's other headers.
+  find_path(DYNO_FMT_PARENT fmt/core.h REQUIRED)
+  file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/foreign")
+  file(CREATE_LINK "${DYNO_FMT_PARENT}/fmt" "${CMAKE_BINARY_DIR}/foreign/fmt" SYMBOLIC)
+  add_library(fmt::fmt INTERFACE IMPORTED)
+  target_include_directories(fmt::fmt INTERFACE "${CMAKE_BINARY_DIR}/foreign")
+  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(SQLite3 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)

@@ -1,0 +1,102 @@
+string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
+string(REPLACE "darwin" "macos" platform_os "${system}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(platform_arch x86_64)
+  set(simd_sources cpu/avx2.cc cpu/avx512.cc)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(platform_arch aarch64)
+  set(simd_sources cpu/neon.cc)
+else()
+  set(platform_arch other)
+endif()
+
+# Only these files may use more than the architecture's baseline, and they are optimized in every
+# build: unoptimized, their register tiles are too slow even to test.
+set(simd_options -O3 -ffp-contract=fast -fno-math-errno)
+if(DYNO_SANITIZE)
+  # Checks on each index and pointer of an unrolled tile would take many minutes to compile.
+  set(simd_options -O1 -fno-sanitize=null,alignment,object-size,pointer-overflow,bounds
+                   -fno-sanitize-address-use-after-scope)
+endif()
+set(avx2_options ${simd_options} -mavx2 -mfma -mf16c)
+set_property(SOURCE kernels/cpu/avx2.cc PROPERTY COMPILE_OPTIONS ${avx2_options})
+set_property(SOURCE kernels/cpu/avx512.cc PROPERTY COMPILE_OPTIONS ${avx2_options}
+             -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+set_property(SOURCE kernels/cpu/neon.cc PROPERTY COMPILE_OPTIONS ${simd_options}
+             -march=armv8.2-a+dotprod)
+
+dyno_layer(base
+  SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc mapped_file.cc
+          page_buffer.cc progress.cc system_${system}.cc text.cc units.cc
+  LIBRARIES fmt::fmt Threads::Threads)
+
+if(NOT DYNO_ENGINE_ONLY)
+  target_sources(dyno_base PRIVATE base/json.cc base/sha256.cc)
+  target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json PRIVATE OpenSSL::Crypto)
+
+  dyno_layer(measure SOURCES result.cc result_json.cc statistics.cc USES base)
+  dyno_layer(protocol SOURCES manifest.cc messages.cc USES measure)
+  dyno_layer(formats SOURCES llama_bench_json.cc USES measure)
+  dyno_layer(hardware
+    SOURCES cgroup.cc fingerprint.cc survey.cc thread_placement.cc
+    USES measure LIBRARIES PkgConfig::hwloc)
+endif()
+
+dyno_layer(model
+  SOURCES cost.cc foreign_files.cc gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
+          half.cc model_shape.cc model_source.cc quantization_mix.cc quantize.cc random_weights.cc
+          synthetic.cc synthetic_vocabulary.cc tensor_type.cc
+  USES base)
+dyno_layer(kernels
+  SOURCES instruction_sets.cc reference/reference.cc cpu/thread_pool.cc ${simd_sources}
+  USES model)
+dyno_layer(engine
+  SOURCES architecture.cc rope_table.cc transformer.cc weights.cc
+          cpu/attention.cc cpu/cpu_device.cc cpu/feed_forward.cc cpu/packed_matrix.cc
+          cpu/prepared_inputs.cc cpu/product_batch.cc
+  USES kernels)
+
+if(DYNO_ENGINE_ONLY)
+  return()
+endif()
+
+target_sources(dyno_engine PRIVATE
+  engine/tokenizer/byte_pair_codec.cc engine/tokenizer/pair_merger.cc
+  engine/tokenizer/sentence_piece_codec.cc engine/tokenizer/tokenizer.cc
+  engine/tokenizer/vocabulary.cc engine/tokenizer/word_splitter.cc)
+target_link_libraries(dyno_engine PRIVATE PkgConfig::pcre2)
+
+dyno_layer(runtime SOURCES cpu_probe.cc engine_service.cc USES engine hardware protocol)
+dyno_layer(backends
+  SOURCES backend.cc llama_bench.cc llama_bench_command.cc runtime_backend.cc runtime_catalog.cc
+          runtime_process.cc
+  USES formats model protocol)
+dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLite::SQLite3)
+dyno_layer(analysis SOURCES memory_check.cc roofline.cc USES measure model)
+dyno_layer(runner
+  SOURCES bench.cc contender.cc machine_lock.cc probe.cc run_recorder.cc sizing.cc
+  USES analysis backends hardware store)
+dyno_layer(output
+  SOURCES bench_page.cc csv.cc markdown.cc model_page.cc plain_page.cc render.cc terminal.cc
+  USES measure model)
+dyno_layer(cli
+  SOURCES bench.cc command_line.cc flag_values.cc generate.cc model.cc probe.cc runs.cc show.cc
+  USES output runner LIBRARIES CLI11::CLI11)
+set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
+             DYNO_VERSION="${PROJECT_VERSION}")
+
+set(cpu_runtime_folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes/cpu")
+file(MAKE_DIRECTORY "${cpu_runtime_folder}/lib")
+add_executable(llm-dyno-cpu runtime/cpu_main.cc)
+target_link_libraries(llm-dyno-cpu PRIVATE dyno_runtime)
+set_target_properties(llm-dyno-cpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${cpu_runtime_folder}/bin")
+add_custom_command(TARGET llm-dyno-cpu POST_BUILD VERBATIM
+  COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${cpu_runtime_folder}" -DBACKEND=cpu
+          -DVERSION=${PROJECT_VERSION} -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch}
+          -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake")
+
+add_executable(llm-dyno cli/main.cc)
+target_link_libraries(llm-dyno PRIVATE dyno_cli)
+set_target_properties(llm-dyno PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+add_dependencies(llm-dyno llm-dyno-cpu)
+dyno_forbid_layers(llm-dyno kernels engine runtime)

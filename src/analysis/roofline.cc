@@ -1,0 +1,61 @@
+#include "analysis/roofline.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+// Up to this multiple of the cache, enough of the data may stay there to beat memory's bandwidth.
+constexpr double kCacheReach = 2;
+constexpr double kNoiseAllowance = 1.05;
+
+double fastest(const std::vector<Result>& results, std::string_view test) {
+  double best = 0;
+  for (const Result& result : results) {
+    if (result.test == test && !result.samples.empty()) best = std::max(best, quantile(result.samples, 0.9));
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
+  const Roofs roofs{1e9 * fastest(results, "bandwidth"), 1e12 * fastest(results, "fp32"),
+                    1e12 * fastest(results, "int8"), cache_bytes};
+  if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) return std::nullopt;
+  return roofs;
+}
+
+Bound roofline(const Work& work, const Roofs& roofs) {
+  // Quantized weights can be multiplied as floats too, where that is faster.
+  const double arithmetic =
+      work.float_operations / roofs.float_operations +
+      work.integer_operations / std::max(roofs.integer_operations, roofs.float_operations);
+  if (work.bytes <= kCacheReach * static_cast<double>(roofs.cache_bytes)) return {arithmetic, true};
+  return {std::max(arithmetic, work.bytes / roofs.bytes), false};
+}
+
+void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result) {
+  const Work work = test.is_prefill() ? cost.forward(test.tokens, test.depth)
+                                      : cost.decode_step(test.tokens, test.depth);
+  const Bound bound = roofline(work, roofs);
+  if (bound.least_seconds <= 0) return;
+  result.ceiling = (test.is_prefill() ? test.tokens : 1) / bound.least_seconds;
+  if (bound.fits_in_cache) {
+    result.warnings.push_back(
+        {"fits-in-cache", fmt::format("much or all of this model fits in the processor's {} of cache, so memory "
+                                      "bandwidth sets no ceiling. Use a larger model to measure it.",
+                                      format_bytes(roofs.cache_bytes))});
+  }
+  if (result.value > kNoiseAllowance * *result.ceiling) {
+    result.warnings.push_back(
+        {"above-ceiling", "a speed is above its ceiling: the machine was busier when it was probed, or the engine "
+                          "uses units that the probe does not. Run 'llm-dyno probe --force' on an idle machine."});
+  }
+}
+
+}  // namespace dyno

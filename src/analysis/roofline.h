@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "measure/result.h"
+#include "measure/speed_test.h"
+#include "model/cost.h"
+
+namespace dyno {
+
+// The most that a device can do, each a second.
+struct Roofs {
+  double bytes = 0;
+  double float_operations = 0;
+  double integer_operations = 0;
+  int64_t cache_bytes = 0;
+};
+
+// Takes the fast end of each probe, its 90th percentile, at the best thread count. Nothing unless
+// all three were measured.
+std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes);
+
+struct Bound {
+  double least_seconds;
+  bool fits_in_cache;  // Bandwidth then bounds nothing, and only arithmetic counts.
+};
+
+Bound roofline(const Work& work, const Roofs& roofs);
+
+// Gives a speed its ceiling, and says so if it fits in cache or passes the ceiling.
+void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result);
+
+}  // namespace dyno

@@ -1,0 +1,111 @@
+#include "backends/llama_bench.h"
+
+#include <algorithm>
+
+#include "backends/llama_bench_command.h"
+#include "base/child_process.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "formats/llama_bench_json.h"
+
+namespace dyno {
+namespace {
+
+constexpr size_t kOutputLimitBytes = 256 * kMebibyte;
+
+struct Outcome {
+  std::string output;
+  ProcessExit exit;
+};
+
+Outcome collect(ChildProcess& process, const Deadline& deadline) {
+  Outcome outcome;
+  while (const auto line = process.read_line(deadline)) {
+    outcome.output.append(*line).push_back('\n');
+    if (outcome.output.size() > kOutputLimitBytes) {
+      throw Error("{}", process.explain("printed more than the limit of 256 MiB"));
+    }
+  }
+  outcome.exit = process.wait(deadline);
+  return outcome;
+}
+
+const LlamaBenchRow& find_row(const std::vector<LlamaBenchRow>& rows, const SpeedTest& test,
+                              const ChildProcess& process) {
+  const auto matches = [&](const LlamaBenchRow& row) {
+    return row.depth == test.depth && row.prompt_tokens == (test.is_prefill() ? test.tokens : 0) &&
+           row.generated_tokens == (test.is_prefill() ? 0 : test.tokens);
+  };
+  const auto count = std::count_if(rows.begin(), rows.end(), matches);
+  if (count == 0) throw Error("{}", process.explain("printed no result for " + test.name()));
+  if (count > 1) {
+    throw Error("printed {} results for {}. Give each flag one value, and use one --backend for "
+                "each setting.", count, test.name());
+  }
+  return *std::find_if(rows.begin(), rows.end(), matches);
+}
+
+class LlamaBenchBackend final : public Backend {
+ public:
+  explicit LlamaBenchBackend(const std::string& command) : text_(command), command_(command) {}
+
+  std::string kind() const override { return "llama-bench"; }
+  Properties settings() const override { return {{"command", text_}}; }
+
+  void prepare(const Deadline& deadline) override {
+    if (!find_program(command_.program())) {
+      throw Unavailable("{} was not found, or is not executable. Install llama.cpp, or name your "
+                        "build with --backend llama-bench=PATH.", command_.program());
+    }
+    // Some builds print their help on standard error, or exit with 1 after it.
+    ChildProcess process(command_.with({"--help"}));
+    const Outcome outcome = collect(process, deadline);
+    help_ = outcome.output + process.error_output();
+  }
+
+  bool keeps_model_in_host_memory(const Deadline& deadline) override {
+    if (command_.uses_rpc()) return false;
+    if (command_.offloads_nothing() || help_.find("--list-devices") == std::string::npos) return true;
+    ChildProcess process(command_.with({"--list-devices"}));
+    const std::string listing = collect(process, deadline).output;
+    const std::vector<std::string_view> lines = split(listing, '\n');
+    return std::none_of(lines.begin(), lines.end(), [](std::string_view line) {
+      return line.find(" MiB") != std::string_view::npos && line.find("(0 MiB") == std::string_view::npos;
+    });
+  }
+
+  Round run_round(const Workload& workload, const Deadline& deadline) override {
+    ChildProcess process(command_.for_round(workload, help_));
+    const Outcome outcome = collect(process, deadline);
+    if (!outcome.exit.succeeded()) throw Error("{}", process.explain(outcome.exit.describe()));
+    const std::vector<LlamaBenchRow> rows = parse_llama_bench_json(outcome.output);
+    Round round;
+    for (const SpeedTest& test : workload.tests()) {
+      const LlamaBenchRow& row = find_row(rows, test, process);
+      round.tokens_per_second.push_back(row.tokens_per_second);
+      round.device = row.device;
+      round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
+      round.settings = row.settings;
+    }
+    // The command's own flags win over ours, and the result says what was really used.
+    for (const auto& [theirs, ours] : {std::pair{"n_threads", "threads"}, {"type_k", "kv_type"}}) {
+      if (auto setting = round.settings.extract(theirs)) round.settings[ours] = setting.mapped();
+    }
+    if (!command_.runs_elsewhere()) round.peak_memory_bytes = outcome.exit.peak_resident_bytes;
+    return round;
+  }
+
+ private:
+  std::string text_;
+  LlamaBenchCommand command_;
+  std::string help_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_llama_bench_backend(const std::string& command) {
+  return std::make_unique<LlamaBenchBackend>(command);
+}
+
+}  // namespace dyno

@@ -1,0 +1,112 @@
+#include "backends/llama_bench_command.h"
+
+#include <algorithm>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+constexpr std::pair<std::string_view, std::string_view> kFlagsOfBench[] = {
+    {"-m", "--model"},   {"-p", "--n-prompt"},    {"-n", "--n-gen"},
+    {"-d", "--n-depth"}, {"-r", "--repetitions"}, {"-o", "--output"}};
+
+constexpr std::string_view kRemoteLaunchers[] = {"docker", "podman", "toolbox", "distrobox",
+                                                 "distrobox-enter", "kubectl", "srun", "ssh"};
+
+// llama-bench runs its default size unless it is given 0.
+std::string size_list(const std::vector<int>& sizes) {
+  std::vector<std::string> words(sizes.size());
+  std::transform(sizes.begin(), sizes.end(), words.begin(), [](int size) { return std::to_string(size); });
+  return sizes.empty() ? "0" : join(words, ",");
+}
+
+// The line of the help that declares a flag; empty when there is none.
+std::string_view help_line(std::string_view help, std::string_view flag) {
+  for (const std::string_view line : split(help, '\n')) {
+    const std::string_view text = trim(line);
+    if (text.substr(0, text.find_first_of(", ")) == flag) return text;
+  }
+  return {};
+}
+
+}  // namespace
+
+LlamaBenchCommand::LlamaBenchCommand(const std::string& text) : words_(split_words(text)) {
+  if (words_.empty()) throw UsageError("--backend llama-bench= needs a command after the '='.");
+  for (std::string& word : words_) word = expand_home(word).string();
+  // Without this name to go by, any flag might be a launcher's, such as nice's -n.
+  const auto named = std::find_if(words_.rbegin(), words_.rend(), [](const std::string& word) {
+    return Path(word).filename().string().find("llama-bench") != std::string::npos;
+  });
+  const bool flags_follow_at_once = words_.size() > 1 && words_[1].starts_with('-') &&
+                                    Path(program()).filename().string().find("bench") != std::string::npos;
+  first_flag_ = named != words_.rend() ? static_cast<size_t>(words_.rend() - named)
+                                       : (flags_follow_at_once ? 1 : words_.size());
+  for (const auto& [flag, long_flag] : kFlagsOfBench) {
+    if (!sets(flag, long_flag)) continue;
+    throw UsageError("take {} out of the llama-bench command: 'bench' sets the model, sizes, rounds "
+                     "and output, so that every backend does the same work.", flag);
+  }
+}
+
+std::optional<std::string> LlamaBenchCommand::value_of(std::string_view flag,
+                                                       std::string_view long_flag) const {
+  for (size_t index = first_flag_; index < words_.size(); ++index) {
+    if (words_[index] != flag && words_[index] != long_flag) continue;
+    return index + 1 < words_.size() ? words_[index + 1] : "";
+  }
+  return std::nullopt;
+}
+
+bool LlamaBenchCommand::runs_elsewhere() const {
+  return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+    return std::count(std::begin(kRemoteLaunchers), std::end(kRemoteLaunchers), Path(word).filename().string()) > 0;
+  });
+}
+
+ProcessCommand LlamaBenchCommand::with(const std::vector<std::string>& arguments) const {
+  // Under another locale some builds print decimal commas, which is not JSON.
+  ProcessCommand command{.words = words_, .variables = {{"LC_ALL", "C"}}};
+  command.words.insert(command.words.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
+ProcessCommand LlamaBenchCommand::for_round(const Workload& workload, std::string_view help) const {
+  std::vector<std::string> arguments;
+  const auto add = [&](const char* flag, const std::string& value) {
+    arguments.insert(arguments.end(), {flag, value});
+  };
+  const auto add_required = [&](const char* flag, const std::string& value, std::string_view what) {
+    if (help_line(help, flag).empty()) {
+      throw Unavailable("this llama-bench has no {} flag, so it cannot set {}. Use a newer build.", flag, what);
+    }
+    add(flag, value);
+  };
+  if (workload.model.string().find(',') != std::string::npos) {
+    throw Unavailable("llama-bench reads the comma in {} as a list of models. Rename it, or link to it.",
+                      workload.model.string());
+  }
+  add("-m", workload.model.string());
+  add("-p", size_list(workload.prompt_sizes));
+  add("-n", size_list(workload.generation_sizes));
+  add("-r", "1");
+  add("-o", help_line(help, "-o").find("jsonl") != std::string_view::npos ? "jsonl" : "json");
+  if (workload.depths != std::vector{0}) add_required("-d", size_list(workload.depths), "a depth");
+  // A flag that is given twice means two tests, so the command's own is left to stand alone.
+  if (!sets("-t", "--threads")) add("-t", std::to_string(workload.threads));
+  if (workload.kv_type != TensorType::kF16) {
+    const std::string type = to_lower(type_name(workload.kv_type));
+    if (!sets("-ctk", "--cache-type-k")) add_required("-ctk", type, "the KV cache type");
+    if (!sets("-ctv", "--cache-type-v")) add_required("-ctv", type, "the KV cache type");
+  }
+  // Flash attention is the faster setting. Builds that offer "auto" choose it themselves.
+  if (!sets("-fa", "--flash-attn") && help_line(help, "-fa").find("<0|1>") != std::string_view::npos) {
+    add("-fa", "1");
+  }
+  return with(arguments);
+}
+
+}  // namespace dyno

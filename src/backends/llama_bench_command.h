@@ -1,0 +1,35 @@
+#pragma once
+
+#include "backends/backend.h"
+#include "base/child_process.h"
+
+namespace dyno {
+
+// A user's command for llama-bench: perhaps a launcher, the program, then perhaps flags.
+class LlamaBenchCommand {
+ public:
+  // Throws UsageError for a flag that `bench` itself must set.
+  explicit LlamaBenchCommand(const std::string& text);
+
+  const std::string& program() const { return words_.front(); }
+  bool uses_rpc() const { return sets("-rpc", "--rpc"); }
+  bool offloads_nothing() const { return value_of("-ngl", "--n-gpu-layers") == "0"; }
+  // Whether a launcher hands the work to a process that is not its descendant.
+  bool runs_elsewhere() const;
+
+  ProcessCommand with(const std::vector<std::string>& arguments) const;
+
+  // Spells flags as this build's `help` does. Throws Unavailable if it cannot do the work.
+  ProcessCommand for_round(const Workload& workload, std::string_view help) const;
+
+ private:
+  std::optional<std::string> value_of(std::string_view flag, std::string_view long_flag) const;
+  bool sets(std::string_view flag, std::string_view long_flag) const {
+    return value_of(flag, long_flag).has_value();
+  }
+
+  std::vector<std::string> words_;
+  size_t first_flag_ = 1;  // Words before it belong to the launcher or name the program.
+};
+
+}  // namespace dyno

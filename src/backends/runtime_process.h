@@ -1,0 +1,39 @@
+#pragma once
+
+#include "base/child_process.h"
+#include "base/error.h"
+#include "protocol/manifest.h"
+#include "protocol/messages.h"
+
+namespace dyno {
+
+// A running runtime. A failure that it reports, a crash and a missed deadline all become
+// exceptions, with the end of its standard error.
+class RuntimeProcess {
+ public:
+  // Verifies the runtime's files, starts it and waits for its greeting.
+  RuntimeProcess(const Manifest& manifest, const Deadline& deadline);
+
+  void send(const protocol::Message& request) { process_.send_line(protocol::encode(request)); }
+  protocol::Message receive(const Deadline& deadline);
+
+  template <class Answer>
+  Answer expect(const protocol::Message& message) const {
+    if (const auto* answer = std::get_if<Answer>(&message)) return *answer;
+    throw Error("{}", process_.explain("the runtime sent a message out of turn"));
+  }
+
+  template <class Answer>
+  Answer ask(const protocol::Message& request, const Deadline& deadline) {
+    send(request);
+    return expect<Answer>(receive(deadline));
+  }
+
+  // Lets it end, and throws unless it ends well.
+  ProcessExit finish(const Deadline& deadline);
+
+ private:
+  ChildProcess process_;
+};
+
+}  // namespace dyno

@@ -1,0 +1,85 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace dyno {
+
+void FileDescriptor::close() {
+  if (is_open()) ::close(std::exchange(number_, -1));
+}
+
+std::optional<std::string> read_file(const Path& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.is_open()) return std::nullopt;
+  std::string content;
+  std::array<char, 65536> buffer{};
+  while (true) {
+    const ssize_t count = read(file.number(), buffer.data(), buffer.size());
+    if (count == 0) return content;
+    if (count > 0) content.append(buffer.data(), static_cast<size_t>(count));
+    if (count < 0 && errno != EINTR) return std::nullopt;
+  }
+}
+
+AtomicFile::AtomicFile(Path path)
+    : path_(std::move(path)), partial_path_(fmt::format("{}.partial-{}", path_.string(), getpid())) {
+  std::error_code ignored;  // open() reports the same failure with a better cause.
+  const auto status = std::filesystem::status(path_, ignored);
+  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
+    throw Error("cannot write {}: it is a folder or a device. Name a file.", path_.string());
+  }
+  std::filesystem::create_directories(path_.parent_path(), ignored);
+  file_ =
+      FileDescriptor(open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file_.is_open()) throw Error("cannot write {}: {}", path_.string(), describe_errno(errno));
+}
+
+AtomicFile::~AtomicFile() {
+  if (file_.is_open()) unlink(partial_path_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file_.number(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) {
+      throw Error("cannot write {}: {}", path_.string(), describe_errno(errno));
+    }
+    if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
+  }
+}
+
+void AtomicFile::commit() {
+  if (fsync(file_.number()) != 0 || rename(partial_path_.c_str(), path_.c_str()) != 0) {
+    throw Error("cannot write {}: {}", path_.string(), describe_errno(errno));
+  }
+  file_.close();
+}
+
+void write_file_atomically(const Path& path, std::string_view content) {
+  AtomicFile file(path);
+  file.write(content);
+  file.commit();
+}
+
+void require_disk_space(const Path& path, int64_t bytes) {
+  std::error_code failure;
+  Path folder = std::filesystem::absolute(path).parent_path();
+  while (!std::filesystem::exists(folder, failure) && folder.has_relative_path()) {
+    folder = folder.parent_path();
+  }
+  const auto free_bytes = static_cast<int64_t>(std::filesystem::space(folder, failure).available);
+  if (!failure && free_bytes < bytes) {
+    throw Error("{} needs {} of disk space and {} has {} free. Free some, or use another disk.",
+                path.filename().string(), format_bytes(bytes), folder.string(),
+                format_bytes(free_bytes));
+  }
+}
+
+}  // namespace dyno

@@ -1,0 +1,11 @@
+#pragma once
+
+namespace dyno {
+
+// Makes SIGINT, SIGTERM and SIGHUP raise a flag, so that work can unwind and keep what is
+// finished. A second signal ends the process at once.
+void install_interrupt_handlers();
+
+void throw_if_interrupted();
+
+}  // namespace dyno

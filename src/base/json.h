@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+// Only declares Json: the full library is slow to compile, so source files include it themselves.
+namespace dyno {
+
+using Json = nlohmann::ordered_json;
+
+// A discarded value (is_discarded) unless `text` is JSON nested at most 64 deep.
+Json parse_json(std::string_view text);
+
+// One line, or indented. Bytes that are not UTF-8 become U+FFFD.
+std::string to_text(const Json& value, bool indented = false);
+
+}  // namespace dyno

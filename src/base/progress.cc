@@ -1,0 +1,71 @@
+#include "base/progress.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/environment.h"
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+bool progress_is_shown = false;
+
+bool is_capable_terminal(int descriptor) {
+  return isatty(descriptor) != 0 && environment_variable("TERM") != "dumb";
+}
+
+// A closed standard error is no reason to stop measuring.
+void emit(std::string_view text) {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
+
+void print_labelled(std::string_view label, std::string_view colour, std::string_view text) {
+  clear_progress();
+  emit(takes_colour(STDERR_FILENO) ? fmt::format("\033[{}m{}:\033[0m ", colour, label)
+                                   : fmt::format("{}: ", label));
+  print_note(text);
+}
+
+}  // namespace
+
+void show_progress(std::string_view text) {
+  if (!is_capable_terminal(STDERR_FILENO)) return;
+  const int width = terminal_width(STDERR_FILENO);
+  // A line that wraps cannot be erased again.
+  if (width > 1) text = text.substr(0, static_cast<size_t>(width) - 1);
+  emit("\r\033[K" + printable(text.substr(0, complete_utf8_length(text))));
+  progress_is_shown = true;
+}
+
+void clear_progress() {
+  if (progress_is_shown) emit("\r\033[K");
+  progress_is_shown = false;
+}
+
+void print_note(std::string_view text) {
+  clear_progress();
+  emit(printable(text) + "\n");
+}
+
+void print_warning(std::string_view text) {
+  print_labelled("warning", "1;33", text);
+}
+
+void print_error(std::string_view text) {
+  print_labelled("error", "1;31", text);
+}
+
+bool takes_colour(int descriptor) {
+  return is_capable_terminal(descriptor) && environment_variable("NO_COLOR").empty();
+}
+
+int terminal_width(int descriptor) {
+  winsize size{};
+  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+}  // namespace dyno

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+namespace dyno {
+
+// SplitMix64. Unlike <random>'s distributions, it gives the same numbers on every platform.
+class Random {
+ public:
+  explicit Random(uint64_t seed) : state_(seed) {}
+
+  uint64_t next() {
+    uint64_t mixed = state_ += 0x9e3779b97f4a7c15U;
+    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9U;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111ebU;
+    return mixed ^ (mixed >> 31);
+  }
+
+  int64_t below(int64_t bound) { return static_cast<int64_t>(next() >> 1) % bound; }
+
+  // Uniform in [-1, 1).
+  float symmetric() { return static_cast<float>(next() >> 40) * 0x1p-23F - 1.0F; }
+
+ private:
+  uint64_t state_;
+};
+
+}  // namespace dyno

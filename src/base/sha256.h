@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "base/files.h"
+
+namespace dyno {
+
+// In lower-case hexadecimal.
+std::string sha256_of_file(const Path& path);
+
+}  // namespace dyno

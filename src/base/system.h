@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+
+// What POSIX does not cover. Each operating system has its own system_*.cc.
+namespace dyno {
+
+std::string_view operating_system_name();
+const char* library_path_variable();
+Path executable_path();
+
+constexpr std::string_view architecture_name() {
+#if defined(__x86_64__)
+  return "x86_64";
+#elif defined(__aarch64__)
+  return "aarch64";
+#else
+  return "other";
+#endif
+}
+
+// The CPUs that the calling thread may run on; empty where the system has no affinity.
+std::vector<int> thread_affinity();
+void set_thread_affinity(const std::vector<int>& cpus);
+
+void prefer_huge_pages(void* address, int64_t bytes);
+bool has_arm_dot_product();
+
+// What can be allocated without swapping, counting file cache that would be given up.
+int64_t available_memory_bytes();
+
+// Converts rusage's ru_maxrss, whose unit differs between systems.
+int64_t max_resident_to_bytes(int64_t max_resident);
+
+// Safe to call between fork and exec.
+void close_descriptors_from(int first);
+
+}  // namespace dyno

@@ -1,0 +1,132 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+
+namespace dyno {
+namespace {
+
+constexpr std::string_view kSpaces = " \t\r\n";
+
+bool is_continuation(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
+}
+
+}  // namespace
+
+std::string to_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+bool equal_ignoring_case(std::string_view left, std::string_view right) {
+  return to_lower(left) == to_lower(right);
+}
+
+std::string_view trim(std::string_view text) {
+  const size_t first = text.find_first_not_of(kSpaces);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpaces) - first + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = text.find(separator); end != std::string_view::npos;
+       end = text.find(separator)) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string joined;
+  for (size_t index = 0; index < parts.size(); ++index) {
+    if (index > 0) joined += separator;
+    joined += parts[index];
+  }
+  return joined;
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) {
+  text = trim(text);
+  int64_t value = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (failure != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::vector<std::string> split_words(std::string_view command) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (size_t index = 0; index < command.size(); ++index) {
+    const char letter = command[index];
+    if (quote == 0 && kSpaces.find(letter) != std::string_view::npos) {
+      in_word = false;
+      continue;
+    }
+    if (!in_word) words.emplace_back();
+    in_word = true;
+    const bool escapes =
+        letter == '\\' && index + 1 < command.size() &&
+        (quote == 0 || (quote == '"' && std::string_view("\"\\$`").find(command[index + 1]) !=
+                                            std::string_view::npos));
+    if (escapes) {
+      words.back() += command[++index];
+    } else if (quote == 0 && (letter == '"' || letter == '\'')) {
+      quote = letter;
+    } else if (quote != 0 && letter == quote) {
+      quote = 0;
+    } else {
+      words.back() += letter;
+    }
+  }
+  if (quote != 0) throw UsageError("the quote {} is never closed in: {}", quote, command);
+  return words;
+}
+
+size_t utf8_length(char lead) {
+  const auto byte = static_cast<unsigned char>(lead);
+  if (byte < 0xc0 || byte >= 0xf8) return 1;
+  if (byte < 0xe0) return 2;
+  return byte < 0xf0 ? 3 : 4;
+}
+
+size_t complete_utf8_length(std::string_view text) {
+  for (size_t back = 1; back <= std::min<size_t>(3, text.size()); ++back) {
+    const char byte = text[text.size() - back];
+    if (!is_continuation(byte)) return utf8_length(byte) > back ? text.size() - back : text.size();
+  }
+  return text.size();
+}
+
+std::string printable(std::string_view text) {
+  std::string clean;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (byte == '\r') continue;
+    if (byte >= 0x80 && byte < 0xa0 && clean.ends_with('\xc2')) {
+      clean.back() = '?';  // U+0080 to U+009F are controls too.
+    } else if (byte == '\t') {
+      clean += ' ';
+    } else {
+      clean += (byte < 0x20 && byte != '\n') || byte == 0x7f ? '?' : letter;
+    }
+  }
+  return clean;
+}
+
+std::string last_lines(std::string_view text, size_t count) {
+  const std::vector<std::string_view> lines = split(trim(text), '\n');
+  const auto kept = static_cast<std::ptrdiff_t>(std::min(count, lines.size()));
+  return join({lines.end() - kept, lines.end()}, "\n");
+}
+
+}  // namespace dyno

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace dyno {
+
+enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kInterrupted = 130 };
+
+// Declares a command's arguments. It keeps CLI11, which is slow to compile, in one file. Values
+// arrive as text, and the commands check them, with messages that say what to type.
+class Command {
+ public:
+  // Given all the program's arguments.
+  using Action = std::function<ExitCode(const std::vector<std::string>& arguments)>;
+
+  Command(CLI::App& app, Action& chosen) : app_(app), chosen_(chosen) {}
+
+  Command add_command(const std::string& name, const std::string& summary, const std::string& example);
+
+  // A required positional argument, or a required option if `name` starts with a dash.
+  void require(const std::string& name, std::string& value, const std::string& help);
+  void option(const std::string& names, const std::string& placeholder, std::optional<std::string>& value,
+              const std::string& help);
+  void repeatable(const std::string& names, const std::string& placeholder, std::vector<std::string>& values,
+                  const std::string& help);
+  void flag(const std::string& names, bool& value, const std::string& help);
+  void on_run(const Action& action);
+
+ private:
+  CLI::App& app_;
+  Action& chosen_;
+};
+
+// Parses the arguments and runs the command that they name.
+ExitCode run_command_line(const std::vector<std::string>& arguments,
+                          const std::function<void(Command&)>& declare_commands);
+
+}  // namespace dyno

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cli/command_line.h"
+#include "output/render.h"
+
+namespace dyno {
+
+void add_bench_command(Command& root);
+void add_probe_command(Command& root);
+void add_generate_command(Command& root);
+void add_runs_command(Command& root);
+void add_show_command(Command& root);
+void add_model_command(Command& root);
+
+// --json and --format, for every command that prints results.
+struct FormatFlags {
+  bool json = false;
+  std::optional<std::string> name;
+
+  void declare(Command& command) {
+    command.flag("--json", json, "The same as --format json");
+    command.option("--format", "FORMAT", name, "table (default), json, jsonl, csv or md");
+  }
+
+  Format format() const { return parse_format(name.value_or(json ? "json" : "table")); }
+};
+
+inline constexpr const char* kModelHelp = "A GGUF file, or synthetic:SHAPE[:QUANT][:layers=N]";
+inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf16 or q8_0";
+inline constexpr const char* kMemoryCheckHelp = "Load the model even if it exceeds free memory";
+
+}  // namespace dyno

@@ -1,0 +1,60 @@
+#include "cli/flag_values.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+constexpr size_t kMostListValues = 256;
+
+}  // namespace
+
+int parse_count(std::string_view flag, std::string_view text, int least, int most) {
+  const std::optional<int64_t> value = parse_integer(text);
+  if (!value || *value < least || *value > most) {
+    throw UsageError("{} takes whole numbers from {} to {}, not '{}'.", flag, least, most, text);
+  }
+  return static_cast<int>(*value);
+}
+
+double parse_seconds(std::string_view flag, std::string_view text) {
+  const std::string number(trim(text));
+  char* end = nullptr;
+  const double seconds = std::strtod(number.c_str(), &end);  // The program never leaves the C locale.
+  if (*end != '\0' || !(seconds > 0 && seconds <= 1e9)) {
+    throw UsageError("{} takes a number of seconds above zero, such as 20 or 0.5, not '{}'.", flag, text);
+  }
+  return seconds;
+}
+
+std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::string>& texts, int least,
+                                  int most) {
+  std::vector<int> values;
+  const std::string all = join(texts, ",");
+  for (const std::string_view item : split(all, ',')) {
+    const size_t dash = item.find('-', 1);
+    const int first = parse_count(flag, item.substr(0, dash), least, most);
+    const std::string_view rest = dash == std::string_view::npos ? item : item.substr(dash + 1);
+    const size_t sign = rest.find_first_of("+*");
+    const int last = parse_count(flag, rest.substr(0, sign), least, most);
+    const bool multiplies = sign != std::string_view::npos && rest[sign] == '*';
+    const int step = sign == std::string_view::npos ? 1 : parse_count(flag, rest.substr(sign + 1), 1, kMostTokens);
+    if (last < first || (multiplies && (step == 1 || first == 0))) {
+      throw UsageError("the range '{}' of {} never reaches its end. Try a form such as 128-512*2.", item, flag);
+    }
+    for (int64_t value = first; value <= last; value = multiplies ? value * step : value + step) {
+      if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(static_cast<int>(value));
+      if (values.size() > kMostListValues) {
+        throw UsageError("{} has more than {} values. Give the range a step, as in 128-4096*2.", flag,
+                         kMostListValues);
+      }
+    }
+  }
+  return values;
+}
+
+}  // namespace dyno

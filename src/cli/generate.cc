@@ -1,0 +1,89 @@
+#include <unistd.h>
+
+#include "analysis/memory_check.h"
+#include "backends/runtime_catalog.h"
+#include "backends/runtime_process.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/flag_values.h"
+#include "hardware/survey.h"
+#include "model/model_source.h"
+
+namespace dyno {
+namespace {
+
+// For each piece of text. The first waits for loading and for the whole prompt.
+constexpr double kSilenceSeconds = 3600;
+
+struct GenerateFlags {
+  std::string model;
+  std::string prompt;
+  std::optional<std::string> tokens;
+  std::optional<std::string> threads;
+  std::optional<std::string> kv_type;
+  bool skip_memory_check = false;
+};
+
+protocol::Generate parse_request(const GenerateFlags& flags) {
+  protocol::Generate request;
+  request.prompt = flags.prompt;
+  request.most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
+  request.threads = flags.threads ? parse_count("-t", *flags.threads, 1, kMostThreads)
+                                  : survey_machine().placement.default_threads;
+  request.kv_type = flags.kv_type.value_or("f16");
+  const TensorType kv_type = parse_cache_type(request.kv_type);
+  const ModelSource source(flags.model);
+  // The host has no tokenizer; a token is about four bytes of English.
+  const std::string shortfall = memory_shortfall(
+      source.model(), kv_type, std::ssize(flags.prompt) / 4 + request.most_tokens, free_memory_bytes());
+  if (!shortfall.empty() && !flags.skip_memory_check) throw Error("{}", shortfall);
+  request.model = source.file().string();
+  return request;
+}
+
+void print_summary(const protocol::Generated& summary) {
+  std::string text = fmt::format("{} prompt tokens at {} tok/s, {} generated", summary.prompt_tokens,
+                                 format_number(summary.prompt_tokens / summary.prefill_seconds),
+                                 summary.generated_tokens);
+  if (summary.generated_tokens > 1) {
+    text += fmt::format(" at {} tok/s", format_number((summary.generated_tokens - 1) / summary.decode_seconds));
+  }
+  print_note(text);
+}
+
+ExitCode run_generate(const GenerateFlags& flags) {
+  const protocol::Generate request = parse_request(flags);
+  RuntimeProcess runtime(choose_runtime("cpu"), Deadline(kSilenceSeconds));
+  runtime.send(request);
+  const bool on_terminal = isatty(STDOUT_FILENO) != 0;
+  while (true) {
+    const protocol::Message message = runtime.receive(Deadline(kSilenceSeconds));
+    if (const auto* piece = std::get_if<protocol::Text>(&message)) {
+      print_output(on_terminal ? printable(piece->text) : piece->text);
+      continue;
+    }
+    print_output("\n");
+    print_summary(runtime.expect<protocol::Generated>(message));
+    runtime.finish(Deadline(kSilenceSeconds));
+    return kDone;
+  }
+}
+
+}  // namespace
+
+void add_generate_command(Command& root) {
+  const auto flags = std::make_shared<GenerateFlags>();
+  Command command = root.add_command("generate", "Continue a text on our engine, always with the likeliest token",
+                                     "generate model.gguf -p 'The capital of France is' -n 16");
+  command.require("MODEL", flags->model, kModelHelp);
+  command.require("-p,--prompt", flags->prompt, "The text to continue; no chat template is added");
+  command.option("-n,--n-gen", "N", flags->tokens, "The most tokens to generate (default 128)");
+  command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
+  command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
+  command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);
+  command.on_run([flags](const auto& /*arguments*/) { return run_generate(*flags); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,27 @@
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "base/progress.h"
+#include "cli/commands.h"
+
+int main(int count, char** words) {
+  try {
+    dyno::install_interrupt_handlers();
+    return dyno::run_command_line({words + 1, words + count}, [](dyno::Command& root) {
+      dyno::add_bench_command(root);
+      dyno::add_probe_command(root);
+      dyno::add_generate_command(root);
+      dyno::add_runs_command(root);
+      dyno::add_show_command(root);
+      dyno::add_model_command(root);
+    });
+  } catch (const dyno::Interrupted&) {
+    dyno::clear_progress();
+    return dyno::kInterrupted;
+  } catch (const dyno::UsageError& failure) {
+    dyno::print_error(failure.what());
+    return dyno::kWrongUsage;
+  } catch (const std::exception& failure) {
+    dyno::print_error(failure.what());
+    return dyno::kFailed;
+  }
+}

@@ -1,0 +1,26 @@
+#include "cli/commands.h"
+#include "store/result_store.h"
+
+namespace dyno {
+namespace {
+
+struct ShowFlags {
+  std::string run;
+  FormatFlags output;
+};
+
+}  // namespace
+
+void add_show_command(Command& root) {
+  const auto flags = std::make_shared<ShowFlags>();
+  Command command = root.add_command("show", "Print a stored run", "show last --format md");
+  command.require("RUN", flags->run, "A run's id, the start of one, or 'last'");
+  flags->output.declare(command);
+  command.on_run([flags](const auto& /*arguments*/) {
+    const Format format = flags->output.format();
+    print_output(render_run(ResultStore(ResultStore::default_path()).load(flags->run), format, output_style()));
+    return kDone;
+  });
+}
+
+}  // namespace dyno

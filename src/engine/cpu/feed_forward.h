@@ -1,0 +1,43 @@
+#pragma once
+
+#include "engine/cpu/prepared_inputs.h"
+#include "engine/cpu/product_batch.h"
+
+namespace dyno::cpu {
+
+// Dense feed-forward layers, and routed experts with each expert's tokens as one matrix product.
+class FeedForwardRunner {
+ public:
+  FeedForwardRunner(Workers& workers, PreparedInputs& inputs, ProductBatch& batch)
+      : workers_(workers), inputs_(inputs), batch_(batch) {}
+
+  void run(const Input& input, const FeedForward& weights, float* sums);
+
+ private:
+  // A token's turn with an expert. Slots are numbered in the order of the experts.
+  struct Choice {
+    int expert;
+    float weight;
+    int slot;
+  };
+
+  void run_dense(int tokens, const FeedForward& weights, float* sums);
+  void run_experts(int tokens, const FeedForward& weights, float* sums);
+  void choose_experts(int tokens, const FeedForward& weights);
+  void assign_slots(int experts);
+  const uint8_t* const* gather(const PackedMatrix& matrix, int active,
+                               std::vector<const uint8_t*>& by_slot);
+
+  Workers& workers_;
+  PreparedInputs& inputs_;
+  ProductBatch& batch_;
+  PageBuffer hidden_;
+  PageBuffer expert_outputs_;
+  std::vector<float> router_logits_;
+  std::vector<Choice> choices_;  // [token][active expert]
+  std::vector<int> first_slots_;  // For each expert, and one past the last.
+  std::vector<const uint8_t*> gate_inputs_;
+  std::vector<const uint8_t*> up_inputs_;
+};
+
+}  // namespace dyno::cpu

@@ -1,0 +1,50 @@
+#include "engine/cpu/packed_matrix.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/mapped_file.h"
+#include "base/units.h"
+
+namespace dyno::cpu {
+namespace {
+
+constexpr int64_t kResidentFileBytes = 32 * kMebibyte;
+
+}  // namespace
+
+PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set)
+    : Matrix{static_cast<int>(tensor.shape[1]), static_cast<int>(tensor.shape[0])},
+      kernels(kernel_set.matrix(tensor.type)),
+      experts(tensor.shape[2]),
+      tiles(divide_up(rows, kTileRows)) {
+  if (kernels == nullptr) {
+    throw Unavailable("our engine has no kernel for {} weights, which {} has", type_name(tensor.type),
+                      tensor.name);
+  }
+  tile_bytes = kernels->tile_bytes(columns);
+}
+
+void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool) {
+  data = memory;
+  const int64_t row_bytes = stored_bytes(tensor.type, columns);
+  const auto first_row = [&](int64_t tile) { return static_cast<int>(tile % tiles) * kTileRows; };
+  const auto offset_of = [&](int64_t tile) {
+    return tensor.offset + (tile / tiles * rows + first_row(tile)) * row_bytes;
+  };
+  const auto* file = reinterpret_cast<const uint8_t*>(tensor.file->bytes().data());
+  const int64_t batch = divide_up(kResidentFileBytes, tile_bytes);
+  for (int64_t first = 0; first < experts * tiles; first += batch) {
+    const int64_t count = std::min(batch, experts * tiles - first);
+    pool.for_each(count, [&](int64_t task, int /*thread*/) {
+      const int64_t tile = first + task;
+      kernels->pack_tile(file + offset_of(tile), std::min(kTileRows, rows - first_row(tile)),
+                         columns, memory + tile * tile_bytes);
+    });
+    // The whole file: a fault also maps pages around it, which may belong to other tensors.
+    tensor.file->release();
+  }
+}
+
+}  // namespace dyno::cpu

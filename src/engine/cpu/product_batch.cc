@@ -1,0 +1,90 @@
+#include "engine/cpu/product_batch.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+
+namespace dyno::cpu {
+namespace {
+
+// Threads wait for the last task of a batch, so tasks must be small beside a thread's share. They
+// must also be large beside the cost of taking one.
+constexpr int64_t kTasksPerThread = 64;
+constexpr int64_t kMostTaskOutputs = 16384;
+constexpr int kMostTaskTokens = kMostTaskOutputs / kTileRows;
+// With fewer, unpacking the weights once more for another task would show.
+constexpr int kFewestSplitTokens = 48;
+
+}  // namespace
+
+int64_t ProductBatch::plan_tasks() {
+  const int64_t threads = workers_.pool().size();
+  int64_t outputs = 0;
+  int64_t tiles = 0;
+  for (const Entry& entry : entries_) {
+    outputs += int64_t{entry.product.weights.matrix->rows} * entry.product.tokens;
+    tiles += entry.product.weights.matrix->tiles;
+  }
+  const int64_t task_outputs = std::min(kMostTaskOutputs, outputs / (threads * kTasksPerThread));
+  // Tokens are split only when rows alone would leave threads idle.
+  const auto wanted_splits = static_cast<int>(divide_up(4 * threads, std::max<int64_t>(tiles, 1)));
+  int64_t tasks = 0;
+  for (Entry& entry : entries_) {
+    const int tokens = entry.product.tokens;
+    const int splits = std::max(divide_up(tokens, kMostTaskTokens),
+                                std::min(wanted_splits, tokens / kFewestSplitTokens));
+    entry.task_tokens = divide_up(tokens, splits);
+    entry.task_rows =
+        kTileRows * std::max(1, static_cast<int>(task_outputs) / (entry.task_tokens * kTileRows));
+    entry.first_task = tasks;
+    tasks += int64_t{divide_up(entry.product.weights.matrix->rows, entry.task_rows)} *
+             divide_up(tokens, entry.task_tokens);
+  }
+  return tasks;
+}
+
+void ProductBatch::run() {
+  workers_.reserve_scratch(kProductScratchBytes + 2 * kMostTaskOutputs * int64_t{sizeof(float)});
+  workers_.pool().for_each(plan_tasks(), [&](int64_t task, int thread) {
+    const Entry& entry = *std::prev(std::upper_bound(
+        entries_.begin(), entries_.end(), task,
+        [](int64_t wanted, const Entry& candidate) { return wanted < candidate.first_task; }));
+    run_task(entry, task - entry.first_task, workers_.scratch(thread));
+  });
+  entries_.clear();
+}
+
+void ProductBatch::run_task(const Entry& entry, int64_t task, uint8_t* scratch) const {
+  const Product& product = entry.product;
+  const int64_t width = product.weights.matrix->rows;
+  const int row_tasks = divide_up(product.weights.matrix->rows, entry.task_rows);
+  const int first_row = static_cast<int>(task % row_tasks) * entry.task_rows;
+  const int first_token = static_cast<int>(task / row_tasks) * entry.task_tokens;
+  const int rows = std::min(entry.task_rows, product.weights.matrix->rows - first_row);
+  const int tokens = std::min(entry.task_tokens, product.tokens - first_token);
+  const auto multiply = [&](const Operand& operand, float* target, int64_t stride) {
+    operand.matrix->kernels->multiply({operand.matrix->from(product.expert, first_row), rows,
+                                       operand.matrix->columns, operand.inputs + first_token, tokens,
+                                       target, stride, product.accumulate, scratch});
+  };
+  const RowKernels& row_kernels = workers_.kernels().row;
+  float* outputs = product.outputs + first_token * width + first_row;
+  if (product.up.matrix == nullptr) {
+    multiply(product.weights, outputs, width);
+    for (int token = 0; token < tokens && product.bias != nullptr; ++token) {
+      row_kernels.add_scaled(outputs + token * width, product.bias + first_row, 1, rows);
+    }
+    return;
+  }
+  auto* gates = reinterpret_cast<float*>(scratch + kProductScratchBytes);
+  float* ups = gates + kMostTaskOutputs;
+  multiply(product.weights, gates, rows);
+  multiply(product.up, ups, rows);
+  row_kernels.gate(gates, ups, tokens * rows, product.activation);
+  for (int64_t token = 0; token < tokens; ++token) {
+    std::memcpy(outputs + token * width, gates + token * rows, rows * sizeof(float));
+  }
+}
+
+}  // namespace dyno::cpu

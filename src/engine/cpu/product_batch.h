@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/cpu/packed_matrix.h"
+
+namespace dyno::cpu {
+
+struct Operand {
+  const PackedMatrix* matrix = nullptr;
+  const uint8_t* const* inputs = nullptr;
+};
+
+// outputs (+)= weights * inputs + bias or, with `up`, activation(weights * inputs) * (up * inputs).
+struct Product {
+  Operand weights;
+  Operand up{};
+  GateActivation activation = GateActivation::kSilu;
+  int expert = 0;
+  int tokens = 0;
+  const float* bias = nullptr;
+  float* outputs = nullptr;
+  bool accumulate = false;
+};
+
+// Independent products that run together, with one barrier at the end of them all.
+class ProductBatch {
+ public:
+  explicit ProductBatch(Workers& workers) : workers_(workers) {}
+
+  void add(const Product& product) { entries_.push_back({product}); }
+
+  // Runs and forgets what was added.
+  void run();
+
+ private:
+  struct Entry {
+    Product product;
+    int task_rows = 0;
+    int task_tokens = 0;
+    int64_t first_task = 0;
+  };
+
+  int64_t plan_tasks();
+  void run_task(const Entry& entry, int64_t task, uint8_t* scratch) const;
+
+  Workers& workers_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace dyno::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "base/page_buffer.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/kernel_set.h"
+
+namespace dyno::cpu {
+
+// The kernels, the threads that run them, and each thread's scratch memory.
+class Workers {
+ public:
+  Workers(const KernelSet& kernels, int threads, const std::vector<int>& cpus)
+      : kernels_(kernels), pool_(threads, cpus), scratch_(static_cast<size_t>(threads)) {}
+
+  const KernelSet& kernels() const { return kernels_; }
+  ThreadPool& pool() { return pool_; }
+
+  // To be called between steps: tasks cannot allocate, since they cannot throw.
+  void reserve_scratch(int64_t bytes) {
+    for (PageBuffer& buffer : scratch_) buffer.reserve(bytes);
+  }
+  uint8_t* scratch(int thread) const { return scratch_[thread].bytes(); }
+
+ private:
+  const KernelSet& kernels_;
+  ThreadPool pool_;
+  std::vector<PageBuffer> scratch_;
+};
+
+}  // namespace dyno::cpu

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "kernels/kernel_set.h"
+#include "model/gguf_header.h"
+
+// All that the forward pass asks of a device. Operations are whole steps of a layer, so that a
+// device is free to fuse what lies inside them. A float pointer is an address on the device, with
+// a row for each token; only write() and read() touch host memory.
+namespace dyno {
+
+// Weights in the device's own layout: one matrix, or one for each expert.
+struct Matrix {
+  int rows = 0;
+  int columns = 0;
+};
+
+struct CacheShape {
+  int kv_heads = 0;
+  int head_size = 0;
+  int positions = 0;
+  TensorType type = TensorType::kF16;
+};
+
+// One layer's keys and values.
+struct Cache {
+  CacheShape shape;
+};
+
+// RMSNorm; none without weights.
+struct Norm {
+  const float* weights = nullptr;
+  float epsilon = 0;
+};
+
+struct Input {
+  const float* values = nullptr;
+  int tokens = 0;
+  Norm norm{};  // Applied on the way in; `values` stay as they are.
+};
+
+struct Projection {
+  const Matrix* matrix = nullptr;
+  const float* bias = nullptr;
+  float* output = nullptr;
+  bool accumulate = false;
+};
+
+// down(activation(gate(x)) * up(x)). With a router, each token goes to its `active_experts` best
+// experts, weighted by a softmax over those.
+struct FeedForward {
+  const Matrix* gate = nullptr;
+  const Matrix* up = nullptr;
+  const Matrix* down = nullptr;
+  GateActivation activation = GateActivation::kSilu;
+  const Matrix* router = nullptr;
+  int active_experts = 0;
+};
+
+// Normalizes and rotates each head of the queries and keys in place, adds keys and values to the
+// cache, and attends causally.
+struct AttentionStep {
+  float* queries = nullptr;
+  float* keys = nullptr;
+  const float* values = nullptr;
+  float* outputs = nullptr;
+  int tokens = 0;
+  int heads = 0;
+  int first_position = 0;
+  Norm query_norm{};
+  Norm key_norm{};
+  const float* angles = nullptr;  // For each token, rope_pairs cosines and as many sines.
+  int rope_pairs = 0;
+  RopePairing pairing = RopePairing::kAdjacent;
+  float scale = 1;
+};
+
+// What a device hands out lives as long as the device does.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual float* allocate(int64_t floats) = 0;
+  virtual void write(std::span<const float> host, float* device) = 0;
+  // Waits for all earlier operations.
+  virtual void read(const float* device, std::span<float> host) = 0;
+  virtual const Matrix* upload(const Tensor& tensor) = 0;
+  virtual Cache* create_cache(const CacheShape& shape) = 0;
+
+  virtual void project(const Input& input, std::span<const Projection> projections) = 0;
+  virtual void attend(const AttentionStep& step, Cache& cache) = 0;
+  // Adds to `sums`, which may be the input's values.
+  virtual void feed_forward(const Input& input, const FeedForward& weights, float* sums) = 0;
+};
+
+}  // namespace dyno

@@ -1,0 +1,127 @@
+#include "engine/weights.h"
+
+#include <unordered_set>
+
+#include "base/error.h"
+#include "model/quantize.h"
+
+namespace dyno {
+namespace {
+
+class Uploader {
+ public:
+  Uploader(const GgufModel& model, const Architecture& architecture, Device& device)
+      : model_(model), architecture_(architecture), shape_(architecture.shape), device_(device) {}
+
+  Weights upload() {
+    for (const Tensor& tensor : model_.tensors()) {
+      if (is_weight_type(tensor.type)) continue;
+      throw Unavailable("our engine has no kernel for {} weights, which {} has. Use --backend "
+                        "llama-bench for this model.", type_name(tensor.type), tensor.name);
+    }
+    Weights weights;
+    weights.embedding = &require("token_embd.weight", shape_.hidden, shape_.vocabulary);
+    if (const Tensor* factors = model_.find("rope_freqs.weight")) {
+      weights.rope_factors = read_floats(require("rope_freqs.weight", factors->shape[0]));
+    }
+    for (int layer = 0; layer < shape_.layers; ++layer) {
+      weights.layers.push_back(upload_layer(fmt::format("blk.{}.", layer)));
+    }
+    weights.output_norm = norm("output_norm", shape_.hidden);
+    weights.head =
+        linear(shape_.tied_embeddings ? "token_embd" : "output", shape_.hidden, shape_.vocabulary);
+    for (const Tensor& tensor : model_.tensors()) {
+      if (used_.contains(&tensor)) continue;
+      throw Unavailable("this {} model has a tensor that our engine does not know: {}. Use --backend "
+                        "llama-bench for it.", shape_.architecture, tensor.name);
+    }
+    return weights;
+  }
+
+ private:
+  const Tensor& require(const std::string& name, int64_t columns, int64_t rows = 1,
+                        int64_t experts = 1) {
+    const Tensor* tensor = model_.find(name);
+    if (tensor == nullptr) {
+      throw Error("{} lacks the tensor {}. Download or convert it again.", model_.path().string(), name);
+    }
+    if (tensor->shape != std::array<int64_t, 4>{columns, rows, experts, 1}) {
+      throw Error("{} is damaged: {} is {} x {} x {} and should be {} x {} x {}. Download or convert "
+                  "it again.", model_.path().string(), name, tensor->shape[0], tensor->shape[1],
+                  tensor->shape[2], columns, rows, experts);
+    }
+    used_.insert(tensor);
+    return *tensor;
+  }
+
+  static std::vector<float> read_floats(const Tensor& tensor) {
+    std::vector<uint8_t> stored(static_cast<size_t>(tensor.bytes));
+    tensor.file->copy(tensor.offset, stored);
+    std::vector<float> values(static_cast<size_t>(tensor.weights()));
+    if (!values.empty()) dequantize(tensor.type, stored.data(), values);
+    return values;
+  }
+
+  const float* upload_floats(const std::string& name, int size) {
+    const std::vector<float> values = read_floats(require(name, size));
+    float* target = device_.allocate(size);
+    device_.write(values, target);
+    return target;
+  }
+
+  Norm norm(const std::string& name, int size) {
+    return {upload_floats(name + ".weight", size), architecture_.norm_epsilon};
+  }
+
+  const Matrix* matrix(const std::string& name, int columns, int rows, int experts = 1) {
+    return device_.upload(require(name + ".weight", columns, rows, experts));
+  }
+
+  Linear linear(const std::string& name, int columns, int rows) {
+    const bool has_bias = model_.find(name + ".bias") != nullptr;
+    return {matrix(name, columns, rows), has_bias ? upload_floats(name + ".bias", rows) : nullptr};
+  }
+
+  FeedForward feed_forward(const std::string& prefix) {
+    const bool routed = shape_.experts > 0;
+    const std::string suffix = routed ? "_exps" : "";
+    const int width = routed ? shape_.expert_feed_forward : shape_.feed_forward;
+    const int experts = routed ? shape_.experts : 1;
+    return {.gate = matrix(prefix + "ffn_gate" + suffix, shape_.hidden, width, experts),
+            .up = matrix(prefix + "ffn_up" + suffix, shape_.hidden, width, experts),
+            .down = matrix(prefix + "ffn_down" + suffix, width, shape_.hidden, experts),
+            .router = routed ? matrix(prefix + "ffn_gate_inp", shape_.hidden, experts) : nullptr,
+            .active_experts = shape_.active_experts};
+  }
+
+  LayerWeights upload_layer(const std::string& prefix) {
+    const int queries = shape_.heads * shape_.head_size;
+    const int keys = shape_.kv_heads * shape_.head_size;
+    const auto head_norm = [&](const char* role) {
+      return architecture_.normalizes_heads ? norm(prefix + role, shape_.head_size) : Norm{};
+    };
+    return {.attention_norm = norm(prefix + "attn_norm", shape_.hidden),
+            .query = linear(prefix + "attn_q", shape_.hidden, queries),
+            .key = linear(prefix + "attn_k", shape_.hidden, keys),
+            .value = linear(prefix + "attn_v", shape_.hidden, keys),
+            .output = linear(prefix + "attn_output", queries, shape_.hidden),
+            .query_norm = head_norm("attn_q_norm"),
+            .key_norm = head_norm("attn_k_norm"),
+            .feed_forward_norm = norm(prefix + "ffn_norm", shape_.hidden),
+            .feed_forward = feed_forward(prefix)};
+  }
+
+  const GgufModel& model_;
+  const Architecture& architecture_;
+  const ModelShape& shape_;
+  Device& device_;
+  std::unordered_set<const Tensor*> used_;
+};
+
+}  // namespace
+
+Weights upload_weights(const GgufModel& model, const Architecture& architecture, Device& device) {
+  return Uploader(model, architecture, device).upload();
+}
+
+}  // namespace dyno

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/architecture.h"
+#include "engine/device.h"
+
+namespace dyno {
+
+struct Linear {
+  const Matrix* matrix = nullptr;
+  const float* bias = nullptr;
+};
+
+struct LayerWeights {
+  Norm attention_norm;
+  Linear query;
+  Linear key;
+  Linear value;
+  Linear output;
+  Norm query_norm;
+  Norm key_norm;
+  Norm feed_forward_norm;
+  FeedForward feed_forward;
+};
+
+struct Weights {
+  const Tensor* embedding = nullptr;  // Stays in the file: a pass reads only its tokens' rows.
+  std::vector<float> rope_factors;
+  std::vector<LayerWeights> layers;
+  Norm output_norm;
+  Linear head;
+};
+
+// Checks each tensor's shape, and that the model holds none that the forward pass would ignore.
+Weights upload_weights(const GgufModel& model, const Architecture& architecture, Device& device);
+
+}  // namespace dyno

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "base/files.h"
+
+namespace dyno {
+
+// The tightest limits of this process's control groups and their ancestors, version 1 or 2.
+struct CgroupLimits {
+  std::optional<double> cpus;
+  std::optional<int64_t> memory_bytes;
+  std::optional<int64_t> free_memory_bytes;  // File cache counts as free.
+};
+
+// `root` holds proc/ and sys/.
+CgroupLimits read_cgroup_limits(const Path& root = "/");
+
+}  // namespace dyno

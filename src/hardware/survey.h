@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "hardware/thread_placement.h"
+#include "measure/result.h"
+
+namespace dyno {
+
+// The machine as this process may use it, within its affinity and control groups.
+struct Machine {
+  std::string cpu_name;
+  ThreadPlacement placement;
+  int64_t cache_bytes = 0;  // Of all the second-level and later caches that its cores reach.
+  int64_t memory_bytes = 0;
+
+  Properties properties() const;
+};
+
+// Call it before any thread is pinned.
+Machine survey_machine();
+
+// The smaller of the system's and the control group's.
+int64_t free_memory_bytes();
+
+}  // namespace dyno

@@ -1,0 +1,227 @@
+#pragma once
+
+#include "kernels/cpu/cache_layout.h"
+
+// Flash attention. A row is one query head of one token; all the rows of a task share a KV head,
+// so each block of the cache is read once for all of them.
+namespace dyno::simd {
+
+// Added to the usual distance: a tile crosses a block's rows faster than it consumes their bytes.
+inline constexpr int kCachePrefetchBytes = 6144;
+
+// results[row][column...] (+)= factors[row][...depth] * source[...depth][column...], in registers.
+template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
+[[gnu::noinline, gnu::flatten]] void multiply_tile(const float* factors, int64_t stride, const Source source,
+                                     int depth, int column, float* results) {
+  using Floats = typename Isa::Floats;
+  const auto result = [&](int row, int vector) {
+    return results + row * source.width + column + vector * Isa::kLanes;
+  };
+  Floats sums[Rows][Vectors];
+  for_each_cell<Rows, Vectors>([&](int row, int vector) {
+    sums[row][vector] = Accumulate ? load<Floats>(result(row, vector)) : Floats{};
+  });
+  for (int64_t step = 0; step < depth; ++step) {
+    if constexpr (Source::kBytes < 4) {  // Floats are already expanded, and in cache.
+      prefetch_ahead<Vectors * Isa::kLanes * Source::kBytes>(
+          source.data + (step * source.width + column) * Source::kBytes + kCachePrefetchBytes);
+    }
+    Floats vectors[Vectors];
+    DYNO_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      vectors[vector] = source.at(step, column + vector * Isa::kLanes);
+    }
+    for_each_cell<Rows, Vectors>([&](int row, int vector) {
+      sums[row][vector] += vectors[vector] * factors[row * stride + step];
+    });
+  }
+  for_each_cell<Rows, Vectors>([&](int row, int vector) { store(result(row, vector), sums[row][vector]); });
+}
+
+template <class Isa, class Cache>
+class Attention {
+  using Floats = typename Isa::Floats;
+  using Expanded = FloatRows<Isa, TensorType::kF32>;
+
+  static constexpr int kLanes = Isa::kLanes;
+  static constexpr int kRows = Isa::kAttentionTileRows;
+  static constexpr int kVectors = Isa::kAttentionTileVectors;
+  static constexpr int kBlockVectors = kPositions / kLanes;
+  static constexpr float kNothing = -__builtin_inff();
+  // A row's scores are measured from a base that is raised only when one passes it by this much,
+  // in powers of two. Most blocks then need neither a maximum across lanes nor rescaling.
+  static constexpr float kHeadroom = 16;
+
+  // Scratch memory, in floats. Every array starts on a cache line.
+  static int64_t scratch_bytes(int rows, int head_size) {
+    const int64_t width = padded_head(head_size);
+    return (rows * (2 * width + 16) + round_up(rows, 16) + (kRows + 2 * width) * kPositions) * 4;
+  }
+
+  explicit Attention(const AttentionTask& task)
+      : task_(task),
+        rows_(task.tokens * task.heads),
+        width_(padded_head(task.head_size)),
+        queries_(reinterpret_cast<float*>(task.scratch)),
+        outputs_(queries_ + rows_ * width_),
+        sums_(outputs_ + rows_ * width_),
+        bases_(sums_ + rows_ * 16),
+        scores_(bases_ + round_up(rows_, 16)),
+        expanded_(scores_ + kRows * kPositions) {}
+
+  static void attend(const AttentionTask& task) {
+    Attention attention(task);
+    attention.start();
+    const int end = smaller(task.end, task.first_position + task.tokens);
+    for (int first = task.begin; first < end; first += kPositions) {
+      attention.add_block(first, smaller(kPositions, end - first));
+    }
+    attention.finish();
+  }
+
+  int64_t offset_of(int row, int64_t stride) const {
+    return row / task_.heads * stride + int64_t{row % task_.heads} * task_.head_size;
+  }
+
+  void start() {
+    __builtin_memset(outputs_, 0, rows_ * (width_ + 16) * sizeof(float));
+    for (int row = 0; row < rows_; ++row) {
+      bases_[row] = -1e30F;
+      const float* query = task_.queries + offset_of(row, task_.query_stride);
+      for (int first = 0; first < task_.head_size; first += kLanes) {
+        store(queries_ + row * width_ + first,
+              load_some<Isa>(query + first, task_.head_size - first) * (task_.scale * kLog2OfE));
+      }
+    }
+  }
+
+  void finish() {
+    for (int row = 0; row < rows_; ++row) {
+      const float sum = Isa::sum_lanes(load<Floats>(sums_ + row * 16));
+      const float inverse = sum == 0 ? 0 : 1 / sum;
+      float* output = task_.outputs + offset_of(row, task_.output_stride);
+      for (int first = 0; first < task_.head_size; first += kLanes) {
+        store_some<Isa>(output + first, load<Floats>(outputs_ + row * width_ + first) * inverse,
+                        task_.head_size - first);
+      }
+      if (task_.log2_sums != nullptr) task_.log2_sums[row] = bases_[row] + __builtin_log2f(sum);
+    }
+  }
+
+  void add_block(int first_position, int positions) {
+    const int size = task_.head_size;
+    const uint8_t* block = task_.cache + first_position / kPositions * Cache::block_bytes(size);
+    const auto keys = Cache::keys(block, size);
+    const auto values = Cache::values(block, size);
+    if (rows_ <= 2 * kRows) return add_rows(keys, values, first_position, positions);
+    // With many rows, converting the block once beats converting it in every tile.
+    add_rows(expand(keys, size, expanded_), expand(values, positions, expanded_ + width_ * kPositions),
+             first_position, positions);
+  }
+
+  template <class Rows>
+  static Expanded expand(const Rows& source, int rows, float* target) {
+    for (int row = 0; row < rows; ++row) {
+      for (int column = 0; column < source.width; column += kLanes) {
+        prefetch_ahead<1>(source.data + (row * source.width + column) * Rows::kBytes);
+        store(target + row * source.width + column, source.at(row, column));
+      }
+    }
+    return {reinterpret_cast<const uint8_t*>(target), source.width};
+  }
+
+  template <class Keys, class Values>
+  void add_rows(const Keys& keys, const Values& values, int first_position, int positions) {
+    // Tokens before the block see none of it.
+    int row = larger(0, first_position - task_.first_position) * task_.heads;
+    for (int tiles = divide_up(rows_ - row, kRows); tiles > 0; --tiles) {
+      const int count = divide_up(rows_ - row, tiles);
+      const auto visible = [&](int index) {
+        return smaller(positions, task_.first_position + index / task_.heads + 1 - first_position);
+      };
+      const int seen = visible(row + count - 1);
+      multiply<false>(queries_ + row * width_, width_, count, keys, task_.head_size,
+                      round_up(seen, kVectors * kLanes), scores_);
+      const bool all_seen = visible(row) == kPositions;
+      for (int index = 0; index < count; ++index) {
+        weigh(row + index, scores_ + index * kPositions, all_seen ? kPositions : visible(row + index));
+      }
+      multiply<true>(scores_, kPositions, count, values, seen, width_, outputs_ + row * width_);
+      row += count;
+    }
+  }
+
+  // Turns one row's scores into softmax weights, not yet divided by their sum.
+  DYNO_INLINE void weigh(int row, float* scores, int visible) {
+    Floats shifted[kBlockVectors];
+    auto largest = splat<Floats>(kNothing);
+    DYNO_UNROLL
+    for (int index = 0; index < kBlockVectors; ++index) {
+      shifted[index] = load<Floats>(scores + index * kLanes);
+      if (visible < kPositions) {
+        shifted[index] = lane_numbers<Isa>() < visible - index * kLanes ? shifted[index]
+                                                                        : splat<Floats>(kNothing);
+      }
+      largest = larger(largest, shifted[index]);
+    }
+    auto sums = load<Floats>(sums_ + row * 16);
+    if (Isa::any_above(largest, bases_[row] + kHeadroom)) {
+      const float base = Isa::largest_lane(largest);
+      const Floats factor = power_of_two<Isa>(splat<Floats>(bases_[row] - base));
+      bases_[row] = base;
+      sums *= factor;
+      for (int first = 0; first < width_; first += kLanes) {
+        float* output = outputs_ + row * width_ + first;
+        store(output, load<Floats>(output) * factor);
+      }
+    }
+    const float base = bases_[row];
+    DYNO_UNROLL
+    for (int index = 0; index < kBlockVectors; ++index) {
+      const Floats weights = power_of_two<Isa>(shifted[index] - base);
+      store(scores + index * kLanes, weights);
+      sums += weights;
+    }
+    store(sums_ + row * 16, sums);
+  }
+
+  // results[rows][columns] (+)= factors[rows][depth] * source[depth][columns]. Rows of `results`
+  // are as wide as those of `source`.
+  template <bool Accumulate, class Source>
+  static void multiply(const float* factors, int64_t stride, int rows, const Source& source,
+                       int depth, int columns, float* results) {
+    with_constant<kRows>(rows, [&]<int Rows>(Constant<Rows>) {
+      int column = 0;
+      for (; column + kVectors * kLanes <= columns; column += kVectors * kLanes) {
+        multiply_tile<Isa, Rows, kVectors, Accumulate>(factors, stride, source, depth, column, results);
+      }
+      for (; Accumulate && column < columns; column += kLanes) {
+        multiply_tile<Isa, Rows, 1, true>(factors, stride, source, depth, column, results);
+      }
+    });
+  }
+
+  const AttentionTask& task_;
+  const int rows_;
+  const int width_;
+  float* const queries_;   // [row][width], scaled so that scores come in powers of two.
+  float* const outputs_;   // [row][width]
+  float* const sums_;      // [row][16]: the softmax's denominator, spread over lanes.
+  float* const bases_;     // [row]
+  float* const scores_;    // [kRows][kPositions]
+  float* const expanded_;  // One block's keys and values.
+
+ public:
+  static constexpr AttentionKernels kKernels{Cache::block_bytes, Cache::store_position,
+                                             scratch_bytes, attend};
+};
+
+template <class Isa>
+const AttentionKernels* find_attention(TensorType type) {
+  using enum TensorType;
+  if (type == kF16) return &Attention<Isa, FloatCache<Isa, kF16>>::kKernels;
+  if (type == kBF16) return &Attention<Isa, FloatCache<Isa, kBF16>>::kKernels;
+  return type == kQ8_0 ? &Attention<Isa, QuantizedCache<Isa>>::kKernels : nullptr;
+}
+
+}  // namespace dyno::simd

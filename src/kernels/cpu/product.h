@@ -1,0 +1,141 @@
+#pragma once
+
+#include "base/arithmetic.h"
+#include "kernels/cpu/float_weights.h"
+#include "kernels/cpu/quantized_tile.h"
+
+// Matrix products. For one token or a few, weights are unpacked in registers as they stream from
+// memory. For many, two panels at a time are expanded into scratch memory, where they stay in
+// cache while every token passes over them.
+namespace dyno::simd {
+
+template <class Isa, class Format>
+struct QuantizedProduct {
+  using Packed = PackedWeights<Isa, Format>;
+  static constexpr Coding kCoding = Packed::kCoding;
+  using Expanded = ExpandedWeights<Isa, kCoding>;
+  using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
+  template <class Weights, int Panels, int Tokens>
+  using Tile = QuantizedTile<Isa, Weights, Panels, Tokens>;
+
+  static constexpr int kBlockColumns = kCoding.block;
+  static constexpr int kStoredBlockBytes = Format::kLayout.bytes;
+  static constexpr int kStreamedPanels = 1;
+  static constexpr int kTileTokens = Isa::kIntegerTileTokens;
+  static constexpr int kSlabColumns = 4096;
+};
+
+template <class Isa, TensorType Type>
+struct FloatProduct {
+  using Packed = FloatWeights<Isa, Type, true>;
+  using Expanded = FloatWeights<Isa, TensorType::kF32, false>;
+  using Input = FloatInput<Isa>;
+  template <class Weights, int Panels, int Tokens>
+  using Tile = FloatTile<Isa, Weights, Panels, Tokens>;
+
+  static constexpr int kBlockColumns = 1;
+  static constexpr int kStoredBlockBytes = Packed::kBytes;
+  // With one panel, a single token would wait on the latency of its one chain of additions.
+  static constexpr int kStreamedPanels = 2;
+  static constexpr int kTileTokens = Isa::kFloatTileTokens;
+  static constexpr int kSlabColumns = 1024;
+};
+
+template <class Isa, class Kind>
+class Product {
+  using Packed = typename Kind::Packed;
+  using Expanded = typename Kind::Expanded;
+
+  static constexpr int kLanes = Isa::kLanes;
+  static constexpr int kExpandedPanels = 2;
+  static constexpr int kSlabBytes = Kind::kSlabColumns / Kind::kBlockColumns * Expanded::kBlockBytes;
+  static_assert(kExpandedPanels * kSlabBytes <= kProductScratchBytes);
+  static_assert(kTileRows % (kExpandedPanels * kLanes) == 0);
+
+  static int64_t panel_bytes(int columns) {
+    return columns / Kind::kBlockColumns * int64_t{Packed::kBlockBytes};
+  }
+
+  static int64_t tile_bytes(int columns) { return kTileRows / kLanes * panel_bytes(columns); }
+
+  static void pack_tile(const uint8_t* stored, int rows, int columns, uint8_t* packed) {
+    const int64_t row_bytes = columns / Kind::kBlockColumns * int64_t{Kind::kStoredBlockBytes};
+    for (int row = 0; row < kTileRows; row += kLanes, packed += panel_bytes(columns)) {
+      const int first = smaller(row, rows - 1);
+      Packed::pack_panel(stored + first * row_bytes, rows - first, columns, packed);
+    }
+  }
+
+  // Runs the tile over all the task's tokens, in nearly equal parts of at most `MostTokens`.
+  template <class Weights, int Panels, int MostTokens>
+  static void sweep_tokens(ProductTile tile, int tokens, const uint8_t* upcoming_end) {
+    for (int parts = divide_up(tokens, MostTokens); parts > 0; --parts) {
+      const int count = divide_up(tokens, parts);
+      with_constant<MostTokens>(count, [&]<int Tokens>(Constant<Tokens>) {
+        Kind::template Tile<Weights, Panels, Tokens>::multiply(tile);
+      });
+      tokens -= count;
+      tile.inputs += count;
+      tile.outputs += count * tile.output_stride;
+      if (tile.upcoming + tile.columns * kUpcomingBytesPerColumn < upcoming_end) {
+        tile.upcoming += tile.columns * kUpcomingBytesPerColumn;
+      }
+    }
+  }
+
+  static void multiply(const ProductTask& task) {
+    const int64_t stride = panel_bytes(task.columns);
+    const bool streamed = task.tokens <= Isa::kMostStreamedTokens;
+    const int panels = streamed ? Kind::kStreamedPanels : kExpandedPanels;
+    for (int row = 0; row < task.rows; row += panels * kLanes) {
+      const uint8_t* weights = task.weights + row / kLanes * stride;
+      const ProductTile tile{weights, stride, task.inputs, 0, task.columns, task.outputs + row,
+                             task.output_stride, task.rows - row, task.accumulate, weights};
+      if (streamed) {
+        sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(tile, task.tokens, weights);
+      } else {
+        multiply_expanded(task, tile);
+      }
+    }
+  }
+
+  static void multiply_expanded(const ProductTask& task, ProductTile tile) {
+    const uint8_t* packed = tile.weights;
+    const int64_t packed_stride = tile.panel_stride;
+    tile.weights = task.scratch;
+    for (; tile.first_column < task.columns; tile.first_column += Kind::kSlabColumns) {
+      tile.columns = smaller(Kind::kSlabColumns, task.columns - tile.first_column);
+      const int blocks = tile.columns / Kind::kBlockColumns;
+      tile.panel_stride = int64_t{blocks} * Expanded::kBlockBytes;
+      for (int panel = 0; panel < kExpandedPanels; ++panel) {
+        Expanded::template expand<Packed>(
+            packed + panel * packed_stride + panel_bytes(tile.first_column), blocks,
+            task.scratch + panel * tile.panel_stride);
+      }
+      // This slab's share of the next two panels arrives while these two are in use.
+      tile.upcoming = packed + kExpandedPanels * (packed_stride + panel_bytes(tile.first_column));
+      sweep_tokens<Expanded, kExpandedPanels, Kind::kTileTokens>(
+          tile, task.tokens, tile.upcoming + kExpandedPanels * panel_bytes(tile.columns));
+      tile.accumulate = true;
+    }
+  }
+
+ public:
+  static constexpr MatrixKernels kKernels{tile_bytes, pack_tile, Kind::Input::bytes,
+                                          Kind::Input::prepare, multiply};
+};
+
+template <class Isa>
+const MatrixKernels* find_matrix(TensorType type) {
+  using enum TensorType;
+  if (type == kF32) return &Product<Isa, FloatProduct<Isa, kF32>>::kKernels;
+  if (type == kF16) return &Product<Isa, FloatProduct<Isa, kF16>>::kKernels;
+  if (type == kBF16) return &Product<Isa, FloatProduct<Isa, kBF16>>::kKernels;
+  const MatrixKernels* found = nullptr;
+  visit_block_format(type, [&]<class Format>(Format) {
+    found = &Product<Isa, QuantizedProduct<Isa, Format>>::kKernels;
+  });
+  return found;
+}
+
+}  // namespace dyno::simd

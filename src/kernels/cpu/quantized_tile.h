@@ -1,0 +1,119 @@
+#pragma once
+
+#include "kernels/cpu/packed_weights.h"
+#include "kernels/cpu/product_tile.h"
+
+namespace dyno::simd {
+
+// The one integer kernel, for packed or expanded weights of every type.
+template <class Isa, class Weights, int Panels, int Tokens>
+class QuantizedTile {
+  using Floats = typename Isa::Floats;
+  using Words = typename Isa::Words;
+  using Scales = typename Weights::Scales;
+
+  static constexpr Coding kCoding = Weights::kCoding;
+  static constexpr int kGroups = kCoding.block / kCoding.group;
+  static constexpr int kChunkGroups = kChunkColumns / kCoding.group;
+  static constexpr int kGroupSteps = kChunkSteps / kChunkGroups;
+
+  using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
+
+ public:
+  [[gnu::noinline, gnu::flatten]] static void multiply(const ProductTile& tile) {
+    const Input* inputs[Tokens];
+    DYNO_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      inputs[token] =
+          reinterpret_cast<const Input*>(tile.inputs[token]) + tile.first_column / kCoding.block;
+    }
+    Floats totals[Tokens][Panels] = {};
+    const uint8_t* weights = tile.weights;
+    const uint8_t* upcoming = tile.upcoming;
+    const int64_t stride = tile.panel_stride;
+    for (int blocks = tile.columns / kCoding.block; blocks > 0; --blocks) {
+      if constexpr (kGroups == 1) {
+        add_block(weights, stride, inputs, upcoming, totals);
+      } else {
+        Floats unscaled[Tokens][Panels] = {};
+        add_block(weights, stride, inputs, upcoming, unscaled);
+        for_each_cell<Tokens, Panels>([&](int token, int panel) {
+          totals[token][panel] += unscaled[token][panel] * inputs[token]->scale;
+        });
+      }
+      weights += Weights::kBlockBytes;
+      DYNO_UNROLL
+      for (const Input*& input : inputs) ++input;
+    }
+    store_tile<Isa>(tile, totals);
+  }
+
+ private:
+  DYNO_INLINE static void add_block(const uint8_t* block, int64_t stride,
+                                    const Input* (&inputs)[Tokens], const uint8_t*& upcoming,
+                                    Floats (&totals)[Tokens][Panels]) {
+    Scales decoded[Panels];
+    const Scales* scales[Panels];
+    DYNO_UNROLL
+    for (int panel = 0; panel < Panels; ++panel) {
+      if (Weights::kFromMemory) prefetch_ahead<Weights::kHeaderBytes>(block + panel * stride);
+      scales[panel] = Weights::scales(block + panel * stride, &decoded[panel]);
+    }
+    const uint8_t* chunk = block + Weights::kHeaderBytes;
+#pragma GCC unroll 1
+    for (int64_t first_group = 0; first_group < kGroups; first_group += kChunkGroups) {
+      if constexpr (Weights::kFromMemory) {
+        DYNO_UNROLL
+        for (int panel = 0; panel < Panels; ++panel) {
+          prefetch_ahead<Weights::kChunkBytes>(chunk + panel * stride);
+        }
+      } else {
+        prefetch_upcoming<kChunkColumns>(upcoming);
+      }
+      DYNO_UNROLL
+      for (int part = 0; part < kChunkGroups; ++part) {
+        Words sums[Tokens][Panels];
+        sum_group(chunk, stride, part * kGroupSteps, inputs, first_group + part, sums);
+        add_group(sums, scales, inputs, first_group + part, totals);
+      }
+      chunk += Weights::kChunkBytes;
+    }
+  }
+
+  DYNO_INLINE static void sum_group(const uint8_t* chunk, int64_t stride, int first_step,
+                                    const Input* (&inputs)[Tokens], int64_t group,
+                                    Words (&sums)[Tokens][Panels]) {
+    for_each_cell<Tokens, Panels>([&](int token, int panel) {
+      sums[token][panel] = kCoding.offset == 0 ? Words{} : splat<Words>(inputs[token]->starts[group]);
+    });
+    DYNO_UNROLL
+    for (int step = 0; step < kGroupSteps; ++step) {
+      Words weights[Panels];
+      DYNO_UNROLL
+      for (int panel = 0; panel < Panels; ++panel) {
+        weights[panel] = Weights::step(chunk + panel * stride, first_step + step);
+      }
+      for_each_cell<Tokens, Panels>([&](int token, int panel) {
+        const auto codes =
+            splat<Words>(load<uint32_t>(inputs[token]->codes + group * kCoding.group + 4 * step));
+        sums[token][panel] = Isa::template dot<kCoding.wide>(sums[token][panel], weights[panel], codes);
+      });
+    }
+  }
+
+  DYNO_INLINE static void add_group(const Words (&sums)[Tokens][Panels],
+                                    const Scales* (&scales)[Panels], const Input* (&inputs)[Tokens],
+                                    int64_t group, Floats (&totals)[Tokens][Panels]) {
+    for_each_cell<Tokens, Panels>([&](int token, int panel) {
+      Floats scale = scales[panel]->values[group];
+      if constexpr (kGroups == 1) scale *= inputs[token]->scale;
+      totals[token][panel] +=
+          to_floats<Isa>(Isa::template dot_result<kCoding.wide>(sums[token][panel])) * scale;
+      if constexpr (kCoding.has_minimum) {
+        totals[token][panel] += scales[panel]->values[kGroups + group] * inputs[token]->sums[group];
+      }
+    });
+  }
+};
+
+}  // namespace dyno::simd

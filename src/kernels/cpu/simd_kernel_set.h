@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/peaks.h"
+#include "kernels/cpu/product.h"
+#include "kernels/cpu/rows.h"
+
+namespace dyno::simd {
+
+// Every kernel for one instruction set. `Isa` provides:
+//
+//   Floats, Integers, Words, Shorts   vectors of kLanes float, int32_t, uint32_t and uint16_t
+//   dot<Wide>(sums, weights, codes)   adds the products of each lane's four byte pairs to `sums`.
+//                                     Codes are signed. Weights are 0 to 63 or, if Wide, any signed
+//                                     byte plus kWideOffset.
+//   dot_start, dot_result<Wide>       into and out of the form that `sums` has meanwhile
+//   look_up(table, indices)           a table of 16 bytes, applied to every byte
+//   load_*, store_*                   kLanes narrower numbers to and from a vector
+//   sum_lanes, largest_lane, any_above
+//   pin(vector)                       keeps a value in a register and opaque to the compiler
+//
+// and the tile sizes that suit its registers.
+template <class Isa>
+constexpr KernelSet make_kernel_set(const char* name) {
+  return {name, find_matrix<Isa>, find_attention<Isa>, Rows<Isa>::kKernels, Peaks<Isa>::kKernels};
+}
+
+}  // namespace dyno::simd

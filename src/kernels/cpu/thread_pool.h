@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace dyno {
+
+// Pinned threads for work that comes in steps of microseconds. The calling thread is thread 0.
+class ThreadPool {
+ public:
+  // Thread i is pinned to cpus[i] until the pool ends. With more threads than CPUs none is pinned,
+  // and idle ones yield instead of spinning.
+  ThreadPool(int threads, const std::vector<int>& cpus);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int size() const { return static_cast<int>(shares_.size()); }
+
+  // Calls body(thread) once on every thread, and returns when all have. It must not throw.
+  template <class Body>
+  void run(const Body& body) {
+    dispatch(&body, [](const void* erased, int thread) { (*static_cast<const Body*>(erased))(thread); });
+  }
+
+  // Calls body(task, thread) for each task. A thread takes a run of neighbouring tasks in order,
+  // so that it reads memory as one stream, and then helps with the other threads' runs.
+  template <class Body>
+  void for_each(int64_t tasks, const Body& body) {
+    if (tasks == 1) return body(0, 0);
+    divide(tasks);
+    run([&](int thread) {
+      for (int turn = 0; turn < size(); ++turn) {
+        Share& share = shares_[(thread + turn) % size()];
+        for (int64_t task = share.take(); task >= 0; task = share.take()) body(task, thread);
+      }
+    });
+  }
+
+ private:
+  // Two cache lines apart, since processors fetch lines in pairs.
+  struct alignas(128) Share {
+    std::atomic<int64_t> next{0};
+    int64_t end = 0;
+
+    // Negative when none is left.
+    int64_t take() {
+      if (next.load(std::memory_order_relaxed) >= end) return -1;
+      const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+      return task < end ? task : -1;
+    }
+  };
+  using Call = void (*)(const void* body, int thread);
+
+  void divide(int64_t tasks);
+  void dispatch(const void* body, Call call);
+  void serve(int thread);
+  void stop();
+  void relax(int spins) const;
+
+  alignas(128) std::atomic<uint32_t> generation_{0};
+  const void* body_ = nullptr;
+  Call call_ = nullptr;  // Null tells the workers to end.
+  alignas(128) std::atomic<int> busy_workers_{0};
+  alignas(128) bool pinned_;
+  std::vector<int> affinity_before_;
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace dyno

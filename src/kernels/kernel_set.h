@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+
+#include "model/tensor_type.h"
+
+// What one instruction set provides. A kernel allocates nothing, starts no thread and keeps no
+// state: its caller divides the work and lends it scratch memory, aligned to 64 bytes.
+namespace dyno {
+
+// A caller may start a product at any multiple of this many rows, and pads packed rows to it.
+inline constexpr int kTileRows = 32;
+inline constexpr int64_t kProductScratchBytes = int64_t{320} * 1024;
+
+// outputs[token][row] (+)= weights[row] . inputs[token]
+struct ProductTask {
+  const uint8_t* weights;  // Packed, from the first row of this task.
+  int rows;
+  int columns;
+  const uint8_t* const* inputs;  // One prepared input for each token.
+  int tokens;
+  float* outputs;
+  int64_t output_stride;  // In floats, from one token to the next.
+  bool accumulate;
+  uint8_t* scratch;
+};
+
+struct MatrixKernels {
+  // The size of kTileRows packed rows.
+  int64_t (*tile_bytes)(int columns);
+  // Rearranges up to kTileRows rows, as a GGUF file stores them, without loss.
+  void (*pack_tile)(const uint8_t* stored, int rows, int columns, uint8_t* packed);
+
+  int64_t (*input_bytes)(int columns);
+  // Weight types that share this function can share its output.
+  void (*prepare_input)(const float* values, int columns, uint8_t* prepared);
+
+  void (*multiply)(const ProductTask& task);
+};
+
+// A KV head's cache is a row of blocks, each for this many positions and zeroed at first.
+inline constexpr int kCacheBlockPositions = 64;
+
+// Causal attention of all the query heads that share one KV head, over part of its cache.
+struct AttentionTask {
+  const float* queries;  // [token][head][head_size]
+  float* outputs;        // The same layout.
+  int64_t query_stride;  // In floats, from one token to the next.
+  int64_t output_stride;
+  int tokens;
+  int heads;
+  int head_size;
+  int first_position;  // Of the first token.
+  const uint8_t* cache;
+  int begin;  // The positions to attend to; begin is at the start of a block.
+  int end;
+  float scale;
+  // Optional, [token][head]: log2 of each softmax's denominator, to merge the parts of a cache.
+  float* log2_sums;
+  uint8_t* scratch;
+};
+
+struct AttentionKernels {
+  int64_t (*block_bytes)(int head_size);
+  void (*store)(const float* key, const float* value, int head_size, int position, uint8_t* cache);
+  int64_t (*scratch_bytes)(int tokens_times_heads, int head_size);
+  void (*attend)(const AttentionTask& task);
+};
+
+// Which two values of a head RoPE turns together.
+enum class RopePairing { kAdjacent, kHalves };
+
+enum class GateActivation { kSilu, kGeluTanh };
+
+struct RowKernels {
+  // `output` may be `input`.
+  void (*rms_norm)(const float* input, const float* weights, int size, float epsilon, float* output);
+  // `angles` holds `pairs` cosines, then as many sines.
+  void (*rope)(float* head, const float* angles, int pairs, RopePairing pairing);
+  // gates = activation(gates) * ups
+  void (*gate)(float* gates, const float* ups, int size, GateActivation activation);
+  // sums += factor * values
+  void (*add_scaled)(float* sums, const float* values, float factor, int size);
+};
+
+// Loops that do as much as the hardware allows, and return what proves that they ran.
+struct ProbeKernels {
+  static constexpr int kReadPatterns = 5;
+  static constexpr int64_t kReadUnitWords = 1024;
+
+  // The wrapping sum of `count` words, a multiple of kReadUnitWords.
+  uint32_t (*read)(const uint32_t* words, int64_t count, int pattern);
+  // Each returns the number of multiply-adds, as counted by the multiply-adds themselves.
+  // `rounds` is at most 2^24, up to which a float counts exactly.
+  int64_t (*float_peak)(int rounds);
+  int64_t (*integer_peak)(int rounds);
+};
+
+struct KernelSet {
+  const char* name;
+  // Null for a type that is not in kWeightTypes, or not in kCacheTypes.
+  const MatrixKernels* (*matrix)(TensorType weight_type);
+  const AttentionKernels* (*attention)(TensorType cache_type);
+  RowKernels row;
+  ProbeKernels probe;
+};
+
+// Each is built only for its architecture, and may be used only if instruction_sets.h offers it.
+extern const KernelSet kReferenceKernels;
+extern const KernelSet kAvx2Kernels;
+extern const KernelSet kAvx512Kernels;
+extern const KernelSet kNeonKernels;
+
+}  // namespace dyno

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "base/json.h"
+#include "measure/result.h"
+
+// The result format. Keys may be added; none may change.
+namespace dyno {
+
+inline constexpr int kResultSchema = 1;
+
+Json properties_to_json(const Properties& properties);
+// Takes the numbers, flags and text of an object, and leaves out anything nested.
+Properties properties_from_json(const Json& object);
+
+void to_json(Json& json, const Result& result);
+void from_json(const Json& json, Result& result);
+
+// The run without its results.
+void to_json(Json& json, const Run& run);
+void from_json(const Json& json, Run& run);
+
+// {"schema": ..., "run": ..., "results": [...]}
+Json run_document(const Run& run);
+
+}  // namespace dyno

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+namespace dyno {
+
+// One of llama-bench's two tests, after `depth` tokens that are cached and not timed.
+struct SpeedTest {
+  enum class Phase { kPrefill, kDecode };
+
+  Phase phase = Phase::kPrefill;
+  int tokens = 0;
+  int depth = 0;
+
+  bool is_prefill() const { return phase == Phase::kPrefill; }
+  std::string name() const { return (is_prefill() ? "pp" : "tg") + std::to_string(tokens); }
+  bool operator==(const SpeedTest&) const = default;
+};
+
+}  // namespace dyno

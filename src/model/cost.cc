@@ -1,0 +1,82 @@
+#include "model/cost.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace dyno {
+namespace {
+
+// Where every layer attends to the whole cache. Others have windows, latents or recurrent layers;
+// their attention is left out, so that a bound made from these figures is still a bound.
+constexpr std::string_view kFullAttention[] = {"llama",    "qwen2", "qwen2moe", "qwen3",
+                                               "qwen3moe", "olmoe", "granite",  "granitemoe"};
+
+Work multiply_add(TensorType type, double bytes, double count) {
+  return is_quantized(type) ? Work{.bytes = bytes, .integer_operations = 2 * count}
+                            : Work{.bytes = bytes, .float_operations = 2 * count};
+}
+
+Work with_operations_repeated(const Work& work, double times) {
+  Work repeated = work * times;
+  repeated.bytes = work.bytes;
+  return repeated;
+}
+
+}  // namespace
+
+Work& Work::operator+=(const Work& other) {
+  bytes += other.bytes;
+  integer_operations += other.integer_operations;
+  float_operations += other.float_operations;
+  return *this;
+}
+
+Work Work::operator*(double factor) const {
+  return {bytes * factor, integer_operations * factor, float_operations * factor};
+}
+
+CostModel::CostModel(const GgufModel& model, TensorType cache_type) {
+  const ModelShape shape = read_shape(model);
+  // Nothing reads the last layer's feed-forward output but the logits.
+  const std::string last_feed_forward = fmt::format("blk.{}.ffn_", shape.layers - 1);
+  for (const Tensor& tensor : model.tensors()) {
+    const bool is_head = tensor.name == "output.weight" ||
+                         (shape.tied_embeddings && tensor.name == "token_embd.weight");
+    const bool is_lookup = tensor.name.ends_with("_embd.weight");
+    if (is_lookup && !is_head) continue;
+    Work work = multiply_add(tensor.type, static_cast<double>(tensor.bytes),
+                             tensor.shape[1] > 1 ? static_cast<double>(tensor.weights()) : 0);
+    if (shape.experts > 0 && tensor.name.find("_exps") != std::string_view::npos) {
+      work = work * (static_cast<double>(shape.active_experts) / shape.experts);
+    }
+    const bool only_last = is_head || tensor.name.starts_with(last_feed_forward);
+    (only_last ? last_token_only_ : every_token_) += work;
+  }
+  if (std::count(std::begin(kFullAttention), std::end(kFullAttention), shape.architecture) > 0) {
+    const double bytes_per_value = static_cast<double>(stored_bytes(cache_type, 32)) / 32;
+    const double keys_and_values = 2.0 * shape.layers * shape.head_size;
+    each_position_ = multiply_add(cache_type, keys_and_values * shape.kv_heads * bytes_per_value,
+                                  keys_and_values * shape.heads);
+  }
+}
+
+Work CostModel::forward(int64_t tokens, double depth) const {
+  const auto count = static_cast<double>(tokens);
+  Work work = with_operations_repeated(every_token_, count);
+  work += last_token_only_;
+  Work attention = each_position_ * (count * (depth + (count + 1) / 2));
+  attention.bytes = each_position_.bytes * (depth + count);
+  return work += attention;
+}
+
+Work CostModel::decode_step(int64_t tokens, int64_t depth) const {
+  return forward(1, static_cast<double>(depth) + static_cast<double>(tokens - 1) / 2);
+}
+
+int64_t CostModel::cache_bytes(int64_t positions) const {
+  return static_cast<int64_t>(
+      std::min(each_position_.bytes * static_cast<double>(positions), 0x1p62));
+}
+
+}  // namespace dyno

@@ -1,0 +1,128 @@
+#include "model/gguf_model.h"
+
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+constexpr std::string_view kShardSuffixForm = "-00001-of-00003";
+
+bool has_shard_suffix(std::string_view stem) {
+  if (stem.size() < kShardSuffixForm.size()) return false;
+  const std::string_view suffix = stem.substr(stem.size() - kShardSuffixForm.size());
+  return suffix[0] == '-' && suffix.substr(6, 4) == "-of-" && parse_integer(suffix.substr(1, 5)) &&
+         parse_integer(suffix.substr(10));
+}
+
+}  // namespace
+
+std::string model_name_of(const Path& path) {
+  const bool has_extension = equal_ignoring_case(path.extension().string(), ".gguf");
+  std::string name = (has_extension ? path.stem() : path.filename()).string();
+  if (has_shard_suffix(name)) name.resize(name.size() - kShardSuffixForm.size());
+  return name;
+}
+
+GgufModel::GgufModel(const Path& path) {
+  header_ = map_file(path);
+  if (const int64_t count = metadata().integer("split.count").value_or(1); count > 1) {
+    // Shards are found by name. A link that has the name is kept, since in the Hugging Face
+    // cache its target is named by a hash; any other link is followed.
+    map_shards(has_shard_suffix(path.stem().string()) ? path : std::filesystem::canonical(path),
+               count);
+  }
+  path_ = files_.front()->path();
+  index_tensors();
+}
+
+GgufModel::GgufModel(const GgufWriter& writer, Path path)
+    : path_(std::move(path)),
+      unwritten_header_(writer.header()),
+      header_(parse_gguf(unwritten_header_, writer.file_bytes(), path_.string())) {
+  index_tensors();
+}
+
+void GgufModel::index_tensors() {
+  for (size_t index = 0; index < tensors().size(); ++index) {
+    if (!index_by_name_.emplace(tensors()[index].name, index).second) {
+      throw Error("{} is damaged: the tensor {:.80} stands twice. Download or convert it again.",
+                  path_.string(), tensors()[index].name);
+    }
+  }
+}
+
+GgufHeader GgufModel::map_file(const Path& path) {
+  const MappedFile& file = *files_.emplace_back(std::make_unique<MappedFile>(path));
+  GgufHeader header = parse_gguf(file.bytes(), std::ssize(file.bytes()), path.string());
+  for (Tensor& tensor : header.tensors) tensor.file = &file;
+  return header;
+}
+
+void GgufModel::map_shards(const Path& any_shard, int64_t count) {
+  if (!has_shard_suffix(any_shard.stem().string())) {
+    throw Error("{} is one of {} shards, but its name does not say which. Rename the shards to "
+                "NAME-00001-of-{:05}.gguf and so on.", any_shard.string(), count, count);
+  }
+  const std::string name = model_name_of(any_shard.stem().concat(".gguf"));
+  header_ = {};
+  files_.clear();
+  for (int64_t shard = 0; shard < count; ++shard) {
+    const Path path = any_shard.parent_path() / fmt::format("{}-{:05}-of-{:05}{}", name, shard + 1,
+                                                            count, any_shard.extension().string());
+    if (!std::filesystem::exists(path)) {
+      throw Error("shard {} of {} is missing: {}. Download it into the same folder.", shard + 1,
+                  count, path.string());
+    }
+    GgufHeader header = map_file(path);
+    if (header.metadata.integer("split.no") != shard ||
+        header.metadata.integer("split.count") != count) {
+      throw Error("{} is not shard {} of {}, as its name says. Download it again.", path.string(),
+                  shard + 1, count);
+    }
+    if (shard == 0) {
+      header_ = std::move(header);
+    } else {
+      header_.tensors.insert(header_.tensors.end(), header.tensors.begin(), header.tensors.end());
+    }
+  }
+  const int64_t found = std::ssize(tensors());
+  if (const int64_t expected = metadata().integer("split.tensors.count").value_or(found);
+      found != expected) {
+    throw Error("the shards of {} hold {} tensors and should hold {}, so they are not all from "
+                "one split. Download them again.", name, found, expected);
+  }
+}
+
+const Tensor* GgufModel::find(std::string_view name) const {
+  const auto found = index_by_name_.find(name);
+  return found == index_by_name_.end() ? nullptr : &tensors()[found->second];
+}
+
+void GgufModel::read_through() const {
+  constexpr int64_t kStepBytes = 256 * kKibibyte;
+  std::vector<uint8_t> buffer(kStepBytes);
+  for (const auto& file : files_) {
+    const int64_t size = std::ssize(file->bytes());
+    for (int64_t offset = 0; offset < size; offset += kStepBytes) {
+      throw_if_interrupted();
+      file->copy(offset, std::span(buffer).first(static_cast<size_t>(std::min(kStepBytes, size - offset))));
+    }
+  }
+}
+
+int64_t GgufModel::weight_bytes() const {
+  int64_t total = 0;
+  for (const Tensor& tensor : tensors()) total += tensor.bytes;
+  return total;
+}
+
+int64_t GgufModel::parameters() const {
+  int64_t total = 0;
+  for (const Tensor& tensor : tensors()) total += tensor.weights();
+  return total;
+}
+
+}  // namespace dyno

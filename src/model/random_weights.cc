@@ -1,0 +1,83 @@
+#include "model/random_weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "model/block_formats.h"
+#include "model/half.h"
+#include "model/quantize.h"
+
+namespace dyno {
+namespace {
+
+void fill_random_bytes(int64_t count, Random& random, uint8_t* stored) {
+  uint64_t bits = 0;
+  for (; count >= 8; count -= 8, stored += 8) {
+    bits = random.next();
+    std::memcpy(stored, &bits, 8);
+  }
+  bits = random.next();
+  std::memcpy(stored, &bits, static_cast<size_t>(count));
+}
+
+template <class Value>
+double mean_over_bits(int bits, Value value) {
+  double sum = 0;
+  for (int pattern = 0; pattern < 1 << bits; ++pattern) sum += value(pattern);
+  return sum / (1 << bits);
+}
+
+void fill_blocks(const BlockLayout& layout, int64_t blocks, float deviation, Random& random,
+                 uint8_t* stored) {
+  const double level_mean =
+      mean_over_bits(layout.code_bits, [&](int code) { return layout.level(code); });
+  const double level_power =
+      mean_over_bits(layout.code_bits, [&](int code) { return std::pow(layout.level(code), 2); });
+  const auto field = [&](int bits) { return layout.field_bits == 0 ? 1 : bits - layout.field_zero; };
+  const double field_mean = mean_over_bits(layout.field_bits, field);
+  const double field_power =
+      mean_over_bits(layout.field_bits, [&](int bits) { return std::pow(field(bits), 2); });
+  // A minimum of level_mean times the scale centres the weights.
+  const double centring = layout.has_minimum ? level_mean : 0;
+  const double power = field_power * (level_power + centring * centring) -
+                       2 * std::pow(field_mean * centring, 2);
+  const double scale = deviation / std::sqrt(power);
+  const double minimum = scale * (layout.field_bits == 0 ? -centring : centring);
+  const uint32_t header = float_to_half(static_cast<float>(scale)) |
+                          uint32_t{float_to_half(static_cast<float>(minimum))} << 16;
+  const auto exponent = static_cast<uint8_t>(128 + std::floor(std::log2(scale)));
+
+  fill_random_bytes(blocks * layout.bytes, random, stored);
+  for (int64_t block = 0; block < blocks; ++block) {
+    uint8_t* target = stored + block * layout.bytes + layout.scale_offset;
+    if (layout.exponent_scale) {
+      target[0] = exponent + (target[0] & 1);
+      continue;
+    }
+    // Scales differ a little, and in sign, which cancels the mean of lopsided levels.
+    const uint32_t varied = header ^ (target[0] & 0x7fU) ^ ((target[1] & 1U) * 0x80008000U);
+    std::memcpy(target, &varied, layout.has_minimum ? 4 : 2);
+  }
+}
+
+}  // namespace
+
+void fill_random_weights(TensorType type, int64_t count, float deviation, Random& random,
+                         uint8_t* stored) {
+  if (visit_block_format(type, [&]<class Format>(Format) {
+        fill_blocks(Format::kLayout, count / Format::kLayout.weights, deviation, random, stored);
+      })) {
+    return;
+  }
+  constexpr int64_t kBatch = 1024;
+  float values[kBatch];
+  for (int64_t done = 0; done < count; done += kBatch) {
+    const std::span<float> batch(values, static_cast<size_t>(std::min(kBatch, count - done)));
+    for (float& value : batch) value = random.symmetric() * deviation * std::sqrt(3.0F);
+    quantize(type, batch, stored + stored_bytes(type, done));
+  }
+}
+
+}  // namespace dyno

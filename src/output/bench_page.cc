@@ -1,0 +1,179 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "output/run_pages.h"
+
+namespace dyno {
+namespace {
+
+// One row: a backend at one thread count and depth, with a prefill and a decode test.
+struct Line {
+  std::string label;
+  std::string threads;
+  int64_t depth = 0;
+  const Result* prefill = nullptr;
+  const Result* decode = nullptr;
+  bool is_ceiling = false;
+
+  const Result& any() const { return prefill != nullptr ? *prefill : *decode; }
+};
+
+using Phase = const Result* Line::*;
+
+struct LineColumn {
+  Column column;
+  std::function<std::string(const Line&)> cell;
+};
+
+std::vector<Line> backend_lines(const Run& run) {
+  std::vector<Line> lines;
+  for (const Result& result : run.results) {
+    if (result.unit != "tok/s") continue;
+    const Phase phase = result.test.starts_with("pp") ? &Line::prefill : &Line::decode;
+    const Line key{result.label, property_text(result.settings, "threads"), result.depth};
+    auto line = std::find_if(lines.begin(), lines.end(), [&](const Line& other) {
+      return other.label == key.label && other.threads == key.threads && other.depth == key.depth &&
+             other.*phase == nullptr;
+    });
+    if (line == lines.end()) line = lines.insert(line, key);
+    (*line).*phase = &result;
+  }
+  return lines;
+}
+
+// One for each distinct pair of ceilings.
+std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
+  std::vector<Line> lines;
+  std::set<std::pair<double, double>> seen;
+  const auto ceiling = [](const Result* result) { return result == nullptr ? 0 : result->ceiling.value_or(0); };
+  for (const Line& line : backends) {
+    if (line.any().ceiling && seen.emplace(ceiling(line.prefill), ceiling(line.decode)).second) {
+      lines.push_back({"ceiling", "", line.depth, line.prefill, line.decode, true});
+    }
+  }
+  return lines;
+}
+
+template <class Read>
+auto distinct(const std::vector<Line>& lines, Read read) {
+  std::set<decltype(read(lines.front()))> values;
+  for (const Line& line : lines) values.insert(read(line));
+  return values;
+}
+
+std::optional<double> speed(const Line& line, Phase phase) {
+  if (line.*phase == nullptr) return std::nullopt;
+  return line.is_ceiling ? (line.*phase)->ceiling : (line.*phase)->value;
+}
+
+void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::string& title,
+                       std::vector<LineColumn>& columns) {
+  const auto test_of = [=](const Line& line) { return line.*phase == nullptr ? "" : (line.*phase)->test; };
+  std::set<std::string> tests = distinct(lines, test_of);
+  tests.erase("");
+  if (tests.empty()) return;
+  if (tests.size() > 1) columns.push_back({{title, "test"}, test_of});
+  columns.push_back({{tests.size() > 1 ? title : title + " " + *tests.begin(), "tok/s", true},
+                     [=](const Line& line) { return speed(line, phase) ? format_number(*speed(line, phase)) : "-"; }});
+  if (phase == &Line::decode) {
+    columns.push_back({{"95%", "interval", true},
+                       [=](const Line& line) { return line.is_ceiling ? "" : interval_cell(line.*phase); }});
+  }
+  columns.push_back({{"of", "ceiling", true}, [=](const Line& line) -> std::string {
+                       if (line.is_ceiling) return "";
+                       if (!speed(line, phase) || !(line.*phase)->ceiling) return "-";
+                       return fmt::format("{:.0f}%", 100 * *speed(line, phase) / *(line.*phase)->ceiling);
+                     }});
+}
+
+LineColumn process_column(const Run& run, const std::string& test, Column column) {
+  return {std::move(column), [&run, test](const Line& line) -> std::string {
+            if (line.is_ceiling) return "";
+            const auto found = std::find_if(run.results.begin(), run.results.end(), [&](const Result& result) {
+              return result.test == test && result.label == line.label &&
+                     property_text(result.settings, "threads") == line.threads;
+            });
+            return value_cell(found == run.results.end() ? nullptr : &*found);
+          }};
+}
+
+void add_measure_columns(const Run& run, const std::vector<Line>& lines, std::vector<LineColumn>& columns) {
+  columns.push_back(process_column(run, "load", {"load", "ms", true}));
+  columns.push_back(process_column(run, "upload", {"upload", "ms", true}));
+  columns.push_back(process_column(run, "first-forward", {"first", "forward ms", true}));
+  columns.push_back({{"average", "forward ms", true}, [](const Line& line) {
+                       const std::optional<double> rate = speed(line, &Line::decode);
+                       return rate ? format_number(1000 / *rate) : "-";
+                     }});
+  add_phase_columns(lines, &Line::prefill, "prefill", columns);
+  add_phase_columns(lines, &Line::decode, "decode", columns);
+  columns.push_back(process_column(run, "memory", {"peak", "memory", true}));
+}
+
+std::string counted(const std::string& count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == "1" ? "" : "s");
+}
+
+std::vector<std::string> legend(const std::vector<Line>& lines) {
+  std::vector<std::string> notes;
+  std::set<std::string> seen;
+  for (const Line& line : lines) {
+    if (!seen.insert(line.label).second) continue;
+    const Result& result = line.any();
+    std::vector<std::string> facts;
+    const auto add = [&](const std::string& fact, const char* before = "", const char* after = "") {
+      if (!fact.empty() && fact != result.backend) facts.push_back(before + fact + after);
+    };
+    add(property_text(result.settings, "command"));
+    add(property_text(result.settings, "build_commit"), "build ");
+    add(property_text(result.settings, "instruction_set"), "", " kernels");
+    add(result.device, "on ");
+    if (facts.empty()) continue;
+    if (result.status == Status::kOk) add(property_text(result.settings, "kv_type"), "", " KV cache");
+    notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
+  }
+  return notes;
+}
+
+}  // namespace
+
+Page bench_page(const Run& run) {
+  std::vector<Line> lines = backend_lines(run);
+  if (lines.empty()) return {.notes = problem_notes(run)};
+  Page page{.heading = lines.front().any().model, .notes = legend(lines)};
+  for (const std::string& note : problem_notes(run)) page.notes.push_back(note);
+
+  // What all rows share goes in the heading, and what differs gets a column.
+  std::vector<LineColumn> columns{{{"backend"}, [](const Line& line) { return line.label; }}};
+  const auto threads_of = [](const Line& line) { return line.threads; };
+  const auto depth_of = [](const Line& line) { return std::to_string(line.depth); };
+  if (distinct(lines, threads_of).size() > 1) {
+    columns.push_back({{"threads", "", true}, threads_of});
+  } else {
+    page.heading += ", " + counted(lines.front().threads, "thread");
+  }
+  if (distinct(lines, depth_of) != std::set<std::string>{"0"}) columns.push_back({{"depth", "", true}, depth_of});
+  const size_t rounds = *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
+  if (rounds > 0) page.heading += ", median of " + counted(std::to_string(rounds), "round");
+  page.table.key_columns = columns.size();
+  add_measure_columns(run, lines, columns);
+
+  for (const Line& line : ceiling_lines(lines)) lines.push_back(line);
+  for (const LineColumn& column : columns) page.table.columns.push_back(column.column);
+  for (const Line& line : lines) {
+    const Status status = line.any().status;
+    std::vector<std::string>& row = page.table.rows.emplace_back();
+    for (size_t index = 0; index < (status == Status::kOk ? columns.size() : page.table.key_columns); ++index) {
+      row.push_back(columns[index].cell(line));
+    }
+    if (status != Status::kOk) row.push_back(fmt::format("{} (see below)", status_name(status)));
+  }
+  return page;
+}
+
+}  // namespace dyno

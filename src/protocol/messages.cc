@@ -1,0 +1,68 @@
+#include "protocol/messages.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "measure/result_json.h"
+
+namespace dyno::protocol {
+namespace {
+
+// Each message's type and fields, declared once for both directions.
+#define DYNO_FIELD(name) field(#name, message.name);
+#define DYNO_MESSAGE(Type, type_name, ...)                    \
+  template <class Field>                                      \
+  std::string_view describe(Type& message, Field field) {     \
+    NLOHMANN_JSON_PASTE(DYNO_FIELD, __VA_ARGS__)              \
+    return type_name;                                         \
+  }
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+DYNO_MESSAGE(Hello, "hello", protocol)
+DYNO_MESSAGE(Failure, "failure", status, reason)
+DYNO_MESSAGE(Load, "load", model, threads, kv_type, context)
+DYNO_MESSAGE(Loaded, "loaded", device, instruction_set, load_ms, upload_ms, first_forward_ms)
+DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth)
+DYNO_MESSAGE(Measured, "measured", seconds)
+DYNO_MESSAGE(Generate, "generate", model, threads, kv_type, prompt, most_tokens)
+DYNO_MESSAGE(Text, "text", text)
+DYNO_MESSAGE(Generated, "generated", prompt_tokens, generated_tokens, prefill_seconds, decode_seconds)
+DYNO_MESSAGE(Probe, "probe", most_buffer_bytes)
+DYNO_MESSAGE(Probed, "probed", results)
+// NOLINTEND(bugprone-macro-parentheses)
+
+template <size_t Index = 0>
+Message decode_as(const Json& json, const std::string& type) {
+  if constexpr (Index == std::variant_size_v<Message>) {
+    throw Error("a message has the unknown type '{:.80}'", type);
+  } else {
+    std::variant_alternative_t<Index, Message> message;
+    if (describe(message, [](const char* /*key*/, auto& /*value*/) {}) != type) {
+      return decode_as<Index + 1>(json, type);
+    }
+    describe(message, [&](const char* key, auto& value) { json.at(key).get_to(value); });
+    return message;
+  }
+}
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  Json json = {{"type", ""}};
+  const std::string_view type = std::visit(
+      [&](auto copy) { return describe(copy, [&](const char* key, auto& value) { json[key] = value; }); },
+      message);
+  json["type"] = type;
+  return to_text(json);
+}
+
+Message decode(std::string_view line) {
+  try {
+    const Json json = parse_json(line);
+    return decode_as(json, json.at("type").get<std::string>());
+  } catch (const Json::exception&) {
+    throw Error("this line is not a valid message: {:.200}", line);
+  }
+}
+
+}  // namespace dyno::protocol

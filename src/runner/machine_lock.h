@@ -1,0 +1,21 @@
+#pragma once
+
+#include "base/files.h"
+
+namespace dyno {
+
+// Held while something is measured, by one llm-dyno on the machine at a time. Commands started
+// under it inherit it, and the system releases it if its holder dies.
+class MachineLock {
+ public:
+  // Waits for it, and says so.
+  MachineLock();
+  MachineLock(const MachineLock&) = delete;
+  MachineLock& operator=(const MachineLock&) = delete;
+  ~MachineLock();
+
+ private:
+  FileDescriptor file_;
+};
+
+}  // namespace dyno

@@ -1,0 +1,38 @@
+#include "runner/run_recorder.h"
+
+#include <random>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/progress.h"
+#include "store/result_store.h"
+
+namespace dyno {
+
+Run start_run(const std::string& command, const std::vector<std::string>& arguments, const Machine& machine) {
+  std::random_device entropy;
+  return {.id = fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xffffU),
+          .command = command,
+          .started = utc_timestamp(),
+          .arguments = arguments,
+          .machine = machine.properties()};
+}
+
+RunRecorder::RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
+                         const Machine& machine)
+    : run_(start_run(command, arguments, machine)) {}
+
+void RunRecorder::record(std::vector<Result> results, bool complete) {
+  run_.set_results(std::move(results));
+  run_.complete = complete;
+  if (run_.results.empty()) return;
+  try {
+    ResultStore(ResultStore::default_path()).save(run_);
+    saved_ = true;
+  } catch (const Error& failure) {
+    saved_ = false;
+    if (!std::exchange(warned_, true)) print_warning(fmt::format("this run is not being saved: {}", failure.what()));
+  }
+}
+
+}  // namespace dyno

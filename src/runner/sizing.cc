@@ -1,0 +1,75 @@
+#include "runner/sizing.h"
+
+#include <algorithm>
+
+namespace dyno {
+namespace {
+
+constexpr int kPilotPromptTokens = 32;
+constexpr int kPilotGeneratedTokens = 4;
+constexpr int kFewestPromptTokens = 8;
+constexpr int kFewestGeneratedTokens = 2;
+constexpr double kPlannedShare = 0.9;  // The rest of the budget is for noise.
+
+struct TestSeconds {
+  double prefill = 0;
+  double decode = 0;
+  double filling = 0;
+
+  double total() const { return prefill + decode + filling; }
+};
+
+// A prompt runs twice, once as a warm-up; generation warms up with one token.
+TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
+  TestSeconds seconds;
+  for (const SpeedTest& test : workload.tests()) {
+    if (test.is_prefill()) seconds.prefill += 2 * test.tokens * pace.seconds_per_prompt_token;
+    if (!test.is_prefill()) seconds.decode += (test.tokens + 1) * pace.seconds_per_generated_token;
+  }
+  for (const int depth : workload.depths) seconds.filling += depth * pace.seconds_per_prompt_token;
+  return seconds;
+}
+
+double seconds_for_tests(const Pace& pace) {
+  const double spare = kPlannedShare * pace.round_budget_seconds - pace.startup_seconds;
+  // When starting alone is too slow, rounds will be cut whatever the sizes; keep them of some use.
+  return spare > 0 ? spare : pace.round_budget_seconds / 2;
+}
+
+}  // namespace
+
+void Pace::add_pilot(const Workload& pilot, const Round& round, double elapsed_seconds) {
+  Pace own;
+  const std::vector<SpeedTest> tests = pilot.tests();
+  for (size_t index = 0; index < tests.size(); ++index) {
+    (tests[index].is_prefill() ? own.seconds_per_prompt_token : own.seconds_per_generated_token) =
+        1 / round.tokens_per_second.at(index);
+  }
+  startup_seconds += std::max(0.0, elapsed_seconds - test_seconds(pilot, own).total());
+  seconds_per_prompt_token += own.seconds_per_prompt_token;
+  seconds_per_generated_token += own.seconds_per_generated_token;
+}
+
+Workload pilot_of(Workload workload) {
+  workload.prompt_sizes = {kPilotPromptTokens};
+  workload.generation_sizes = {kPilotGeneratedTokens};
+  workload.depths = {0};
+  return workload;
+}
+
+Workload fit_to_budget(Workload workload, bool prompt_may_shrink, bool generation_may_shrink,
+                       const std::vector<Pace>& paces) {
+  for (const Pace& pace : paces) {
+    for (TestSeconds seconds = test_seconds(workload, pace); seconds.total() > seconds_for_tests(pace);
+         seconds = test_seconds(workload, pace)) {
+      const bool prompt = prompt_may_shrink && workload.prompt_sizes.at(0) > kFewestPromptTokens;
+      const bool generation = generation_may_shrink && workload.generation_sizes.at(0) > kFewestGeneratedTokens;
+      if (!prompt && !generation) return workload;
+      const bool halve_prompt = prompt && (!generation || seconds.prefill > seconds.decode);
+      (halve_prompt ? workload.prompt_sizes : workload.generation_sizes)[0] /= 2;
+    }
+  }
+  return workload;
+}
+
+}  // namespace dyno

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/backend.h"
+
+// Fitting tests to a time budget. There is no clock in here.
+namespace dyno {
+
+inline constexpr int kFullPromptTokens = 512;
+inline constexpr int kFullGeneratedTokens = 128;
+
+// What one backend's round costs, over all its thread counts.
+struct Pace {
+  double startup_seconds = 0;
+  double seconds_per_prompt_token = 0;
+  double seconds_per_generated_token = 0;
+  double round_budget_seconds = 0;
+
+  // Learns from one process that ran `pilot` and lasted `elapsed_seconds`.
+  void add_pilot(const Workload& pilot, const Round& round, double elapsed_seconds);
+};
+
+// The same workload with the shortest tests that still show a pace.
+Workload pilot_of(Workload workload);
+
+// Halves the sizes that may change, the costlier first, until every backend's round fits.
+Workload fit_to_budget(Workload workload, bool prompt_may_shrink, bool generation_may_shrink,
+                       const std::vector<Pace>& paces);
+
+}  // namespace dyno

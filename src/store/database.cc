@@ -1,0 +1,58 @@
+#include "store/database.h"
+
+#include <sqlite3.h>
+
+#include "base/error.h"
+
+namespace dyno {
+namespace {
+
+constexpr int kLockWaitMilliseconds = 30'000;
+
+}  // namespace
+
+Database::Database(Path path) : path_(std::move(path)), connection_(nullptr, sqlite3_close) {
+  sqlite3* connection = nullptr;
+  const int status = sqlite3_open(path_.c_str(), &connection);
+  connection_.reset(connection);
+  if (status != SQLITE_OK) fail();
+  sqlite3_busy_timeout(connection, kLockWaitMilliseconds);
+}
+
+void Database::fail() const {
+  const int code = sqlite3_errcode(connection_.get());
+  throw Error("cannot use the results database {}: {}. {}", path_.string(), sqlite3_errmsg(connection_.get()),
+              code == SQLITE_CORRUPT || code == SQLITE_NOTADB
+                  ? "Move it aside, and a new one will be started."
+                  : "Check the folder and its disk, or set LLM_DYNO_HOME to another.");
+}
+
+void Database::roll_back() {
+  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
+std::vector<Database::Row> Database::query(const std::string& statement,
+                                           std::initializer_list<std::string_view> values) {
+  sqlite3_stmt* raw = nullptr;
+  if (sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &raw, nullptr) != SQLITE_OK) fail();
+  const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> prepared(raw, sqlite3_finalize);
+  int index = 0;
+  for (const std::string_view value : values) {
+    if (sqlite3_bind_text64(raw, ++index, value.empty() ? "" : value.data(), value.size(), nullptr,
+                            SQLITE_UTF8) != SQLITE_OK) {
+      fail();
+    }
+  }
+  std::vector<Row> rows;
+  for (int status = sqlite3_step(raw); status != SQLITE_DONE; status = sqlite3_step(raw)) {
+    if (status != SQLITE_ROW) fail();
+    Row& row = rows.emplace_back();
+    for (int column = 0; column < sqlite3_column_count(raw); ++column) {
+      const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(raw, column));
+      row.emplace_back(text == nullptr ? "" : text);
+    }
+  }
+  return rows;
+}
+
+}  // namespace dyno

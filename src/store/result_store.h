@@ -1,0 +1,36 @@
+#pragma once
+
+#include "measure/result.h"
+#include "store/database.h"
+
+namespace dyno {
+
+struct RunSummary {
+  Run run;  // Without its results.
+  std::string model;
+  std::vector<std::string> labels;
+  int64_t results = 0;
+  int64_t failures = 0;  // Errors and timeouts.
+};
+
+class ResultStore {
+ public:
+  static Path default_path();
+
+  // Creates the database, or brings an older one up to date. Refuses a newer one.
+  explicit ResultStore(const Path& path);
+
+  // Adds the run, or replaces what was saved of it before.
+  void save(const Run& run);
+
+  // The latest first.
+  std::vector<RunSummary> list(int64_t most);
+
+  // By its id, the start of its id, or "last".
+  Run load(const std::string& reference);
+
+ private:
+  Database database_;
+};
+
+}  // namespace dyno
