@@ -16,7 +16,8 @@ constexpr double kNoiseAllowance = 1.05;
 double fastest(const std::vector<Result>& results, std::string_view test) {
   double best = 0;
   for (const Result& result : results) {
-    if (result.test == test && !result.samples.empty()) best = std::max(best, quantile(result.samples, 0.9));
+    if (result.test == test && !result.samples.empty())
+      best = std::max(best, quantile(result.samples, 0.9));
   }
   return best;
 }
@@ -26,7 +27,8 @@ double fastest(const std::vector<Result>& results, std::string_view test) {
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
   const Roofs roofs{1e9 * fastest(results, "bandwidth"), 1e12 * fastest(results, "fp32"),
                     1e12 * fastest(results, "int8"), cache_bytes};
-  if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) return std::nullopt;
+  if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0)
+    return std::nullopt;
   return roofs;
 }
 
@@ -47,14 +49,16 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
   result.ceiling = (test.is_prefill() ? test.tokens : 1) / bound.least_seconds;
   if (bound.fits_in_cache) {
     result.warnings.push_back(
-        {"fits-in-cache", fmt::format("much or all of this model fits in the processor's {} of cache, so memory "
-                                      "bandwidth sets no ceiling. Use a larger model to measure it.",
-                                      format_bytes(roofs.cache_bytes))});
+        {"fits-in-cache",
+         fmt::format("much or all of this model fits in the processor's {} of cache, so memory "
+                     "bandwidth sets no ceiling. Use a larger model to measure it.",
+                     format_bytes(roofs.cache_bytes))});
   }
   if (result.value > kNoiseAllowance * *result.ceiling) {
     result.warnings.push_back(
-        {"above-ceiling", "a speed is above its ceiling: the machine was busier when it was probed, or the engine "
-                          "uses units that the probe does not. Run 'llm-dyno probe --force' on an idle machine."});
+        {"above-ceiling",
+         "a speed is above its ceiling: the machine was busier when it was probed, or the engine "
+         "uses units that the probe does not. Run 'llm-dyno probe --force' on an idle machine."});
   }
 }
 

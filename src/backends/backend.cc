@@ -32,7 +32,8 @@ std::unique_ptr<Backend> make_backend(const std::string& specification) {
   if (kind == "llama-bench") {
     return make_llama_bench_backend(has_value ? specification.substr(equals + 1) : kind);
   }
-  throw UsageError("there is no backend '{}'. Use cpu, llama-bench or llama-bench=COMMAND.", specification);
+  throw UsageError("there is no backend '{}'. Use cpu, llama-bench or llama-bench=COMMAND.",
+                   specification);
 }
 
 }  // namespace dyno

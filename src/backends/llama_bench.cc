@@ -40,8 +40,10 @@ const LlamaBenchRow& find_row(const std::vector<LlamaBenchRow>& rows, const Spee
   const auto count = std::count_if(rows.begin(), rows.end(), matches);
   if (count == 0) throw Error("{}", process.explain("printed no result for " + test.name()));
   if (count > 1) {
-    throw Error("printed {} results for {}. Give each flag one value, and use one --backend for "
-                "each setting.", count, test.name());
+    throw Error(
+        "printed {} results for {}. Give each flag one value, and use one --backend for "
+        "each setting.",
+        count, test.name());
   }
   return *std::find_if(rows.begin(), rows.end(), matches);
 }
@@ -55,8 +57,10 @@ class LlamaBenchBackend final : public Backend {
 
   void prepare(const Deadline& deadline) override {
     if (!find_program(command_.program())) {
-      throw Unavailable("{} was not found, or is not executable. Install llama.cpp, or name your "
-                        "build with --backend llama-bench=PATH.", command_.program());
+      throw Unavailable(
+          "{} was not found, or is not executable. Install llama.cpp, or name your "
+          "build with --backend llama-bench=PATH.",
+          command_.program());
     }
     // Some builds print their help on standard error, or exit with 1 after it.
     ChildProcess process(command_.with({"--help"}));
@@ -66,12 +70,14 @@ class LlamaBenchBackend final : public Backend {
 
   bool keeps_model_in_host_memory(const Deadline& deadline) override {
     if (command_.uses_rpc()) return false;
-    if (command_.offloads_nothing() || help_.find("--list-devices") == std::string::npos) return true;
+    if (command_.offloads_nothing() || help_.find("--list-devices") == std::string::npos)
+      return true;
     ChildProcess process(command_.with({"--list-devices"}));
     const std::string listing = collect(process, deadline).output;
     const std::vector<std::string_view> lines = split(listing, '\n');
     return std::none_of(lines.begin(), lines.end(), [](std::string_view line) {
-      return line.find(" MiB") != std::string_view::npos && line.find("(0 MiB") == std::string_view::npos;
+      return line.find(" MiB") != std::string_view::npos &&
+             line.find("(0 MiB") == std::string_view::npos;
     });
   }
 

@@ -13,13 +13,14 @@ constexpr std::pair<std::string_view, std::string_view> kFlagsOfBench[] = {
     {"-m", "--model"},   {"-p", "--n-prompt"},    {"-n", "--n-gen"},
     {"-d", "--n-depth"}, {"-r", "--repetitions"}, {"-o", "--output"}};
 
-constexpr std::string_view kRemoteLaunchers[] = {"docker", "podman", "toolbox", "distrobox",
-                                                 "distrobox-enter", "kubectl", "srun", "ssh"};
+constexpr std::string_view kRemoteLaunchers[] = {
+    "docker", "podman", "toolbox", "distrobox", "distrobox-enter", "kubectl", "srun", "ssh"};
 
 // llama-bench runs its default size unless it is given 0.
 std::string size_list(const std::vector<int>& sizes) {
   std::vector<std::string> words(sizes.size());
-  std::transform(sizes.begin(), sizes.end(), words.begin(), [](int size) { return std::to_string(size); });
+  std::transform(sizes.begin(), sizes.end(), words.begin(),
+                 [](int size) { return std::to_string(size); });
   return sizes.empty() ? "0" : join(words, ",");
 }
 
@@ -41,14 +42,17 @@ LlamaBenchCommand::LlamaBenchCommand(const std::string& text) : words_(split_wor
   const auto named = std::find_if(words_.rbegin(), words_.rend(), [](const std::string& word) {
     return Path(word).filename().string().find("llama-bench") != std::string::npos;
   });
-  const bool flags_follow_at_once = words_.size() > 1 && words_[1].starts_with('-') &&
-                                    Path(program()).filename().string().find("bench") != std::string::npos;
+  const bool flags_follow_at_once =
+      words_.size() > 1 && words_[1].starts_with('-') &&
+      Path(program()).filename().string().find("bench") != std::string::npos;
   first_flag_ = named != words_.rend() ? static_cast<size_t>(words_.rend() - named)
                                        : (flags_follow_at_once ? 1 : words_.size());
   for (const auto& [flag, long_flag] : kFlagsOfBench) {
     if (!sets(flag, long_flag)) continue;
-    throw UsageError("take {} out of the llama-bench command: 'bench' sets the model, sizes, rounds "
-                     "and output, so that every backend does the same work.", flag);
+    throw UsageError(
+        "take {} out of the llama-bench command: 'bench' sets the model, sizes, rounds "
+        "and output, so that every backend does the same work.",
+        flag);
   }
 }
 
@@ -63,7 +67,8 @@ std::optional<std::string> LlamaBenchCommand::value_of(std::string_view flag,
 
 bool LlamaBenchCommand::runs_elsewhere() const {
   return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
-    return std::count(std::begin(kRemoteLaunchers), std::end(kRemoteLaunchers), Path(word).filename().string()) > 0;
+    return std::count(std::begin(kRemoteLaunchers), std::end(kRemoteLaunchers),
+                      Path(word).filename().string()) > 0;
   });
 }
 
@@ -81,13 +86,15 @@ ProcessCommand LlamaBenchCommand::for_round(const Workload& workload, std::strin
   };
   const auto add_required = [&](const char* flag, const std::string& value, std::string_view what) {
     if (help_line(help, flag).empty()) {
-      throw Unavailable("this llama-bench has no {} flag, so it cannot set {}. Use a newer build.", flag, what);
+      throw Unavailable("this llama-bench has no {} flag, so it cannot set {}. Use a newer build.",
+                        flag, what);
     }
     add(flag, value);
   };
   if (workload.model.string().find(',') != std::string::npos) {
-    throw Unavailable("llama-bench reads the comma in {} as a list of models. Rename it, or link to it.",
-                      workload.model.string());
+    throw Unavailable(
+        "llama-bench reads the comma in {} as a list of models. Rename it, or link to it.",
+        workload.model.string());
   }
   add("-m", workload.model.string());
   add("-p", size_list(workload.prompt_sizes));
@@ -103,7 +110,8 @@ ProcessCommand LlamaBenchCommand::for_round(const Workload& workload, std::strin
     if (!sets("-ctv", "--cache-type-v")) add_required("-ctv", type, "the KV cache type");
   }
   // Flash attention is the faster setting. Builds that offer "auto" choose it themselves.
-  if (!sets("-fa", "--flash-attn") && help_line(help, "-fa").find("<0|1>") != std::string_view::npos) {
+  if (!sets("-fa", "--flash-attn") &&
+      help_line(help, "-fa").find("<0|1>") != std::string_view::npos) {
     add("-fa", "1");
   }
   return with(arguments);

@@ -11,6 +11,7 @@ std::vector<Path> runtime_roots();
 
 // The compatible runtime of this backend with the highest rank, then the highest version, then the
 // earliest root. Throws Unavailable, which says why each other one was passed over.
-Manifest choose_runtime(const std::string& backend, const std::vector<Path>& roots = runtime_roots());
+Manifest choose_runtime(const std::string& backend,
+                        const std::vector<Path>& roots = runtime_roots());
 
 }  // namespace dyno

@@ -24,8 +24,9 @@ RuntimeProcess::RuntimeProcess(const Manifest& manifest, const Deadline& deadlin
     : process_(verified_command(manifest)) {
   if (const int version = expect<protocol::Hello>(receive(deadline)).protocol;
       version != manifest.protocol) {
-    throw Error("the runtime in {} speaks protocol {} and its manifest says {}. Build or install it again.",
-                manifest.folder.string(), version, manifest.protocol);
+    throw Error(
+        "the runtime in {} speaks protocol {} and its manifest says {}. Build or install it again.",
+        manifest.folder.string(), version, manifest.protocol);
   }
 }
 
@@ -39,10 +40,12 @@ protocol::Message RuntimeProcess::receive(const Deadline& deadline) {
   try {
     message = protocol::decode(*line);
   } catch (const Error& failure) {
-    throw Error("{}", process_.explain(fmt::format("the runtime broke the protocol: {}", failure.what())));
+    throw Error(
+        "{}", process_.explain(fmt::format("the runtime broke the protocol: {}", failure.what())));
   }
   if (const auto* failure = std::get_if<protocol::Failure>(&message)) {
-    if (parse_status(failure->status) == Status::kUnavailable) throw Unavailable("{}", failure->reason);
+    if (parse_status(failure->status) == Status::kUnavailable)
+      throw Unavailable("{}", failure->reason);
     throw Error("{}", process_.explain(failure->reason));
   }
   return message;

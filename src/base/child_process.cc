@@ -108,9 +108,9 @@ ChildProcess::ChildProcess(const ProcessCommand& command) {
   Pipe output;
   Pipe errors;
   start_guardian();
-  const int failure = spawn(
-      command, guardian_, {input.reader.number(), output.writer.number(), errors.writer.number()},
-      child_);
+  const int failure =
+      spawn(command, guardian_,
+            {input.reader.number(), output.writer.number(), errors.writer.number()}, child_);
   if (failure != 0) {
     end_group();
     throw Unavailable("cannot run {}: {}", command.words[0], describe_errno(failure));

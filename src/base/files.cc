@@ -29,7 +29,8 @@ std::optional<std::string> read_file(const Path& path) {
 }
 
 AtomicFile::AtomicFile(Path path)
-    : path_(std::move(path)), partial_path_(fmt::format("{}.partial-{}", path_.string(), getpid())) {
+    : path_(std::move(path)),
+      partial_path_(fmt::format("{}.partial-{}", path_.string(), getpid())) {
   std::error_code ignored;  // open() reports the same failure with a better cause.
   const auto status = std::filesystem::status(path_, ignored);
   if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {

@@ -26,7 +26,8 @@ struct BenchFlags {
 };
 
 // A size of 0 leaves the test out.
-std::optional<std::vector<int>> parse_sizes(std::string_view flag, const std::vector<std::string>& texts) {
+std::optional<std::vector<int>> parse_sizes(std::string_view flag,
+                                            const std::vector<std::string>& texts) {
   if (texts.empty()) return std::nullopt;
   std::vector<int> sizes = parse_count_list(flag, texts, 0, kMostTokens);
   std::erase(sizes, 0);
@@ -38,7 +39,8 @@ BenchRequest parse_request(const BenchFlags& flags) {
   request.prompt_sizes = parse_sizes("-p", flags.prompts);
   request.generation_sizes = parse_sizes("-n", flags.generations);
   if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMostTokens);
-  if (!flags.threads.empty()) request.thread_counts = parse_count_list("-t", flags.threads, 1, kMostThreads);
+  if (!flags.threads.empty())
+    request.thread_counts = parse_count_list("-t", flags.threads, 1, kMostThreads);
   if (flags.rounds) request.rounds = parse_count("-r", *flags.rounds, 1, kMostRounds);
   if (flags.budget) request.budget_seconds = parse_seconds("--max-secs", *flags.budget);
   if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
@@ -62,7 +64,8 @@ ExitCode run_bench(const BenchFlags& flags, const std::vector<std::string>& argu
   }
   recorder.record(bench.results(), !interrupted);
   print_output(render_run(recorder.run(), format, output_style()));
-  if (recorder.is_saved()) print_note(fmt::format("Saved. See it again with: llm-dyno show {}", recorder.run().id));
+  if (recorder.is_saved())
+    print_note(fmt::format("Saved. See it again with: llm-dyno show {}", recorder.run().id));
   if (interrupted) return kInterrupted;
   return bench.any_failed() ? kFailed : kDone;
 }
@@ -71,16 +74,23 @@ ExitCode run_bench(const BenchFlags& flags, const std::vector<std::string>& argu
 
 void add_bench_command(Command& root) {
   const auto flags = std::make_shared<BenchFlags>();
-  Command command = root.add_command("bench", "Time a model on each backend, beside the machine's ceiling",
-                                     "bench model.gguf --backend cpu --backend llama-bench=~/llama.cpp/build/bin/llama-bench");
+  Command command = root.add_command(
+      "bench", "Time a model on each backend, beside the machine's ceiling",
+      "bench model.gguf --backend cpu --backend llama-bench=~/llama.cpp/build/bin/llama-bench");
   command.require("MODEL", flags->model, kModelHelp);
-  command.repeatable("--backend", "B", flags->backends, "cpu or llama-bench[=COMMAND]; repeat it for more (default: both)");
-  command.repeatable("-p,--n-prompt", "N,..", flags->prompts, "Prompt sizes, or ranges such as 64-512*2; 0 for none");
-  command.repeatable("-n,--n-gen,--steps", "N,..", flags->generations, "Tokens to generate; 0 for none");
-  command.repeatable("-d,--n-depth", "N,..", flags->depths, "Tokens already in the KV cache (default 0)");
-  command.repeatable("-t,--threads", "N,..", flags->threads, "Threads (default: one for each fast core)");
+  command.repeatable("--backend", "B", flags->backends,
+                     "cpu or llama-bench[=COMMAND]; repeat it for more (default: both)");
+  command.repeatable("-p,--n-prompt", "N,..", flags->prompts,
+                     "Prompt sizes, or ranges such as 64-512*2; 0 for none");
+  command.repeatable("-n,--n-gen,--steps", "N,..", flags->generations,
+                     "Tokens to generate; 0 for none");
+  command.repeatable("-d,--n-depth", "N,..", flags->depths,
+                     "Tokens already in the KV cache (default 0)");
+  command.repeatable("-t,--threads", "N,..", flags->threads,
+                     "Threads (default: one for each fast core)");
   command.option("-r,--rounds", "N", flags->rounds, "Rounds, each in a fresh process (default 6)");
-  command.option("--max-secs", "S", flags->budget, "Time for each backend (default 20, unless -p, -n, -d or -r is given)");
+  command.option("--max-secs", "S", flags->budget,
+                 "Time for each backend (default 20, unless -p, -n, -d or -r is given)");
   command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
   command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);
   flags->output.declare(command);

@@ -7,7 +7,8 @@
 
 namespace dyno {
 
-Command Command::add_command(const std::string& name, const std::string& summary, const std::string& example) {
+Command Command::add_command(const std::string& name, const std::string& summary,
+                             const std::string& example) {
   CLI::App* app = app_.add_subcommand(name, summary);
   app->footer("Example: llm-dyno " + example);
   return {*app, chosen_};
@@ -19,7 +20,8 @@ void Command::require(const std::string& name, std::string& value, const std::st
 
 void Command::option(const std::string& names, const std::string& placeholder,
                      std::optional<std::string>& value, const std::string& help) {
-  app_.add_option_function<std::string>(names, [&value](const std::string& text) { value = text; }, help)
+  app_.add_option_function<std::string>(
+          names, [&value](const std::string& text) { value = text; }, help)
       ->type_name(placeholder);
 }
 

@@ -23,14 +23,15 @@ class Command {
 
   Command(CLI::App& app, Action& chosen) : app_(app), chosen_(chosen) {}
 
-  Command add_command(const std::string& name, const std::string& summary, const std::string& example);
+  Command add_command(const std::string& name, const std::string& summary,
+                      const std::string& example);
 
   // A required positional argument, or a required option if `name` starts with a dash.
   void require(const std::string& name, std::string& value, const std::string& help);
-  void option(const std::string& names, const std::string& placeholder, std::optional<std::string>& value,
-              const std::string& help);
-  void repeatable(const std::string& names, const std::string& placeholder, std::vector<std::string>& values,
-                  const std::string& help);
+  void option(const std::string& names, const std::string& placeholder,
+              std::optional<std::string>& value, const std::string& help);
+  void repeatable(const std::string& names, const std::string& placeholder,
+                  std::vector<std::string>& values, const std::string& help);
   void flag(const std::string& names, bool& value, const std::string& help);
   void on_run(const Action& action);
 

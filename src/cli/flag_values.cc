@@ -24,15 +24,17 @@ int parse_count(std::string_view flag, std::string_view text, int least, int mos
 double parse_seconds(std::string_view flag, std::string_view text) {
   const std::string number(trim(text));
   char* end = nullptr;
-  const double seconds = std::strtod(number.c_str(), &end);  // The program never leaves the C locale.
+  const double seconds =
+      std::strtod(number.c_str(), &end);  // The program never leaves the C locale.
   if (*end != '\0' || !(seconds > 0 && seconds <= 1e9)) {
-    throw UsageError("{} takes a number of seconds above zero, such as 20 or 0.5, not '{}'.", flag, text);
+    throw UsageError("{} takes a number of seconds above zero, such as 20 or 0.5, not '{}'.", flag,
+                     text);
   }
   return seconds;
 }
 
-std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::string>& texts, int least,
-                                  int most) {
+std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::string>& texts,
+                                  int least, int most) {
   std::vector<int> values;
   const std::string all = join(texts, ",");
   for (const std::string_view item : split(all, ',')) {
@@ -42,15 +44,19 @@ std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::
     const size_t sign = rest.find_first_of("+*");
     const int last = parse_count(flag, rest.substr(0, sign), least, most);
     const bool multiplies = sign != std::string_view::npos && rest[sign] == '*';
-    const int step = sign == std::string_view::npos ? 1 : parse_count(flag, rest.substr(sign + 1), 1, kMostTokens);
+    const int step = sign == std::string_view::npos
+                         ? 1
+                         : parse_count(flag, rest.substr(sign + 1), 1, kMostTokens);
     if (last < first || (multiplies && (step == 1 || first == 0))) {
-      throw UsageError("the range '{}' of {} never reaches its end. Try a form such as 128-512*2.", item, flag);
+      throw UsageError("the range '{}' of {} never reaches its end. Try a form such as 128-512*2.",
+                       item, flag);
     }
     for (int64_t value = first; value <= last; value = multiplies ? value * step : value + step) {
-      if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(static_cast<int>(value));
+      if (std::find(values.begin(), values.end(), value) == values.end())
+        values.push_back(static_cast<int>(value));
       if (values.size() > kMostListValues) {
-        throw UsageError("{} has more than {} values. Give the range a step, as in 128-4096*2.", flag,
-                         kMostListValues);
+        throw UsageError("{} has more than {} values. Give the range a step, as in 128-4096*2.",
+                         flag, kMostListValues);
       }
     }
   }

@@ -15,6 +15,7 @@ double parse_seconds(std::string_view flag, std::string_view text);
 
 // As in llama-bench: values between commas, each a number or a range, FIRST-LAST, FIRST-LAST+STEP
 // or FIRST-LAST*FACTOR. Repeats are dropped.
-std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::string>& texts, int least, int most);
+std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::string>& texts,
+                                  int least, int most);
 
 }  // namespace dyno

@@ -36,19 +36,21 @@ protocol::Generate parse_request(const GenerateFlags& flags) {
   const TensorType kv_type = parse_cache_type(request.kv_type);
   const ModelSource source(flags.model);
   // The host has no tokenizer; a token is about four bytes of English.
-  const std::string shortfall = memory_shortfall(
-      source.model(), kv_type, std::ssize(flags.prompt) / 4 + request.most_tokens, free_memory_bytes());
+  const std::string shortfall =
+      memory_shortfall(source.model(), kv_type, std::ssize(flags.prompt) / 4 + request.most_tokens,
+                       free_memory_bytes());
   if (!shortfall.empty() && !flags.skip_memory_check) throw Error("{}", shortfall);
   request.model = source.file().string();
   return request;
 }
 
 void print_summary(const protocol::Generated& summary) {
-  std::string text = fmt::format("{} prompt tokens at {} tok/s, {} generated", summary.prompt_tokens,
-                                 format_number(summary.prompt_tokens / summary.prefill_seconds),
-                                 summary.generated_tokens);
+  std::string text = fmt::format(
+      "{} prompt tokens at {} tok/s, {} generated", summary.prompt_tokens,
+      format_number(summary.prompt_tokens / summary.prefill_seconds), summary.generated_tokens);
   if (summary.generated_tokens > 1) {
-    text += fmt::format(" at {} tok/s", format_number((summary.generated_tokens - 1) / summary.decode_seconds));
+    text += fmt::format(" at {} tok/s",
+                        format_number((summary.generated_tokens - 1) / summary.decode_seconds));
   }
   print_note(text);
 }
@@ -75,8 +77,9 @@ ExitCode run_generate(const GenerateFlags& flags) {
 
 void add_generate_command(Command& root) {
   const auto flags = std::make_shared<GenerateFlags>();
-  Command command = root.add_command("generate", "Continue a text on our engine, always with the likeliest token",
-                                     "generate model.gguf -p 'The capital of France is' -n 16");
+  Command command =
+      root.add_command("generate", "Continue a text on our engine, always with the likeliest token",
+                       "generate model.gguf -p 'The capital of France is' -n 16");
   command.require("MODEL", flags->model, kModelHelp);
   command.require("-p,--prompt", flags->prompt, "The text to continue; no chat template is added");
   command.option("-n,--n-gen", "N", flags->tokens, "The most tokens to generate (default 128)");

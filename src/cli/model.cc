@@ -31,12 +31,14 @@ ExitCode synthesize(const ModelFlags& flags) {
   // A slip of the shell's completion must not cost a download of many gigabytes.
   if (!flags.force && std::filesystem::is_regular_file(path) && !std::filesystem::is_empty(path) &&
       !is_synthetic_file(path)) {
-    throw Error("{} exists and is not a synthetic model. Name another file, or pass --force.", path.string());
+    throw Error("{} exists and is not a synthetic model. Name another file, or pass --force.",
+                path.string());
   }
   const GgufWriter writer = describe_synthetic(model);
   show_progress(fmt::format("Writing {}...", format_bytes(writer.file_bytes())));
   writer.write(path);
-  print_note(fmt::format("Wrote {} ({}) to {}", model.name(), format_bytes(writer.file_bytes()), path.string()));
+  print_note(fmt::format("Wrote {} ({}) to {}", model.name(), format_bytes(writer.file_bytes()),
+                         path.string()));
   return kDone;
 }
 
@@ -50,19 +52,23 @@ std::string shape_help() {
 
 void add_model_command(Command& root) {
   const auto flags = std::make_shared<ModelFlags>();
-  Command group = root.add_command("model", "Inspect a model, or make a synthetic one", "model show model.gguf");
+  Command group = root.add_command("model", "Inspect a model, or make a synthetic one",
+                                   "model show model.gguf");
 
-  Command show = group.add_command("show", "Print a model's dimensions and weight types", "model show model.gguf");
+  Command show = group.add_command("show", "Print a model's dimensions and weight types",
+                                   "model show model.gguf");
   show.require("MODEL", flags->model, kModelHelp);
   show.flag("--json", flags->json, "Print JSON");
   show.on_run([flags](const auto& /*arguments*/) {
     const ModelSource source(flags->model);
-    print_output(flags->json ? model_json(source) : render_terminal(model_page(source), output_style()));
+    print_output(flags->json ? model_json(source)
+                             : render_terminal(model_page(source), output_style()));
     return kDone;
   });
 
-  Command synth = group.add_command("synth", "Write a GGUF with random weights in a real model's shapes",
-                                    "model synth Llama-3.2-1B:Q4_K_M -o llama-1b.gguf");
+  Command synth =
+      group.add_command("synth", "Write a GGUF with random weights in a real model's shapes",
+                        "model synth Llama-3.2-1B:Q4_K_M -o llama-1b.gguf");
   synth.require("SHAPE", flags->model, shape_help());
   synth.require("-o,--output", flags->output, "The file to write");
   synth.flag("--force", flags->force, "Replace the file even if it is not a synthetic model");

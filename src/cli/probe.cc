@@ -25,7 +25,8 @@ ExitCode run_probe(const ProbeFlags& flags, const std::vector<std::string>& argu
   run.complete = true;
   if (outcome.cached) run.started = outcome.fingerprint.measured;
   print_output(render_run(run, format, output_style()));
-  if (outcome.cached) print_note(fmt::format("Cached from {}. Measure again with --force.", run.started));
+  if (outcome.cached)
+    print_note(fmt::format("Cached from {}. Measure again with --force.", run.started));
   return kDone;
 }
 
@@ -33,7 +34,8 @@ ExitCode run_probe(const ProbeFlags& flags, const std::vector<std::string>& argu
 
 void add_probe_command(Command& root) {
   const auto flags = std::make_shared<ProbeFlags>();
-  Command command = root.add_command("probe", "Measure the machine's bandwidth and arithmetic ceilings", "probe --force");
+  Command command = root.add_command(
+      "probe", "Measure the machine's bandwidth and arithmetic ceilings", "probe --force");
   command.flag("--force", flags->force, "Measure again, even if the figures are cached");
   flags->output.declare(command);
   command.on_run([flags](const auto& arguments) { return run_probe(*flags, arguments); });

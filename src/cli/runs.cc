@@ -35,8 +35,9 @@ std::string as_table(const std::vector<RunSummary>& summaries) {
   page.table.columns = {{"run"}, {"started"}, {"command"}, {"model"}, {"backends"}, {"state"}};
   for (const RunSummary& summary : summaries) {
     const char* ending = summary.failures > 0 ? "failures" : "done";
-    page.table.rows.push_back({summary.run.id, summary.run.started, summary.run.command, summary.model,
-                               join(summary.labels, ", "), summary.run.complete ? ending : "unfinished"});
+    page.table.rows.push_back({summary.run.id, summary.run.started, summary.run.command,
+                               summary.model, join(summary.labels, ", "),
+                               summary.run.complete ? ending : "unfinished"});
   }
   return render_terminal(page, output_style());
 }
@@ -47,7 +48,8 @@ ExitCode list_runs(const RunsFlags& flags) {
   const std::vector<RunSummary> summaries =
       std::filesystem::exists(path) ? ResultStore(path).list(limit) : std::vector<RunSummary>();
   print_output(flags.json ? as_json(summaries) : as_table(summaries));
-  if (summaries.empty()) print_note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");
+  if (summaries.empty())
+    print_note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");
   return kDone;
 }
 
@@ -55,7 +57,8 @@ ExitCode list_runs(const RunsFlags& flags) {
 
 void add_runs_command(Command& root) {
   const auto flags = std::make_shared<RunsFlags>();
-  Command command = root.add_command("runs", "List stored runs, the latest first", "runs --limit 10");
+  Command command =
+      root.add_command("runs", "List stored runs, the latest first", "runs --limit 10");
   command.option("--limit", "N", flags->limit, "Only the latest N");
   command.flag("--json", flags->json, "Print JSON");
   command.on_run([flags](const auto& /*arguments*/) { return list_runs(*flags); });

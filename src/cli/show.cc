@@ -18,7 +18,8 @@ void add_show_command(Command& root) {
   flags->output.declare(command);
   command.on_run([flags](const auto& /*arguments*/) {
     const Format format = flags->output.format();
-    print_output(render_run(ResultStore(ResultStore::default_path()).load(flags->run), format, output_style()));
+    print_output(render_run(ResultStore(ResultStore::default_path()).load(flags->run), format,
+                            output_style()));
     return kDone;
   });
 }

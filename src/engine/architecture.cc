@@ -27,8 +27,10 @@ const Family& find_family(const std::string& name) {
     if (family.name == name) return family;
     names.emplace_back(family.name);
   }
-  throw Unavailable("our engine does not run the {} architecture (it runs {}). Use --backend "
-                    "llama-bench for this model.", name, join(names, ", "));
+  throw Unavailable(
+      "our engine does not run the {} architecture (it runs {}). Use --backend "
+      "llama-bench for this model.",
+      name, join(names, ", "));
 }
 
 bool is_consistent(const ModelShape& shape) {
@@ -46,8 +48,10 @@ Architecture read_architecture(const GgufModel& model) {
   const ModelShape shape = read_shape(model);
   const Family& family = find_family(shape.architecture);
   if (!is_consistent(shape)) {
-    throw Error("{} is damaged or incomplete: its dimensions are missing or do not fit together. "
-                "See them with 'llm-dyno model show'.", model.path().string());
+    throw Error(
+        "{} is damaged or incomplete: its dimensions are missing or do not fit together. "
+        "See them with 'llm-dyno model show'.",
+        model.path().string());
   }
   const auto number = [&](std::string_view suffix, double fallback) {
     return static_cast<float>(

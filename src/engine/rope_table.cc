@@ -37,7 +37,8 @@ RopeTable::RopeTable(const Metadata& metadata, const ModelShape& shape,
   double stretch = number("rope.scaling.factor", number("rope.scale_linear", 1));
   if (scaling == "none" || stretch <= 0) stretch = 1;
 
-  const double context = number("rope.scaling.original_context_length", number("context_length", 1));
+  const double context =
+      number("rope.scaling.original_context_length", number("context_length", 1));
   const auto pair_that_turns = [&](double turns) {
     return dimensions / 2 * std::log(context / (2 * std::numbers::pi * turns)) / std::log(base);
   };
@@ -48,8 +49,8 @@ RopeTable::RopeTable(const Metadata& metadata, const ModelShape& shape,
         scaling == "yarn"
             ? std::clamp((pair - last_fast) / std::max(0.001, first_slow - last_fast), 0.0, 1.0)
             : 1;
-    frequencies_.push_back(std::pow(base, -2 * pair / dimensions) * (1 - slowed + slowed / stretch) /
-                           (factors.empty() ? 1 : factors[pair]));
+    frequencies_.push_back(std::pow(base, -2 * pair / dimensions) *
+                           (1 - slowed + slowed / stretch) / (factors.empty() ? 1 : factors[pair]));
   }
   magnitude_ = number("rope.scaling.attn_factor", 1);
   if (scaling == "yarn" && stretch > 1) magnitude_ *= 1 + 0.1 * std::log(stretch);

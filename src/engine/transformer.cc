@@ -92,10 +92,18 @@ void Transformer::run_layers(int tokens, int needed_tokens) {
                                  {layer.key.matrix, layer.key.bias, keys_},
                                  {layer.value.matrix, layer.value.bias, values_}};
     device_.project({residual_, tokens, layer.attention_norm}, inputs);
-    device_.attend({.queries = queries_, .keys = keys_, .values = values_, .outputs = attended_,
-                    .tokens = tokens, .heads = shape.heads, .first_position = position_,
-                    .query_norm = layer.query_norm, .key_norm = layer.key_norm, .angles = angles_,
-                    .rope_pairs = rope_.pairs(), .pairing = architecture_.pairing,
+    device_.attend({.queries = queries_,
+                    .keys = keys_,
+                    .values = values_,
+                    .outputs = attended_,
+                    .tokens = tokens,
+                    .heads = shape.heads,
+                    .first_position = position_,
+                    .query_norm = layer.query_norm,
+                    .key_norm = layer.key_norm,
+                    .angles = angles_,
+                    .rope_pairs = rope_.pairs(),
+                    .pairing = architecture_.pairing,
                     .scale = architecture_.attention_scale},
                    *caches_[index]);
     const Projection output[] = {{layer.output.matrix, layer.output.bias, residual_, true}};
@@ -104,7 +112,8 @@ void Transformer::run_layers(int tokens, int needed_tokens) {
     // Only logits depend on the last layer's feed-forward; llama.cpp leaves out the same rows.
     const int kept = index + 1 < shape.layers ? tokens : needed_tokens;
     float* rows = residual_ + int64_t{tokens - kept} * shape.hidden;
-    if (kept > 0) device_.feed_forward({rows, kept, layer.feed_forward_norm}, layer.feed_forward, rows);
+    if (kept > 0)
+      device_.feed_forward({rows, kept, layer.feed_forward_norm}, layer.feed_forward, rows);
   }
 }
 

@@ -16,8 +16,10 @@ class Uploader {
   Weights upload() {
     for (const Tensor& tensor : model_.tensors()) {
       if (is_weight_type(tensor.type)) continue;
-      throw Unavailable("our engine has no kernel for {} weights, which {} has. Use --backend "
-                        "llama-bench for this model.", type_name(tensor.type), tensor.name);
+      throw Unavailable(
+          "our engine has no kernel for {} weights, which {} has. Use --backend "
+          "llama-bench for this model.",
+          type_name(tensor.type), tensor.name);
     }
     Weights weights;
     weights.embedding = &require("token_embd.weight", shape_.hidden, shape_.vocabulary);
@@ -32,8 +34,10 @@ class Uploader {
         linear(shape_.tied_embeddings ? "token_embd" : "output", shape_.hidden, shape_.vocabulary);
     for (const Tensor& tensor : model_.tensors()) {
       if (used_.contains(&tensor)) continue;
-      throw Unavailable("this {} model has a tensor that our engine does not know: {}. Use --backend "
-                        "llama-bench for it.", shape_.architecture, tensor.name);
+      throw Unavailable(
+          "this {} model has a tensor that our engine does not know: {}. Use --backend "
+          "llama-bench for it.",
+          shape_.architecture, tensor.name);
     }
     return weights;
   }
@@ -43,12 +47,15 @@ class Uploader {
                         int64_t experts = 1) {
     const Tensor* tensor = model_.find(name);
     if (tensor == nullptr) {
-      throw Error("{} lacks the tensor {}. Download or convert it again.", model_.path().string(), name);
+      throw Error("{} lacks the tensor {}. Download or convert it again.", model_.path().string(),
+                  name);
     }
     if (tensor->shape != std::array<int64_t, 4>{columns, rows, experts, 1}) {
-      throw Error("{} is damaged: {} is {} x {} x {} and should be {} x {} x {}. Download or convert "
-                  "it again.", model_.path().string(), name, tensor->shape[0], tensor->shape[1],
-                  tensor->shape[2], columns, rows, experts);
+      throw Error(
+          "{} is damaged: {} is {} x {} x {} and should be {} x {} x {}. Download or convert "
+          "it again.",
+          model_.path().string(), name, tensor->shape[0], tensor->shape[1], tensor->shape[2],
+          columns, rows, experts);
     }
     used_.insert(tensor);
     return *tensor;

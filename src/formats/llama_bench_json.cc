@@ -8,9 +8,9 @@
 namespace dyno {
 namespace {
 
-constexpr std::string_view kNotSettings[] = {
-    "cpu_info", "gpu_info", "n_prompt", "n_gen",     "n_depth", "test",
-    "test_time", "avg_ns",  "avg_ts",   "stddev_ns", "stddev_ts"};
+constexpr std::string_view kNotSettings[] = {"cpu_info", "gpu_info",  "n_prompt",  "n_gen",
+                                             "n_depth",  "test",      "test_time", "avg_ns",
+                                             "avg_ts",   "stddev_ns", "stddev_ts"};
 // Builds before November 2024, and ik_llama.cpp, have a flag for each backend.
 constexpr const char* kDeviceFlags[] = {"cuda", "vulkan", "metal", "sycl", "opencl", "kompute"};
 constexpr std::string_view kCpuBackends[] = {"CPU", "BLAS", "ZenDNN", "RPC", ""};
@@ -33,7 +33,9 @@ void add_row(std::string_view text, std::vector<LlamaBenchRow>& rows) {
   const Json object = parse_json(text);
   if (!object.is_object() || !object.value("avg_ts", Json()).is_number()) return;
   Properties columns = properties_from_json(object);
-  const auto count = [&](const char* key) { return parse_integer(property_text(columns, key)).value_or(0); };
+  const auto count = [&](const char* key) {
+    return parse_integer(property_text(columns, key)).value_or(0);
+  };
   LlamaBenchRow& row = rows.emplace_back();
   row.prompt_tokens = count("n_prompt");
   row.generated_tokens = count("n_gen");

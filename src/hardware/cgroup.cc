@@ -33,7 +33,8 @@ void read_cpu_limit(const Path& folder, CgroupLimits& limits) {
 }
 
 // `anonymous_key` names the line of memory.stat that counts what cannot be reclaimed.
-void read_memory_limit(const Path& limit_file, std::string_view anonymous_key, CgroupLimits& limits) {
+void read_memory_limit(const Path& limit_file, std::string_view anonymous_key,
+                       CgroupLimits& limits) {
   const int64_t limit = read_integer(limit_file).value_or(kNoMemoryLimit);
   if (limit >= kNoMemoryLimit) return;
   int64_t used = 0;

@@ -27,10 +27,12 @@ std::optional<Fingerprint> load_fingerprint(const Path& path) {
   try {
     const Json json = parse_json(read_file(path).value_or(""));
     if (json.at("format").get<int>() > kFingerprintFormat) {
-      throw Error("{} was written by a newer llm-dyno, and is left as it is. Update llm-dyno to use it.",
-                  path.string());
+      throw Error(
+          "{} was written by a newer llm-dyno, and is left as it is. Update llm-dyno to use it.",
+          path.string());
     }
-    return Fingerprint{json.at("measured").get<std::string>(), properties_from_json(json.at("machine")),
+    return Fingerprint{json.at("measured").get<std::string>(),
+                       properties_from_json(json.at("machine")),
                        json.at("results").get<std::vector<Result>>()};
   } catch (const Json::exception&) {
     return std::nullopt;

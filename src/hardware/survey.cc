@@ -36,7 +36,8 @@ double speed_of(hwloc_topology_t topology, hwloc_obj_t core) {
                                           &count, &facts, 0) != 0) {
     return 1;
   }
-  for (const std::string_view wanted : {"CoreType", "DarwinCompatible", "LinuxCapacity", "FrequencyMaxMHz"}) {
+  for (const std::string_view wanted :
+       {"CoreType", "DarwinCompatible", "LinuxCapacity", "FrequencyMaxMHz"}) {
     for (const hwloc_info_s& fact : std::span(facts, count)) {
       if (fact.name != wanted) continue;
       if (wanted == "CoreType") return std::string_view(fact.value) == "IntelAtom" ? 0.5 : 1;
@@ -77,7 +78,8 @@ int64_t total_cache_bytes(hwloc_topology_t topology) {
 }
 
 std::string cpu_name(hwloc_topology_t topology) {
-  for (hwloc_obj_t object : {hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0), hwloc_get_root_obj(topology)}) {
+  for (hwloc_obj_t object :
+       {hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0), hwloc_get_root_obj(topology)}) {
     const char* name = object == nullptr ? nullptr : hwloc_obj_get_info_by_name(object, "CPUModel");
     if (name != nullptr) return std::string(trim(name));
   }

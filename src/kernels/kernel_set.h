@@ -74,7 +74,8 @@ enum class GateActivation { kSilu, kGeluTanh };
 
 struct RowKernels {
   // `output` may be `input`.
-  void (*rms_norm)(const float* input, const float* weights, int size, float epsilon, float* output);
+  void (*rms_norm)(const float* input, const float* weights, int size, float epsilon,
+                   float* output);
   // `angles` holds `pairs` cosines, then as many sines.
   void (*rope)(float* head, const float* angles, int pairs, RopePairing pairing);
   // gates = activation(gates) * ups

@@ -24,12 +24,17 @@ Properties properties_from_json(const Json& object) {
 }
 
 void to_json(Json& json, const Result& result) {
-  json = {{"id", result.id},         {"kind", result.kind},
-          {"backend", result.backend}, {"label", result.label},
-          {"device", result.device}, {"model", result.model},
-          {"test", result.test},     {"depth", result.depth},
+  json = {{"id", result.id},
+          {"kind", result.kind},
+          {"backend", result.backend},
+          {"label", result.label},
+          {"device", result.device},
+          {"model", result.model},
+          {"test", result.test},
+          {"depth", result.depth},
           {"settings", properties_to_json(result.settings)},
-          {"basis", result.basis},   {"status", status_name(result.status)}};
+          {"basis", result.basis},
+          {"status", status_name(result.status)}};
   if (result.status != Status::kOk) json["reason"] = result.reason;
   json["unit"] = result.unit;
   if (result.value) json["value"] = *result.value;
@@ -51,13 +56,22 @@ void from_json(const Json& json, Result& result) {
     if (!json.contains(key)) return std::nullopt;
     return json.at(key).get<double>();
   };
-  result = {.id = text("id"), .kind = text("kind"), .backend = text("backend"),
-            .label = text("label"), .device = text("device"), .model = text("model"),
-            .test = text("test"), .depth = json.at("depth").get<int64_t>(),
-            .settings = properties_from_json(json.at("settings")), .basis = text("basis"),
-            .status = parse_status(text("status")), .reason = json.value("reason", ""),
-            .unit = text("unit"), .value = number("value"),
-            .samples = json.at("samples").get<std::vector<double>>(), .ceiling = number("ceiling")};
+  result = {.id = text("id"),
+            .kind = text("kind"),
+            .backend = text("backend"),
+            .label = text("label"),
+            .device = text("device"),
+            .model = text("model"),
+            .test = text("test"),
+            .depth = json.at("depth").get<int64_t>(),
+            .settings = properties_from_json(json.at("settings")),
+            .basis = text("basis"),
+            .status = parse_status(text("status")),
+            .reason = json.value("reason", ""),
+            .unit = text("unit"),
+            .value = number("value"),
+            .samples = json.at("samples").get<std::vector<double>>(),
+            .ceiling = number("ceiling")};
   if (const auto low = number("low")) result.interval = {*low, json.at("high").get<double>()};
   for (const Json& warning : json.at("warnings")) {
     result.warnings.push_back(
@@ -66,9 +80,12 @@ void from_json(const Json& json, Result& result) {
 }
 
 void to_json(Json& json, const Run& run) {
-  json = {{"id", run.id},           {"command", run.command},
-          {"started", run.started}, {"arguments", run.arguments},
-          {"complete", run.complete}, {"machine", properties_to_json(run.machine)}};
+  json = {{"id", run.id},
+          {"command", run.command},
+          {"started", run.started},
+          {"arguments", run.arguments},
+          {"complete", run.complete},
+          {"machine", properties_to_json(run.machine)}};
 }
 
 void from_json(const Json& json, Run& run) {

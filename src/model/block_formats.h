@@ -21,7 +21,8 @@ enum class Levels { kLinear, kNonLinear, kFloat4 };
 inline constexpr int8_t kNonLinearLevels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                                 1,    13,   25,  38,  53,  69,  89,  113};
 // E2M1 values, doubled to make them integers.
-inline constexpr int8_t kFloat4Levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+inline constexpr int8_t kFloat4Levels[16] = {0, 1,  2,  3,  4,  6,  8,  12,
+                                             0, -1, -2, -3, -4, -6, -8, -12};
 
 struct BlockLayout {
   TensorType type;
@@ -33,7 +34,7 @@ struct BlockLayout {
   Levels levels = Levels::kLinear;
   int field_bits = 0;
   int field_zero = 0;
-  int scale_offset = 0;      // Of the half-precision scale. A minimum follows it directly.
+  int scale_offset = 0;  // Of the half-precision scale. A minimum follows it directly.
   bool has_minimum = false;
   bool exponent_scale = false;  // The scale is one byte, e, and stands for 2^(e - 128).
 
@@ -137,8 +138,14 @@ struct Q8_0 {
 };
 
 struct Q2_K {
-  static constexpr BlockLayout kLayout{.type = TensorType::kQ2_K, .weights = 256, .bytes = 84,
-      .group_weights = 16, .code_bits = 2, .field_bits = 4, .scale_offset = 80, .has_minimum = true};
+  static constexpr BlockLayout kLayout{.type = TensorType::kQ2_K,
+                                       .weights = 256,
+                                       .bytes = 84,
+                                       .group_weights = 16,
+                                       .code_bits = 2,
+                                       .field_bits = 4,
+                                       .scale_offset = 80,
+                                       .has_minimum = true};
   [[gnu::always_inline]] static void unpack(Source block, Target codes, Target fields) {
     spread<4, 16>(block, fields);
     for (int half = 0; half < 2; ++half) spread<2, 32>(block + 16 + 32 * half, codes + 128 * half);
@@ -146,9 +153,15 @@ struct Q2_K {
 };
 
 struct Q3_K {
-  static constexpr BlockLayout kLayout{.type = TensorType::kQ3_K, .weights = 256, .bytes = 110,
-      .group_weights = 16, .code_bits = 3, .code_zero = 4, .field_bits = 6, .field_zero = 32,
-      .scale_offset = 108};
+  static constexpr BlockLayout kLayout{.type = TensorType::kQ3_K,
+                                       .weights = 256,
+                                       .bytes = 110,
+                                       .group_weights = 16,
+                                       .code_bits = 3,
+                                       .code_zero = 4,
+                                       .field_bits = 6,
+                                       .field_zero = 32,
+                                       .scale_offset = 108};
   [[gnu::always_inline]] static void unpack(Source block, Target codes, Target fields) {
     for (int half = 0; half < 2; ++half) spread<2, 32>(block + 32 + 32 * half, codes + 128 * half);
     spread<1, 32, 2>(block, codes);
@@ -158,8 +171,11 @@ struct Q3_K {
 };
 
 struct Q4_K {
-  static constexpr BlockLayout kLayout{
-      .type = TensorType::kQ4_K, .weights = 256, .bytes = 144, .field_bits = 6, .has_minimum = true};
+  static constexpr BlockLayout kLayout{.type = TensorType::kQ4_K,
+                                       .weights = 256,
+                                       .bytes = 144,
+                                       .field_bits = 6,
+                                       .has_minimum = true};
   [[gnu::always_inline]] static void unpack(Source block, Target codes, Target fields) {
     unpack_six_bit_pairs(block + 4, fields);
     for (int part = 0; part < 4; ++part) spread<4, 32>(block + 16 + 32 * part, codes + 64 * part);
@@ -167,8 +183,12 @@ struct Q4_K {
 };
 
 struct Q5_K {
-  static constexpr BlockLayout kLayout{.type = TensorType::kQ5_K, .weights = 256, .bytes = 176,
-      .code_bits = 5, .field_bits = 6, .has_minimum = true};
+  static constexpr BlockLayout kLayout{.type = TensorType::kQ5_K,
+                                       .weights = 256,
+                                       .bytes = 176,
+                                       .code_bits = 5,
+                                       .field_bits = 6,
+                                       .has_minimum = true};
   [[gnu::always_inline]] static void unpack(Source block, Target codes, Target fields) {
     unpack_six_bit_pairs(block + 4, fields);
     for (int part = 0; part < 4; ++part) spread<4, 32>(block + 48 + 32 * part, codes + 64 * part);
@@ -177,9 +197,15 @@ struct Q5_K {
 };
 
 struct Q6_K {
-  static constexpr BlockLayout kLayout{.type = TensorType::kQ6_K, .weights = 256, .bytes = 210,
-      .group_weights = 16, .code_bits = 6, .code_zero = 32, .field_bits = 8, .field_zero = 128,
-      .scale_offset = 208};
+  static constexpr BlockLayout kLayout{.type = TensorType::kQ6_K,
+                                       .weights = 256,
+                                       .bytes = 210,
+                                       .group_weights = 16,
+                                       .code_bits = 6,
+                                       .code_zero = 32,
+                                       .field_bits = 8,
+                                       .field_zero = 128,
+                                       .scale_offset = 208};
   [[gnu::always_inline]] static void unpack(Source block, Target codes, Target fields) {
     for (int half = 0; half < 2; ++half) {
       spread<4, 64>(block + 64 * half, codes + 128 * half);
@@ -190,8 +216,12 @@ struct Q6_K {
 };
 
 struct IQ4_XS {
-  static constexpr BlockLayout kLayout{.type = TensorType::kIQ4_XS, .weights = 256, .bytes = 136,
-      .levels = Levels::kNonLinear, .field_bits = 6, .field_zero = 32};
+  static constexpr BlockLayout kLayout{.type = TensorType::kIQ4_XS,
+                                       .weights = 256,
+                                       .bytes = 136,
+                                       .levels = Levels::kNonLinear,
+                                       .field_bits = 6,
+                                       .field_zero = 32};
   [[gnu::always_inline]] static void unpack(Source block, Target codes, Target fields) {
     for (int group = 0; group < 8; ++group) {
       const int low = (block[4 + group / 2] >> (group % 2 * 4)) & 15;

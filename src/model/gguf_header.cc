@@ -48,8 +48,9 @@ class HeaderParser {
   // Checks that `count` elements of `width` bytes can follow, without overflow.
   void require(uint64_t count, uint64_t width) const {
     if (count > (content_.size() - position_) / width) {
-      throw Error("{} is truncated or damaged: it ends inside its header, at {}. Download it again.",
-                  name_, format_bytes(std::ssize(content_)));
+      throw Error(
+          "{} is truncated or damaged: it ends inside its header, at {}. Download it again.", name_,
+          format_bytes(std::ssize(content_)));
     }
     if (position_ + count * width > kHeaderLimitBytes) {
       throw Error("{} has a header beyond the limit of 256 MiB", name_);
@@ -153,8 +154,10 @@ class HeaderParser {
       needed_bytes = std::max(needed_bytes, tensor.offset + tensor.bytes);
     }
     if (needed_bytes > file_bytes) {
-      throw Error("{} is truncated: it has {} bytes and its tensors need {} ({}). Finish or repeat "
-                  "the download.", name_, file_bytes, needed_bytes, format_bytes(needed_bytes));
+      throw Error(
+          "{} is truncated: it has {} bytes and its tensors need {} ({}). Finish or repeat "
+          "the download.",
+          name_, file_bytes, needed_bytes, format_bytes(needed_bytes));
     }
     // A fork's own type has no known size, but that fork can still be benchmarked on it.
     std::sort(starts.begin(), starts.end());

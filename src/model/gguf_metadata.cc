@@ -17,16 +17,26 @@ Scalar load(const char* encoded) {
 
 double decode_number(ValueType type, const char* encoded) {
   switch (type) {
-    case ValueType::kInt8: return load<int8_t>(encoded);
-    case ValueType::kUint16: return load<uint16_t>(encoded);
-    case ValueType::kInt16: return load<int16_t>(encoded);
-    case ValueType::kUint32: return load<uint32_t>(encoded);
-    case ValueType::kInt32: return load<int32_t>(encoded);
-    case ValueType::kFloat32: return load<float>(encoded);
-    case ValueType::kUint64: return static_cast<double>(load<uint64_t>(encoded));
-    case ValueType::kInt64: return static_cast<double>(load<int64_t>(encoded));
-    case ValueType::kFloat64: return load<double>(encoded);
-    default: return load<uint8_t>(encoded);
+    case ValueType::kInt8:
+      return load<int8_t>(encoded);
+    case ValueType::kUint16:
+      return load<uint16_t>(encoded);
+    case ValueType::kInt16:
+      return load<int16_t>(encoded);
+    case ValueType::kUint32:
+      return load<uint32_t>(encoded);
+    case ValueType::kInt32:
+      return load<int32_t>(encoded);
+    case ValueType::kFloat32:
+      return load<float>(encoded);
+    case ValueType::kUint64:
+      return static_cast<double>(load<uint64_t>(encoded));
+    case ValueType::kInt64:
+      return static_cast<double>(load<int64_t>(encoded));
+    case ValueType::kFloat64:
+      return load<double>(encoded);
+    default:
+      return load<uint8_t>(encoded);
   }
 }
 

@@ -63,8 +63,10 @@ GgufHeader GgufModel::map_file(const Path& path) {
 
 void GgufModel::map_shards(const Path& any_shard, int64_t count) {
   if (!has_shard_suffix(any_shard.stem().string())) {
-    throw Error("{} is one of {} shards, but its name does not say which. Rename the shards to "
-                "NAME-00001-of-{:05}.gguf and so on.", any_shard.string(), count, count);
+    throw Error(
+        "{} is one of {} shards, but its name does not say which. Rename the shards to "
+        "NAME-00001-of-{:05}.gguf and so on.",
+        any_shard.string(), count, count);
   }
   const std::string name = model_name_of(any_shard.stem().concat(".gguf"));
   header_ = {};
@@ -91,8 +93,10 @@ void GgufModel::map_shards(const Path& any_shard, int64_t count) {
   const int64_t found = std::ssize(tensors());
   if (const int64_t expected = metadata().integer("split.tensors.count").value_or(found);
       found != expected) {
-    throw Error("the shards of {} hold {} tensors and should hold {}, so they are not all from "
-                "one split. Download them again.", name, found, expected);
+    throw Error(
+        "the shards of {} hold {} tensors and should hold {}, so they are not all from "
+        "one split. Download them again.",
+        name, found, expected);
   }
 }
 
@@ -108,7 +112,8 @@ void GgufModel::read_through() const {
     const int64_t size = std::ssize(file->bytes());
     for (int64_t offset = 0; offset < size; offset += kStepBytes) {
       throw_if_interrupted();
-      file->copy(offset, std::span(buffer).first(static_cast<size_t>(std::min(kStepBytes, size - offset))));
+      file->copy(offset,
+                 std::span(buffer).first(static_cast<size_t>(std::min(kStepBytes, size - offset))));
     }
   }
 }

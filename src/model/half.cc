@@ -9,8 +9,9 @@ float half_to_float(uint16_t half) {
   const uint32_t exponent = (half >> 10) & 0x1fU;
   const uint32_t fraction = half & 0x3ffU;
   const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + 127 - 15;
-  const float magnitude = exponent == 0 ? static_cast<float>(fraction) * 0x1p-24F
-                                        : std::bit_cast<float>(wide_exponent << 23 | fraction << 13);
+  const float magnitude = exponent == 0
+                              ? static_cast<float>(fraction) * 0x1p-24F
+                              : std::bit_cast<float>(wide_exponent << 23 | fraction << 13);
   return (half & 0x8000U) != 0 ? -magnitude : magnitude;
 }
 

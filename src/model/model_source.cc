@@ -24,8 +24,10 @@ Path existing_file(std::string_view argument) {
   std::error_code ignored;
   const auto type = std::filesystem::status(path, ignored).type();
   if (type == std::filesystem::file_type::not_found) {
-    throw Error("the model file '{}' does not exist. Give the path of a GGUF file, or try "
-                "synthetic:SmolLM2-135M, which needs no download.", path.string());
+    throw Error(
+        "the model file '{}' does not exist. Give the path of a GGUF file, or try "
+        "synthetic:SmolLM2-135M, which needs no download.",
+        path.string());
   }
   if (type == std::filesystem::file_type::directory) {
     throw Error("{} is a folder. Give the path of a .gguf file.", path.string());
@@ -36,7 +38,8 @@ Path existing_file(std::string_view argument) {
 bool holds_exactly(const Path& path, const GgufWriter& writer) {
   try {
     const MappedFile file(path);
-    return std::ssize(file.bytes()) == writer.file_bytes() && file.bytes().starts_with(writer.header());
+    return std::ssize(file.bytes()) == writer.file_bytes() &&
+           file.bytes().starts_with(writer.header());
   } catch (const Error&) {
     return false;
   }
@@ -51,7 +54,8 @@ ModelSource::ModelSource(std::string_view argument) {
     std::string file_name = name_ + ".gguf";
     std::replace(file_name.begin(), file_name.end(), ':', '_');
     synthetic_ = describe_synthetic(synthetic);
-    model_ = std::make_unique<GgufModel>(*synthetic_, cache_folder() / kSyntheticFolder / file_name);
+    model_ =
+        std::make_unique<GgufModel>(*synthetic_, cache_folder() / kSyntheticFolder / file_name);
     return;
   }
   model_ = std::make_unique<GgufModel>(existing_file(argument));

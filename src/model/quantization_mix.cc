@@ -40,12 +40,18 @@ bool is_sensitive_layer(int layer, int layers) {
 TensorType with_small_blocks(TensorType type) {
   switch (type) {
     case kQ2_K:
-    case kQ3_K: return kQ4_0;
-    case kQ4_K: return kQ5_0;
-    case kQ5_K: return kQ5_1;
-    case kQ6_K: return kQ8_0;
-    case kIQ4_XS: return kIQ4_NL;
-    default: return type;
+    case kQ3_K:
+      return kQ4_0;
+    case kQ4_K:
+      return kQ5_0;
+    case kQ5_K:
+      return kQ5_1;
+    case kQ6_K:
+      return kQ8_0;
+    case kIQ4_XS:
+      return kIQ4_NL;
+    default:
+      return type;
   }
 }
 
@@ -73,7 +79,8 @@ const QuantizationMix& find_mix(std::string_view name) {
     }
     names.emplace_back(mix.name);
   }
-  throw UsageError("there is no quantization called '{}'. Use one of: {}.", name, join(names, ", "));
+  throw UsageError("there is no quantization called '{}'. Use one of: {}.", name,
+                   join(names, ", "));
 }
 
 TensorType choose_type(const QuantizationMix& mix, const ModelShape& shape, std::string_view role,

@@ -29,8 +29,8 @@ void dequantize_block(const uint8_t* stored, float* values) {
   std::array<uint8_t, 32> fields{};
   Format::unpack(stored, codes.data(), fields.data());
   const uint8_t* header = stored + kLayout.scale_offset;
-  const float scale = kLayout.exponent_scale ? std::ldexp(1.0F, header[0] - 128)
-                                             : half_to_float(load_bits(header));
+  const float scale =
+      kLayout.exponent_scale ? std::ldexp(1.0F, header[0] - 128) : half_to_float(load_bits(header));
   const float minimum = kLayout.has_minimum ? half_to_float(load_bits(header + 2)) : 0;
   for (int index = 0; index < kLayout.weights; ++index) {
     const auto level = static_cast<float>(kLayout.level(codes[index]));

@@ -35,14 +35,16 @@ void fill_blocks(const BlockLayout& layout, int64_t blocks, float deviation, Ran
       mean_over_bits(layout.code_bits, [&](int code) { return layout.level(code); });
   const double level_power =
       mean_over_bits(layout.code_bits, [&](int code) { return std::pow(layout.level(code), 2); });
-  const auto field = [&](int bits) { return layout.field_bits == 0 ? 1 : bits - layout.field_zero; };
+  const auto field = [&](int bits) {
+    return layout.field_bits == 0 ? 1 : bits - layout.field_zero;
+  };
   const double field_mean = mean_over_bits(layout.field_bits, field);
   const double field_power =
       mean_over_bits(layout.field_bits, [&](int bits) { return std::pow(field(bits), 2); });
   // A minimum of level_mean times the scale centres the weights.
   const double centring = layout.has_minimum ? level_mean : 0;
-  const double power = field_power * (level_power + centring * centring) -
-                       2 * std::pow(field_mean * centring, 2);
+  const double power =
+      field_power * (level_power + centring * centring) - 2 * std::pow(field_mean * centring, 2);
   const double scale = deviation / std::sqrt(power);
   const double minimum = scale * (layout.field_bits == 0 ? -centring : centring);
   const uint32_t header = float_to_half(static_cast<float>(scale)) |

@@ -75,18 +75,22 @@ class TensorLister {
   }
 
   void add_floats(const std::string& name, const std::vector<int64_t>& shape, float centre) {
-    writer_.add_tensor(name, TensorType::kF32, shape,
-                       [random = Random(seeds_.next()), centre](int64_t count, uint8_t* stored) mutable {
-                         for (int64_t index = 0; index < count; ++index) {
-                           const float value = centre + 0.25F * random.symmetric();
-                           std::memcpy(stored + index * sizeof value, &value, sizeof value);
-                         }
-                       });
+    writer_.add_tensor(
+        name, TensorType::kF32, shape,
+        [random = Random(seeds_.next()), centre](int64_t count, uint8_t* stored) mutable {
+          for (int64_t index = 0; index < count; ++index) {
+            const float value = centre + 0.25F * random.symmetric();
+            std::memcpy(stored + index * sizeof value, &value, sizeof value);
+          }
+        });
   }
 
-  void add_norm(std::string_view role, int64_t size) { add_floats(name(role, "weight"), {size}, 1); }
+  void add_norm(std::string_view role, int64_t size) {
+    add_floats(name(role, "weight"), {size}, 1);
+  }
 
-  void add_matrix(std::string_view role, const std::vector<int64_t>& shape, bool with_bias = false) {
+  void add_matrix(std::string_view role, const std::vector<int64_t>& shape,
+                  bool with_bias = false) {
     const TensorType type = choose_type(mix_, shape_, role, layer_, shape[0]);
     // Keeps activations near one, clear of overflow and of slow denormals.
     const float deviation = 1 / std::sqrt(static_cast<float>(shape[0]));

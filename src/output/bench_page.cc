@@ -50,7 +50,9 @@ std::vector<Line> backend_lines(const Run& run) {
 std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
   std::vector<Line> lines;
   std::set<std::pair<double, double>> seen;
-  const auto ceiling = [](const Result* result) { return result == nullptr ? 0 : result->ceiling.value_or(0); };
+  const auto ceiling = [](const Result* result) {
+    return result == nullptr ? 0 : result->ceiling.value_or(0);
+  };
   for (const Line& line : backends) {
     if (line.any().ceiling && seen.emplace(ceiling(line.prefill), ceiling(line.decode)).second) {
       lines.push_back({"ceiling", "", line.depth, line.prefill, line.decode, true});
@@ -73,36 +75,44 @@ std::optional<double> speed(const Line& line, Phase phase) {
 
 void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::string& title,
                        std::vector<LineColumn>& columns) {
-  const auto test_of = [=](const Line& line) { return line.*phase == nullptr ? "" : (line.*phase)->test; };
+  const auto test_of = [=](const Line& line) {
+    return line.*phase == nullptr ? "" : (line.*phase)->test;
+  };
   std::set<std::string> tests = distinct(lines, test_of);
   tests.erase("");
   if (tests.empty()) return;
   if (tests.size() > 1) columns.push_back({{title, "test"}, test_of});
   columns.push_back({{tests.size() > 1 ? title : title + " " + *tests.begin(), "tok/s", true},
-                     [=](const Line& line) { return speed(line, phase) ? format_number(*speed(line, phase)) : "-"; }});
+                     [=](const Line& line) {
+                       return speed(line, phase) ? format_number(*speed(line, phase)) : "-";
+                     }});
   if (phase == &Line::decode) {
-    columns.push_back({{"95%", "interval", true},
-                       [=](const Line& line) { return line.is_ceiling ? "" : interval_cell(line.*phase); }});
+    columns.push_back({{"95%", "interval", true}, [=](const Line& line) {
+                         return line.is_ceiling ? "" : interval_cell(line.*phase);
+                       }});
   }
   columns.push_back({{"of", "ceiling", true}, [=](const Line& line) -> std::string {
                        if (line.is_ceiling) return "";
                        if (!speed(line, phase) || !(line.*phase)->ceiling) return "-";
-                       return fmt::format("{:.0f}%", 100 * *speed(line, phase) / *(line.*phase)->ceiling);
+                       return fmt::format("{:.0f}%",
+                                          100 * *speed(line, phase) / *(line.*phase)->ceiling);
                      }});
 }
 
 LineColumn process_column(const Run& run, const std::string& test, Column column) {
   return {std::move(column), [&run, test](const Line& line) -> std::string {
             if (line.is_ceiling) return "";
-            const auto found = std::find_if(run.results.begin(), run.results.end(), [&](const Result& result) {
-              return result.test == test && result.label == line.label &&
-                     property_text(result.settings, "threads") == line.threads;
-            });
+            const auto found =
+                std::find_if(run.results.begin(), run.results.end(), [&](const Result& result) {
+                  return result.test == test && result.label == line.label &&
+                         property_text(result.settings, "threads") == line.threads;
+                });
             return value_cell(found == run.results.end() ? nullptr : &*found);
           }};
 }
 
-void add_measure_columns(const Run& run, const std::vector<Line>& lines, std::vector<LineColumn>& columns) {
+void add_measure_columns(const Run& run, const std::vector<Line>& lines,
+                         std::vector<LineColumn>& columns) {
   columns.push_back(process_column(run, "load", {"load", "ms", true}));
   columns.push_back(process_column(run, "upload", {"upload", "ms", true}));
   columns.push_back(process_column(run, "first-forward", {"first", "forward ms", true}));
@@ -130,11 +140,13 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
       if (!fact.empty() && fact != result.backend) facts.push_back(before + fact + after);
     };
     add(property_text(result.settings, "command"));
-    add(property_text(result.settings, "build_commit"), "build ");
+    const std::string build = property_text(result.settings, "build_commit");
+    add(build == "unknown" ? "" : build, "build ");
     add(property_text(result.settings, "instruction_set"), "", " kernels");
     add(result.device, "on ");
     if (facts.empty()) continue;
-    if (result.status == Status::kOk) add(property_text(result.settings, "kv_type"), "", " KV cache");
+    if (result.status == Status::kOk)
+      add(property_text(result.settings, "kv_type"), "", " KV cache");
     notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
   }
   return notes;
@@ -157,8 +169,10 @@ Page bench_page(const Run& run) {
   } else {
     page.heading += ", " + counted(lines.front().threads, "thread");
   }
-  if (distinct(lines, depth_of) != std::set<std::string>{"0"}) columns.push_back({{"depth", "", true}, depth_of});
-  const size_t rounds = *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
+  if (distinct(lines, depth_of) != std::set<std::string>{"0"})
+    columns.push_back({{"depth", "", true}, depth_of});
+  const size_t rounds =
+      *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
   if (rounds > 0) page.heading += ", median of " + counted(std::to_string(rounds), "round");
   page.table.key_columns = columns.size();
   add_measure_columns(run, lines, columns);
@@ -168,7 +182,8 @@ Page bench_page(const Run& run) {
   for (const Line& line : lines) {
     const Status status = line.any().status;
     std::vector<std::string>& row = page.table.rows.emplace_back();
-    for (size_t index = 0; index < (status == Status::kOk ? columns.size() : page.table.key_columns); ++index) {
+    for (size_t index = 0;
+         index < (status == Status::kOk ? columns.size() : page.table.key_columns); ++index) {
       row.push_back(columns[index].cell(line));
     }
     if (status != Status::kOk) row.push_back(fmt::format("{} (see below)", status_name(status)));

@@ -11,9 +11,10 @@ namespace dyno {
 namespace {
 
 // Keys of the result format. New ones go at the end.
-constexpr const char* kColumns[] = {"id",    "kind",   "backend", "label", "device",  "model",    "test",
-                                    "depth", "basis",  "status",  "reason", "unit",   "value",    "low",
-                                    "high",  "ceiling", "settings", "samples", "warnings"};
+constexpr const char* kColumns[] = {"id",      "kind",     "backend", "label",   "device",
+                                    "model",   "test",     "depth",   "basis",   "status",
+                                    "reason",  "unit",     "value",   "low",     "high",
+                                    "ceiling", "settings", "samples", "warnings"};
 
 std::string field(const Json& value) {
   if (value.is_null()) return "";

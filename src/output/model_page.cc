@@ -20,20 +20,23 @@ struct Fact {
 std::vector<Fact> list_facts(const GgufModel& model) {
   const ModelShape shape = read_shape(model);
   const bool has_tokens = model.metadata().find("tokenizer.ggml.tokens") != nullptr;
-  const std::string tokenizer(has_tokens ? model.metadata().text("tokenizer.ggml.model").value_or("unknown") : "none");
+  const std::string tokenizer(
+      has_tokens ? model.metadata().text("tokenizer.ggml.model").value_or("unknown") : "none");
   return {{"architecture", "architecture", shape.architecture},
           {"parameters", "parameters", model.parameters()},
           {"weight_bytes", "weights", model.weight_bytes()},
           {"layers", "layers", shape.layers},
           {"hidden", "hidden size", shape.hidden},
-          {"feed_forward", "feed-forward size", shape.experts > 0 ? shape.expert_feed_forward : shape.feed_forward},
+          {"feed_forward", "feed-forward size",
+           shape.experts > 0 ? shape.expert_feed_forward : shape.feed_forward},
           {"heads", "heads", shape.heads},
           {"kv_heads", "KV heads", shape.kv_heads},
           {"head_size", "head size", shape.head_size},
           {"experts", "experts", shape.experts},
           {"active_experts", "active experts", shape.active_experts},
           {"sliding_window", "sliding window", shape.sliding_window},
-          {"context", "trained context", model.metadata().integer(shape.architecture + ".context_length").value_or(0)},
+          {"context", "trained context",
+           model.metadata().integer(shape.architecture + ".context_length").value_or(0)},
           {"vocabulary", "vocabulary", shape.vocabulary},
           {"tokenizer", "tokenizer", tokenizer},
           {"tied_embeddings", "tied embeddings", shape.tied_embeddings},
@@ -65,12 +68,13 @@ Page model_page(const ModelSource& source) {
   for (const Fact& fact : list_facts(source.model())) {
     std::string text = property_text({{"", fact.value}}, "");
     if (text == "0") continue;
-    if (std::string_view(fact.key).ends_with("_bytes")) text = format_bytes(std::get<int64_t>(fact.value));
+    if (std::string_view(fact.key).ends_with("_bytes"))
+      text = format_bytes(std::get<int64_t>(fact.value));
     page.table.rows.push_back({fact.title, text});
   }
   for (const auto& [type, share] : shares_by_type(source.model())) {
-    page.table.rows.push_back({type, fmt::format("{} in {} tensor{}", format_bytes(share.bytes), share.tensors,
-                                                 share.tensors == 1 ? "" : "s")});
+    page.table.rows.push_back({type, fmt::format("{} in {} tensor{}", format_bytes(share.bytes),
+                                                 share.tensors, share.tensors == 1 ? "" : "s")});
   }
   return page;
 }

@@ -10,12 +10,14 @@ namespace dyno {
 
 std::string value_cell(const Result* result) {
   if (result == nullptr || !result->value) return "-";
-  return result->unit == "bytes" ? format_bytes(std::llround(*result->value)) : format_number(*result->value);
+  return result->unit == "bytes" ? format_bytes(std::llround(*result->value))
+                                 : format_number(*result->value);
 }
 
 std::string interval_cell(const Result* result) {
   if (result == nullptr || !result->interval) return "-";
-  return fmt::format("{}-{}", format_number(result->interval->low), format_number(result->interval->high));
+  return fmt::format("{}-{}", format_number(result->interval->low),
+                     format_number(result->interval->high));
 }
 
 std::vector<std::string> problem_notes(const Run& run) {
@@ -35,12 +37,13 @@ std::vector<std::string> problem_notes(const Run& run) {
 
 Page plain_page(const Run& run) {
   Page page{.heading = property_text(run.machine, "cpu"), .notes = problem_notes(run)};
-  page.table.columns = {{"test"}, {"threads", "", true}, {"median", "", true}, {"unit"},
-                        {"95% interval", "", true}, {"fast end (p90)", "", true}};
+  page.table.columns = {{"test"}, {"threads", "", true},      {"median", "", true},
+                        {"unit"}, {"95% interval", "", true}, {"fast end (p90)", "", true}};
   for (const Result& result : run.results) {
-    page.table.rows.push_back({result.test, property_text(result.settings, "threads"), value_cell(&result),
-                               result.unit, interval_cell(&result),
-                               result.samples.empty() ? "-" : format_number(quantile(result.samples, 0.9))});
+    page.table.rows.push_back(
+        {result.test, property_text(result.settings, "threads"), value_cell(&result), result.unit,
+         interval_cell(&result),
+         result.samples.empty() ? "-" : format_number(quantile(result.samples, 0.9))});
   }
   return page;
 }

@@ -16,9 +16,11 @@
 namespace dyno {
 namespace {
 
-constexpr std::pair<std::string_view, Format> kFormats[] = {
-    {"table", Format::kTable}, {"json", Format::kJson}, {"jsonl", Format::kJsonLines},
-    {"csv", Format::kCsv},     {"md", Format::kMarkdown}};
+constexpr std::pair<std::string_view, Format> kFormats[] = {{"table", Format::kTable},
+                                                            {"json", Format::kJson},
+                                                            {"jsonl", Format::kJsonLines},
+                                                            {"csv", Format::kCsv},
+                                                            {"md", Format::kMarkdown}};
 
 std::string render_json_lines(const Run& run) {
   std::string text;
@@ -49,7 +51,8 @@ TerminalStyle output_style() {
 
 void print_output(std::string_view text) {
   clear_progress();
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
+    return;
   if (errno == EPIPE) throw Interrupted();  // The reader has seen enough, as with `head`.
   throw Error("cannot write to standard output: {}", describe_errno(errno));
 }

@@ -28,7 +28,8 @@ Path resolve_inside(const Manifest& manifest, const Path& folder, const Path& fi
   std::error_code failure;
   Path resolved = fs::weakly_canonical(folder / file, failure);
   if (file.is_absolute() ||
-      std::mismatch(folder.begin(), folder.end(), resolved.begin(), resolved.end()).first != folder.end()) {
+      std::mismatch(folder.begin(), folder.end(), resolved.begin(), resolved.end()).first !=
+          folder.end()) {
     refuse(manifest, file.string(), "lies outside its folder");
   }
   if (!fs::exists(resolved, failure)) refuse(manifest, file.string(), "is missing");
@@ -68,8 +69,8 @@ std::string incompatibility(const Manifest& manifest) {
                        manifest.architecture, operating_system_name(), architecture_name());
   }
   if (manifest.protocol < protocol::kOldestVersion || manifest.protocol > protocol::kVersion) {
-    return fmt::format("it speaks protocol {}, and this llm-dyno speaks {} to {}", manifest.protocol,
-                       protocol::kOldestVersion, protocol::kVersion);
+    return fmt::format("it speaks protocol {}, and this llm-dyno speaks {} to {}",
+                       manifest.protocol, protocol::kOldestVersion, protocol::kVersion);
   }
   return "";
 }
@@ -90,7 +91,8 @@ Path verify_runtime(const Manifest& manifest) {
   }
   const auto require_verified = [&](const Path& file) {
     Path path = resolve_inside(manifest, folder, file);
-    if (!verified.contains(path)) refuse(manifest, file.string(), "has no checksum in the manifest");
+    if (!verified.contains(path))
+      refuse(manifest, file.string(), "has no checksum in the manifest");
     return path;
   };
   // Whatever is in lib/ could be loaded in place of a system library.

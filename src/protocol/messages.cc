@@ -10,11 +10,11 @@ namespace {
 
 // Each message's type and fields, declared once for both directions.
 #define DYNO_FIELD(name) field(#name, message.name);
-#define DYNO_MESSAGE(Type, type_name, ...)                    \
-  template <class Field>                                      \
-  std::string_view describe(Type& message, Field field) {     \
-    NLOHMANN_JSON_PASTE(DYNO_FIELD, __VA_ARGS__)              \
-    return type_name;                                         \
+#define DYNO_MESSAGE(Type, type_name, ...)                \
+  template <class Field>                                  \
+  std::string_view describe(Type& message, Field field) { \
+    NLOHMANN_JSON_PASTE(DYNO_FIELD, __VA_ARGS__)          \
+    return type_name;                                     \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -26,7 +26,8 @@ DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth)
 DYNO_MESSAGE(Measured, "measured", seconds)
 DYNO_MESSAGE(Generate, "generate", model, threads, kv_type, prompt, most_tokens)
 DYNO_MESSAGE(Text, "text", text)
-DYNO_MESSAGE(Generated, "generated", prompt_tokens, generated_tokens, prefill_seconds, decode_seconds)
+DYNO_MESSAGE(Generated, "generated", prompt_tokens, generated_tokens, prefill_seconds,
+             decode_seconds)
 DYNO_MESSAGE(Probe, "probe", most_buffer_bytes)
 DYNO_MESSAGE(Probed, "probed", results)
 // NOLINTEND(bugprone-macro-parentheses)
@@ -50,7 +51,9 @@ Message decode_as(const Json& json, const std::string& type) {
 std::string encode(const Message& message) {
   Json json = {{"type", ""}};
   const std::string_view type = std::visit(
-      [&](auto copy) { return describe(copy, [&](const char* key, auto& value) { json[key] = value; }); },
+      [&](auto copy) {
+        return describe(copy, [&](const char* key, auto& value) { json[key] = value; });
+      },
       message);
   json["type"] = type;
   return to_text(json);

@@ -31,10 +31,11 @@ Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machi
       source_(source),
       machine_(machine),
       contenders_(std::move(contenders)),
-      workload_{.kv_type = request.kv_type,
-                .prompt_sizes = request.prompt_sizes.value_or(std::vector{kFullPromptTokens}),
-                .generation_sizes = request.generation_sizes.value_or(std::vector{kFullGeneratedTokens}),
-                .depths = request.depths},
+      workload_{
+          .kv_type = request.kv_type,
+          .prompt_sizes = request.prompt_sizes.value_or(std::vector{kFullPromptTokens}),
+          .generation_sizes = request.generation_sizes.value_or(std::vector{kFullGeneratedTokens}),
+          .depths = request.depths},
       rounds_(request.rounds.value_or(kDefaultRounds)),
       context_{source.name(), source.model(), std::nullopt, {}} {
   if (workload_.tests().empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure.");
@@ -56,12 +57,15 @@ bool Bench::any_running() const {
 }
 
 bool Bench::any_failed() const {
-  return std::any_of(contenders_.begin(), contenders_.end(), std::mem_fn(&Contender::counts_as_failure));
+  return std::any_of(contenders_.begin(), contenders_.end(),
+                     std::mem_fn(&Contender::counts_as_failure));
 }
 
 double Bench::allowed_seconds(const Workload& workload) const {
-  const double loading = static_cast<double>(source_.model().weight_bytes()) / kSlowestLoadBytesPerSecond;
-  if (request_.budget_seconds) return std::ceil(kStartSeconds + loading + 2 * *request_.budget_seconds);
+  const double loading =
+      static_cast<double>(source_.model().weight_bytes()) / kSlowestLoadBytesPerSecond;
+  if (request_.budget_seconds)
+    return std::ceil(kStartSeconds + loading + 2 * *request_.budget_seconds);
   const CostModel cost(source_.model(), workload.kv_type);
   Work work;
   for (const SpeedTest& test : workload.tests()) {
@@ -73,10 +77,10 @@ double Bench::allowed_seconds(const Workload& workload) const {
 }
 
 void Bench::prepare_backends() {
-  const std::string shortfall =
-      request_.check_memory
-          ? memory_shortfall(source_.model(), workload_.kv_type, workload_.context(), free_memory_bytes())
-          : "";
+  const std::string shortfall = request_.check_memory
+                                    ? memory_shortfall(source_.model(), workload_.kv_type,
+                                                       workload_.context(), free_memory_bytes())
+                                    : "";
   for (Contender& contender : contenders_) {
     contender.attempt([&] {
       show_progress(fmt::format("Checking {}", contender.label));
@@ -92,11 +96,12 @@ void Bench::prepare_backends() {
 
 void Bench::find_roofs() {
   try {
-    context_.roofs = roofs_from_probe(obtain_fingerprint(machine_, /*force=*/false).fingerprint.results,
-                                      machine_.cache_bytes);
+    context_.roofs = roofs_from_probe(
+        obtain_fingerprint(machine_, /*force=*/false).fingerprint.results, machine_.cache_bytes);
   } catch (const Error& failure) {
     context_.warnings.push_back(
-        {"no-ceiling", fmt::format("there is no ceiling, because the probe failed: {}", failure.what())});
+        {"no-ceiling",
+         fmt::format("there is no ceiling, because the probe failed: {}", failure.what())});
   }
 }
 
@@ -134,7 +139,8 @@ void Bench::size_tests() {
 // All backends stop together, so that they have the same rounds.
 bool Bench::budget_is_spent() const {
   return std::any_of(contenders_.begin(), contenders_.end(), [&](const Contender& contender) {
-    return contender.is_running() && contender.spent_seconds >= request_.budget_seconds.value_or(HUGE_VAL);
+    return contender.is_running() &&
+           contender.spent_seconds >= request_.budget_seconds.value_or(HUGE_VAL);
   });
 }
 
@@ -145,7 +151,8 @@ void Bench::run(const std::function<void()>& on_results) {
     find_roofs();
     // Otherwise the first backend alone would pay for the disk.
     show_progress("Reading the model into the file cache");
-    if (source_.model().weight_bytes() < free_memory_bytes()) GgufModel(workload_.model).read_through();
+    if (source_.model().weight_bytes() < free_memory_bytes())
+      GgufModel(workload_.model).read_through();
     size_tests();
   }
   std::vector<std::pair<Contender*, int>> order;
@@ -155,8 +162,10 @@ void Bench::run(const std::function<void()>& on_results) {
   for (int round = 0; round < rounds_ && any_running(); ++round) {
     if (round > 0 && budget_is_spent()) {
       context_.warnings.push_back(
-          {"budget-spent", fmt::format("the budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
-                                       *request_.budget_seconds, round, rounds_)});
+          {"budget-spent",
+           fmt::format(
+               "the budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
+               *request_.budget_seconds, round, rounds_)});
       break;
     }
     const MachineLock lock;
@@ -181,8 +190,9 @@ std::vector<Result> Bench::results() const {
     ResultContext context = context_;
     if (threads > machine_.placement.most_threads) {
       context.warnings.push_back(
-          {"too-many-threads", fmt::format("{} threads take turns on the {} CPUs that this process may use. Lower -t.",
-                                           threads, machine_.placement.most_threads)});
+          {"too-many-threads",
+           fmt::format("{} threads take turns on the {} CPUs that this process may use. Lower -t.",
+                       threads, machine_.placement.most_threads)});
     }
     for (const Contender& contender : contenders_) {
       const std::vector<Result> own = results_of(contender, workload_at(threads), context);

@@ -22,7 +22,8 @@ constexpr ProcessMeasure kProcessMeasures[] = {{"load", "ms", &Round::load_ms},
 // The KV cache that was really used, which a backend's own flags may have changed.
 TensorType cache_type_of(const Result& result) {
   for (const TensorType type : kCacheTypes) {
-    if (equal_ignoring_case(type_name(type), property_text(result.settings, "kv_type"))) return type;
+    if (equal_ignoring_case(type_name(type), property_text(result.settings, "kv_type")))
+      return type;
   }
   return TensorType::kQ4_0;  // The smallest that llama.cpp offers, so the ceiling stays a bound.
 }
@@ -49,7 +50,8 @@ std::vector<Contender> make_contenders(const std::vector<std::string>& specifica
   const bool named = !specifications.empty();
   std::vector<Contender> contenders;
   std::map<std::string, int> totals;
-  for (const std::string& text : named ? specifications : std::vector<std::string>{"cpu", "llama-bench"}) {
+  for (const std::string& text :
+       named ? specifications : std::vector<std::string>{"cpu", "llama-bench"}) {
     contenders.push_back({.backend = make_backend(text), .asked_for = named});
     ++totals[contenders.back().backend->kind()];
   }
@@ -68,8 +70,12 @@ std::vector<Result> results_of(const Contender& contender, const Workload& workl
       found == contender.rounds_by_threads.end() ? std::span<const Round>() : found->second;
   if (rounds.empty() && contender.is_running()) return {};
 
-  Result common{.kind = "bench", .backend = contender.backend->kind(), .label = contender.label,
-                .model = context.model_name, .status = contender.status, .reason = contender.reason};
+  Result common{.kind = "bench",
+                .backend = contender.backend->kind(),
+                .label = contender.label,
+                .model = context.model_name,
+                .status = contender.status,
+                .reason = contender.reason};
   if (!rounds.empty()) {
     common.device = rounds.back().device;
     common.settings = rounds.back().settings;
@@ -96,11 +102,13 @@ std::vector<Result> results_of(const Contender& contender, const Workload& workl
     result.depth = tests[index].depth;
     if (!contender.is_running()) continue;
     result.warnings = context.warnings;
-    if (context.roofs && rounds.back().on_local_cpu) add_ceiling(tests[index], cost, *context.roofs, result);
+    if (context.roofs && rounds.back().on_local_cpu)
+      add_ceiling(tests[index], cost, *context.roofs, result);
   }
   for (const ProcessMeasure& measure : kProcessMeasures) {
     if (rounds.empty() || !(rounds.front().*measure.sample)) continue;
-    add(measure.test, measure.unit, [&](const Round& round) { return (round.*measure.sample).value_or(0); });
+    add(measure.test, measure.unit,
+        [&](const Round& round) { return (round.*measure.sample).value_or(0); });
   }
   return results;
 }

@@ -20,7 +20,9 @@ struct Contender {
   std::string reason{};
 
   bool is_running() const { return status == Status::kOk; }
-  bool counts_as_failure() const { return !is_running() && (status != Status::kUnavailable || asked_for); }
+  bool counts_as_failure() const {
+    return !is_running() && (status != Status::kUnavailable || asked_for);
+  }
 
   // Runs `step` unless an earlier one failed, and keeps a failure as the status.
   void attempt(const std::function<void()>& step);

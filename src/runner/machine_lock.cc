@@ -40,11 +40,14 @@ MachineLock::MachineLock() {
   if (!file_.is_open()) {
     static bool warned = false;
     if (std::exchange(warned, true)) return;
-    print_warning(fmt::format("cannot open {} ({}), so another llm-dyno could measure at the same "
-                              "time. Set TMPDIR to a writable folder.", path.string(), describe_errno(errno)));
+    print_warning(
+        fmt::format("cannot open {} ({}), so another llm-dyno could measure at the same "
+                    "time. Set TMPDIR to a writable folder.",
+                    path.string(), describe_errno(errno)));
     return;
   }
-  for (bool said = false; flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; said = true) {
+  for (bool said = false; flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+       said = true) {
     if (!said) print_note("Waiting for another llm-dyno to finish measuring on this machine.");
     throw_if_interrupted();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));

@@ -37,7 +37,8 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, bool force) {
     print_warning(failure.what());
     return {measure(machine)};
   }
-  if (!force && cached && cached->describes(machine.properties()) && roofs_from_probe(cached->results, 0)) {
+  if (!force && cached && cached->describes(machine.properties()) &&
+      roofs_from_probe(cached->results, 0)) {
     return {*cached, true};
   }
   const Fingerprint fingerprint = measure(machine);

@@ -9,7 +9,8 @@
 
 namespace dyno {
 
-Run start_run(const std::string& command, const std::vector<std::string>& arguments, const Machine& machine) {
+Run start_run(const std::string& command, const std::vector<std::string>& arguments,
+              const Machine& machine) {
   std::random_device entropy;
   return {.id = fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xffffU),
           .command = command,
@@ -31,7 +32,8 @@ void RunRecorder::record(std::vector<Result> results, bool complete) {
     saved_ = true;
   } catch (const Error& failure) {
     saved_ = false;
-    if (!std::exchange(warned_, true)) print_warning(fmt::format("this run is not being saved: {}", failure.what()));
+    if (!std::exchange(warned_, true))
+      print_warning(fmt::format("this run is not being saved: {}", failure.what()));
   }
 }
 

@@ -9,7 +9,8 @@ namespace dyno {
 // warning: the results are still printed.
 class RunRecorder {
  public:
-  RunRecorder(const std::string& command, const std::vector<std::string>& arguments, const Machine& machine);
+  RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
+              const Machine& machine);
 
   void record(std::vector<Result> results, bool complete);
 
@@ -23,6 +24,7 @@ class RunRecorder {
 };
 
 // A new run with a random id, started now.
-Run start_run(const std::string& command, const std::vector<std::string>& arguments, const Machine& machine);
+Run start_run(const std::string& command, const std::vector<std::string>& arguments,
+              const Machine& machine);
 
 }  // namespace dyno

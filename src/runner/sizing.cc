@@ -60,10 +60,11 @@ Workload pilot_of(Workload workload) {
 Workload fit_to_budget(Workload workload, bool prompt_may_shrink, bool generation_may_shrink,
                        const std::vector<Pace>& paces) {
   for (const Pace& pace : paces) {
-    for (TestSeconds seconds = test_seconds(workload, pace); seconds.total() > seconds_for_tests(pace);
-         seconds = test_seconds(workload, pace)) {
+    for (TestSeconds seconds = test_seconds(workload, pace);
+         seconds.total() > seconds_for_tests(pace); seconds = test_seconds(workload, pace)) {
       const bool prompt = prompt_may_shrink && workload.prompt_sizes.at(0) > kFewestPromptTokens;
-      const bool generation = generation_may_shrink && workload.generation_sizes.at(0) > kFewestGeneratedTokens;
+      const bool generation =
+          generation_may_shrink && workload.generation_sizes.at(0) > kFewestGeneratedTokens;
       if (!prompt && !generation) return workload;
       const bool halve_prompt = prompt && (!generation || seconds.prefill > seconds.decode);
       (halve_prompt ? workload.prompt_sizes : workload.generation_sizes)[0] /= 2;

@@ -16,9 +16,11 @@ void send(const protocol::Message& message) {
 protocol::Message answer(const protocol::Message& request, const Machine& machine,
                          EngineService& engine) {
   if (const auto* load = std::get_if<protocol::Load>(&request)) return engine.load(*load);
-  if (const auto* measure = std::get_if<protocol::Measure>(&request)) return engine.measure(*measure);
+  if (const auto* measure = std::get_if<protocol::Measure>(&request))
+    return engine.measure(*measure);
   if (const auto* generate = std::get_if<protocol::Generate>(&request)) {
-    return engine.generate(*generate, [](std::string text) { send(protocol::Text{std::move(text)}); });
+    return engine.generate(*generate,
+                           [](std::string text) { send(protocol::Text{std::move(text)}); });
   }
   if (const auto* probe = std::get_if<protocol::Probe>(&request)) {
     return protocol::Probed{probe_cpu(machine, probe->most_buffer_bytes)};

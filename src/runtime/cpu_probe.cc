@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <set>
 
@@ -21,21 +22,30 @@ constexpr int64_t kBufferToCacheRatio = 8;
 constexpr int64_t kTaskBytes = 2 * kMebibyte;
 constexpr int64_t kTaskWords = kTaskBytes / sizeof(uint32_t);
 
-constexpr size_t kFewestSamples = 6;
-constexpr size_t kMostSamples = 20;
-constexpr double kSamplingSeconds = 0.8;
+// Every measurement is visited in turn, several times over and with new threads each time. A busy
+// spell, or a hypervisor's choice of cores, then spoils some samples of each and not all of one.
+constexpr int kVisits = 8;
+constexpr int kPassesPerVisit = 3;
+constexpr double kVisitSeconds = 0.15;
 
-// `pass` returns the amount of work that it did; a sample is that amount a second.
-template <class Pass>
-std::vector<double> sample_rates(Pass pass) {
-  std::vector<double> rates;
-  for (const Stopwatch total; rates.size() < kFewestSamples ||
-                              (rates.size() < kMostSamples && total.seconds() < kSamplingSeconds);) {
+// One pass on the given threads; it returns how much it did, in the result's unit times seconds.
+using Pass = std::function<double(ThreadPool&)>;
+
+struct Measurement {
+  int threads;
+  Pass pass;
+  Result result;
+};
+
+void visit(Measurement& measurement, const std::vector<int>& cpus) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  ThreadPool pool(measurement.threads, cpus);
+  const Stopwatch total;
+  for (int pass = 0; pass < kPassesPerVisit && total.seconds() < kVisitSeconds; ++pass) {
     const Stopwatch stopwatch;
-    const double amount = pass();
-    rates.push_back(amount / stopwatch.seconds());
+    const double amount = measurement.pass(pool);
+    measurement.result.samples.push_back(amount / stopwatch.seconds());
   }
-  return rates;
 }
 
 std::set<int> thread_counts(const ThreadPlacement& placement) {
@@ -77,8 +87,7 @@ class CountingBuffer {
   PageBuffer memory_;
 };
 
-std::vector<double> sample_bandwidth(const CountingBuffer& buffer, const ProbeKernels& kernels,
-                                     ThreadPool& pool) {
+Pass fastest_reading(const CountingBuffer& buffer, const ProbeKernels& kernels, ThreadPool& pool) {
   std::pair<double, int> fastest{HUGE_VAL, 0};
   for (int trial = 0; trial < 2 * ProbeKernels::kReadPatterns; ++trial) {
     const int pattern = trial % ProbeKernels::kReadPatterns;
@@ -86,19 +95,30 @@ std::vector<double> sample_bandwidth(const CountingBuffer& buffer, const ProbeKe
     buffer.read(kernels, pattern, pool);
     fastest = std::min(fastest, {stopwatch.seconds(), pattern});
   }
-  return sample_rates([&] { return buffer.read(kernels, fastest.second, pool); });
+  return [&buffer, &kernels, pattern = fastest.second](ThreadPool& threads) {
+    return buffer.read(kernels, pattern, threads);
+  };
 }
 
-// In tera-operations a second.
-std::vector<double> sample_peak(int64_t (*peak)(int rounds), ThreadPool& pool) {
-  constexpr int kRounds = 100'000;
-  constexpr int64_t kTasksPerThread = 64;
-  return sample_rates([&] {
+Pass peak_arithmetic(int64_t (*peak)(int rounds)) {
+  return [peak](ThreadPool& pool) {
+    constexpr int kRounds = 100'000;
+    constexpr int64_t kTasksPerThread = 32;
     std::atomic<int64_t> multiply_adds = 0;
     pool.for_each(kTasksPerThread * pool.size(),
                   [&](int64_t /*task*/, int /*thread*/) { multiply_adds += peak(kRounds); });
     return 2e-12 * static_cast<double>(multiply_adds);
-  });
+  };
+}
+
+void describe_buffer(int64_t bytes, const Machine& machine, Result& result) {
+  result.settings["buffer_bytes"] = bytes;
+  if (bytes >= kBufferToCacheRatio / 2 * machine.cache_bytes) return;
+  result.warnings.push_back(
+      {"small-buffer",
+       fmt::format("only {} was free to read from, beside {} of cache, so the bandwidth may be too "
+                   "high. Free some memory and run 'llm-dyno probe --force'.",
+                   format_bytes(bytes), format_bytes(machine.cache_bytes))});
 }
 
 }  // namespace
@@ -106,36 +126,42 @@ std::vector<double> sample_peak(int64_t (*peak)(int rounds), ThreadPool& pool) {
 std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes) {
   const KernelSet& kernels = *available_kernel_sets().front();
   const ThreadPlacement& placement = machine.placement;
-  const auto make_result = [&](const char* test, const char* unit, int threads, std::vector<double> samples) {
-    Result result{.kind = "probe", .backend = "cpu", .label = "cpu", .device = machine.cpu_name, .test = test,
-                  .settings = {{"threads", threads}, {"instruction_set", kernels.name}},
-                  .unit = unit, .samples = std::move(samples)};
-    result.summarize();
-    return result;
-  };
-
   const int64_t wanted = std::max(kSmallestBufferBytes, kBufferToCacheRatio * machine.cache_bytes);
-  const int64_t bytes = std::max<int64_t>(1, std::min(wanted, most_buffer_bytes) / kTaskBytes) * kTaskBytes;
+  const int64_t bytes =
+      std::max<int64_t>(1, std::min(wanted, most_buffer_bytes) / kTaskBytes) * kTaskBytes;
   const CountingBuffer buffer = [&] {
     ThreadPool pool(placement.most_threads, placement.cpus);
     return CountingBuffer(bytes, pool);
   }();
-  std::vector<Result> results;
+
+  std::vector<Measurement> measurements;
+  const auto add = [&](const char* test, const char* unit, int threads, Pass pass) {
+    measurements.push_back({threads,
+                            std::move(pass),
+                            {.kind = "probe",
+                             .backend = "cpu",
+                             .label = "cpu",
+                             .device = machine.cpu_name,
+                             .test = test,
+                             .settings = {{"threads", threads}, {"instruction_set", kernels.name}},
+                             .unit = unit}});
+  };
   for (const int threads : thread_counts(placement)) {
     ThreadPool pool(threads, placement.cpus);
-    Result& result = results.emplace_back(
-        make_result("bandwidth", "GB/s", threads, sample_bandwidth(buffer, kernels.probe, pool)));
-    result.settings["buffer_bytes"] = bytes;
-    if (bytes < kBufferToCacheRatio / 2 * machine.cache_bytes) {
-      result.warnings.push_back(
-          {"small-buffer", fmt::format("only {} was free to read from, beside {} of cache, so the "
-                                       "bandwidth may be too high. Free some memory and run 'llm-dyno probe --force'.",
-                                       format_bytes(bytes), format_bytes(machine.cache_bytes))});
-    }
+    add("bandwidth", "GB/s", threads, fastest_reading(buffer, kernels.probe, pool));
+    describe_buffer(bytes, machine, measurements.back().result);
   }
-  ThreadPool pool(placement.most_threads, placement.cpus);
-  results.push_back(make_result("fp32", "TOPS", pool.size(), sample_peak(kernels.probe.float_peak, pool)));
-  results.push_back(make_result("int8", "TOPS", pool.size(), sample_peak(kernels.probe.integer_peak, pool)));
+  add("fp32", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.float_peak));
+  add("int8", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.integer_peak));
+
+  for (int turn = 0; turn < kVisits; ++turn) {
+    for (Measurement& measurement : measurements) visit(measurement, placement.cpus);
+  }
+  std::vector<Result> results;
+  for (Measurement& measurement : measurements) {
+    measurement.result.summarize();
+    results.push_back(std::move(measurement.result));
+  }
   return results;
 }
 

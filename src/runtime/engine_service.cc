@@ -15,9 +15,11 @@ namespace {
 
 // Arithmetic on NaN has a speed of its own, and is no use to anyone.
 void require_finite(std::span<const float> logits) {
-  if (std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); })) return;
-  throw Error("the model's output is not finite, so its weights are probably damaged. Download or "
-              "convert it again.");
+  if (std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); }))
+    return;
+  throw Error(
+      "the model's output is not finite, so its weights are probably damaged. Download or "
+      "convert it again.");
 }
 
 int most_likely(std::span<const float> logits) {
@@ -37,7 +39,8 @@ void EngineService::upload(int threads, const std::string& kv_type, int context)
   if (threads < 1 || context < 1) throw Error("threads and context must be at least 1");
   device_ = make_cpu_device(selected_kernel_set(), threads, machine_.placement.cpus);
   transformer_ = std::make_unique<Transformer>(
-      *model_, *device_, TransformerOptions{.context = context, .cache_type = parse_cache_type(kv_type)});
+      *model_, *device_,
+      TransformerOptions{.context = context, .cache_type = parse_cache_type(kv_type)});
 }
 
 std::vector<int> EngineService::random_tokens(int count) {
@@ -47,7 +50,8 @@ std::vector<int> EngineService::random_tokens(int count) {
 }
 
 protocol::Loaded EngineService::load(const protocol::Load& request) {
-  protocol::Loaded loaded{.device = machine_.cpu_name, .instruction_set = selected_kernel_set().name};
+  protocol::Loaded loaded{.device = machine_.cpu_name,
+                          .instruction_set = selected_kernel_set().name};
   const Stopwatch loading;
   open(request.model);
   loaded.load_ms = loading.milliseconds();

@@ -21,7 +21,8 @@ Database::Database(Path path) : path_(std::move(path)), connection_(nullptr, sql
 
 void Database::fail() const {
   const int code = sqlite3_errcode(connection_.get());
-  throw Error("cannot use the results database {}: {}. {}", path_.string(), sqlite3_errmsg(connection_.get()),
+  throw Error("cannot use the results database {}: {}. {}", path_.string(),
+              sqlite3_errmsg(connection_.get()),
               code == SQLITE_CORRUPT || code == SQLITE_NOTADB
                   ? "Move it aside, and a new one will be started."
                   : "Check the folder and its disk, or set LLM_DYNO_HOME to another.");
@@ -34,7 +35,8 @@ void Database::roll_back() {
 std::vector<Database::Row> Database::query(const std::string& statement,
                                            std::initializer_list<std::string_view> values) {
   sqlite3_stmt* raw = nullptr;
-  if (sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &raw, nullptr) != SQLITE_OK) fail();
+  if (sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &raw, nullptr) != SQLITE_OK)
+    fail();
   const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> prepared(raw, sqlite3_finalize);
   int index = 0;
   for (const std::string_view value : values) {

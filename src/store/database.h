@@ -21,7 +21,8 @@ class Database {
   const Path& path() const { return path_; }
 
   // Runs one statement. Columns convert values to and from text by their declared type.
-  std::vector<Row> query(const std::string& statement, std::initializer_list<std::string_view> values = {});
+  std::vector<Row> query(const std::string& statement,
+                         std::initializer_list<std::string_view> values = {});
 
   // All of `body` or none of it.
   template <class Body>

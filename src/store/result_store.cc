@@ -13,7 +13,8 @@ namespace {
 // PRAGMA user_version counts how many of these a database has had. Add to the end; never edit one.
 // A document is the whole record in the result format; the columns beside it are for finding it.
 constexpr const char* kMigrations[] = {
-    "CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, document TEXT NOT NULL)",
+    "CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, document TEXT NOT "
+    "NULL)",
     "CREATE TABLE results (run_id TEXT NOT NULL REFERENCES runs (id), position INTEGER NOT NULL,"
     " kind TEXT NOT NULL, label TEXT NOT NULL, model TEXT NOT NULL, test TEXT NOT NULL,"
     " status TEXT NOT NULL, document TEXT NOT NULL, PRIMARY KEY (run_id, position))",
@@ -26,10 +27,13 @@ const Path& with_folder(const Path& path) {
 }
 
 int64_t stored_version(Database& database) {
-  const int64_t version = parse_integer(database.query("PRAGMA user_version").at(0).at(0)).value_or(0);
+  const int64_t version =
+      parse_integer(database.query("PRAGMA user_version").at(0).at(0)).value_or(0);
   if (version < 0 || version > std::ssize(kMigrations)) {
-    throw Error("{} was written by a newer llm-dyno. Update llm-dyno, or set LLM_DYNO_HOME to "
-                "another folder.", database.path().string());
+    throw Error(
+        "{} was written by a newer llm-dyno. Update llm-dyno, or set LLM_DYNO_HOME to "
+        "another folder.",
+        database.path().string());
   }
   return version;
 }
@@ -62,8 +66,10 @@ ResultStore::ResultStore(const Path& path) : database_(with_folder(path)) {
 
 void ResultStore::save(const Run& run) {
   database_.transaction([&] {
-    database_.query("INSERT INTO runs (id, document) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET document = ?2",
-                    {run.id, to_text(run)});
+    database_.query(
+        "INSERT INTO runs (id, document) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET document = "
+        "?2",
+        {run.id, to_text(run)});
     database_.query("DELETE FROM results WHERE run_id = ?", {run.id});
     for (size_t position = 0; position < run.results.size(); ++position) {
       const Result& result = run.results[position];
@@ -76,13 +82,14 @@ void ResultStore::save(const Run& run) {
 
 std::vector<RunSummary> ResultStore::list(int64_t most) {
   std::vector<RunSummary> summaries;
-  for (const Database::Row& row : database_.query("SELECT document FROM runs ORDER BY number DESC LIMIT ?",
-                                                  {std::to_string(most)})) {
+  for (const Database::Row& row : database_.query(
+           "SELECT document FROM runs ORDER BY number DESC LIMIT ?", {std::to_string(most)})) {
     RunSummary& summary = summaries.emplace_back();
     summary.run = parse_record<Run>(row[0], database_);
     for (const Database::Row& group : database_.query(
              "SELECT label, model, count(*), sum(status IN ('error', 'timeout')) FROM results"
-             " WHERE run_id = ? GROUP BY label ORDER BY min(position)", {summary.run.id})) {
+             " WHERE run_id = ? GROUP BY label ORDER BY min(position)",
+             {summary.run.id})) {
       summary.labels.push_back(group[0]);
       summary.model = group[1];
       summary.results += parse_integer(group[2]).value_or(0);
@@ -95,15 +102,19 @@ std::vector<RunSummary> ResultStore::list(int64_t most) {
 Run ResultStore::load(const std::string& reference) {
   const std::string wanted = to_lower(trim(reference));
   const std::vector<Database::Row> rows =
-      wanted == "last" ? database_.query("SELECT document FROM runs ORDER BY number DESC LIMIT 1")
-                       : database_.query("SELECT document FROM runs WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", {wanted});
+      wanted == "last"
+          ? database_.query("SELECT document FROM runs ORDER BY number DESC LIMIT 1")
+          : database_.query(
+                "SELECT document FROM runs WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", {wanted});
   if (rows.empty()) throw Error("there is no run '{}'. 'llm-dyno runs' lists them.", reference);
   if (rows.size() > 1) {
-    throw Error("more than one run starts with '{}'. Give more of the id; 'llm-dyno runs' lists them.", reference);
+    throw Error(
+        "more than one run starts with '{}'. Give more of the id; 'llm-dyno runs' lists them.",
+        reference);
   }
   auto run = parse_record<Run>(rows[0][0], database_);
-  for (const Database::Row& row :
-       database_.query("SELECT document FROM results WHERE run_id = ? ORDER BY position", {run.id})) {
+  for (const Database::Row& row : database_.query(
+           "SELECT document FROM results WHERE run_id = ? ORDER BY position", {run.id})) {
     run.results.push_back(parse_record<Result>(row[0], database_));
   }
   return run;

@@ -42,14 +42,16 @@ BlockCache::BlockCache(const CacheShape& cache_shape, const KernelSet& kernel_se
     throw Unavailable("a {} KV cache cannot hold heads of size {}. Use --kv-type f16.",
                       type_name(shape.type), shape.head_size);
   }
-  head_bytes = divide_up(shape.positions, kCacheBlockPositions) * kernels->block_bytes(shape.head_size);
+  head_bytes =
+      divide_up(shape.positions, kCacheBlockPositions) * kernels->block_bytes(shape.head_size);
 }
 
 void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache) {
   rotate_and_store(step, cache);
   const int group = step.heads / cache.shape.kv_heads;
   const int task_tokens = std::min(step.tokens, divide_up(kTaskRows, group));
-  workers_.reserve_scratch(cache.kernels->scratch_bytes(task_tokens * group, cache.shape.head_size));
+  workers_.reserve_scratch(
+      cache.kernels->scratch_bytes(task_tokens * group, cache.shape.head_size));
   // The fewest parts that give every thread the same number of tasks.
   const int threads = workers_.pool().size();
   const int blocks = divide_up(step.first_position + step.tokens, kCacheBlockPositions);
@@ -99,7 +101,8 @@ void AttentionRunner::attend_whole(const AttentionStep& step, const BlockCache& 
   });
 }
 
-void AttentionRunner::attend_in_parts(const AttentionStep& step, const BlockCache& cache, int parts) {
+void AttentionRunner::attend_in_parts(const AttentionStep& step, const BlockCache& cache,
+                                      int parts) {
   const int size = cache.shape.head_size;
   const int64_t group = step.heads / cache.shape.kv_heads;
   const int64_t rows = step.tokens * group;

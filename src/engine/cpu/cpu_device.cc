@@ -61,8 +61,10 @@ class CpuDevice final : public Device {
     inputs_.reset(input);
     for (const Projection& projection : projections) {
       const cpu::PackedMatrix& matrix = cpu::packed(projection.matrix);
-      batch_.add({.weights = {&matrix, inputs_.rows_for(matrix)}, .tokens = input.tokens,
-                  .bias = projection.bias, .outputs = projection.output,
+      batch_.add({.weights = {&matrix, inputs_.rows_for(matrix)},
+                  .tokens = input.tokens,
+                  .bias = projection.bias,
+                  .outputs = projection.output,
                   .accumulate = projection.accumulate});
     }
     batch_.run();

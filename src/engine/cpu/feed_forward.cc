@@ -17,11 +17,16 @@ void FeedForwardRunner::run_dense(int tokens, const FeedForward& weights, float*
   const PackedMatrix& up = packed(weights.up);
   const PackedMatrix& down = packed(weights.down);
   hidden_.reserve(int64_t{sizeof(float)} * tokens * gate.rows);
-  batch_.add({.weights = {&gate, inputs_.rows_for(gate)}, .up = {&up, inputs_.rows_for(up)},
-              .activation = weights.activation, .tokens = tokens, .outputs = hidden_.floats()});
+  batch_.add({.weights = {&gate, inputs_.rows_for(gate)},
+              .up = {&up, inputs_.rows_for(up)},
+              .activation = weights.activation,
+              .tokens = tokens,
+              .outputs = hidden_.floats()});
   batch_.run();
   inputs_.reset({hidden_.floats(), tokens});
-  batch_.add({.weights = {&down, inputs_.rows_for(down)}, .tokens = tokens, .outputs = sums,
+  batch_.add({.weights = {&down, inputs_.rows_for(down)},
+              .tokens = tokens,
+              .outputs = sums,
               .accumulate = true});
   batch_.run();
 }
@@ -30,7 +35,8 @@ void FeedForwardRunner::choose_experts(int tokens, const FeedForward& weights) {
   const PackedMatrix& router = packed(weights.router);
   const int active = weights.active_experts;
   router_logits_.resize(static_cast<size_t>(tokens) * router.rows);
-  batch_.add({.weights = {&router, inputs_.rows_for(router)}, .tokens = tokens,
+  batch_.add({.weights = {&router, inputs_.rows_for(router)},
+              .tokens = tokens,
               .outputs = router_logits_.data()});
   batch_.run();
   choices_.resize(static_cast<size_t>(tokens) * active);
@@ -88,8 +94,10 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, floa
   const uint8_t* const* gate_rows = gather(gate, active, gate_inputs_);
   const uint8_t* const* up_rows = gather(up, active, up_inputs_);
   for_each_busy_expert([&](int64_t slot) {
-    return Product{.weights = {&gate, gate_rows + slot}, .up = {&up, up_rows + slot},
-                   .activation = weights.activation, .outputs = hidden_.floats() + slot * gate.rows};
+    return Product{.weights = {&gate, gate_rows + slot},
+                   .up = {&up, up_rows + slot},
+                   .activation = weights.activation,
+                   .outputs = hidden_.floats() + slot * gate.rows};
   });
 
   expert_outputs_.reserve(int64_t{sizeof(float)} * slots * down.rows);

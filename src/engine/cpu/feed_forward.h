@@ -34,7 +34,7 @@ class FeedForwardRunner {
   PageBuffer hidden_;
   PageBuffer expert_outputs_;
   std::vector<float> router_logits_;
-  std::vector<Choice> choices_;  // [token][active expert]
+  std::vector<Choice> choices_;   // [token][active expert]
   std::vector<int> first_slots_;  // For each expert, and one past the last.
   std::vector<const uint8_t*> gate_inputs_;
   std::vector<const uint8_t*> up_inputs_;

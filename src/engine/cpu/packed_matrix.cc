@@ -20,8 +20,8 @@ PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set)
       experts(tensor.shape[2]),
       tiles(divide_up(rows, kTileRows)) {
   if (kernels == nullptr) {
-    throw Unavailable("our engine has no kernel for {} weights, which {} has", type_name(tensor.type),
-                      tensor.name);
+    throw Unavailable("our engine has no kernel for {} weights, which {} has",
+                      type_name(tensor.type), tensor.name);
   }
   tile_bytes = kernels->tile_bytes(columns);
 }

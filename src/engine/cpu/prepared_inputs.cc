@@ -35,19 +35,20 @@ const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
   }
   workers_.reserve_scratch(columns * int64_t{sizeof(float)});
   const int64_t task_tokens = divide_up(kTaskValues, columns);
-  workers_.pool().for_each(divide_up<int64_t>(input_.tokens, task_tokens), [&](int64_t task, int thread) {
-    const int64_t end = std::min<int64_t>(input_.tokens, (task + 1) * task_tokens);
-    for (int64_t token = task * task_tokens; token < end; ++token) {
-      const float* values = input_.values + token * columns;
-      if (input_.norm.weights != nullptr) {
-        auto* normalized = reinterpret_cast<float*>(workers_.scratch(thread));
-        workers_.kernels().row.rms_norm(values, input_.norm.weights, columns, input_.norm.epsilon,
-                                        normalized);
-        values = normalized;
-      }
-      form.prepare(values, columns, form.memory.bytes() + token * stride);
-    }
-  });
+  workers_.pool().for_each(
+      divide_up<int64_t>(input_.tokens, task_tokens), [&](int64_t task, int thread) {
+        const int64_t end = std::min<int64_t>(input_.tokens, (task + 1) * task_tokens);
+        for (int64_t token = task * task_tokens; token < end; ++token) {
+          const float* values = input_.values + token * columns;
+          if (input_.norm.weights != nullptr) {
+            auto* normalized = reinterpret_cast<float*>(workers_.scratch(thread));
+            workers_.kernels().row.rms_norm(values, input_.norm.weights, columns,
+                                            input_.norm.epsilon, normalized);
+            values = normalized;
+          }
+          form.prepare(values, columns, form.memory.bytes() + token * stride);
+        }
+      });
   return form.rows.data();
 }
 

@@ -65,8 +65,8 @@ void ProductBatch::run_task(const Entry& entry, int64_t task, uint8_t* scratch) 
   const int tokens = std::min(entry.task_tokens, product.tokens - first_token);
   const auto multiply = [&](const Operand& operand, float* target, int64_t stride) {
     operand.matrix->kernels->multiply({operand.matrix->from(product.expert, first_row), rows,
-                                       operand.matrix->columns, operand.inputs + first_token, tokens,
-                                       target, stride, product.accumulate, scratch});
+                                       operand.matrix->columns, operand.inputs + first_token,
+                                       tokens, target, stride, product.accumulate, scratch});
   };
   const RowKernels& row_kernels = workers_.kernels().row;
   float* outputs = product.outputs + first_token * width + first_row;

@@ -29,7 +29,8 @@ SentencePieceCodec::SentencePieceCodec(const Metadata& metadata, const Vocabular
 }
 
 void SentencePieceCodec::encode(std::string_view text, std::vector<int>& tokens) const {
-  const std::string marked = std::string(adds_space_ ? kSpaceMark : "") + replace_all(text, " ", kSpaceMark);
+  const std::string marked =
+      std::string(adds_space_ ? kSpaceMark : "") + replace_all(text, " ", kSpaceMark);
   const auto cost = [&](std::string_view left, std::string_view right) -> std::optional<double> {
     const auto joined = vocabulary_.find({left.data(), left.size() + right.size()});
     if (!joined) return std::nullopt;
@@ -41,7 +42,8 @@ void SentencePieceCodec::encode(std::string_view text, std::vector<int>& tokens)
       continue;
     }
     for (const char byte : piece) {
-      const auto token = vocabulary_.find(fmt::format("<0x{:02X}>", static_cast<unsigned char>(byte)));
+      const auto token =
+          vocabulary_.find(fmt::format("<0x{:02X}>", static_cast<unsigned char>(byte)));
       if (!token) throw Error("this model's vocabulary cannot spell '{}'. Leave it out.", piece);
       tokens.push_back(*token);
     }

@@ -11,18 +11,21 @@ namespace dyno {
 namespace {
 
 // Chat models end a turn with these, and their headers often do not say so.
-constexpr std::string_view kEndMarkers[] = {"<|im_end|>", "<|endoftext|>", "<|eot_id|>",
+constexpr std::string_view kEndMarkers[] = {"<|im_end|>", "<|endoftext|>",   "<|eot_id|>",
                                             "<|eom_id|>", "<|end_of_text|>", "<|end|>"};
 
 std::unique_ptr<TextCodec> make_codec(const Metadata& metadata, const Vocabulary& vocabulary) {
   if (vocabulary.texts.empty()) {
-    throw Unavailable("this model file has no vocabulary, so it takes no text. 'bench' still works.");
+    throw Unavailable(
+        "this model file has no vocabulary, so it takes no text. 'bench' still works.");
   }
   const std::string_view kind = metadata.text("tokenizer.ggml.model").value_or("");
   if (kind == "gpt2") return std::make_unique<BytePairCodec>(metadata, vocabulary);
   if (kind == "llama") return std::make_unique<SentencePieceCodec>(metadata, vocabulary);
-  throw Unavailable("our engine has BPE and SentencePiece tokenizers, and this model's is '{}'. "
-                    "'bench' needs no tokenizer and still works.", kind);
+  throw Unavailable(
+      "our engine has BPE and SentencePiece tokenizers, and this model's is '{}'. "
+      "'bench' needs no tokenizer and still works.",
+      kind);
 }
 
 }  // namespace
@@ -30,11 +33,13 @@ std::unique_ptr<TextCodec> make_codec(const Metadata& metadata, const Vocabulary
 Tokenizer::Tokenizer(const Metadata& metadata)
     : vocabulary_(metadata), codec_(make_codec(metadata, vocabulary_)) {
   const auto token_named = [&](std::string_view role) -> std::optional<int> {
-    const int64_t id = metadata.integer(fmt::format("tokenizer.ggml.{}_token_id", role)).value_or(-1);
+    const int64_t id =
+        metadata.integer(fmt::format("tokenizer.ggml.{}_token_id", role)).value_or(-1);
     if (id < 0 || id >= std::ssize(vocabulary_.texts)) return std::nullopt;
     return static_cast<int>(id);
   };
-  if (metadata.integer("tokenizer.ggml.add_bos_token").value_or(codec_->starts_with_begin_token() ? 1 : 0) != 0) {
+  if (metadata.integer("tokenizer.ggml.add_bos_token")
+          .value_or(codec_->starts_with_begin_token() ? 1 : 0) != 0) {
     begin_token_ = token_named("bos");
   }
   for (const std::string_view role : {"eos", "eot", "eom"}) {
@@ -86,9 +91,12 @@ std::string Tokenizer::decode(int token) const {
   if (token < 0 || token >= std::ssize(vocabulary_.texts)) return "";
   switch (vocabulary_.types[token]) {
     case TokenType::kNormal:
-    case TokenType::kByte: return codec_->decode(token);
-    case TokenType::kUserDefined: return std::string(vocabulary_.texts[token]);
-    default: return "";
+    case TokenType::kByte:
+      return codec_->decode(token);
+    case TokenType::kUserDefined:
+      return std::string(vocabulary_.texts[token]);
+    default:
+      return "";
   }
 }
 

@@ -54,7 +54,9 @@ class WordSplitter::Pattern {
     code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(expression.data()), expression.size(),
                               PCRE2_UTF | PCRE2_UCP | PCRE2_MATCH_INVALID_UTF, &failure, &offset,
                               nullptr));
-    if (!code_) throw Error("PCRE2 could not compile a pattern (error {}); is it built with Unicode?", failure);
+    if (!code_)
+      throw Error("PCRE2 could not compile a pattern (error {}); is it built with Unicode?",
+                  failure);
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // Without it, matching is only slower.
   }
 
@@ -87,8 +89,10 @@ WordSplitter::WordSplitter(std::string_view name) {
     follows_llama3_ = rule.follows_llama3;
     return;
   }
-  throw Unavailable("our tokenizer does not know the word splitting '{}' (tokenizer.ggml.pre). "
-                    "'bench' needs no tokenizer and still works.", name);
+  throw Unavailable(
+      "our tokenizer does not know the word splitting '{}' (tokenizer.ggml.pre). "
+      "'bench' needs no tokenizer and still works.",
+      name);
 }
 
 std::vector<std::string_view> WordSplitter::split(std::string_view text) const {

@@ -11,8 +11,9 @@ inline constexpr int kCachePrefetchBytes = 6144;
 
 // results[row][column...] (+)= factors[row][...depth] * source[...depth][column...], in registers.
 template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(const float* factors, int64_t stride, const Source source,
-                                     int depth, int column, float* results) {
+[[gnu::noinline, gnu::flatten]] void multiply_tile(const float* factors, int64_t stride,
+                                                   const Source source, int depth, int column,
+                                                   float* results) {
   using Floats = typename Isa::Floats;
   const auto result = [&](int row, int vector) {
     return results + row * source.width + column + vector * Isa::kLanes;
@@ -35,7 +36,8 @@ template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
       sums[row][vector] += vectors[vector] * factors[row * stride + step];
     });
   }
-  for_each_cell<Rows, Vectors>([&](int row, int vector) { store(result(row, vector), sums[row][vector]); });
+  for_each_cell<Rows, Vectors>(
+      [&](int row, int vector) { store(result(row, vector), sums[row][vector]); });
 }
 
 template <class Isa, class Cache>
@@ -115,8 +117,8 @@ class Attention {
     const auto values = Cache::values(block, size);
     if (rows_ <= 2 * kRows) return add_rows(keys, values, first_position, positions);
     // With many rows, converting the block once beats converting it in every tile.
-    add_rows(expand(keys, size, expanded_), expand(values, positions, expanded_ + width_ * kPositions),
-             first_position, positions);
+    add_rows(expand(keys, size, expanded_),
+             expand(values, positions, expanded_ + width_ * kPositions), first_position, positions);
   }
 
   template <class Rows>
@@ -144,7 +146,8 @@ class Attention {
                       round_up(seen, kVectors * kLanes), scores_);
       const bool all_seen = visible(row) == kPositions;
       for (int index = 0; index < count; ++index) {
-        weigh(row + index, scores_ + index * kPositions, all_seen ? kPositions : visible(row + index));
+        weigh(row + index, scores_ + index * kPositions,
+              all_seen ? kPositions : visible(row + index));
       }
       multiply<true>(scores_, kPositions, count, values, seen, width_, outputs_ + row * width_);
       row += count;
@@ -193,7 +196,8 @@ class Attention {
     with_constant<kRows>(rows, [&]<int Rows>(Constant<Rows>) {
       int column = 0;
       for (; column + kVectors * kLanes <= columns; column += kVectors * kLanes) {
-        multiply_tile<Isa, Rows, kVectors, Accumulate>(factors, stride, source, depth, column, results);
+        multiply_tile<Isa, Rows, kVectors, Accumulate>(factors, stride, source, depth, column,
+                                                       results);
       }
       for (; Accumulate && column < columns; column += kLanes) {
         multiply_tile<Isa, Rows, 1, true>(factors, stride, source, depth, column, results);

@@ -33,17 +33,19 @@ struct Avx2 {
   template <bool Wide>
   DYNO_INLINE static Words dot(Words sums, Words weights, Words codes) {
     if constexpr (Wide) {
-      const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(__m256i(weights)),
-                                                 _mm256_sign_epi8(__m256i(codes), __m256i(weights)));
+      const __m256i pairs = _mm256_maddubs_epi16(
+          _mm256_abs_epi8(__m256i(weights)), _mm256_sign_epi8(__m256i(codes), __m256i(weights)));
       sums += Words(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
     } else {
-      sums = Words(_mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(weights), __m256i(codes))));
+      sums = Words(
+          _mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(weights), __m256i(codes))));
     }
     pin(sums);  // GCC would otherwise regroup the additions, and spill every product.
     return sums;
   }
   DYNO_INLINE static uint32_t dot_start(int first_pairs, int second_pairs) {
-    return (static_cast<uint32_t>(first_pairs) & 0xffffU) | static_cast<uint32_t>(second_pairs) << 16;
+    return (static_cast<uint32_t>(first_pairs) & 0xffffU) | static_cast<uint32_t>(second_pairs)
+                                                                << 16;
   }
   template <bool Wide>
   DYNO_INLINE static Integers dot_result(Words sums) {
@@ -51,7 +53,8 @@ struct Avx2 {
   }
 
   DYNO_INLINE static Words look_up(const uint8_t* table, Words indices) {
-    return Words(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), __m256i(indices)));
+    return Words(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), __m256i(indices)));
   }
 
   DYNO_INLINE static Floats load_halves(const void* source) {

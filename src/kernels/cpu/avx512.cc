@@ -50,7 +50,8 @@ struct Avx512 {
   }
 
   DYNO_INLINE static Words look_up(const uint8_t* table, Words indices) {
-    return Words(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), __m512i(indices)));
+    return Words(
+        _mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), __m512i(indices)));
   }
 
   DYNO_INLINE static Floats load_halves(const void* source) {

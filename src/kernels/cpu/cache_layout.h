@@ -40,7 +40,9 @@ struct FloatCache {
   static int64_t block_bytes(int head_size) {
     return key_bytes(head_size) + key_bytes(padded_head(head_size));
   }
-  DYNO_INLINE static Rows keys(const uint8_t* block, int /*head_size*/) { return {block, kPositions}; }
+  DYNO_INLINE static Rows keys(const uint8_t* block, int /*head_size*/) {
+    return {block, kPositions};
+  }
   DYNO_INLINE static Rows values(const uint8_t* block, int head_size) {
     return {block + key_bytes(head_size), padded_head(head_size)};
   }
@@ -100,7 +102,8 @@ struct QuantizedCache {
     DYNO_INLINE Floats at(int64_t row, int64_t column) const {
       const auto scale = splat<typename Isa::Shorts>(
           load<uint16_t>(scales + (row * (width >> 5) + (column >> 5)) * 2));
-      return to_floats<Isa>(Isa::load_bytes(data + row * width + column)) * Isa::load_halves(&scale);
+      return to_floats<Isa>(Isa::load_bytes(data + row * width + column)) *
+             Isa::load_halves(&scale);
     }
   };
 

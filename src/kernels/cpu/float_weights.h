@@ -67,17 +67,17 @@ struct FloatTile {
 #pragma GCC unroll 2
     for (int64_t column = 0; column < tile.columns; ++column) {
       if (!Weights::kFromMemory && column % 16 == 0) prefetch_upcoming<16>(upcoming);
+      Floats weights[Panels];
       DYNO_UNROLL
       for (int panel = 0; panel < Panels; ++panel) {
         const uint8_t* source =
             tile.weights + panel * tile.panel_stride + column * Weights::kBlockBytes;
         if constexpr (Weights::kFromMemory) prefetch_ahead<1>(source);
-        const Floats weights = Weights::load_vector(source);
-        DYNO_UNROLL
-        for (int token = 0; token < Tokens; ++token) {
-          totals[token][panel] += weights * inputs[token][column];
-        }
+        weights[panel] = Weights::load_vector(source);
       }
+      for_each_cell<Tokens, Panels>([&](int token, int panel) {
+        totals[token][panel] += weights[panel] * inputs[token][column];
+      });
     }
     store_tile<Isa>(tile, totals);
   }

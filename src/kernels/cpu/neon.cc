@@ -46,7 +46,9 @@ struct Neon {
   DYNO_INLINE static Floats load_halves(const void* source) {
     return vcvt_f32_f16(vreinterpret_f16_u16(load<Shorts>(source)));
   }
-  DYNO_INLINE static Words load_shorts(const void* source) { return vmovl_u16(load<Shorts>(source)); }
+  DYNO_INLINE static Words load_shorts(const void* source) {
+    return vmovl_u16(load<Shorts>(source));
+  }
   DYNO_INLINE static Integers load_bytes(const void* source) {
     return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(load<uint32_t>(source)))));
   }
@@ -60,7 +62,9 @@ struct Neon {
 
   DYNO_INLINE static float sum_lanes(Floats values) { return vaddvq_f32(values); }
   DYNO_INLINE static float largest_lane(Floats values) { return vmaxvq_f32(values); }
-  DYNO_INLINE static bool any_above(Floats values, float limit) { return vmaxvq_f32(values) > limit; }
+  DYNO_INLINE static bool any_above(Floats values, float limit) {
+    return vmaxvq_f32(values) > limit;
+  }
 
   template <class Vector>
   DYNO_INLINE static void pin(Vector& vector) {

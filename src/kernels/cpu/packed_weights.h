@@ -47,7 +47,8 @@ class PackedWeights {
   static constexpr int kLowBits = kLayout.code_bits - kHighBits;
   static constexpr int kFields = kLayout.field_bits == 0 ? 0 : kGroups * (1 + kLayout.has_minimum);
   // Sixteen six-bit fields share three words. Any other number of them takes a byte each.
-  static constexpr int kFieldBits = kLayout.field_bits == 6 && kFields != 16 ? 8 : kLayout.field_bits;
+  static constexpr int kFieldBits =
+      kLayout.field_bits == 6 && kFields != 16 ? 8 : kLayout.field_bits;
   static constexpr int kFieldLines = kFields * kFieldBits / 32;
   static constexpr int kScaleBytes =
       kLanes * (kLayout.exponent_scale ? 1 : 2 * (1 + kLayout.has_minimum));
@@ -87,7 +88,8 @@ class PackedWeights {
   // One step's levels plus kCoding.offset, a byte each.
   DYNO_INLINE static Words step(const uint8_t* chunk, int index) {
     Words codes = plane<kLowBits, 0>(chunk, index);
-    if constexpr (kHighBits > 0) codes |= plane<kHighBits, kLowBits>(chunk + kLowBits * kLine, index);
+    if constexpr (kHighBits > 0)
+      codes |= plane<kHighBits, kLowBits>(chunk + kLowBits * kLine, index);
     if constexpr (kLayout.levels != Levels::kLinear) codes = Isa::look_up(kTable.bytes, codes);
     return codes;
   }
@@ -131,7 +133,8 @@ class PackedWeights {
   DYNO_INLINE static Words plane(const uint8_t* lines, int step) {
     const auto line = load<Words>(lines + step % Bits * kLine);
     const int shift = step / Bits * Bits - Place;
-    return (shift >= 0 ? line >> shift : line << -shift) & (((1U << Bits) - 1) << Place) * kEveryByte;
+    return (shift >= 0 ? line >> shift : line << -shift) &
+           (((1U << Bits) - 1) << Place) * kEveryByte;
   }
 
   template <int Bits, int Place>
@@ -200,7 +203,8 @@ class PackedWeights {
       packed = (line(0) >> 6 & 0x03 * kEveryByte) | (line(1) >> 4 & 0x0c * kEveryByte) |
                (line(2) >> 2 & 0x30 * kEveryByte);
     }
-    return to_floats<Isa>((packed >> (index % 4 * 8) & ((1U << kFieldBits) - 1)) - kLayout.field_zero);
+    return to_floats<Isa>((packed >> (index % 4 * 8) & ((1U << kFieldBits) - 1)) -
+                          kLayout.field_zero);
   }
 };
 

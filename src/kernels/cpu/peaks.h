@@ -24,7 +24,8 @@ class Peaks {
         const uint32_t* lines = words + stream * length + first;
         if constexpr (Prefetch) prefetch_ahead<128>(reinterpret_cast<const uint8_t*>(lines));
         DYNO_UNROLL
-        for (int word = 0; word < 32; word += Isa::kLanes) sums[stream] += load<Words>(lines + word);
+        for (int word = 0; word < 32; word += Isa::kLanes)
+          sums[stream] += load<Words>(lines + word);
       }
     }
     uint32_t total = 0;
@@ -37,11 +38,16 @@ class Peaks {
   // Processors differ in how many streams, and how much prefetching, bring the most.
   static uint32_t read(const uint32_t* words, int64_t count, int pattern) {
     switch (pattern) {
-      case 0: return read_streams<1, false>(words, count);
-      case 1: return read_streams<1, true>(words, count);
-      case 2: return read_streams<2, true>(words, count);
-      case 3: return read_streams<4, false>(words, count);
-      default: return read_streams<4, true>(words, count);
+      case 0:
+        return read_streams<1, false>(words, count);
+      case 1:
+        return read_streams<1, true>(words, count);
+      case 2:
+        return read_streams<2, true>(words, count);
+      case 3:
+        return read_streams<4, false>(words, count);
+      default:
+        return read_streams<4, true>(words, count);
     }
   }
 

@@ -48,7 +48,8 @@ class Product {
 
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kExpandedPanels = 2;
-  static constexpr int kSlabBytes = Kind::kSlabColumns / Kind::kBlockColumns * Expanded::kBlockBytes;
+  static constexpr int kSlabBytes =
+      Kind::kSlabColumns / Kind::kBlockColumns * Expanded::kBlockBytes;
   static_assert(kExpandedPanels * kSlabBytes <= kProductScratchBytes);
   static_assert(kTileRows % (kExpandedPanels * kLanes) == 0);
 
@@ -89,10 +90,19 @@ class Product {
     const int panels = streamed ? Kind::kStreamedPanels : kExpandedPanels;
     for (int row = 0; row < task.rows; row += panels * kLanes) {
       const uint8_t* weights = task.weights + row / kLanes * stride;
-      const ProductTile tile{weights, stride, task.inputs, 0, task.columns, task.outputs + row,
-                             task.output_stride, task.rows - row, task.accumulate, weights};
+      const ProductTile tile{weights,
+                             stride,
+                             task.inputs,
+                             0,
+                             task.columns,
+                             task.outputs + row,
+                             task.output_stride,
+                             task.rows - row,
+                             task.accumulate,
+                             weights};
       if (streamed) {
-        sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(tile, task.tokens, weights);
+        sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(tile, task.tokens,
+                                                                              weights);
       } else {
         multiply_expanded(task, tile);
       }

@@ -6,10 +6,10 @@ namespace dyno::simd {
 
 // How weights of one type meet their input in the integer dot product.
 struct Coding {
-  int block;          // Columns that share an input scale: the weight type's own block size.
-  int group;          // Columns that share a weight scale.
-  int offset;         // Weights reach the dot product as level + offset.
-  bool wide;          // Levels take all eight bits.
+  int block;   // Columns that share an input scale: the weight type's own block size.
+  int group;   // Columns that share a weight scale.
+  int offset;  // Weights reach the dot product as level + offset.
+  bool wide;   // Levels take all eight bits.
   bool has_minimum;
 };
 
@@ -29,7 +29,8 @@ struct QuantizedInput {
 
   static void prepare(const float* values, int columns, uint8_t* prepared) {
     auto* blocks = reinterpret_cast<QuantizedInput*>(prepared);
-    for (int block = 0; block < columns / Block; ++block) blocks[block].fill(values + block * Block);
+    for (int block = 0; block < columns / Block; ++block)
+      blocks[block].fill(values + block * Block);
     // A pass of its own: reading codes straight after writing them would stall.
     for (int block = 0; block < columns / Block; ++block) blocks[block].sum_groups();
   }

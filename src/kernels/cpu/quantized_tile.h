@@ -84,7 +84,8 @@ class QuantizedTile {
                                     const Input* (&inputs)[Tokens], int64_t group,
                                     Words (&sums)[Tokens][Panels]) {
     for_each_cell<Tokens, Panels>([&](int token, int panel) {
-      sums[token][panel] = kCoding.offset == 0 ? Words{} : splat<Words>(inputs[token]->starts[group]);
+      sums[token][panel] =
+          kCoding.offset == 0 ? Words{} : splat<Words>(inputs[token]->starts[group]);
     });
     DYNO_UNROLL
     for (int step = 0; step < kGroupSteps; ++step) {
@@ -96,7 +97,8 @@ class QuantizedTile {
       for_each_cell<Tokens, Panels>([&](int token, int panel) {
         const auto codes =
             splat<Words>(load<uint32_t>(inputs[token]->codes + group * kCoding.group + 4 * step));
-        sums[token][panel] = Isa::template dot<kCoding.wide>(sums[token][panel], weights[panel], codes);
+        sums[token][panel] =
+            Isa::template dot<kCoding.wide>(sums[token][panel], weights[panel], codes);
       });
     }
   }

@@ -20,8 +20,9 @@ class Rows {
       store(target + first, combine(load<Floats>(left + first), load<Floats>(right + first)));
     }
     if (const int rest = size - first; rest > 0) {
-      store_some<Isa>(target + first,
-                      combine(load_some<Isa>(left + first, rest), load_some<Isa>(right + first, rest)), rest);
+      store_some<Isa>(
+          target + first,
+          combine(load_some<Isa>(left + first, rest), load_some<Isa>(right + first, rest)), rest);
     }
   }
 
@@ -48,7 +49,8 @@ class Rows {
 
   // The compiler vectorizes this for either stride.
   template <int Stride>
-  DYNO_INLINE static void rotate(float* head, int distance, const float* __restrict angles, int pairs) {
+  DYNO_INLINE static void rotate(float* head, int distance, const float* __restrict angles,
+                                 int pairs) {
     for (int64_t pair = 0; pair < pairs; ++pair) {
       const float real = head[Stride * pair];
       const float imaginary = head[Stride * pair + distance];
@@ -79,7 +81,8 @@ class Rows {
   }
 
   static void add_scaled(float* sums, const float* values, float factor, int size) {
-    transform(sums, values, size, sums, [&](Floats sum, Floats value) { return sum + factor * value; });
+    transform(sums, values, size, sums,
+              [&](Floats sum, Floats value) { return sum + factor * value; });
   }
 
  public:

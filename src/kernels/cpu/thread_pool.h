@@ -22,7 +22,8 @@ class ThreadPool {
   // Calls body(thread) once on every thread, and returns when all have. It must not throw.
   template <class Body>
   void run(const Body& body) {
-    dispatch(&body, [](const void* erased, int thread) { (*static_cast<const Body*>(erased))(thread); });
+    dispatch(&body,
+             [](const void* erased, int thread) { (*static_cast<const Body*>(erased))(thread); });
   }
 
   // Calls body(task, thread) for each task. A thread takes a run of neighbouring tasks in order,

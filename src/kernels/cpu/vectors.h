@@ -78,7 +78,8 @@ template <class Isa, int Count>
 DYNO_INLINE float largest_magnitude(const float* values) {
   typename Isa::Floats largest{};
   for (int first = 0; first < Count; first += Isa::kLanes) {
-    largest = larger(largest, typename Isa::Floats(load<typename Isa::Words>(values + first) & 0x7fffffffU));
+    largest = larger(largest,
+                     typename Isa::Floats(load<typename Isa::Words>(values + first) & 0x7fffffffU));
   }
   return Isa::largest_lane(largest);
 }

@@ -197,7 +197,10 @@ int64_t count_multiply_adds(int rounds) {
 }  // namespace
 
 constinit const KernelSet kReferenceKernels{
-    "reference", find_matrix<>, find_attention<>, {rms_norm, rope, gate, add_scaled},
+    "reference",
+    find_matrix<>,
+    find_attention<>,
+    {rms_norm, rope, gate, add_scaled},
     {read_words, count_multiply_adds<float>, count_multiply_adds<int32_t>}};
 
 }  // namespace dyno

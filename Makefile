@@ -1,0 +1,41 @@
+# A thin front for the CMake presets.
+
+.PHONY: all run test sanitize test-arm64 lint format clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages.sh build
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release
+
+run: all
+	build/bin/llm-dyno bench synthetic:SmolLM2-135M
+
+test:
+	@scripts/install-packages.sh build test
+	@scripts/prepare-test-inputs.sh
+	cmake --preset test --log-level=WARNING
+	cmake --build --preset test
+	ctest --preset test
+
+sanitize:
+	@scripts/install-packages.sh build test
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize
+	ctest --preset sanitize
+
+test-arm64:
+	@scripts/install-packages.sh build test arm64
+	cmake --preset arm64 --log-level=WARNING
+	cmake --build --preset arm64
+	ctest --preset arm64
+
+lint:
+	@scripts/install-packages.sh build test arm64 lint
+	scripts/lint.sh
+
+format:
+	git ls-files -z '*.cc' '*.h' | xargs -0 clang-format -i
+
+clean:
+	rm -rf build

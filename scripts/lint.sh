@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Formatting and static checks of every tracked or new file.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/test-cache.sh
+source scripts/test-cache.sh
+
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+python_environment lint-tools ruff==0.17.8 mypy==2.5.0 "${model_packages[@]}"
+tools=$test_cache/lint-tools/bin
+
+files '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
+files '*.sh' .ci/run | xargs -0 shellcheck
+"$tools/ruff" check .
+"$tools/ruff" format --check .
+files 'scripts/*.py' | xargs -0 "$tools/mypy" --strict
+
+# clang-tidy reads each file's flags from a build. neon.cc has them only in the arm64 one, and
+# system_darwin.cc needs Apple's headers.
+cmake --preset test --log-level=WARNING >/dev/null
+cmake --preset arm64 --log-level=WARNING >/dev/null
+tidy() {
+  local report
+  report=$(clang-tidy --quiet --extra-arg=-Wno-unknown-warning-option "$@" 2>&1) && return
+  echo "$report" >&2
+  return 1
+}
+export -f tidy
+files '*.cc' ':!*/neon.cc' ':!*_darwin.cc' |
+  xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'tidy -p build "$@"' tidy
+tidy -p build/arm64 src/kernels/cpu/neon.cc
+echo "All checks passed."

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Gets llama.cpp and the real model for the tests that compare with them. What cannot be had is
+# left out, and those tests then say that they were skipped.
+set -uo pipefail
+scripts=$(dirname "$0")
+# shellcheck source=scripts/test-cache.sh
+source "$scripts/test-cache.sh"
+
+llama=$test_cache/llama.cpp
+models=$test_cache/models
+
+get_llama_cpp() {
+  [[ -f $llama/complete ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba is not on PATH, so conda-forge's llama.cpp cannot be installed." >&2
+    return 1
+  fi
+  echo "Installing llama.cpp in $llama" >&2
+  rm -rf "$llama"
+  micromamba create --yes --quiet --prefix "$llama" --channel conda-forge 'llama.cpp=9222=cpu*' &&
+    touch "$llama/complete"
+}
+
+get_real_model() {
+  [[ -f $models/F16.gguf ]] && return
+  python_environment model-tools "${model_packages[@]}" &&
+    "$test_cache/model-tools/bin/python" "$scripts/convert_test_model.py" "$models/F16.gguf"
+}
+
+# quantize NAME TYPE [FLAG]...
+quantize() {
+  local target=$models/$1.gguf log=$models/quantize.log
+  [[ -f $target ]] && return
+  echo "Making $target" >&2
+  if ! "$llama/bin/llama-quantize" "${@:3}" "$models/F16.gguf" "$target.partial" "$2" >"$log" 2>&1; then
+    tail -n 5 "$log" >&2
+    return 1
+  fi
+  mv "$target.partial" "$target"
+}
+
+make_other_types() {
+  local type
+  for type in F32 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 IQ4_NL; do
+    quantize "$type" "$type" --pure || return
+  done
+  # In this model only ffn_down has rows of a multiple of 256, so it must take the named type.
+  for type in Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_XS; do
+    quantize "$type" "$type" --tensor-type "ffn_down=$type" || return
+  done
+  quantize MXFP4 Q8_0 --tensor-type ffn_up=mxfp4 --tensor-type ffn_gate=mxfp4 --tensor-type ffn_down=mxfp4 &&
+    quantize Q4_K_M Q4_K_M
+}
+
+mkdir -p "$models"
+complete=true
+get_llama_cpp || complete=false
+get_real_model || complete=false
+if ! $complete || ! make_other_types; then
+  echo "Some test inputs are missing. The tests that need them will say so." >&2
+fi

@@ -1,0 +1,71 @@
+# scripts/prepare-test-inputs.sh fills this folder.
+set(test_cache "$ENV{LLM_DYNO_TEST_CACHE}")
+if(NOT test_cache)
+  set(test_cache "$ENV{HOME}/.cache/llm-dyno-tests")
+endif()
+
+if(CMAKE_CROSSCOMPILING)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest CONFIG REQUIRED)
+endif()
+include(GoogleTest)
+
+add_library(test_support STATIC support/support.cc)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC dyno_engine GTest::gmock GTest::gmock_main)
+
+function(dyno_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_test ${test_SOURCES})
+  target_link_libraries(${name}_test PRIVATE test_support ${test_LIBRARIES})
+  # The code under test is optimized; optimizing the tests would only slow the build.
+  target_compile_options(${name}_test PRIVATE -O0)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${name})
+endfunction()
+
+dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/product_test.cc
+                          compute/row_test.cc)
+if(DYNO_ENGINE_ONLY)
+  return()
+endif()
+
+dyno_test(host
+  SOURCES host/backends_test.cc host/base_test.cc host/hardware_test.cc host/model_test.cc
+          host/results_test.cc host/runner_test.cc
+  LIBRARIES dyno_cli)
+
+if(NOT DYNO_SANITIZE)
+  dyno_test(peer SOURCES peer/llama_cpp_test.cc peer/llama_oracle.cc)
+  target_compile_definitions(peer_test PRIVATE DYNO_TEST_CACHE="${test_cache}"
+                             DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+  set(llama "${test_cache}/llama.cpp")
+  if(EXISTS "${llama}/complete")
+    # Only the oracle sees that folder, and last: it also holds other versions of our libraries.
+    set_property(SOURCE peer/llama_oracle.cc PROPERTY COMPILE_OPTIONS
+                 -DDYNO_HAVE_LLAMA -idirafter "${llama}/include")
+    foreach(library llama ggml ggml-base)
+      target_link_options(peer_test PRIVATE "LINKER:-rpath,${llama}/lib")
+      target_link_libraries(peer_test PRIVATE "-L${llama}/lib -l${library}")
+    endforeach()
+  endif()
+endif()
+
+# The program as a user runs it.
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+function(dyno_command_test name label)
+  add_test(NAME commands.${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/commands"
+           COMMAND Python3::Interpreter -B run_tests.py test_${name})
+  set_tests_properties(commands.${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77
+    ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
+endfunction()
+foreach(name bench models processes runtimes)
+  dyno_command_test(${name} commands)
+endforeach()
+dyno_command_test(with_llama_cpp peer)
+dyno_command_test(memory release-only)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  dyno_command_test(portability release-only)
+endif()

@@ -1,0 +1,97 @@
+"""Runs the built program in a home of its own."""
+
+import atexit
+import functools
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+BUILD = Path(os.environ["DYNO_BUILD"])
+TEST_CACHE = Path(os.environ["DYNO_TEST_CACHE"])
+PROGRAM = BUILD / "bin/llm-dyno"
+RUNTIME = BUILD / "lib/llm-dyno/runtimes/cpu"
+BUILT_RUNTIME = RUNTIME / "bin/llm-dyno-cpu"
+QUICK = ["-p", "4", "-n", "2", "-r", "1"]
+PATIENCE_SECONDS = 300
+
+
+def new_folder():
+    folder = Path(tempfile.mkdtemp(prefix="llm-dyno test ")).resolve()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def environment(home, **variables):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("LLM_DYNO_")}
+    return inherited | {"LLM_DYNO_HOME": str(home), "TMPDIR": str(home)} | variables
+
+
+@functools.cache
+def shared_folder():
+    """A small model and a fingerprint, made once for all the tests of a module."""
+    home = new_folder()
+    for arguments in (["model", "synth", "SmolLM2-135M:layers=1", "-o", "small.gguf"], ["probe"]):
+        subprocess.run(
+            [PROGRAM, *arguments], env=environment(home), cwd=home, check=True, capture_output=True
+        )
+    return home
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > give_up:
+            raise AssertionError("the awaited condition never came")
+        time.sleep(0.02)
+
+
+def find(document, label, test):
+    [result] = [r for r in document["results"] if (r["label"], r["test"]) == (label, test)]
+    return result
+
+
+class CommandTest(unittest.TestCase):
+    def setUp(self):
+        self.home = new_folder()
+        self.model = shared_folder() / "small.gguf"
+        self.log = self.home / "calls.log"
+        shutil.copytree(shared_folder() / "cache", self.home / "cache")
+
+    def start(self, *arguments, **variables):
+        process = subprocess.Popen(
+            [PROGRAM, *map(str, arguments)],
+            env=environment(self.home, **variables),
+            cwd=self.home,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self.addCleanup(process.communicate)
+        self.addCleanup(process.kill)
+        return process
+
+    def dyno(self, *arguments, code=0, **variables):
+        process = self.start(*arguments, **variables)
+        output, errors = process.communicate(timeout=PATIENCE_SECONDS)
+        self.assertEqual(process.returncode, code, output + errors)
+        return subprocess.CompletedProcess(arguments, code, output, errors)
+
+    def document(self, *arguments, **options):
+        return json.loads(self.dyno(*arguments, "--json", **options).stdout)
+
+    def scripted(self, behaviour="work", name="A"):
+        """The arguments that add a scripted llama-bench."""
+        script = Path(__file__).with_name("scripted_llama_bench.py").resolve()
+        words = [sys.executable, str(script), str(self.log), name, behaviour]
+        return ["--backend", "llama-bench=" + shlex.join(words)]
+
+    def calls(self):
+        lines = self.log.read_text().splitlines(keepends=True) if self.log.exists() else []
+        return [json.loads(line) for line in lines if line.endswith("\n")]

@@ -1,0 +1,33 @@
+"""One x86-64 binary must run on processors that lack AVX-512, or AVX altogether."""
+
+import json
+import subprocess
+
+from harness import BUILD, BUILT_RUNTIME, CommandTest
+
+
+class PortabilityTest(CommandTest):
+    def test_older_processors_get_the_kernels_that_they_can_run(self):
+        requests = [
+            {"type": "load", "model": str(self.model), "threads": 2, "kv_type": "f16", "context": 9},
+            {"type": "measure", "prefill": True, "tokens": 9, "depth": 0},
+        ]
+        for processor, expected in (("Haswell", "avx2"), ("Nehalem", "reference")):
+            output = subprocess.run(
+                ["qemu-x86_64", "-cpu", processor, BUILT_RUNTIME],
+                input="".join(json.dumps(request) + "\n" for request in requests),
+                capture_output=True,
+                text=True,
+                check=True,
+            ).stdout
+            _, loaded, measured = map(json.loads, output.splitlines())
+            self.assertEqual(loaded["instruction_set"], expected)
+            self.assertEqual(measured["type"], "measured")
+
+    def test_simd_files_share_no_code_with_the_rest(self):
+        # The linker keeps one copy of a weak function, and might keep the AVX-512 one.
+        objects = list((BUILD / "src").rglob("avx*.cc.o"))
+        self.assertEqual(len(objects), 2)
+        for path in objects:
+            symbols = subprocess.check_output(["nm", "--demangle", path], text=True)
+            self.assertEqual([line for line in symbols.splitlines() if line[17] in "WT"], [])

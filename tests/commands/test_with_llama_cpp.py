@@ -1,0 +1,46 @@
+import re
+import subprocess
+import unittest
+
+from harness import QUICK, TEST_CACHE, CommandTest, find
+
+TOOLS = TEST_CACHE / "llama.cpp/bin"
+REAL_MODEL = TEST_CACHE / "models/Q4_K_M.gguf"
+LLAMA_BENCH = ["--backend", f"llama-bench='{TOOLS}/llama-bench'"]
+
+
+@unittest.skipUnless(TOOLS.exists() and REAL_MODEL.exists(), "needs llama.cpp and the real model")
+class WithLlamaCppTest(CommandTest):
+    def test_the_real_model_runs_on_both_from_any_shard(self):
+        split = [TOOLS / "llama-gguf-split", "--split-max-tensors", "100", REAL_MODEL]
+        subprocess.run([*split, self.home / "real"], check=True, capture_output=True)
+        work = [*QUICK, "-d", "8", "--kv-type", "q8_0"]
+        shard = "real-00002-of-00003.gguf"
+        document = self.document("bench", shard, "--backend", "cpu", *LLAMA_BENCH, *work)
+        for label in ("cpu", "llama-bench"):
+            result = find(document, label, "tg2")
+            self.assertEqual((result["model"], result["depth"]), ("real", 8))
+            self.assertEqual(result["settings"]["kv_type"], "q8_0")
+            self.assertGreater(result["ceiling"], 0)
+        (self.home / "real-00003-of-00003.gguf").unlink()
+        self.assertIn("shard 3 of 3 is missing", self.dyno("bench", shard, code=1).stderr)
+
+    def test_the_real_model_answers_and_stops(self):
+        chat = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
+        outcome = self.dyno("generate", REAL_MODEL, "-p", chat, "-n", "400")
+        self.assertIn("Paris", outcome.stdout)
+        self.assertNotIn("400 generated", outcome.stderr)
+
+    def test_llama_cpp_runs_every_synthetic_shape_and_quantization(self):
+        def choices(wrong_name):
+            message = self.dyno("model", "synth", wrong_name, "-o", "x", code=2).stderr
+            return re.search(r"Use one of: (.*)\.$", message)[1].split(", ")
+
+        names = choices("?") + [f"Qwen3-0.6B:{mix}" for mix in choices("Qwen3-0.6B:?")]
+        self.assertEqual(len(names), 35)
+        # gpt-oss-120b is gpt-oss-20b with more experts, at 3 GB for a single layer.
+        names.remove("gpt-oss-120b")
+        for name in names:
+            with self.subTest(name):
+                self.dyno("model", "synth", f"{name}:layers=1", "-o", "m.gguf")
+                self.dyno("bench", "m.gguf", *LLAMA_BENCH, "-p", "0", "-n", "1", "-r", "1")

@@ -1,0 +1,120 @@
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+struct Problem {
+  TensorType cache_type;
+  int head_size;
+  int heads;
+  int tokens;
+  int positions;  // The tokens are the last of them.
+  int begin = 0;
+  int end = positions;
+  std::vector<float> queries{};
+  std::vector<float> keys{};
+  std::vector<float> values{};
+};
+
+struct Answer {
+  std::vector<float> outputs;
+  std::vector<float> log2_sums;
+};
+
+Answer attend(const KernelSet& set, const Problem& problem) {
+  const AttentionKernels& kernels = *set.attention(problem.cache_type);
+  const int size = problem.head_size;
+  const Bytes cache(divide_up(problem.positions, kCacheBlockPositions) * kernels.block_bytes(size));
+  for (int position = 0; position < problem.positions; ++position) {
+    kernels.store(&problem.keys[position * size], &problem.values[position * size], size, position,
+                  cache.data());
+  }
+  const int rows = problem.tokens * problem.heads;
+  Answer answer{std::vector<float>(rows * size), std::vector<float>(rows)};
+  const Bytes scratch(kernels.scratch_bytes(rows, size), 0xff);
+  kernels.attend({problem.queries.data(), answer.outputs.data(), problem.heads * size,
+                  problem.heads * size, problem.tokens, problem.heads, size,
+                  problem.positions - problem.tokens, cache.data(), problem.begin, problem.end,
+                  1 / std::sqrt(static_cast<float>(size)), answer.log2_sums.data(),
+                  scratch.data()});
+  return answer;
+}
+
+class AttentionTest : public KernelTest {
+ protected:
+  Problem filled(Problem problem) {
+    problem.queries = random_floats(problem.tokens * problem.heads * problem.head_size, random, 4);
+    problem.keys = random_floats(problem.positions * problem.head_size, random, 2);
+    problem.values = random_floats(problem.positions * problem.head_size, random);
+    return problem;
+  }
+
+  static void expect_like_reference(const Problem& problem, double tolerance = 1e-5) {
+    SCOPED_TRACE(fmt::format("{}, head size {}, {} heads, {} of {} tokens",
+                             type_name(problem.cache_type), problem.head_size, problem.heads,
+                             problem.tokens, problem.positions));
+    const Answer actual = attend(kernels(), problem);
+    const Answer expected = attend(kReferenceKernels, problem);
+    EXPECT_LT(relative_error(actual.outputs, expected.outputs), tolerance);
+    EXPECT_LT(relative_error(actual.log2_sums, expected.log2_sums), tolerance);
+  }
+};
+
+TEST_P(AttentionTest, AveragesWhatEachTokenMaySee) {
+  Problem problem = filled({TensorType::kF16, 32, 1, 3, 3});
+  std::fill(problem.queries.begin(), problem.queries.end(), 0.0F);
+  for (int position = 0; position < 3; ++position) problem.values[position * 32] = 6.0F * position;
+  const Answer answer = attend(kernels(), problem);
+  EXPECT_FLOAT_EQ(answer.outputs[0], 0);
+  EXPECT_FLOAT_EQ(answer.outputs[32], 3);
+  EXPECT_FLOAT_EQ(answer.outputs[64], 6);
+  EXPECT_NEAR(answer.log2_sums[1], 1, 1e-6);
+}
+
+TEST_P(AttentionTest, MatchesTheReferenceForOneToken) {
+  for (const TensorType type : kCacheTypes) {
+    for (const int heads : {1, 3, 4, 8}) {
+      for (const int positions : {1, 63, 64, 65, 200})
+        expect_like_reference(filled({type, 64, heads, 1, positions}));
+    }
+  }
+}
+
+TEST_P(AttentionTest, MatchesTheReferenceForManyTokens) {
+  for (const TensorType type : kCacheTypes) {
+    expect_like_reference(filled({type, 64, 2, 70, 70}));
+    expect_like_reference(filled({type, 128, 4, 5, 130}));
+    expect_like_reference(filled({type, 96, 1, 2, 65}));
+  }
+}
+
+TEST_P(AttentionTest, HandlesHeadsThatAreNoMultipleOfAVector) {
+  for (const int size : {2, 40, 80, 100}) {
+    expect_like_reference(filled({TensorType::kF16, size, 2, 1, 70}));
+    expect_like_reference(filled({TensorType::kBF16, size, 2, 9, 70}));
+  }
+}
+
+TEST_P(AttentionTest, AttendsToPartOfTheCache) {
+  expect_like_reference(filled({TensorType::kF16, 64, 4, 2, 300, 64, 192}));
+  // The first of these two tokens lies before the part, and sees nothing of it.
+  const Answer answer = attend(kernels(), filled({TensorType::kF16, 32, 1, 2, 65, 64}));
+  EXPECT_EQ(answer.log2_sums[0], -HUGE_VALF);
+  EXPECT_EQ(answer.outputs[0], 0);
+  EXPECT_NE(answer.outputs[32], 0);
+}
+
+TEST_P(AttentionTest, FollowsScoresThatGrowBeyondTheRangeOfFloats) {
+  Problem problem = filled({TensorType::kF16, 64, 2, 3, 260});
+  for (size_t index = 0; index < problem.keys.size(); ++index)
+    problem.keys[index] *= static_cast<float>(index) / 500;
+  expect_like_reference(problem, 1e-4);
+}
+
+DYNO_ON_EVERY_SET(AttentionTest);
+
+}  // namespace
+}  // namespace dyno::test

@@ -1,0 +1,123 @@
+#include <atomic>
+
+#include "base/system.h"
+#include "engine/cpu/cpu_device.h"
+#include "kernels/cpu/thread_pool.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+// Summing in another order now and then tips a key or value to the next half-precision number.
+constexpr double kCacheRounding = 1e-3;
+
+class EngineTest : public KernelTest {
+ protected:
+  Path written(const GgufWriter& writer) {
+    writer.write(folder / "model.gguf");
+    return folder / "model.gguf";
+  }
+
+  TemporaryFolder folder;
+};
+
+TEST_P(EngineTest, MatchesTheReferenceOnEveryArchitecture) {
+  const std::vector<int> tokens = random_tokens(12, 301);
+  for (const char* architecture : {"llama", "qwen2", "qwen3", "qwen3moe"}) {
+    const Path model = written(describe_synthetic(tiny_model(architecture)));
+    EXPECT_LT(relative_error(all_logits(model, kernels(), tokens),
+                             all_logits(model, kReferenceKernels, tokens)),
+              kCacheRounding)
+        << architecture;
+  }
+}
+
+TEST_P(EngineTest, RunsMixedWeightTypesAndEveryCacheType) {
+  const std::vector<int> tokens = random_tokens(10, 301);
+  const Path model =
+      written(describe_synthetic(tiny_model("llama", "Q4_K_M"), /*with_vocabulary=*/false));
+  const std::vector<float> expected = all_logits(model, kReferenceKernels, tokens);
+  for (const TensorType type : kCacheTypes) {
+    EXPECT_LT(relative_error(all_logits(model, kernels(), tokens, {.cache_type = type}), expected),
+              0.04)
+        << type_name(type);
+  }
+}
+
+TEST_P(EngineTest, GivesTheSameLogitsHoweverTheWorkIsDivided) {
+  SyntheticModel narrow = tiny_model("qwen3moe");
+  narrow.shape.hidden = 64;
+  narrow.shape.head_size = 16;
+  const Path model = written(describe_synthetic(narrow));
+  // Long enough that three and eight threads split the cache between them.
+  const std::vector<int> tokens = random_tokens(270, 301);
+  const std::vector<float> expected = all_logits(model, kernels(), tokens, {.threads = 1});
+  for (const auto& [threads, batch] : {std::pair{1, 1}, {3, 1}, {8, 7}, {2, 100}, {5, 512}}) {
+    EXPECT_LT(relative_error(
+                  all_logits(model, kernels(), tokens, {.threads = threads, .batch_tokens = batch}),
+                  expected),
+              kCacheRounding)
+        << threads << " threads, batches of " << batch;
+  }
+}
+
+TEST_P(EngineTest, ForgetsWhatItRewindsAndKeepsWithinItsContext) {
+  const Path path = written(describe_synthetic(tiny_model("llama")));
+  const std::vector<int> tokens = random_tokens(6, 301);
+  const std::vector<float> expected = all_logits(path, kernels(), tokens);
+  const GgufModel model(path);
+  const auto device = make_cpu_device(kernels(), 2, {});
+  Transformer transformer(model, *device, {.context = 8});
+  transformer.forward(std::span(tokens).first(3), 0);
+  transformer.forward(std::vector{9, 9, 9, 9, 9});
+  EXPECT_THAT(failure_of([&] { transformer.forward(std::vector{1}); }), HasSubstr("do not fit"));
+  transformer.rewind(3);
+  EXPECT_THAT(failure_of([&] { transformer.forward(std::vector{301}); }), HasSubstr("outside"));
+  EXPECT_LT(
+      relative_error(transformer.forward(std::span(tokens).last(3)), std::span(expected).last(301)),
+      kCacheRounding);
+}
+
+TEST_P(EngineTest, NamesWhatItCannotRun) {
+  const auto refusal = [&](const GgufWriter& writer) {
+    return failure_of<Unavailable>([&] { all_logits(written(writer), kernels(), std::vector{1}); });
+  };
+  EXPECT_THAT(refusal(describe_synthetic(tiny_model("gemma3"))),
+              HasSubstr("the gemma3 architecture"));
+  for (const auto& [type, named] :
+       {std::pair{TensorType::kF32, "blk.0.ffn_up.bias"}, {TensorType{16}, "IQ2_XXS"}}) {
+    GgufWriter writer = describe_synthetic(tiny_model("llama"));
+    writer.add_tensor("blk.0.ffn_up.bias", type, {256}, [](int64_t, uint8_t*) {});
+    EXPECT_THAT(refusal(writer), HasSubstr(named));
+  }
+}
+
+DYNO_ON_EVERY_SET(EngineTest);
+
+TEST(ThreadPoolTest, RunsEveryTaskOnce) {
+  for (const int threads : {1, 3, 64}) {
+    ThreadPool pool(threads, {});
+    for (const int tasks : {0, 1, 2, 1000}) {
+      std::vector<std::atomic<int>> runs(tasks);
+      pool.for_each(tasks, [&](int64_t task, int /*thread*/) { ++runs[task]; });
+      EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), tasks);
+    }
+  }
+}
+
+#ifdef __linux__
+TEST(ThreadPoolTest, PinsEachThreadAndThenLetsGo) {
+  const std::vector<int> cpus = thread_affinity();
+  {
+    ThreadPool pool(static_cast<int>(cpus.size()), cpus);
+    std::vector<std::vector<int>> seen(cpus.size());
+    pool.run([&](int thread) { seen[thread] = thread_affinity(); });
+    for (size_t thread = 0; thread < cpus.size(); ++thread)
+      EXPECT_THAT(seen[thread], ElementsAre(cpus[thread]));
+  }
+  EXPECT_EQ(thread_affinity(), cpus);
+}
+#endif
+
+}  // namespace
+}  // namespace dyno::test

@@ -1,0 +1,77 @@
+#include <numeric>
+
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+using testing::FloatNear;
+using RowTest = KernelTest;
+
+TEST_P(RowTest, GivesKnownAnswers) {
+  const RowKernels& row = kernels().row;
+  std::vector<float> values{1, 7};
+  const std::vector<float> weights{10, -5};
+  row.rms_norm(values.data(), weights.data(), 2, 0, values.data());
+  EXPECT_THAT(values, ElementsAre(FloatNear(2, 1e-5F), FloatNear(-7, 1e-5F)));
+
+  const std::vector<float> quarter_turn_then_none{0, 1, 1, 0};
+  values = {1, 2, 3, 4};
+  row.rope(values.data(), quarter_turn_then_none.data(), 2, RopePairing::kAdjacent);
+  EXPECT_THAT(values, ElementsAre(-2, 1, 3, 4));
+  values = {1, 2, 3, 4};
+  row.rope(values.data(), quarter_turn_then_none.data(), 2, RopePairing::kHalves);
+  EXPECT_THAT(values, ElementsAre(-3, 2, 1, 4));
+
+  const std::vector<float> twos(3, 2);
+  for (const auto& [activation, at_one] :
+       {std::pair{GateActivation::kSilu, 0.7310586F}, {GateActivation::kGeluTanh, 0.8411920F}}) {
+    values = {1, 1000, -1000};
+    row.gate(values.data(), twos.data(), 3, activation);
+    EXPECT_THAT(values, ElementsAre(FloatNear(2 * at_one, 1e-6F), 2000, FloatNear(0, 1e-12F)));
+  }
+}
+
+TEST_P(RowTest, MatchesTheReferenceAtAnySize) {
+  for (const int size : {2, 6, 16, 30, 64, 70, 1030}) {
+    const std::vector<float> first = random_floats(size, random, 8);
+    const std::vector<float> second = random_floats(size, random);
+    const auto expect_same = [&](const char* name, auto operation) {
+      std::vector<float> actual = first;
+      std::vector<float> expected = first;
+      operation(kernels().row, actual.data());
+      operation(kReferenceKernels.row, expected.data());
+      EXPECT_LT(relative_error(actual, expected), 2e-6) << name << " of " << size;
+    };
+    const float* other = second.data();
+    expect_same("norm",
+                [&](auto& row, float* data) { row.rms_norm(data, other, size, 1e-2F, data); });
+    expect_same("sum", [&](auto& row, float* data) { row.add_scaled(data, other, -3, size); });
+    for (const RopePairing pairing : {RopePairing::kAdjacent, RopePairing::kHalves}) {
+      expect_same("rope",
+                  [&](auto& row, float* data) { row.rope(data, other, size / 2, pairing); });
+    }
+    for (const GateActivation activation : {GateActivation::kSilu, GateActivation::kGeluTanh}) {
+      expect_same("gate", [&](auto& row, float* data) { row.gate(data, other, size, activation); });
+    }
+  }
+}
+
+TEST_P(RowTest, ProbeReadsEveryWordAndCountsEveryRound) {
+  std::vector<uint32_t> words(3 * ProbeKernels::kReadUnitWords);
+  for (uint32_t& word : words) word = static_cast<uint32_t>(random.next());
+  const ProbeKernels& probe = kernels().probe;
+  for (int pattern = 0; pattern < ProbeKernels::kReadPatterns; ++pattern) {
+    EXPECT_EQ(probe.read(words.data(), std::ssize(words), pattern),
+              std::accumulate(words.begin(), words.end(), 0U));
+  }
+  for (const auto peak : {probe.float_peak, probe.integer_peak}) {
+    EXPECT_GE(peak(1), 32);
+    EXPECT_EQ(peak(40'000), 40'000 * peak(1));
+  }
+}
+
+DYNO_ON_EVERY_SET(RowTest);
+
+}  // namespace
+}  // namespace dyno::test

@@ -1,0 +1,83 @@
+#include "backends/llama_bench_command.h"
+#include "formats/llama_bench_json.h"
+#include "protocol/messages.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+constexpr std::string_view kHelp = R"(
+  -o, --output <csv|json|jsonl|md|sql>  (default: md)
+  -d, --n-depth <n>                     (default: 0)
+  -dev, --device <dev0/dev1/...>        (default: auto)
+  -ctk, --cache-type-k <t>              (default: f16)
+  -ctv, --cache-type-v <t>              (default: f16)
+  -fa, --flash-attn <0|1>               (default: 0)
+)";
+
+std::vector<std::string> words_for(const std::string& command, const Workload& workload,
+                                   std::string_view help = kHelp) {
+  return LlamaBenchCommand(command).for_round(workload, help).words;
+}
+
+TEST(LlamaBenchCommandTest, SpellsFlagsAsTheBuildsHelpDoes) {
+  const Workload deep{"/m.gguf", 4, TensorType::kQ8_0, {8, 16}, {}, {0, 64}};
+  EXPECT_THAT(
+      words_for("llama-bench", deep),
+      testing::ElementsAreArray({"llama-bench", "-m",   "/m.gguf", "-p",    "8,16", "-n",   "0",
+                                 "-r",          "1",    "-o",      "jsonl", "-d",   "0,64", "-t",
+                                 "4",           "-ctk", "q8_0",    "-ctv",  "q8_0", "-fa",  "1"}));
+  const std::string_view other =
+      "-o, --output <csv|json|md|sql>\n-dev, --device <x>\n-fa, --flash-attn <on|off|auto>";
+  EXPECT_THAT(words_for("llama-bench", {"/m.gguf", 4, TensorType::kF16, {}, {2}}, other),
+              testing::ElementsAreArray({"llama-bench", "-m", "/m.gguf", "-p", "0", "-n", "2", "-r",
+                                         "1", "-o", "json", "-t", "4"}));
+  EXPECT_THAT(failure_of<Unavailable>([&] { words_for("llama-bench", deep, other); }),
+              HasSubstr("no -d flag"));
+}
+
+TEST(LlamaBenchCommandTest, TellsALaunchersFlagsFromTheProgramsOwn) {
+  const Workload workload{"/m.gguf", 4, TensorType::kF16, {8}, {2}};
+  EXPECT_THAT(words_for("srun -n 1 -t 5 /opt/llama-bench", workload), testing::Contains("4"));
+  EXPECT_THAT(words_for("nice -n 5 llama-bench -t 9 -fa 0", workload),
+              testing::Not(testing::Contains("4")));
+  EXPECT_THAT(words_for("llama-bench -fa 0", workload), testing::Contains("-fa").Times(1));
+  EXPECT_THAT(failure_of<UsageError>([] { LlamaBenchCommand("llama-bench -p 64"); }),
+              HasSubstr("take -p out"));
+  EXPECT_TRUE(LlamaBenchCommand("docker exec box llama-bench").runs_elsewhere());
+  EXPECT_FALSE(LlamaBenchCommand("nice llama-bench").runs_elsewhere());
+}
+
+TEST(LlamaBenchJsonTest, KeepsEveryCompleteRowAmongLogsAndAfterACrash) {
+  const std::vector<LlamaBenchRow> rows = parse_llama_bench_json(R"(loading "model {
+[
+  {"cpu_info": "Chip  ", "gpu_info": "", "backends": "BLAS", "model_filename": "a}\"b",
+   "n_prompt": 512, "n_gen": 0, "avg_ts": 70.5, "new_flag": true, "samples_ts": [70.5]},
+  {"gpu_info": "Card", "backends": "CUDA,RPC", "n_gpu_layers": 99, "n_gen": 8, "n_depth": 4, "avg_ts": 9},
+  {"gpu_info": "Old card", "cuda": true, "n_gen": 8, "avg_ts": 9},
+  {"n_gen": 16, "avg_)");
+  ASSERT_EQ(rows.size(), 3U);
+  EXPECT_EQ(rows[0].device, "Chip");
+  EXPECT_EQ(rows[0].prompt_tokens, 512);
+  EXPECT_EQ(rows[0].tokens_per_second, 70.5);
+  EXPECT_EQ(rows[0].settings, (Properties{{"backends", "BLAS"}, {"new_flag", true}}));
+  EXPECT_TRUE(rows[0].on_local_cpu);
+  EXPECT_EQ(rows[1].device, "Card");
+  EXPECT_EQ(rows[1].depth, 4);
+  EXPECT_FALSE(rows[1].on_local_cpu);
+  EXPECT_FALSE(rows[2].on_local_cpu);
+}
+
+TEST(ProtocolTest, KeepsItsWireForm) {
+  EXPECT_EQ(protocol::encode(protocol::Load{"a\nb", 2, "f16", 9}),
+            R"({"type":"load","model":"a\nb","threads":2,"kv_type":"f16","context":9})");
+  const auto message = protocol::decode(R"({"type":"measured","seconds":1.5,"added_later":[]})");
+  EXPECT_EQ(std::get<protocol::Measured>(message).seconds, 1.5);
+  for (const char* line : {"", "[]", R"({"type":"measured"})",
+                           R"({"type":"measured","seconds":"x"})", R"({"type":"x"})"}) {
+    EXPECT_THAT(failure_of([&] { protocol::decode(line); }), HasSubstr("message")) << line;
+  }
+}
+
+}  // namespace
+}  // namespace dyno::test

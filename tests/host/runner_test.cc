@@ -1,0 +1,82 @@
+#include "analysis/memory_check.h"
+#include "analysis/roofline.h"
+#include "cli/flag_values.h"
+#include "runner/sizing.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+std::pair<int, int> sizes_for(const std::vector<Pace>& paces, bool prompt_may_shrink = true) {
+  const Workload full{.prompt_sizes = {kFullPromptTokens},
+                      .generation_sizes = {kFullGeneratedTokens}};
+  const Workload fitted = fit_to_budget(full, prompt_may_shrink, true, paces);
+  return {fitted.prompt_sizes.at(0), fitted.generation_sizes.at(0)};
+}
+
+TEST(SizingTest, TheSlowestBackendSetsTheSizesForAll) {
+  const Pace fast{0.1, 0.001, 0.005, 3};
+  const Pace slow{0.5, 0.01, 0.05, 3};
+  EXPECT_EQ(sizes_for({fast}), std::pair(512, 128));
+  EXPECT_EQ(sizes_for({fast, slow}), std::pair(64, 16));
+  EXPECT_EQ(sizes_for({slow}, /*prompt_may_shrink=*/false).first, 512);
+  EXPECT_EQ(sizes_for({{60, 5, 5, 3}}), std::pair(8, 2));
+}
+
+TEST(SizingTest, SeparatesStartingFromRunning) {
+  Round round;
+  round.tokens_per_second = {64, 5};  // 32 tokens twice, and 4 + 1 tokens: a second each.
+  Pace pace;
+  pace.add_pilot(pilot_of({}), round, 2.75);
+  EXPECT_DOUBLE_EQ(pace.startup_seconds, 0.75);
+  EXPECT_DOUBLE_EQ(pace.seconds_per_generated_token, 0.2);
+}
+
+TEST(RooflineTest, TakesTheSlowerOfMemoryAndArithmetic) {
+  const Roofs roofs{10, 100, 400, 5};
+  EXPECT_DOUBLE_EQ(roofline({100, 400, 100}, roofs).least_seconds, 10);
+  EXPECT_DOUBLE_EQ(roofline({100, 4000, 100}, roofs).least_seconds, 11);
+  EXPECT_TRUE(roofline({5, 4, 0}, roofs).fits_in_cache);
+  EXPECT_DOUBLE_EQ(roofline({5, 4, 0}, roofs).least_seconds, 0.01);
+}
+
+TEST(RooflineTest, UsesTheFastEndOfTheBestThreadCount) {
+  std::vector<Result> probe{{.test = "bandwidth", .samples = {10, 20}},
+                            {.test = "bandwidth", .samples = {15}},
+                            {.test = "fp32", .samples = {1}}};
+  EXPECT_FALSE(roofs_from_probe(probe, 0));
+  probe.push_back({.test = "int8", .samples = {4}});
+  EXPECT_DOUBLE_EQ(roofs_from_probe(probe, 0).value().bytes, 19e9);
+}
+
+TEST(RooflineTest, SaysWhenASpeedPassesItsCeilingOrAModelItsMemory) {
+  const GgufModel model(describe_synthetic(parse_synthetic("Llama-3.2-1B:F16"), false), "");
+  Result result{.value = 11};
+  add_ceiling({SpeedTest::Phase::kDecode, 1, 0}, CostModel(model, TensorType::kF16),
+              {24.72e9, 1e12, 1e12, 0}, result);
+  EXPECT_NEAR(result.ceiling.value(), 10, 0.01);
+  EXPECT_EQ(result.warnings.at(0).code, "above-ceiling");
+  EXPECT_EQ(memory_shortfall(model, TensorType::kF16, 512, int64_t{3} << 30), "");
+  EXPECT_THAT(memory_shortfall(model, TensorType::kF16, 32768, int64_t{3} << 30),
+              testing::AllOf(HasSubstr("needs 3.30 GiB"), HasSubstr("3.00 GiB is free")));
+}
+
+TEST(FlagValuesTest, ReadsLlamaBenchsListsAndRanges) {
+  EXPECT_THAT(parse_count_list("-p", {"1-3, 8", "16-40+12,64-300*2,8"}, 0, 1000),
+              ElementsAre(1, 2, 3, 8, 16, 28, 40, 64, 128, 256));
+  for (const char* text : {"", "x", "-1", "1.5", "4,", "8-4", "0-8*2", "1-8*1", "1-8+0", "4+2",
+                           "1001", "0-1000", "99999999999999999999"}) {
+    EXPECT_THAT(failure_of<UsageError>([&] { parse_count_list("-p", {text}, 0, 1000); }),
+                HasSubstr("-p"))
+        << text;
+  }
+  EXPECT_EQ(parse_seconds("--max-secs", "0.5"), 0.5);
+  for (const char* text : {"", "0", "nan", "5s", "0,5"}) {
+    EXPECT_THAT(failure_of<UsageError>([&] { parse_seconds("--max-secs", text); }),
+                HasSubstr("seconds"))
+        << text;
+  }
+}
+
+}  // namespace
+}  // namespace dyno::test

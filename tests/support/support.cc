@@ -1,0 +1,82 @@
+#include "support/support.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "engine/cpu/cpu_device.h"
+
+namespace dyno::test {
+
+TemporaryFolder::TemporaryFolder() {
+  std::string name = (std::filesystem::temp_directory_path() / "llm-dyno-test-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) throw Error("cannot make {}", name);
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+Path TemporaryFolder::write(const Path& name, std::string_view content) const {
+  write_file_atomically(path_ / name, content);
+  return path_ / name;
+}
+
+Bytes::Bytes(int64_t size, uint8_t fill)
+    : data_(static_cast<uint8_t*>(::operator new (static_cast<size_t>(size), std::align_val_t{64})),
+            [](uint8_t* memory) { ::operator delete (memory, std::align_val_t{64}); }) {
+  std::memset(data(), fill, static_cast<size_t>(size));
+}
+
+std::vector<float> random_floats(int64_t count, Random& random, float bound) {
+  std::vector<float> values(static_cast<size_t>(count));
+  for (float& value : values) value = bound * random.symmetric();
+  return values;
+}
+
+std::vector<int> random_tokens(int count, int vocabulary) {
+  Random random(7);
+  std::vector<int> tokens(static_cast<size_t>(count));
+  for (int& token : tokens) token = static_cast<int>(random.below(vocabulary));
+  return tokens;
+}
+
+double relative_error(std::span<const float> actual, std::span<const float> expected) {
+  if (actual.size() != expected.size() || expected.empty()) return HUGE_VAL;
+  double difference = 0;
+  double size = 0;
+  for (size_t index = 0; index < actual.size(); ++index) {
+    const double gap = double{actual[index]} - expected[index];
+    difference += gap * gap;
+    size += double{expected[index]} * expected[index];
+  }
+  if (std::isnan(difference)) return HUGE_VAL;
+  return difference == 0 ? 0 : std::sqrt(difference / size);
+}
+
+SyntheticModel tiny_model(const std::string& architecture, std::string_view mix) {
+  ModelShape shape{"tiny", architecture, 2, 256, 288, 4, 2, 64, 301, architecture == "qwen2"};
+  if (architecture.starts_with("qwen3")) shape.heads = 6;  // Heads that are wider than the model.
+  if (architecture == "qwen3moe") {
+    shape.feed_forward = 0;
+    shape.experts = 6;
+    shape.active_experts = 2;
+    shape.expert_feed_forward = 96;
+  }
+  return {shape, &find_mix(mix)};
+}
+
+std::vector<float> all_logits(const Path& model, const KernelSet& kernels,
+                              std::span<const int> tokens, const EngineSettings& settings) {
+  const GgufModel file(model);
+  const auto device = make_cpu_device(kernels, settings.threads, {});
+  const int count = static_cast<int>(tokens.size());
+  Transformer transformer(file, *device, {count, settings.cache_type, settings.batch_tokens});
+  const std::span<const float> logits = transformer.forward(tokens, count);
+  return {logits.begin(), logits.end()};
+}
+
+}  // namespace dyno::test

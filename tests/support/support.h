@@ -1,0 +1,89 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/random.h"
+#include "engine/transformer.h"
+#include "kernels/instruction_sets.h"
+#include "model/synthetic.h"
+
+namespace dyno::test {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const Path& path() const { return path_; }
+  Path operator/(const Path& name) const { return path_ / name; }
+  Path write(const Path& name, std::string_view content) const;
+
+ private:
+  Path path_;
+};
+
+// Exactly as large as asked, so that the address sanitizer sees any overrun, and aligned as
+// kernels need.
+class Bytes {
+ public:
+  explicit Bytes(int64_t size, uint8_t fill = 0);
+  uint8_t* data() const { return data_.get(); }
+
+ private:
+  std::shared_ptr<uint8_t> data_;
+};
+
+std::vector<float> random_floats(int64_t count, Random& random, float bound = 1);
+std::vector<int> random_tokens(int count, int vocabulary);
+
+// The norm of the difference over the norm of `expected`; infinite if either has a NaN.
+double relative_error(std::span<const float> actual, std::span<const float> expected);
+
+// The message of the `Kind` that `action` throws, or a sentence that says it threw none.
+template <class Kind = Error>
+std::string failure_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Kind& failure) {
+    return failure.what();
+  }
+  return "nothing was thrown";
+}
+
+// Two layers, with sizes that are no multiple of any tile where the formats allow.
+SyntheticModel tiny_model(const std::string& architecture, std::string_view mix = "F32");
+
+struct EngineSettings {
+  int threads = 2;
+  TensorType cache_type = TensorType::kF16;
+  int batch_tokens = 512;
+};
+
+// The logits of every position.
+std::vector<float> all_logits(const Path& model, const KernelSet& kernels,
+                              std::span<const int> tokens, const EngineSettings& settings = {});
+
+// Runs each of its tests on every instruction set that this processor has.
+class KernelTest : public testing::TestWithParam<const KernelSet*> {
+ protected:
+  static const KernelSet& kernels() { return *GetParam(); }
+  Random random{1};
+};
+
+#define DYNO_ON_EVERY_SET(suite)                                                    \
+  INSTANTIATE_TEST_SUITE_P(Sets, suite, testing::ValuesIn(available_kernel_sets()), \
+                           [](const auto& set) { return std::string(set.param->name); })
+
+}  // namespace dyno::test
