@@ -74,7 +74,8 @@ dyno_layer(backends
 dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLite::SQLite3)
 dyno_layer(analysis SOURCES memory_check.cc roofline.cc USES measure model)
 dyno_layer(runner
-  SOURCES bench.cc contender.cc machine_lock.cc probe.cc run_recorder.cc sizing.cc
+  SOURCES bench.cc contender.cc hang_limit.cc machine_lock.cc probe.cc run_recorder.cc
+          sizing.cc
   USES analysis backends hardware store)
 dyno_layer(output
   SOURCES bench_page.cc csv.cc markdown.cc model_page.cc plain_page.cc render.cc terminal.cc

@@ -38,7 +38,8 @@ dyno_test(host
   LIBRARIES dyno_cli)
 
 if(NOT DYNO_SANITIZE)
-  dyno_test(peer SOURCES peer/llama_cpp_test.cc peer/llama_oracle.cc)
+  dyno_test(peer SOURCES peer/llama_cpp_test.cc peer/llama_oracle.cc peer/perplexity_test.cc)
+  set_property(SOURCE peer/perplexity_test.cc PROPERTY COMPILE_OPTIONS -O2)  # It sums every logit.
   target_compile_definitions(peer_test PRIVATE DYNO_TEST_CACHE="${test_cache}"
                              DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
   set(llama "${test_cache}/llama.cpp")
@@ -47,8 +48,7 @@ if(NOT DYNO_SANITIZE)
     set_property(SOURCE peer/llama_oracle.cc PROPERTY COMPILE_OPTIONS
                  -DDYNO_HAVE_LLAMA -idirafter "${llama}/include")
     foreach(library llama ggml ggml-base)
-      target_link_options(peer_test PRIVATE "LINKER:-rpath,${llama}/lib")
-      target_link_libraries(peer_test PRIVATE "-L${llama}/lib -l${library}")
+      target_link_libraries(peer_test PRIVATE "${llama}/lib/lib${library}${CMAKE_SHARED_LIBRARY_SUFFIX}")
     endforeach()
   endif()
 endif()

@@ -16,8 +16,9 @@ constexpr double kNoiseAllowance = 1.05;
 double fastest(const std::vector<Result>& results, std::string_view test) {
   double best = 0;
   for (const Result& result : results) {
-    if (result.test == test && !result.samples.empty())
+    if (result.test == test && !result.samples.empty()) {
       best = std::max(best, quantile(result.samples, 0.9));
+    }
   }
   return best;
 }
@@ -27,8 +28,9 @@ double fastest(const std::vector<Result>& results, std::string_view test) {
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
   const Roofs roofs{1e9 * fastest(results, "bandwidth"), 1e12 * fastest(results, "fp32"),
                     1e12 * fastest(results, "int8"), cache_bytes};
-  if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0)
+  if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) {
     return std::nullopt;
+  }
   return roofs;
 }
 

@@ -48,7 +48,8 @@ class Backend {
   virtual Properties settings() const = 0;
   // Checks that it can be run at all. Comes before the calls below.
   virtual void prepare(const Deadline& deadline) = 0;
-  virtual bool keeps_model_in_host_memory(const Deadline& deadline) = 0;
+  // The most of a model that it can keep outside this host's RAM: on GPUs or other hosts.
+  virtual int64_t memory_elsewhere_bytes(const Deadline& deadline) = 0;
   virtual Round run_round(const Workload& workload, const Deadline& deadline) = 0;
 };
 

@@ -13,6 +13,7 @@ namespace dyno {
 namespace {
 
 constexpr size_t kOutputLimitBytes = 256 * kMebibyte;
+constexpr int64_t kUnlimitedBytes = int64_t{1} << 62;
 
 struct Outcome {
   std::string output;
@@ -48,6 +49,18 @@ const LlamaBenchRow& find_row(const std::vector<LlamaBenchRow>& rows, const Spee
   return *std::find_if(rows.begin(), rows.end(), matches);
 }
 
+// Sums lines such as "  CUDA0: NAME (24080 MiB, 23000 MiB free)".
+int64_t listed_device_bytes(std::string_view listing) {
+  int64_t total = 0;
+  for (const std::string_view line : split(listing, '\n')) {
+    const std::string_view before_unit = line.substr(0, line.find(" MiB,"));
+    const int64_t mebibytes =
+        parse_integer(before_unit.substr(before_unit.rfind('(') + 1)).value_or(0);
+    if (before_unit.size() < line.size() && mebibytes < kGibibyte) total += mebibytes * kMebibyte;
+  }
+  return total;
+}
+
 class LlamaBenchBackend final : public Backend {
  public:
   explicit LlamaBenchBackend(const std::string& command) : text_(command), command_(command) {}
@@ -66,23 +79,20 @@ class LlamaBenchBackend final : public Backend {
     ChildProcess process(command_.with({"--help"}));
     const Outcome outcome = collect(process, deadline);
     help_ = outcome.output + process.error_output();
+    if (!outcome.exit.succeeded() && help_.find("--model") == std::string::npos) {
+      help_failure_ = process.explain(outcome.exit.describe());
+    }
   }
 
-  bool keeps_model_in_host_memory(const Deadline& deadline) override {
-    if (command_.uses_rpc()) return false;
-    if (command_.offloads_nothing() || help_.find("--list-devices") == std::string::npos)
-      return true;
+  int64_t memory_elsewhere_bytes(const Deadline& deadline) override {
+    if (command_.uses_rpc()) return kUnlimitedBytes;
+    if (command_.offloads_nothing() || help_.find("--list-devices") == std::string::npos) return 0;
     ChildProcess process(command_.with({"--list-devices"}));
-    const std::string listing = collect(process, deadline).output;
-    const std::vector<std::string_view> lines = split(listing, '\n');
-    return std::none_of(lines.begin(), lines.end(), [](std::string_view line) {
-      return line.find(" MiB") != std::string_view::npos &&
-             line.find("(0 MiB") == std::string_view::npos;
-    });
+    return listed_device_bytes(collect(process, deadline).output);
   }
 
   Round run_round(const Workload& workload, const Deadline& deadline) override {
-    ChildProcess process(command_.for_round(workload, help_));
+    ChildProcess process(round_command(workload));
     const Outcome outcome = collect(process, deadline);
     if (!outcome.exit.succeeded()) throw Error("{}", process.explain(outcome.exit.describe()));
     const std::vector<LlamaBenchRow> rows = parse_llama_bench_json(outcome.output);
@@ -103,9 +113,19 @@ class LlamaBenchBackend final : public Backend {
   }
 
  private:
+  ProcessCommand round_command(const Workload& workload) const {
+    try {
+      return command_.for_round(workload, help_);
+    } catch (const Unavailable&) {
+      if (help_failure_.empty()) throw;
+      throw Error("{}", help_failure_);  // A flag is not missing: the program does not run.
+    }
+  }
+
   std::string text_;
   LlamaBenchCommand command_;
   std::string help_;
+  std::string help_failure_;
 };
 
 }  // namespace

@@ -13,7 +13,9 @@ class LlamaBenchCommand {
 
   const std::string& program() const { return words_.front(); }
   bool uses_rpc() const { return sets("-rpc", "--rpc"); }
-  bool offloads_nothing() const { return value_of("-ngl", "--n-gpu-layers") == "0"; }
+  bool offloads_nothing() const {
+    return value_of("-ngl", "--n-gpu-layers") == "0" || value_of("-dev", "--device") == "none";
+  }
   // Whether a launcher hands the work to a process that is not its descendant.
   bool runs_elsewhere() const;
 

@@ -19,7 +19,7 @@ class RuntimeBackend final : public Backend {
     verify_runtime(manifest_);
   }
 
-  bool keeps_model_in_host_memory(const Deadline& /*deadline*/) override { return true; }
+  int64_t memory_elsewhere_bytes(const Deadline& /*deadline*/) override { return 0; }
 
   Round run_round(const Workload& workload, const Deadline& deadline) override {
     RuntimeProcess runtime(manifest_, deadline);

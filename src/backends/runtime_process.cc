@@ -44,8 +44,9 @@ protocol::Message RuntimeProcess::receive(const Deadline& deadline) {
         "{}", process_.explain(fmt::format("the runtime broke the protocol: {}", failure.what())));
   }
   if (const auto* failure = std::get_if<protocol::Failure>(&message)) {
-    if (parse_status(failure->status) == Status::kUnavailable)
+    if (parse_status(failure->status) == Status::kUnavailable) {
       throw Unavailable("{}", failure->reason);
+    }
     throw Error("{}", process_.explain(failure->reason));
   }
   return message;

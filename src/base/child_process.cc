@@ -112,9 +112,11 @@ ChildProcess::ChildProcess(const ProcessCommand& command) {
       spawn(command, guardian_,
             {input.reader.number(), output.writer.number(), errors.writer.number()}, child_);
   if (failure != 0) {
+    child_ = -1;
     end_group();
     throw Unavailable("cannot run {}: {}", command.words[0], describe_errno(failure));
   }
+  [[maybe_unused]] const ssize_t sent = write(lifeline_.number(), &child_, sizeof child_);
   input_ = std::move(input.writer);
   output_ = std::move(output.reader);
   errors_ = std::move(errors.reader);
@@ -123,6 +125,7 @@ ChildProcess::ChildProcess(const ProcessCommand& command) {
 
 // The guardian leads the child's process group and holds one end of a pipe. However this process
 // dies, the pipe closes, and the guardian kills the group, a launcher's children included.
+// It is also told the child's id, since launchers such as `timeout` lead a group of their own.
 void ChildProcess::start_guardian() {
   Pipe lifeline;
   guardian_ = fork();
@@ -131,9 +134,12 @@ void ChildProcess::start_guardian() {
     if (setpgid(0, 0) != 0) _exit(1);
     dup2(lifeline.reader.number(), STDIN_FILENO);
     close_descriptors_from(STDIN_FILENO + 1);
-    char byte = 0;
-    while (read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR) {
+    rename_process("dyno-guardian");  // Or killing the host by its name would kill this too.
+    pid_t child = 0;
+    for (ssize_t count = 1; count > 0 || (count < 0 && errno == EINTR);) {
+      count = read(STDIN_FILENO, &child, sizeof child);
     }
+    if (child > 0) kill(-child, SIGKILL);
     kill(0, SIGKILL);
     _exit(0);
   }
@@ -151,6 +157,7 @@ ChildProcess::~ChildProcess() {
 
 void ChildProcess::end_group() {
   if (guardian_ < 0) return;
+  if (child_ > 0) kill(-child_, SIGKILL);
   kill(-guardian_, SIGKILL);
   reap(std::exchange(guardian_, -1));
 }
@@ -170,7 +177,7 @@ void ChildProcess::reap_if_ended() {
 
 void ChildProcess::exchange(const Deadline& deadline, int longest_wait_milliseconds) {
   throw_if_interrupted();
-  if (deadline.remaining_seconds() <= 0) {
+  if (deadline.has_passed()) {
     throw Timeout("{}", explain(fmt::format("did not finish within {} s and was stopped",
                                             format_number(deadline.allowed_seconds()))));
   }

@@ -1,9 +1,18 @@
 #include "base/clock.h"
 
+#include <algorithm>
 #include <array>
 #include <ctime>
+#include <utility>
 
 namespace dyno {
+
+bool Deadline::has_passed() const {
+  constexpr double kLongestCountedGapSeconds = 2;
+  counted_seconds_ +=
+      std::min(std::exchange(since_asked_, {}).seconds(), kLongestCountedGapSeconds);
+  return counted_seconds_ >= allowed_seconds_;
+}
 
 std::string utc_timestamp() {
   const std::time_t now = std::time(nullptr);

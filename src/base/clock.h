@@ -15,16 +15,19 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+// To be asked several times a second. A long gap between two askings means that this process was
+// suspended, as by Ctrl-Z, and is not held against what it waits for.
 class Deadline {
  public:
   explicit Deadline(double allowed_seconds) : allowed_seconds_(allowed_seconds) {}
 
   double allowed_seconds() const { return allowed_seconds_; }
-  double remaining_seconds() const { return allowed_seconds_ - elapsed_.seconds(); }
+  bool has_passed() const;
 
  private:
   double allowed_seconds_;
-  Stopwatch elapsed_;
+  mutable double counted_seconds_ = 0;
+  mutable Stopwatch since_asked_;
 };
 
 // The present moment, as in 2026-01-01T00:00:00Z.

@@ -36,7 +36,8 @@ int64_t available_memory_bytes();
 // Converts rusage's ru_maxrss, whose unit differs between systems.
 int64_t max_resident_to_bytes(int64_t max_resident);
 
-// Safe to call between fork and exec.
+// These two are safe to call after fork.
+void rename_process(const char* name);
 void close_descriptors_from(int first);
 
 }  // namespace dyno

@@ -54,6 +54,8 @@ int64_t max_resident_to_bytes(int64_t max_resident) {
   return max_resident;
 }
 
+void rename_process(const char* /*name*/) {}  // A process keeps its executable's name here.
+
 void close_descriptors_from(int first) {
   for (int number = first; number < 4096; ++number) close(number);
 }

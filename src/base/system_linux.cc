@@ -1,6 +1,7 @@
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -67,6 +68,10 @@ int64_t available_memory_bytes() {
 
 int64_t max_resident_to_bytes(int64_t max_resident) {
   return max_resident * kKibibyte;
+}
+
+void rename_process(const char* name) {
+  prctl(PR_SET_NAME, name);
 }
 
 void close_descriptors_from(int first) {

@@ -39,8 +39,9 @@ BenchRequest parse_request(const BenchFlags& flags) {
   request.prompt_sizes = parse_sizes("-p", flags.prompts);
   request.generation_sizes = parse_sizes("-n", flags.generations);
   if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMostTokens);
-  if (!flags.threads.empty())
+  if (!flags.threads.empty()) {
     request.thread_counts = parse_count_list("-t", flags.threads, 1, kMostThreads);
+  }
   if (flags.rounds) request.rounds = parse_count("-r", *flags.rounds, 1, kMostRounds);
   if (flags.budget) request.budget_seconds = parse_seconds("--max-secs", *flags.budget);
   if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
@@ -64,8 +65,9 @@ ExitCode run_bench(const BenchFlags& flags, const std::vector<std::string>& argu
   }
   recorder.record(bench.results(), !interrupted);
   print_output(render_run(recorder.run(), format, output_style()));
-  if (recorder.is_saved())
+  if (recorder.is_saved()) {
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", recorder.run().id));
+  }
   if (interrupted) return kInterrupted;
   return bench.any_failed() ? kFailed : kDone;
 }

@@ -52,8 +52,9 @@ std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::
                        item, flag);
     }
     for (int64_t value = first; value <= last; value = multiplies ? value * step : value + step) {
-      if (std::find(values.begin(), values.end(), value) == values.end())
+      if (std::find(values.begin(), values.end(), value) == values.end()) {
         values.push_back(static_cast<int>(value));
+      }
       if (values.size() > kMostListValues) {
         throw UsageError("{} has more than {} values. Give the range a step, as in 128-4096*2.",
                          flag, kMostListValues);

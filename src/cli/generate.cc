@@ -10,6 +10,7 @@
 #include "cli/flag_values.h"
 #include "hardware/survey.h"
 #include "model/model_source.h"
+#include "runner/machine_lock.h"
 
 namespace dyno {
 namespace {
@@ -56,6 +57,7 @@ void print_summary(const protocol::Generated& summary) {
 }
 
 ExitCode run_generate(const GenerateFlags& flags) {
+  const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
   const protocol::Generate request = parse_request(flags);
   RuntimeProcess runtime(choose_runtime("cpu"), Deadline(kSilenceSeconds));
   runtime.send(request);

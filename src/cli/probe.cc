@@ -25,8 +25,9 @@ ExitCode run_probe(const ProbeFlags& flags, const std::vector<std::string>& argu
   run.complete = true;
   if (outcome.cached) run.started = outcome.fingerprint.measured;
   print_output(render_run(run, format, output_style()));
-  if (outcome.cached)
+  if (outcome.cached) {
     print_note(fmt::format("Cached from {}. Measure again with --force.", run.started));
+  }
   return kDone;
 }
 

@@ -48,8 +48,9 @@ ExitCode list_runs(const RunsFlags& flags) {
   const std::vector<RunSummary> summaries =
       std::filesystem::exists(path) ? ResultStore(path).list(limit) : std::vector<RunSummary>();
   print_output(flags.json ? as_json(summaries) : as_table(summaries));
-  if (summaries.empty())
+  if (summaries.empty()) {
     print_note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");
+  }
   return kDone;
 }
 

@@ -112,8 +112,9 @@ void Transformer::run_layers(int tokens, int needed_tokens) {
     // Only logits depend on the last layer's feed-forward; llama.cpp leaves out the same rows.
     const int kept = index + 1 < shape.layers ? tokens : needed_tokens;
     float* rows = residual_ + int64_t{tokens - kept} * shape.hidden;
-    if (kept > 0)
+    if (kept > 0) {
       device_.feed_forward({rows, kept, layer.feed_forward_norm}, layer.feed_forward, rows);
+    }
   }
 }
 

@@ -7,10 +7,12 @@
 namespace dyno {
 namespace {
 
-// Where every layer attends to the whole cache. Others have windows, latents or recurrent layers;
-// their attention is left out, so that a bound made from these figures is still a bound.
-constexpr std::string_view kFullAttention[] = {"llama",    "qwen2", "qwen2moe", "qwen3",
-                                               "qwen3moe", "olmoe", "granite",  "granitemoe"};
+// One layer in so many attends to the whole cache; the header does not say so. Windows, and all the
+// attention of other architectures, are left out, so that a bound from these figures stays a bound.
+constexpr std::pair<std::string_view, int> kFullAttentionPeriods[] = {
+    {"llama", 1},    {"qwen2", 1},  {"qwen2moe", 1}, {"qwen3", 1},
+    {"qwen3moe", 1}, {"olmoe", 1},  {"granite", 1},  {"granitemoe", 1},
+    {"gemma2", 2},   {"gemma3", 6}, {"gpt-oss", 2}};
 
 Work multiply_add(TensorType type, double bytes, double count) {
   return is_quantized(type) ? Work{.bytes = bytes, .integer_operations = 2 * count}
@@ -53,9 +55,11 @@ CostModel::CostModel(const GgufModel& model, TensorType cache_type) {
     const bool only_last = is_head || tensor.name.starts_with(last_feed_forward);
     (only_last ? last_token_only_ : every_token_) += work;
   }
-  if (std::count(std::begin(kFullAttention), std::end(kFullAttention), shape.architecture) > 0) {
+  for (const auto& [architecture, period] : kFullAttentionPeriods) {
+    if (architecture != shape.architecture) continue;
+    const int full_layers = shape.layers / period;
     const double bytes_per_value = static_cast<double>(stored_bytes(cache_type, 32)) / 32;
-    const double keys_and_values = 2.0 * shape.layers * shape.head_size;
+    const double keys_and_values = 2.0 * full_layers * shape.head_size;
     each_position_ = multiply_add(cache_type, keys_and_values * shape.kv_heads * bytes_per_value,
                                   keys_and_values * shape.heads);
   }

@@ -145,8 +145,9 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
     add(property_text(result.settings, "instruction_set"), "", " kernels");
     add(result.device, "on ");
     if (facts.empty()) continue;
-    if (result.status == Status::kOk)
+    if (result.status == Status::kOk) {
       add(property_text(result.settings, "kv_type"), "", " KV cache");
+    }
     notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
   }
   return notes;
@@ -169,8 +170,9 @@ Page bench_page(const Run& run) {
   } else {
     page.heading += ", " + counted(lines.front().threads, "thread");
   }
-  if (distinct(lines, depth_of) != std::set<std::string>{"0"})
+  if (distinct(lines, depth_of) != std::set<std::string>{"0"}) {
     columns.push_back({{"depth", "", true}, depth_of});
+  }
   const size_t rounds =
       *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
   if (rounds > 0) page.heading += ", median of " + counted(std::to_string(rounds), "round");

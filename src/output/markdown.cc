@@ -35,8 +35,9 @@ std::string render_markdown(const Page& page) {
     const std::vector<std::string_view> lines = split(note, '\n');
     text += "\n" + escaped(lines[0]) + (lines.size() > 1 ? "\n\n" : "\n");
     // Indented, quoted output is a code block whatever it holds.
-    for (size_t index = 1; index < lines.size(); ++index)
+    for (size_t index = 1; index < lines.size(); ++index) {
       text += "    " + printable(lines[index]) + "\n";
+    }
   }
   return text;
 }

@@ -68,8 +68,9 @@ Page model_page(const ModelSource& source) {
   for (const Fact& fact : list_facts(source.model())) {
     std::string text = property_text({{"", fact.value}}, "");
     if (text == "0") continue;
-    if (std::string_view(fact.key).ends_with("_bytes"))
+    if (std::string_view(fact.key).ends_with("_bytes")) {
       text = format_bytes(std::get<int64_t>(fact.value));
+    }
     page.table.rows.push_back({fact.title, text});
   }
   for (const auto& [type, share] : shares_by_type(source.model())) {

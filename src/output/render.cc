@@ -51,8 +51,9 @@ TerminalStyle output_style() {
 
 void print_output(std::string_view text) {
   clear_progress();
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
     return;
+  }
   if (errno == EPIPE) throw Interrupted();  // The reader has seen enough, as with `head`.
   throw Error("cannot write to standard output: {}", describe_errno(errno));
 }

@@ -91,8 +91,9 @@ Path verify_runtime(const Manifest& manifest) {
   }
   const auto require_verified = [&](const Path& file) {
     Path path = resolve_inside(manifest, folder, file);
-    if (!verified.contains(path))
+    if (!verified.contains(path)) {
       refuse(manifest, file.string(), "has no checksum in the manifest");
+    }
     return path;
   };
   // Whatever is in lib/ could be loaded in place of a system library.

@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "runner/machine_lock.h"
 #include "runner/probe.h"
-#include "runner/sizing.h"
 
 namespace dyno {
 namespace {
@@ -17,11 +16,15 @@ namespace {
 constexpr int kDefaultRounds = 6;  // The fewest that give a 95% interval.
 constexpr double kDefaultBudgetSeconds = 20;
 
-// A process that is slower than all of this is taken to hang.
-constexpr double kStartSeconds = 5;
-constexpr double kUnbudgetedStartSeconds = 60;
-constexpr double kSlowestLoadBytesPerSecond = 50e6;
-constexpr double kSlowestOperationsPerSecond = 0.25e9;
+// Rather than wait this long for a backend that may hang, learn its pace from a pilot first.
+constexpr double kLongestBlindWaitSeconds = 300;
+
+std::optional<double> budget_of(const BenchRequest& request) {
+  const bool work_is_given = request.prompt_sizes || request.generation_sizes || request.rounds ||
+                             request.depths != std::vector{0};
+  return work_is_given ? request.budget_seconds
+                       : request.budget_seconds.value_or(kDefaultBudgetSeconds);
+}
 
 }  // namespace
 
@@ -37,13 +40,11 @@ Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machi
           .generation_sizes = request.generation_sizes.value_or(std::vector{kFullGeneratedTokens}),
           .depths = request.depths},
       rounds_(request.rounds.value_or(kDefaultRounds)),
+      hang_limit_(source.model(), request.kv_type, budget_of(request)),
       context_{source.name(), source.model(), std::nullopt, {}} {
   if (workload_.tests().empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure.");
-  read_shape(source.model());  // Refuses a GGUF file that is no model, before anything starts.
   if (request_.thread_counts.empty()) request_.thread_counts = {machine.placement.default_threads};
-  const bool work_is_given = request.prompt_sizes || request.generation_sizes || request.rounds ||
-                             request.depths != std::vector{0};
-  if (!work_is_given && !request.budget_seconds) request_.budget_seconds = kDefaultBudgetSeconds;
+  request_.budget_seconds = budget_of(request);
 }
 
 Workload Bench::workload_at(int threads) const {
@@ -61,43 +62,53 @@ bool Bench::any_failed() const {
                      std::mem_fn(&Contender::counts_as_failure));
 }
 
-double Bench::allowed_seconds(const Workload& workload) const {
-  const double loading =
-      static_cast<double>(source_.model().weight_bytes()) / kSlowestLoadBytesPerSecond;
-  if (request_.budget_seconds)
-    return std::ceil(kStartSeconds + loading + 2 * *request_.budget_seconds);
-  const CostModel cost(source_.model(), workload.kv_type);
-  Work work;
-  for (const SpeedTest& test : workload.tests()) {
-    work += cost.forward(test.depth + 2 * test.tokens, 0);
-    if (!test.is_prefill()) work += cost.decode_step(test.tokens, test.depth) * test.tokens;
-  }
-  return std::ceil(kUnbudgetedStartSeconds + loading +
-                   (work.float_operations + work.integer_operations) / kSlowestOperationsPerSecond);
-}
-
 void Bench::prepare_backends() {
-  const std::string shortfall = request_.check_memory
-                                    ? memory_shortfall(source_.model(), workload_.kv_type,
-                                                       workload_.context(), free_memory_bytes())
-                                    : "";
+  const auto shortfall = [&](int64_t elsewhere_bytes) {
+    return memory_shortfall(source_.model(), workload_.kv_type, workload_.context(),
+                            free_memory_bytes() + elsewhere_bytes);
+  };
   for (Contender& contender : contenders_) {
     contender.attempt([&] {
       show_progress(fmt::format("Checking {}", contender.label));
-      const Deadline deadline(request_.budget_seconds ? kStartSeconds + *request_.budget_seconds
-                                                      : kUnbudgetedStartSeconds);
+      const Deadline deadline(hang_limit_.start_seconds());
       contender.backend->prepare(deadline);
-      if (!shortfall.empty() && contender.backend->keeps_model_in_host_memory(deadline)) {
-        throw Error("{}", shortfall);
-      }
+      if (!request_.check_memory || shortfall(0).empty()) return;
+      const std::string reason = shortfall(contender.backend->memory_elsewhere_bytes(deadline));
+      if (!reason.empty()) throw Error("{}", reason);
     });
+  }
+}
+
+// Under the lock: another run's model would distort the memory check, and this would disturb it.
+void Bench::set_up() {
+  const MachineLock lock;
+  prepare_backends();
+  if (!any_running()) return;
+  workload_.model = source_.file();
+  find_roofs();
+  // Otherwise the first backend alone would pay for the disk.
+  show_progress("Reading the model into the file cache");
+  if (source_.model().weight_bytes() < free_memory_bytes()) {
+    GgufModel(workload_.model).read_through();
+  }
+
+  const bool sizes_may_shrink =
+      request_.budget_seconds && !(request_.prompt_sizes && request_.generation_sizes);
+  if (sizes_may_shrink) {
+    workload_ =
+        fit_to_budget(workload_, !request_.prompt_sizes, !request_.generation_sizes, run_pilots());
+  } else if (!request_.budget_seconds &&
+             hang_limit_.seconds_for(workload_) > kLongestBlindWaitSeconds) {
+    run_pilots();
   }
 }
 
 void Bench::find_roofs() {
   try {
-    context_.roofs = roofs_from_probe(
-        obtain_fingerprint(machine_, /*force=*/false).fingerprint.results, machine_.cache_bytes);
+    const std::vector<Result> probed =
+        obtain_fingerprint(machine_, /*force=*/false).fingerprint.results;
+    context_.roofs = roofs_from_probe(probed, machine_.cache_bytes);
+    context_.warnings = probed.front().warnings;
   } catch (const Error& failure) {
     context_.warnings.push_back(
         {"no-ceiling",
@@ -107,18 +118,25 @@ void Bench::find_roofs() {
 
 Round Bench::run_process(Contender& contender, const Workload& workload, const std::string& stage) {
   show_progress(fmt::format("{}: {}", stage, contender.label));
+  const auto precedent = contender.precedents.find(workload.threads);
+  const Deadline deadline(hang_limit_.seconds_for(
+      workload, precedent == contender.precedents.end() ? nullptr : &precedent->second));
   const Stopwatch stopwatch;
-  Round round = contender.backend->run_round(workload, Deadline(allowed_seconds(workload)));
+  Round round;
+  try {
+    round = contender.backend->run_round(workload, deadline);
+  } catch (const Timeout& failure) {
+    throw Timeout("it hangs, or needs a larger --max-secs: it {}", failure.what());
+  }
   contender.spent_seconds += stopwatch.seconds();
+  contender.precedents[workload.threads] = {workload, stopwatch.seconds()};
   for (const double speed : round.tokens_per_second) {
     if (!(speed > 0 && std::isfinite(speed))) throw Error("reported a speed of {} tok/s", speed);
   }
   return round;
 }
 
-void Bench::size_tests() {
-  if (!request_.budget_seconds || (request_.prompt_sizes && request_.generation_sizes)) return;
-  const MachineLock lock;
+std::vector<Pace> Bench::run_pilots() {
   std::vector<Pace> paces;
   for (Contender& contender : contenders_) {
     contender.attempt([&] {
@@ -126,14 +144,15 @@ void Bench::size_tests() {
       for (const int threads : request_.thread_counts) {
         const Workload pilot = pilot_of(workload_at(threads));
         const double spent_before = contender.spent_seconds;
-        const Round round = run_process(contender, pilot, "Sizing the tests");
+        const Round round = run_process(contender, pilot, "Pilot run");
         pace.add_pilot(pilot, round, contender.spent_seconds - spent_before);
       }
-      pace.round_budget_seconds = (*request_.budget_seconds - contender.spent_seconds) / rounds_;
+      pace.round_budget_seconds =
+          (request_.budget_seconds.value_or(HUGE_VAL) - contender.spent_seconds) / rounds_;
       paces.push_back(pace);
     });
   }
-  workload_ = fit_to_budget(workload_, !request_.prompt_sizes, !request_.generation_sizes, paces);
+  return paces;
 }
 
 // All backends stop together, so that they have the same rounds.
@@ -145,16 +164,7 @@ bool Bench::budget_is_spent() const {
 }
 
 void Bench::run(const std::function<void()>& on_results) {
-  prepare_backends();
-  if (any_running()) {
-    workload_.model = source_.file();
-    find_roofs();
-    // Otherwise the first backend alone would pay for the disk.
-    show_progress("Reading the model into the file cache");
-    if (source_.model().weight_bytes() < free_memory_bytes())
-      GgufModel(workload_.model).read_through();
-    size_tests();
-  }
+  set_up();
   std::vector<std::pair<Contender*, int>> order;
   for (const int threads : request_.thread_counts) {
     for (Contender& contender : contenders_) order.emplace_back(&contender, threads);

@@ -3,6 +3,7 @@
 #include "hardware/survey.h"
 #include "model/model_source.h"
 #include "runner/contender.h"
+#include "runner/sizing.h"
 
 namespace dyno {
 
@@ -33,12 +34,12 @@ class Bench {
 
  private:
   bool any_running() const;
+  void set_up();
   void prepare_backends();
   void find_roofs();
-  void size_tests();
+  std::vector<Pace> run_pilots();
   bool budget_is_spent() const;
   Round run_process(Contender& contender, const Workload& workload, const std::string& stage);
-  double allowed_seconds(const Workload& workload) const;
   Workload workload_at(int threads) const;
 
   BenchRequest request_;
@@ -47,6 +48,7 @@ class Bench {
   std::vector<Contender> contenders_;
   Workload workload_;
   int rounds_;
+  HangLimit hang_limit_;
   ResultContext context_;
 };
 

@@ -19,13 +19,17 @@ constexpr ProcessMeasure kProcessMeasures[] = {{"load", "ms", &Round::load_ms},
                                                {"first-forward", "ms", &Round::first_forward_ms},
                                                {"memory", "bytes", &Round::peak_memory_bytes}};
 
-// The KV cache that was really used, which a backend's own flags may have changed.
+// The KV cache that was really used, which a backend's own flags may have changed. For any other
+// or a mix, the smallest that llama.cpp offers, so that the ceiling stays a bound.
 TensorType cache_type_of(const Result& result) {
+  const std::string keys = property_text(result.settings, "kv_type");
+  const std::string values = property_text(result.settings, "type_v");
   for (const TensorType type : kCacheTypes) {
-    if (equal_ignoring_case(type_name(type), property_text(result.settings, "kv_type")))
+    if (equal_ignoring_case(type_name(type), keys) && (values.empty() || values == keys)) {
       return type;
+    }
   }
-  return TensorType::kQ4_0;  // The smallest that llama.cpp offers, so the ceiling stays a bound.
+  return TensorType::kQ4_0;
 }
 
 }  // namespace
@@ -102,8 +106,9 @@ std::vector<Result> results_of(const Contender& contender, const Workload& workl
     result.depth = tests[index].depth;
     if (!contender.is_running()) continue;
     result.warnings = context.warnings;
-    if (context.roofs && rounds.back().on_local_cpu)
+    if (context.roofs && rounds.back().on_local_cpu) {
       add_ceiling(tests[index], cost, *context.roofs, result);
+    }
   }
   for (const ProcessMeasure& measure : kProcessMeasures) {
     if (rounds.empty() || !(rounds.front().*measure.sample)) continue;

@@ -5,6 +5,7 @@
 
 #include "analysis/roofline.h"
 #include "backends/backend.h"
+#include "runner/hang_limit.h"
 
 namespace dyno {
 
@@ -15,6 +16,7 @@ struct Contender {
   bool asked_for = false;  // By name, so that its absence is a failure.
 
   std::map<int, std::vector<Round>> rounds_by_threads{};
+  std::map<int, Precedent> precedents{};  // By thread count.
   double spent_seconds = 0;
   Status status = Status::kOk;
   std::string reason{};

@@ -34,15 +34,16 @@ FileDescriptor open_lock_file(const Path& path) {
 
 MachineLock::MachineLock() {
   if (!environment_variable(kHeldVariable).empty()) return;
-  const std::string temporary = environment_variable("TMPDIR");
-  const Path path = Path(temporary.empty() ? "/tmp" : temporary) / "llm-dyno.lock";
+  // Not TMPDIR, which often differs by user or by job.
+  const std::string chosen = environment_variable("LLM_DYNO_LOCK");
+  const Path path = chosen.empty() ? "/tmp/llm-dyno.lock" : expand_home(chosen);
   file_ = open_lock_file(path);
   if (!file_.is_open()) {
     static bool warned = false;
     if (std::exchange(warned, true)) return;
     print_warning(
         fmt::format("cannot open {} ({}), so another llm-dyno could measure at the same "
-                    "time. Set TMPDIR to a writable folder.",
+                    "time. Set LLM_DYNO_LOCK to a writable path.",
                     path.string(), describe_errno(errno)));
     return;
   }

@@ -32,8 +32,9 @@ void RunRecorder::record(std::vector<Result> results, bool complete) {
     saved_ = true;
   } catch (const Error& failure) {
     saved_ = false;
-    if (!std::exchange(warned_, true))
+    if (!std::exchange(warned_, true)) {
       print_warning(fmt::format("this run is not being saved: {}", failure.what()));
+    }
   }
 }
 

@@ -31,9 +31,9 @@ TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
 }
 
 double seconds_for_tests(const Pace& pace) {
-  const double spare = kPlannedShare * pace.round_budget_seconds - pace.startup_seconds;
-  // When starting alone is too slow, rounds will be cut whatever the sizes; keep them of some use.
-  return spare > 0 ? spare : pace.round_budget_seconds / 2;
+  // When starting takes nearly all of a round, tiny tests would save little and show nothing.
+  return std::max(kPlannedShare * pace.round_budget_seconds - pace.startup_seconds,
+                  pace.round_budget_seconds / 4);
 }
 
 }  // namespace

@@ -16,8 +16,9 @@ void send(const protocol::Message& message) {
 protocol::Message answer(const protocol::Message& request, const Machine& machine,
                          EngineService& engine) {
   if (const auto* load = std::get_if<protocol::Load>(&request)) return engine.load(*load);
-  if (const auto* measure = std::get_if<protocol::Measure>(&request))
+  if (const auto* measure = std::get_if<protocol::Measure>(&request)) {
     return engine.measure(*measure);
+  }
   if (const auto* generate = std::get_if<protocol::Generate>(&request)) {
     return engine.generate(*generate,
                            [](std::string text) { send(protocol::Text{std::move(text)}); });

@@ -15,8 +15,9 @@ namespace {
 
 // Arithmetic on NaN has a speed of its own, and is no use to anyone.
 void require_finite(std::span<const float> logits) {
-  if (std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); }))
+  if (std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); })) {
     return;
+  }
   throw Error(
       "the model's output is not finite, so its weights are probably damaged. Download or "
       "convert it again.");

@@ -35,8 +35,9 @@ void Database::roll_back() {
 std::vector<Database::Row> Database::query(const std::string& statement,
                                            std::initializer_list<std::string_view> values) {
   sqlite3_stmt* raw = nullptr;
-  if (sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &raw, nullptr) != SQLITE_OK)
+  if (sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &raw, nullptr) != SQLITE_OK) {
     fail();
+  }
   const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> prepared(raw, sqlite3_finalize);
   int index = 0;
   for (const std::string_view value : values) {

@@ -30,7 +30,7 @@ def new_folder():
 
 def environment(home, **variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("LLM_DYNO_")}
-    return inherited | {"LLM_DYNO_HOME": str(home), "TMPDIR": str(home)} | variables
+    return inherited | {"LLM_DYNO_HOME": str(home), "LLM_DYNO_LOCK": str(home / "lock")} | variables
 
 
 @functools.cache

@@ -13,6 +13,12 @@ from pathlib import Path
 log, name, behaviours = Path(sys.argv[1]), sys.argv[2], sys.argv[3].split(",")
 if "--help" in sys.argv:
     print("-o, --output <csv|json|jsonl|md>\n-d, --n-depth <n>\n-fa, --flash-attn <0|1>")
+    print("--list-devices")
+    sys.exit()
+if "--list-devices" in sys.argv:
+    print("Available devices:\n  BLAS: OpenBLAS (0 MiB, 0 MiB free)")
+    if "offload" in behaviours:
+        print("  CUDA0: Card (R) (400000 MiB, 399000 MiB free)")
     sys.exit()
 
 flags = dict(zip(sys.argv[4::2], sys.argv[5::2], strict=True))
@@ -36,7 +42,9 @@ if behaviour == "dawdle":
     time.sleep(1)
 
 speed = {"crawl": 2, "stall": 0}.get(behaviour, 1e6 + earlier)
-device = {"backends": "CUDA", "gpu_info": "Card"} if behaviour == "offload" else {"cpu_info": "Chip"}
+device = (
+    {"backends": "CUDA", "gpu_info": "Card"} if behaviour == "offload" else {"cpu_info": "Chip"}
+)
 for depth in flags.get("-d", "0").split(","):
     for flag, column in (("-p", "n_prompt"), ("-n", "n_gen")):
         for size in filter(None, map(int, flags[flag].split(","))):

@@ -112,6 +112,13 @@ class BenchTest(CommandTest):
         self.assertEqual(find(document, "llama-bench-6", "tg2")["status"], "ok")
         self.assertIn("crash is about to crash", self.dyno("show", "last").stdout)
 
+    def test_a_build_that_cannot_start_shows_its_own_complaint(self):
+        broken = "llama-bench=sh -c 'echo libggml.so is missing >&2; exit 127'"
+        table = self.dyno(
+            "bench", self.model, "--backend", broken, *QUICK, "-d", "2", code=1
+        ).stdout
+        self.assertIn("libggml.so is missing\n", table)
+
     def test_a_missing_backend_fails_only_when_named(self):
         document = self.document("bench", self.model, *QUICK, PATH=str(self.home))
         self.assertEqual(find(document, "llama-bench", "tg2")["status"], "unavailable")
@@ -128,6 +135,14 @@ class BenchTest(CommandTest):
         table = self.dyno("bench", huge, "--backend", "cpu", code=1).stdout
         self.assertRegex(table, r"needs [\d.]+ TiB of memory .* is free.*--no-memory-check")
         self.assertEqual(list(self.home.rglob("*.gguf*")), [])
+
+    def test_a_gpu_counts_towards_free_memory(self):
+        # Twelve million positions of this model take 276 GB.
+        self.dyno("model", "synth", "SmolLM2-135M", "-o", "m.gguf")
+        bench = ["bench", "m.gguf", *QUICK, "-d", "12000000", "--max-secs", "60"]
+        self.assertIn("of KV cache", self.dyno(*bench, *self.scripted(), code=1).stdout)
+        self.dyno(*bench, *self.scripted(), "--no-memory-check")
+        self.dyno(*bench, *self.scripted("offload"))
 
     def test_an_unwritable_home_costs_only_the_history(self):
         home = str(self.model / "inside a file")

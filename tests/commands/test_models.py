@@ -17,7 +17,9 @@ class ModelTest(CommandTest):
             ("not a GGUF file", b"hello, world"),
         ]
         for kind, text in (("Git LFS pointer", POINTER), ("HTML page", PAGE)):
-            files += [(kind, text.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16")]
+            files += [
+                (kind, text.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16")
+            ]
         for kind, bytes_ in files:
             (self.home / "m.gguf").write_bytes(bytes_)
             for command in (["model", "show"], ["bench"], ["generate", "-p", "x"]):
@@ -29,7 +31,9 @@ class ModelTest(CommandTest):
         shown = self.document("model", "show", "~/small.gguf", HOME=str(self.model.parent))
         self.assertEqual(shown, self.document("model", "show", "synthetic:smollm2-135m:layers=1"))
         self.assertEqual((shown["model"]["layers"], shown["model"]["hidden"]), (1, 576))
-        self.assertRegex(self.dyno("model", "show", "synthetic:Qwen3-30B-A3B").stdout, "experts +128")
+        self.assertRegex(
+            self.dyno("model", "show", "synthetic:Qwen3-30B-A3B").stdout, "experts +128"
+        )
         self.assertEqual(list(self.home.rglob("*.gguf*")), [])
 
     def test_synth_is_repeatable_and_spares_other_files(self):

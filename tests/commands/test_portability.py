@@ -9,7 +9,13 @@ from harness import BUILD, BUILT_RUNTIME, CommandTest
 class PortabilityTest(CommandTest):
     def test_older_processors_get_the_kernels_that_they_can_run(self):
         requests = [
-            {"type": "load", "model": str(self.model), "threads": 2, "kv_type": "f16", "context": 9},
+            {
+                "type": "load",
+                "model": str(self.model),
+                "threads": 2,
+                "kv_type": "f16",
+                "context": 9,
+            },
             {"type": "measure", "prefill": True, "tokens": 9, "depth": 0},
         ]
         for processor, expected in (("Haswell", "avx2"), ("Nehalem", "reference")):

@@ -11,8 +11,10 @@ def is_running(process):
 
 
 class ProcessTest(CommandTest):
-    def start_and_hang_in_round_three(self):
-        host = self.start("bench", self.model, *self.scripted("work,work,hang"), "-p", "4", "--json")
+    def start_and_hang_in_round_three(self, launcher=""):
+        flag, backend = self.scripted("work,work,hang")
+        backend = backend.replace("=", f"={launcher} ", 1)
+        host = self.start("bench", self.model, flag, backend, "-p", "4", "-n", "2", "--json")
         wait_until(lambda: len(self.calls()) == 3)
         self.assertTrue(all(map(is_running, self.calls()[2]["processes"])))
         return host
@@ -41,6 +43,14 @@ class ProcessTest(CommandTest):
         self.assert_two_rounds_kept_and_no_child_left()
         waiting.send_signal(signal.SIGCONT)
         self.assertEqual(waiting.wait(), 0)
+
+    def test_a_launcher_with_its_own_process_group_ends_too(self):
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            self.log.unlink(missing_ok=True)
+            host = self.start_and_hang_in_round_three(launcher="timeout 800")
+            host.send_signal(ending)
+            host.wait()
+            self.assert_two_rounds_kept_and_no_child_left()
 
     def test_a_nested_command_inherits_the_lock(self):
         launcher = self.home / "launcher"

@@ -24,7 +24,9 @@ class RuntimeTest(CommandTest):
         return folder
 
     def bench(self, *arguments, **options):
-        document = self.document("bench", self.model, "--backend", "cpu", *QUICK, *arguments, **options)
+        document = self.document(
+            "bench", self.model, "--backend", "cpu", *QUICK, *arguments, **options
+        )
         return find(document, "cpu", "tg2")
 
     def assert_refused(self, reason):

@@ -77,8 +77,9 @@ TEST_P(AttentionTest, AveragesWhatEachTokenMaySee) {
 TEST_P(AttentionTest, MatchesTheReferenceForOneToken) {
   for (const TensorType type : kCacheTypes) {
     for (const int heads : {1, 3, 4, 8}) {
-      for (const int positions : {1, 63, 64, 65, 200})
+      for (const int positions : {1, 63, 64, 65, 200}) {
         expect_like_reference(filled({type, 64, heads, 1, positions}));
+      }
     }
   }
 }
@@ -109,8 +110,9 @@ TEST_P(AttentionTest, AttendsToPartOfTheCache) {
 
 TEST_P(AttentionTest, FollowsScoresThatGrowBeyondTheRangeOfFloats) {
   Problem problem = filled({TensorType::kF16, 64, 2, 3, 260});
-  for (size_t index = 0; index < problem.keys.size(); ++index)
+  for (size_t index = 0; index < problem.keys.size(); ++index) {
     problem.keys[index] *= static_cast<float>(index) / 500;
+  }
   expect_like_reference(problem, 1e-4);
 }
 

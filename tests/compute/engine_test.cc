@@ -112,8 +112,9 @@ TEST(ThreadPoolTest, PinsEachThreadAndThenLetsGo) {
     ThreadPool pool(static_cast<int>(cpus.size()), cpus);
     std::vector<std::vector<int>> seen(cpus.size());
     pool.run([&](int thread) { seen[thread] = thread_affinity(); });
-    for (size_t thread = 0; thread < cpus.size(); ++thread)
+    for (size_t thread = 0; thread < cpus.size(); ++thread) {
       EXPECT_THAT(seen[thread], ElementsAre(cpus[thread]));
+    }
   }
   EXPECT_EQ(thread_affinity(), cpus);
 }

@@ -103,8 +103,9 @@ TEST_P(ProductTest, HandlesRaggedRowsAndOddBlockCounts) {
         is_quantized(type) ? 3 * static_cast<int>(find_traits(type)->block_weights) : 19;
     for (const int rows : {1, 7, 16, 17, 32, 33, 65}) {
       const Weights weights = random_weights(type, rows, columns);
-      for (const int tokens : {2, 10})
+      for (const int tokens : {2, 10}) {
         expect_like_reference(weights, exact_inputs(tokens, columns), 1e-5);
+      }
     }
   }
 }
@@ -126,12 +127,14 @@ TEST_P(ProductTest, SurvivesExtremeCodes) {
             kLayout.scale_offset + (kLayout.exponent_scale ? 1 : 2 + 2 * kLayout.has_minimum);
         for (int64_t index = 0; index < stored_bytes(type, 4 * 256); ++index) {
           const int64_t place = index % kLayout.bytes;
-          if (place < kLayout.scale_offset || place >= scale_end)
+          if (place < kLayout.scale_offset || place >= scale_end) {
             weights.stored.data()[index] = fill;
+          }
         }
         for (const float input : {127.0F, -127.0F}) {
-          for (const int tokens : {1, 9})
+          for (const int tokens : {1, 9}) {
             expect_like_reference(weights, std::vector(tokens * 256, input), 1e-4);
+          }
         }
       }
     });

@@ -84,8 +84,9 @@ TEST_F(GgufTest, NeverTrustsADamagedHeader) {
   int refused = 0;
   for (int trial = 0; trial < 5000; ++trial) {
     std::string damaged = content;
-    for (int change = 0; change < 2; ++change)
+    for (int change = 0; change < 2; ++change) {
       damaged[random.below(260)] = static_cast<char>(random.next());
+    }
     try {
       for (const Tensor& tensor : parse_gguf(damaged, std::ssize(damaged), "file").tensors) {
         ASSERT_GE(tensor.bytes, 0);

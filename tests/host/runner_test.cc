@@ -1,6 +1,7 @@
 #include "analysis/memory_check.h"
 #include "analysis/roofline.h"
 #include "cli/flag_values.h"
+#include "runner/hang_limit.h"
 #include "runner/sizing.h"
 #include "support/support.h"
 
@@ -30,6 +31,18 @@ TEST(SizingTest, SeparatesStartingFromRunning) {
   pace.add_pilot(pilot_of({}), round, 2.75);
   EXPECT_DOUBLE_EQ(pace.startup_seconds, 0.75);
   EXPECT_DOUBLE_EQ(pace.seconds_per_generated_token, 0.2);
+}
+
+TEST(HangLimitTest, FollowsTheBudgetOrElseTheBackendsOwnPace) {
+  const GgufModel model(describe_synthetic(parse_synthetic("Llama-3.2-1B"), false), "");
+  const Workload workload{.prompt_sizes = {512}, .generation_sizes = {128}};
+  EXPECT_EQ(HangLimit(model, TensorType::kF16, 10).seconds_for(workload), 5 + 20 + 16);
+  const HangLimit limit(model, TensorType::kF16, std::nullopt);
+  const Precedent same{workload, 5};
+  EXPECT_EQ(limit.seconds_for(workload, &same), 60 + 16 + 20 * 5);
+  const Precedent pilot{pilot_of(workload), 1};
+  EXPECT_NEAR(limit.seconds_for(workload, &pilot), 60 + 16 + 20 * 32, 5);
+  EXPECT_GT(limit.seconds_for(workload), 3600);
 }
 
 TEST(RooflineTest, TakesTheSlowerOfMemoryAndArithmetic) {

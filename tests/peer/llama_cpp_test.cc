@@ -1,46 +1,13 @@
 // Our engine against llama.cpp, on the same files.
-#include <cmath>
 #include <cstring>
-#include <iostream>
 
-#include "base/environment.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "model/quantize.h"
 #include "model/random_weights.h"
-#include "peer/llama_oracle.h"
-#include "support/support.h"
+#include "peer/peer_test.h"
 
 namespace dyno::test {
 namespace {
-
-Path real_model(const std::string& type) {
-  return Path(DYNO_TEST_CACHE) / "models" / (type + ".gguf");
-}
-
-class PeerTest : public testing::Test {
- protected:
-  void SetUp() override { require(oracle::is_installed(), "llama.cpp"); }
-
-  static void require(bool present, const std::string& what) {
-    if (present) return;
-    if (environment_variable("CI") == "true") FAIL() << what << " is missing, and CI may not skip";
-    GTEST_SKIP() << what << " is missing; see scripts/prepare-test-inputs.sh";
-  }
-
-  TemporaryFolder folder;
-};
-
-class RealModelTest : public PeerTest {
- protected:
-  void SetUp() override {
-    require(oracle::is_installed() && std::filesystem::exists(real_model("Q4_K_M")),
-            "llama.cpp or the real model");
-  }
-};
-
-std::string prose() {
-  return read_file(Path(DYNO_TEST_DATA) / "prose.txt").value();
-}
 
 std::vector<std::string> varied_texts() {
   std::vector<std::string> texts{
@@ -172,77 +139,6 @@ TEST_F(PeerTest, EveryRopeScalingGivesTheSameLogits) {
                     });
   expect_same_logits(llama3, folder / "model.gguf");
 }
-
-struct Predictions {
-  double perplexity;
-  std::vector<int64_t> top_tokens;
-};
-
-Predictions score(const std::vector<float>& logits, const std::vector<int>& tokens) {
-  const size_t vocabulary = logits.size() / tokens.size();
-  Predictions predictions{0, {}};
-  double surprise = 0;
-  for (size_t position = 0; position + 1 < tokens.size(); ++position) {
-    const float* row = &logits[position * vocabulary];
-    const float* top = std::max_element(row, row + vocabulary);
-    predictions.top_tokens.push_back(top - row);
-    double total = 0;
-    for (size_t token = 0; token < vocabulary; ++token) total += expf(row[token] - *top);
-    surprise += std::log(total) + *top - row[tokens[position + 1]];
-  }
-  predictions.perplexity = std::exp(surprise / static_cast<double>(tokens.size() - 1));
-  return predictions;
-}
-
-double agreement(const Predictions& ours, const Predictions& theirs) {
-  double same = 0;
-  for (size_t position = 0; position < ours.top_tokens.size(); ++position) {
-    if (ours.top_tokens[position] == theirs.top_tokens[position]) ++same;
-  }
-  return same / static_cast<double>(ours.top_tokens.size());
-}
-
-class PerplexityTest : public RealModelTest, public testing::WithParamInterface<std::string> {};
-
-TEST_P(PerplexityTest, IsWithinOnePercentOfLlamaCpp) {
-  const std::string type = GetParam();
-  const Path path = real_model(type);
-  const GgufModel model(path);
-  ASSERT_TRUE(std::any_of(model.tensors().begin(), model.tensors().end(),
-                          [&](const Tensor& tensor) {
-                            return tensor.shape[1] > 1 && type.starts_with(type_name(tensor.type));
-                          }))
-      << "llama-quantize put no " << type << " in the file";
-
-  const std::vector<int> tokens = Tokenizer(model.metadata()).encode(prose());
-  const Predictions theirs = score(oracle::logits(path, tokens), tokens);
-  for (const KernelSet* kernels : available_kernel_sets()) {
-    // The reference takes a minute a file, and treats all types alike once they are decoded.
-    if (kernels == &kReferenceKernels && type != "Q4_K_M") continue;
-    for (const TensorType cache_type : kCacheTypes) {
-      if (cache_type != TensorType::kF16 && type != "Q8_0") continue;
-      const Predictions ours =
-          score(all_logits(path, *kernels, tokens, {.cache_type = cache_type}), tokens);
-      std::cout << fmt::format(
-          "{} weights, {} cache, {}: perplexity {:.3f} against {:.3f} ({:+.2f}%), same top token "
-          "{:.1f}% of {}\n",
-          type, type_name(cache_type), kernels->name, ours.perplexity, theirs.perplexity,
-          100 * (ours.perplexity / theirs.perplexity - 1), 100 * agreement(ours, theirs),
-          ours.top_tokens.size());
-      EXPECT_NEAR(ours.perplexity / theirs.perplexity, 1, 0.01);
-      if (type == "F16") {
-        EXPECT_GE(agreement(ours, theirs), 0.99);
-        EXPECT_LT(theirs.perplexity, 60) << "the conversion is wrong, for both engines alike";
-      }
-    }
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(Types, PerplexityTest,
-                         testing::Values("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0",
-                                         "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL",
-                                         "IQ4_XS", "MXFP4", "Q4_K_M"),
-                         [](const auto& type) { return type.param; });
 
 }  // namespace
 }  // namespace dyno::test

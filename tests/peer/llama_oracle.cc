@@ -47,11 +47,12 @@ std::vector<std::vector<int>> tokenize(const Path& model, const std::vector<std:
   return results;
 }
 
-std::vector<float> logits(const Path& model, std::span<const int> tokens) {
+std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernels kernels) {
   const Model loaded = load(model, false);
   const int count = static_cast<int>(tokens.size());
   llama_context_params parameters = llama_context_default_params();
   parameters.n_ctx = parameters.n_batch = count;
+  if (kernels == Kernels::kOwn) parameters.n_ubatch = 16;  // BLAS starts at 32.
   parameters.n_threads = parameters.n_threads_batch = 2;
   // Its flash attention sums in half precision; the plain one is the more exact yardstick.
   parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
@@ -61,8 +62,9 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens) {
   std::vector<int8_t> wanted(tokens.size(), 1);
   llama_batch batch = llama_batch_get_one(copy.data(), count);
   batch.logits = wanted.data();
-  if (!context || llama_decode(context.get(), batch) != 0)
+  if (!context || llama_decode(context.get(), batch) != 0) {
     throw Error("llama.cpp cannot run {}", model.string());
+  }
   const float* first = llama_get_logits(context.get());
   return {first,
           first + int64_t{count} * llama_vocab_n_tokens(llama_model_get_vocab(loaded.get()))};
@@ -89,7 +91,8 @@ std::vector<std::vector<int>> tokenize(const Path& /*model*/,
   throw Unavailable("llama.cpp is not installed");
 }
 
-std::vector<float> logits(const Path& /*model*/, std::span<const int> /*tokens*/) {
+std::vector<float> logits(const Path& /*model*/, std::span<const int> /*tokens*/,
+                          Kernels /*kernels*/) {
   throw Unavailable("llama.cpp is not installed");
 }
 

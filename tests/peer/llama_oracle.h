@@ -15,8 +15,13 @@ bool is_installed();
 
 std::vector<std::vector<int>> tokenize(const Path& model, const std::vector<std::string>& texts);
 
+// llama.cpp has two answers. Its own kernels round inputs to 8 bits for quantized weights; BLAS,
+// which takes large batches in a build that has it, does not.
+enum class Kernels { kFastest, kOwn };
+
 // Of every position.
-std::vector<float> logits(const Path& model, std::span<const int> tokens);
+std::vector<float> logits(const Path& model, std::span<const int> tokens,
+                          Kernels kernels = Kernels::kFastest);
 
 std::vector<float> dequantize(TensorType type, const uint8_t* stored, int64_t count);
 

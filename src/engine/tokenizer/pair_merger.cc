@@ -49,8 +49,9 @@ std::vector<std::string_view> merge_pairs(std::string_view text, const MergeCost
   }
 
   std::vector<std::string_view> merged;
-  for (int index = 0; index != end; index = pieces[index].next)
+  for (int index = 0; index != end; index = pieces[index].next) {
     merged.push_back(pieces[index].text);
+  }
   return merged;
 }
 

@@ -54,9 +54,10 @@ class WordSplitter::Pattern {
     code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(expression.data()), expression.size(),
                               PCRE2_UTF | PCRE2_UCP | PCRE2_MATCH_INVALID_UTF, &failure, &offset,
                               nullptr));
-    if (!code_)
+    if (!code_) {
       throw Error("PCRE2 could not compile a pattern (error {}); is it built with Unicode?",
                   failure);
+    }
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // Without it, matching is only slower.
   }
 

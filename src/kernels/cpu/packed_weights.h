@@ -88,8 +88,9 @@ class PackedWeights {
   // One step's levels plus kCoding.offset, a byte each.
   DYNO_INLINE static Words step(const uint8_t* chunk, int index) {
     Words codes = plane<kLowBits, 0>(chunk, index);
-    if constexpr (kHighBits > 0)
+    if constexpr (kHighBits > 0) {
       codes |= plane<kHighBits, kLowBits>(chunk + kLowBits * kLine, index);
+    }
     if constexpr (kLayout.levels != Levels::kLinear) codes = Isa::look_up(kTable.bytes, codes);
     return codes;
   }

@@ -24,8 +24,9 @@ class Peaks {
         const uint32_t* lines = words + stream * length + first;
         if constexpr (Prefetch) prefetch_ahead<128>(reinterpret_cast<const uint8_t*>(lines));
         DYNO_UNROLL
-        for (int word = 0; word < 32; word += Isa::kLanes)
+        for (int word = 0; word < 32; word += Isa::kLanes) {
           sums[stream] += load<Words>(lines + word);
+        }
       }
     }
     uint32_t total = 0;

@@ -29,8 +29,9 @@ struct QuantizedInput {
 
   static void prepare(const float* values, int columns, uint8_t* prepared) {
     auto* blocks = reinterpret_cast<QuantizedInput*>(prepared);
-    for (int block = 0; block < columns / Block; ++block)
+    for (int block = 0; block < columns / Block; ++block) {
       blocks[block].fill(values + block * Block);
+    }
     // A pass of its own: reading codes straight after writing them would stall.
     for (int block = 0; block < columns / Block; ++block) blocks[block].sum_groups();
   }
