@@ -92,6 +92,7 @@ add_executable(llm-dyno-cpu runtime/cpu_main.cc)
 target_link_libraries(llm-dyno-cpu PRIVATE dyno_runtime)
 set_target_properties(llm-dyno-cpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${cpu_runtime_folder}/bin")
 add_custom_command(TARGET llm-dyno-cpu POST_BUILD VERBATIM
+  BYPRODUCTS "${cpu_runtime_folder}/manifest.json"
   COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${cpu_runtime_folder}" -DBACKEND=cpu
           -DVERSION=${PROJECT_VERSION} -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch}
           -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake")

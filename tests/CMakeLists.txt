@@ -61,7 +61,7 @@ function(dyno_command_test name label)
   set_tests_properties(commands.${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
-foreach(name bench models processes runtimes)
+foreach(name bench models processes runtimes stored_formats)
   dyno_command_test(${name} commands)
 endforeach()
 dyno_command_test(with_llama_cpp peer)

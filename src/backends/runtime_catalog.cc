@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -52,7 +53,9 @@ Manifest choose_runtime(const std::string& backend, const std::vector<Path>& roo
           best = std::move(manifest);
         }
       } catch (const Error& failure) {
-        passed_over += fmt::format("\n{}", failure.what());
+        print_warning(
+            fmt::format("{}. That runtime is passed over; install it again, or delete its folder.",
+                        failure.what()));
       }
     }
   }

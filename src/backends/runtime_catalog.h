@@ -10,7 +10,7 @@ namespace dyno {
 std::vector<Path> runtime_roots();
 
 // The compatible runtime of this backend with the highest rank, then the highest version, then the
-// earliest root. Throws Unavailable, which says why each other one was passed over.
+// earliest root. Warns of unreadable manifests. With none to choose, throws Unavailable.
 Manifest choose_runtime(const std::string& backend,
                         const std::vector<Path>& roots = runtime_roots());
 

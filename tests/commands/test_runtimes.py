@@ -44,6 +44,11 @@ class RuntimeTest(CommandTest):
         self.assertEqual(self.bench(LD_LIBRARY_PATH="/other")["settings"]["runtime"], "best")
         self.assertEqual((self.home / "started").read_text(), f"{best}/lib:/other\n")
 
+    def test_an_unreadable_manifest_is_not_passed_over_in_silence(self):
+        self.install("typo", rank="10")
+        outcome = self.dyno("bench", self.model, "--backend", "cpu", *QUICK)
+        self.assertIn("typo/manifest.json is not a valid manifest", outcome.stderr)
+
     def test_a_changed_file_is_refused(self):
         (self.install("changed") / "lib/libextra.so").write_text("other")
         self.assert_refused("lib/libextra.so does not have the SHA-256")
