@@ -13,4 +13,5 @@ python_environment() {
     echo "$*" >"$folder/packages"
 }
 
+# shellcheck disable=SC2034  # The scripts that source this one use it.
 model_packages=(gguf==0.19.0 'numpy>=2,<3' huggingface_hub)

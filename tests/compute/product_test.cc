@@ -116,28 +116,31 @@ TEST_P(ProductTest, SumsRowsLongerThanItsScratch) {
   }
 }
 
+// Sets every byte of every block but its scale and minimum.
+void fill_codes(const Weights& weights, const BlockLayout& layout, uint8_t fill) {
+  const int scale_end =
+      layout.scale_offset + (layout.exponent_scale ? 1 : 2 + 2 * layout.has_minimum);
+  for (int64_t index = 0; index < stored_bytes(weights.type, weights.rows * weights.columns);
+       ++index) {
+    const int64_t place = index % layout.bytes;
+    if (place < layout.scale_offset || place >= scale_end) weights.stored.data()[index] = fill;
+  }
+}
+
 // Sums that are kept in 16 bits, or that saturate, fail here.
 TEST_P(ProductTest, SurvivesExtremeCodes) {
   for (const TensorType type : kWeightTypes) {
-    visit_block_format(type, [&]<class Format>(Format) {
-      constexpr BlockLayout kLayout = Format::kLayout;
-      for (const int fill : {0x00, 0x77, 0x7f, 0x80, 0xff}) {
-        const Weights weights = random_weights(type, 4, 256);
-        const int scale_end =
-            kLayout.scale_offset + (kLayout.exponent_scale ? 1 : 2 + 2 * kLayout.has_minimum);
-        for (int64_t index = 0; index < stored_bytes(type, 4 * 256); ++index) {
-          const int64_t place = index % kLayout.bytes;
-          if (place < kLayout.scale_offset || place >= scale_end) {
-            weights.stored.data()[index] = fill;
-          }
-        }
-        for (const float input : {127.0F, -127.0F}) {
-          for (const int tokens : {1, 9}) {
-            expect_like_reference(weights, std::vector(tokens * 256, input), 1e-4);
-          }
-        }
+    BlockLayout layout{type};
+    if (!visit_block_format(type, [&]<class Format>(Format) { layout = Format::kLayout; }))
+      continue;
+    for (const int fill : {0x00, 0x77, 0x7f, 0x80, 0xff}) {
+      const Weights weights = random_weights(type, 4, 256);
+      fill_codes(weights, layout, fill);
+      for (const float input : {127.0F, -127.0F}) {
+        for (const int tokens : {1, 9})
+          expect_like_reference(weights, std::vector(tokens * 256, input), 1e-4);
       }
-    });
+    }
   }
 }
 
