@@ -16,6 +16,12 @@ add_library(test_support STATIC support/support.cc)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC dyno_engine GTest::gmock GTest::gmock_main)
 
+# By label. llama.cpp's threads spin, and crawl if another test shares their cores.
+set(peer_processors 2)
+foreach(label compute host commands release-only)
+  set(${label}_processors 1)
+endforeach()
+
 function(dyno_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
   add_executable(${name}_test ${test_SOURCES})
@@ -23,7 +29,7 @@ function(dyno_test name)
   # The code under test is optimized; optimizing the tests would only slow the build.
   target_compile_options(${name}_test PRIVATE -O0)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES LABELS ${name})
+                       PROPERTIES LABELS ${name} PROCESSORS ${${name}_processors})
 endfunction()
 
 dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/product_test.cc
@@ -59,6 +65,7 @@ function(dyno_command_test name label)
   add_test(NAME commands.${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/commands"
            COMMAND Python3::Interpreter -B run_tests.py test_${name})
   set_tests_properties(commands.${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77
+    PROCESSORS ${${label}_processors}
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
 foreach(name bench models processes runtimes stored_formats)

@@ -22,11 +22,15 @@ constexpr int64_t kBufferToCacheRatio = 8;
 constexpr int64_t kTaskBytes = 2 * kMebibyte;
 constexpr int64_t kTaskWords = kTaskBytes / sizeof(uint32_t);
 
-// Every measurement is visited in turn, several times over and with new threads each time. A busy
-// spell, or a hypervisor's choice of cores, then spoils some samples of each and not all of one.
-constexpr int kVisits = 8;
-constexpr int kPassesPerVisit = 3;
-constexpr double kVisitSeconds = 0.15;
+// Every measurement is visited in turn, several times over, so that a busy spell spoils some
+// samples of each and not all of one.
+constexpr int kVisits = 3;
+constexpr int kPassesPerVisit = 8;
+constexpr int kFewestPassesPerVisit = 2;
+constexpr double kVisitSeconds = 0.3;
+// Inference is a sustained load. Under one, clocks settle, and a hypervisor moves busy cores apart,
+// which can raise their bandwidth by half. Only the thread counts that set the roofs wait for it.
+constexpr double kSettlingSeconds = 0.5;
 
 // One pass on the given threads; it returns how much it did, in the result's unit times seconds.
 using Pass = std::function<double(ThreadPool&)>;
@@ -37,11 +41,15 @@ struct Measurement {
   Result result;
 };
 
-void visit(Measurement& measurement, const std::vector<int>& cpus) {
-  std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  ThreadPool pool(measurement.threads, cpus);
+void visit(Measurement& measurement, const ThreadPlacement& placement) {
+  ThreadPool pool(measurement.threads, placement.cpus);
+  if (measurement.threads >= placement.default_threads) {
+    for (const Stopwatch settling; settling.seconds() < kSettlingSeconds;) measurement.pass(pool);
+  }
   const Stopwatch total;
-  for (int pass = 0; pass < kPassesPerVisit && total.seconds() < kVisitSeconds; ++pass) {
+  for (int pass = 0;
+       pass < kFewestPassesPerVisit || (pass < kPassesPerVisit && total.seconds() < kVisitSeconds);
+       ++pass) {
     const Stopwatch stopwatch;
     const double amount = measurement.pass(pool);
     measurement.result.samples.push_back(amount / stopwatch.seconds());
@@ -155,7 +163,7 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
   add("int8", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.integer_peak));
 
   for (int turn = 0; turn < kVisits; ++turn) {
-    for (Measurement& measurement : measurements) visit(measurement, placement.cpus);
+    for (Measurement& measurement : measurements) visit(measurement, placement);
   }
   std::vector<Result> results;
   for (Measurement& measurement : measurements) {
