@@ -27,6 +27,13 @@ Work with_operations_repeated(const Work& work, double times) {
 
 }  // namespace
 
+int full_attention_period(std::string_view architecture) {
+  for (const auto& [known, period] : kFullAttentionPeriods) {
+    if (known == architecture) return period;
+  }
+  return 0;
+}
+
 Work& Work::operator+=(const Work& other) {
   bytes += other.bytes;
   integer_operations += other.integer_operations;
@@ -55,8 +62,7 @@ CostModel::CostModel(const GgufModel& model, TensorType cache_type) {
     const bool only_last = is_head || tensor.name.starts_with(last_feed_forward);
     (only_last ? last_token_only_ : every_token_) += work;
   }
-  for (const auto& [architecture, period] : kFullAttentionPeriods) {
-    if (architecture != shape.architecture) continue;
+  if (const int period = full_attention_period(shape.architecture); period > 0) {
     const int full_layers = shape.layers / period;
     const double bytes_per_value = static_cast<double>(stored_bytes(cache_type, 32)) / 32;
     const double keys_and_values = 2.0 * full_layers * shape.head_size;

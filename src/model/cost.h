@@ -17,6 +17,9 @@ struct Work {
   Work operator*(double factor) const;
 };
 
+// One layer in so many attends to the whole cache; 0 where that is not known.
+int full_attention_period(std::string_view architecture);
+
 // What a model costs to run, counted tensor by tensor.
 class CostModel {
  public:

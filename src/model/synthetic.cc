@@ -1,10 +1,12 @@
 #include "model/synthetic.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/cost.h"
 #include "model/random_weights.h"
 #include "model/synthetic_vocabulary.h"
 
@@ -159,8 +161,11 @@ SyntheticModel parse_synthetic(std::string_view text) {
     const std::string_view part = trim(parts[index]);
     if (to_lower(part).starts_with(kLayers)) {
       const int64_t layers = parse_integer(part.substr(kLayers.size())).value_or(0);
-      if (layers < 1 || layers > kLayerLimit) {
-        throw UsageError("'{}' needs a whole number from 1 to {}.", part, kLayerLimit);
+      // llama.cpp aborts on a model in which no layer attends to the whole cache.
+      const int fewest = std::max(1, full_attention_period(model.shape.architecture));
+      if (layers < fewest || layers > kLayerLimit) {
+        throw UsageError("'{}' needs a whole number from {} to {} for {}.", part, fewest,
+                         kLayerLimit, model.shape.name);
       }
       model.shape.layers = static_cast<int>(layers);
     } else if (model.mix == nullptr) {

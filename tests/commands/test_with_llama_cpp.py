@@ -38,9 +38,12 @@ class WithLlamaCppTest(CommandTest):
 
         names = choices("?") + [f"Qwen3-0.6B:{mix}" for mix in choices("Qwen3-0.6B:?")]
         self.assertEqual(len(names), 35)
-        # gpt-oss-120b is gpt-oss-20b with more experts, at 3 GB for a single layer.
+        # gpt-oss-120b is gpt-oss-20b with more experts, at over 4 GB for two layers.
         names.remove("gpt-oss-120b")
+        fewest_layers = {"Gemma-3-1B": 6, "Gemma-3-4B": 6, "gpt-oss-20b": 2}
         for name in names:
             with self.subTest(name):
-                self.dyno("model", "synth", f"{name}:layers=1", "-o", "m.gguf")
+                self.dyno(
+                    "model", "synth", f"{name}:layers={fewest_layers.get(name, 1)}", "-o", "m.gguf"
+                )
                 self.dyno("bench", "m.gguf", *LLAMA_BENCH, "-p", "0", "-n", "1", "-r", "1")

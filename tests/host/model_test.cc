@@ -155,6 +155,7 @@ TEST(SyntheticTest, ReadsNamesInAnyLetterCase) {
   for (const auto& [text, advice] : {std::pair{"llama", "Llama-3.2-1B"},
                                      {"Qwen3-4B:q9", "Q4_K_M"},
                                      {"Qwen3-4B:layers=0", "from 1 to"},
+                                     {"Gemma-3-1B:layers=5", "from 6 to"},
                                      {"Qwen3-4B:f16:f32", "too many"}}) {
     const std::string name = text;
     EXPECT_THAT(failure_of<UsageError>([&] { parse_synthetic(name); }), HasSubstr(advice));
