@@ -131,14 +131,16 @@ void fill_codes(const Weights& weights, const BlockLayout& layout, uint8_t fill)
 TEST_P(ProductTest, SurvivesExtremeCodes) {
   for (const TensorType type : kWeightTypes) {
     BlockLayout layout{type};
-    if (!visit_block_format(type, [&]<class Format>(Format) { layout = Format::kLayout; }))
+    if (!visit_block_format(type, [&]<class Format>(Format) { layout = Format::kLayout; })) {
       continue;
+    }
     for (const int fill : {0x00, 0x77, 0x7f, 0x80, 0xff}) {
       const Weights weights = random_weights(type, 4, 256);
       fill_codes(weights, layout, fill);
       for (const float input : {127.0F, -127.0F}) {
-        for (const int tokens : {1, 9})
+        for (const int tokens : {1, 9}) {
           expect_like_reference(weights, std::vector(tokens * 256, input), 1e-4);
+        }
       }
     }
   }
