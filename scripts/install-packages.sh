@@ -5,7 +5,7 @@ set -euo pipefail
 debian_packages() {
   case $1 in
     build) echo make g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev nlohmann-json3-dev \
-      libsqlite3-dev libhwloc-dev libpcre2-dev libssl-dev ;;
+      libsqlite3-dev libhwloc-dev libpcre2-dev libssl-dev libtomlplusplus-dev ;;
     test) echo libgtest-dev libgmock-dev python3 python3-venv ca-certificates procps qemu-user ;;
     arm64) [[ $(uname -m) == aarch64 ]] || echo g++-aarch64-linux-gnu ;;
     lint) echo git clang-format clang-tidy shellcheck ;;
@@ -15,7 +15,8 @@ debian_packages() {
 
 homebrew_packages() {
   case $1 in
-    build) echo cmake ninja pkgconf cli11 fmt nlohmann-json sqlite hwloc pcre2 openssl@3 ;;
+    build) echo cmake ninja pkgconf cli11 fmt nlohmann-json sqlite hwloc pcre2 openssl@3 \
+      tomlplusplus ;;
     test) echo googletest python ;;
     lint) echo clang-format llvm shellcheck ;;
   esac

@@ -27,25 +27,26 @@ set_property(SOURCE kernels/cpu/neon.cc PROPERTY COMPILE_OPTIONS ${simd_options}
 
 dyno_layer(base
   SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc mapped_file.cc
-          page_buffer.cc progress.cc system_${system}.cc text.cc units.cc
+          page_buffer.cc progress.cc system_${system}.cc text.cc text_file.cc units.cc
   LIBRARIES fmt::fmt Threads::Threads)
 
 if(NOT DYNO_ENGINE_ONLY)
   target_sources(dyno_base PRIVATE base/json.cc base/sha256.cc)
   target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json PRIVATE OpenSSL::Crypto)
 
-  dyno_layer(measure SOURCES result.cc result_json.cc statistics.cc USES base)
+  dyno_layer(measure
+    SOURCES comparison.cc result.cc result_json.cc series.cc statistics.cc USES base)
   dyno_layer(protocol SOURCES manifest.cc messages.cc USES measure)
   dyno_layer(formats SOURCES llama_bench_json.cc USES measure)
   dyno_layer(hardware
-    SOURCES cgroup.cc fingerprint.cc survey.cc thread_placement.cc
+    SOURCES activity.cc cgroup.cc fingerprint.cc survey.cc thread_placement.cc
     USES measure LIBRARIES PkgConfig::hwloc)
 endif()
 
 dyno_layer(model
   SOURCES cost.cc foreign_files.cc gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
-          half.cc model_shape.cc model_source.cc quantization_mix.cc quantize.cc random_weights.cc
-          synthetic.cc synthetic_vocabulary.cc tensor_type.cc
+          half.cc kernel_case.cc lora_adapter.cc model_shape.cc model_source.cc quantization_mix.cc
+          quantize.cc random_weights.cc synthetic.cc synthetic_vocabulary.cc tensor_type.cc
   USES base)
 dyno_layer(kernels
   SOURCES instruction_sets.cc reference/reference.cc cpu/thread_pool.cc ${simd_sources}
@@ -66,22 +67,33 @@ target_sources(dyno_engine PRIVATE
   engine/tokenizer/vocabulary.cc engine/tokenizer/word_splitter.cc)
 target_link_libraries(dyno_engine PRIVATE PkgConfig::pcre2)
 
-dyno_layer(runtime SOURCES cpu_probe.cc engine_service.cc USES engine hardware protocol)
+dyno_layer(runtime
+  SOURCES cpu_probe.cc cpu_server.cc engine_service.cc kernel_service.cc cases/attention_case.cc
+          cases/device_case.cc cases/model_case.cc cases/product_cases.cc cases/row_cases.cc
+  USES engine hardware protocol)
+target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
+                           $<$<BOOL:${DYNO_SANITIZE}>:DYNO_SANITIZE>)
 dyno_layer(backends
   SOURCES backend.cc llama_bench.cc llama_bench_command.cc runtime_backend.cc runtime_catalog.cc
-          runtime_process.cc
+          runtime_identity.cc runtime_process.cc
   USES formats model protocol)
 dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLite::SQLite3)
-dyno_layer(analysis SOURCES memory_check.cc roofline.cc USES measure model)
+dyno_layer(analysis
+  SOURCES disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
+          targets_file.cc
+  USES hardware model LIBRARIES tomlplusplus::tomlplusplus)
 dyno_layer(runner
-  SOURCES bench.cc contender.cc hang_limit.cc machine_lock.cc probe.cc run_recorder.cc
-          sizing.cc
+  SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc hang_limit.cc
+          kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
+          machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc
   USES analysis backends hardware store)
 dyno_layer(output
-  SOURCES bench_page.cc csv.cc markdown.cc model_page.cc plain_page.cc render.cc terminal.cc
+  SOURCES bench_page.cc cells.cc comparison_page.cc csv.cc kernels_page.cc markdown.cc
+          model_page.cc plain_page.cc profile_page.cc render.cc terminal.cc
   USES measure model)
 dyno_layer(cli
-  SOURCES bench.cc command_line.cc flag_values.cc generate.cc model.cc probe.cc runs.cc show.cc
+  SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
+          model.cc probe.cc runs.cc show.cc
   USES output runner LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")

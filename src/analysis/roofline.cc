@@ -23,6 +23,12 @@ double fastest(const std::vector<Result>& results, std::string_view test) {
   return best;
 }
 
+Warning above_ceiling() {
+  return {"above-ceiling",
+          "a speed is above its ceiling: the machine was busier when it was probed, or the engine "
+          "uses units that the probe does not. Run 'llm-dyno probe --force' on an idle machine."};
+}
+
 }  // namespace
 
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
@@ -34,19 +40,44 @@ std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_
   return roofs;
 }
 
-Bound roofline(const Work& work, const Roofs& roofs) {
+Bound roofline(const Work& work, double span_bytes, const Roofs& roofs) {
+  const double floats = work.float_operations / roofs.float_operations;
   // Quantized weights can be multiplied as floats too, where that is faster.
-  const double arithmetic =
-      work.float_operations / roofs.float_operations +
+  const double integers =
       work.integer_operations / std::max(roofs.integer_operations, roofs.float_operations);
-  if (work.bytes <= kCacheReach * static_cast<double>(roofs.cache_bytes)) return {arithmetic, true};
-  return {std::max(arithmetic, work.bytes / roofs.bytes), false};
+  const bool fits = span_bytes <= kCacheReach * static_cast<double>(roofs.cache_bytes);
+  if (const double reading = work.bytes / roofs.bytes; !fits && reading > floats + integers) {
+    return {reading, false, "bandwidth"};
+  }
+  return {floats + integers, fits, integers > floats ? "int8" : "fp32"};
+}
+
+void add_work_metrics(const Work& work, double span_bytes, const std::optional<Roofs>& roofs,
+                      Result& result) {
+  const double seconds = 1e-6 * result.value.value();
+  const double operations = work.float_operations + work.integer_operations;
+  if (operations <= 0) return;
+  result.metrics.insert({{"bytes", work.bytes},
+                         {"operations", operations},
+                         {"gigabytes_per_second", 1e-9 * work.bytes / seconds},
+                         {"operations_per_second", operations / seconds}});
+  if (!roofs) return;
+  const Bound bound = roofline(work, span_bytes, *roofs);
+  result.ceiling = 1e6 * bound.least_seconds;
+  result.metrics.insert({{"roof", std::string(bound.roof)},
+                         {"share_of_roof", bound.least_seconds / seconds},
+                         {"fits_in_cache", bound.fits_in_cache}});
+  if (bound.fits_in_cache) {
+    result.warnings.push_back(
+        {"fits-in-cache",
+         "work that fits in cache has no bandwidth roof, only an arithmetic one."});
+  }
+  if (bound.least_seconds > kNoiseAllowance * seconds) result.warnings.push_back(above_ceiling());
 }
 
 void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result) {
-  const Work work = test.is_prefill() ? cost.forward(test.tokens, test.depth)
-                                      : cost.decode_step(test.tokens, test.depth);
-  const Bound bound = roofline(work, roofs);
+  const Work work = total_of(pass_work(test, cost));
+  const Bound bound = roofline(work, work.bytes, roofs);
   if (bound.least_seconds <= 0) return;
   result.ceiling = (test.is_prefill() ? test.tokens : 1) / bound.least_seconds;
   if (bound.fits_in_cache) {
@@ -56,12 +87,12 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
                      "bandwidth sets no ceiling. Use a larger model to measure it.",
                      format_bytes(roofs.cache_bytes))});
   }
-  if (result.value > kNoiseAllowance * *result.ceiling) {
-    result.warnings.push_back(
-        {"above-ceiling",
-         "a speed is above its ceiling: the machine was busier when it was probed, or the engine "
-         "uses units that the probe does not. Run 'llm-dyno probe --force' on an idle machine."});
-  }
+  if (result.value > kNoiseAllowance * *result.ceiling) result.warnings.push_back(above_ceiling());
+}
+
+ByOperation<Work> pass_work(const SpeedTest& test, const CostModel& cost) {
+  return test.is_prefill() ? cost.forward_parts(test.tokens, test.depth)
+                           : cost.decode_step_parts(test.tokens, test.depth);
 }
 
 }  // namespace dyno

@@ -23,12 +23,21 @@ std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_
 
 struct Bound {
   double least_seconds;
-  bool fits_in_cache;  // Bandwidth then bounds nothing, and only arithmetic counts.
+  bool fits_in_cache;     // Bandwidth then bounds nothing, and only arithmetic counts.
+  std::string_view roof;  // The probe's test that binds.
 };
 
-Bound roofline(const Work& work, const Roofs& roofs);
+// `span_bytes` is all that is read before the same data comes round again.
+Bound roofline(const Work& work, double span_bytes, const Roofs& roofs);
+
+// Gives a time in microseconds its rates and, with roofs, its ceiling and the roof that binds.
+void add_work_metrics(const Work& work, double span_bytes, const std::optional<Roofs>& roofs,
+                      Result& result);
 
 // Gives a speed its ceiling, and says so if it fits in cache or passes the ceiling.
 void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result);
+
+// Of the whole prompt, or of one generated token.
+ByOperation<Work> pass_work(const SpeedTest& test, const CostModel& cost);
 
 }  // namespace dyno

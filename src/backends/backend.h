@@ -21,6 +21,8 @@ struct Workload {
   std::vector<int> prompt_sizes{};
   std::vector<int> generation_sizes{};
   std::vector<int> depths{0};
+  Path lora{};           // An adapter, if any.
+  bool profile = false;  // Each test runs again, timed by operation, where the backend can.
 
   std::vector<SpeedTest> tests() const;
   int context() const;  // The most positions that any test fills.
@@ -36,6 +38,9 @@ struct Round {
   std::optional<double> first_forward_ms;
   std::optional<double> peak_memory_bytes;
   std::vector<double> tokens_per_second;  // In the order of Workload::tests.
+  std::vector<std::map<std::string, double>> seconds_by_operation;  // Likewise.
+  Sha256ByFile loaded;
+  std::vector<Warning> warnings;
 };
 
 // Its calls throw Unavailable, Timeout or Error.

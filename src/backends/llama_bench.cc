@@ -92,6 +92,10 @@ class LlamaBenchBackend final : public Backend {
   }
 
   Round run_round(const Workload& workload, const Deadline& deadline) override {
+    if (!workload.lora.empty()) {
+      throw Unavailable(
+          "llama-bench cannot apply an adapter. Merge it into the model with llama-export-lora.");
+    }
     ChildProcess process(round_command(workload));
     const Outcome outcome = collect(process, deadline);
     if (!outcome.exit.succeeded()) throw Error("{}", process.explain(outcome.exit.describe()));

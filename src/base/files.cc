@@ -15,17 +15,18 @@ void FileDescriptor::close() {
   if (is_open()) ::close(std::exchange(number_, -1));
 }
 
-std::optional<std::string> read_file(const Path& path) {
+std::optional<std::string> read_file(const Path& path, int64_t enough_bytes) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.is_open()) return std::nullopt;
   std::string content;
   std::array<char, 65536> buffer{};
-  while (true) {
+  while (std::ssize(content) < enough_bytes) {
     const ssize_t count = read(file.number(), buffer.data(), buffer.size());
     if (count == 0) return content;
     if (count > 0) content.append(buffer.data(), static_cast<size_t>(count));
     if (count < 0 && errno != EINTR) return std::nullopt;
   }
+  return content;
 }
 
 AtomicFile::AtomicFile(Path path)

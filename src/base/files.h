@@ -30,8 +30,8 @@ class FileDescriptor {
   int number_ = -1;
 };
 
-// Nothing when the file cannot be read.
-std::optional<std::string> read_file(const Path& path);
+// Nothing when the file cannot be read. Reading stops once `enough_bytes` have come.
+std::optional<std::string> read_file(const Path& path, int64_t enough_bytes = INT64_MAX);
 
 // A file that appears under its name only when it is complete.
 class AtomicFile {

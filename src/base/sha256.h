@@ -7,6 +7,7 @@
 namespace dyno {
 
 // In lower-case hexadecimal.
+std::string sha256_of(std::string_view bytes);
 std::string sha256_of_file(const Path& path);
 
 }  // namespace dyno

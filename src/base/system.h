@@ -13,6 +13,11 @@ std::string_view operating_system_name();
 const char* library_path_variable();
 Path executable_path();
 
+// The shared libraries in this process, as the loader found them.
+std::vector<Path> loaded_libraries();
+// Whether a library belongs with the system's loader, so that a copy of it cannot stand in.
+bool is_tied_to_loader(const Path& library);
+
 constexpr std::string_view architecture_name() {
 #if defined(__x86_64__)
   return "x86_64";

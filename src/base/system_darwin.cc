@@ -25,6 +25,20 @@ Path executable_path() {
   return std::filesystem::canonical(path.c_str());
 }
 
+std::vector<Path> loaded_libraries() {
+  std::vector<Path> paths;
+  // The first is the program. The system's own are in a shared cache, and are no files.
+  for (uint32_t index = 1; index < _dyld_image_count(); ++index) {
+    const Path path = _dyld_get_image_name(index);
+    if (std::filesystem::exists(path)) paths.push_back(path);
+  }
+  return paths;
+}
+
+bool is_tied_to_loader(const Path& library) {
+  return library.string().starts_with("/usr/lib/") || library.string().starts_with("/System/");
+}
+
 // macOS offers neither thread affinity nor a way to ask for huge pages.
 std::vector<int> thread_affinity() {
   return {};

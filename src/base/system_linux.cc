@@ -1,3 +1,4 @@
+#include <link.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -21,6 +22,28 @@ const char* library_path_variable() {
 
 Path executable_path() {
   return std::filesystem::read_symlink("/proc/self/exe");
+}
+
+std::vector<Path> loaded_libraries() {
+  std::vector<Path> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t /*size*/, void* list) {
+        // The program itself and the kernel's virtual library have no path.
+        if (std::string_view(object->dlpi_name).find('/') != std::string_view::npos) {
+          static_cast<std::vector<Path>*>(list)->emplace_back(object->dlpi_name);
+        }
+        return 0;
+      },
+      &paths);
+  return paths;
+}
+
+bool is_tied_to_loader(const Path& library) {
+  for (const char* start : {"ld-", "libc.", "libm.", "libmvec.", "libdl.", "librt.", "libpthread.",
+                            "libresolv.", "libutil.", "libnss_"}) {
+    if (library.filename().string().starts_with(start)) return true;
+  }
+  return false;
 }
 
 std::vector<int> thread_affinity() {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <cstdlib>
 
 #include "base/error.h"
 
@@ -60,6 +62,24 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (failure != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
+}
+
+std::optional<double> take_number(std::string_view& text) {
+  const std::string digits(text.substr(0, text.find_first_not_of("0123456789.eE+-")));
+  char* end = nullptr;
+  const double number =
+      std::strtod(digits.c_str(), &end);  // The program never leaves the C locale.
+  if (end == digits.c_str() || !std::isfinite(number)) return std::nullopt;
+  text.remove_prefix(static_cast<size_t>(end - digits.c_str()));
+  return number;
+}
+
+int64_t counter_in(std::string_view report, std::string_view key) {
+  for (const std::string_view line : split(report, '\n')) {
+    if (line.substr(0, line.find(' ')) == key)
+      return parse_integer(line.substr(key.size())).value_or(0);
+  }
+  return 0;
 }
 
 std::vector<std::string> split_words(std::string_view command) {

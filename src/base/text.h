@@ -17,6 +17,16 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 // The whole of `text`, less surrounding spaces, as a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);
 
+// Takes a decimal number such as 2, 0.5 or 1e3 off the front of `text`.
+std::optional<double> take_number(std::string_view& text);
+
+// The number on the line "KEY NUMBER" of a kernel's report; 0 when there is none.
+int64_t counter_in(std::string_view report, std::string_view key);
+
+// UTF-8 with plain newlines, from UTF-8, UTF-16 or Latin-1, with any line ending or byte order
+// mark.
+std::string decode_text_file(std::string_view bytes);
+
 // Splits as a shell would, honouring quotes and backslashes, and expands nothing.
 std::vector<std::string> split_words(std::string_view command);
 

@@ -1,15 +1,12 @@
 #include "runner/bench.h"
 
-#include "base/error.h"
-#include "base/progress.h"
-#include "cli/commands.h"
+#include <algorithm>
+
 #include "cli/flag_values.h"
-#include "runner/run_recorder.h"
+#include "cli/measuring.h"
 
 namespace dyno {
 namespace {
-
-constexpr int kMostRounds = 10'000;
 
 struct BenchFlags {
   std::string model;
@@ -18,11 +15,10 @@ struct BenchFlags {
   std::vector<std::string> generations;
   std::vector<std::string> depths;
   std::vector<std::string> threads;
-  std::optional<std::string> rounds;
   std::optional<std::string> kv_type;
-  std::optional<std::string> budget;
-  bool skip_memory_check = false;
-  FormatFlags output;
+  std::optional<std::string> lora;
+  bool profile = false;
+  MeasuringFlags measuring;
 };
 
 // A size of 0 leaves the test out.
@@ -42,34 +38,47 @@ BenchRequest parse_request(const BenchFlags& flags) {
   if (!flags.threads.empty()) {
     request.thread_counts = parse_count_list("-t", flags.threads, 1, kMostThreads);
   }
-  if (flags.rounds) request.rounds = parse_count("-r", *flags.rounds, 1, kMostRounds);
-  if (flags.budget) request.budget_seconds = parse_seconds("--max-secs", *flags.budget);
+  request.options = flags.measuring.options();
+  request.profile = flags.profile;
   if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
-  request.check_memory = !flags.skip_memory_check;
+  request.check_memory = !flags.measuring.skip_memory_check;
   return request;
 }
 
+std::vector<Contender> choose_contenders(const BenchFlags& flags, Measurement& measurement) {
+  const MeasuringFlags& measuring = flags.measuring;
+  const bool only_ours =
+      measuring.compare || measuring.save_baseline || flags.lora || flags.profile;
+  std::vector<Contender> contenders = make_contenders(
+      flags.backends.empty() && only_ours ? std::vector<std::string>{"cpu"} : flags.backends);
+  const bool has_ours =
+      std::any_of(contenders.begin(), contenders.end(),
+                  [](const Contender& contender) { return contender.backend->kind() == "cpu"; });
+  if (has_ours && measuring.compare) {
+    contenders.insert(contenders.begin(),
+                      make_baseline_contender(measurement.load_saved_runtime()));
+  }
+  if (has_ours) return contenders;
+  if (flags.profile) throw UsageError("--profile looks inside our own engine. Add --backend cpu.");
+  const bool gates_on_first = measuring.compare == kDefaultBaselineName && contenders.size() > 1;
+  if (measuring.save_baseline || (measuring.compare && !gates_on_first)) {
+    throw UsageError(
+        "a saved baseline is a copy of our own runtime. To compare two llama-bench builds, name "
+        "both: "
+        "--backend llama-bench=OLD --backend llama-bench=NEW --compare");
+  }
+  return contenders;
+}
+
 ExitCode run_bench(const BenchFlags& flags, const std::vector<std::string>& arguments) {
-  const Format format = flags.output.format();
-  const BenchRequest request = parse_request(flags);
-  std::vector<Contender> contenders = make_contenders(flags.backends);
-  const ModelSource source(flags.model);
+  BenchRequest request = parse_request(flags);
   const Machine machine = survey_machine();
+  Measurement measurement(flags.measuring, "bench", arguments, machine);
+  std::vector<Contender> contenders = choose_contenders(flags, measurement);
+  const ModelSource source(flags.model);
+  request.lora = parse_adapter(flags.lora, source.model());
   Bench bench(request, source, machine, std::move(contenders));
-  RunRecorder recorder("bench", arguments, machine);
-  bool interrupted = false;
-  try {
-    bench.run([&] { recorder.record(bench.results(), /*complete=*/false); });
-  } catch (const Interrupted&) {
-    interrupted = true;
-  }
-  recorder.record(bench.results(), !interrupted);
-  print_output(render_run(recorder.run(), format, output_style()));
-  if (recorder.is_saved()) {
-    print_note(fmt::format("Saved. See it again with: llm-dyno show {}", recorder.run().id));
-  }
-  if (interrupted) return kInterrupted;
-  return bench.any_failed() ? kFailed : kDone;
+  return measurement.run(bench);
 }
 
 }  // namespace
@@ -90,12 +99,11 @@ void add_bench_command(Command& root) {
                      "Tokens already in the KV cache (default 0)");
   command.repeatable("-t,--threads", "N,..", flags->threads,
                      "Threads (default: one for each fast core)");
-  command.option("-r,--rounds", "N", flags->rounds, "Rounds, each in a fresh process (default 6)");
-  command.option("--max-secs", "S", flags->budget,
-                 "Time for each backend (default 20, unless -p, -n, -d or -r is given)");
   command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
-  command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);
-  flags->output.declare(command);
+  command.option("--lora", "FILE", flags->lora, kLoraHelp);
+  command.flag("--profile", flags->profile, "Split our engine's forward pass by operation");
+  flags->measuring.declare(command,
+                           "Time for each backend (default 20, unless -p, -n, -d or -r is given)");
   command.on_run([flags](const auto& arguments) { return run_bench(*flags, arguments); });
 }
 

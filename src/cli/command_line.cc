@@ -34,6 +34,21 @@ void Command::flag(const std::string& names, bool& value, const std::string& hel
   app_.add_flag(names, value, help);
 }
 
+void Command::named_flag(const std::string& flag, const std::string& default_name,
+                         std::optional<std::string>& value, const std::string& help) {
+  // CLI11 also takes the next word as the name, which is right unless it may be a MODEL.
+  const bool has_positionals =
+      !app_.get_options([](const CLI::Option* option) { return option->get_positional(); }).empty();
+  const auto take = [&value, default_name](const std::string& name) {
+    value = name.empty() ? default_name : name;
+  };
+  if (has_positionals) {
+    app_.add_flag(flag + "{" + default_name + "}", help)->each(take);
+  } else {
+    app_.add_option(flag, help)->expected(0, 1)->default_str(default_name)->each(take);
+  }
+}
+
 void Command::on_run(const Action& action) {
   // The action owns the values that the options write to, so the callback keeps it alive.
   app_.callback([&chosen = chosen_, action] { chosen = action; });

@@ -12,7 +12,7 @@ class App;
 
 namespace dyno {
 
-enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kInterrupted = 130 };
+enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kGateFailed = 3, kInterrupted = 130 };
 
 // Declares a command's arguments. It keeps CLI11, which is slow to compile, in one file. Values
 // arrive as text, and the commands check them, with messages that say what to type.
@@ -33,6 +33,9 @@ class Command {
   void repeatable(const std::string& names, const std::string& placeholder,
                   std::vector<std::string>& values, const std::string& help);
   void flag(const std::string& names, bool& value, const std::string& help);
+  // A flag that may be given a name after an "=".
+  void named_flag(const std::string& flag, const std::string& default_name,
+                  std::optional<std::string>& value, const std::string& help);
   void on_run(const Action& action);
 
  private:

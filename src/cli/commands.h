@@ -6,6 +6,8 @@
 namespace dyno {
 
 void add_bench_command(Command& root);
+void add_kernels_command(Command& root);
+void add_compare_command(Command& root);
 void add_probe_command(Command& root);
 void add_generate_command(Command& root);
 void add_runs_command(Command& root);
@@ -27,6 +29,8 @@ struct FormatFlags {
 
 inline constexpr const char* kModelHelp = "A GGUF file, or synthetic:SHAPE[:QUANT][:layers=N]";
 inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf16 or q8_0";
-inline constexpr const char* kMemoryCheckHelp = "Load the model even if it exceeds free memory";
+inline constexpr const char* kLoraHelp = "Apply this LoRA adapter, a GGUF file, on our engine";
+inline constexpr const char* kThresholdHelp = "The least change that counts (default 3%)";
+inline constexpr const char* kMemoryCheckHelp = "Run even what exceeds free memory";
 
 }  // namespace dyno

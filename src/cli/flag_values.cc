@@ -1,10 +1,11 @@
 #include "cli/flag_values.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "model/lora_adapter.h"
 
 namespace dyno {
 namespace {
@@ -21,16 +22,38 @@ int parse_count(std::string_view flag, std::string_view text, int least, int mos
   return static_cast<int>(*value);
 }
 
-double parse_seconds(std::string_view flag, std::string_view text) {
-  const std::string number(trim(text));
-  char* end = nullptr;
-  const double seconds =
-      std::strtod(number.c_str(), &end);  // The program never leaves the C locale.
-  if (*end != '\0' || !(seconds > 0 && seconds <= 1e9)) {
-    throw UsageError("{} takes a number of seconds above zero, such as 20 or 0.5, not '{}'.", flag,
-                     text);
+double parse_seconds(std::string_view flag, std::string_view text, bool may_be_zero) {
+  std::string_view rest = trim(text);
+  const double seconds = take_number(rest).value_or(-1);
+  if (!rest.empty() || seconds < 0 || seconds > 1e9 || (seconds == 0 && !may_be_zero)) {
+    throw UsageError("{} takes a number of seconds{}, such as 20 or 0.5, not '{}'.", flag,
+                     may_be_zero ? "" : " above zero", text);
   }
   return seconds;
+}
+
+double parse_percent(std::string_view flag, std::string_view text, bool may_be_zero) {
+  std::string_view rest = trim(text);
+  const double percent = take_number(rest).value_or(-1);
+  if (rest.empty() && percent > 0 && percent < 1) {
+    throw UsageError("{} {} could mean {:g}% or {:g}%. Write it with a % sign.", flag, text,
+                     percent, 100 * percent);
+  }
+  if ((!rest.empty() && trim(rest) != "%") || percent < 0 || percent > 100 ||
+      (percent == 0 && !may_be_zero)) {
+    throw UsageError("{} takes a percentage up to 100, such as 3% or 0.5%, not '{}'.", flag, text);
+  }
+  return percent / 100;
+}
+
+Path parse_adapter(const std::optional<std::string>& text, const GgufModel& model) {
+  if (!text) return {};
+  if (!std::filesystem::is_regular_file(expand_home(*text))) {
+    throw Error("the adapter '{}' is not a file. Give --lora the path of a GGUF adapter.", *text);
+  }
+  Path path = std::filesystem::absolute(expand_home(*text));
+  const LoraAdapter checked(path, model);
+  return path;
 }
 
 std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::string>& texts,

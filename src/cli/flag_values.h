@@ -3,7 +3,9 @@
 #include <string>
 #include <vector>
 
-// From the text of a flag to checked values. Each throws a UsageError that names the flag.
+#include "model/gguf_model.h"
+
+// From the text of a flag to checked values. What each throws names the flag or the file.
 namespace dyno {
 
 inline constexpr int kMostTokens = 1 << 24;
@@ -11,7 +13,13 @@ inline constexpr int kMostThreads = 1024;
 
 int parse_count(std::string_view flag, std::string_view text, int least, int most);
 
-double parse_seconds(std::string_view flag, std::string_view text);
+double parse_seconds(std::string_view flag, std::string_view text, bool may_be_zero = false);
+
+// "3%" or "3" is 0.03.
+double parse_percent(std::string_view flag, std::string_view text, bool may_be_zero = false);
+
+// The absolute path of an adapter that fits the model; empty for none.
+Path parse_adapter(const std::optional<std::string>& text, const GgufModel& model);
 
 // As in llama-bench: values between commas, each a number or a range, FIRST-LAST, FIRST-LAST+STEP
 // or FIRST-LAST*FACTOR. Repeats are dropped.

@@ -24,6 +24,7 @@ struct GenerateFlags {
   std::optional<std::string> tokens;
   std::optional<std::string> threads;
   std::optional<std::string> kv_type;
+  std::optional<std::string> lora;
   bool skip_memory_check = false;
 };
 
@@ -36,6 +37,7 @@ protocol::Generate parse_request(const GenerateFlags& flags) {
   request.kv_type = flags.kv_type.value_or("f16");
   const TensorType kv_type = parse_cache_type(request.kv_type);
   const ModelSource source(flags.model);
+  request.lora = parse_adapter(flags.lora, source.model()).string();
   // The host has no tokenizer; a token is about four bytes of English.
   const std::string shortfall =
       memory_shortfall(source.model(), kv_type, std::ssize(flags.prompt) / 4 + request.most_tokens,
@@ -87,6 +89,7 @@ void add_generate_command(Command& root) {
   command.option("-n,--n-gen", "N", flags->tokens, "The most tokens to generate (default 128)");
   command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
   command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
+  command.option("--lora", "FILE", flags->lora, kLoraHelp);
   command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);
   command.on_run([flags](const auto& /*arguments*/) { return run_generate(*flags); });
 }

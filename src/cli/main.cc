@@ -8,10 +8,12 @@ int main(int count, char** words) {
     dyno::install_interrupt_handlers();
     return dyno::run_command_line({words + 1, words + count}, [](dyno::Command& root) {
       dyno::add_bench_command(root);
+      dyno::add_kernels_command(root);
       dyno::add_probe_command(root);
       dyno::add_generate_command(root);
       dyno::add_runs_command(root);
       dyno::add_show_command(root);
+      dyno::add_compare_command(root);
       dyno::add_model_command(root);
     });
   } catch (const dyno::Interrupted&) {

@@ -18,12 +18,15 @@ ExitCode run_probe(const ProbeFlags& flags, const std::vector<std::string>& argu
   const Machine machine = survey_machine();
   RunRecorder recorder("probe", arguments, machine);
   const ProbeOutcome outcome = obtain_fingerprint(machine, flags.force);
-  if (!outcome.cached) recorder.record(outcome.fingerprint.results, /*complete=*/true);
-  // A cached probe is no new measurement: it is not stored again, and keeps its own date.
-  Run run = recorder.run();
+  Run& run = recorder.run();
   run.set_results(outcome.fingerprint.results);
   run.complete = true;
-  if (outcome.cached) run.started = outcome.fingerprint.measured;
+  // A cached probe is no new measurement: it is not stored again, and keeps its own date.
+  if (outcome.cached) {
+    run.started = outcome.fingerprint.measured;
+  } else {
+    recorder.save(/*complete=*/true);
+  }
   print_output(render_run(run, format, output_style()));
   if (outcome.cached) {
     print_note(fmt::format("Cached from {}. Measure again with --force.", run.started));

@@ -3,8 +3,9 @@
 #include <span>
 #include <string>
 
+#include "engine/operation_timer.h"
 #include "kernels/kernel_set.h"
-#include "model/gguf_header.h"
+#include "model/lora_adapter.h"
 
 // All that the forward pass asks of a device. Operations are whole steps of a layer, so that a
 // device is free to fuse what lies inside them. A float pointer is an address on the device, with
@@ -29,10 +30,18 @@ struct Cache {
   CacheShape shape;
 };
 
-// RMSNorm; none without weights.
+// RMSNorm, or LayerNorm if it has biases; none without weights.
 struct Norm {
   const float* weights = nullptr;
   float epsilon = 0;
+  const float* biases = nullptr;
+};
+
+// RoPE.
+struct Rotation {
+  const float* angles = nullptr;  // For each token, `pairs` cosines and as many sines.
+  int pairs = 0;
+  RopePairing pairing = RopePairing::kAdjacent;
 };
 
 struct Input {
@@ -60,7 +69,7 @@ struct FeedForward {
 };
 
 // Normalizes and rotates each head of the queries and keys in place, adds keys and values to the
-// cache, and attends causally.
+// cache, and attends causally. Without queries it only fills the cache.
 struct AttentionStep {
   float* queries = nullptr;
   float* keys = nullptr;
@@ -71,9 +80,7 @@ struct AttentionStep {
   int first_position = 0;
   Norm query_norm{};
   Norm key_norm{};
-  const float* angles = nullptr;  // For each token, rope_pairs cosines and as many sines.
-  int rope_pairs = 0;
-  RopePairing pairing = RopePairing::kAdjacent;
+  Rotation rotation{};
   float scale = 1;
 };
 
@@ -86,13 +93,24 @@ class Device {
   virtual void write(std::span<const float> host, float* device) = 0;
   // Waits for all earlier operations.
   virtual void read(const float* device, std::span<float> host) = 0;
-  virtual const Matrix* upload(const Tensor& tensor) = 0;
+  // Every product with the matrix includes the update, if there is one.
+  virtual const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) = 0;
   virtual Cache* create_cache(const CacheShape& shape) = 0;
 
   virtual void project(const Input& input, std::span<const Projection> projections) = 0;
   virtual void attend(const AttentionStep& step, Cache& cache) = 0;
   // Adds to `sums`, which may be the input's values.
   virtual void feed_forward(const Input& input, const FeedForward& weights, float* sums) = 0;
+
+  // Parts of the steps above, on their own.
+  virtual void normalize(const Input& input, int size, float* outputs) = 0;
+  virtual void rotate(float* values, int tokens, int heads, int head_size,
+                      const Rotation& rotation) = 0;
+
+  // While it has a timer, the device charges it for the operations inside its steps. The caller
+  // names the last of each step, which only it knows, with end_of().
+  virtual void set_timer(OperationTimer* timer) = 0;
+  virtual void end_of(Operation operation) = 0;
 };
 
 }  // namespace dyno

@@ -8,11 +8,24 @@
 
 namespace dyno {
 
-// RoPE's angles under the model's scaling: linear, YaRN, or Llama 3's factor for each pair.
+struct RopeSettings {
+  enum class Scaling { kLinear, kNtk, kYarn };
+
+  int dimensions = 0;
+  double base = 10000;
+  Scaling scaling = Scaling::kLinear;
+  double stretch = 1;          // Of the context.
+  double trained_context = 1;  // For YaRN.
+  double magnitude = 1;
+  std::span<const float> factors{};  // Llama 3's: one to divide each frequency, or none.
+};
+
+RopeSettings read_rope_settings(const Metadata& metadata, const ModelShape& shape,
+                                std::span<const float> factors);
+
 class RopeTable {
  public:
-  // `factors` divide the frequencies, and may be empty.
-  RopeTable(const Metadata& metadata, const ModelShape& shape, std::span<const float> factors);
+  explicit RopeTable(const RopeSettings& settings);
 
   int pairs() const { return static_cast<int>(frequencies_.size()); }
 

@@ -1,6 +1,7 @@
 #include "engine/transformer.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "model/quantize.h"
@@ -11,6 +12,15 @@ namespace {
 // A row of logits can be a megabyte, so a batch's rows are made this many at a time.
 constexpr int kLogitTokens = 32;
 
+void add_embedding_update(const LowRankUpdate& update, int64_t token, std::span<float> row) {
+  const float* factors = &update.down[token * update.rank];
+  const float* up = update.up.data();
+  for (float& value : row) {
+    value += update.scale * std::inner_product(factors, factors + update.rank, up, 0.0F);
+    up += update.rank;
+  }
+}
+
 }  // namespace
 
 Transformer::Transformer(const GgufModel& model, Device& device, const TransformerOptions& options)
@@ -18,8 +28,8 @@ Transformer::Transformer(const GgufModel& model, Device& device, const Transform
       architecture_(read_architecture(model)),
       context_(options.context),
       batch_tokens_(std::min(options.batch_tokens, options.context)),
-      weights_(upload_weights(model, architecture_, device)),
-      rope_(model.metadata(), architecture_.shape, weights_.rope_factors) {
+      weights_(upload_weights(model, options.adapter, architecture_, device)),
+      rope_(read_rope_settings(model.metadata(), architecture_.shape, weights_.rope_factors)) {
   const ModelShape& shape = architecture_.shape;
   const auto for_batch = [&](int width) { return device.allocate(int64_t{batch_tokens_} * width); };
   residual_ = for_batch(shape.hidden);
@@ -72,9 +82,14 @@ void Transformer::embed(std::span<const int> tokens) {
       throw Error("token {} is outside the model's {} embeddings", tokens[index], vocabulary());
     }
     table.file->copy(table.offset + tokens[index] * std::ssize(stored_row_), stored_row_);
-    dequantize(table.type, stored_row_.data(), std::span(staging_).subspan(index * hidden, hidden));
+    const std::span<float> row = std::span(staging_).subspan(index * hidden, hidden);
+    dequantize(table.type, stored_row_.data(), row);
+    if (weights_.embedding_update) {
+      add_embedding_update(*weights_.embedding_update, tokens[index], row);
+    }
   }
   device_.write(staging_, residual_);
+  device_.end_of(Operation::kEmbedding);
 
   const size_t width = 2 * static_cast<size_t>(rope_.pairs());
   staging_.resize(tokens.size() * width);
@@ -82,6 +97,7 @@ void Transformer::embed(std::span<const int> tokens) {
     rope_.angles(position_ + static_cast<int>(index), staging_.data() + index * width);
   }
   device_.write(staging_, angles_);
+  device_.end_of(Operation::kRopeAndStore);
 }
 
 void Transformer::run_layers(int tokens, int needed_tokens) {
@@ -92,6 +108,7 @@ void Transformer::run_layers(int tokens, int needed_tokens) {
                                  {layer.key.matrix, layer.key.bias, keys_},
                                  {layer.value.matrix, layer.value.bias, values_}};
     device_.project({residual_, tokens, layer.attention_norm}, inputs);
+    device_.end_of(Operation::kQueryKeyValue);
     device_.attend({.queries = queries_,
                     .keys = keys_,
                     .values = values_,
@@ -101,19 +118,20 @@ void Transformer::run_layers(int tokens, int needed_tokens) {
                     .first_position = position_,
                     .query_norm = layer.query_norm,
                     .key_norm = layer.key_norm,
-                    .angles = angles_,
-                    .rope_pairs = rope_.pairs(),
-                    .pairing = architecture_.pairing,
+                    .rotation = {angles_, rope_.pairs(), architecture_.pairing},
                     .scale = architecture_.attention_scale},
                    *caches_[index]);
+    device_.end_of(Operation::kAttention);
     const Projection output[] = {{layer.output.matrix, layer.output.bias, residual_, true}};
     device_.project({attended_, tokens}, output);
+    device_.end_of(Operation::kAttentionOutput);
 
     // Only logits depend on the last layer's feed-forward; llama.cpp leaves out the same rows.
     const int kept = index + 1 < shape.layers ? tokens : needed_tokens;
     float* rows = residual_ + int64_t{tokens - kept} * shape.hidden;
     if (kept > 0) {
       device_.feed_forward({rows, kept, layer.feed_forward_norm}, layer.feed_forward, rows);
+      device_.end_of(Operation::kDown);
     }
   }
 }
@@ -125,6 +143,7 @@ void Transformer::append_logits(int first_token, int tokens) {
   const size_t count = static_cast<size_t>(tokens) * vocabulary();
   logits_.resize(logits_.size() + count);
   device_.read(device_logits_, std::span(logits_).last(count));
+  device_.end_of(Operation::kHead);
 }
 
 }  // namespace dyno

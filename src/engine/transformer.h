@@ -12,6 +12,7 @@ struct TransformerOptions {
   int context = 0;  // The most positions that the cache will hold.
   TensorType cache_type = TensorType::kF16;
   int batch_tokens = 512;
+  const LoraAdapter* adapter = nullptr;  // Needed only during construction.
 };
 
 // One sequence of a model on a device. The model and the device must outlive it.

@@ -3,15 +3,19 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "model/quantize.h"
 
 namespace dyno {
 namespace {
 
 class Uploader {
  public:
-  Uploader(const GgufModel& model, const Architecture& architecture, Device& device)
-      : model_(model), architecture_(architecture), shape_(architecture.shape), device_(device) {}
+  Uploader(const GgufModel& model, const LoraAdapter* adapter, const Architecture& architecture,
+           Device& device)
+      : model_(model),
+        adapter_(adapter),
+        architecture_(architecture),
+        shape_(architecture.shape),
+        device_(device) {}
 
   Weights upload() {
     for (const Tensor& tensor : model_.tensors()) {
@@ -23,6 +27,7 @@ class Uploader {
     }
     Weights weights;
     weights.embedding = &require("token_embd.weight", shape_.hidden, shape_.vocabulary);
+    if (adapter_ != nullptr) weights.embedding_update = adapter_->read_update("token_embd.weight");
     if (const Tensor* factors = model_.find("rope_freqs.weight")) {
       weights.rope_factors = read_floats(require("rope_freqs.weight", factors->shape[0]));
     }
@@ -61,14 +66,6 @@ class Uploader {
     return *tensor;
   }
 
-  static std::vector<float> read_floats(const Tensor& tensor) {
-    std::vector<uint8_t> stored(static_cast<size_t>(tensor.bytes));
-    tensor.file->copy(tensor.offset, stored);
-    std::vector<float> values(static_cast<size_t>(tensor.weights()));
-    if (!values.empty()) dequantize(tensor.type, stored.data(), values);
-    return values;
-  }
-
   const float* upload_floats(const std::string& name, int size) {
     const std::vector<float> values = read_floats(require(name, size));
     float* target = device_.allocate(size);
@@ -81,7 +78,11 @@ class Uploader {
   }
 
   const Matrix* matrix(const std::string& name, int columns, int rows, int experts = 1) {
-    return device_.upload(require(name + ".weight", columns, rows, experts));
+    const Tensor& tensor = require(name + ".weight", columns, rows, experts);
+    // An update of the embedding is trained on its lookups, and leaves a tied head as it is.
+    const bool may_adapt = adapter_ != nullptr && name != "token_embd";
+    const auto update = may_adapt ? adapter_->read_update(tensor.name) : std::nullopt;
+    return device_.upload(tensor, update ? &*update : nullptr);
   }
 
   Linear linear(const std::string& name, int columns, int rows) {
@@ -119,6 +120,7 @@ class Uploader {
   }
 
   const GgufModel& model_;
+  const LoraAdapter* adapter_;
   const Architecture& architecture_;
   const ModelShape& shape_;
   Device& device_;
@@ -127,8 +129,9 @@ class Uploader {
 
 }  // namespace
 
-Weights upload_weights(const GgufModel& model, const Architecture& architecture, Device& device) {
-  return Uploader(model, architecture, device).upload();
+Weights upload_weights(const GgufModel& model, const LoraAdapter* adapter,
+                       const Architecture& architecture, Device& device) {
+  return Uploader(model, adapter, architecture, device).upload();
 }
 
 }  // namespace dyno

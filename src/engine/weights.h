@@ -26,6 +26,7 @@ struct LayerWeights {
 
 struct Weights {
   const Tensor* embedding = nullptr;  // Stays in the file: a pass reads only its tokens' rows.
+  std::optional<LowRankUpdate> embedding_update;
   std::vector<float> rope_factors;
   std::vector<LayerWeights> layers;
   Norm output_norm;
@@ -33,6 +34,8 @@ struct Weights {
 };
 
 // Checks each tensor's shape, and that the model holds none that the forward pass would ignore.
-Weights upload_weights(const GgufModel& model, const Architecture& architecture, Device& device);
+// `adapter` may be null.
+Weights upload_weights(const GgufModel& model, const LoraAdapter* adapter,
+                       const Architecture& architecture, Device& device);
 
 }  // namespace dyno

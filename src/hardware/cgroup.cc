@@ -29,6 +29,9 @@ void read_cpu_limit(const Path& folder, CgroupLimits& limits) {
   }
   if (quota > 0 && period > 0) {
     tighten(limits.cpus, static_cast<double>(*quota) / static_cast<double>(*period));
+    const std::string report = read_file(folder / "cpu.stat").value_or("");
+    limits.throttled_seconds += 1e-6 * static_cast<double>(counter_in(report, "throttled_usec")) +
+                                1e-9 * static_cast<double>(counter_in(report, "throttled_time"));
   }
 }
 
@@ -37,13 +40,8 @@ void read_memory_limit(const Path& limit_file, std::string_view anonymous_key,
                        CgroupLimits& limits) {
   const int64_t limit = read_integer(limit_file).value_or(kNoMemoryLimit);
   if (limit >= kNoMemoryLimit) return;
-  int64_t used = 0;
-  const std::string report = read_file(limit_file.parent_path() / "memory.stat").value_or("");
-  for (const std::string_view line : split(report, '\n')) {
-    if (line.starts_with(anonymous_key)) {
-      used = parse_integer(line.substr(anonymous_key.size())).value_or(0);
-    }
-  }
+  const int64_t used =
+      counter_in(read_file(limit_file.parent_path() / "memory.stat").value_or(""), anonymous_key);
   tighten(limits.memory_bytes, limit);
   tighten(limits.free_memory_bytes, std::max<int64_t>(0, limit - used));
 }
@@ -62,8 +60,8 @@ CgroupLimits read_cgroup_limits(const Path& root) {
     Path group = Path(line.substr(fields[0].size() + fields[1].size() + 2)).relative_path();
     for (bool more = true; more; more = !group.empty(), group = group.parent_path()) {
       read_cpu_limit(mount / group, limits);
-      read_memory_limit(mount / group / "memory.max", "anon ", limits);
-      read_memory_limit(mount / group / "memory.limit_in_bytes", "total_rss ", limits);
+      read_memory_limit(mount / group / "memory.max", "anon", limits);
+      read_memory_limit(mount / group / "memory.limit_in_bytes", "total_rss", limits);
     }
   }
   return limits;

@@ -11,6 +11,7 @@ struct CgroupLimits {
   std::optional<double> cpus;
   std::optional<int64_t> memory_bytes;
   std::optional<int64_t> free_memory_bytes;  // File cache counts as free.
+  double throttled_seconds = 0;              // So far, for exceeding the CPU quota.
 };
 
 // `root` holds proc/ and sys/.

@@ -93,6 +93,8 @@ Properties Machine::properties() const {
           {"os", std::string(operating_system_name())},
           {"arch", std::string(architecture_name())},
           {"cores", placement.cores},
+          {"fast_cores", placement.fast_cores},
+          {"slow_cores", placement.cores - placement.fast_cores},
           {"hardware_threads", std::ssize(placement.cpus)},
           {"usable_threads", placement.most_threads},
           {"cache_bytes", cache_bytes},

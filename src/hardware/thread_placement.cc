@@ -33,6 +33,7 @@ ThreadPlacement place_threads(const std::vector<Core>& cores, std::optional<doub
   ThreadPlacement placement;
   for (const auto& entry : order) placement.cpus.push_back(std::get<3>(entry));
   placement.cores = static_cast<int>(cores.size());
+  placement.fast_cores = fast_cores;
   // Rounded down: a thread that the quota stops holds up all the others at the next barrier.
   const auto cpus = static_cast<double>(order.size());
   placement.most_threads = std::max(1, static_cast<int>(std::min(cpu_quota.value_or(cpus), cpus)));

@@ -15,6 +15,7 @@ struct ThreadPlacement {
   // In the order that threads take them: fast cores, slow cores, then second hardware threads.
   std::vector<int> cpus;
   int cores = 0;
+  int fast_cores = 0;
   int default_threads = 1;  // One for each fast core, within the quota.
   int most_threads = 1;     // That can run at once, within the quota.
 };

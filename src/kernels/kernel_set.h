@@ -73,15 +73,25 @@ enum class RopePairing { kAdjacent, kHalves };
 enum class GateActivation { kSilu, kGeluTanh };
 
 struct RowKernels {
-  // `output` may be `input`.
+  // In both norms, `output` may be `input`.
   void (*rms_norm)(const float* input, const float* weights, int size, float epsilon,
                    float* output);
+  void (*layer_norm)(const float* input, const float* weights, const float* biases, int size,
+                     float epsilon, float* output);
   // `angles` holds `pairs` cosines, then as many sines.
   void (*rope)(float* head, const float* angles, int pairs, RopePairing pairing);
   // gates = activation(gates) * ups
   void (*gate)(float* gates, const float* ups, int size, GateActivation activation);
   // sums += factor * values
   void (*add_scaled)(float* sums, const float* values, float factor, int size);
+};
+
+// One token's LoRA update: outputs += up * (down * input).
+struct LowRankKernels {
+  // `down` is [rank][column]. Writes `rank` factors.
+  void (*narrow)(const float* down, int rank, int columns, const float* input, float* factors);
+  // `up` is [tile][rank][kTileRows], padded to whole tiles.
+  void (*add_widened)(const float* up, int rank, int rows, const float* factors, float* outputs);
 };
 
 // Loops that do as much as the hardware allows, and return what proves that they ran.
@@ -103,6 +113,7 @@ struct KernelSet {
   const MatrixKernels* (*matrix)(TensorType weight_type);
   const AttentionKernels* (*attention)(TensorType cache_type);
   RowKernels row;
+  LowRankKernels low_rank;
   ProbeKernels probe;
 };
 

@@ -29,10 +29,25 @@ std::string property_text(const Properties& properties, const std::string& key) 
   return std::visit([](const auto& value) { return fmt::format("{}", value); }, found->second);
 }
 
+std::optional<double> property_number(const Properties& properties, const std::string& key) {
+  const auto found = properties.find(key);
+  if (found == properties.end()) return std::nullopt;
+  if (const auto* whole = std::get_if<int64_t>(&found->second)) return static_cast<double>(*whole);
+  const auto* number = std::get_if<double>(&found->second);
+  return number == nullptr ? std::nullopt : std::optional(*number);
+}
+
 void Result::summarize() {
   if (samples.empty()) return;
   value = median(samples);
   interval = median_interval(samples);
+}
+
+Comparison comparing(Comparison comparison, const Result& baseline, const Result& candidate) {
+  comparison.test = candidate.test;
+  comparison.baseline = baseline.id;
+  comparison.candidate = candidate.id;
+  return comparison;
 }
 
 void Run::set_results(std::vector<Result> latest) {
@@ -40,6 +55,13 @@ void Run::set_results(std::vector<Result> latest) {
   for (size_t index = 0; index < results.size(); ++index) {
     results[index].id = fmt::format("{}-{}", id, index + 1);
   }
+}
+
+const Result* Run::find_result(const std::string& result_id) const {
+  for (const Result& result : results) {
+    if (result.id == result_id) return &result;
+  }
+  return nullptr;
 }
 
 }  // namespace dyno

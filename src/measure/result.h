@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "measure/statistics.h"
+#include "measure/comparison.h"
 
 // What everything that measures produces. docs/results.md describes each field.
 namespace dyno {
@@ -22,6 +22,8 @@ using Properties = std::map<std::string, Property>;
 
 // Empty when the key is absent.
 std::string property_text(const Properties& properties, const std::string& key);
+
+std::optional<double> property_number(const Properties& properties, const std::string& key);
 
 struct Warning {
   std::string code;
@@ -47,10 +49,36 @@ struct Result {
   std::vector<double> samples{};
   std::optional<double> ceiling{};
   std::vector<Warning> warnings{};
+  Properties
+      metrics{};  // What follows from the value and the work: rates, and the roof that binds.
 
   // Sets the value and its interval from the samples.
   void summarize();
 };
+
+// `comparison`, with the test and the ids of the two results that it is about.
+Comparison comparing(Comparison comparison, const Result& baseline, const Result& candidate);
+
+// The label of a saved baseline's results, when it is run again beside the present build.
+inline constexpr std::string_view kBaselineLabel = "baseline";
+
+// How a run did against one target.
+struct TargetOutcome {
+  std::string name{};
+  std::string test{};
+  std::string shape{};
+  std::string origin{};  // The machine that it was set for.
+  std::string unit{};    // "us" for a most, "tok/s" for a least.
+  double limit = 0;
+  std::string status = "not-run";  // Or "met" or "missed".
+  std::string result{};            // An id.
+  std::optional<double> value{};
+  std::optional<double> ceiling{};
+  bool ruled_out = false;  // Even the ceiling misses it.
+  bool marginal = false;   // The limit lies within the result's interval.
+};
+
+using Sha256ByFile = std::map<std::string, std::string>;
 
 struct Run {
   std::string id{};
@@ -60,9 +88,17 @@ struct Run {
   Properties machine{};
   bool complete = false;  // False while it runs, and for ever if it was interrupted.
   std::vector<Result> results{};
+  std::vector<Comparison> comparisons{};
+  std::vector<TargetOutcome> targets{};
+  std::map<std::string, Sha256ByFile> loaded{};  // By label.
+  Properties baseline{};                         // The saved one that it was compared with.
+  std::vector<std::string> differences{};        // Between two stored runs that are compared.
 
   // Replaces the results, and gives each an id under the run's.
   void set_results(std::vector<Result> latest);
+
+  // Null when there is none.
+  const Result* find_result(const std::string& result_id) const;
 };
 
 }  // namespace dyno

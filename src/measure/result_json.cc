@@ -3,6 +3,89 @@
 #include <nlohmann/json.hpp>
 
 namespace dyno {
+namespace {
+
+std::optional<double> optional_number(const Json& json, const char* key) {
+  if (!json.contains(key)) return std::nullopt;
+  return json.at(key).get<double>();
+}
+
+void write_interval(const std::optional<Interval>& interval, Json& json) {
+  if (!interval) return;
+  json["low"] = interval->low;
+  json["high"] = interval->high;
+}
+
+std::optional<Interval> read_interval(const Json& json) {
+  if (!json.contains("low")) return std::nullopt;
+  return Interval{json.at("low").get<double>(), json.at("high").get<double>()};
+}
+
+Json comparison_to_json(const Comparison& comparison) {
+  Json json = {{"test", comparison.test},
+               {"baseline", comparison.baseline},
+               {"candidate", comparison.candidate},
+               {"ratio", comparison.ratio}};
+  write_interval(comparison.interval, json);
+  json["verdict"] = verdict_name(comparison.verdict);
+  if (!comparison.reason.empty()) json["reason"] = comparison.reason;
+  json["threshold"] = comparison.threshold;
+  json["rounds"] = comparison.rounds;
+  json["paired"] = comparison.paired;
+  json["confirmed"] = comparison.confirmed;
+  return json;
+}
+
+Comparison comparison_from_json(const Json& json) {
+  return {.test = json.at("test"),
+          .baseline = json.at("baseline"),
+          .candidate = json.at("candidate"),
+          .ratio = json.at("ratio"),
+          .interval = read_interval(json),
+          .verdict = parse_verdict(json.at("verdict").get<std::string>()),
+          .reason = json.value("reason", ""),
+          .threshold = json.at("threshold"),
+          .rounds = json.at("rounds"),
+          .paired = json.at("paired"),
+          .confirmed = json.at("confirmed")};
+}
+
+Json target_to_json(const TargetOutcome& target) {
+  Json json = {{"name", target.name},     {"test", target.test}, {"shape", target.shape},
+               {"origin", target.origin}, {"unit", target.unit}, {"limit", target.limit},
+               {"status", target.status}};
+  if (!target.result.empty()) json["result"] = target.result;
+  if (target.value) json["value"] = *target.value;
+  if (target.ceiling) json["ceiling"] = *target.ceiling;
+  json["ruled_out"] = target.ruled_out;
+  json["marginal"] = target.marginal;
+  return json;
+}
+
+TargetOutcome target_from_json(const Json& json) {
+  return {.name = json.at("name"),
+          .test = json.at("test"),
+          .shape = json.at("shape"),
+          .origin = json.at("origin"),
+          .unit = json.at("unit"),
+          .limit = json.at("limit"),
+          .status = json.at("status"),
+          .result = json.value("result", ""),
+          .value = optional_number(json, "value"),
+          .ceiling = optional_number(json, "ceiling"),
+          .ruled_out = json.at("ruled_out"),
+          .marginal = json.at("marginal")};
+}
+
+void add_findings(const Run& run, Json& json) {
+  for (const Comparison& comparison : run.comparisons) {
+    json["comparisons"].push_back(comparison_to_json(comparison));
+  }
+  for (const TargetOutcome& target : run.targets) json["targets"].push_back(target_to_json(target));
+  if (!run.differences.empty()) json["differences"] = run.differences;
+}
+
+}  // namespace
 
 Json properties_to_json(const Properties& properties) {
   Json object = Json::object();
@@ -38,12 +121,10 @@ void to_json(Json& json, const Result& result) {
   if (result.status != Status::kOk) json["reason"] = result.reason;
   json["unit"] = result.unit;
   if (result.value) json["value"] = *result.value;
-  if (result.interval) {
-    json["low"] = result.interval->low;
-    json["high"] = result.interval->high;
-  }
+  write_interval(result.interval, json);
   json["samples"] = result.samples;
   if (result.ceiling) json["ceiling"] = *result.ceiling;
+  if (!result.metrics.empty()) json["metrics"] = properties_to_json(result.metrics);
   Json& warnings = json["warnings"] = Json::array();
   for (const Warning& warning : result.warnings) {
     warnings.push_back({{"code", warning.code}, {"message", warning.message}});
@@ -52,10 +133,6 @@ void to_json(Json& json, const Result& result) {
 
 void from_json(const Json& json, Result& result) {
   const auto text = [&](const char* key) { return json.at(key).get<std::string>(); };
-  const auto number = [&](const char* key) -> std::optional<double> {
-    if (!json.contains(key)) return std::nullopt;
-    return json.at(key).get<double>();
-  };
   result = {.id = text("id"),
             .kind = text("kind"),
             .backend = text("backend"),
@@ -69,10 +146,11 @@ void from_json(const Json& json, Result& result) {
             .status = parse_status(text("status")),
             .reason = json.value("reason", ""),
             .unit = text("unit"),
-            .value = number("value"),
+            .value = optional_number(json, "value"),
+            .interval = read_interval(json),
             .samples = json.at("samples").get<std::vector<double>>(),
-            .ceiling = number("ceiling")};
-  if (const auto low = number("low")) result.interval = {*low, json.at("high").get<double>()};
+            .ceiling = optional_number(json, "ceiling"),
+            .metrics = properties_from_json(json.value("metrics", Json::object()))};
   for (const Json& warning : json.at("warnings")) {
     result.warnings.push_back(
         {warning.at("code").get<std::string>(), warning.at("message").get<std::string>()});
@@ -86,6 +164,8 @@ void to_json(Json& json, const Run& run) {
           {"arguments", run.arguments},
           {"complete", run.complete},
           {"machine", properties_to_json(run.machine)}};
+  if (!run.baseline.empty()) json["baseline"] = properties_to_json(run.baseline);
+  if (!run.loaded.empty()) json["loaded"] = run.loaded;
 }
 
 void from_json(const Json& json, Run& run) {
@@ -95,10 +175,37 @@ void from_json(const Json& json, Run& run) {
   json.at("arguments").get_to(run.arguments);
   json.at("complete").get_to(run.complete);
   run.machine = properties_from_json(json.at("machine"));
+  run.baseline = properties_from_json(json.value("baseline", Json::object()));
+  json.value("loaded", Json::object()).get_to(run.loaded);
+  for (const Json& entry : json.value("comparisons", Json::array())) {
+    run.comparisons.push_back(comparison_from_json(entry));
+  }
+  for (const Json& entry : json.value("targets", Json::array())) {
+    run.targets.push_back(target_from_json(entry));
+  }
+}
+
+Json run_with_findings(const Run& run) {
+  Json json = run;
+  add_findings(run, json);
+  return json;
 }
 
 Json run_document(const Run& run) {
-  return {{"schema", kResultSchema}, {"run", run}, {"results", run.results}};
+  Json json = {{"schema", kResultSchema}, {"run", run}, {"results", run.results}};
+  add_findings(run, json);
+  return json;
+}
+
+Json result_with_findings(const Result& result, const Run& run) {
+  Json json = result;
+  for (const Comparison& comparison : run.comparisons) {
+    if (comparison.candidate == result.id) json["comparison"] = comparison_to_json(comparison);
+  }
+  for (const TargetOutcome& target : run.targets) {
+    if (target.result == result.id) json["targets"].push_back(target_to_json(target));
+  }
+  return json;
 }
 
 }  // namespace dyno

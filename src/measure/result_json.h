@@ -19,7 +19,13 @@ void from_json(const Json& json, Result& result);
 void to_json(Json& json, const Run& run);
 void from_json(const Json& json, Run& run);
 
-// {"schema": ..., "run": ..., "results": [...]}
+// The same with its comparisons and targets, which from_json reads too.
+Json run_with_findings(const Run& run);
+
+// {"schema": ..., "run": ..., "results": [...]}, then any comparisons and targets.
 Json run_document(const Run& run);
+
+// For formats that have only rows: a result with the comparison and the targets that judge it.
+Json result_with_findings(const Result& result, const Run& run);
 
 }  // namespace dyno

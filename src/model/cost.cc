@@ -14,9 +14,17 @@ constexpr std::pair<std::string_view, int> kFullAttentionPeriods[] = {
     {"qwen3moe", 1}, {"olmoe", 1},  {"granite", 1},  {"granitemoe", 1},
     {"gemma2", 2},   {"gemma3", 6}, {"gpt-oss", 2}};
 
-Work multiply_add(TensorType type, double bytes, double count) {
-  return is_quantized(type) ? Work{.bytes = bytes, .integer_operations = 2 * count}
-                            : Work{.bytes = bytes, .float_operations = 2 * count};
+// The first that a tensor's name holds. The rest of an unknown architecture counts as its inputs'.
+constexpr std::pair<std::string_view, Operation> kOperationsByName[] = {
+    {"norm", Operation::kInputs},         {"attn_output", Operation::kAttentionOutput},
+    {"attn_", Operation::kQueryKeyValue}, {"ffn_gate_inp", Operation::kRouter},
+    {"ffn_down", Operation::kDown},       {"ffn_", Operation::kGateAndUp}};
+
+Operation operation_of(std::string_view tensor_name) {
+  for (const auto& [part, operation] : kOperationsByName) {
+    if (tensor_name.find(part) != std::string_view::npos) return operation;
+  }
+  return Operation::kInputs;
 }
 
 Work with_operations_repeated(const Work& work, double times) {
@@ -26,6 +34,17 @@ Work with_operations_repeated(const Work& work, double times) {
 }
 
 }  // namespace
+
+Work multiply_add(TensorType type, double bytes, double count) {
+  return is_quantized(type) ? Work{.bytes = bytes, .integer_operations = 2 * count}
+                            : Work{.bytes = bytes, .float_operations = 2 * count};
+}
+
+Work total_of(const ByOperation<Work>& parts) {
+  Work total;
+  for (const Work& part : parts) total += part;
+  return total;
+}
 
 int full_attention_period(std::string_view architecture) {
   for (const auto& [known, period] : kFullAttentionPeriods) {
@@ -60,7 +79,8 @@ CostModel::CostModel(const GgufModel& model, TensorType cache_type) {
       work = work * (static_cast<double>(shape.active_experts) / shape.experts);
     }
     const bool only_last = is_head || tensor.name.starts_with(last_feed_forward);
-    (only_last ? last_token_only_ : every_token_) += work;
+    (only_last ? last_token_only_ : every_token_)
+        .of(is_head ? Operation::kHead : operation_of(tensor.name)) += work;
   }
   if (const int period = full_attention_period(shape.architecture); period > 0) {
     const int full_layers = shape.layers / period;
@@ -72,16 +92,27 @@ CostModel::CostModel(const GgufModel& model, TensorType cache_type) {
 }
 
 Work CostModel::forward(int64_t tokens, double depth) const {
-  const auto count = static_cast<double>(tokens);
-  Work work = with_operations_repeated(every_token_, count);
-  work += last_token_only_;
-  Work attention = each_position_ * (count * (depth + (count + 1) / 2));
-  attention.bytes = each_position_.bytes * (depth + count);
-  return work += attention;
+  return total_of(forward_parts(tokens, depth));
 }
 
 Work CostModel::decode_step(int64_t tokens, int64_t depth) const {
-  return forward(1, static_cast<double>(depth) + static_cast<double>(tokens - 1) / 2);
+  return total_of(decode_step_parts(tokens, depth));
+}
+
+ByOperation<Work> CostModel::forward_parts(int64_t tokens, double depth) const {
+  const auto count = static_cast<double>(tokens);
+  ByOperation<Work> parts = last_token_only_;
+  for (size_t index = 0; index < parts.size(); ++index) {
+    parts[index] += with_operations_repeated(every_token_[index], count);
+  }
+  Work& attention = parts.of(Operation::kAttention);
+  attention = each_position_ * (count * (depth + (count + 1) / 2));
+  attention.bytes = each_position_.bytes * (depth + count);
+  return parts;
+}
+
+ByOperation<Work> CostModel::decode_step_parts(int64_t tokens, int64_t depth) const {
+  return forward_parts(1, static_cast<double>(depth) + static_cast<double>(tokens - 1) / 2);
 }
 
 int64_t CostModel::cache_bytes(int64_t positions) const {

@@ -4,6 +4,7 @@
 
 #include "model/gguf_model.h"
 #include "model/model_shape.h"
+#include "model/operation.h"
 
 namespace dyno {
 
@@ -16,6 +17,11 @@ struct Work {
   Work& operator+=(const Work& other);
   Work operator*(double factor) const;
 };
+
+// `count` multiply-adds on `bytes` of data of this type.
+Work multiply_add(TensorType type, double bytes, double count);
+
+Work total_of(const ByOperation<Work>& parts);
 
 // One layer in so many attends to the whole cache; 0 where that is not known.
 int full_attention_period(std::string_view architecture);
@@ -31,12 +37,16 @@ class CostModel {
   // The average pass while `tokens` tokens are generated one by one.
   Work decode_step(int64_t tokens, int64_t depth) const;
 
+  // The same two, in parts.
+  ByOperation<Work> forward_parts(int64_t tokens, double depth) const;
+  ByOperation<Work> decode_step_parts(int64_t tokens, int64_t depth) const;
+
   int64_t cache_bytes(int64_t positions) const;
 
  private:
   // Bytes are for a pass, operations for a token.
-  Work every_token_;
-  Work last_token_only_;
+  ByOperation<Work> every_token_{};
+  ByOperation<Work> last_token_only_{};
   Work each_position_;  // For each cached position that is attended to.
 };
 

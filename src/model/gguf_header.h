@@ -19,6 +19,7 @@ struct Tensor {
   int64_t offset = 0;                        // From the start of its file.
   int64_t bytes = 0;
   const MappedFile* file = nullptr;
+  const uint8_t* memory = nullptr;  // In place of a file.
 
   int64_t weights() const { return shape[0] * shape[1] * shape[2] * shape[3]; }
 };

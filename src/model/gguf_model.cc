@@ -4,6 +4,7 @@
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/quantize.h"
 
 namespace dyno {
 namespace {
@@ -18,6 +19,14 @@ bool has_shard_suffix(std::string_view stem) {
 }
 
 }  // namespace
+
+std::vector<float> read_floats(const Tensor& tensor) {
+  std::vector<uint8_t> stored(static_cast<size_t>(tensor.bytes));
+  tensor.file->copy(tensor.offset, stored);
+  std::vector<float> values(static_cast<size_t>(tensor.weights()));
+  if (!values.empty()) dequantize(tensor.type, stored.data(), values);
+  return values;
+}
 
 std::string model_name_of(const Path& path) {
   const bool has_extension = equal_ignoring_case(path.extension().string(), ".gguf");

@@ -50,6 +50,9 @@ class GgufModel {
   std::unordered_map<std::string_view, size_t> index_by_name_;
 };
 
+// All the values of a tensor in one of kWeightTypes. Its file does not become resident.
+std::vector<float> read_floats(const Tensor& tensor);
+
 // The file's name without ".gguf" and without a shard number.
 std::string model_name_of(const Path& path);
 

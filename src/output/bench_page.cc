@@ -125,10 +125,6 @@ void add_measure_columns(const Run& run, const std::vector<Line>& lines,
   columns.push_back(process_column(run, "memory", {"peak", "memory", true}));
 }
 
-std::string counted(const std::string& count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == "1" ? "" : "s");
-}
-
 std::vector<std::string> legend(const std::vector<Line>& lines) {
   std::vector<std::string> notes;
   std::set<std::string> seen;
@@ -143,6 +139,7 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
     const std::string build = property_text(result.settings, "build_commit");
     add(build == "unknown" ? "" : build, "build ");
     add(property_text(result.settings, "instruction_set"), "", " kernels");
+    add(property_text(result.settings, "lora"), "adapter ");
     add(result.device, "on ");
     if (facts.empty()) continue;
     if (result.status == Status::kOk) {
@@ -157,9 +154,8 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
 
 Page bench_page(const Run& run) {
   std::vector<Line> lines = backend_lines(run);
-  if (lines.empty()) return {.notes = problem_notes(run)};
+  if (lines.empty()) return {};
   Page page{.heading = lines.front().any().model, .notes = legend(lines)};
-  for (const std::string& note : problem_notes(run)) page.notes.push_back(note);
 
   // What all rows share goes in the heading, and what differs gets a column.
   std::vector<LineColumn> columns{{{"backend"}, [](const Line& line) { return line.label; }}};

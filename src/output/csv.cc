@@ -11,10 +11,10 @@ namespace dyno {
 namespace {
 
 // Keys of the result format. New ones go at the end.
-constexpr const char* kColumns[] = {"id",      "kind",     "backend", "label",   "device",
-                                    "model",   "test",     "depth",   "basis",   "status",
-                                    "reason",  "unit",     "value",   "low",     "high",
-                                    "ceiling", "settings", "samples", "warnings"};
+constexpr const char* kColumns[] = {
+    "id",       "kind",    "backend",  "label",   "device",     "model",  "test", "depth",
+    "basis",    "status",  "reason",   "unit",    "value",      "low",    "high", "ceiling",
+    "settings", "samples", "warnings", "metrics", "comparison", "targets"};
 
 std::string field(const Json& value) {
   if (value.is_null()) return "";
@@ -32,7 +32,7 @@ std::string field(const Json& value) {
 std::string render_csv(const Run& run) {
   std::string text = join({std::begin(kColumns), std::end(kColumns)}, ",") + "\n";
   for (const Result& result : run.results) {
-    const Json record = result;
+    const Json record = result_with_findings(result, run);
     std::vector<std::string> fields;
     for (const char* key : kColumns) fields.push_back(field(record.value(key, Json())));
     text += join(fields, ",") + "\n";

@@ -17,6 +17,7 @@ std::string escaped(std::string_view text) {
 
 std::string render_markdown(const Page& page) {
   std::string text = page.heading.empty() ? "" : escaped(page.heading) + "\n\n";
+  if (!page.subheading.empty()) text += escaped(page.subheading) + "\n\n";
   if (!page.table.rows.empty()) {
     std::string rule;
     for (const Column& column : page.table.columns) {

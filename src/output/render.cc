@@ -24,8 +24,51 @@ constexpr std::pair<std::string_view, Format> kFormats[] = {{"table", Format::kT
 
 std::string render_json_lines(const Run& run) {
   std::string text;
-  for (const Result& result : run.results) text += to_text(result) + "\n";
+  for (const Result& result : run.results)
+    text += to_text(result_with_findings(result, run)) + "\n";
   return text;
+}
+
+// All but the comparison.
+std::vector<Page> result_pages(const Run& run) {
+  if (run.command == "compare") return {};
+  if (run.command == "kernels") {
+    std::vector<Page> pages{kernels_page(run)};
+    if (!run.targets.empty()) pages.push_back(targets_page(run));
+    return pages;
+  }
+  std::vector<Page> pages = profile_pages(run);
+  pages.insert(pages.begin(), run.command == "bench" ? bench_page(run) : plain_page(run));
+  return pages;
+}
+
+template <class Render>
+std::string render_pages(const std::vector<Page>& pages, Render render) {
+  std::vector<std::string> parts;
+  for (const Page& page : pages) {
+    if (std::string text = render(page); !text.empty()) parts.push_back(std::move(text));
+  }
+  return join(parts, "\n");
+}
+
+// The verdicts go where the eye falls: last in a terminal, and first in a pull request's comment,
+// where all else is folded away.
+std::string render_for_people(const Run& run, Format format, const TerminalStyle& style) {
+  std::vector<Page> pages = result_pages(run);
+  const std::vector<Page> verdicts{comparison_page(run), {.notes = problem_notes(run)}};
+  if (format == Format::kMarkdown && !pages.empty() && !run.comparisons.empty()) {
+    return fmt::format("{}\n<details><summary>All results</summary>\n\n{}\n</details>\n",
+                       render_pages(verdicts, render_markdown),
+                       render_pages(pages, render_markdown));
+  }
+  if (run.comparisons.empty() && pages.size() == 1) {
+    pages[0].notes.insert(pages[0].notes.end(), verdicts[1].notes.begin(), verdicts[1].notes.end());
+  } else {
+    pages.insert(pages.end(), verdicts.begin(), verdicts.end());
+  }
+  return render_pages(pages, [&](const Page& page) {
+    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
+  });
 }
 
 }  // namespace
@@ -41,8 +84,7 @@ std::string render_run(const Run& run, Format format, const TerminalStyle& style
   if (format == Format::kJson) return to_text(run_document(run), /*indented=*/true) + "\n";
   if (format == Format::kJsonLines) return render_json_lines(run);
   if (format == Format::kCsv) return render_csv(run);
-  const Page page = run.command == "bench" ? bench_page(run) : plain_page(run);
-  return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
+  return render_for_people(run, format, style);
 }
 
 TerminalStyle output_style() {

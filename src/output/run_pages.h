@@ -8,12 +8,29 @@ namespace dyno {
 // Backends side by side, with the ceiling under them.
 Page bench_page(const Run& run);
 
+// One for each test that `bench --profile` split.
+std::vector<Page> profile_pages(const Run& run);
+
+// The system, and a row for each case.
+Page kernels_page(const Run& run);
+Page targets_page(const Run& run);
+
+// The rows that changed come first.
+Page comparison_page(const Run& run);
+
 // A row for each result.
 Page plain_page(const Run& run);
 
 // "41.2", or a dash for none.
 std::string value_cell(const Result* result);
 std::string interval_cell(const Result* result);
+
+// "1 thread", "2 threads".
+std::string counted(const std::string& count, std::string_view noun);
+
+// A result's rates, and how it stands to its roof.
+std::vector<Column> rate_columns();
+std::vector<std::string> rate_cells(const Result& result);
 
 // Each distinct failure and warning, once.
 std::vector<std::string> problem_notes(const Run& run);

@@ -21,6 +21,7 @@ struct Table {
 // What is shown to people, before it takes the form of a terminal or of Markdown.
 struct Page {
   std::string heading{};
+  std::string subheading{};  // Only under a heading.
   Table table{};
   std::vector<std::string> notes{};  // Later lines of a note are quoted output.
 };

@@ -97,6 +97,7 @@ std::string render_table(const Table& table, const TerminalStyle& style) {
 std::string render_terminal(const Page& page, const TerminalStyle& style) {
   std::vector<std::string> parts;
   if (!page.heading.empty()) parts.push_back(one_line(page.heading) + "\n");
+  if (!page.subheading.empty()) parts.back() += one_line(page.subheading) + "\n";
   if (!page.table.rows.empty()) parts.push_back(render_table(page.table, style));
   std::string notes;
   for (const std::string& note : page.notes) {

@@ -62,6 +62,20 @@ Manifest read_manifest(const Path& folder) {
   return manifest;
 }
 
+void write_manifest(const Manifest& manifest) {
+  const Json json = {
+      {"format", kManifestFormat},
+      {"id", manifest.id},
+      {"version", manifest.version},
+      {"protocol", manifest.protocol},
+      {"platform", {{"os", manifest.operating_system}, {"arch", manifest.architecture}}},
+      {"backend", manifest.backend},
+      {"rank", manifest.rank},
+      {"executable", manifest.executable},
+      {"files", manifest.sha256_by_file}};
+  write_file_atomically(manifest.folder / "manifest.json", to_text(json, /*indented=*/true) + "\n");
+}
+
 std::string incompatibility(const Manifest& manifest) {
   if (manifest.operating_system != operating_system_name() ||
       manifest.architecture != architecture_name()) {

@@ -23,6 +23,8 @@ struct Manifest {
 
 Manifest read_manifest(const Path& folder);
 
+void write_manifest(const Manifest& manifest);
+
 // Why this host cannot use the runtime; empty when it can.
 std::string incompatibility(const Manifest& manifest);
 

@@ -20,17 +20,28 @@ namespace {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 DYNO_MESSAGE(Hello, "hello", protocol)
 DYNO_MESSAGE(Failure, "failure", status, reason)
-DYNO_MESSAGE(Load, "load", model, threads, kv_type, context)
-DYNO_MESSAGE(Loaded, "loaded", device, instruction_set, load_ms, upload_ms, first_forward_ms)
+DYNO_MESSAGE(Described, "described", device, instruction_set, compiler, build_type, optimized,
+             executable, libraries)
+DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora)
+DYNO_MESSAGE(Loaded, "loaded", load_ms, upload_ms, first_forward_ms)
 DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth)
 DYNO_MESSAGE(Measured, "measured", seconds)
-DYNO_MESSAGE(Generate, "generate", model, threads, kv_type, prompt, most_tokens)
+DYNO_MESSAGE(Profile, "profile", prefill, tokens, depth)
+DYNO_MESSAGE(Profiled, "profiled", seconds_by_operation)
+DYNO_MESSAGE(Prepare, "prepare", name, model, threads, rotation_bytes, check)
+DYNO_MESSAGE(Sample, "sample", seconds)
+DYNO_MESSAGE(Generate, "generate", model, threads, kv_type, prompt, most_tokens, lora)
 DYNO_MESSAGE(Text, "text", text)
 DYNO_MESSAGE(Generated, "generated", prompt_tokens, generated_tokens, prefill_seconds,
              decode_seconds)
 DYNO_MESSAGE(Probe, "probe", most_buffer_bytes)
 DYNO_MESSAGE(Probed, "probed", results)
 // NOLINTEND(bugprone-macro-parentheses)
+
+template <class Field>
+std::string_view describe(Describe& /*message*/, Field /*field*/) {
+  return "describe";
+}
 
 template <size_t Index = 0>
 Message decode_as(const Json& json, const std::string& type) {

@@ -23,16 +23,27 @@ struct Failure {
   std::string reason;
 };
 
+struct Describe {};
+
+struct Described {
+  std::string device;
+  std::string instruction_set;
+  std::string compiler;
+  std::string build_type;
+  bool optimized = true;
+  std::string executable;
+  std::vector<std::string> libraries;  // Their paths, under the names that the loader looked for.
+};
+
 struct Load {
   std::string model;
   int threads = 0;
   std::string kv_type;
   int context = 0;
+  std::string lora{};  // An adapter's path, or empty.
 };
 
 struct Loaded {
-  std::string device;
-  std::string instruction_set;
   double load_ms = 0;
   double upload_ms = 0;
   double first_forward_ms = 0;
@@ -49,6 +60,31 @@ struct Measured {
   double seconds = 0;
 };
 
+// The same test, with a timer between its operations.
+struct Profile {
+  bool prefill = false;
+  int tokens = 0;
+  int depth = 0;
+};
+
+struct Profiled {
+  std::map<std::string, double> seconds_by_operation;
+};
+
+// Sets up a kernel case, in place of the one before, and runs it once. Answered by Measured.
+struct Prepare {
+  std::string name;
+  std::string model;  // The path, for a case that runs one.
+  int threads = 0;
+  int64_t rotation_bytes = 0;  // What the copies of a rotating case must add up to.
+  bool check = true;           // Against the reference; a wrong answer is a Failure.
+};
+
+// Calls the prepared case for about this long. Answered by Measured, with the median call.
+struct Sample {
+  double seconds = 0;
+};
+
 // Loads a model of its own. Answered by any number of Text, then Generated.
 struct Generate {
   std::string model;
@@ -56,6 +92,7 @@ struct Generate {
   std::string kv_type;
   std::string prompt;
   int most_tokens = 0;
+  std::string lora{};
 };
 
 struct Text {
@@ -77,8 +114,9 @@ struct Probed {
   std::vector<Result> results;
 };
 
-using Message = std::variant<Hello, Failure, Load, Loaded, Measure, Measured, Generate, Text,
-                             Generated, Probe, Probed>;
+using Message =
+    std::variant<Hello, Failure, Describe, Described, Load, Loaded, Measure, Measured, Profile,
+                 Profiled, Prepare, Sample, Generate, Text, Generated, Probe, Probed>;
 
 // One line, without its newline.
 std::string encode(const Message& message);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/memory_check.h"
+#include "backends/runtime_identity.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -13,17 +14,17 @@
 namespace dyno {
 namespace {
 
-constexpr int kDefaultRounds = 6;  // The fewest that give a 95% interval.
 constexpr double kDefaultBudgetSeconds = 20;
 
 // Rather than wait this long for a backend that may hang, learn its pace from a pilot first.
 constexpr double kLongestBlindWaitSeconds = 300;
 
 std::optional<double> budget_of(const BenchRequest& request) {
-  const bool work_is_given = request.prompt_sizes || request.generation_sizes || request.rounds ||
+  const RoundOptions& options = request.options;
+  const bool work_is_given = request.prompt_sizes || request.generation_sizes || options.rounds ||
                              request.depths != std::vector{0};
-  return work_is_given ? request.budget_seconds
-                       : request.budget_seconds.value_or(kDefaultBudgetSeconds);
+  return work_is_given ? options.budget_seconds
+                       : options.budget_seconds.value_or(kDefaultBudgetSeconds);
 }
 
 }  // namespace
@@ -38,13 +39,15 @@ Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machi
           .kv_type = request.kv_type,
           .prompt_sizes = request.prompt_sizes.value_or(std::vector{kFullPromptTokens}),
           .generation_sizes = request.generation_sizes.value_or(std::vector{kFullGeneratedTokens}),
-          .depths = request.depths},
-      rounds_(request.rounds.value_or(kDefaultRounds)),
-      hang_limit_(source.model(), request.kv_type, budget_of(request)),
-      context_{source.name(), source.model(), std::nullopt, {}} {
+          .depths = request.depths,
+          .lora = request.lora,
+          .profile = request.profile},
+      budget_seconds_(budget_of(request)),
+      hang_limit_(source.model(), request.kv_type, budget_seconds_),
+      context_{source.name(), source.model(), std::nullopt, {}},
+      guard_(machine, request.options.cooldown_seconds) {
   if (workload_.tests().empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure.");
   if (request_.thread_counts.empty()) request_.thread_counts = {machine.placement.default_threads};
-  request_.budget_seconds = budget_of(request);
 }
 
 Workload Bench::workload_at(int threads) const {
@@ -83,9 +86,10 @@ void Bench::prepare_backends() {
 void Bench::set_up() {
   const MachineLock lock;
   prepare_backends();
+  rows_.emplace(contenders_, request_.thread_counts, workload_.tests().size(), request_.options);
   if (!any_running()) return;
   workload_.model = source_.file();
-  find_roofs();
+  context_.roofs = obtain_roofs(machine_, context_.warnings);
   // Otherwise the first backend alone would pay for the disk.
   show_progress("Reading the model into the file cache");
   if (source_.model().weight_bytes() < free_memory_bytes()) {
@@ -93,26 +97,12 @@ void Bench::set_up() {
   }
 
   const bool sizes_may_shrink =
-      request_.budget_seconds && !(request_.prompt_sizes && request_.generation_sizes);
+      budget_seconds_ && !(request_.prompt_sizes && request_.generation_sizes);
   if (sizes_may_shrink) {
     workload_ =
         fit_to_budget(workload_, !request_.prompt_sizes, !request_.generation_sizes, run_pilots());
-  } else if (!request_.budget_seconds &&
-             hang_limit_.seconds_for(workload_) > kLongestBlindWaitSeconds) {
+  } else if (!budget_seconds_ && hang_limit_.seconds_for(workload_) > kLongestBlindWaitSeconds) {
     run_pilots();
-  }
-}
-
-void Bench::find_roofs() {
-  try {
-    const std::vector<Result> probed =
-        obtain_fingerprint(machine_, /*force=*/false).fingerprint.results;
-    context_.roofs = roofs_from_probe(probed, machine_.cache_bytes);
-    context_.warnings = probed.front().warnings;
-  } catch (const Error& failure) {
-    context_.warnings.push_back(
-        {"no-ceiling",
-         fmt::format("there is no ceiling, because the probe failed: {}", failure.what())});
   }
 }
 
@@ -133,10 +123,17 @@ Round Bench::run_process(Contender& contender, const Workload& workload, const s
   for (const double speed : round.tokens_per_second) {
     if (!(speed > 0 && std::isfinite(speed))) throw Error("reported a speed of {} tok/s", speed);
   }
+  if (const auto earlier = contender.rounds_by_threads.begin();
+      earlier != contender.rounds_by_threads.end()) {
+    require_same_build(earlier->second.front().loaded, round.loaded);
+  }
   return round;
 }
 
 std::vector<Pace> Bench::run_pilots() {
+  double budget = budget_seconds_.value_or(HUGE_VAL);
+  // The time beyond the default is for more rounds, not for longer ones.
+  if (request_.options.precision) budget = std::min(budget, kDefaultBudgetSeconds);
   std::vector<Pace> paces;
   for (Contender& contender : contenders_) {
     contender.attempt([&] {
@@ -147,8 +144,7 @@ std::vector<Pace> Bench::run_pilots() {
         const Round round = run_process(contender, pilot, "Pilot run");
         pace.add_pilot(pilot, round, contender.spent_seconds - spent_before);
       }
-      pace.round_budget_seconds =
-          (request_.budget_seconds.value_or(HUGE_VAL) - contender.spent_seconds) / rounds_;
+      pace.round_budget_seconds = (budget - contender.spent_seconds) / rows_->planned_rounds();
       paces.push_back(pace);
     });
   }
@@ -156,60 +152,98 @@ std::vector<Pace> Bench::run_pilots() {
 }
 
 // All backends stop together, so that they have the same rounds.
-bool Bench::budget_is_spent() const {
-  return std::any_of(contenders_.begin(), contenders_.end(), [&](const Contender& contender) {
-    return contender.is_running() &&
-           contender.spent_seconds >= request_.budget_seconds.value_or(HUGE_VAL);
-  });
+void Bench::check_time(int round) {
+  const RoundOptions& options = request_.options;
+  const bool planned = round < rows_->planned_rounds();
+  // A verdict or a precision that was asked for counts for more than the default budget.
+  const std::optional<double> budget =
+      options.gates || options.precision ? options.budget_seconds : budget_seconds_;
+  const double limit = planned ? budget.value_or(HUGE_VAL) : options.refining_seconds();
+  const auto has_spent_it = [&](const Contender& contender) {
+    return contender.is_running() && contender.spent_seconds >= limit;
+  };
+  if (out_of_time_ || std::none_of(contenders_.begin(), contenders_.end(), has_spent_it)) return;
+  out_of_time_ = true;
+  rows_->cut_short();
+  if (planned) context_.warnings.push_back(budget_warning(limit, round, rows_->planned_rounds()));
 }
 
-void Bench::run(const std::function<void()>& on_results) {
-  set_up();
+void Bench::run_round(int round, const std::function<void()>& on_results) {
   std::vector<std::pair<Contender*, int>> order;
   for (const int threads : request_.thread_counts) {
     for (Contender& contender : contenders_) order.emplace_back(&contender, threads);
   }
-  for (int round = 0; round < rounds_ && any_running(); ++round) {
-    if (round > 0 && budget_is_spent()) {
-      context_.warnings.push_back(
-          {"budget-spent",
-           fmt::format(
-               "the budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
-               *request_.budget_seconds, round, rounds_)});
-      break;
-    }
-    const MachineLock lock;
-    const std::string stage = fmt::format("Round {} of {}", round + 1, rounds_);
-    for (const auto& turn : order) {
-      Contender& contender = *turn.first;
-      contender.attempt([&] {
-        Round samples = run_process(contender, workload_at(turn.second), stage);
-        contender.rounds_by_threads[turn.second].push_back(std::move(samples));
-      });
-      on_results();
-    }
-    // A B, B A, A B: a drift in the machine's speed then falls on all alike.
-    std::reverse(order.begin(), order.end());
+  // A B, B A, A B: a drift in the machine's speed then falls on all alike.
+  if (round % 2 == 1) std::reverse(order.begin(), order.end());
+  const std::string stage = round_title(round, rows_->planned_rounds());
+  for (const auto& turn : order) {
+    Contender& contender = *turn.first;
+    contender.attempt([&] {
+      Round samples = run_process(contender, workload_at(turn.second), stage);
+      contender.rounds_by_threads[turn.second].push_back(std::move(samples));
+    });
+    on_results();
+  }
+  rows_->add_round();
+}
+
+void Bench::run(const std::function<void()>& on_results) {
+  set_up();
+  const auto is_planned = [&](int round) {
+    return round < rows_->planned_rounds() && !out_of_time_ && any_running();
+  };
+  for (int round = 0; is_planned(round) || rows_->want_more();) {
+    guard_.run([&] { run_round(round, on_results); });
+    check_time(++round);
   }
   clear_progress();
 }
 
-std::vector<Result> Bench::results() const {
-  std::vector<Result> all;
-  for (const int threads : request_.thread_counts) {
-    ResultContext context = context_;
-    if (threads > machine_.placement.most_threads) {
-      context.warnings.push_back(
-          {"too-many-threads",
-           fmt::format("{} threads take turns on the {} CPUs that this process may use. Lower -t.",
-                       threads, machine_.placement.most_threads)});
-    }
-    for (const Contender& contender : contenders_) {
-      const std::vector<Result> own = results_of(contender, workload_at(threads), context);
-      all.insert(all.end(), own.begin(), own.end());
+std::vector<Warning> Bench::run_warnings() const {
+  Conditions conditions = guard_.conditions();
+  std::vector<std::vector<double>> times;
+  for (const Contender& contender : contenders_) {
+    for (const auto& [threads, rounds] : contender.rounds_by_threads) {
+      // Memory is unknown for just those backends whose work is not done by our own children.
+      if (!rounds.front().peak_memory_bytes || !rounds.front().on_local_cpu)
+        conditions.work_is_our_own = false;
+      for (size_t test = 0;
+           contender.is_running() && test < rounds.front().tokens_per_second.size(); ++test) {
+        std::vector<double>& own = times.emplace_back();
+        for (const Round& round : rounds) own.push_back(1 / round.tokens_per_second[test]);
+      }
     }
   }
-  return all;
+  std::vector<Warning> warnings = disturbance_warnings(conditions);
+  if (const auto drift = drift_warning(times)) warnings.push_back(*drift);
+  return warnings;
+}
+
+void Bench::report(Run& run) const {
+  std::vector<Result> all;
+  std::map<std::pair<const Contender*, int>, size_t> first_positions;
+  const std::vector<Warning> warnings = run_warnings();
+  for (const int threads : request_.thread_counts) {
+    ResultContext context = context_;
+    context.warnings.insert(context.warnings.end(), warnings.begin(), warnings.end());
+    if (const auto warning = thread_warning(threads, machine_))
+      context.warnings.push_back(*warning);
+    for (const Contender& contender : contenders_) {
+      first_positions[{&contender, threads}] = all.size();
+      const std::vector<Result> own = results_of(contender, workload_at(threads), context);
+      all.insert(all.end(), own.begin(), own.end());
+      const auto rounds = contender.rounds_by_threads.find(threads);
+      if (rounds != contender.rounds_by_threads.end() && !rounds->second.front().loaded.empty()) {
+        run.loaded[contender.label] = rounds->second.front().loaded;
+      }
+    }
+  }
+  run.set_results(std::move(all));
+  if (!rows_) return;
+  run.comparisons =
+      rows_->judge([&](const Contender& contender, int threads, size_t test) -> Result& {
+        return run.results.at(first_positions.at({&contender, threads}) + test);
+      });
 }
 
 }  // namespace dyno

@@ -2,7 +2,8 @@
 
 #include "hardware/survey.h"
 #include "model/model_source.h"
-#include "runner/contender.h"
+#include "runner/bench_results.h"
+#include "runner/bench_rows.h"
 #include "runner/sizing.h"
 
 namespace dyno {
@@ -13,9 +14,10 @@ struct BenchRequest {
   std::optional<std::vector<int>> generation_sizes;
   std::vector<int> depths{0};
   std::vector<int> thread_counts;
-  std::optional<int> rounds;
-  std::optional<double> budget_seconds;  // For each backend.
+  RoundOptions options;  // Its budget is for each backend.
   TensorType kv_type = TensorType::kF16;
+  Path lora;
+  bool profile = false;
   bool check_memory = true;
 };
 
@@ -25,20 +27,22 @@ class Bench {
   Bench(const BenchRequest& request, const ModelSource& source, const Machine& machine,
         std::vector<Contender> contenders);
 
-  // Calls `on_results` whenever results() has changed. If it throws Interrupted, results() still
-  // holds all that was finished.
+  // Calls `on_results` whenever there are new ones. If it throws Interrupted, report() still
+  // has all that was finished.
   void run(const std::function<void()>& on_results);
 
-  std::vector<Result> results() const;
+  // Puts the results and comparisons in the run.
+  void report(Run& run) const;
   bool any_failed() const;
 
  private:
   bool any_running() const;
   void set_up();
   void prepare_backends();
-  void find_roofs();
   std::vector<Pace> run_pilots();
-  bool budget_is_spent() const;
+  void check_time(int round);
+  void run_round(int round, const std::function<void()>& on_results);
+  std::vector<Warning> run_warnings() const;
   Round run_process(Contender& contender, const Workload& workload, const std::string& stage);
   Workload workload_at(int threads) const;
 
@@ -47,9 +51,12 @@ class Bench {
   const Machine& machine_;
   std::vector<Contender> contenders_;
   Workload workload_;
-  int rounds_;
+  std::optional<double> budget_seconds_;  // Given, or the default where that applies.
   HangLimit hang_limit_;
   ResultContext context_;
+  RoundGuard guard_;
+  std::optional<BenchRows> rows_;  // Once it is known which backends can run.
+  bool out_of_time_ = false;
 };
 
 }  // namespace dyno

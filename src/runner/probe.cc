@@ -1,6 +1,5 @@
 #include "runner/probe.h"
 
-#include "analysis/roofline.h"
 #include "backends/runtime_catalog.h"
 #include "backends/runtime_process.h"
 #include "base/environment.h"
@@ -48,6 +47,20 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, bool force) {
     print_warning(fmt::format("{}. The machine will be probed again next time.", failure.what()));
   }
   return {fingerprint};
+}
+
+std::optional<Roofs> obtain_roofs(const Machine& machine, std::vector<Warning>& warnings) {
+  try {
+    const std::vector<Result> probed =
+        obtain_fingerprint(machine, /*force=*/false).fingerprint.results;
+    warnings.insert(warnings.end(), probed.front().warnings.begin(), probed.front().warnings.end());
+    return roofs_from_probe(probed, machine.cache_bytes);
+  } catch (const Error& failure) {
+    warnings.push_back(
+        {"no-ceiling",
+         fmt::format("there is no ceiling, because the probe failed: {}", failure.what())});
+    return std::nullopt;
+  }
 }
 
 }  // namespace dyno

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/roofline.h"
 #include "hardware/fingerprint.h"
 #include "hardware/survey.h"
 
@@ -13,5 +14,8 @@ struct ProbeOutcome {
 // The cached fingerprint if it describes this machine, and otherwise a new one, which is cached.
 // A failed probe throws and leaves the cache as it was.
 ProbeOutcome obtain_fingerprint(const Machine& machine, bool force);
+
+// The fingerprint's roofs. Adds its warnings, or else why there are no roofs.
+std::optional<Roofs> obtain_roofs(const Machine& machine, std::vector<Warning>& warnings);
 
 }  // namespace dyno

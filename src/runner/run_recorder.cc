@@ -8,6 +8,7 @@
 #include "store/result_store.h"
 
 namespace dyno {
+namespace {
 
 Run start_run(const std::string& command, const std::vector<std::string>& arguments,
               const Machine& machine) {
@@ -19,12 +20,13 @@ Run start_run(const std::string& command, const std::vector<std::string>& argume
           .machine = machine.properties()};
 }
 
+}  // namespace
+
 RunRecorder::RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
                          const Machine& machine)
     : run_(start_run(command, arguments, machine)) {}
 
-void RunRecorder::record(std::vector<Result> results, bool complete) {
-  run_.set_results(std::move(results));
+void RunRecorder::save(bool complete) {
   run_.complete = complete;
   if (run_.results.empty()) return;
   try {

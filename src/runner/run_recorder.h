@@ -5,15 +5,16 @@
 
 namespace dyno {
 
-// A run in progress, saved whenever its results change. A database that cannot be written is a
-// warning: the results are still printed.
+// A run in progress, with a random id, to be saved whenever its results change. A database that
+// cannot be written is a warning: the results are still printed.
 class RunRecorder {
  public:
   RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
               const Machine& machine);
 
-  void record(std::vector<Result> results, bool complete);
+  void save(bool complete);
 
+  Run& run() { return run_; }
   const Run& run() const { return run_; }
   bool is_saved() const { return saved_; }
 
@@ -22,9 +23,5 @@ class RunRecorder {
   bool saved_ = false;
   bool warned_ = false;
 };
-
-// A new run with a random id, started now.
-Run start_run(const std::string& command, const std::vector<std::string>& arguments,
-              const Machine& machine);
 
 }  // namespace dyno

@@ -26,6 +26,7 @@ TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
     if (test.is_prefill()) seconds.prefill += 2 * test.tokens * pace.seconds_per_prompt_token;
     if (!test.is_prefill()) seconds.decode += (test.tokens + 1) * pace.seconds_per_generated_token;
   }
+  if (workload.profile) seconds = {2 * seconds.prefill, 2 * seconds.decode};
   for (const int depth : workload.depths) seconds.filling += depth * pace.seconds_per_prompt_token;
   return seconds;
 }
@@ -54,6 +55,7 @@ Workload pilot_of(Workload workload) {
   workload.prompt_sizes = {kPilotPromptTokens};
   workload.generation_sizes = {kPilotGeneratedTokens};
   workload.depths = {0};
+  workload.profile = false;
   return workload;
 }
 

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "engine/cpu/cpu_device.h"
 #include "engine/tokenizer/tokenizer.h"
-#include "kernels/instruction_sets.h"
 
 namespace dyno {
 namespace {
@@ -36,12 +35,17 @@ void EngineService::open(const std::string& path) {
   model_ = std::make_unique<GgufModel>(path);
 }
 
-void EngineService::upload(int threads, const std::string& kv_type, int context) {
-  if (threads < 1 || context < 1) throw Error("threads and context must be at least 1");
-  device_ = make_cpu_device(selected_kernel_set(), threads, machine_.placement.cpus);
+template <class Request>
+void EngineService::upload(const Request& request, const KernelSet& kernels, int context) {
+  if (request.threads < 1 || context < 1) throw Error("threads and context must be at least 1");
+  std::optional<LoraAdapter> adapter;
+  if (!request.lora.empty()) adapter.emplace(request.lora, *model_);
+  device_ = make_cpu_device(kernels, request.threads, machine_.placement.cpus);
   transformer_ = std::make_unique<Transformer>(
       *model_, *device_,
-      TransformerOptions{.context = context, .cache_type = parse_cache_type(kv_type)});
+      TransformerOptions{.context = context,
+                         .cache_type = parse_cache_type(request.kv_type),
+                         .adapter = adapter ? &*adapter : nullptr});
 }
 
 std::vector<int> EngineService::random_tokens(int count) {
@@ -50,15 +54,14 @@ std::vector<int> EngineService::random_tokens(int count) {
   return tokens;
 }
 
-protocol::Loaded EngineService::load(const protocol::Load& request) {
-  protocol::Loaded loaded{.device = machine_.cpu_name,
-                          .instruction_set = selected_kernel_set().name};
+protocol::Loaded EngineService::load(const protocol::Load& request, const KernelSet& kernels) {
+  protocol::Loaded loaded;
   const Stopwatch loading;
   open(request.model);
   loaded.load_ms = loading.milliseconds();
 
   const Stopwatch uploading;
-  upload(request.threads, request.kv_type, request.context);
+  upload(request, kernels, request.context);
   loaded.upload_ms = uploading.milliseconds();
 
   const Stopwatch forwarding;
@@ -70,29 +73,59 @@ protocol::Loaded EngineService::load(const protocol::Load& request) {
 }
 
 // The same work as llama-bench's: random tokens, one untimed warm-up, and no sampling.
-protocol::Measured EngineService::measure(const protocol::Measure& request) {
+std::vector<int> EngineService::start_test(bool prefill, int tokens, int depth) {
   if (!transformer_) throw Error("no model is loaded");
-  if (request.tokens < 1 || request.depth < 0) throw Error("a test needs at least one token");
-  transformer_->rewind(std::min(request.depth, transformer_->position()));
-  transformer_->forward(random_tokens(request.depth - transformer_->position()), 0);
+  if (tokens < 1 || depth < 0) throw Error("a test needs at least one token");
+  transformer_->rewind(std::min(depth, transformer_->position()));
+  transformer_->forward(random_tokens(depth - transformer_->position()), 0);
 
-  const std::vector<int> tokens = random_tokens(request.tokens);
-  const size_t pass_tokens = request.prefill ? tokens.size() : 1;
-  const auto batch_tokens = static_cast<size_t>(TransformerOptions{}.batch_tokens);
-  transformer_->forward(std::span(tokens).first(std::min(pass_tokens, batch_tokens)));
-  transformer_->rewind(request.depth);
+  std::vector<int> drawn = random_tokens(tokens);
+  const int warm_up_tokens = prefill ? std::min(tokens, TransformerOptions{}.batch_tokens) : 1;
+  transformer_->forward(std::span(drawn).first(static_cast<size_t>(warm_up_tokens)));
+  transformer_->rewind(depth);
+  return drawn;
+}
 
+std::span<const float> EngineService::run_test(bool prefill, std::span<const int> tokens) {
+  const size_t pass_tokens = prefill ? tokens.size() : 1;
   std::span<const float> logits;
-  const Stopwatch stopwatch;
   for (size_t first = 0; first < tokens.size(); first += pass_tokens) {
-    logits = transformer_->forward(std::span(tokens).subspan(first, pass_tokens));
+    logits = transformer_->forward(tokens.subspan(first, pass_tokens));
   }
+  return logits;
+}
+
+protocol::Measured EngineService::measure(const protocol::Measure& request) {
+  const std::vector<int> tokens = start_test(request.prefill, request.tokens, request.depth);
+  const Stopwatch stopwatch;
+  const std::span<const float> logits = run_test(request.prefill, tokens);
   const double seconds = stopwatch.seconds();
   require_finite(logits);
   return {seconds};
 }
 
+protocol::Profiled EngineService::profile(const protocol::Profile& request) {
+  const std::vector<int> tokens = start_test(request.prefill, request.tokens, request.depth);
+  OperationTimer timer;
+  device_->set_timer(&timer);
+  try {
+    run_test(request.prefill, tokens);
+  } catch (...) {
+    device_->set_timer(nullptr);
+    throw;
+  }
+  device_->set_timer(nullptr);
+  protocol::Profiled profiled;
+  for (size_t index = 0; index < kOperationNames.size(); ++index) {
+    if (const double seconds = timer.seconds()[index]; seconds > 0) {
+      profiled.seconds_by_operation.emplace(kOperationNames[index], seconds);
+    }
+  }
+  return profiled;
+}
+
 protocol::Generated EngineService::generate(const protocol::Generate& request,
+                                            const KernelSet& kernels,
                                             const std::function<void(std::string)>& on_text) {
   open(request.model);
   read_architecture(*model_);  // An unknown architecture is the better message than its tokenizer.
@@ -100,7 +133,7 @@ protocol::Generated EngineService::generate(const protocol::Generate& request,
   const std::vector<int> prompt = tokenizer.encode(request.prompt);
   if (prompt.empty()) throw Error("the prompt is empty. Give some text with -p.");
   protocol::Generated summary{.prompt_tokens = static_cast<int>(prompt.size())};
-  upload(request.threads, request.kv_type, summary.prompt_tokens + request.most_tokens);
+  upload(request, kernels, summary.prompt_tokens + request.most_tokens);
 
   std::string pending;  // Holds back a character until all its bytes have come.
   for (std::vector<int> input = prompt; summary.generated_tokens < request.most_tokens;) {

@@ -15,14 +15,20 @@ class EngineService {
  public:
   explicit EngineService(const Machine& machine) : machine_(machine) {}
 
-  protocol::Loaded load(const protocol::Load& request);
+  protocol::Loaded load(const protocol::Load& request, const KernelSet& kernels);
   protocol::Measured measure(const protocol::Measure& request);
-  protocol::Generated generate(const protocol::Generate& request,
+  protocol::Profiled profile(const protocol::Profile& request);
+  protocol::Generated generate(const protocol::Generate& request, const KernelSet& kernels,
                                const std::function<void(std::string)>& on_text);
 
  private:
   void open(const std::string& path);
-  void upload(int threads, const std::string& kv_type, int context);
+  // `request` has the threads, the cache type and the adapter.
+  template <class Request>
+  void upload(const Request& request, const KernelSet& kernels, int context);
+  // Fills the cache and warms up, and returns the test's tokens.
+  std::vector<int> start_test(bool prefill, int tokens, int depth);
+  std::span<const float> run_test(bool prefill, std::span<const int> tokens);
   std::vector<int> random_tokens(int count);
 
   const Machine& machine_;

@@ -69,7 +69,7 @@ void ResultStore::save(const Run& run) {
     database_.query(
         "INSERT INTO runs (id, document) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET document = "
         "?2",
-        {run.id, to_text(run)});
+        {run.id, to_text(run_with_findings(run))});
     database_.query("DELETE FROM results WHERE run_id = ?", {run.id});
     for (size_t position = 0; position < run.results.size(); ++position) {
       const Result& result = run.results[position];

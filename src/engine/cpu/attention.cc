@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "engine/cpu/row_steps.h"
 
 namespace dyno::cpu {
 namespace {
@@ -48,6 +49,8 @@ BlockCache::BlockCache(const CacheShape& cache_shape, const KernelSet& kernel_se
 
 void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache) {
   rotate_and_store(step, cache);
+  workers_.end_of(Operation::kRopeAndStore);
+  if (step.queries == nullptr) return;
   const int group = step.heads / cache.shape.kv_heads;
   const int task_tokens = std::min(step.tokens, divide_up(kTaskRows, group));
   workers_.reserve_scratch(
@@ -63,7 +66,7 @@ void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache) {
 void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCache& cache) {
   const RowKernels& row = workers_.kernels().row;
   const int size = cache.shape.head_size;
-  const int group = step.heads / cache.shape.kv_heads;
+  const int group = step.queries == nullptr ? 0 : step.heads / cache.shape.kv_heads;
   const int64_t runs = divide_up(step.tokens, kCacheBlockPositions);
   workers_.pool().for_each(cache.shape.kv_heads * runs, [&](int64_t task, int /*thread*/) {
     const int64_t kv_head = task / runs;
@@ -71,8 +74,8 @@ void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCac
     const int64_t end = std::min<int64_t>(step.tokens, first + kCacheBlockPositions);
     for (int64_t token = first; token < end; ++token) {
       const auto rotate = [&](float* head, const Norm& norm) {
-        if (norm.weights != nullptr) row.rms_norm(head, norm.weights, size, norm.epsilon, head);
-        row.rope(head, step.angles + token * 2 * step.rope_pairs, step.rope_pairs, step.pairing);
+        if (norm.weights != nullptr) normalize_row(row, norm, head, size, head);
+        rotate_head(row, step.rotation, token, head);
       };
       for (int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
         rotate(step.queries + (token * step.heads + head) * size, step.query_norm);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "engine/cpu/attention.h"
 #include "engine/cpu/feed_forward.h"
+#include "engine/cpu/row_steps.h"
 
 namespace dyno {
 namespace {
@@ -45,9 +46,13 @@ class CpuDevice final : public Device {
     std::copy_n(device, host.size(), host.begin());
   }
 
-  const Matrix* upload(const Tensor& tensor) override {
+  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) override {
     cpu::PackedMatrix& matrix = matrices_.emplace_back(tensor, workers_.kernels());
     matrix.pack(tensor, weights_.take(matrix.bytes()), workers_.pool());
+    if (update != nullptr) {
+      matrix.pack_update(
+          *update, reinterpret_cast<float*>(weights_.take(matrix.update_bytes(update->rank))));
+    }
     return &matrix;
   }
 
@@ -77,6 +82,26 @@ class CpuDevice final : public Device {
   void feed_forward(const Input& input, const FeedForward& weights, float* sums) override {
     feed_forward_.run(input, weights, sums);
   }
+
+  void normalize(const Input& input, int size, float* outputs) override {
+    cpu::for_each_token(workers_, input.tokens, size, [&](int64_t token, int /*thread*/) {
+      cpu::normalize_row(workers_.kernels().row, input.norm, input.values + token * size, size,
+                         outputs + token * size);
+    });
+  }
+
+  void rotate(float* values, int tokens, int heads, int head_size,
+              const Rotation& rotation) override {
+    const int64_t width = int64_t{heads} * head_size;
+    cpu::for_each_token(workers_, tokens, width, [&](int64_t token, int /*thread*/) {
+      for (int64_t first = 0; first < width; first += head_size) {
+        cpu::rotate_head(workers_.kernels().row, rotation, token, values + token * width + first);
+      }
+    });
+  }
+
+  void set_timer(OperationTimer* timer) override { workers_.set_timer(timer); }
+  void end_of(Operation operation) override { workers_.end_of(operation); }
 
  private:
   cpu::Workers workers_;

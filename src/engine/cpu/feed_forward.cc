@@ -23,6 +23,7 @@ void FeedForwardRunner::run_dense(int tokens, const FeedForward& weights, float*
               .tokens = tokens,
               .outputs = hidden_.floats()});
   batch_.run();
+  workers_.end_of(Operation::kGateAndUp);
   inputs_.reset({hidden_.floats(), tokens});
   batch_.add({.weights = {&down, inputs_.rows_for(down)},
               .tokens = tokens,
@@ -79,6 +80,7 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, floa
   const int active = weights.active_experts;
   choose_experts(tokens, weights);
   assign_slots(weights.router->rows);
+  workers_.end_of(Operation::kRouter);
   const auto for_each_busy_expert = [&](auto make_product) {
     for (int expert = 0; expert < weights.router->rows; ++expert) {
       Product product = make_product(int64_t{first_slots_[expert]});
@@ -99,6 +101,7 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, floa
                    .activation = weights.activation,
                    .outputs = hidden_.floats() + slot * gate.rows};
   });
+  workers_.end_of(Operation::kGateAndUp);
 
   expert_outputs_.reserve(int64_t{sizeof(float)} * slots * down.rows);
   inputs_.reset({hidden_.floats(), slots});

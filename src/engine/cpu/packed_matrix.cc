@@ -33,7 +33,9 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
   const auto offset_of = [&](int64_t tile) {
     return tensor.offset + (tile / tiles * rows + first_row(tile)) * row_bytes;
   };
-  const auto* file = reinterpret_cast<const uint8_t*>(tensor.file->bytes().data());
+  const auto* file = tensor.file == nullptr
+                         ? tensor.memory
+                         : reinterpret_cast<const uint8_t*>(tensor.file->bytes().data());
   const int64_t batch = divide_up(kResidentFileBytes, tile_bytes);
   for (int64_t first = 0; first < experts * tiles; first += batch) {
     const int64_t count = std::min(batch, experts * tiles - first);
@@ -43,7 +45,23 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
                          columns, memory + tile * tile_bytes);
     });
     // The whole file: a fault also maps pages around it, which may belong to other tensors.
-    tensor.file->release();
+    if (tensor.file != nullptr) tensor.file->release();
+  }
+}
+
+void PackedMatrix::pack_update(const LowRankUpdate& update, float* memory) {
+  rank = update.rank;
+  down = memory;
+  float* tiled = std::copy(update.down.begin(), update.down.end(), memory);
+  up = tiled;
+  const float* source = update.up.data();
+  for (int64_t expert = 0; expert < experts; ++expert) {
+    for (int row = 0; row < rows; ++row) {
+      float* target =
+          tiled + (expert * tiles + row / kTileRows) * rank * kTileRows + row % kTileRows;
+      for (int index = 0; index < rank; ++index)
+        target[index * kTileRows] = update.scale * *source++;
+    }
   }
 }
 

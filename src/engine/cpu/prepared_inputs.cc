@@ -2,15 +2,9 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.h"
+#include "engine/cpu/row_steps.h"
 
 namespace dyno::cpu {
-namespace {
-
-// About two microseconds of work: less is not worth handing to another thread.
-constexpr int kTaskValues = 16384;
-
-}  // namespace
 
 void PreparedInputs::reset(const Input& input) {
   input_ = input;
@@ -18,37 +12,42 @@ void PreparedInputs::reset(const Input& input) {
 }
 
 const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
+  const bool keeps_floats = matrix.rank > 0;
   for (size_t index = 0; index < forms_in_use_; ++index) {
-    if (forms_[index].prepare == matrix.kernels->prepare_input) return forms_[index].rows.data();
+    const Form& form = forms_[index];
+    if (form.prepare == matrix.kernels->prepare_input && form.keeps_floats == keeps_floats) {
+      return form.rows.data();
+    }
   }
   if (forms_in_use_ == forms_.size()) forms_.emplace_back();
   Form& form = forms_[forms_in_use_++];
   form.prepare = matrix.kernels->prepare_input;
+  form.keeps_floats = keeps_floats;
 
   const int columns = matrix.columns;
+  const int64_t float_offset = matrix.float_input_offset();
+  const int64_t float_bytes = columns * int64_t{sizeof(float)};
   // An odd number of cache lines, so that the rows of a tile fall in different cache sets.
-  const int64_t stride = round_up<int64_t>(matrix.kernels->input_bytes(columns), 64) | 64;
+  const int64_t stride =
+      round_up<int64_t>(float_offset + (keeps_floats ? float_bytes : 0), 64) | 64;
   form.memory.reserve(stride * input_.tokens);
   form.rows.resize(static_cast<size_t>(input_.tokens));
   for (int token = 0; token < input_.tokens; ++token) {
     form.rows[token] = form.memory.bytes() + token * stride;
   }
-  workers_.reserve_scratch(columns * int64_t{sizeof(float)});
-  const int64_t task_tokens = divide_up(kTaskValues, columns);
-  workers_.pool().for_each(
-      divide_up<int64_t>(input_.tokens, task_tokens), [&](int64_t task, int thread) {
-        const int64_t end = std::min<int64_t>(input_.tokens, (task + 1) * task_tokens);
-        for (int64_t token = task * task_tokens; token < end; ++token) {
-          const float* values = input_.values + token * columns;
-          if (input_.norm.weights != nullptr) {
-            auto* normalized = reinterpret_cast<float*>(workers_.scratch(thread));
-            workers_.kernels().row.rms_norm(values, input_.norm.weights, columns,
-                                            input_.norm.epsilon, normalized);
-            values = normalized;
-          }
-          form.prepare(values, columns, form.memory.bytes() + token * stride);
-        }
-      });
+  workers_.reserve_scratch(float_bytes);
+  for_each_token(workers_, input_.tokens, columns, [&](int64_t token, int thread) {
+    const float* values = input_.values + token * columns;
+    if (input_.norm.weights != nullptr) {
+      auto* normalized = reinterpret_cast<float*>(workers_.scratch(thread));
+      normalize_row(workers_.kernels().row, input_.norm, values, columns, normalized);
+      values = normalized;
+    }
+    uint8_t* row = form.memory.bytes() + token * stride;
+    form.prepare(values, columns, row);
+    if (keeps_floats) std::copy_n(values, columns, reinterpret_cast<float*>(row + float_offset));
+  });
+  workers_.end_of(Operation::kInputs);
   return form.rows.data();
 }
 

@@ -22,6 +22,7 @@ class PreparedInputs {
  private:
   struct Form {
     decltype(MatrixKernels::prepare_input) prepare = nullptr;
+    bool keeps_floats = false;
     PageBuffer memory;
     std::vector<const uint8_t*> rows;
   };

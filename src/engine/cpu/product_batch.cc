@@ -18,6 +18,33 @@ constexpr int kFewestSplitTokens = 48;
 
 }  // namespace
 
+// Every tile needs all of a token's factors, so they come first. The wide half of the update is
+// then added to each tile of the base product while that is still in cache.
+void ProductBatch::narrow_inputs() {
+  narrowings_.clear();
+  size_t factors = 0;
+  for (Entry& entry : entries_) {
+    for (Operand* operand : {&entry.product.weights, &entry.product.up}) {
+      if (operand->matrix == nullptr || operand->matrix->rank == 0) continue;
+      operand->first_factor = factors;
+      factors += static_cast<size_t>(entry.product.tokens) * operand->matrix->rank;
+      for (int token = 0; token < entry.product.tokens; ++token) {
+        narrowings_.push_back({operand, entry.product.expert, token});
+      }
+    }
+  }
+  if (factors == 0) return;
+  factors_.resize(factors);
+  workers_.pool().for_each(std::ssize(narrowings_), [&](int64_t task, int /*thread*/) {
+    const auto [operand, expert, token] = narrowings_[task];
+    const PackedMatrix& matrix = *operand->matrix;
+    workers_.kernels().low_rank.narrow(
+        matrix.update_down(expert), matrix.rank, matrix.columns,
+        reinterpret_cast<const float*>(operand->inputs[token] + matrix.float_input_offset()),
+        &factors_[operand->first_factor + int64_t{token} * matrix.rank]);
+  });
+}
+
 int64_t ProductBatch::plan_tasks() {
   const int64_t threads = workers_.pool().size();
   int64_t outputs = 0;
@@ -45,6 +72,7 @@ int64_t ProductBatch::plan_tasks() {
 }
 
 void ProductBatch::run() {
+  narrow_inputs();
   workers_.reserve_scratch(kProductScratchBytes + 2 * kMostTaskOutputs * int64_t{sizeof(float)});
   workers_.pool().for_each(plan_tasks(), [&](int64_t task, int thread) {
     const Entry& entry = *std::prev(std::upper_bound(
@@ -64,9 +92,16 @@ void ProductBatch::run_task(const Entry& entry, int64_t task, uint8_t* scratch) 
   const int rows = std::min(entry.task_rows, product.weights.matrix->rows - first_row);
   const int tokens = std::min(entry.task_tokens, product.tokens - first_token);
   const auto multiply = [&](const Operand& operand, float* target, int64_t stride) {
-    operand.matrix->kernels->multiply({operand.matrix->from(product.expert, first_row), rows,
-                                       operand.matrix->columns, operand.inputs + first_token,
-                                       tokens, target, stride, product.accumulate, scratch});
+    const PackedMatrix& matrix = *operand.matrix;
+    matrix.kernels->multiply({matrix.from(product.expert, first_row), rows, matrix.columns,
+                              operand.inputs + first_token, tokens, target, stride,
+                              product.accumulate, scratch});
+    for (int64_t token = 0; token < tokens && matrix.rank > 0; ++token) {
+      workers_.kernels().low_rank.add_widened(
+          matrix.update_up(product.expert, first_row), matrix.rank, rows,
+          &factors_[operand.first_factor + (first_token + token) * matrix.rank],
+          target + token * stride);
+    }
   };
   const RowKernels& row_kernels = workers_.kernels().row;
   float* outputs = product.outputs + first_token * width + first_row;

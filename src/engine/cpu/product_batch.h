@@ -9,6 +9,7 @@ namespace dyno::cpu {
 struct Operand {
   const PackedMatrix* matrix = nullptr;
   const uint8_t* const* inputs = nullptr;
+  size_t first_factor = 0;  // Of its low-rank update. The batch sets it.
 };
 
 // outputs (+)= weights * inputs + bias or, with `up`, activation(weights * inputs) * (up * inputs).
@@ -41,11 +42,21 @@ class ProductBatch {
     int64_t first_task = 0;
   };
 
+  // One token's input on its way through the narrow half of an update.
+  struct Narrowing {
+    const Operand* operand;
+    int expert;
+    int token;
+  };
+
+  void narrow_inputs();
   int64_t plan_tasks();
   void run_task(const Entry& entry, int64_t task, uint8_t* scratch) const;
 
   Workers& workers_;
   std::vector<Entry> entries_;
+  std::vector<Narrowing> narrowings_;
+  std::vector<float> factors_;  // [operand][token][rank]
 };
 
 }  // namespace dyno::cpu

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/page_buffer.h"
+#include "engine/operation_timer.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/kernel_set.h"
 
@@ -23,10 +24,16 @@ class Workers {
   }
   uint8_t* scratch(int thread) const { return scratch_[thread].bytes(); }
 
+  void set_timer(OperationTimer* timer) { timer_ = timer; }
+  void end_of(Operation operation) {
+    if (timer_ != nullptr) timer_->charge(operation);
+  }
+
  private:
   const KernelSet& kernels_;
   ThreadPool pool_;
   std::vector<PageBuffer> scratch_;
+  OperationTimer* timer_ = nullptr;
 };
 
 }  // namespace dyno::cpu

@@ -26,25 +26,49 @@ class Rows {
     }
   }
 
-  static void rms_norm(const float* input, const float* weights, int size, float epsilon,
-                       float* output) {
-    Floats squares[4] = {};  // Four chains hide the latency of addition.
+  // The mean of term(values[i]).
+  template <class Term>
+  DYNO_INLINE static float mean_of(const float* values, int size, Term term) {
+    Floats sums[4] = {};  // Four chains hide the latency of addition.
     int first = 0;
     for (; first + 4 * kLanes <= size; first += 4 * kLanes) {
       DYNO_UNROLL
       for (int chain = 0; chain < 4; ++chain) {
-        const auto values = load<Floats>(input + first + chain * kLanes);
-        squares[chain] += values * values;
+        sums[chain] += term(load<Floats>(values + first + chain * kLanes));
       }
     }
     for (; first < size; first += kLanes) {
-      const Floats values = load_some<Isa>(input + first, size - first);
-      squares[0] += values * values;
+      const Floats terms = term(load_some<Isa>(values + first, size - first));
+      sums[0] += lane_numbers<Isa>() < size - first ? terms : Floats{};
     }
-    const float sum = Isa::sum_lanes(squares[0] + squares[1] + squares[2] + squares[3]);
-    const float factor = 1 / __builtin_sqrtf(sum / static_cast<float>(size) + epsilon);
+    return Isa::sum_lanes(sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<float>(size);
+  }
+
+  static void rms_norm(const float* input, const float* weights, int size, float epsilon,
+                       float* output) {
+    const float power = mean_of(input, size, [](Floats values) { return values * values; });
+    const float factor = 1 / __builtin_sqrtf(power + epsilon);
     transform(input, weights, size, output,
               [&](Floats values, Floats scales) { return values * factor * scales; });
+  }
+
+  // The variance has a pass of its own: from the mean of squares, a large mean would swamp it.
+  static void layer_norm(const float* input, const float* weights, const float* biases, int size,
+                         float epsilon, float* output) {
+    const float mean = mean_of(input, size, [](Floats values) { return values; });
+    const float variance =
+        mean_of(input, size, [&](Floats values) { return (values - mean) * (values - mean); });
+    const float factor = 1 / __builtin_sqrtf(variance + epsilon);
+    const auto write = [&](int first, int count) {
+      const Floats scaled = (load_some<Isa>(input + first, count) - mean) * factor;
+      store_some<Isa>(
+          output + first,
+          scaled * load_some<Isa>(weights + first, count) + load_some<Isa>(biases + first, count),
+          count);
+    };
+    int first = 0;
+    for (; first + kLanes <= size; first += kLanes) write(first, kLanes);
+    if (first < size) write(first, size - first);
   }
 
   // The compiler vectorizes this for either stride.
@@ -86,7 +110,7 @@ class Rows {
   }
 
  public:
-  static constexpr RowKernels kKernels{rms_norm, rope, gate, add_scaled};
+  static constexpr RowKernels kKernels{rms_norm, layer_norm, rope, gate, add_scaled};
 };
 
 }  // namespace dyno::simd

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/low_rank.h"
 #include "kernels/cpu/peaks.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/rows.h"
@@ -22,7 +23,12 @@ namespace dyno::simd {
 // and the tile sizes that suit its registers.
 template <class Isa>
 constexpr KernelSet make_kernel_set(const char* name) {
-  return {name, find_matrix<Isa>, find_attention<Isa>, Rows<Isa>::kKernels, Peaks<Isa>::kKernels};
+  return {name,
+          find_matrix<Isa>,
+          find_attention<Isa>,
+          Rows<Isa>::kKernels,
+          LowRank<Isa>::kKernels,
+          Peaks<Isa>::kKernels};
 }
 
 }  // namespace dyno::simd

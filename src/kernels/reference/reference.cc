@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "kernels/kernel_set.h"
@@ -147,6 +148,18 @@ void rms_norm(const float* input, const float* weights, int size, float epsilon,
   }
 }
 
+void layer_norm(const float* input, const float* weights, const float* biases, int size,
+                float epsilon, float* output) {
+  const double mean = std::accumulate(input, input + size, 0.0) / size;
+  double squares = 0;
+  for (int index = 0; index < size; ++index) squares += std::pow(input[index] - mean, 2);
+  const double factor = 1 / std::sqrt(squares / size + epsilon);
+  for (int index = 0; index < size; ++index) {
+    output[index] =
+        static_cast<float>((input[index] - mean) * factor * weights[index] + biases[index]);
+  }
+}
+
 void rope(float* head, const float* angles, int pairs, RopePairing pairing) {
   for (int pair = 0; pair < pairs; ++pair) {
     const int first = pairing == RopePairing::kAdjacent ? 2 * pair : pair;
@@ -173,6 +186,27 @@ void add_scaled(float* sums, const float* values, float factor, int size) {
   for (int index = 0; index < size; ++index) sums[index] += factor * values[index];
 }
 
+void narrow(const float* down, int rank, int columns, const float* input, float* factors) {
+  for (int64_t index = 0; index < rank; ++index) {
+    double sum = 0;
+    for (int column = 0; column < columns; ++column) {
+      sum += double{down[index * columns + column]} * input[column];
+    }
+    factors[index] = static_cast<float>(sum);
+  }
+}
+
+void add_widened(const float* up, int rank, int rows, const float* factors, float* outputs) {
+  for (int64_t row = 0; row < rows; ++row) {
+    double sum = outputs[row];
+    for (int index = 0; index < rank; ++index) {
+      sum += double{up[(row / kTileRows * rank + index) * kTileRows + row % kTileRows]} *
+             factors[index];
+    }
+    outputs[row] = static_cast<float>(sum);
+  }
+}
+
 uint32_t read_words(const uint32_t* words, int64_t count, int /*pattern*/) {
   uint32_t sum = 0;
   for (int64_t index = 0; index < count; ++index) sum += words[index];
@@ -197,10 +231,8 @@ int64_t count_multiply_adds(int rounds) {
 }  // namespace
 
 constinit const KernelSet kReferenceKernels{
-    "reference",
-    find_matrix<>,
-    find_attention<>,
-    {rms_norm, rope, gate, add_scaled},
-    {read_words, count_multiply_adds<float>, count_multiply_adds<int32_t>}};
+    "reference",           find_matrix<>,
+    find_attention<>,      {rms_norm, layer_norm, rope, gate, add_scaled},
+    {narrow, add_widened}, {read_words, count_multiply_adds<float>, count_multiply_adds<int32_t>}};
 
 }  // namespace dyno

@@ -1,0 +1,135 @@
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "analysis/targets.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+constexpr int64_t kLargestFileBytes = kMebibyte;
+
+// In microseconds. The micro sign and the Greek mu look alike, and keyboards give either.
+constexpr std::pair<std::string_view, double> kTimeUnits[] = {
+    {"ns", 1e-3}, {"us", 1}, {"\u00b5s", 1}, {"\u03bcs", 1}, {"ms", 1e3}, {"s", 1e6}};
+constexpr std::pair<std::string_view, double> kSpeedUnits[] = {
+    {"tok/s", 1}, {"t/s", 1}, {"tokens/s", 1}};
+
+class TargetsReader {
+ public:
+  explicit TargetsReader(std::string source) : source_(std::move(source)) {}
+
+  std::vector<Target> read(const toml::table& document) const {
+    const Fields top = fields_of(document, {"origin", "target"});
+    if (!top.contains("target")) {
+      throw UsageError("{} has no targets. Start each with a line [[target]].", source_);
+    }
+    const std::string origin = top.contains("origin") ? text_of(*top.at("origin")) : "";
+    const toml::node& entries = *top.at("target");
+    if (entries.is_table()) return {read_target(*entries.as_table(), origin)};
+    if (!entries.is_array_of_tables()) refuse(entries, "start each target with a line [[target]].");
+    std::vector<Target> targets;
+    for (const toml::node& entry : *entries.as_array()) {
+      targets.push_back(read_target(*entry.as_table(), origin));
+    }
+    return targets;
+  }
+
+ private:
+  using Fields = std::map<std::string, const toml::node*>;
+
+  [[noreturn]] void refuse(const toml::node& place, std::string_view fault) const {
+    throw UsageError("{}, line {}: {}", source_, place.source().begin.line, fault);
+  }
+
+  // By their names in lower case. A mistyped key must not pass as a target without a limit.
+  Fields fields_of(const toml::table& table, const std::vector<std::string>& known) const {
+    Fields fields;
+    for (const auto& [key, value] : table) {
+      std::string name = to_lower(trim(key.str()));
+      if (name == "targets") name = "target";
+      if (std::find(known.begin(), known.end(), name) == known.end()) {
+        refuse(value,
+               fmt::format("'{}' is not a key here. Use: {}.", key.str(), join(known, ", ")));
+      }
+      if (!fields.emplace(name, &value).second) {
+        refuse(value, fmt::format("'{}' is spelled in two ways. Keep to one.", name));
+      }
+    }
+    return fields;
+  }
+
+  std::string text_of(const toml::node& value) const {
+    if (!value.is_string()) {
+      refuse(value, "this value must be text in quotes, with its unit if it is a limit: \"2 ms\".");
+    }
+    return std::string(trim(value.as_string()->get()));
+  }
+
+  double limit_of(const toml::node& value, bool is_speed) const {
+    const std::string text = text_of(value);
+    std::string_view rest = text;
+    const double number = take_number(rest).value_or(0);
+    std::string unit = to_lower(trim(rest));
+    for (const std::string_view space : {"\u00a0", "\u202f"}) {
+      if (unit.starts_with(space)) unit.erase(0, space.size());
+    }
+    using Units = std::span<const std::pair<std::string_view, double>>;
+    for (const auto& [name, factor] : is_speed ? Units(kSpeedUnits) : Units(kTimeUnits)) {
+      if (name == unit && number > 0) return number * factor;
+    }
+    refuse(value, fmt::format("'{}' is not a {}, with a point for decimals.", text,
+                              is_speed ? R"(speed such as "100 tok/s")"
+                                       : R"(time such as "1.5 ms", in ns, us, ms or s)"));
+  }
+
+  Target read_target(const toml::table& table, const std::string& origin) const {
+    const Fields fields = fields_of(table, {"name", "case", "under", "over", "origin"});
+    const bool is_speed = fields.contains("over");
+    if (!fields.contains("case") || is_speed == fields.contains("under")) {
+      refuse(table, R"(a target needs a case, and either under = "2 ms" or over = "100 tok/s".)");
+    }
+    const std::string case_name = text_of(*fields.at("case"));
+    KernelCase shape;
+    try {
+      shape = parse_kernel_case(case_name);
+    } catch (const UsageError& failure) {
+      refuse(*fields.at("case"), failure.what());
+    }
+    return {fields.contains("name") ? text_of(*fields.at("name")) : shape.name(), shape,
+            fields.contains("origin") ? text_of(*fields.at("origin")) : origin, is_speed,
+            limit_of(*fields.at(is_speed ? "over" : "under"), is_speed)};
+  }
+
+  std::string source_;
+};
+
+}  // namespace
+
+std::vector<Target> parse_targets(std::string_view text, const std::string& source) {
+  try {
+    return TargetsReader(source).read(toml::parse(decode_text_file(text)));
+  } catch (const toml::parse_error& failure) {
+    throw UsageError("{}, line {}: this is not valid TOML: {}. Text goes in straight quotes.",
+                     source, failure.source().begin.line, failure.description());
+  }
+}
+
+std::vector<Target> read_targets(const Path& path) {
+  const std::optional<std::string> text = read_file(path, kLargestFileBytes + 1);
+  if (!text) {
+    throw UsageError("cannot read the targets file {}: {}. Give --targets a TOML file.",
+                     path.string(), describe_errno(errno));
+  }
+  if (std::ssize(*text) > kLargestFileBytes) {
+    throw UsageError("{} is beyond the limit of 1 MiB for a targets file.", path.string());
+  }
+  return parse_targets(*text, path.string());
+}
+
+}  // namespace dyno

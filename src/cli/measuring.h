@@ -1,0 +1,64 @@
+#pragma once
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "runner/baseline.h"
+#include "runner/rounds.h"
+#include "runner/run_recorder.h"
+
+// What the `bench` and `kernels` commands share: their flags, and how a run ends.
+namespace dyno {
+
+struct MeasuringFlags {
+  std::optional<std::string> rounds;
+  std::optional<std::string> budget;
+  std::optional<std::string> save_baseline;
+  std::optional<std::string> compare;
+  std::optional<std::string> threshold;
+  std::optional<std::string> precision;
+  std::optional<std::string> cooldown;
+  bool skip_memory_check = false;
+  FormatFlags output;
+
+  void declare(Command& command, const std::string& budget_help);
+  RoundOptions options() const;
+};
+
+// One run, from its start to its exit code.
+class Measurement {
+ public:
+  Measurement(const MeasuringFlags& flags, const std::string& command,
+              const std::vector<std::string>& arguments, const Machine& machine);
+
+  // The saved runtime that --compare names.
+  Manifest load_saved_runtime();
+
+  // Runs a Bench or a KernelBench, stores and prints what it found, and saves a baseline if asked.
+  template <class Runner>
+  ExitCode run(Runner& runner, bool fail_on_miss = false) {
+    start();
+    bool interrupted = false;
+    try {
+      runner.run([&] {
+        runner.report(recorder_.run());
+        recorder_.save(/*complete=*/false);
+      });
+    } catch (const Interrupted&) {
+      interrupted = true;
+    }
+    runner.report(recorder_.run());
+    return finish(interrupted, runner.any_failed(), fail_on_miss);
+  }
+
+ private:
+  void start();
+  ExitCode finish(bool interrupted, bool failed, bool fail_on_miss);
+  ExitCode outcome(bool failed, bool fail_on_miss) const;
+
+  const MeasuringFlags& flags_;
+  Format format_;
+  RunRecorder recorder_;
+  std::optional<BaselineDraft> draft_;
+};
+
+}  // namespace dyno

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace dyno {
+
+// The parts of a forward pass, in their order.
+enum class Operation {
+  kEmbedding,
+  kInputs,  // Normalizing the input of each product, and rounding it for the kernel.
+  kQueryKeyValue,
+  kRopeAndStore,
+  kAttention,
+  kAttentionOutput,
+  kRouter,
+  kGateAndUp,
+  kDown,
+  kHead,
+};
+
+inline constexpr std::array<std::string_view, 10> kOperationNames{"embedding", "norm-and-quantize",
+                                                                  "qkv",       "rope-and-store",
+                                                                  "attention", "attention-output",
+                                                                  "router",    "gate-up",
+                                                                  "down",      "head"};
+
+template <class Value>
+struct ByOperation : std::array<Value, kOperationNames.size()> {
+  Value& of(Operation operation) { return (*this)[static_cast<size_t>(operation)]; }
+};
+
+}  // namespace dyno

@@ -1,0 +1,70 @@
+// What the pages of a run share.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "output/run_pages.h"
+
+namespace dyno {
+
+std::string value_cell(const Result* result) {
+  if (result == nullptr || !result->value) return "-";
+  return result->unit == "bytes" ? format_bytes(std::llround(*result->value))
+                                 : format_number(*result->value);
+}
+
+std::string interval_cell(const Result* result) {
+  if (result == nullptr || !result->interval) return "-";
+  return fmt::format("{}-{}", format_number(result->interval->low),
+                     format_number(result->interval->high));
+}
+
+std::string counted(const std::string& count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == "1" ? "" : "s");
+}
+
+std::vector<Column> rate_columns() {
+  return {{"GB/s", "", true}, {"Gop/s", "", true}, {"of", "roof", true}, {"roof"}};
+}
+
+std::vector<std::string> rate_cells(const Result& result) {
+  const auto scaled = [&](const char* key, double factor) -> std::string {
+    const std::optional<double> number = property_number(result.metrics, key);
+    return number ? format_number(*number * factor) : "-";
+  };
+  const std::optional<double> share = property_number(result.metrics, "share_of_roof");
+  const bool in_cache = property_text(result.metrics, "fits_in_cache") == "true";
+  return {scaled("gigabytes_per_second", 1), scaled("operations_per_second", 1e-9),
+          share ? fmt::format("{:.0f}%", 100 * *share) : "-",
+          share ? property_text(result.metrics, "roof") + (in_cache ? ", in cache" : "") : "-"};
+}
+
+std::vector<std::string> problem_notes(const Run& run) {
+  std::vector<std::string> notes;
+  const auto add = [&](const std::string& note) {
+    if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
+  };
+  std::map<std::pair<std::string, std::string>, int> rows_by_failure;
+  for (const Result& result : run.results) ++rows_by_failure[{result.label, result.reason}];
+  for (const Result& result : run.results) {
+    if (result.status != Status::kOk) {
+      // A backend fails as a whole, and so may a runtime; a kernel case fails by itself.
+      const bool alone =
+          result.kind == "kernel" && rows_by_failure[{result.label, result.reason}] == 1;
+      add(fmt::format("{}{}: {}: {}", result.label, alone ? ", " + result.test : "",
+                      status_name(result.status), result.reason));
+    }
+    for (const Warning& warning : result.warnings) {
+      // Rows with rates say so themselves.
+      if (warning.code != "fits-in-cache" || result.metrics.empty())
+        add("Note: " + warning.message);
+    }
+  }
+  if (!run.complete) add("This run did not finish; these are the results that it had.");
+  return notes;
+}
+
+}  // namespace dyno

@@ -1,0 +1,172 @@
+#include "runner/baseline.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "backends/runtime_identity.h"
+#include "base/environment.h"
+#include "base/progress.h"
+#include "base/sha256.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "measure/result_json.h"
+
+namespace dyno {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kBaselineFormat = 1;
+constexpr size_t kLongestNameBytes = 80;
+constexpr double kStartSeconds = 60;
+constexpr std::string_view kRuntimePrefix = "runtime-";
+
+// Any name is one folder, a branch's "fix/tiles" too.
+Path folder_of(const std::string& name) {
+  if (name.empty() || name.size() > kLongestNameBytes) {
+    throw UsageError("a baseline's name needs 1 to {} bytes.", kLongestNameBytes);
+  }
+  std::string encoded;
+  for (const char letter : name) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool plain = std::isalnum(byte) != 0 || letter == '-' || letter == '_' ||
+                       (letter == '.' && !encoded.empty());
+    encoded += plain ? std::string(1, letter) : fmt::format("%{:02X}", byte);
+  }
+  return data_folder() / "baselines" / encoded;
+}
+
+struct Record {
+  Properties description;
+  std::string runtime_folder;
+};
+
+// Nothing when it is absent or damaged. Throws when a newer llm-dyno wrote it.
+std::optional<Record> read_record(const Path& folder) {
+  try {
+    const Json json = parse_json(read_file(folder / "baseline.json").value_or(""));
+    if (json.at("format").get<int>() > kBaselineFormat) {
+      throw Error("the baseline in {} is from a newer llm-dyno. Update it, or use another name.",
+                  folder.string());
+    }
+    const std::string runtime = json.at("runtime");
+    if (!runtime.starts_with(kRuntimePrefix) || Path(runtime).has_parent_path())
+      return std::nullopt;
+    return Record{{{"name", json.at("name").get<std::string>()},
+                   {"saved", json.at("run").at("started").get<std::string>()},
+                   {"run", json.at("run").at("id").get<std::string>()}},
+                  runtime};
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::string saved_names(const Path& root) {
+  std::set<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(root, ignored)) {
+    const Json json = parse_json(read_file(entry.path() / "baseline.json").value_or(""));
+    if (json.contains("name") && json["name"].is_string()) names.insert(json["name"]);
+  }
+  return join({names.begin(), names.end()}, ", ");
+}
+
+protocol::Described describe(const Manifest& manifest) {
+  const Deadline deadline(kStartSeconds);
+  RuntimeProcess process(manifest, deadline);
+  auto described = process.ask<protocol::Described>(protocol::Describe{}, deadline);
+  process.finish(deadline);
+  return described;
+}
+
+bool lies_inside(const Path& file, const Path& folder) {
+  return *fs::canonical(file).lexically_relative(fs::canonical(folder)).begin() != "..";
+}
+
+}  // namespace
+
+Baseline load_baseline(const std::string& name) {
+  const Path folder = folder_of(name);
+  if (const std::optional<Record> record = read_record(folder)) {
+    Baseline baseline{record->description, read_manifest(folder / record->runtime_folder)};
+    if (const std::string reason = incompatibility(baseline.manifest); !reason.empty()) {
+      throw Error("the baseline '{}' cannot run here: {}. Save it again.", name, reason);
+    }
+    return baseline;
+  }
+  if (fs::exists(folder / "baseline.json")) {
+    throw Error("{} is damaged. Save the baseline again.", (folder / "baseline.json").string());
+  }
+  const std::string others = saved_names(folder.parent_path());
+  throw Error("there is no baseline '{}'{}. Save one with --save-baseline{} before your change.",
+              name, others.empty() ? "" : " (there is: " + others + ")",
+              name == kDefaultBaselineName ? "" : "=" + name);
+}
+
+BaselineDraft::BaselineDraft(std::string name, const Manifest& runtime, const std::string& run_id)
+    : name_(std::move(name)),
+      runtime_folder_(folder_of(name_) / fmt::format("{}{}", kRuntimePrefix, run_id)) {
+  read_record(runtime_folder_.parent_path());  // One from a newer llm-dyno is not to be replaced.
+  try {
+    copy_runtime(runtime);
+  } catch (const std::exception& failure) {
+    std::error_code ignored;
+    fs::remove_all(runtime_folder_, ignored);
+    if (dynamic_cast<const std::runtime_error*>(&failure) == nullptr) throw;
+    throw Error("cannot save the baseline '{}': {}", name_, failure.what());
+  }
+}
+
+BaselineDraft::~BaselineDraft() {
+  if (committed_) return;
+  std::error_code ignored;
+  fs::remove_all(runtime_folder_, ignored);
+  fs::remove(runtime_folder_.parent_path(), ignored);  // Only if it is empty.
+}
+
+void BaselineDraft::copy_runtime(const Manifest& runtime) {
+  Manifest copy = runtime;
+  copy.folder = runtime_folder_;
+  const auto add = [&](const Path& source, const Path& name) {
+    fs::create_directories((copy.folder / name).parent_path());
+    fs::copy_file(source, copy.folder / name, fs::copy_options::skip_existing);
+    // A listed file keeps its checksum, so that a copy of a half-built one is refused.
+    copy.sha256_by_file.emplace(name.string(), sha256_of_file(copy.folder / name));
+  };
+  const protocol::Described original = describe(runtime);  // This verifies its paths too.
+  for (const auto& entry : runtime.sha256_by_file) {
+    const Path name = Path(entry.first).lexically_normal();
+    if (*name.begin() == "..") throw Error("its manifest names {} by a detour.", entry.first);
+    add(runtime.folder / name, name);
+  }
+  for (const Path library : original.libraries) {
+    if (!is_tied_to_loader(library)) add(library, "lib" / library.filename());
+  }
+  write_manifest(copy);
+
+  if (const std::string executable = describe(copy).executable;
+      !lies_inside(executable, copy.folder)) {
+    throw Error("the runtime starts {}, which a rebuild could change. Move that into its folder.",
+                executable);
+  }
+}
+
+void BaselineDraft::commit(const Run& run) {
+  const Path folder = runtime_folder_.parent_path();
+  const std::optional<Record> earlier = read_record(folder);
+  const Json json = {{"format", kBaselineFormat},
+                     {"name", name_},
+                     {"runtime", runtime_folder_.filename().string()},
+                     {"run", run},
+                     {"results", run.results}};
+  write_file_atomically(folder / "baseline.json", to_text(json, /*indented=*/true) + "\n");
+  committed_ = true;
+  std::error_code ignored;
+  if (earlier) fs::remove_all(folder / earlier->runtime_folder, ignored);
+  print_note(fmt::format(
+      "Saved the baseline '{}'{}. After your change, run the same command with --compare{}.", name_,
+      earlier ? ", in place of that of " + property_text(earlier->description, "saved") : "",
+      name_ == kDefaultBaselineName ? "" : "=" + name_));
+}
+
+}  // namespace dyno

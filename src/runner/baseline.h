@@ -1,0 +1,38 @@
+#pragma once
+
+#include "measure/result.h"
+#include "protocol/manifest.h"
+
+// A baseline is a frozen copy of a runtime, under a name, with the run that saved it.
+namespace dyno {
+
+inline constexpr const char* kDefaultBaselineName = "default";
+
+struct Baseline {
+  Properties description;  // Its name, when it was saved, and by which run.
+  Manifest manifest;
+};
+
+// Throws, with the names that there are, when it does not exist.
+Baseline load_baseline(const std::string& name);
+
+// The runtime is copied before the run, so that a rebuild meanwhile cannot get in. An earlier
+// baseline of the name stays whole until commit().
+class BaselineDraft {
+ public:
+  BaselineDraft(std::string name, const Manifest& runtime, const std::string& run_id);
+  BaselineDraft(const BaselineDraft&) = delete;
+  BaselineDraft& operator=(const BaselineDraft&) = delete;
+  ~BaselineDraft();
+
+  void commit(const Run& run);
+
+ private:
+  void copy_runtime(const Manifest& runtime);
+
+  std::string name_;
+  Path runtime_folder_;
+  bool committed_ = false;
+};
+
+}  // namespace dyno

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "analysis/roofline.h"
+#include "runner/contender.h"
+
+namespace dyno {
+
+struct ResultContext {
+  std::string model_name;
+  const GgufModel& model;
+  std::optional<Roofs> roofs;
+  std::vector<Warning> warnings;  // For every speed.
+};
+
+// The contender's results at workload.threads, starting with its speeds in the order of the tests.
+// None before its first round, unless it failed.
+std::vector<Result> results_of(const Contender& contender, const Workload& workload,
+                               const ResultContext& context);
+
+}  // namespace dyno

@@ -1,0 +1,87 @@
+#include "runner/bench_rows.h"
+
+#include <algorithm>
+#include <set>
+
+namespace dyno {
+namespace {
+
+// The first of the candidate's kind, unless that is the candidate itself.
+const Contender* baseline_of(const Contender& candidate, const std::vector<Contender>& contenders) {
+  for (const Contender& other : contenders) {
+    if (&other == &candidate) break;
+    if (other.backend->kind() == candidate.backend->kind()) return &other;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+BenchRows::BenchRows(const std::vector<Contender>& contenders,
+                     const std::vector<int>& thread_counts, size_t tests,
+                     const RoundOptions& options)
+    : options_(options) {
+  std::vector<std::pair<const Contender*, const Contender*>> pairs;
+  std::set<const Contender*> paired;
+  for (const Contender& candidate : contenders) {
+    const Contender* baseline = baseline_of(candidate, contenders);
+    if (baseline == nullptr || !baseline->is_running() || !candidate.is_running()) continue;
+    pairs.emplace_back(baseline, &candidate);
+    paired.insert({baseline, &candidate});
+  }
+  const SamplingRule shared =
+      options.rule(static_cast<int>(pairs.size() * thread_counts.size() * tests));
+  planned_rounds_ = shared.rounds;
+  for (const Contender& contender : contenders) {
+    if (!paired.contains(&contender)) pairs.emplace_back(nullptr, &contender);
+  }
+  // Beside a saved baseline, two other builds are only there to be looked at.
+  const bool has_saved_baseline = contenders.front().label == kBaselineLabel;
+  for (const auto& [baseline, candidate] : pairs) {
+    SamplingRule rule = shared;
+    if (baseline == nullptr) rule.rows = 1;
+    rule.confirms = options.gates && baseline != nullptr &&
+                    (!has_saved_baseline || baseline == &contenders.front());
+    for (const int threads : thread_counts) {
+      for (size_t test = 0; test < tests; ++test) {
+        rows_.push_back({baseline, candidate, threads, test, Series(rule)});
+      }
+    }
+  }
+}
+
+void BenchRows::add_round() {
+  for (Row& row : rows_) {
+    if (!row.is_running()) continue;
+    const auto speed = [&](const Contender& contender) {
+      return contender.rounds_by_threads.at(row.threads).back().tokens_per_second.at(row.test);
+    };
+    row.series.add(speed(*row.candidate) / (row.baseline == nullptr ? 1 : speed(*row.baseline)));
+  }
+}
+
+void BenchRows::cut_short() {
+  for (Row& row : rows_) row.series.cut_short();
+}
+
+bool BenchRows::want_more() const {
+  return std::any_of(rows_.begin(), rows_.end(),
+                     [](const Row& row) { return row.is_running() && row.series.wants_more(); });
+}
+
+std::vector<Comparison> BenchRows::judge(const Locate& locate) const {
+  std::vector<Comparison> comparisons;
+  for (const Row& row : rows_) {
+    if (!row.is_running() || row.series.is_empty()) continue;
+    Result& candidate = locate(*row.candidate, row.threads, row.test);
+    if (!row.series.wants_more() && !row.series.is_precise()) {
+      candidate.warnings.push_back(options_.precision_warning());
+    }
+    if (row.baseline == nullptr) continue;
+    comparisons.push_back(comparing(row.series.comparison(),
+                                    locate(*row.baseline, row.threads, row.test), candidate));
+  }
+  return comparisons;
+}
+
+}  // namespace dyno

@@ -1,0 +1,169 @@
+#include "runner/kernel_bench.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/progress.h"
+#include "base/units.h"
+#include "runner/machine_lock.h"
+#include "runner/probe.h"
+
+namespace dyno {
+namespace {
+
+// A cache may keep part of what does not fit, but next to nothing of four times its size.
+constexpr int64_t kRotationToCacheRatio = 4;
+constexpr int64_t kSmallestRotationBytes = 128 * kMebibyte;
+
+constexpr double kTurnSeconds = 0.008;
+constexpr int kQuickTurns = 2;
+constexpr int kFullTurns = 4;
+// A call this long is a turn and a round by itself.
+constexpr double kLongCallSeconds = 0.025;
+
+constexpr double kSlowestOperationsPerSecond = 0.25e9;
+constexpr double kSlowestBytesPerSecond = 10e6;  // The reference unpacks them one by one.
+
+}  // namespace
+
+KernelBench::KernelBench(const KernelRequest& request, KernelPlan plan, const Machine& machine,
+                         const Manifest& runtime, const Manifest* baseline)
+    : request_(request),
+      plan_(std::move(plan)),
+      machine_(machine),
+      rule_(request.options.rule(baseline == nullptr ? 0 : static_cast<int>(plan_.cases.size()))),
+      guard_(machine, request.options.cooldown_seconds) {
+  rule_.confirms = baseline != nullptr;
+  if (baseline != nullptr) {
+    contenders_.emplace_back(std::string(kBaselineLabel), *baseline, plan_.cases.size());
+  }
+  contenders_.emplace_back(runtime.backend, runtime, plan_.cases.size());
+  series_.resize(plan_.cases.size(), Series(rule_));
+}
+
+void KernelBench::set_up() {
+  const MachineLock lock;
+  roofs_ = obtain_roofs(machine_, warnings_);
+  const int64_t wanted =
+      std::max(kSmallestRotationBytes, kRotationToCacheRatio * machine_.cache_bytes);
+  rotation_bytes_ = std::min(wanted, free_memory_bytes() / 4);
+  if (rotation_bytes_ < kRotationToCacheRatio * machine_.cache_bytes) {
+    warnings_.push_back(
+        {"small-buffer",
+         fmt::format("decode shapes rotate through only {}, beside {} of cache, so "
+                     "they may look too fast. Free some memory.",
+                     format_bytes(rotation_bytes_), format_bytes(machine_.cache_bytes))});
+  }
+  if (const auto warning = thread_warning(request_.threads, machine_))
+    warnings_.push_back(*warning);
+  for (size_t index = 0; index < plan_.cases.size(); ++index) set_up_case(index);
+}
+
+void KernelBench::set_up_case(size_t index) {
+  const PlannedCase& planned = plan_.cases[index];
+  protocol::Prepare& preparation = preparations_.emplace_back(
+      protocol::Prepare{planned.shape.name(), "", request_.threads, rotation_bytes_});
+  Standing standing;
+  standing.attempt([&] {
+    // Each runtime holds the data as drawn and as packed, and one holds the reference's too.
+    const double own = (planned.model ? 1 : 2) * planned.memory_bytes() +
+                       static_cast<double>(planned.shape.rotates() ? rotation_bytes_ : 0);
+    const double needed = own * static_cast<double>(contenders_.size()) + planned.memory_bytes();
+    if (const int64_t free = free_memory_bytes();
+        request_.check_memory && needed > static_cast<double>(free)) {
+      throw Error(
+          "with its check it needs {} of memory and {} is free. Use a smaller shape, or "
+          "pass --no-memory-check.",
+          format_bytes(static_cast<int64_t>(std::min(needed, 0x1p62))), format_bytes(free));
+    }
+    if (planned.model) preparation.model = planned.model->file().string();
+  });
+  for (KernelContender& contender : contenders_)
+    static_cast<Standing&>(contender.row(index)) = standing;
+}
+
+double KernelBench::allowed_seconds(const Work& work) const {
+  const std::optional<double> budget = request_.options.budget_seconds;
+  return std::ceil((budget ? 5 + 2 * *budget : 60) + work.bytes / kSlowestBytesPerSecond +
+                   (work.float_operations + work.integer_operations) / kSlowestOperationsPerSecond);
+}
+
+bool KernelBench::is_wanted(size_t index) const {
+  const KernelContender::Row& row = contenders_.back().row(index);
+  // Without its baseline, a case only has its planned rounds.
+  if (!contenders_.front().row(index).is_running()) {
+    return row.is_running() && !out_of_time_ && std::ssize(row.microseconds) < rule_.rounds;
+  }
+  return row.is_running() && series_[index].wants_more();
+}
+
+void KernelBench::measure(size_t index, std::vector<KernelContender*> order) {
+  const double allowed = allowed_seconds(plan_.cases[index].work());
+  double longest = 0;
+  for (KernelContender* contender : order) {
+    longest = std::max(longest, contender->prepare(index, preparations_[index], allowed));
+  }
+  const int usual_turns = request_.quick && order.size() == 1 ? kQuickTurns : kFullTurns;
+  std::map<KernelContender*, std::vector<double>> times;
+  for (int turn = longest > kLongCallSeconds ? 1 : usual_turns; turn > 0; --turn) {
+    for (KernelContender* contender : order) {
+      times[contender].push_back(contender->sample(index, kTurnSeconds, allowed));
+    }
+    std::reverse(order.begin(), order.end());
+  }
+  for (KernelContender* contender : order) {
+    KernelContender::Row& row = contender->row(index);
+    if (row.is_running()) row.microseconds.push_back(1e6 * median(times[contender]));
+  }
+  const KernelContender::Row& before = contenders_.front().row(index);
+  const KernelContender::Row& after = contenders_.back().row(index);
+  if (!before.is_running() || !after.is_running()) return;
+  series_[index].add(order.size() == 1 ? after.microseconds.back()
+                                       : before.microseconds.back() / after.microseconds.back());
+}
+
+void KernelBench::run_round(int round) {
+  std::vector<KernelContender*> order;
+  for (KernelContender& contender : contenders_) order.push_back(&contender);
+  if (round % 2 == 1) std::reverse(order.begin(), order.end());
+  for (size_t index = 0; index < plan_.cases.size(); ++index) {
+    if (!is_wanted(index)) continue;
+    show_progress(fmt::format("{}, case {} of {}: {}", round_title(round, rule_.rounds), index + 1,
+                              plan_.cases.size(), preparations_[index].name));
+    measure(index, order);
+  }
+  for (KernelContender* contender : order) contender->finish(allowed_seconds({}));
+}
+
+void KernelBench::run(const std::function<void()>& on_results) {
+  set_up();
+  const RoundOptions& options = request_.options;
+  for (int round = 0;; ++round) {
+    const double limit = round < rule_.rounds ? options.budget_seconds.value_or(HUGE_VAL)
+                                              : options.refining_seconds();
+    if (!out_of_time_ && guard_.conditions().seconds >= limit) {
+      out_of_time_ = true;
+      for (Series& series : series_) series.cut_short();
+      if (round < rule_.rounds) warnings_.push_back(budget_warning(limit, round, rule_.rounds));
+    }
+    bool any_wanted = false;
+    for (size_t index = 0; index < series_.size(); ++index) any_wanted |= is_wanted(index);
+    if (!any_wanted) break;
+    guard_.run([&] { run_round(round); });
+    on_results();
+  }
+  clear_progress();
+}
+
+bool KernelBench::any_failed() const {
+  for (const KernelContender& contender : contenders_) {
+    for (size_t index = 0; index < plan_.cases.size(); ++index) {
+      // An older build may not know a case, and our engine may not run a --model's architecture.
+      const Status status = contender.row(index).status;
+      if (status != Status::kOk && status != Status::kUnavailable) return true;
+    }
+  }
+  return !contenders_.back().identity();
+}
+
+}  // namespace dyno

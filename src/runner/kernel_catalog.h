@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "model/kernel_case.h"
+#include "model/model_source.h"
+
+namespace dyno {
+
+// The built-in cases of every group, in the order of the groups.
+std::vector<KernelCase> standard_cases(bool quick);
+
+// The same groups in one model's shapes and weight types.
+std::vector<KernelCase> model_cases(const ModelSource& source, bool quick);
+
+// As the name of a case holds it.
+std::string case_model_name(const ModelSource& source);
+
+}  // namespace dyno

@@ -1,0 +1,56 @@
+#include "runner/kernel_contender.h"
+
+#include <cmath>
+
+namespace dyno {
+
+void KernelContender::start(const Deadline& deadline) {
+  auto process = std::make_unique<RuntimeProcess>(manifest_, deadline);
+  RuntimeIdentity identity = identify(*process, manifest_, deadline);
+  if (identity_) require_same_build(identity_->sha256_by_file, identity.sha256_by_file);
+  identity_ = std::move(identity);
+  process_ = std::move(process);
+}
+
+double KernelContender::ask(size_t index, const protocol::Message& request,
+                            double allowed_seconds) {
+  Row& row = rows_[index];
+  if (!row.is_running()) return 0;
+  const Deadline deadline(allowed_seconds);
+  if (!process_) starting_.attempt([&] { start(deadline); });
+  if (!process_) {
+    static_cast<Standing&>(row) = starting_;
+    return 0;
+  }
+  double seconds = 0;
+  row.attempt([&] {
+    seconds = process_->ask<protocol::Measured>(request, deadline).seconds;
+    if (!(seconds > 0 && std::isfinite(seconds))) throw Error("reported a time of {} s", seconds);
+  });
+  if (row.is_running()) return seconds;
+  process_.reset();
+  return 0;
+}
+
+double KernelContender::prepare(size_t index, protocol::Prepare request, double allowed_seconds) {
+  // Later rounds run the same files on the same numbers.
+  request.check = !std::exchange(rows_[index].checked, true);
+  return ask(index, request, allowed_seconds);
+}
+
+double KernelContender::sample(size_t index, double seconds, double allowed_seconds) {
+  return ask(index, protocol::Sample{seconds}, allowed_seconds);
+}
+
+void KernelContender::finish(double allowed_seconds) {
+  const std::unique_ptr<RuntimeProcess> process = std::move(process_);
+  if (!process) return;
+  try {
+    process->finish(Deadline(allowed_seconds));
+  } catch (const Error& failure) {
+    // Which case did the harm is not known, so none of their times can be trusted.
+    for (Row& row : rows_) row.attempt([&] { throw Error("{}", failure.what()); });
+  }
+}
+
+}  // namespace dyno

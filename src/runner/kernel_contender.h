@@ -1,0 +1,45 @@
+#pragma once
+
+#include "backends/runtime_identity.h"
+#include "runner/standing.h"
+
+namespace dyno {
+
+// One runtime in a run of kernel cases, with all that it has produced so far.
+class KernelContender {
+ public:
+  struct Row : Standing {
+    std::vector<double> microseconds{};  // One for each round.
+    bool checked = false;
+  };
+
+  KernelContender(std::string label, Manifest manifest, size_t cases)
+      : label_(std::move(label)), manifest_(std::move(manifest)), rows_(cases) {}
+
+  const std::string& label() const { return label_; }
+  const std::string& kind() const { return manifest_.backend; }
+  const std::optional<RuntimeIdentity>& identity() const { return identity_; }
+  Row& row(size_t index) { return rows_[index]; }
+  const Row& row(size_t index) const { return rows_[index]; }
+
+  // These two return seconds, or 0 once the row has failed. After a failure the next case gets a
+  // new process, so that a crash or a wild write costs one row.
+  double prepare(size_t index, protocol::Prepare request, double allowed_seconds);
+  double sample(size_t index, double seconds, double allowed_seconds);
+
+  // Ends the round's process.
+  void finish(double allowed_seconds);
+
+ private:
+  void start(const Deadline& deadline);
+  double ask(size_t index, const protocol::Message& request, double allowed_seconds);
+
+  std::string label_;
+  Manifest manifest_;
+  std::vector<Row> rows_;
+  std::optional<RuntimeIdentity> identity_;
+  std::unique_ptr<RuntimeProcess> process_;
+  Standing starting_;  // A runtime that cannot start is not tried for each case again.
+};
+
+}  // namespace dyno

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "analysis/targets.h"
+#include "model/model_source.h"
+
+namespace dyno {
+
+// Which cases the user asked for.
+struct KernelSelection {
+  std::vector<std::string> groups;  // With no group and no case, all groups.
+  std::vector<std::string> cases;   // Each a name, or a part of some built-in cases' names.
+  bool quick = false;
+  std::optional<std::string> model;
+  std::vector<Target> targets;
+  bool targets_are_users = false;
+};
+
+struct PlannedCase {
+  KernelCase shape;
+  std::shared_ptr<const ModelSource> model{};  // If it runs one.
+
+  Work work() const;
+  Work work_of_one_pass() const;  // Less than work() only when a model decodes.
+  double memory_bytes() const;
+};
+
+struct KernelPlan {
+  std::vector<PlannedCase> cases;
+  std::vector<Target> targets;
+  std::string model_name;  // That the shapes came from, if any.
+};
+
+// A target's case is run with its group, whether or not it is a built-in one. Throws UsageError.
+KernelPlan plan_kernels(const KernelSelection& selection);
+
+}  // namespace dyno

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/random.h"
+#include "engine/device.h"
+#include "model/kernel_case.h"
+
+// Kernel cases, written against Device so that the reference runs the very same code.
+namespace dyno {
+
+struct CaseSetting {
+  const KernelCase& shape;
+  Device& device;
+  int64_t rotation_bytes = 0;
+  Path model{};
+
+  // How many copies of `bytes` a rotating case needs.
+  int64_t copies(int64_t bytes) const;
+};
+
+class DeviceCase {
+ public:
+  virtual ~DeviceCase() = default;
+
+  // One call of the kernel: what is timed.
+  virtual void run() = 0;
+
+  // Comes after the first run(), and throws if its answer was wrong. The reference is slow, so a
+  // large case has a spread of its outputs checked.
+  virtual void check(Device& reference) = 0;
+};
+
+std::unique_ptr<DeviceCase> make_attention_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_rope_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_norm_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_product_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_experts_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_model_case(const CaseSetting& setting);
+
+std::unique_ptr<DeviceCase> make_device_case(const CaseSetting& setting);
+
+// Throws unless the root mean square of the error is within `tolerance` of that of `expected`,
+// and no single value is far beyond that.
+void require_agreement(std::span<const float> actual, std::span<const float> expected,
+                       double tolerance);
+
+// The first, the last and two between.
+std::vector<int> tokens_to_check(int tokens);
+
+std::vector<float> random_values(int64_t count, Random& random, float bound = 1);
+float* copy_to(Device& device, std::span<const float> values);
+std::vector<float> copy_from(Device& device, const float* values, int64_t count);
+
+}  // namespace dyno

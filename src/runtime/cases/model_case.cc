@@ -1,0 +1,57 @@
+// A whole model: a prompt as a batch, or tokens one by one, from an empty cache.
+#include <algorithm>
+
+#include "engine/transformer.h"
+#include "runtime/cases/device_case.h"
+
+namespace dyno {
+namespace {
+
+// The fewest that take the kernels for many tokens, and the fewest that attend to an earlier one.
+constexpr size_t kCheckedPromptTokens = 9;
+constexpr size_t kCheckedDecodeTokens = 2;
+// Rounded inputs add up over the layers, and can tip a router. A broken pass is off by 100%.
+constexpr double kTolerance = 0.25;
+
+class ModelCase final : public DeviceCase {
+ public:
+  explicit ModelCase(const CaseSetting& setting)
+      : is_prefill_(setting.shape.kind == KernelCase::Kind::kModelPrefill),
+        model_(setting.model),
+        transformer_(model_, setting.device, {.context = setting.shape.tokens}),
+        tokens_(static_cast<size_t>(setting.shape.tokens)) {
+    Random random(1);
+    for (int& token : tokens_) token = static_cast<int>(random.below(transformer_.vocabulary()));
+  }
+
+  void run() override { last_logits(transformer_, tokens_); }
+
+  void check(Device& reference) override {
+    const std::span<const int> tokens = std::span(tokens_).first(
+        std::min(tokens_.size(), is_prefill_ ? kCheckedPromptTokens : kCheckedDecodeTokens));
+    Transformer expected(model_, reference, {.context = static_cast<int>(tokens.size())});
+    require_agreement(last_logits(transformer_, tokens), expected.forward(tokens), kTolerance);
+  }
+
+ private:
+  std::span<const float> last_logits(Transformer& transformer, std::span<const int> tokens) const {
+    transformer.rewind(0);
+    for (; !is_prefill_ && tokens.size() > 1; tokens = tokens.subspan(1)) {
+      transformer.forward(tokens.first(1));
+    }
+    return transformer.forward(tokens);
+  }
+
+  bool is_prefill_;
+  GgufModel model_;
+  Transformer transformer_;
+  std::vector<int> tokens_;
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceCase> make_model_case(const CaseSetting& setting) {
+  return std::make_unique<ModelCase>(setting);
+}
+
+}  // namespace dyno
