@@ -19,6 +19,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+# Where a loop falls in a cache line moves its speed by up to a tenth. With every function at the
+# start of one, a change elsewhere in the program cannot pass for a change in a kernel.
+add_compile_options(-falign-functions=64)
 if(DYNO_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
@@ -29,6 +32,7 @@ endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
+include(cmake/runtimes.cmake)
 add_subdirectory(src)
 
 if(DYNO_TESTS)

@@ -16,18 +16,18 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/ruff" format --check .
 files 'scripts/*.py' | xargs -0 "$tools/mypy" --strict
 
-# clang-tidy reads each file's flags from a build. neon.cc has them only in the arm64 one, and
+# clang-tidy reads its units and their flags from a build. neon.cc has them only in the arm64 one, and
 # system_darwin.cc needs Apple's headers.
-cmake --preset test --log-level=WARNING >/dev/null
+cmake --preset lint --log-level=WARNING >/dev/null
 cmake --preset arm64 --log-level=WARNING >/dev/null
 tidy() {
   local report
-  report=$(clang-tidy --quiet --extra-arg=-Wno-unknown-warning-option "$@" 2>&1) && return
+  report=$(clang-tidy --quiet --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option "$@" 2>&1) && return
   echo "$report" >&2
   return 1
 }
 export -f tidy
-files '*.cc' ':!*/neon.cc' ':!*_darwin.cc' |
-  xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'tidy -p build "$@"' tidy
+sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/lint/compile_commands.json | tr '\n' '\0' |
+  xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'tidy -p build/lint "$@"' tidy
 tidy -p build/arm64 src/kernels/cpu/neon.cc
 echo "All checks passed."

@@ -1,18 +1,12 @@
-string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
-string(REPLACE "darwin" "macos" platform_os "${system}")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(platform_arch x86_64)
+if(platform_arch STREQUAL "x86_64")
   set(simd_sources cpu/avx2.cc cpu/avx512.cc)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(platform_arch aarch64)
+elseif(platform_arch STREQUAL "aarch64")
   set(simd_sources cpu/neon.cc)
-else()
-  set(platform_arch other)
 endif()
 
 # Only these files may use more than the architecture's baseline, and they are optimized in every
 # build: unoptimized, their register tiles are too slow even to test.
-set(simd_options -O3 -ffp-contract=fast -fno-math-errno)
+set(simd_options -O3 -ffp-contract=fast -fno-math-errno -falign-loops=32)
 if(DYNO_SANITIZE)
   # Checks on each index and pointer of an unrolled tile would take many minutes to compile.
   set(simd_options -O1 -fno-sanitize=null,alignment,object-size,pointer-overflow,bounds
@@ -27,7 +21,7 @@ set_property(SOURCE kernels/cpu/neon.cc PROPERTY COMPILE_OPTIONS ${simd_options}
 
 dyno_layer(base
   SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc mapped_file.cc
-          page_buffer.cc progress.cc system_${system}.cc text.cc text_file.cc units.cc
+          page_buffer.cc progress.cc system_${platform_system}.cc text.cc text_file.cc units.cc
   LIBRARIES fmt::fmt Threads::Threads)
 
 if(NOT DYNO_ENGINE_ONLY)
@@ -98,16 +92,7 @@ dyno_layer(cli
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")
 
-set(cpu_runtime_folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes/cpu")
-file(MAKE_DIRECTORY "${cpu_runtime_folder}/lib")
-add_executable(llm-dyno-cpu runtime/cpu_main.cc)
-target_link_libraries(llm-dyno-cpu PRIVATE dyno_runtime)
-set_target_properties(llm-dyno-cpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${cpu_runtime_folder}/bin")
-add_custom_command(TARGET llm-dyno-cpu POST_BUILD VERBATIM
-  BYPRODUCTS "${cpu_runtime_folder}/manifest.json"
-  COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${cpu_runtime_folder}" -DBACKEND=cpu
-          -DVERSION=${PROJECT_VERSION} -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch}
-          -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake")
+dyno_cpu_runtime(llm-dyno-cpu runtime/cpu_main.cc "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes/cpu")
 
 add_executable(llm-dyno cli/main.cc)
 target_link_libraries(llm-dyno PRIVATE dyno_cli)

@@ -32,16 +32,18 @@ function(dyno_test name)
                        PROPERTIES LABELS ${name} PROCESSORS ${${name}_processors})
 endfunction()
 
-dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/product_test.cc
-                          compute/row_test.cc)
+dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/lora_test.cc
+                          compute/product_test.cc compute/row_test.cc)
 if(DYNO_ENGINE_ONLY)
   return()
 endif()
 
+find_package(rapidcheck CONFIG REQUIRED)
 dyno_test(host
-  SOURCES host/backends_test.cc host/base_test.cc host/hardware_test.cc host/model_test.cc
-          host/results_test.cc host/runner_test.cc
-  LIBRARIES dyno_cli)
+  SOURCES host/backends_test.cc host/base_test.cc host/comparison_test.cc host/disturbances_test.cc
+          host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc host/results_test.cc
+          host/runner_test.cc
+  LIBRARIES dyno_cli rapidcheck)
 
 if(NOT DYNO_SANITIZE)
   dyno_test(peer SOURCES peer/llama_cpp_test.cc peer/llama_oracle.cc peer/perplexity_test.cc)
@@ -59,6 +61,8 @@ if(NOT DYNO_SANITIZE)
   endif()
 endif()
 
+dyno_cpu_runtime(faulty_runtime support/faulty_runtime.cc "${CMAKE_CURRENT_BINARY_DIR}/faulty-runtime")
+
 # The program as a user runs it.
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 function(dyno_command_test name label)
@@ -68,7 +72,7 @@ function(dyno_command_test name label)
     PROCESSORS ${${label}_processors}
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
-foreach(name bench models processes runtimes stored_formats)
+foreach(name bench comparing kernels models processes runtimes stored_formats)
   dyno_command_test(${name} commands)
 endforeach()
 dyno_command_test(with_llama_cpp peer)

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMostRefiningRounds = 1000;
 // Few rows come to it, so it can afford more rounds than the first run had.
-constexpr int kConfirmingFactor = 2;
+constexpr int kConfirmingFactor = 3;
 
 }  // namespace
 

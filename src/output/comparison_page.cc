@@ -9,15 +9,15 @@
 namespace dyno {
 namespace {
 
-struct Line {
+struct Pairing {
   const Comparison* comparison;
   const Result* baseline;
   const Result* candidate;
 };
 
-std::string heading_of(const Run& run, const std::vector<Line>& lines) {
+std::string heading_of(const Run& run, const std::vector<Pairing>& lines) {
   std::map<Verdict, int> totals;
-  for (const Line& line : lines) ++totals[line.comparison->verdict];
+  for (const Pairing& line : lines) ++totals[line.comparison->verdict];
   std::vector<std::string> counts;
   counts.reserve(totals.size());
   for (const auto& [verdict, count] : totals)
@@ -31,10 +31,10 @@ std::string heading_of(const Run& run, const std::vector<Line>& lines) {
   return fmt::format("Against {}: {}", against, join(counts, ", "));
 }
 
-std::vector<std::string> notes_of(const Run& run, const std::vector<Line>& lines) {
+std::vector<std::string> notes_of(const Run& run, const std::vector<Pairing>& lines) {
   std::vector<std::string> notes;
   std::set<std::string> reasons;
-  for (const Line& line : lines) {
+  for (const Pairing& line : lines) {
     const std::string& reason = line.comparison->reason;
     if (!reason.empty() && reasons.insert(reason).second)
       notes.push_back("Inconclusive: " + reason);
@@ -50,15 +50,15 @@ std::vector<std::string> notes_of(const Run& run, const std::vector<Line>& lines
 }
 
 // With what tells it from other rows of the same test.
-std::string title_of(const Line& line, const std::vector<Line>& lines) {
+std::string title_of(const Pairing& line, const std::vector<Pairing>& lines) {
   const auto varies = [&](auto trait) {
     return std::any_of(lines.begin(), lines.end(),
-                       [&](const Line& other) { return trait(other) != trait(line); });
+                       [&](const Pairing& other) { return trait(other) != trait(line); });
   };
-  const auto threads = [](const Line& any) {
+  const auto threads = [](const Pairing& any) {
     return property_text(any.candidate->settings, "threads");
   };
-  const auto labels = [](const Line& any) {
+  const auto labels = [](const Pairing& any) {
     const std::string& label = any.candidate->label;
     return label == any.baseline->label ? label : label + " against " + any.baseline->label;
   };
@@ -71,14 +71,14 @@ std::string title_of(const Line& line, const std::vector<Line>& lines) {
 }  // namespace
 
 Page comparison_page(const Run& run) {
-  std::vector<Line> lines;
+  std::vector<Pairing> lines;
   for (const Comparison& comparison : run.comparisons) {
-    const Line line{&comparison, run.find_result(comparison.baseline),
-                    run.find_result(comparison.candidate)};
+    const Pairing line{&comparison, run.find_result(comparison.baseline),
+                       run.find_result(comparison.candidate)};
     if (line.baseline != nullptr && line.candidate != nullptr) lines.push_back(line);
   }
   if (lines.empty()) return {};
-  std::stable_sort(lines.begin(), lines.end(), [](const Line& left, const Line& right) {
+  std::stable_sort(lines.begin(), lines.end(), [](const Pairing& left, const Pairing& right) {
     return left.comparison->verdict < right.comparison->verdict;
   });
   const Comparison& first = *lines.front().comparison;
@@ -87,15 +87,16 @@ Page comparison_page(const Run& run) {
                                       first.paired ? "Paired" : "Unpaired", 100 * first.threshold),
             .notes = notes_of(run, lines)};
   const std::string& unit = lines.front().candidate->unit;
-  const bool one_unit = std::all_of(lines.begin(), lines.end(),
-                                    [&](const Line& line) { return line.candidate->unit == unit; });
+  const bool one_unit = std::all_of(lines.begin(), lines.end(), [&](const Pairing& line) {
+    return line.candidate->unit == unit;
+  });
   page.table.columns = {{"test"},
                         {"verdict"},
                         {"ratio", "", true},
                         {"95%", "interval", true},
                         {"baseline", one_unit ? unit : "", true},
                         {"candidate", one_unit ? unit : "", true}};
-  for (const Line& line : lines) {
+  for (const Pairing& line : lines) {
     const Comparison& comparison = *line.comparison;
     const std::optional<Interval>& interval = comparison.interval;
     const std::string suffix = one_unit ? "" : " " + line.candidate->unit;

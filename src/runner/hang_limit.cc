@@ -9,7 +9,6 @@ namespace {
 constexpr double kBudgetedStartSeconds = 5;
 constexpr double kUnbudgetedStartSeconds = 60;
 constexpr double kSlowestLoadBytesPerSecond = 50e6;
-constexpr double kSlowestOperationsPerSecond = 0.25e9;
 // Attention at depth can be many times slower than the same arithmetic in a short test.
 constexpr double kMostSlowdown = 20;
 
@@ -21,8 +20,8 @@ HangLimit::HangLimit(const GgufModel& model, TensorType kv_type,
       loading_seconds_(static_cast<double>(model.weight_bytes()) / kSlowestLoadBytesPerSecond),
       budget_seconds_(budget_seconds) {}
 
-double HangLimit::start_seconds() const {
-  return budget_seconds_ ? kBudgetedStartSeconds + 2 * *budget_seconds_ : kUnbudgetedStartSeconds;
+double allowed_start_seconds(std::optional<double> budget_seconds) {
+  return budget_seconds ? kBudgetedStartSeconds + 2 * *budget_seconds : kUnbudgetedStartSeconds;
 }
 
 HangLimit::Operations HangLimit::operations_of(const Workload& workload) const {

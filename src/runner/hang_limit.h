@@ -8,6 +8,11 @@
 // How long a process may take before it is held to hang. There is no clock in here.
 namespace dyno {
 
+inline constexpr double kSlowestOperationsPerSecond = 0.25e9;
+
+// Before the time for any work.
+double allowed_start_seconds(std::optional<double> budget_seconds);
+
 // A process that ended well.
 struct Precedent {
   Workload workload;
@@ -19,7 +24,7 @@ class HangLimit {
   HangLimit(const GgufModel& model, TensorType kv_type, std::optional<double> budget_seconds);
 
   // For a process that loads no model.
-  double start_seconds() const;
+  double start_seconds() const { return allowed_start_seconds(budget_seconds_); }
 
   // `precedent` is this backend's latest at the same thread count, if it has one.
   double seconds_for(const Workload& workload, const Precedent* precedent = nullptr) const;

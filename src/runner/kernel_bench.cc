@@ -5,6 +5,7 @@
 
 #include "base/progress.h"
 #include "base/units.h"
+#include "runner/hang_limit.h"
 #include "runner/machine_lock.h"
 #include "runner/probe.h"
 
@@ -15,13 +16,13 @@ namespace {
 constexpr int64_t kRotationToCacheRatio = 4;
 constexpr int64_t kSmallestRotationBytes = 128 * kMebibyte;
 
-constexpr double kTurnSeconds = 0.008;
-constexpr int kQuickTurns = 2;
-constexpr int kFullTurns = 4;
-// A call this long is a turn and a round by itself.
-constexpr double kLongCallSeconds = 0.025;
+// A shared machine's speed changes within tens of milliseconds, so turns must be shorter.
+constexpr double kTurnSeconds = 0.004;
+constexpr double kQuickRoundSeconds = 0.016;
+constexpr double kRoundSeconds = 0.032;
+// A call this long has a round to itself. Others take an even number of turns.
+constexpr double kLongCallSeconds = 0.1;
 
-constexpr double kSlowestOperationsPerSecond = 0.25e9;
 constexpr double kSlowestBytesPerSecond = 10e6;  // The reference unpacks them one by one.
 
 }  // namespace
@@ -83,8 +84,8 @@ void KernelBench::set_up_case(size_t index) {
 }
 
 double KernelBench::allowed_seconds(const Work& work) const {
-  const std::optional<double> budget = request_.options.budget_seconds;
-  return std::ceil((budget ? 5 + 2 * *budget : 60) + work.bytes / kSlowestBytesPerSecond +
+  return std::ceil(allowed_start_seconds(request_.options.budget_seconds) +
+                   work.bytes / kSlowestBytesPerSecond +
                    (work.float_operations + work.integer_operations) / kSlowestOperationsPerSecond);
 }
 
@@ -99,27 +100,32 @@ bool KernelBench::is_wanted(size_t index) const {
 
 void KernelBench::measure(size_t index, std::vector<KernelContender*> order) {
   const double allowed = allowed_seconds(plan_.cases[index].work());
-  double longest = 0;
-  for (KernelContender* contender : order) {
-    longest = std::max(longest, contender->prepare(index, preparations_[index], allowed));
-  }
-  const int usual_turns = request_.quick && order.size() == 1 ? kQuickTurns : kFullTurns;
-  std::map<KernelContender*, std::vector<double>> times;
-  for (int turn = longest > kLongCallSeconds ? 1 : usual_turns; turn > 0; --turn) {
+  for (KernelContender* contender : order) contender->prepare(index, preparations_[index], allowed);
+  const double round_seconds =
+      request_.quick && order.size() == 1 ? kQuickRoundSeconds : kRoundSeconds;
+  std::map<const KernelContender*, std::vector<double>> times;
+  double spent = 0;
+  for (int turns = 0; spent < round_seconds || (turns % 2 == 1 && spent < kLongCallSeconds);
+       ++turns) {
+    double longest = kTurnSeconds;
     for (KernelContender* contender : order) {
       times[contender].push_back(contender->sample(index, kTurnSeconds, allowed));
+      longest = std::max(longest, times[contender].back());
     }
+    spent += longest;
     std::reverse(order.begin(), order.end());
   }
   for (KernelContender* contender : order) {
     KernelContender::Row& row = contender->row(index);
     if (row.is_running()) row.microseconds.push_back(1e6 * median(times[contender]));
   }
-  const KernelContender::Row& before = contenders_.front().row(index);
-  const KernelContender::Row& after = contenders_.back().row(index);
-  if (!before.is_running() || !after.is_running()) return;
-  series_[index].add(order.size() == 1 ? after.microseconds.back()
-                                       : before.microseconds.back() / after.microseconds.back());
+  const KernelContender& before = contenders_.front();
+  const KernelContender& after = contenders_.back();
+  if (!before.row(index).is_running() || !after.row(index).is_running()) return;
+  std::vector<double> values = times[&before];
+  for (size_t turn = 0; &after != &before && turn < values.size(); ++turn)
+    values[turn] /= times[&after][turn];
+  series_[index].add(median(values));
 }
 
 void KernelBench::run_round(int round) {

@@ -32,10 +32,10 @@ double KernelContender::ask(size_t index, const protocol::Message& request,
   return 0;
 }
 
-double KernelContender::prepare(size_t index, protocol::Prepare request, double allowed_seconds) {
+void KernelContender::prepare(size_t index, protocol::Prepare request, double allowed_seconds) {
   // Later rounds run the same files on the same numbers.
   request.check = !std::exchange(rows_[index].checked, true);
-  return ask(index, request, allowed_seconds);
+  ask(index, request, allowed_seconds);
 }
 
 double KernelContender::sample(size_t index, double seconds, double allowed_seconds) {

@@ -22,9 +22,10 @@ class KernelContender {
   Row& row(size_t index) { return rows_[index]; }
   const Row& row(size_t index) const { return rows_[index]; }
 
-  // These two return seconds, or 0 once the row has failed. After a failure the next case gets a
-  // new process, so that a crash or a wild write costs one row.
-  double prepare(size_t index, protocol::Prepare request, double allowed_seconds);
+  // After a failure the next case gets a new process, so that a crash or a wild write costs one
+  // row.
+  void prepare(size_t index, protocol::Prepare request, double allowed_seconds);
+  // The seconds of one call, or 0 once the row has failed.
   double sample(size_t index, double seconds, double allowed_seconds);
 
   // Ends the round's process.

@@ -10,11 +10,11 @@ namespace dyno {
 
 // Which cases the user asked for.
 struct KernelSelection {
-  std::vector<std::string> groups;  // With no group and no case, all groups.
-  std::vector<std::string> cases;   // Each a name, or a part of some built-in cases' names.
+  std::vector<std::string> groups{};  // With no group and no case, all groups.
+  std::vector<std::string> cases{};   // Each a name, or a part of some built-in cases' names.
   bool quick = false;
-  std::optional<std::string> model;
-  std::vector<Target> targets;
+  std::optional<std::string> model{};
+  std::vector<Target> targets{};
   bool targets_are_users = false;
 };
 

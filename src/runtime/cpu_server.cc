@@ -64,7 +64,7 @@ class Server {
     return protocol::Probed{probe_cpu(machine_, request.most_buffer_bytes)};
   }
   template <class Other>
-  protocol::Message operator()(const Other& /*message*/) {
+  protocol::Message operator()(const Other& /*message*/) const {
     throw Error("the runtime was sent a message that is not a request");
   }
 

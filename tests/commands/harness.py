@@ -37,10 +37,20 @@ def environment(home, **variables):
 def shared_folder():
     """A small model and a fingerprint, made once for all the tests of a module."""
     home = new_folder()
-    for arguments in (["model", "synth", "SmolLM2-135M:layers=1", "-o", "small.gguf"], ["probe"]):
+
+    def run(*arguments):
         subprocess.run(
             [PROGRAM, *arguments], env=environment(home), cwd=home, check=True, capture_output=True
         )
+
+    run("model", "synth", "SmolLM2-135M:layers=1", "-o", "small.gguf")
+    # Probing is slow, so all modules start from one probe. The program checks that it still holds.
+    kept = BUILD / "tests/probed"
+    if kept.exists():
+        shutil.copytree(kept, home / "cache")
+    run("probe")
+    kept.mkdir(exist_ok=True)
+    shutil.copy(home / "cache/fingerprint.json", kept)
     return home
 
 

@@ -9,12 +9,14 @@ from harness import BUILD, BUILT_RUNTIME, CommandTest
 class PortabilityTest(CommandTest):
     def test_older_processors_get_the_kernels_that_they_can_run(self):
         requests = [
+            {"type": "describe"},
             {
                 "type": "load",
                 "model": str(self.model),
                 "threads": 2,
                 "kv_type": "f16",
                 "context": 9,
+                "lora": "",
             },
             {"type": "measure", "prefill": True, "tokens": 9, "depth": 0},
         ]
@@ -26,8 +28,8 @@ class PortabilityTest(CommandTest):
                 text=True,
                 check=True,
             ).stdout
-            _, loaded, measured = map(json.loads, output.splitlines())
-            self.assertEqual(loaded["instruction_set"], expected)
+            _, described, _, measured = map(json.loads, output.splitlines())
+            self.assertEqual(described["instruction_set"], expected)
             self.assertEqual(measured["type"], "measured")
 
     def test_simd_files_share_no_code_with_the_rest(self):

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "support/support.h"
@@ -14,6 +15,11 @@ TEST_P(RowTest, GivesKnownAnswers) {
   const std::vector<float> weights{10, -5};
   row.rms_norm(values.data(), weights.data(), 2, 0, values.data());
   EXPECT_THAT(values, ElementsAre(FloatNear(2, 1e-5F), FloatNear(-7, 1e-5F)));
+
+  values = {1001, 1007};
+  const std::vector<float> biases{1, 2};
+  row.layer_norm(values.data(), weights.data(), biases.data(), 2, 0, values.data());
+  EXPECT_THAT(values, ElementsAre(FloatNear(-9, 1e-5F), FloatNear(-3, 1e-5F)));
 
   const std::vector<float> quarter_turn_then_none{0, 1, 1, 0};
   values = {1, 2, 3, 4};
@@ -46,6 +52,9 @@ TEST_P(RowTest, MatchesTheReferenceAtAnySize) {
     const float* other = second.data();
     expect_same("norm",
                 [&](auto& row, float* data) { row.rms_norm(data, other, size, 1e-2F, data); });
+    expect_same("layer norm", [&](auto& row, float* data) {
+      row.layer_norm(data, other, first.data(), size, 1e-2F, data);
+    });
     expect_same("sum", [&](auto& row, float* data) { row.add_scaled(data, other, -3, size); });
     for (const RopePairing pairing : {RopePairing::kAdjacent, RopePairing::kHalves}) {
       expect_same("rope",
@@ -72,6 +81,22 @@ TEST_P(RowTest, ProbeReadsEveryWordAndCountsEveryRound) {
 }
 
 DYNO_ON_EVERY_SET(RowTest);
+
+TEST(RopeTableTest, NtkRaisesTheBaseAndLinearSlowsEveryPair) {
+  const auto angles = [](const RopeSettings& settings, int position) {
+    std::vector<float> values(64);
+    RopeTable(settings).angles(position, values.data());
+    return values;
+  };
+  EXPECT_LT(
+      relative_error(
+          angles({.dimensions = 64, .scaling = RopeSettings::Scaling::kNtk, .stretch = 4}, 900),
+          angles({.dimensions = 64, .base = 10000 * std::pow(4, 64.0 / 62)}, 900)),
+      1e-6);
+  EXPECT_LT(relative_error(angles({.dimensions = 64, .stretch = 4}, 900),
+                           angles({.dimensions = 64}, 225)),
+            1e-6);
+}
 
 }  // namespace
 }  // namespace dyno::test

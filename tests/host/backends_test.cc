@@ -70,7 +70,7 @@ TEST(LlamaBenchJsonTest, KeepsEveryCompleteRowAmongLogsAndAfterACrash) {
 
 TEST(ProtocolTest, KeepsItsWireForm) {
   EXPECT_EQ(protocol::encode(protocol::Load{"a\nb", 2, "f16", 9}),
-            R"({"type":"load","model":"a\nb","threads":2,"kv_type":"f16","context":9})");
+            R"({"type":"load","model":"a\nb","threads":2,"kv_type":"f16","context":9,"lora":""})");
   const auto message = protocol::decode(R"({"type":"measured","seconds":1.5,"added_later":[]})");
   EXPECT_EQ(std::get<protocol::Measured>(message).seconds, 1.5);
   for (const char* line : {"", "[]", R"({"type":"measured"})",

@@ -47,10 +47,15 @@ TEST(HangLimitTest, FollowsTheBudgetOrElseTheBackendsOwnPace) {
 
 TEST(RooflineTest, TakesTheSlowerOfMemoryAndArithmetic) {
   const Roofs roofs{10, 100, 400, 5};
-  EXPECT_DOUBLE_EQ(roofline({100, 400, 100}, roofs).least_seconds, 10);
-  EXPECT_DOUBLE_EQ(roofline({100, 4000, 100}, roofs).least_seconds, 11);
-  EXPECT_TRUE(roofline({5, 4, 0}, roofs).fits_in_cache);
-  EXPECT_DOUBLE_EQ(roofline({5, 4, 0}, roofs).least_seconds, 0.01);
+  const auto bound = [&](const Work& work, double span_bytes) {
+    const Bound found = roofline(work, span_bytes, roofs);
+    return fmt::format("{:g} {}{}", found.least_seconds, found.roof,
+                       found.fits_in_cache ? " cached" : "");
+  };
+  EXPECT_EQ(bound({100, 400, 100}, 100), "10 bandwidth");
+  EXPECT_EQ(bound({100, 4000, 100}, 100), "11 int8");
+  EXPECT_EQ(bound({5, 0, 1}, 5), "0.01 fp32 cached");
+  EXPECT_EQ(bound({5, 0, 1}, 100), "0.5 bandwidth");
 }
 
 TEST(RooflineTest, UsesTheFastEndOfTheBestThreadCount) {
@@ -81,6 +86,13 @@ TEST(FlagValuesTest, ReadsLlamaBenchsListsAndRanges) {
                            "1001", "0-1000", "99999999999999999999"}) {
     EXPECT_THAT(failure_of<UsageError>([&] { parse_count_list("-p", {text}, 0, 1000); }),
                 HasSubstr("-p"))
+        << text;
+  }
+  for (const char* text : {"3%", " 3 % ", "3"})
+    EXPECT_DOUBLE_EQ(parse_percent("--threshold", text), 0.03);
+  for (const char* text : {"", "0.03", "-1%", "101%", "3,5%", "3%%"}) {
+    EXPECT_THAT(failure_of<UsageError>([&] { parse_percent("--threshold", text); }),
+                HasSubstr("--threshold"))
         << text;
   }
   EXPECT_EQ(parse_seconds("--max-secs", "0.5"), 0.5);

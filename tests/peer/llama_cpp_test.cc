@@ -99,13 +99,16 @@ TEST_F(PeerTest, EveryWeightTypeDecodesAlike) {
   }
 }
 
-void expect_same_logits(const GgufWriter& writer, const Path& path) {
+void expect_same_logits(const GgufWriter& writer, const Path& path, const Path& adapter = {}) {
   writer.write(path);
   const std::vector<int> tokens = random_tokens(80, 301);
-  const std::vector<float> expected = oracle::logits(path, tokens);
+  const std::vector<float> expected =
+      oracle::logits(path, tokens, oracle::Kernels::kFastest, adapter);
   for (const KernelSet* kernels : available_kernel_sets()) {
     // llama.cpp rounds queries and attention weights to half precision, and we do not.
-    EXPECT_LT(relative_error(all_logits(path, *kernels, tokens), expected), 2e-3) << kernels->name;
+    EXPECT_LT(relative_error(all_logits(path, *kernels, tokens, {.adapter = adapter}), expected),
+              2e-3)
+        << kernels->name;
   }
 }
 
@@ -117,6 +120,15 @@ TEST_F(PeerTest, EveryArchitectureGivesTheSameLogits) {
                                       tiny_model("qwen3moe"), mixtral}) {
     SCOPED_TRACE(model.shape.architecture);
     expect_same_logits(describe_synthetic(model), folder / "model.gguf");
+  }
+}
+
+TEST_F(PeerTest, AnAdapterGivesTheSameLogits) {
+  for (const char* architecture : {"llama", "qwen3moe"}) {
+    SCOPED_TRACE(architecture);
+    const GgufWriter writer = describe_synthetic(tiny_model(architecture));
+    describe_adapter(GgufModel(writer, ""), 5).write(folder / "adapter.gguf");
+    expect_same_logits(writer, folder / "model.gguf", folder / "adapter.gguf");
   }
 }
 

@@ -47,7 +47,8 @@ std::vector<std::vector<int>> tokenize(const Path& model, const std::vector<std:
   return results;
 }
 
-std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernels kernels) {
+std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernels kernels,
+                          const Path& adapter) {
   const Model loaded = load(model, false);
   const int count = static_cast<int>(tokens.size());
   llama_context_params parameters = llama_context_default_params();
@@ -58,6 +59,14 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernel
   parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
   const std::unique_ptr<llama_context, decltype(&llama_free)> context(
       llama_init_from_model(loaded.get(), parameters), llama_free);
+  if (context && !adapter.empty()) {
+    llama_adapter_lora* lora =
+        llama_adapter_lora_init(loaded.get(), adapter.c_str());  // The model owns it.
+    float scale = 1;
+    if (lora == nullptr || llama_set_adapters_lora(context.get(), &lora, 1, &scale) != 0) {
+      throw Error("llama.cpp cannot apply {}", adapter.string());
+    }
+  }
   std::vector<int> copy(tokens.begin(), tokens.end());
   std::vector<int8_t> wanted(tokens.size(), 1);
   llama_batch batch = llama_batch_get_one(copy.data(), count);
@@ -92,7 +101,7 @@ std::vector<std::vector<int>> tokenize(const Path& /*model*/,
 }
 
 std::vector<float> logits(const Path& /*model*/, std::span<const int> /*tokens*/,
-                          Kernels /*kernels*/) {
+                          Kernels /*kernels*/, const Path& /*adapter*/) {
   throw Unavailable("llama.cpp is not installed");
 }
 

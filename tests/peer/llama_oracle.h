@@ -21,7 +21,7 @@ enum class Kernels { kFastest, kOwn };
 
 // Of every position.
 std::vector<float> logits(const Path& model, std::span<const int> tokens,
-                          Kernels kernels = Kernels::kFastest);
+                          Kernels kernels = Kernels::kFastest, const Path& adapter = {});
 
 std::vector<float> dequantize(TensorType type, const uint8_t* stored, int64_t count);
 

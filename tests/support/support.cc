@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "engine/cpu/cpu_device.h"
+#include "model/random_weights.h"
 
 namespace dyno::test {
 
@@ -69,12 +70,40 @@ SyntheticModel tiny_model(const std::string& architecture, std::string_view mix)
   return {shape, &find_mix(mix)};
 }
 
+GgufWriter describe_adapter(const GgufModel& model, int rank) {
+  GgufWriter writer;
+  writer.set_text("general.architecture", model.metadata().text("general.architecture").value());
+  writer.set_text("general.type", "adapter");
+  writer.set_text("adapter.type", "lora");
+  writer.set_float("adapter.lora.alpha", 0.5F * static_cast<float>(rank));
+  Random seeds(5);
+  for (const Tensor& tensor : model.tensors()) {
+    if (tensor.shape[1] == 1) continue;
+    const auto add = [&](const char* half, int64_t columns, int64_t rows) {
+      const float deviation = 0.8F / std::sqrt(static_cast<float>(columns));
+      writer.add_tensor(fmt::format("{}.lora_{}", tensor.name, half), TensorType::kF32,
+                        {columns, rows, tensor.shape[2]},
+                        [=, random = Random(seeds.next())](int64_t count, uint8_t* stored) mutable {
+                          fill_random_weights(TensorType::kF32, count, deviation, random, stored);
+                        });
+    };
+    const bool is_embedding = tensor.name == "token_embd.weight";
+    add("a", is_embedding ? rank : tensor.shape[0], is_embedding ? tensor.shape[1] : rank);
+    add("b", rank, tensor.shape[is_embedding ? 0 : 1]);
+  }
+  return writer;
+}
+
 std::vector<float> all_logits(const Path& model, const KernelSet& kernels,
                               std::span<const int> tokens, const EngineSettings& settings) {
   const GgufModel file(model);
   const auto device = make_cpu_device(kernels, settings.threads, {});
   const int count = static_cast<int>(tokens.size());
-  Transformer transformer(file, *device, {count, settings.cache_type, settings.batch_tokens});
+  std::optional<LoraAdapter> adapter;
+  if (!settings.adapter.empty()) adapter.emplace(settings.adapter, file);
+  Transformer transformer(
+      file, *device,
+      {count, settings.cache_type, settings.batch_tokens, adapter ? &*adapter : nullptr});
   const std::span<const float> logits = transformer.forward(tokens, count);
   return {logits.begin(), logits.end()};
 }

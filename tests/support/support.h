@@ -65,10 +65,14 @@ std::string failure_of(const std::function<void()>& action) {
 // Two layers, with sizes that are no multiple of any tile where the formats allow.
 SyntheticModel tiny_model(const std::string& architecture, std::string_view mix = "F32");
 
+// Random updates to every matrix of the model, the embedding and a router included.
+GgufWriter describe_adapter(const GgufModel& model, int rank);
+
 struct EngineSettings {
   int threads = 2;
   TensorType cache_type = TensorType::kF16;
   int batch_tokens = 512;
+  Path adapter{};
 };
 
 // The logits of every position.

@@ -23,7 +23,8 @@ class StoredMatrix {
  public:
   StoredMatrix(TensorType type, int columns, int rows, int experts, Random& random)
       : memory_(stored_bytes(type, int64_t{columns} * rows * experts)),
-        tensor_{.type = type,
+        tensor_{.name = "weights",
+                .type = type,
                 .shape = {columns, rows, experts, 1},
                 .bytes = memory_.size(),
                 .memory = memory_.bytes()} {
@@ -163,7 +164,8 @@ class ExpertsCase final : public DeviceCase {
 
  private:
   FeedForward upload(Device& device) const {
-    const Tensor router{.shape = {shape_.columns, shape_.experts, 1, 1},
+    const Tensor router{.name = "router",
+                        .shape = {shape_.columns, shape_.experts, 1, 1},
                         .memory = reinterpret_cast<const uint8_t*>(router_.data())};
     return {.gate = device.upload(gate_.tensor(), nullptr),
             .up = device.upload(up_.tensor(), nullptr),

@@ -5,7 +5,7 @@
 namespace dyno {
 namespace {
 
-constexpr double kTolerance = 1e-5;
+constexpr double kRowTolerance = 1e-5;
 
 // `Step` sets itself up on a device, the same way each time, and has run() and its outputs.
 template <class Step>
@@ -20,7 +20,7 @@ class RowCase final : public DeviceCase {
     Step expected(shape_, reference);
     expected.run(shape_, reference);
     require_agreement(copy_from(device_, step_.outputs, step_.count),
-                      copy_from(reference, expected.outputs, step_.count), kTolerance);
+                      copy_from(reference, expected.outputs, step_.count), kRowTolerance);
   }
 
  private:

@@ -1,0 +1,24 @@
+# The platform, as a runtime's manifest names it.
+string(TOLOWER "${CMAKE_SYSTEM_NAME}" platform_system)
+string(REPLACE "darwin" "macos" platform_os "${platform_system}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(platform_arch x86_64)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(platform_arch aarch64)
+else()
+  set(platform_arch other)
+endif()
+
+# Builds a runtime of the cpu backend in `folder`, with its manifest.
+function(dyno_cpu_runtime target main folder)
+  file(MAKE_DIRECTORY "${folder}/lib")
+  add_executable(${target} ${main})
+  target_link_libraries(${target} PRIVATE dyno_runtime)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME llm-dyno-cpu RUNTIME_OUTPUT_DIRECTORY "${folder}/bin")
+  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+    BYPRODUCTS "${folder}/manifest.json"
+    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=cpu -DVERSION=${PROJECT_VERSION}
+            -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch}
+            -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake")
+endfunction()

@@ -1,0 +1,145 @@
+#include "base/text.h"
+#include "runner/kernel_catalog.h"
+#include "runner/kernel_plan.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+using testing::Contains;
+using testing::Not;
+
+std::vector<std::string> names_in(const KernelSelection& selection) {
+  std::vector<std::string> names;
+  for (const PlannedCase& planned : plan_kernels(selection).cases)
+    names.push_back(planned.shape.name());
+  return names;
+}
+
+TEST(KernelCaseTest, ANameHoldsItsWholeShape) {
+  for (const KernelCase& shape : standard_cases(false)) {
+    EXPECT_EQ(parse_kernel_case(shape.name()).description(), shape.description());
+  }
+  const KernelCase lora = parse_kernel_case(" LoRA/R16-IQ4_XS-768X4096-T32 ");
+  EXPECT_EQ(lora.name(), "lora/r16-iq4_xs-768x4096-t32");
+  EXPECT_EQ(std::tuple(lora.rank, lora.rows, lora.columns, lora.tokens),
+            std::tuple(16, 768, 4096, 32));
+}
+
+TEST(KernelCaseTest, SaysWhatIsWrongWithAName) {
+  for (const auto& [name, fault] :
+       {std::pair{"matmul/q4_k-32x100-t1", "multiple of 256"},
+        {"matmul/q9-32x32-t1", "matmul/{type}-{rows}x{columns}"},
+        {"norm/rms-0-t1", "not the name"},
+        {"norm/rms-99999999999999999999-t1", "not the name"},
+        {"norm/rms-8-t1x", "not the name"},
+        {"attention/decode-f16-h6-kv4-d64-n8", "multiple of its KV heads"},
+        {"attention/decode-q4_0-h4-kv4-d64-n8", "f16, bf16 or q8_0"},
+        {"matmul/experts-f32-32x32-9of8-t1", "no more active"}}) {
+    const char* text = name;
+    EXPECT_THAT(failure_of<UsageError>([&] { parse_kernel_case(text); }), HasSubstr(fault)) << name;
+  }
+}
+
+TEST(KernelCaseTest, CountsItsWork) {
+  const auto work = [](const char* name) { return parse_kernel_case(name).work(); };
+  EXPECT_EQ(work("matmul/q4_0-64x32-t2").bytes, 64 * 18);  // Decode: only the weights.
+  EXPECT_EQ(work("matmul/q4_0-64x32-t2").integer_operations, 2 * 64 * 32 * 2);
+  EXPECT_EQ(work("matmul/f32-10x20-t30").bytes, 4 * (200 + 300 + 600));
+  EXPECT_EQ(work("lora/r2-q4_0-64x32-t1").float_operations, 2 * 2 * (64 + 32));
+  EXPECT_EQ(work("attention/prefill-f16-h4-kv2-d8-n3").float_operations, 4 * 4 * 8 * (1 + 2 + 3));
+  EXPECT_EQ(work("attention/decode-f16-h4-kv2-d8-n100").bytes, 2 * 2 * 8 * 100 * 2);
+  EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t3").bytes, 6 * 3 * 8 * 16 * 2);
+  EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t99").bytes, 8 * 3 * 8 * 16 * 2);
+}
+
+TEST(KernelPlanTest, HasEveryWeightTypeAtEveryBatch) {
+  const std::vector<std::string> names = names_in({});
+  for (const TensorType type : kWeightTypes) {
+    for (const int tokens : {1, 4, 32, 512}) {
+      EXPECT_THAT(names, Contains(fmt::format("matmul/{}-4096x4096-t{}", to_lower(type_name(type)),
+                                              tokens)));
+    }
+  }
+}
+
+TEST(KernelPlanTest, SelectsByGroupNameAndModel) {
+  EXPECT_THAT(names_in({.groups = {"NORM, rope"}, .quick = true}), testing::SizeIs(4));
+  EXPECT_THAT(names_in({.cases = {"norm/rms-7-t3", "layer-768"}}),
+              ElementsAre("norm/rms-7-t3", "norm/layer-768-t1", "norm/layer-768-t128"));
+  EXPECT_THAT(names_in({.cases = {"e2e/tg2-smollm2-135m"}}),
+              ElementsAre("e2e/tg2-SmolLM2-135M:Q4_K_M"));
+  EXPECT_THAT(names_in({.model = "synthetic:Qwen3-30B-A3B:Q4_0"}),
+              testing::IsSupersetOf({"attention/decode-f16-h32-kv4-d128-n4096", "norm/rms-2048-t1",
+                                     "matmul/q4_0-4096x2048-t512", "matmul/q6_k-151936x2048-t1",
+                                     "matmul/experts-q4_0-768x2048-8of128-t32",
+                                     "lora/r8-q4_0-4096x2048-t1", "e2e/tg8-Qwen3-30B-A3B:Q4_0"}));
+  EXPECT_THAT(failure_of<UsageError>([] { names_in({.groups = {"gemm"}}); }), HasSubstr("matmul"));
+}
+
+TEST(KernelPlanTest, RunsATargetsCaseWithItsGroup) {
+  KernelSelection selection{.groups = {"matmul"}, .quick = true, .targets = default_targets()};
+  EXPECT_THAT(names_in(selection), Contains("matmul/f32-4096x4096-t4096"));
+  EXPECT_THAT(names_in(selection), Not(Contains("norm/rms-4096-t1")));
+  EXPECT_EQ(plan_kernels(selection).targets.size(), 2U);
+  selection.targets_are_users = true;
+  EXPECT_EQ(plan_kernels(selection).targets.size(), 6U);
+}
+
+Target one_target(std::string_view text) {
+  return parse_targets(text, "t.toml").at(0);
+}
+
+TEST(TargetsTest, ReadsAFileAsPeopleSaveIt) {
+  std::string wide = "\xff\xfe";
+  for (const char letter :
+       std::string("[[target]]\r\ncase='norm/rms-8-t1'\r\nunder='1500 \xb5s'")) {
+    wide += {letter, '\0'};
+  }
+  for (const std::string& text : std::vector<std::string>{
+           "[[target]]\ncase = \"norm/rms-8-t1\"\nunder = \"1.5 ms\"\n",
+           "\xef\xbb\xbf[[Targets]]\r\nCase = ' NORM/RMS-8-T1 '\r\nUNDER = '1.5MS'",
+           "[target]\rcase = 'norm/rms-8-t1'\runder = '1500\u00a0\u00b5s'\r",
+           "# caf\xe9\n[[target]]\ncase = 'norm/rms-8-t1'\nunder = '1500 \xb5s'", wide}) {
+    const Target target = one_target(text);
+    EXPECT_EQ(std::pair(target.name, target.limit),
+              std::pair(std::string("norm/rms-8-t1"), 1500.0));
+  }
+}
+
+TEST(TargetsTest, NamesTheLineAndTheFault) {
+  for (const auto& [line, fault] : {std::pair{"under = 2", "line 3: this value must be text"},
+                                    {"under = '2'", "line 3: '2' is not a time"},
+                                    {"under = '1,5 ms'", "a point for decimals"},
+                                    {"under = '-1 ms'", "is not a time"},
+                                    {"over = '2 ms'", "is not a speed"},
+                                    {"undre = '2 ms'", "line 3: 'undre' is not a key"},
+                                    {"", "line 1: a target needs"},
+                                    {"under = 2 ms", "line 3: this is not valid TOML"}}) {
+    const std::string text = std::string("[[target]]\ncase = 'norm/rms-8-t1'\n") + line;
+    EXPECT_THAT(failure_of<UsageError>([&] { one_target(text); }), HasSubstr(fault));
+  }
+  EXPECT_THAT(failure_of<UsageError>([] { one_target(""); }), HasSubstr("t.toml has no targets"));
+}
+
+TEST(TargetsTest, JudgesByTheMedianAndTheRoofline) {
+  const Target time = one_target("[[target]]\ncase = 'norm/rms-8-t1'\nunder = '10 us'");
+  const auto judge = [](const Target& target, double value, double ceiling) {
+    const Result result{
+        .value = value, .interval = Interval{value - 1, value + 1}, .ceiling = ceiling};
+    const TargetOutcome outcome = judge_target(target, &result);
+    return outcome.status + (outcome.ruled_out ? " ruled out" : "") +
+           (outcome.marginal ? " marginal" : "");
+  };
+  EXPECT_EQ(judge(time, 5, 1), "met");
+  EXPECT_EQ(judge(time, 9.5, 1), "met marginal");
+  EXPECT_EQ(judge(time, 20, 9), "missed");
+  EXPECT_EQ(judge(time, 20, 11), "missed ruled out");
+  const Target speed = one_target("[[target]]\ncase = 'e2e/tg8-m'\nover = '100 tok/s'");
+  EXPECT_EQ(judge(speed, 79'000, 1000), "met");
+  EXPECT_EQ(judge(speed, 90'000, 81'000), "missed ruled out");
+  EXPECT_EQ(judge_target(speed, nullptr).status, "not-run");
+}
+
+}  // namespace
+}  // namespace dyno::test

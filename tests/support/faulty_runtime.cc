@@ -1,0 +1,84 @@
+// The cpu runtime with one fault put into its kernels, named by DYNO_FAULT. It shows that the
+// checks and the verdicts catch what they are there for.
+#include <cstdlib>
+
+#include "base/clock.h"
+#include "base/environment.h"
+#include "kernels/instruction_sets.h"
+#include "runtime/cpu_server.h"
+
+namespace dyno {
+namespace {
+
+constexpr TensorType kFaultyType = TensorType::kQ4_0;
+
+const KernelSet& sound() {
+  static const KernelSet& kernels = selected_kernel_set();
+  return kernels;
+}
+
+// Each call takes a tenth longer, whatever the machine's speed at the moment.
+void multiply_slowly(const ProductTask& task) {
+  const Stopwatch stopwatch;
+  sound().matrix(kFaultyType)->multiply(task);
+  for (const double until = 1.1 * stopwatch.seconds(); stopwatch.seconds() < until;) {
+  }
+}
+
+// As a slip in a tile's remainder would: one value, of a token in the middle if there are several.
+void multiply_wrongly(const ProductTask& task) {
+  sound().matrix(kFaultyType)->multiply(task);
+  task.outputs[(task.tokens > 5 ? 5 : 0) * task.output_stride + 1] += 20;
+}
+
+template <void (*Multiply)(const ProductTask&)>
+const MatrixKernels* matrix_with(TensorType type) {
+  static MatrixKernels faulty = *sound().matrix(kFaultyType);
+  faulty.multiply = Multiply;
+  return type == kFaultyType ? &faulty : sound().matrix(type);
+}
+
+void crash(const ProductTask& /*task*/) {
+  std::abort();
+}
+
+// It misses the last position.
+const AttentionKernels* short_sighted_attention(TensorType /*type*/) {
+  static AttentionKernels faulty = *sound().attention(TensorType::kF16);
+  faulty.attend = [](const AttentionTask& task) {
+    AttentionTask shorter = task;
+    --shorter.end;
+    sound().attention(TensorType::kF16)->attend(shorter);
+  };
+  return &faulty;
+}
+
+const KernelSet& faulty_kernel_set() {
+  static KernelSet kernels = sound();
+  const std::string fault = environment_variable("DYNO_FAULT");
+  if (fault == "slow") kernels.matrix = matrix_with<multiply_slowly>;
+  if (fault == "product") kernels.matrix = matrix_with<multiply_wrongly>;
+  if (fault == "crash") kernels.matrix = matrix_with<crash>;
+  if (fault == "attention") kernels.attention = short_sighted_attention;
+  if (fault == "rope") {
+    kernels.row.rope = [](float* head, const float* angles, int pairs, RopePairing pairing) {
+      sound().row.rope(head, angles, pairs - 1, pairing);
+    };
+  }
+  if (fault == "norm") {
+    kernels.row.layer_norm = [](const float* input, const float* weights, const float* /*biases*/,
+                                int size, float epsilon, float* output) {
+      sound().row.rms_norm(input, weights, size, epsilon, output);
+    };
+  }
+  if (fault == "lora")
+    kernels.low_rank.add_widened = [](const float*, int, int, const float*, float*) {};
+  return kernels;
+}
+
+}  // namespace
+}  // namespace dyno
+
+int main() {
+  return dyno::serve_cpu_requests(dyno::faulty_kernel_set);
+}
