@@ -92,7 +92,7 @@ void add_kernels_command(Command& root) {
                  "A TOML file, in place of the built-in targets");
   command.flag("--fail-on-miss", flags->fail_on_miss, "Exit 3 if a target is missed");
   flags->measuring.declare(
-      command, "Start no round after this long (default: no limit; 600 for --precision)");
+      command, "Stop after this long, but for confirming a slowdown (default: no limit)");
   command.on_run([flags](const auto& arguments) { return run_kernels(*flags, arguments); });
 }
 

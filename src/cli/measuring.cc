@@ -48,12 +48,18 @@ RoundOptions MeasuringFlags::options() const {
 
 Measurement::Measurement(const MeasuringFlags& flags, const std::string& command,
                          const std::vector<std::string>& arguments, const Machine& machine)
-    : flags_(flags), format_(flags.output.format()), recorder_(command, arguments, machine) {}
+    : flags_(flags), format_(flags.output.format()), recorder_(command, arguments, machine) {
+  // As from a variable that is not set; it must not stand for the default baseline.
+  for (const char* flag : {"--save-baseline=", "--compare="}) {
+    if (std::count(arguments.begin(), arguments.end(), flag) > 0)
+      throw UsageError("{} needs a name after the '='.", flag);
+  }
+}
 
 Manifest Measurement::load_saved_runtime() {
-  const Baseline baseline = load_baseline(flags_.compare.value());
-  recorder_.run().baseline = baseline.description;
-  return baseline.manifest;
+  baseline_ = load_baseline(flags_.compare.value());
+  recorder_.run().baseline = baseline_->description;
+  return baseline_->manifest;
 }
 
 void Measurement::start() {
@@ -75,43 +81,46 @@ ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {
         "no test ran on both builds, so nothing was compared. The reasons are in the results.");
     return kFailed;
   }
-  if (flags_.compare &&
-      std::none_of(run.comparisons.begin(), run.comparisons.end(),
-                   [](const Comparison& comparison) { return comparison.interval; })) {
-    print_warning(
-        "there were too few rounds for any verdict, so no regression could have been found.");
-  }
   // A target whose case could not run has not been shown to be met.
   const bool unproven = any_target(
       [](const TargetOutcome& target) { return !target.value && !target.result.empty(); });
   return failed || unproven ? kFailed : kDone;
 }
 
+// A failure of the old baseline, or of another engine, says nothing against this build.
+bool Measurement::may_become_baseline() const {
+  const Run& run = recorder_.run();
+  bool any_ran = false;
+  for (const Result& result : run.results) {
+    if (result.backend != "cpu" || result.label == kBaselineLabel) continue;
+    if (result.status == Status::kError || result.status == Status::kTimeout) return false;
+    any_ran |= result.status == Status::kOk;
+  }
+  if (flags_.compare && run.comparisons.empty()) return false;
+  return run.complete && any_ran &&
+         std::none_of(run.comparisons.begin(), run.comparisons.end(),
+                      std::mem_fn(&Comparison::looks_slower));
+}
+
 ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
   recorder_.save(!interrupted);
   const Run& run = recorder_.run();
+  // Before printing, which ends the program if the reader has gone.
+  std::string baseline_note;
+  std::string baseline_failure;
+  try {
+    if (draft_ && !may_become_baseline())
+      throw Error("this run was interrupted, failed or looks slower");
+    if (draft_) baseline_note = draft_->commit(run);
+  } catch (const Error& failure) {
+    baseline_failure = fmt::format("the baseline was not saved: {}.", failure.what());
+  }
   print_output(render_run(run, format_, output_style()));
   if (recorder_.is_saved())
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
-  const ExitCode code = interrupted ? kInterrupted : outcome(failed, fail_on_miss);
-  if (!draft_) return code;
-  // A failure of the old baseline, or of another engine, says nothing against this build.
-  const auto is_ours = [](const Result& result) {
-    return result.backend == "cpu" && result.label != kBaselineLabel;
-  };
-  const auto any_of_ours = [&](std::initializer_list<Status> statuses) {
-    return std::any_of(run.results.begin(), run.results.end(), [&](const Result& result) {
-      return is_ours(result) && std::count(statuses.begin(), statuses.end(), result.status) > 0;
-    });
-  };
-  if (!interrupted && !has_regression(run) && any_of_ours({Status::kOk}) &&
-      !any_of_ours({Status::kError, Status::kTimeout})) {
-    draft_->commit(run);
-    return code;
-  }
-  print_warning(
-      "the baseline was not saved, because this run was interrupted, failed or is slower.");
-  return code == kDone ? kFailed : code;
+  if (!baseline_note.empty()) print_note(baseline_note);
+  if (!baseline_failure.empty()) print_error(baseline_failure);
+  return interrupted ? kInterrupted : outcome(failed || !baseline_failure.empty(), fail_on_miss);
 }
 
 }  // namespace dyno

@@ -53,11 +53,13 @@ class Measurement {
  private:
   void start();
   ExitCode finish(bool interrupted, bool failed, bool fail_on_miss);
+  bool may_become_baseline() const;
   ExitCode outcome(bool failed, bool fail_on_miss) const;
 
   const MeasuringFlags& flags_;
   Format format_;
   RunRecorder recorder_;
+  std::optional<Baseline> baseline_;
   std::optional<BaselineDraft> draft_;
 };
 

@@ -41,14 +41,13 @@ bool Series::is_precise() const {
 
 void Series::advance() {
   const int64_t count = std::ssize(confirming_ ? second_ : first_);
-  if (confirming_ ? count < int64_t{kConfirmingFactor} * rule_.rounds
-                  : count < rule_.rounds && !cut_short_) {
-    return;
-  }
+  // However few rounds were asked for, a confirmation has enough to fail the run.
+  const int64_t confirming_rounds = std::max<int64_t>(
+      {int64_t{kConfirmingFactor} * rule_.rounds, default_rounds(rule_.rows), std::ssize(first_)});
+  if (confirming_ ? count < confirming_rounds : count < rule_.rounds && !cut_short_) return;
   if (!cut_short_ && count < kMostRefiningRounds && !is_precise()) return;
   if (rule_.confirms && !confirming_ && count > 0) {
-    const Comparison first = compare_paired(first_, rule_.threshold, rule_.rows);
-    confirming_ = first.interval && first.looks_slower();
+    confirming_ = compare_paired(first_, rule_.threshold, rule_.rows).looks_slower();
     if (confirming_) return;
   }
   finished_ = true;

@@ -29,7 +29,7 @@ DYNO_MESSAGE(Measured, "measured", seconds)
 DYNO_MESSAGE(Profile, "profile", prefill, tokens, depth)
 DYNO_MESSAGE(Profiled, "profiled", seconds_by_operation)
 DYNO_MESSAGE(Prepare, "prepare", name, model, threads, rotation_bytes, check)
-DYNO_MESSAGE(Sample, "sample", seconds)
+DYNO_MESSAGE(Sample, "sample", seconds, warm_up_seconds)
 DYNO_MESSAGE(Generate, "generate", model, threads, kv_type, prompt, most_tokens, lora)
 DYNO_MESSAGE(Text, "text", text)
 DYNO_MESSAGE(Generated, "generated", prompt_tokens, generated_tokens, prefill_seconds,

@@ -83,6 +83,7 @@ struct Prepare {
 // Calls the prepared case for about this long. Answered by Measured, with the median call.
 struct Sample {
   double seconds = 0;
+  double warm_up_seconds = 0;  // The first of them, which are not timed.
 };
 
 // Loads a model of its own. Answered by any number of Text, then Generated.

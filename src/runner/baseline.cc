@@ -1,11 +1,13 @@
 #include "runner/baseline.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "backends/runtime_identity.h"
 #include "base/environment.h"
-#include "base/progress.h"
 #include "base/sha256.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -79,6 +81,27 @@ protocol::Described describe(const Manifest& manifest) {
   return described;
 }
 
+// Closed if the lock cannot be had at once.
+FileDescriptor lock_folder(const Path& folder, int kind) {
+  FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  if (lock.is_open() && flock(lock.number(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    lock.close();
+  return lock;
+}
+
+// Those of earlier baselines of the name and of killed runs, unless a run still holds them.
+void remove_unused_runtimes(const Path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (!name.starts_with(kRuntimePrefix)) continue;
+    const FileDescriptor lock = lock_folder(entry.path(), LOCK_EX);
+    const std::optional<Record> current = read_record(folder);
+    if (lock.is_open() && current && current->runtime_folder != name)
+      fs::remove_all(entry.path(), ignored);
+  }
+}
+
 bool lies_inside(const Path& file, const Path& folder) {
   return *fs::canonical(file).lexically_relative(fs::canonical(folder)).begin() != "..";
 }
@@ -88,7 +111,8 @@ bool lies_inside(const Path& file, const Path& folder) {
 Baseline load_baseline(const std::string& name) {
   const Path folder = folder_of(name);
   if (const std::optional<Record> record = read_record(folder)) {
-    Baseline baseline{record->description, read_manifest(folder / record->runtime_folder)};
+    const Path runtime = folder / record->runtime_folder;
+    Baseline baseline{record->description, read_manifest(runtime), lock_folder(runtime, LOCK_SH)};
     if (const std::string reason = incompatibility(baseline.manifest); !reason.empty()) {
       throw Error("the baseline '{}' cannot run here: {}. Save it again.", name, reason);
     }
@@ -108,6 +132,8 @@ BaselineDraft::BaselineDraft(std::string name, const Manifest& runtime, const st
       runtime_folder_(folder_of(name_) / fmt::format("{}{}", kRuntimePrefix, run_id)) {
   read_record(runtime_folder_.parent_path());  // One from a newer llm-dyno is not to be replaced.
   try {
+    fs::create_directories(runtime_folder_);
+    hold_ = lock_folder(runtime_folder_, LOCK_SH);
     copy_runtime(runtime);
   } catch (const std::exception& failure) {
     std::error_code ignored;
@@ -144,14 +170,22 @@ void BaselineDraft::copy_runtime(const Manifest& runtime) {
   }
   write_manifest(copy);
 
-  if (const std::string executable = describe(copy).executable;
-      !lies_inside(executable, copy.folder)) {
-    throw Error("the runtime starts {}, which a rebuild could change. Move that into its folder.",
-                executable);
+  protocol::Described frozen = describe(copy);
+  frozen.libraries.push_back(frozen.executable);
+  // What the user preloads goes into both sides of a comparison alike.
+  const std::string preloaded = environment_variable("LD_PRELOAD");
+  for (const std::string& file : frozen.libraries) {
+    if (lies_inside(file, copy.folder) || is_tied_to_loader(file) ||
+        preloaded.find(file) != std::string::npos)
+      continue;
+    throw Error(
+        "its copy still loads {}, which a rebuild could change. Move that into the runtime's "
+        "folder.",
+        file);
   }
 }
 
-void BaselineDraft::commit(const Run& run) {
+std::string BaselineDraft::commit(const Run& run) {
   const Path folder = runtime_folder_.parent_path();
   const std::optional<Record> earlier = read_record(folder);
   const Json json = {{"format", kBaselineFormat},
@@ -161,12 +195,11 @@ void BaselineDraft::commit(const Run& run) {
                      {"results", run.results}};
   write_file_atomically(folder / "baseline.json", to_text(json, /*indented=*/true) + "\n");
   committed_ = true;
-  std::error_code ignored;
-  if (earlier) fs::remove_all(folder / earlier->runtime_folder, ignored);
-  print_note(fmt::format(
+  remove_unused_runtimes(folder);
+  return fmt::format(
       "Saved the baseline '{}'{}. After your change, run the same command with --compare{}.", name_,
       earlier ? ", in place of that of " + property_text(earlier->description, "saved") : "",
-      name_ == kDefaultBaselineName ? "" : "=" + name_));
+      name_ == kDefaultBaselineName ? "" : "=" + name_);
 }
 
 }  // namespace dyno

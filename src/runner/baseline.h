@@ -11,6 +11,7 @@ inline constexpr const char* kDefaultBaselineName = "default";
 struct Baseline {
   Properties description;  // Its name, when it was saved, and by which run.
   Manifest manifest;
+  FileDescriptor hold;  // Keeps its runtime from being removed when the name is saved again.
 };
 
 // Throws, with the names that there are, when it does not exist.
@@ -25,13 +26,15 @@ class BaselineDraft {
   BaselineDraft& operator=(const BaselineDraft&) = delete;
   ~BaselineDraft();
 
-  void commit(const Run& run);
+  // Returns what to tell the user.
+  std::string commit(const Run& run);
 
  private:
   void copy_runtime(const Manifest& runtime);
 
   std::string name_;
   Path runtime_folder_;
+  FileDescriptor hold_;
   bool committed_ = false;
 };
 

@@ -158,11 +158,14 @@ void Bench::check_time(int round) {
   // A verdict or a precision that was asked for counts for more than the default budget.
   const std::optional<double> budget =
       options.gates || options.precision ? options.budget_seconds : budget_seconds_;
-  const double limit = planned ? budget.value_or(HUGE_VAL) : options.refining_seconds();
-  const auto has_spent_it = [&](const Contender& contender) {
-    return contender.is_running() && contender.spent_seconds >= limit;
-  };
-  if (out_of_time_ || std::none_of(contenders_.begin(), contenders_.end(), has_spent_it)) return;
+  double spent = 0;
+  for (const Contender& contender : contenders_) {
+    if (contender.is_running()) spent = std::max(spent, contender.spent_seconds);
+  }
+  if (round <= rows_->planned_rounds()) planned_seconds_ = spent;
+  const double limit =
+      planned ? budget.value_or(HUGE_VAL) : options.refining_seconds(planned_seconds_);
+  if (out_of_time_ || spent < limit) return;
   out_of_time_ = true;
   rows_->cut_short();
   if (planned) context_.warnings.push_back(budget_warning(limit, round, rows_->planned_rounds()));

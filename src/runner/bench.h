@@ -56,6 +56,7 @@ class Bench {
   ResultContext context_;
   RoundGuard guard_;
   std::optional<BenchRows> rows_;  // Once it is known which backends can run.
+  double planned_seconds_ = 0;     // What the slowest backend spent on the planned rounds.
   bool out_of_time_ = false;
 };
 

@@ -20,8 +20,13 @@ constexpr int64_t kSmallestRotationBytes = 128 * kMebibyte;
 constexpr double kTurnSeconds = 0.004;
 constexpr double kQuickRoundSeconds = 0.016;
 constexpr double kRoundSeconds = 0.032;
-// A call this long has a round to itself. Others take an even number of turns.
+// Wakes the threads and refills the caches, and outlasts the spinning of the other runtime's.
+constexpr double kWarmUpSeconds = 0.002;
+// A call longer than the first needs no warm-up, and one longer than the second has a round to
+// itself. Beside the third even first touches of memory cost nothing, so the first call counts.
+constexpr double kSelfWarmingCallSeconds = 0.025;
 constexpr double kLongCallSeconds = 0.1;
+constexpr double kVeryLongCallSeconds = 0.5;
 
 constexpr double kSlowestBytesPerSecond = 10e6;  // The reference unpacks them one by one.
 
@@ -66,7 +71,7 @@ void KernelBench::set_up_case(size_t index) {
       protocol::Prepare{planned.shape.name(), "", request_.threads, rotation_bytes_});
   Standing standing;
   standing.attempt([&] {
-    // Each runtime holds the data as drawn and as packed, and one holds the reference's too.
+    // Each runtime holds the data as drawn and as packed, and the check needs a copy too.
     const double own = (planned.model ? 1 : 2) * planned.memory_bytes() +
                        static_cast<double>(planned.shape.rotates() ? rotation_bytes_ : 0);
     const double needed = own * static_cast<double>(contenders_.size()) + planned.memory_bytes();
@@ -79,6 +84,7 @@ void KernelBench::set_up_case(size_t index) {
     }
     if (planned.model) preparation.model = planned.model->file().string();
   });
+  if (!standing.is_running()) standing.status = Status::kSkipped;  // The kernel is not at fault.
   for (KernelContender& contender : contenders_)
     static_cast<Standing&>(contender.row(index)) = standing;
 }
@@ -98,23 +104,37 @@ bool KernelBench::is_wanted(size_t index) const {
   return row.is_running() && series_[index].wants_more();
 }
 
-void KernelBench::measure(size_t index, std::vector<KernelContender*> order) {
+// Whatever is decided about warming up holds for both sides, or it would tilt their ratio.
+KernelBench::TurnTimes KernelBench::take_turns(size_t index, std::vector<KernelContender*> order) {
   const double allowed = allowed_seconds(plan_.cases[index].work());
-  for (KernelContender* contender : order) contender->prepare(index, preparations_[index], allowed);
+  TurnTimes times;
+  double shortest = HUGE_VAL;
+  for (KernelContender* contender : order) {
+    times[contender] = {contender->prepare(index, preparations_[index], allowed)};
+    shortest = std::min(shortest, times[contender].back());
+  }
+  if (shortest >= kVeryLongCallSeconds) return times;
+  times.clear();
+  const protocol::Sample turn{kTurnSeconds,
+                              shortest < kSelfWarmingCallSeconds ? kWarmUpSeconds : 0};
   const double round_seconds =
       request_.quick && order.size() == 1 ? kQuickRoundSeconds : kRoundSeconds;
-  std::map<const KernelContender*, std::vector<double>> times;
   double spent = 0;
   for (int turns = 0; spent < round_seconds || (turns % 2 == 1 && spent < kLongCallSeconds);
        ++turns) {
     double longest = kTurnSeconds;
     for (KernelContender* contender : order) {
-      times[contender].push_back(contender->sample(index, kTurnSeconds, allowed));
+      times[contender].push_back(contender->sample(index, turn, allowed));
       longest = std::max(longest, times[contender].back());
     }
     spent += longest;
     std::reverse(order.begin(), order.end());
   }
+  return times;
+}
+
+void KernelBench::measure(size_t index, const std::vector<KernelContender*>& order) {
+  TurnTimes times = take_turns(index, order);
   for (KernelContender* contender : order) {
     KernelContender::Row& row = contender->row(index);
     if (row.is_running()) row.microseconds.push_back(1e6 * median(times[contender]));
@@ -144,10 +164,13 @@ void KernelBench::run_round(int round) {
 void KernelBench::run(const std::function<void()>& on_results) {
   set_up();
   const RoundOptions& options = request_.options;
+  double planned_seconds = 0;
   for (int round = 0;; ++round) {
+    const double spent = guard_.conditions().seconds;
+    if (round <= rule_.rounds) planned_seconds = spent;
     const double limit = round < rule_.rounds ? options.budget_seconds.value_or(HUGE_VAL)
-                                              : options.refining_seconds();
-    if (!out_of_time_ && guard_.conditions().seconds >= limit) {
+                                              : options.refining_seconds(planned_seconds);
+    if (!out_of_time_ && spent >= limit) {
       out_of_time_ = true;
       for (Series& series : series_) series.cut_short();
       if (round < rule_.rounds) warnings_.push_back(budget_warning(limit, round, rule_.rounds));
@@ -162,14 +185,17 @@ void KernelBench::run(const std::function<void()>& on_results) {
 }
 
 bool KernelBench::any_failed() const {
-  for (const KernelContender& contender : contenders_) {
-    for (size_t index = 0; index < plan_.cases.size(); ++index) {
-      // An older build may not know a case, and our engine may not run a --model's architecture.
-      const Status status = contender.row(index).status;
-      if (status != Status::kOk && status != Status::kUnavailable) return true;
-    }
+  bool any_ran = false;
+  for (size_t index = 0; index < plan_.cases.size(); ++index) {
+    const Standing& before = contenders_.front().row(index);
+    const Standing& after = contenders_.back().row(index);
+    any_ran |= after.is_running();
+    // An older build may not know a case, and our engine may not run a --model's architecture.
+    if (!before.is_running() && before.status != Status::kUnavailable) return true;
+    if (!after.is_running() && (after.status != Status::kUnavailable || before.is_running()))
+      return true;
   }
-  return !contenders_.back().identity();
+  return !any_ran;
 }
 
 }  // namespace dyno

@@ -30,11 +30,14 @@ class KernelBench {
   bool any_failed() const;
 
  private:
+  using TurnTimes = std::map<const KernelContender*, std::vector<double>>;  // In seconds.
+
   void set_up();
   void set_up_case(size_t index);
   bool is_wanted(size_t index) const;
   void run_round(int round);
-  void measure(size_t index, std::vector<KernelContender*> order);
+  TurnTimes take_turns(size_t index, std::vector<KernelContender*> order);
+  void measure(size_t index, const std::vector<KernelContender*>& order);
   double allowed_seconds(const Work& work) const;
   std::vector<Warning> shared_warnings() const;
   Result result_of(const KernelContender& contender, size_t index) const;

@@ -10,6 +10,7 @@ void KernelContender::start(const Deadline& deadline) {
   if (identity_) require_same_build(identity_->sha256_by_file, identity.sha256_by_file);
   identity_ = std::move(identity);
   process_ = std::move(process);
+  rows_of_process_.clear();
 }
 
 double KernelContender::ask(size_t index, const protocol::Message& request,
@@ -32,14 +33,12 @@ double KernelContender::ask(size_t index, const protocol::Message& request,
   return 0;
 }
 
-void KernelContender::prepare(size_t index, protocol::Prepare request, double allowed_seconds) {
+double KernelContender::prepare(size_t index, protocol::Prepare request, double allowed_seconds) {
   // Later rounds run the same files on the same numbers.
   request.check = !std::exchange(rows_[index].checked, true);
-  ask(index, request, allowed_seconds);
-}
-
-double KernelContender::sample(size_t index, double seconds, double allowed_seconds) {
-  return ask(index, protocol::Sample{seconds}, allowed_seconds);
+  const double seconds = ask(index, request, allowed_seconds);
+  rows_of_process_.push_back(index);
+  return seconds;
 }
 
 void KernelContender::finish(double allowed_seconds) {
@@ -48,8 +47,9 @@ void KernelContender::finish(double allowed_seconds) {
   try {
     process->finish(Deadline(allowed_seconds));
   } catch (const Error& failure) {
-    // Which case did the harm is not known, so none of their times can be trusted.
-    for (Row& row : rows_) row.attempt([&] { throw Error("{}", failure.what()); });
+    // Which of its cases did the harm is not known, so none of their times can be trusted.
+    for (const size_t index : rows_of_process_)
+      rows_[index].attempt([&] { throw Error("{}", failure.what()); });
   }
 }
 

@@ -24,9 +24,11 @@ class KernelContender {
 
   // After a failure the next case gets a new process, so that a crash or a wild write costs one
   // row.
-  void prepare(size_t index, protocol::Prepare request, double allowed_seconds);
-  // The seconds of one call, or 0 once the row has failed.
-  double sample(size_t index, double seconds, double allowed_seconds);
+  // Both return the seconds of one call, or 0 once the row has failed.
+  double prepare(size_t index, protocol::Prepare request, double allowed_seconds);
+  double sample(size_t index, const protocol::Sample& request, double allowed_seconds) {
+    return ask(index, request, allowed_seconds);
+  }
 
   // Ends the round's process.
   void finish(double allowed_seconds);
@@ -40,6 +42,7 @@ class KernelContender {
   std::vector<Row> rows_;
   std::optional<RuntimeIdentity> identity_;
   std::unique_ptr<RuntimeProcess> process_;
+  std::vector<size_t> rows_of_process_;
   Standing starting_;  // A runtime that cannot start is not tried for each case again.
 };
 

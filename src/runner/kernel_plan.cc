@@ -29,44 +29,50 @@ std::set<std::string> parse_groups(const KernelSelection& selection) {
 
 std::vector<KernelCase> cases_named(const std::string& text,
                                     const std::vector<KernelCase>& catalog) {
-  try {
-    return {parse_kernel_case(text)};
-  } catch (const UsageError&) {
-    const std::string part = to_lower(trim(text));
-    std::vector<KernelCase> found;
-    std::copy_if(catalog.begin(), catalog.end(), std::back_inserter(found),
-                 [&](const KernelCase& shape) {
-                   return to_lower(shape.name()).find(part) != std::string::npos;
-                 });
-    if (found.empty() || part.empty()) throw;
-    return found;
+  const std::string part = to_lower(trim(text));
+  std::vector<KernelCase> found;
+  for (const KernelCase& shape : catalog) {
+    if (!part.empty() && to_lower(shape.name()).find(part) != std::string::npos)
+      found.push_back(shape);
   }
+  try {
+    // A whole name stands for itself alone, though it may begin others: "-t1" and "-t128".
+    const KernelCase named = parse_kernel_case(text);
+    const bool is_built_in = std::any_of(found.begin(), found.end(), [&](const KernelCase& shape) {
+      return equal_ignoring_case(shape.name(), part);
+    });
+    if (!named.runs_model() || is_built_in || found.empty()) return {named};
+  } catch (const UsageError&) {
+    if (found.empty()) throw;
+  }
+  return found;
 }
 
 class ModelShelf {
  public:
   explicit ModelShelf(const std::optional<std::string>& argument) {
-    if (argument) given = models_.emplace_back(std::make_shared<ModelSource>(*argument));
+    if (!argument) return;
+    given = std::make_shared<ModelSource>(*argument);
+    spellings_[to_lower(case_model_name(*given))] = given;
   }
 
   // Gives the case its model, and the model's name its one spelling.
   PlannedCase plan(KernelCase shape) {
     if (!shape.runs_model()) return {shape};
-    auto found = std::find_if(models_.begin(), models_.end(), [&](const auto& model) {
-      return equal_ignoring_case(case_model_name(*model), shape.model);
-    });
-    if (found == models_.end()) {
-      found =
-          models_.insert(found, std::make_shared<ModelSource>(parse_synthetic(shape.model).name()));
-    }
-    shape.model = case_model_name(**found);
-    return {shape, *found};
+    std::shared_ptr<const ModelSource>& model = spellings_[to_lower(shape.model)];
+    if (!model) model = std::make_shared<ModelSource>(parse_synthetic(shape.model).name());
+    shape.model = case_model_name(*model);
+    return {shape, model, model->name()};
+  }
+
+  bool has_model_of(const KernelCase& shape) const {
+    return spellings_.contains(to_lower(shape.model));
   }
 
   std::shared_ptr<const ModelSource> given;
 
  private:
-  std::vector<std::shared_ptr<const ModelSource>> models_;
+  std::map<std::string, std::shared_ptr<const ModelSource>> spellings_;
 };
 
 }  // namespace
@@ -93,10 +99,13 @@ KernelPlan plan_kernels(const KernelSelection& selection) {
   ModelShelf shelf(selection.model);
   const std::vector<KernelCase> catalog =
       shelf.given ? model_cases(*shelf.given, selection.quick) : standard_cases(selection.quick);
-  KernelPlan plan{.cases = {}, .targets = {}, .model_name = shelf.given ? shelf.given->name() : ""};
+  KernelPlan plan;
   std::set<std::string> names;
   const auto add = [&](const KernelCase& shape) {
-    const PlannedCase planned = shelf.plan(shape);
+    PlannedCase planned = shelf.plan(shape);
+    const auto is_it = [&](const KernelCase& other) { return other.name() == shape.name(); };
+    if (shelf.given && std::any_of(catalog.begin(), catalog.end(), is_it))
+      planned.model_name = shelf.given->name();
     if (names.insert(planned.shape.name()).second) plan.cases.push_back(planned);
   };
   for (const KernelCase& shape : catalog) {
@@ -106,8 +115,8 @@ KernelPlan plan_kernels(const KernelSelection& selection) {
     for (const KernelCase& shape : cases_named(text, catalog)) add(shape);
   }
   for (Target target : selection.targets) {
-    target.shape = shelf.plan(target.shape).shape;
     if (groups.contains(target.shape.group())) add(target.shape);
+    if (shelf.has_model_of(target.shape)) target.shape = shelf.plan(target.shape).shape;
     // Users are told which of their own targets a narrower run left out.
     if (selection.targets_are_users || names.contains(target.shape.name()))
       plan.targets.push_back(target);

@@ -21,6 +21,7 @@ struct KernelSelection {
 struct PlannedCase {
   KernelCase shape;
   std::shared_ptr<const ModelSource> model{};  // If it runs one.
+  std::string model_name{};                    // That it runs, or has its shape from.
 
   Work work() const;
   Work work_of_one_pass() const;  // Less than work() only when a model decodes.
@@ -30,7 +31,6 @@ struct PlannedCase {
 struct KernelPlan {
   std::vector<PlannedCase> cases;
   std::vector<Target> targets;
-  std::string model_name;  // That the shapes came from, if any.
 };
 
 // A target's case is run with its group, whether or not it is a built-in one. Throws UsageError.

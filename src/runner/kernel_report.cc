@@ -23,7 +23,7 @@ Result KernelBench::result_of(const KernelContender& contender, size_t index) co
   Result result{.kind = "kernel",
                 .backend = contender.kind(),
                 .label = contender.label(),
-                .model = planned.model ? planned.model->name() : plan_.model_name,
+                .model = planned.model_name,
                 .test = planned.shape.name(),
                 .status = row.status,
                 .reason = row.reason,

@@ -23,8 +23,8 @@ SamplingRule RoundOptions::rule(int compared_rows) const {
           .rows = std::max(1, compared_rows)};
 }
 
-double RoundOptions::refining_seconds() const {
-  return budget_seconds.value_or(kDefaultRefiningSeconds);
+double RoundOptions::refining_seconds(double planned_seconds) const {
+  return budget_seconds.value_or(planned_seconds + kDefaultRefiningSeconds);
 }
 
 Warning RoundOptions::precision_warning() const {

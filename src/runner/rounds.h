@@ -21,8 +21,8 @@ struct RoundOptions {
   // For a table with this many comparisons, which may be none.
   SamplingRule rule(int compared_rows) const;
 
-  // When to give up on the precision.
-  double refining_seconds() const;
+  // When to give up on the precision, given what the planned rounds took.
+  double refining_seconds(double planned_seconds) const;
   Warning precision_warning() const;
 };
 

@@ -7,12 +7,8 @@
 namespace dyno {
 namespace {
 
-// Wakes the threads and refills the caches, and outlasts the spinning of another runtime's.
-constexpr double kWarmUpSeconds = 2e-3;
 // Beside this, reading the clock costs nothing.
 constexpr double kShortestBatchSeconds = 50e-6;
-// Beside this, cold caches and first touches cost nothing, and a warm-up would double the run.
-constexpr double kLongCallSeconds = 0.5;
 
 }  // namespace
 
@@ -29,12 +25,13 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request,
   }
   device_ = make_cpu_device(kernels, request.threads, cpus_);
   std::unique_ptr<DeviceCase> prepared =
-      make_device_case({shape, *device_, request.rotation_bytes, request.model});
+      make_device_case({shape, *device_, request.rotation_bytes, request.model, [&] {
+                          return make_cpu_device(kReferenceKernels, request.threads, cpus_);
+                        }});
   const Stopwatch stopwatch;
   prepared->run();
   call_seconds_ = stopwatch.seconds();
-  first_call_is_a_sample_ = call_seconds_ >= kLongCallSeconds;
-  if (request.check) prepared->check(*make_cpu_device(kReferenceKernels, request.threads, cpus_));
+  if (request.check) prepared->check();
   case_ = std::move(prepared);  // Only now, so that a wrong kernel cannot be timed.
   return {call_seconds_};
 }
@@ -48,11 +45,8 @@ double KernelService::time_calls(int64_t calls) {
 // The median passes over the calls that an interrupt or another process broke into.
 protocol::Measured KernelService::sample(const protocol::Sample& request) {
   if (!case_) throw Error("no case is prepared");
-  if (std::exchange(first_call_is_a_sample_, false)) return {call_seconds_};
   const Stopwatch total;
-  if (call_seconds_ < request.seconds) {
-    while (total.seconds() < kWarmUpSeconds) call_seconds_ = time_calls(1);
-  }
+  while (total.seconds() < request.warm_up_seconds) call_seconds_ = time_calls(1);
   const auto batch =
       static_cast<int64_t>(kShortestBatchSeconds / std::max(call_seconds_, 1e-8)) + 1;
   std::vector<double> times;

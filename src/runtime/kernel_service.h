@@ -20,7 +20,6 @@ class KernelService {
   std::unique_ptr<Device> device_;
   std::unique_ptr<DeviceCase> case_;
   double call_seconds_ = 0;  // The latest estimate.
-  bool first_call_is_a_sample_ = false;
 };
 
 }  // namespace dyno

@@ -64,6 +64,13 @@ class ComparingTest(CommandTest):
         lenient = self.document(*KERNELS, "-r", "7", "--compare", "fix/tiles", "--threshold", "30%")
         self.assertEqual(lenient["comparisons"][1]["ratio"], 0.8)
 
+    def test_the_gate_works_with_few_rounds(self):
+        self.save()
+        self.build("new", matmul=0.002)
+        document = self.document(*KERNELS, "--compare", "-r", "1", code=3)
+        self.assertEqual(self.verdicts(document), {NORM: "inconclusive", PRODUCT: "slower"})
+        self.dyno(*KERNELS, "--save-baseline=", code=2)
+
     def test_a_slowdown_that_does_not_come_again_is_no_alarm(self):
         self.save()
         self.build("new", matmul=[0.002] * 7 + [0.001], norm=0.0005)

@@ -1,6 +1,8 @@
 // An attention step without RoPE: the new tokens' keys and values are stored, then attended to.
 #include <cmath>
 
+#include "base/arithmetic.h"
+#include "base/page_buffer.h"
 #include "runtime/cases/device_case.h"
 
 namespace dyno {
@@ -20,62 +22,56 @@ class AttentionCase final : public DeviceCase {
     queries_ = random_values(shape_.tokens * query_width_, random, kQueryBound);
     keys_ = random_values(shape_.positions * key_width_, random);
     values_ = random_values(shape_.positions * key_width_, random);
-    const AttentionStep history = history_on(device_);
-    const int64_t copies = setting.copies(2 * stored_bytes(shape_.type, std::ssize(keys_)));
-    for (int64_t copy = 0; copy < copies; ++copy) {
-      caches_.push_back(new_cache(device_));
-      // A prefill must fill its own cache, or a wrong store would pass.
-      if (first_position_ > 0) device_.attend(first(history, first_position_), *caches_.back());
+    // Without queries it only stores. A prefill must fill its own cache, or a wrong store would
+    // pass.
+    const AttentionStep history{.keys = copy_to(device_, keys_),
+                                .values = copy_to(device_, values_),
+                                .tokens = first_position_};
+    const int64_t padded_values = round_up(shape_.positions, kCacheBlockPositions) * key_width_;
+    for (int64_t copy = setting.copies(2 * stored_bytes(shape_.type, padded_values)); copy > 0;
+         --copy) {
+      caches_.push_back(
+          device_.create_cache({shape_.kv_heads, shape_.head_size, shape_.positions, shape_.type}));
+      if (first_position_ > 0) device_.attend(history, *caches_.back());
     }
-    step_ = step_on(device_, history, 0, shape_.tokens);
+    step_ = {.queries = copy_to(device_, queries_),
+             .keys = history.keys + first_position_ * key_width_,
+             .values = history.values + first_position_ * key_width_,
+             .outputs = device_.allocate(shape_.tokens * query_width_),
+             .tokens = shape_.tokens,
+             .heads = shape_.heads,
+             .first_position = first_position_,
+             .scale = 1 / std::sqrt(static_cast<float>(shape_.head_size))};
   }
 
   void run() override { device_.attend(step_, *caches_[calls_++ % caches_.size()]); }
 
-  void check(Device& reference) override {
-    const AttentionStep history = history_on(reference);
-    Cache& cache = *new_cache(reference);
-    reference.attend(history, cache);
-    for (const int token : tokens_to_check(shape_.tokens)) {
-      const AttentionStep step = step_on(reference, history, token, 1);
-      reference.attend(step, cache);
-      // The two may round a cached value that lies on a border to different sides.
-      require_agreement(copy_from(device_, step_.outputs + token * query_width_, query_width_),
-                        copy_from(reference, step.outputs, query_width_),
-                        is_quantized(shape_.type) ? 1e-2 : 2e-3);
+  void check() override {
+    const AttentionKernels& reference = *kReferenceKernels.attention(shape_.type);
+    const int size = shape_.head_size;
+    const int group = shape_.heads / shape_.kv_heads;
+    const PageBuffer cache(divide_up(shape_.positions, kCacheBlockPositions) *
+                           reference.block_bytes(size));
+    const PageBuffer scratch(reference.scratch_bytes(group, size));
+    std::vector<float> expected(static_cast<size_t>(group) * size);
+    for (int64_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
+      for (int position = 0; position < shape_.positions; ++position) {
+        const int64_t offset = position * key_width_ + kv_head * size;
+        reference.store(&keys_[offset], &values_[offset], size, position, cache.bytes());
+      }
+      for (const int token : tokens_to_check(shape_.tokens)) {
+        const int64_t offset = token * query_width_ + kv_head * group * size;
+        reference.attend({&queries_[offset], expected.data(), 0, 0, 1, group, size,
+                          first_position_ + token, cache.bytes(), 0, shape_.positions, step_.scale,
+                          nullptr, scratch.bytes()});
+        // The two may round a cached value that lies on a border to different sides.
+        require_agreement(copy_from(device_, step_.outputs + offset, std::ssize(expected)),
+                          expected, is_quantized(shape_.type) ? 1e-2 : 2e-3);
+      }
     }
   }
 
  private:
-  static AttentionStep first(AttentionStep history, int positions) {
-    history.tokens = positions;
-    return history;
-  }
-
-  Cache* new_cache(Device& device) const {
-    return device.create_cache({shape_.kv_heads, shape_.head_size, shape_.positions, shape_.type});
-  }
-
-  // The step that only stores every position.
-  AttentionStep history_on(Device& device) const {
-    return {.keys = copy_to(device, keys_),
-            .values = copy_to(device, values_),
-            .tokens = shape_.positions};
-  }
-
-  AttentionStep step_on(Device& device, const AttentionStep& history, int token, int tokens) const {
-    const int position = first_position_ + token;
-    return {.queries = copy_to(
-                device, std::span(queries_).subspan(token * query_width_, tokens * query_width_)),
-            .keys = history.keys + position * key_width_,
-            .values = history.values + position * key_width_,
-            .outputs = device.allocate(tokens * query_width_),
-            .tokens = tokens,
-            .heads = shape_.heads,
-            .first_position = position,
-            .scale = 1 / std::sqrt(static_cast<float>(shape_.head_size))};
-  }
-
   KernelCase shape_;
   Device& device_;
   int64_t query_width_;

@@ -56,9 +56,7 @@ void require_agreement(std::span<const float> actual, std::span<const float> exp
   }
   const double typical = std::sqrt(squared_error / power);
   const double largest = largest_error / std::sqrt(power / static_cast<double>(expected.size()));
-  if (squared_error == 0 || (typical <= tolerance && largest <= kLargestOverTypical * tolerance)) {
-    return;
-  }
+  if (typical <= tolerance && largest <= kLargestOverTypical * tolerance) return;
   throw Error(
       "wrong answer: it is off the reference's by {}% overall and {}% at worst, and rounding "
       "explains {}% overall. Fix the kernel before timing it.",

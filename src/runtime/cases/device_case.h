@@ -9,7 +9,8 @@
 #include "engine/device.h"
 #include "model/kernel_case.h"
 
-// Kernel cases, written against Device so that the reference runs the very same code.
+// Kernel cases, written against Device. But for a whole model, a check uses no device's code, so
+// that a fault in how work is divided cannot be on both sides.
 namespace dyno {
 
 struct CaseSetting {
@@ -17,6 +18,7 @@ struct CaseSetting {
   Device& device;
   int64_t rotation_bytes = 0;
   Path model{};
+  std::function<std::unique_ptr<Device>()> make_reference{};
 
   // How many copies of `bytes` a rotating case needs.
   int64_t copies(int64_t bytes) const;
@@ -31,7 +33,7 @@ class DeviceCase {
 
   // Comes after the first run(), and throws if its answer was wrong. The reference is slow, so a
   // large case has a spread of its outputs checked.
-  virtual void check(Device& reference) = 0;
+  virtual void check() = 0;
 };
 
 std::unique_ptr<DeviceCase> make_attention_case(const CaseSetting& setting);

@@ -17,6 +17,7 @@ class ModelCase final : public DeviceCase {
  public:
   explicit ModelCase(const CaseSetting& setting)
       : is_prefill_(setting.shape.kind == KernelCase::Kind::kModelPrefill),
+        make_reference_(setting.make_reference),
         model_(setting.model),
         transformer_(model_, setting.device, {.context = setting.shape.tokens}),
         tokens_(static_cast<size_t>(setting.shape.tokens)) {
@@ -26,10 +27,11 @@ class ModelCase final : public DeviceCase {
 
   void run() override { last_logits(transformer_, tokens_); }
 
-  void check(Device& reference) override {
+  void check() override {
+    const std::unique_ptr<Device> reference = make_reference_();
     const std::span<const int> tokens = std::span(tokens_).first(
         std::min(tokens_.size(), is_prefill_ ? kCheckedPromptTokens : kCheckedDecodeTokens));
-    Transformer expected(model_, reference, {.context = static_cast<int>(tokens.size())});
+    Transformer expected(model_, *reference, {.context = static_cast<int>(tokens.size())});
     require_agreement(last_logits(transformer_, tokens), expected.forward(tokens), kTolerance);
   }
 
@@ -43,6 +45,7 @@ class ModelCase final : public DeviceCase {
   }
 
   bool is_prefill_;
+  std::function<std::unique_ptr<Device>()> make_reference_;
   GgufModel model_;
   Transformer transformer_;
   std::vector<int> tokens_;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/page_buffer.h"
+#include "model/quantize.h"
 #include "model/random_weights.h"
 #include "runtime/cases/device_case.h"
 
@@ -16,6 +17,10 @@ namespace {
 // Rounding an input to 8 bits costs about 0.4%.
 double tolerance_for(TensorType type) {
   return is_quantized(type) ? 1e-2 : 1e-4;
+}
+
+double plain_dot(const float* left, const float* right, int64_t count) {
+  return std::inner_product(left, left + count, right, 0.0);
 }
 
 // Random weights as a file would store them.
@@ -42,6 +47,28 @@ class StoredMatrix {
 
   const Tensor& tensor() const { return tensor_; }
 
+  // What a copy takes at the least, with its rows padded to whole tiles.
+  int64_t copy_bytes() const {
+    return tensor_.bytes / tensor_.shape[1] * round_up<int64_t>(tensor_.shape[1], kTileRows);
+  }
+
+  // [input][row], for `rows` rows from `first_row` on.
+  std::vector<float> plain_product(int64_t first_row, int rows,
+                                   const std::vector<const float*>& inputs) const {
+    std::vector<float> weights(static_cast<size_t>(tensor_.shape[0]));
+    std::vector<float> outputs(inputs.size() * rows);
+    for (int row = 0; row < rows; ++row) {
+      dequantize(tensor_.type,
+                 memory_.bytes() + stored_bytes(tensor_.type, (first_row + row) * tensor_.shape[0]),
+                 weights);
+      for (size_t input = 0; input < inputs.size(); ++input) {
+        outputs[input * rows + row] =
+            static_cast<float>(plain_dot(weights.data(), inputs[input], tensor_.shape[0]));
+      }
+    }
+    return outputs;
+  }
+
  private:
   PageBuffer memory_;
   Tensor tensor_;
@@ -60,8 +87,10 @@ class ProductCase final : public DeviceCase {
     update_ = {shape_.rank, 3 / std::sqrt(std::max(1.0F, 1.0F * shape_.rank * shape_.columns)),
                random_values(int64_t{shape_.rank} * shape_.columns, random_),
                random_values(int64_t{shape_.rank} * shape_.rows, random_)};
-    for (int64_t copy = setting.copies(weights_.tensor().bytes); copy > 0; --copy) {
-      matrices_.push_back(upload(device_, shape_.rows));
+    const int64_t update_bytes =
+        int64_t{sizeof(float)} * shape_.rank * (shape_.rows + shape_.columns);
+    for (int64_t copy = setting.copies(weights_.copy_bytes() + update_bytes); copy > 0; --copy) {
+      matrices_.push_back(device_.upload(weights_.tensor(), shape_.rank > 0 ? &update_ : nullptr));
     }
   }
 
@@ -71,34 +100,36 @@ class ProductCase final : public DeviceCase {
   }
 
   // Every row for a few tokens, and every token for a few rows.
-  void check(Device& reference) override {
-    check_part(reference, shape_.rows, tokens_to_check(shape_.tokens));
+  void check() override {
+    check_part(shape_.rows, tokens_to_check(shape_.tokens));
     std::vector<int> all_tokens(static_cast<size_t>(shape_.tokens));
     std::iota(all_tokens.begin(), all_tokens.end(), 0);
-    if (shape_.tokens > 4) check_part(reference, std::min(shape_.rows, 8), all_tokens);
+    if (shape_.tokens > 4) check_part(std::min(shape_.rows, 8), all_tokens);
   }
 
  private:
-  const Matrix* upload(Device& device, int rows) const {
-    Tensor first_rows = weights_.tensor();
-    first_rows.shape[1] = rows;
-    return device.upload(first_rows, shape_.rank > 0 ? &update_ : nullptr);
+  void add_plain_update(const float* input, std::span<float> outputs) const {
+    for (int64_t rank = 0; rank < shape_.rank; ++rank) {
+      const double factor =
+          update_.scale * plain_dot(&update_.down[rank * shape_.columns], input, shape_.columns);
+      for (size_t row = 0; row < outputs.size(); ++row) {
+        outputs[row] += static_cast<float>(factor * update_.up[row * shape_.rank + rank]);
+      }
+    }
   }
 
-  void check_part(Device& reference, int rows, const std::vector<int>& tokens) {
-    std::vector<float> inputs;
-    std::vector<float> actual(tokens.size() * rows);
+  void check_part(int rows, const std::vector<int>& tokens) {
+    std::vector<const float*> inputs(tokens.size());
+    std::transform(tokens.begin(), tokens.end(), inputs.begin(),
+                   [&](int64_t token) { return &inputs_[token * shape_.columns]; });
+    std::vector<float> expected = weights_.plain_product(0, rows, inputs);
+    std::vector<float> actual(expected.size());
     for (size_t index = 0; index < tokens.size(); ++index) {
-      const float* input = &inputs_[int64_t{tokens[index]} * shape_.columns];
-      inputs.insert(inputs.end(), input, input + shape_.columns);
+      add_plain_update(inputs[index], std::span(expected).subspan(index * rows, rows));
       device_.read(outputs_ + int64_t{tokens[index]} * shape_.rows,
                    std::span(actual).subspan(index * rows, rows));
     }
-    const Projection projection[] = {
-        {upload(reference, rows), nullptr, reference.allocate(std::ssize(actual))}};
-    reference.project({copy_to(reference, inputs), static_cast<int>(tokens.size())}, projection);
-    require_agreement(actual, copy_from(reference, projection[0].output, std::ssize(actual)),
-                      tolerance_for(shape_.type));
+    require_agreement(actual, expected, tolerance_for(shape_.type));
   }
 
   KernelCase shape_;
@@ -138,7 +169,8 @@ class ExpertsCase final : public DeviceCase {
       score = 1.25F + score / 5;
     }
     device_inputs_ = copy_to(device_, inputs_);
-    for (int64_t copy = setting.copies(3 * gate_.tensor().bytes); copy > 0; --copy) {
+    for (int64_t copy = setting.copies(2 * gate_.copy_bytes() + down_.copy_bytes()); copy > 0;
+         --copy) {
       layers_.push_back(upload(device_));
     }
   }
@@ -149,20 +181,38 @@ class ExpertsCase final : public DeviceCase {
     ++calls_;
   }
 
-  void check(Device& reference) override {
-    const FeedForward layer = upload(reference);
-    const auto width = static_cast<size_t>(shape_.columns);
-    for (const int token : tokens_to_check(shape_.tokens)) {
-      float* sums = copy_to(reference, std::vector<float>(width));
-      reference.feed_forward(
-          {copy_to(reference, std::span(inputs_).subspan(token * width, width)), 1}, layer, sums);
+  void check() override {
+    for (const int64_t token : tokens_to_check(shape_.tokens)) {
       // Three products, and the peaks of a gated activation make its rounding coarser.
-      require_agreement(copy_from(device_, sums_ + token * width, shape_.columns),
-                        copy_from(reference, sums, shape_.columns), 4 * tolerance_for(shape_.type));
+      require_agreement(copy_from(device_, sums_ + token * shape_.columns, shape_.columns),
+                        plain_mixture(token), 4 * tolerance_for(shape_.type));
     }
   }
 
  private:
+  std::vector<float> plain_mixture(int64_t token) const {
+    const float* input = &inputs_[token * shape_.columns];
+    const auto expert_of = [&](int turn) {
+      return (token * shape_.active_experts + turn) % shape_.experts;
+    };
+    float total = 0;
+    for (int turn = 0; turn < shape_.active_experts; ++turn)
+      total += std::exp(input[expert_of(turn)]);
+    std::vector<float> sums(static_cast<size_t>(shape_.columns));
+    for (int turn = 0; turn < shape_.active_experts; ++turn) {
+      const int64_t expert = expert_of(turn);
+      std::vector<float> hidden = gate_.plain_product(expert * shape_.rows, shape_.rows, {input});
+      kReferenceKernels.row.gate(
+          hidden.data(), up_.plain_product(expert * shape_.rows, shape_.rows, {input}).data(),
+          shape_.rows, GateActivation::kSilu);
+      kReferenceKernels.row.add_scaled(
+          sums.data(),
+          down_.plain_product(expert * shape_.columns, shape_.columns, {hidden.data()}).data(),
+          std::exp(input[expert]) / total, shape_.columns);
+    }
+    return sums;
+  }
+
   FeedForward upload(Device& device) const {
     const Tensor router{.name = "router",
                         .shape = {shape_.columns, shape_.experts, 1, 1},
