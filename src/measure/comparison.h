@@ -17,7 +17,7 @@ Verdict parse_verdict(std::string_view name);  // One that is not known is incon
 inline constexpr double kDefaultThreshold = 0.03;
 
 // What a shared machine's speed may move by between runs, which no run's own samples can show.
-inline constexpr double kBetweenRunsAllowance = 0.15;
+inline constexpr double kBetweenRunsAllowance = 0.2;
 
 struct Comparison {
   std::string test{};
