@@ -33,6 +33,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 include(cmake/runtimes.cmake)
+include(cmake/llama.cmake)
 add_subdirectory(src)
 
 if(DYNO_TESTS)

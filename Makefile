@@ -1,15 +1,24 @@
 # A thin front for the CMake presets.
 
-.PHONY: all run test sanitize test-arm64 lint format clean
+.PHONY: all run llama-runtime test sanitize test-arm64 lint format clean
 .NOTPARALLEL:
 
 all:
 	@scripts/install-packages.sh build
 	cmake --preset release --log-level=WARNING
 	cmake --build --preset release
+	@if cmake --build build --target help | grep -q '^llm-dyno-llama:'; then \
+	  cmake --build build --target llm-dyno-llama || \
+	  echo "The installed llama.cpp gets no runtime; --backend llama-bench still works." >&2; fi
 
 run: all
 	build/bin/llm-dyno bench synthetic:SmolLM2-135M
+
+llama-runtime:
+	@test -n "$$LLAMA" || { echo "Name llama.cpp's build folder: make llama-runtime LLAMA=FOLDER" >&2; exit 2; }
+	@scripts/install-packages.sh build
+	cmake --preset release --log-level=WARNING -DDYNO_LLAMA="$$LLAMA"
+	cmake --build --preset release --target llm-dyno llm-dyno-llama
 
 test:
 	@scripts/install-packages.sh build test

@@ -12,6 +12,7 @@ if(DYNO_ENGINE_ONLY)
 endif()
 
 find_package(CLI11 REQUIRED)
+find_package(CURL 7.85 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
@@ -20,3 +21,16 @@ find_package(tomlplusplus REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+
+# The llama.cpp to build a runtime for: -DDYNO_LLAMA=FOLDER, or else one that is installed. The name
+# is not kept, so that a plain build does not fail once that folder has gone.
+set(llama_folder "${DYNO_LLAMA}")
+unset(DYNO_LLAMA CACHE)
+foreach(prefix IN LISTS CMAKE_PREFIX_PATH CMAKE_SYSTEM_PREFIX_PATH)
+  if(NOT llama_folder AND NOT DYNO_SANITIZE AND EXISTS "${prefix}/include/llama.h"
+     AND EXISTS "${prefix}/include/ggml-backend.h"
+     AND EXISTS "${prefix}/lib/libllama${CMAKE_SHARED_LIBRARY_SUFFIX}"
+     AND EXISTS "${prefix}/lib/libggml-base${CMAKE_SHARED_LIBRARY_SUFFIX}")
+    set(llama_folder "${prefix}")
+  endif()
+endforeach()

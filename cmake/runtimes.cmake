@@ -9,16 +9,17 @@ else()
   set(platform_arch other)
 endif()
 
-# Builds a runtime of the cpu backend in `folder`, with its manifest.
-function(dyno_cpu_runtime target main folder)
+# Builds a runtime of this backend in `folder`, with its manifest.
+function(dyno_runtime target backend folder)
+  cmake_parse_arguments(PARSE_ARGV 3 runtime "" "" "SOURCES;MANIFEST")
   file(MAKE_DIRECTORY "${folder}/lib")
-  add_executable(${target} ${main})
+  add_executable(${target} ${runtime_SOURCES})
   target_link_libraries(${target} PRIVATE dyno_runtime)
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME llm-dyno-cpu RUNTIME_OUTPUT_DIRECTORY "${folder}/bin")
+    OUTPUT_NAME llm-dyno-${backend} RUNTIME_OUTPUT_DIRECTORY "${folder}/bin")
   add_custom_command(TARGET ${target} POST_BUILD VERBATIM
     BYPRODUCTS "${folder}/manifest.json"
-    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=cpu -DVERSION=${PROJECT_VERSION}
-            -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch}
+    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=${backend} -DVERSION=${PROJECT_VERSION}
+            -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch} ${runtime_MANIFEST}
             -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake")
 endfunction()

@@ -1,5 +1,6 @@
 # Writes FOLDER/manifest.json for a runtime, with a checksum of every file in FOLDER.
 # Run as: cmake -DFOLDER=... -DBACKEND=... -DVERSION=... -DPROTOCOL=... -DOS=... -DARCH=... -P
+# A llama runtime also has TAG, LLAMA_FOLDER and LLAMA_HEADERS.
 file(GLOB_RECURSE files RELATIVE "${FOLDER}" "${FOLDER}/bin/*" "${FOLDER}/lib/*")
 set(entries)
 foreach(file IN LISTS files)
@@ -8,15 +9,20 @@ foreach(file IN LISTS files)
 endforeach()
 list(JOIN entries ",\n" entries)
 
+if(LLAMA_FOLDER)
+  string(REGEX REPLACE "([\"\\\\])" "\\\\\\1" folder "${LLAMA_FOLDER}")
+  set(llama "\n  \"llama\": {\"folder\": \"${folder}\", \"headers_sha256\": \"${LLAMA_HEADERS}\"},")
+endif()
+
 file(WRITE "${FOLDER}/manifest.json" "{
   \"format\": 1,
-  \"id\": \"${BACKEND}-${OS}-${ARCH}\",
+  \"id\": \"${BACKEND}${TAG}-${OS}-${ARCH}\",
   \"version\": \"${VERSION}\",
   \"protocol\": ${PROTOCOL},
   \"platform\": {\"os\": \"${OS}\", \"arch\": \"${ARCH}\"},
   \"backend\": \"${BACKEND}\",
   \"rank\": 0,
-  \"executable\": \"bin/llm-dyno-${BACKEND}\",
+  \"executable\": \"bin/llm-dyno-${BACKEND}\",${llama}
   \"files\": {
 ${entries}
   }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Gets llama.cpp and the real model for the tests that compare with them. What cannot be had is
+# Gets llama.cpp, Ollama and the real model for the tests that use them. What cannot be had is
 # left out, and those tests then say that they were skipped.
 set -uo pipefail
 scripts=$(dirname "$0")
@@ -9,16 +9,18 @@ source "$scripts/test-cache.sh"
 llama=$test_cache/llama.cpp
 models=$test_cache/models
 
-get_llama_cpp() {
-  [[ -f $llama/complete ]] && return
+# get_program NAME VERSION
+get_program() {
+  local folder=$test_cache/$1
+  [[ -f $folder/complete ]] && return
   if ! command -v micromamba >/dev/null; then
-    echo "micromamba is not on PATH, so conda-forge's llama.cpp cannot be installed." >&2
+    echo "micromamba is not on PATH, so conda-forge's $1 cannot be installed." >&2
     return 1
   fi
-  echo "Installing llama.cpp in $llama" >&2
-  rm -rf "$llama"
-  micromamba create --yes --quiet --prefix "$llama" --channel conda-forge 'llama.cpp=9222=cpu*' &&
-    touch "$llama/complete"
+  echo "Installing $1 in $folder" >&2
+  rm -rf "$folder"
+  micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$1=$2=cpu*" &&
+    touch "$folder/complete"
 }
 
 get_real_model() {
@@ -54,7 +56,8 @@ make_other_types() {
 
 mkdir -p "$models"
 complete=true
-get_llama_cpp || complete=false
+get_program ollama 0.24.0 || echo "The tests against Ollama will be skipped." >&2
+get_program llama.cpp 9222 || complete=false
 get_real_model || complete=false
 if ! $complete || ! make_other_types; then
   echo "Some test inputs are missing. The tests that need them will say so." >&2

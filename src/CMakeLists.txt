@@ -25,21 +25,27 @@ dyno_layer(base
   LIBRARIES fmt::fmt Threads::Threads)
 
 if(NOT DYNO_ENGINE_ONLY)
-  target_sources(dyno_base PRIVATE base/json.cc base/sha256.cc)
-  target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json PRIVATE OpenSSL::Crypto)
+  target_sources(dyno_base PRIVATE base/download.cc base/http.cc base/json.cc base/sha256.cc)
+  target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json
+                        PRIVATE CURL::libcurl OpenSSL::Crypto)
+  # A unit of their own in any build, so that runtimes, which use none of it, load neither library.
+  set_source_files_properties(base/download.cc base/http.cc base/sha256.cc PROPERTIES
+                              SKIP_UNITY_BUILD_INCLUSION ON)
 
   dyno_layer(measure
-    SOURCES comparison.cc result.cc result_json.cc series.cc statistics.cc USES base)
+    SOURCES comparison.cc device_figures.cc result.cc result_json.cc series.cc statistics.cc
+    USES base)
   dyno_layer(protocol SOURCES manifest.cc messages.cc USES measure)
-  dyno_layer(formats SOURCES llama_bench_json.cc USES measure)
+  dyno_layer(formats SOURCES llama_bench_json.cc mesh_llm.cc USES measure)
   dyno_layer(hardware
-    SOURCES activity.cc cgroup.cc fingerprint.cc survey.cc thread_placement.cc
+    SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc gpu_survey.cc survey.cc
+            thread_placement.cc
     USES measure LIBRARIES PkgConfig::hwloc)
 endif()
 
 dyno_layer(model
   SOURCES cost.cc foreign_files.cc gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
-          half.cc kernel_case.cc lora_adapter.cc model_shape.cc model_source.cc quantization_mix.cc
+          half.cc kernel_case.cc lora_adapter.cc model_shape.cc quantization_mix.cc
           quantize.cc random_weights.cc synthetic.cc synthetic_vocabulary.cc tensor_type.cc
   USES base)
 dyno_layer(kernels
@@ -55,6 +61,7 @@ if(DYNO_ENGINE_ONLY)
   return()
 endif()
 
+target_sources(dyno_model PRIVATE model/hugging_face.cc model/model_library.cc model/model_source.cc)
 target_sources(dyno_engine PRIVATE
   engine/tokenizer/byte_pair_codec.cc engine/tokenizer/pair_merger.cc
   engine/tokenizer/sentence_piece_codec.cc engine/tokenizer/tokenizer.cc
@@ -62,40 +69,49 @@ target_sources(dyno_engine PRIVATE
 target_link_libraries(dyno_engine PRIVATE PkgConfig::pcre2)
 
 dyno_layer(runtime
-  SOURCES cpu_probe.cc cpu_server.cc engine_service.cc kernel_service.cc cases/attention_case.cc
+  SOURCES cpu_probe.cc cpu_provider.cc engine_service.cc kernel_service.cc scoring.cc server.cc
+          cases/attention_case.cc
           cases/device_case.cc cases/model_case.cc cases/product_cases.cc cases/row_cases.cc
   USES engine hardware protocol)
 target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
                            $<$<BOOL:${DYNO_SANITIZE}>:DYNO_SANITIZE>)
 dyno_layer(backends
-  SOURCES backend.cc llama_bench.cc llama_bench_command.cc runtime_backend.cc runtime_catalog.cc
-          runtime_identity.cc runtime_process.cc
+  SOURCES backend.cc llama_bench.cc llama_bench_command.cc llama_runtime.cc runtime_backend.cc
+          runtime_catalog.cc runtime_identity.cc runtime_process.cc servers/address.cc
+          servers/ollama.cc servers/openai.cc servers/prompt_writer.cc servers/reply_checks.cc
+          servers/server_api.cc servers/server_backend.cc
   USES formats model protocol)
 dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLite::SQLite3)
 dyno_layer(analysis
-  SOURCES disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
+  SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
           targets_file.cc
-  USES hardware model LIBRARIES tomlplusplus::tomlplusplus)
+  USES hardware model protocol LIBRARIES tomlplusplus::tomlplusplus)
 dyno_layer(runner
-  SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc hang_limit.cc
+  SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
+          gpu_probe.cc hang_limit.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc
   USES analysis backends hardware store)
 dyno_layer(output
   SOURCES bench_page.cc cells.cc comparison_page.cc csv.cc kernels_page.cc markdown.cc
-          model_page.cc plain_page.cc profile_page.cc render.cc terminal.cc
+          model_page.cc probe_page.cc profile_page.cc render.cc side_pages.cc terminal.cc
   USES measure model)
 dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
-          model.cc probe.cc runs.cc show.cc
+          model.cc probe.cc runs.cc runtime.cc show.cc
   USES output runner LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")
 
-dyno_cpu_runtime(llm-dyno-cpu runtime/cpu_main.cc "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes/cpu")
+set(runtimes_folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes")
+dyno_runtime(llm-dyno-cpu cpu "${runtimes_folder}/cpu" SOURCES runtime/cpu_main.cc)
 
 add_executable(llm-dyno cli/main.cc)
 target_link_libraries(llm-dyno PRIVATE dyno_cli)
 set_target_properties(llm-dyno PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
 add_dependencies(llm-dyno llm-dyno-cpu)
+if(llama_folder)
+  dyno_llama_runtime(llm-dyno-llama "${llama_folder}" "${runtimes_folder}")
+  set_target_properties(llm-dyno-llama PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 dyno_forbid_layers(llm-dyno kernels engine runtime)

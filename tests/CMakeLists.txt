@@ -41,8 +41,8 @@ endif()
 find_package(rapidcheck CONFIG REQUIRED)
 dyno_test(host
   SOURCES host/backends_test.cc host/base_test.cc host/comparison_test.cc host/disturbances_test.cc
-          host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc host/results_test.cc
-          host/runner_test.cc
+          host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
+          host/results_test.cc host/runner_test.cc host/servers_test.cc
   LIBRARIES dyno_cli rapidcheck)
 
 if(NOT DYNO_SANITIZE)
@@ -58,10 +58,13 @@ if(NOT DYNO_SANITIZE)
     foreach(library llama ggml ggml-base)
       target_link_libraries(peer_test PRIVATE "${llama}/lib/lib${library}${CMAKE_SHARED_LIBRARY_SUFFIX}")
     endforeach()
+    # Apart from the program's own runtimes, since this llama.cpp is no speed baseline.
+    dyno_llama_runtime(tested_llama_runtime "${llama}" "${CMAKE_CURRENT_BINARY_DIR}")
   endif()
 endif()
 
-dyno_cpu_runtime(faulty_runtime support/faulty_runtime.cc "${CMAKE_CURRENT_BINARY_DIR}/faulty-runtime")
+dyno_runtime(faulty_runtime cpu "${CMAKE_CURRENT_BINARY_DIR}/faulty-runtime"
+             SOURCES support/faulty_runtime.cc)
 
 # The program as a user runs it.
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
@@ -72,10 +75,13 @@ function(dyno_command_test name label)
     PROCESSORS ${${label}_processors}
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
-foreach(name bench comparing kernels models processes runtimes stored_formats)
+foreach(name bench comparing finding_models fingerprint kernels models processes runtimes servers
+        stored_formats)
   dyno_command_test(${name} commands)
 endforeach()
-dyno_command_test(with_llama_cpp peer)
+foreach(name llama_runtime with_llama_cpp with_servers)
+  dyno_command_test(${name} peer)
+endforeach()
 dyno_command_test(memory release-only)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   dyno_command_test(portability release-only)

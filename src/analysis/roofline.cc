@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/units.h"
 
@@ -16,7 +17,7 @@ constexpr double kNoiseAllowance = 1.05;
 double fastest(const std::vector<Result>& results, std::string_view test) {
   double best = 0;
   for (const Result& result : results) {
-    if (result.test == test && !result.samples.empty()) {
+    if (result.test == test && !result.label.starts_with("gpu") && !result.samples.empty()) {
       best = std::max(best, quantile(result.samples, 0.9));
     }
   }
@@ -36,6 +37,21 @@ std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_
                     1e12 * fastest(results, "int8"), cache_bytes};
   if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) {
     return std::nullopt;
+  }
+  return roofs;
+}
+
+std::optional<Roofs> MachineRoofs::of(bool on_cpu, const std::string& gpu) const {
+  if (on_cpu) return cpu;
+  return gpus.contains(gpu) ? std::optional(gpus.at(gpu)) : std::nullopt;
+}
+
+MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_bytes) {
+  MachineRoofs roofs{roofs_from_probe(results, cache_bytes)};
+  for (const Result& result : results) {
+    const std::string device = property_text(result.settings, "runtime_device");
+    if (device.empty() || result.test != "bandwidth" || result.samples.empty()) continue;
+    roofs.gpus[device] = {1e9 * quantile(result.samples, 0.9), HUGE_VAL, HUGE_VAL};
   }
   return roofs;
 }

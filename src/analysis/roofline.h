@@ -21,6 +21,16 @@ struct Roofs {
 // all three were measured.
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes);
 
+struct MachineRoofs {
+  std::optional<Roofs> cpu{};
+  // By the runtime's name for each. Only the bandwidth: engines pass the probe's arithmetic.
+  std::map<std::string, Roofs> gpus{};
+
+  std::optional<Roofs> of(bool on_cpu, const std::string& gpu) const;
+};
+
+MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_bytes);
+
 struct Bound {
   double least_seconds;
   bool fits_in_cache;     // Bandwidth then bounds nothing, and only arithmetic counts.

@@ -13,8 +13,9 @@ using Rows = std::vector<const Result*>;
 Rows comparable_rows(const Run& run) {
   Rows rows;
   for (const Result& result : run.results) {
-    const bool is_speed =
-        result.kind == "bench" ? result.unit == "tok/s" : result.kind != "profile";
+    const bool is_speed = result.kind == "bench"
+                              ? result.unit == "tok/s"
+                              : result.kind == "kernel" || result.kind == "probe";
     if (is_speed && result.value > 0 && !result.samples.empty() && result.label != kBaselineLabel) {
       rows.push_back(&result);
     }
@@ -31,8 +32,10 @@ bool has_one(const Rows& rows, std::string (*trait)(const Result&)) {
 std::vector<std::pair<const Result*, const Result*>> match_rows(const Rows& before,
                                                                 const Rows& after) {
   using Trait = std::string (*)(const Result&);
-  std::vector<Trait> traits{
-      [](const Result& row) { return fmt::format("{} {} {}", row.kind, row.test, row.depth); }};
+  std::vector<Trait> traits{[](const Result& row) {
+    return fmt::format("{} {} {} {}", row.kind, row.test, row.depth,
+                       property_text(row.settings, "parallel"));
+  }};
   for (const Trait trait : std::initializer_list<Trait>{
            [](const Result& row) { return row.label; },
            [](const Result& row) { return property_text(row.settings, "threads"); }}) {
@@ -62,6 +65,7 @@ std::vector<double> speeds_of(const Result& result) {
 
 Properties traits_of(const Result& result) {
   Properties traits = result.settings;
+  traits.erase("measured");
   traits.insert({{"backend", result.label}, {"model", result.model}, {"device", result.device}});
   return traits;
 }

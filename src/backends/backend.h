@@ -9,11 +9,13 @@
 #include "base/files.h"
 #include "measure/result.h"
 #include "measure/speed_test.h"
-#include "model/tensor_type.h"
+#include "model/model_source.h"
+#include "protocol/messages.h"
 
 namespace dyno {
 
-// One round's work: every prompt size and every generation size, at every depth.
+// One round's work: every prompt size and every generation size, at every depth and for
+// every number of parallel sequences.
 struct Workload {
   Path model{};
   int threads = 1;
@@ -21,6 +23,8 @@ struct Workload {
   std::vector<int> prompt_sizes{};
   std::vector<int> generation_sizes{};
   std::vector<int> depths{0};
+  std::vector<int> parallels{1};
+  bool machine_has_gpu = false;
   Path lora{};           // An adapter, if any.
   bool profile = false;  // Each test runs again, timed by operation, where the backend can.
 
@@ -28,17 +32,30 @@ struct Workload {
   int context() const;  // The most positions that any test fills.
 };
 
+// A server's requests for one test of one round.
+struct RequestLog {
+  std::vector<std::string> faults;  // Of each attempt that was discarded.
+  std::vector<double> first_token_ms;
+  std::vector<double> total_ms;
+  std::vector<double> gaps_ms;  // Between pieces of text.
+  std::optional<double> prompt_tokens;
+  bool counts_are_estimates = false;
+};
+
 // One sample of everything, from one fresh process. What a backend cannot tell is absent.
 struct Round {
   std::string device;
   bool on_local_cpu = true;
+  std::string gpu;  // The runtime's name for it, if one GPU does all the work.
   Properties settings;
   std::optional<double> load_ms;
   std::optional<double> upload_ms;
   std::optional<double> first_forward_ms;
   std::optional<double> peak_memory_bytes;
-  std::vector<double> tokens_per_second;  // In the order of Workload::tests.
-  std::vector<std::map<std::string, double>> seconds_by_operation;  // Likewise.
+  // In the order of Workload::tests. Absent where it cannot run one, or no reply could be used.
+  std::vector<std::optional<double>> tokens_per_second;
+  std::vector<RequestLog> requests;                                      // Likewise, from a server.
+  std::map<size_t, std::map<std::string, double>> seconds_by_operation;  // By the test's index.
   Sha256ByFile loaded;
   std::vector<Warning> warnings;
 };
@@ -49,16 +66,29 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string kind() const = 0;
+  virtual std::string name() const { return kind(); }
+  // It has its own copy of the model, and takes parallel requests.
+  virtual bool is_server() const { return false; }
   // What is known without running it, and tells it from others of its kind.
   virtual Properties settings() const = 0;
   // Checks that it can be run at all. Comes before the calls below.
-  virtual void prepare(const Deadline& deadline) = 0;
+  virtual void prepare(const ModelSource& source, const Deadline& deadline) = 0;
   // The most of a model that it can keep outside this host's RAM: on GPUs or other hosts.
-  virtual int64_t memory_elsewhere_bytes(const Deadline& deadline) = 0;
+  virtual int64_t memory_elsewhere_bytes(const Deadline& /*deadline*/) { return 0; }
   virtual Round run_round(const Workload& workload, const Deadline& deadline) = 0;
+
+  // The likeliest continuation of each prompt. By default, these two throw Unavailable.
+  virtual std::vector<std::string> complete(const Workload& workload,
+                                            const std::vector<std::string>& prompts,
+                                            int most_tokens, const Deadline& deadline);
+  virtual protocol::Scored score(const Workload& workload, const protocol::Score& request,
+                                 const Deadline& deadline);
 };
 
-// From the value of --backend. Throws UsageError.
-std::unique_ptr<Backend> make_backend(const std::string& specification);
+// From the value of --backend, whether the user `named` it or it was found. Throws UsageError.
+std::unique_ptr<Backend> make_backend(const std::string& specification, bool named);
+
+// Values of --backend for our engine, llama-bench, and what else is installed or running here.
+std::vector<std::string> find_backends();
 
 }  // namespace dyno

@@ -68,7 +68,7 @@ class LlamaBenchBackend final : public Backend {
   std::string kind() const override { return "llama-bench"; }
   Properties settings() const override { return {{"command", text_}}; }
 
-  void prepare(const Deadline& deadline) override {
+  void prepare(const ModelSource& /*source*/, const Deadline& deadline) override {
     if (!find_program(command_.program())) {
       throw Unavailable(
           "{} was not found, or is not executable. Install llama.cpp, or name your "
@@ -103,7 +103,8 @@ class LlamaBenchBackend final : public Backend {
     Round round;
     for (const SpeedTest& test : workload.tests()) {
       const LlamaBenchRow& row = find_row(rows, test, process);
-      round.tokens_per_second.push_back(row.tokens_per_second);
+      round.tokens_per_second.push_back(test.parallel == 1 ? std::optional(row.tokens_per_second)
+                                                           : std::nullopt);
       round.device = row.device;
       round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
       round.settings = row.settings;

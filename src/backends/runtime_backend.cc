@@ -1,5 +1,6 @@
 #include "backends/runtime_backend.h"
 
+#include "backends/llama_runtime.h"
 #include "backends/runtime_catalog.h"
 #include "backends/runtime_identity.h"
 #include "base/text.h"
@@ -9,29 +10,36 @@ namespace {
 
 class RuntimeBackend final : public Backend {
  public:
-  // A manifest without a folder stands for the best runtime of its backend.
-  explicit RuntimeBackend(Manifest manifest) : manifest_(std::move(manifest)) {}
+  RuntimeBackend(RuntimeChoice choice, std::optional<Runtime> runtime)
+      : choice_(std::move(choice)), runtime_(std::move(runtime)) {}
 
-  std::string kind() const override { return manifest_.backend; }
-  Properties settings() const override { return {}; }
-
-  void prepare(const Deadline& /*deadline*/) override {
-    if (manifest_.folder.empty()) manifest_ = choose_runtime(kind());
-    verify_runtime(manifest_);
+  std::string kind() const override { return choice_.kind; }
+  std::string name() const override { return choice_.label(); }
+  Properties settings() const override {
+    return choice_.folder.empty() ? Properties{} : Properties{{"folder", choice_.folder}};
   }
 
-  int64_t memory_elsewhere_bytes(const Deadline& /*deadline*/) override { return 0; }
+  void prepare(const ModelSource& /*source*/, const Deadline& /*deadline*/) override {
+    if (!runtime_) runtime_ = choice_.find();
+    verify_runtime(runtime_->manifest);
+  }
+
+  int64_t memory_elsewhere_bytes(const Deadline& deadline) override {
+    const auto described = RuntimeProcess(*runtime_, deadline)
+                               .ask<protocol::Described>(protocol::Describe{}, deadline);
+    int64_t total = 0;
+    for (const protocol::GpuInfo& gpu : described.gpus) total += gpu.unified ? 0 : gpu.memory_bytes;
+    return total;
+  }
 
   Round run_round(const Workload& workload, const Deadline& deadline) override {
-    RuntimeProcess runtime(manifest_, deadline);
-    const RuntimeIdentity identity = identify(runtime, manifest_, deadline);
-    const auto loaded =
-        runtime.ask<protocol::Loaded>(protocol::Load{workload.model.string(), workload.threads,
-                                                     to_lower(type_name(workload.kv_type)),
-                                                     workload.context(), workload.lora.string()},
-                                      deadline);
+    RuntimeProcess process(*runtime_, deadline);
+    const RuntimeIdentity identity = identify(process, *runtime_, deadline);
+    const protocol::Loaded loaded = load(process, workload, deadline);
     Round round;
     round.device = identity.described.device;
+    round.on_local_cpu = identity.described.on_cpu;
+    round.gpu = identity.only_gpu();
     round.settings = identity.settings;
     round.loaded = identity.sha256_by_file;
     round.warnings = identity.warnings();
@@ -39,30 +47,86 @@ class RuntimeBackend final : public Backend {
     round.upload_ms = loaded.upload_ms;
     round.first_forward_ms = loaded.first_forward_ms;
     for (const SpeedTest& test : workload.tests()) {
-      const auto measured = runtime.ask<protocol::Measured>(
-          protocol::Measure{test.is_prefill(), test.tokens, test.depth}, deadline);
-      round.tokens_per_second.push_back(test.tokens / measured.seconds);
-      if (!workload.profile) continue;
+      std::optional<double>& speed = round.tokens_per_second.emplace_back();
+      if (test.parallel > 1) continue;
+      speed = test.tokens /
+              process
+                  .ask<protocol::Measured>(
+                      protocol::Measure{test.is_prefill(), test.tokens, test.depth}, deadline)
+                  .seconds;
+      if (!workload.profile || kind() != "cpu") continue;
       const protocol::Profile request{test.is_prefill(), test.tokens, test.depth};
-      round.seconds_by_operation.push_back(
-          runtime.ask<protocol::Profiled>(request, deadline).seconds_by_operation);
+      round.seconds_by_operation[round.tokens_per_second.size() - 1] =
+          process.ask<protocol::Profiled>(request, deadline).seconds_by_operation;
     }
-    round.peak_memory_bytes = runtime.finish(deadline).peak_resident_bytes;
+    round.peak_memory_bytes = process.finish(deadline).peak_resident_bytes;
     return round;
   }
 
+  std::vector<std::string> complete(const Workload& workload,
+                                    const std::vector<std::string>& prompts, int most_tokens,
+                                    const Deadline& deadline) override {
+    RuntimeProcess process(*runtime_, deadline);
+    load(process, workload, deadline);
+    std::vector<std::string> texts;
+    for (const std::string& prompt : prompts) {
+      std::string& text = texts.emplace_back();
+      process.generate(
+          {prompt, most_tokens}, [&](const std::string& piece) { text += piece; },
+          deadline.allowed_seconds());
+    }
+    process.finish(deadline);
+    return texts;
+  }
+
+  protocol::Scored score(const Workload& workload, const protocol::Score& request,
+                         const Deadline& deadline) override {
+    RuntimeProcess process(*runtime_, deadline);
+    load(process, workload, deadline);
+    auto scored = process.ask<protocol::Scored>(request, deadline);
+    process.finish(deadline);
+    return scored;
+  }
+
  private:
-  Manifest manifest_;
+  static protocol::Loaded load(RuntimeProcess& process, const Workload& workload,
+                               const Deadline& deadline) {
+    return process.ask<protocol::Loaded>(protocol::Load{workload.model.string(), workload.threads,
+                                                        to_lower(type_name(workload.kv_type)),
+                                                        workload.context(), workload.lora.string()},
+                                         deadline);
+  }
+
+  RuntimeChoice choice_;
+  std::optional<Runtime> runtime_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_runtime_backend(const std::string& kind) {
-  return std::make_unique<RuntimeBackend>(Manifest{.backend = kind});
+Runtime RuntimeChoice::find() const {
+  return kind == "llama" ? choose_llama_runtime(device, folder) : choose_runtime(kind);
+}
+
+std::optional<RuntimeChoice> parse_runtime_choice(std::string_view specification) {
+  const std::string_view head = trim(specification.substr(0, specification.find('=')));
+  const std::string kind = to_lower(head.substr(0, head.find(':')));
+  if (kind == "cpu" && trim(specification).size() == kind.size()) return RuntimeChoice{kind};
+  if (kind != "llama") return std::nullopt;
+  RuntimeChoice choice{kind, std::string(head.substr(std::min(head.size(), kind.size() + 1)))};
+  if (const size_t equals = specification.find('='); equals != std::string_view::npos) {
+    choice.folder = specification.substr(equals + 1);
+    if (choice.folder.empty())
+      throw UsageError("--backend llama= needs llama.cpp's build folder after the '='.");
+  }
+  return choice;
+}
+
+std::unique_ptr<Backend> make_runtime_backend(const RuntimeChoice& choice) {
+  return std::make_unique<RuntimeBackend>(choice, std::nullopt);
 }
 
 std::unique_ptr<Backend> make_runtime_backend(const Manifest& manifest) {
-  return std::make_unique<RuntimeBackend>(manifest);
+  return std::make_unique<RuntimeBackend>(RuntimeChoice{manifest.backend}, manifest);
 }
 
 }  // namespace dyno

@@ -1,12 +1,25 @@
 #pragma once
 
 #include "backends/backend.h"
-#include "protocol/manifest.h"
+#include "backends/runtime_process.h"
 
 namespace dyno {
 
-// The backend that runs the best installed runtime of this kind.
-std::unique_ptr<Backend> make_runtime_backend(const std::string& kind);
+// cpu, or llama[:DEVICE][=FOLDER].
+struct RuntimeChoice {
+  std::string kind;
+  std::string device{};
+  std::string folder{};
+
+  std::string label() const { return device.empty() ? kind : kind + ":" + device; }
+  // The best installed runtime for it. Throws Unavailable.
+  Runtime find() const;
+};
+
+// Nothing when the value of --backend names no runtime.
+std::optional<RuntimeChoice> parse_runtime_choice(std::string_view specification);
+
+std::unique_ptr<Backend> make_runtime_backend(const RuntimeChoice& choice);
 
 // The backend that runs this very runtime.
 std::unique_ptr<Backend> make_runtime_backend(const Manifest& manifest);

@@ -4,6 +4,18 @@
 #include "base/text.h"
 
 namespace dyno {
+namespace {
+
+// A GPU driver is hundreds of megabytes, so a file is read again only if it has been written.
+std::string checksum_of(const Path& file) {
+  static std::map<std::tuple<Path, uintmax_t, std::filesystem::file_time_type>, std::string> known;
+  std::string& checksum =
+      known[{file, std::filesystem::file_size(file), std::filesystem::last_write_time(file)}];
+  if (checksum.empty()) checksum = sha256_of_file(file);
+  return checksum;
+}
+
+}  // namespace
 
 std::vector<Warning> RuntimeIdentity::warnings() const {
   if (described.optimized) return {};
@@ -14,15 +26,22 @@ std::vector<Warning> RuntimeIdentity::warnings() const {
                    described.build_type)}};
 }
 
-RuntimeIdentity identify(RuntimeProcess& runtime, const Manifest& manifest,
+RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime,
                          const Deadline& deadline) {
-  const auto described = runtime.ask<protocol::Described>(protocol::Describe{}, deadline);
+  const Manifest& manifest = runtime.manifest;
+  const auto described = process.ask<protocol::Described>(protocol::Describe{}, deadline);
   Sha256ByFile files;
-  for (const Path library : described.libraries)
-    files[library.filename()] = sha256_of_file(library);
+  for (const Path library : described.libraries) {
+    const bool is_stray = library.filename().string().starts_with("libllama") &&
+                          library.parent_path() != runtime.library_folder;
+    if (is_stray)
+      throw Error("{} was loaded in place of the one in {}. Build that with the same version.",
+                  library.string(), runtime.library_folder.string());
+    files[library.filename()] = checksum_of(library);
+  }
   std::string listing;
   for (const auto& [name, checksum] : files) listing += fmt::format("{}  {}\n", checksum, name);
-  const std::string executable = sha256_of_file(described.executable);
+  const std::string executable = checksum_of(described.executable);
   files[Path(described.executable).filename()] = executable;
   return {described,
           files,

@@ -12,10 +12,13 @@ struct RuntimeIdentity {
 
   // For its results: a debug build.
   std::vector<Warning> warnings() const;
+  // Its name for the GPU that does all its work; empty if there is no such one.
+  std::string only_gpu() const {
+    return !described.on_cpu && described.gpus.size() == 1 ? described.gpus[0].name : "";
+  }
 };
 
-RuntimeIdentity identify(RuntimeProcess& runtime, const Manifest& manifest,
-                         const Deadline& deadline);
+RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime, const Deadline& deadline);
 
 // Throws if a later process of a run is not the same build as the first.
 void require_same_build(const Sha256ByFile& first, const Sha256ByFile& later);

@@ -2,26 +2,32 @@
 
 #include "base/environment.h"
 #include "base/system.h"
+#include "base/text.h"
 
 namespace dyno {
 namespace {
 
-ProcessCommand verified_command(const Manifest& manifest) {
-  ProcessCommand command{.words = {verify_runtime(manifest).string()}};
-  if (const Path libraries = std::filesystem::canonical(manifest.folder) / "lib";
-      std::filesystem::exists(libraries)) {
-    // An empty entry would stand for the working folder.
-    const std::string inherited = environment_variable(library_path_variable());
-    command.variables[library_path_variable()] =
-        libraries.string() + (inherited.empty() ? "" : ":" + inherited);
+ProcessCommand verified_command(const Runtime& runtime) {
+  ProcessCommand command{.words = {verify_runtime(runtime.manifest).string()}};
+  if (!runtime.device.empty()) command.words.push_back(runtime.device);
+  if (runtime.library_folder.string().find_first_of(":;$") != std::string::npos) {
+    throw Unavailable("{} holds ':', ';' or '$', which a library path cannot. Rename it.",
+                      runtime.library_folder.string());
   }
+  const Path own = std::filesystem::canonical(runtime.manifest.folder) / "lib";
+  std::vector<std::string> folders{std::filesystem::exists(own) ? own.string() : "",
+                                   runtime.library_folder.string(),
+                                   environment_variable(library_path_variable())};
+  std::erase(folders, "");  // An empty entry would stand for the working folder.
+  if (!folders.empty()) command.variables[library_path_variable()] = join(folders, ":");
   return command;
 }
 
 }  // namespace
 
-RuntimeProcess::RuntimeProcess(const Manifest& manifest, const Deadline& deadline)
-    : process_(verified_command(manifest)) {
+RuntimeProcess::RuntimeProcess(const Runtime& runtime, const Deadline& deadline)
+    : process_(verified_command(runtime)) {
+  const Manifest& manifest = runtime.manifest;
   if (const int version = expect<protocol::Hello>(receive(deadline)).protocol;
       version != manifest.protocol) {
     throw Error(
@@ -50,6 +56,18 @@ protocol::Message RuntimeProcess::receive(const Deadline& deadline) {
     throw Error("{}", process_.explain(failure->reason));
   }
   return message;
+}
+
+protocol::Generated RuntimeProcess::generate(const protocol::Generate& request,
+                                             const std::function<void(const std::string&)>& on_text,
+                                             double silence_seconds) {
+  send(request);
+  while (true) {
+    const protocol::Message message = receive(Deadline(silence_seconds));
+    const auto* piece = std::get_if<protocol::Text>(&message);
+    if (piece == nullptr) return expect<protocol::Generated>(message);
+    on_text(piece->text);
+  }
 }
 
 ProcessExit RuntimeProcess::finish(const Deadline& deadline) {

@@ -15,11 +15,21 @@ bool Deadline::has_passed() const {
 }
 
 std::string utc_timestamp() {
-  const std::time_t now = std::time(nullptr);
+  return utc_timestamp(std::time(nullptr));
+}
+
+std::string utc_timestamp(int64_t unix_time) {
+  const std::time_t moment = unix_time;
   std::tm parts{};
-  gmtime_r(&now, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
+  gmtime_r(&moment, &parts);
+  std::string text(32, '\0');
+  text.resize(std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts));
+  return text;
+}
+
+int64_t unix_seconds(const std::string& timestamp) {
+  std::tm parts{};
+  return strptime(timestamp.c_str(), "%Y-%m-%dT%H:%M:%SZ", &parts) == nullptr ? 0 : timegm(&parts);
 }
 
 }  // namespace dyno

@@ -33,4 +33,8 @@ class Deadline {
 // The present moment, as in 2026-01-01T00:00:00Z.
 std::string utc_timestamp();
 
+// To and from seconds since 1970. Anything but such a timestamp is 0.
+std::string utc_timestamp(int64_t unix_time);
+int64_t unix_seconds(const std::string& timestamp);
+
 }  // namespace dyno

@@ -30,6 +30,21 @@ Json parse_json(std::string_view text) {
   return Json::parse(nested_too_deeply(text) ? "" : text, nullptr, /*allow_exceptions=*/false);
 }
 
+const Json& member(const Json& object, const char* key) {
+  static const Json nothing;
+  return object.contains(key) ? object[key] : nothing;
+}
+
+std::string text_in(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+std::optional<double> number_in(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
+}
+
 std::string to_text(const Json& value, bool indented) {
   return value.dump(indented ? 2 : -1, ' ', false, Json::error_handler_t::replace);
 }

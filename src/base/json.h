@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,12 @@ using Json = nlohmann::ordered_json;
 
 // A discarded value (is_discarded) unless `text` is JSON nested at most 64 deep.
 Json parse_json(std::string_view text);
+
+// For JSON from elsewhere, in which anything may be absent or of another type: then these give
+// null, an empty text, and nothing.
+const Json& member(const Json& object, const char* key);
+std::string text_in(const Json& object, const char* key);
+std::optional<double> number_in(const Json& object, const char* key);
 
 // One line, or indented. Bytes that are not UTF-8 become U+FFFD.
 std::string to_text(const Json& value, bool indented = false);

@@ -82,6 +82,29 @@ int64_t counter_in(std::string_view report, std::string_view key) {
   return 0;
 }
 
+size_t distance_to_part(std::string_view word, std::string_view text) {
+  std::vector<size_t> costs(text.size() + 1);  // Of the word so far, by where in the text it ends.
+  for (const char letter : word) {
+    size_t diagonal = costs[0]++;
+    for (size_t end = 1; end < costs.size(); ++end) {
+      const size_t replaced = diagonal + (letter == text[end - 1] ? 0 : 1);
+      diagonal =
+          std::exchange(costs[end], std::min({replaced, costs[end] + 1, costs[end - 1] + 1}));
+    }
+  }
+  return *std::min_element(costs.begin(), costs.end());
+}
+
+std::vector<std::string> numbered_where_repeated(const std::vector<std::string>& names) {
+  std::vector<std::string> numbered;
+  for (auto name = names.begin(); name != names.end(); ++name) {
+    const bool repeats = std::count(names.begin(), names.end(), *name) > 1;
+    numbered.push_back(
+        repeats ? fmt::format("{}-{}", *name, std::count(names.begin(), name + 1, *name)) : *name);
+  }
+  return numbered;
+}
+
 std::vector<std::string> split_words(std::string_view command) {
   std::vector<std::string> words;
   bool in_word = false;

@@ -27,6 +27,12 @@ int64_t counter_in(std::string_view report, std::string_view key);
 // mark.
 std::string decode_text_file(std::string_view bytes);
 
+// The fewest letters to change, add or drop for `word` to be a part of `text`.
+size_t distance_to_part(std::string_view word, std::string_view text);
+
+// "a", "b", "a" become "a-1", "b", "a-2".
+std::vector<std::string> numbered_where_repeated(const std::vector<std::string>& names);
+
 // Splits as a shell would, honouring quotes and backslashes, and expands nothing.
 std::vector<std::string> split_words(std::string_view command);
 

@@ -18,6 +18,10 @@ void Command::require(const std::string& name, std::string& value, const std::st
   app_.add_option(name, value, help)->required()->type_name(name.starts_with('-') ? "TEXT" : "");
 }
 
+void Command::allow(const std::string& name, std::string& value, const std::string& help) {
+  app_.add_option(name, value, help)->type_name("");
+}
+
 void Command::option(const std::string& names, const std::string& placeholder,
                      std::optional<std::string>& value, const std::string& help) {
   app_.add_option_function<std::string>(

@@ -28,6 +28,8 @@ class Command {
 
   // A required positional argument, or a required option if `name` starts with a dash.
   void require(const std::string& name, std::string& value, const std::string& help);
+  // A positional argument that may be left out.
+  void allow(const std::string& name, std::string& value, const std::string& help);
   void option(const std::string& names, const std::string& placeholder,
               std::optional<std::string>& value, const std::string& help);
   void repeatable(const std::string& names, const std::string& placeholder,

@@ -13,21 +13,25 @@ void add_generate_command(Command& root);
 void add_runs_command(Command& root);
 void add_show_command(Command& root);
 void add_model_command(Command& root);
+void add_runtime_command(Command& root);
 
 // --json and --format, for every command that prints results.
 struct FormatFlags {
   bool json = false;
   std::optional<std::string> name;
 
-  void declare(Command& command) {
+  void declare(Command& command, const std::string& other_formats = "") {
     command.flag("--json", json, "The same as --format json");
-    command.option("--format", "FORMAT", name, "table (default), json, jsonl, csv or md");
+    command.option("--format", "FORMAT", name,
+                   "table (default), json, jsonl, csv or md" + other_formats);
   }
 
   Format format() const { return parse_format(name.value_or(json ? "json" : "table")); }
 };
 
-inline constexpr const char* kModelHelp = "A GGUF file, or synthetic:SHAPE[:QUANT][:layers=N]";
+inline constexpr const char* kModelHelp =
+    "A GGUF file, a name from 'model list', hf:OWNER/REPO[:QUANT], or "
+    "synthetic:SHAPE[:QUANT][:layers=N]";
 inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf16 or q8_0";
 inline constexpr const char* kLoraHelp = "Apply this LoRA adapter, a GGUF file, on our engine";
 inline constexpr const char* kThresholdHelp = "The least change that counts (default 3%)";

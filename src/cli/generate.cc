@@ -15,7 +15,7 @@
 namespace dyno {
 namespace {
 
-// For each piece of text. The first waits for loading and for the whole prompt.
+// For each piece of text. The first waits for the whole prompt.
 constexpr double kSilenceSeconds = 3600;
 
 struct GenerateFlags {
@@ -28,10 +28,10 @@ struct GenerateFlags {
   bool skip_memory_check = false;
 };
 
-protocol::Generate parse_request(const GenerateFlags& flags) {
-  protocol::Generate request;
-  request.prompt = flags.prompt;
-  request.most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
+protocol::Load parse_load(const GenerateFlags& flags, int most_tokens) {
+  protocol::Load request;
+  // No token is shorter than a byte, and the cache's unused pages cost nothing.
+  request.context = static_cast<int>(flags.prompt.size()) + most_tokens + 8;
   request.threads = flags.threads ? parse_count("-t", *flags.threads, 1, kMostThreads)
                                   : survey_machine().placement.default_threads;
   request.kv_type = flags.kv_type.value_or("f16");
@@ -39,9 +39,8 @@ protocol::Generate parse_request(const GenerateFlags& flags) {
   const ModelSource source(flags.model);
   request.lora = parse_adapter(flags.lora, source.model()).string();
   // The host has no tokenizer; a token is about four bytes of English.
-  const std::string shortfall =
-      memory_shortfall(source.model(), kv_type, std::ssize(flags.prompt) / 4 + request.most_tokens,
-                       free_memory_bytes());
+  const std::string shortfall = memory_shortfall(
+      source.model(), kv_type, std::ssize(flags.prompt) / 4 + most_tokens, free_memory_bytes());
   if (!shortfall.empty() && !flags.skip_memory_check) throw Error("{}", shortfall);
   request.model = source.file().string();
   return request;
@@ -60,21 +59,19 @@ void print_summary(const protocol::Generated& summary) {
 
 ExitCode run_generate(const GenerateFlags& flags) {
   const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
-  const protocol::Generate request = parse_request(flags);
+  const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
+  const protocol::Load load = parse_load(flags, most_tokens);
   RuntimeProcess runtime(choose_runtime("cpu"), Deadline(kSilenceSeconds));
-  runtime.send(request);
+  runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
   const bool on_terminal = isatty(STDOUT_FILENO) != 0;
-  while (true) {
-    const protocol::Message message = runtime.receive(Deadline(kSilenceSeconds));
-    if (const auto* piece = std::get_if<protocol::Text>(&message)) {
-      print_output(on_terminal ? printable(piece->text) : piece->text);
-      continue;
-    }
-    print_output("\n");
-    print_summary(runtime.expect<protocol::Generated>(message));
-    runtime.finish(Deadline(kSilenceSeconds));
-    return kDone;
-  }
+  const protocol::Generated summary = runtime.generate(
+      {flags.prompt, most_tokens},
+      [&](const std::string& text) { print_output(on_terminal ? printable(text) : text); },
+      kSilenceSeconds);
+  print_output("\n");
+  print_summary(summary);
+  runtime.finish(Deadline(kSilenceSeconds));
+  return kDone;
 }
 
 }  // namespace

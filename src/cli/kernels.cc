@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "backends/runtime_catalog.h"
 #include "base/environment.h"
 #include "base/text.h"
 #include "cli/flag_values.h"
@@ -15,14 +14,49 @@ struct KernelsFlags {
   bool all = false;
   bool list = false;
   bool fail_on_miss = false;
-  std::optional<std::string> backend;
+  std::vector<std::string> backends;
   std::optional<std::string> threads;
   std::optional<std::string> targets;
   MeasuringFlags measuring;
 };
 
-KernelPlan parse_plan(const KernelsFlags& flags) {
+std::vector<RuntimeChoice> parse_runtimes(const KernelsFlags& flags) {
+  std::vector<RuntimeChoice> choices;
+  for (const std::string& text : flags.backends) {
+    const std::optional<RuntimeChoice> choice = parse_runtime_choice(text);
+    if (!choice)
+      throw UsageError("'kernels' has no backend '{}'. Use cpu or llama[:DEVICE][=FOLDER].", text);
+    choices.push_back(*choice);
+  }
+  // One other engine is shown beside ours, and ours is judged against it.
+  if (choices.empty() || (choices.size() == 1 && choices[0].kind != "cpu"))
+    choices.push_back({"cpu"});
+  return choices;
+}
+
+std::vector<KernelContender> make_kernel_contenders(const std::vector<RuntimeChoice>& choices,
+                                                    size_t cases, Measurement& measurement) {
+  std::vector<std::string> labels(choices.size());
+  std::transform(choices.begin(), choices.end(), labels.begin(),
+                 std::mem_fn(&RuntimeChoice::label));
+  labels = numbered_where_repeated(labels);
+  std::vector<KernelContender> contenders;
+  const bool has_ours =
+      std::any_of(choices.begin(), choices.end(),
+                  [](const RuntimeChoice& choice) { return choice.kind == "cpu"; });
+  if (const auto saved = measurement.saved_runtime(has_ours, choices.size())) {
+    contenders.emplace_back(std::string(kBaselineLabel), RuntimeChoice{"cpu"}, *saved, cases);
+  }
+  for (size_t index = 0; index < choices.size(); ++index)
+    contenders.emplace_back(labels[index], choices[index], std::nullopt, cases);
+  return contenders;
+}
+
+KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<RuntimeChoice>& choices) {
   KernelSelection selection = flags.selection;
+  selection.with_other_types =
+      std::any_of(choices.begin(), choices.end(),
+                  [](const RuntimeChoice& choice) { return choice.kind == "llama"; });
   if (flags.all)
     selection.groups.insert(selection.groups.end(), std::begin(kKernelGroups),
                             std::end(kKernelGroups));
@@ -46,10 +80,8 @@ KernelPlan parse_plan(const KernelsFlags& flags) {
 }
 
 ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& arguments) {
-  if (flags.backend && !equal_ignoring_case(trim(*flags.backend), "cpu")) {
-    throw UsageError("'kernels' has no backend '{}'. Use cpu.", *flags.backend);
-  }
-  const Machine machine = survey_machine();
+  const std::vector<RuntimeChoice> choices = parse_runtimes(flags);
+  const Machine machine = survey_machine_and_gpus();
   const KernelRequest request{.options = flags.measuring.options(),
                               .threads = flags.threads
                                              ? parse_count("-t", *flags.threads, 1, kMostThreads)
@@ -57,16 +89,15 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
                               .quick = flags.selection.quick,
                               .check_memory = !flags.measuring.skip_memory_check};
   Measurement measurement(flags.measuring, "kernels", arguments, machine);
-  KernelPlan plan = parse_plan(flags);
+  KernelPlan plan = parse_plan(flags, choices);
   if (flags.list) {
     for (const PlannedCase& planned : plan.cases)
       print_output(printable(planned.shape.name()) + "\n");
     return kDone;
   }
-  std::optional<Manifest> baseline;
-  if (flags.measuring.compare) baseline = measurement.load_saved_runtime();
-  KernelBench bench(request, std::move(plan), machine, choose_runtime("cpu"),
-                    baseline ? &*baseline : nullptr);
+  std::vector<KernelContender> contenders =
+      make_kernel_contenders(choices, plan.cases.size(), measurement);
+  KernelBench bench(request, std::move(plan), machine, std::move(contenders));
   return measurement.run(bench, flags.fail_on_miss);
 }
 
@@ -86,7 +117,8 @@ void add_kernels_command(Command& root) {
   command.flag("--quick", selection.quick, "Fewer shapes and shorter samples");
   command.option("--model", "MODEL", selection.model, "Take the shapes from this model");
   command.flag("--list", flags->list, "Print the cases' names, and run nothing");
-  command.option("--backend", "B", flags->backend, "cpu");
+  command.repeatable("--backend", "B", flags->backends,
+                     "cpu (default), or llama[:DEVICE][=FOLDER] beside it; repeat it for more");
   command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
   command.option("--targets", "FILE", flags->targets,
                  "A TOML file, in place of the built-in targets");

@@ -15,6 +15,7 @@ int main(int count, char** words) {
       dyno::add_show_command(root);
       dyno::add_compare_command(root);
       dyno::add_model_command(root);
+      dyno::add_runtime_command(root);
     });
   } catch (const dyno::Interrupted&) {
     dyno::clear_progress();

@@ -56,7 +56,14 @@ Measurement::Measurement(const MeasuringFlags& flags, const std::string& command
   }
 }
 
-Manifest Measurement::load_saved_runtime() {
+std::optional<Manifest> Measurement::saved_runtime(bool has_ours, size_t backends) {
+  const bool gates_on_first = flags_.compare == kDefaultBaselineName && backends > 1;
+  if (!has_ours && (flags_.save_baseline || (flags_.compare && !gates_on_first))) {
+    throw UsageError(
+        "a saved baseline is a copy of our own runtime. To compare two builds of llama.cpp, name "
+        "both, as in: --backend llama=OLD --backend llama=NEW --compare");
+  }
+  if (!has_ours || !flags_.compare) return std::nullopt;
   baseline_ = load_baseline(flags_.compare.value());
   recorder_.run().baseline = baseline_->description;
   return baseline_->manifest;
@@ -93,7 +100,7 @@ bool Measurement::may_become_baseline() const {
   bool any_ran = false;
   for (const Result& result : run.results) {
     if (result.backend != "cpu" || result.label == kBaselineLabel) continue;
-    if (result.status == Status::kError || result.status == Status::kTimeout) return false;
+    if (result.is_failure()) return false;
     any_ran |= result.status == Status::kOk;
   }
   if (flags_.compare && run.comparisons.empty()) return false;

@@ -30,8 +30,9 @@ class Measurement {
   Measurement(const MeasuringFlags& flags, const std::string& command,
               const std::vector<std::string>& arguments, const Machine& machine);
 
-  // The saved runtime that --compare names.
-  Manifest load_saved_runtime();
+  // The runtime that --compare names. Without our engine among the `backends` there is none, and
+  // the first of them is the baseline.
+  std::optional<Manifest> saved_runtime(bool has_ours, size_t backends);
 
   // Runs a Bench or a KernelBench, stores and prints what it found, and saves a baseline if asked.
   template <class Runner>
@@ -47,7 +48,7 @@ class Measurement {
       interrupted = true;
     }
     runner.report(recorder_.run());
-    return finish(interrupted, runner.any_failed(), fail_on_miss);
+    return finish(interrupted, runner.any_failed(recorder_.run()), fail_on_miss);
   }
 
  private:

@@ -52,8 +52,19 @@ std::string shape_help() {
 
 void add_model_command(Command& root) {
   const auto flags = std::make_shared<ModelFlags>();
-  Command group = root.add_command("model", "Inspect a model, or make a synthetic one",
+  Command group = root.add_command("model", "List or inspect models, or make a synthetic one",
                                    "model show model.gguf");
+
+  Command list = group.add_command("list", "Show the models in the usual folders", "model list");
+  list.flag("--json", flags->json, "Print JSON");
+  list.on_run([flags](const auto& /*arguments*/) {
+    const std::vector<LibraryModel> models = list_library();
+    print_output(flags->json ? library_json(models)
+                             : render_terminal(library_page(models), output_style()));
+    if (models.empty())
+      print_note("No model was found. Name your folders in LLM_DYNO_MODELS, or use hf:OWNER/REPO.");
+    return kDone;
+  });
 
   Command show = group.add_command("show", "Print a model's dimensions and weight types",
                                    "model show model.gguf");

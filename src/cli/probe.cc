@@ -1,37 +1,79 @@
 #include "runner/probe.h"
 
-#include "base/error.h"
+#include <algorithm>
+
+#include "base/environment.h"
 #include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
+#include "formats/mesh_llm.h"
+#include "runner/gpu_probe.h"
 #include "runner/run_recorder.h"
 
 namespace dyno {
 namespace {
 
+constexpr int64_t kLargestFingerprintBytes = kMebibyte;
+
 struct ProbeFlags {
   bool force = false;
+  std::optional<std::string> read;
   FormatFlags output;
 };
 
-ExitCode run_probe(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
-  const Format format = flags.output.format();
-  const Machine machine = survey_machine();
+void read_fingerprint_file(const std::string& argument, Run& run) {
+  const Path path = expand_home(argument);
+  const std::optional<std::string> text = read_file(path, kLargestFingerprintBytes);
+  if (!text)
+    throw Error("cannot read {}: {}. Give --read a file.", path.string(), describe_errno(errno));
+  if (std::ssize(*text) >= kLargestFingerprintBytes)
+    throw Error("{} is beyond the limit of 1 MiB for a fingerprint.", path.string());
+  const std::vector<DeviceFigures> devices = parse_mesh_llm(*text, path.string());
+  run.set_results(imported_results(devices, path));
+  run.started = devices.front().measured;
+  run.machine = {};  // It describes another.
+}
+
+// That file has no way to mark an estimate, and no place for a CPU beside GPUs.
+std::string as_mesh_llm(const Run& run) {
+  std::vector<DeviceFigures> devices = summarize_devices(run.results);
+  std::erase_if(devices, [](const DeviceFigures& device) {
+    const bool unmeasured = !device.p50 || device.basis == "estimated";
+    if (unmeasured)
+      print_warning(fmt::format("{} is left out, since it was not measured.", device.name));
+    return unmeasured;
+  });
+  if (devices.size() > 1 && devices.front().label == "cpu") devices.erase(devices.begin());
+  if (devices.at(0).label == "cpu")
+    print_note("No GPU was measured, so the CPU is listed in its place.");
+  for (DeviceFigures& device : devices) {
+    if (device.measured.empty()) device.measured = run.started;
+  }
+  return write_mesh_llm(devices);
+}
+
+ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
+  const bool for_mesh_llm = equal_ignoring_case(flags.output.name.value_or(""), "mesh-llm");
+  const Format format = for_mesh_llm ? Format::kJson : flags.output.format();
+  const Machine machine = survey_machine_and_gpus();
   RunRecorder recorder("probe", arguments, machine);
-  const ProbeOutcome outcome = obtain_fingerprint(machine, flags.force);
   Run& run = recorder.run();
-  run.set_results(outcome.fingerprint.results);
   run.complete = true;
-  // A cached probe is no new measurement: it is not stored again, and keeps its own date.
-  if (outcome.cached) {
-    run.started = outcome.fingerprint.measured;
+  ProbeOutcome outcome;
+  if (flags.read) {
+    read_fingerprint_file(*flags.read, run);
   } else {
-    recorder.save(/*complete=*/true);
+    outcome =
+        obtain_fingerprint(machine, flags.force ? Reprobe::kAlways : Reprobe::kIfStaleOrFailed);
+    run.set_results(outcome.fingerprint.results);
+    // A cached probe is no new measurement: it is not stored again, and keeps its own date.
+    run.started = outcome.fingerprint.measured;
+    if (!outcome.cached) recorder.save(/*complete=*/true);
   }
-  print_output(render_run(run, format, output_style()));
-  if (outcome.cached) {
-    print_note(fmt::format("Cached from {}. Measure again with --force.", run.started));
-  }
-  return kDone;
+  print_output(for_mesh_llm ? as_mesh_llm(run) : render_run(run, format, output_style()));
+  if (outcome.cached) print_note("These figures are cached. Measure again with --force.");
+  return outcome.fingerprint.has_failure() ? kFailed : kDone;
 }
 
 }  // namespace
@@ -39,10 +81,12 @@ ExitCode run_probe(const ProbeFlags& flags, const std::vector<std::string>& argu
 void add_probe_command(Command& root) {
   const auto flags = std::make_shared<ProbeFlags>();
   Command command = root.add_command(
-      "probe", "Measure the machine's bandwidth and arithmetic ceilings", "probe --force");
+      "probe", "Measure each device's bandwidth and arithmetic ceilings", "probe --force");
   command.flag("--force", flags->force, "Measure again, even if the figures are cached");
-  flags->output.declare(command);
-  command.on_run([flags](const auto& arguments) { return run_probe(*flags, arguments); });
+  command.option("--read", "FILE", flags->read,
+                 "Show mesh-llm's benchmark-fingerprint.json, and measure nothing");
+  flags->output.declare(command, ", or mesh-llm");
+  command.on_run([flags](const auto& arguments) { return run_probe_command(*flags, arguments); });
 }
 
 }  // namespace dyno

@@ -42,6 +42,10 @@ struct Rotation {
   const float* angles = nullptr;  // For each token, `pairs` cosines and as many sines.
   int pairs = 0;
   RopePairing pairing = RopePairing::kAdjacent;
+  // The same angles, for a device that works them out itself. Only kernel cases give these.
+  int first_position = 0;
+  float base = 0;
+  float frequency_scale = 1;
 };
 
 struct Input {

@@ -1,5 +1,6 @@
 #include "hardware/fingerprint.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -11,16 +12,33 @@ namespace {
 
 constexpr int kFingerprintFormat = 1;
 
+// The kernel's own share of the system's memory moves a little from one boot to the next.
+bool is_same_memory(int64_t before, int64_t now) {
+  return before >= now - now / 100 && before <= now + now / 100;
+}
+
 }  // namespace
 
 bool Fingerprint::describes(const Properties& current) const {
   for (const char* key : {"cpu", "arch", "cores", "usable_threads", "cache_bytes"}) {
     if (property_text(machine, key) != property_text(current, key)) return false;
   }
-  // The kernel's own share of memory moves a little from one boot to the next.
   const int64_t before = parse_integer(property_text(machine, "memory_bytes")).value_or(0);
   const int64_t now = parse_integer(property_text(current, "memory_bytes")).value_or(0);
-  return before >= now - now / 100 && before <= now + now / 100;
+  return is_same_memory(before, now);
+}
+
+bool Fingerprint::has_gpus(const std::vector<Gpu>& current) const {
+  return std::equal(gpus.begin(), gpus.end(), current.begin(), current.end(),
+                    [](const Gpu& before, const Gpu& now) {
+                      return before.name == now.name && before.unified == now.unified &&
+                             (now.unified ? is_same_memory(before.memory_bytes, now.memory_bytes)
+                                          : before.memory_bytes == now.memory_bytes);
+                    });
+}
+
+bool Fingerprint::has_failure() const {
+  return std::any_of(results.begin(), results.end(), std::mem_fn(&Result::is_failure));
 }
 
 std::optional<Fingerprint> load_fingerprint(const Path& path) {
@@ -31,18 +49,29 @@ std::optional<Fingerprint> load_fingerprint(const Path& path) {
           "{} was written by a newer llm-dyno, and is left as it is. Update llm-dyno to use it.",
           path.string());
     }
-    return Fingerprint{json.at("measured").get<std::string>(),
-                       properties_from_json(json.at("machine")),
-                       json.at("results").get<std::vector<Result>>()};
+    Fingerprint fingerprint{json.at("measured").get<std::string>(),
+                            properties_from_json(json.at("machine")),
+                            json.at("results").get<std::vector<Result>>(),
+                            {},
+                            text_in(json, "gpu_runtime")};
+    for (const Json& gpu : member(json, "gpus"))
+      fingerprint.gpus.push_back({gpu.at("name"), gpu.at("memory_bytes"), gpu.at("unified")});
+    return fingerprint;
   } catch (const Json::exception&) {
     return std::nullopt;
   }
 }
 
 void save_fingerprint(const Fingerprint& fingerprint, const Path& path) {
+  Json gpus = Json::array();
+  for (const Gpu& gpu : fingerprint.gpus)
+    gpus.push_back(
+        {{"name", gpu.name}, {"memory_bytes", gpu.memory_bytes}, {"unified", gpu.unified}});
   const Json json = {{"format", kFingerprintFormat},
                      {"measured", fingerprint.measured},
                      {"machine", properties_to_json(fingerprint.machine)},
+                     {"gpus", gpus},
+                     {"gpu_runtime", fingerprint.gpu_runtime},
                      {"results", fingerprint.results}};
   write_file_atomically(path, to_text(json, /*indented=*/true) + "\n");
 }

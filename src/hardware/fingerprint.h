@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/files.h"
+#include "hardware/gpu.h"
 #include "measure/result.h"
 
 namespace dyno {
@@ -12,9 +13,14 @@ struct Fingerprint {
   std::string measured;  // A timestamp.
   Properties machine;
   std::vector<Result> results;
+  std::vector<Gpu> gpus{};    // As the survey found them.
+  std::string gpu_runtime{};  // What they were probed with.
 
   // False when the processor, its usable part or the amount of memory has changed.
   bool describes(const Properties& current) const;
+  // False when their number has changed, or a name, a memory size or a unified flag.
+  bool has_gpus(const std::vector<Gpu>& current) const;
+  bool has_failure() const;
 };
 
 // Nothing when the file is absent or damaged. Throws when a newer llm-dyno wrote it.

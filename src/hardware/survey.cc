@@ -89,16 +89,18 @@ std::string cpu_name(hwloc_topology_t topology) {
 }  // namespace
 
 Properties Machine::properties() const {
-  return {{"cpu", cpu_name},
-          {"os", std::string(operating_system_name())},
-          {"arch", std::string(architecture_name())},
-          {"cores", placement.cores},
-          {"fast_cores", placement.fast_cores},
-          {"slow_cores", placement.cores - placement.fast_cores},
-          {"hardware_threads", std::ssize(placement.cpus)},
-          {"usable_threads", placement.most_threads},
-          {"cache_bytes", cache_bytes},
-          {"memory_bytes", memory_bytes}};
+  Properties all{{"cpu", cpu_name},
+                 {"os", std::string(operating_system_name())},
+                 {"arch", std::string(architecture_name())},
+                 {"cores", placement.cores},
+                 {"fast_cores", placement.fast_cores},
+                 {"slow_cores", placement.cores - placement.fast_cores},
+                 {"hardware_threads", std::ssize(placement.cpus)},
+                 {"usable_threads", placement.most_threads},
+                 {"cache_bytes", cache_bytes},
+                 {"memory_bytes", memory_bytes}};
+  if (!gpus.empty()) all["gpus"] = join_gpu_names(gpus);
+  return all;
 }
 
 Machine survey_machine() {
@@ -109,6 +111,12 @@ Machine survey_machine() {
           .placement = place_threads(list_cores(topology.get()), limits.cpus),
           .cache_bytes = total_cache_bytes(topology.get()),
           .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed))};
+}
+
+Machine survey_machine_and_gpus() {
+  Machine machine = survey_machine();
+  machine.gpus = survey_gpus(machine.cpu_name, machine.memory_bytes);
+  return machine;
 }
 
 int64_t free_memory_bytes() {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "hardware/gpu.h"
 #include "hardware/thread_placement.h"
 #include "measure/result.h"
 
@@ -13,12 +14,15 @@ struct Machine {
   ThreadPlacement placement;
   int64_t cache_bytes = 0;  // Of all the second-level and later caches that its cores reach.
   int64_t memory_bytes = 0;
+  std::vector<Gpu> gpus{};
 
   Properties properties() const;
 };
 
 // Call it before any thread is pinned.
 Machine survey_machine();
+// Slower, since it may start nvidia-smi.
+Machine survey_machine_and_gpus();
 
 // The smaller of the system's and the control group's.
 int64_t free_memory_bytes();

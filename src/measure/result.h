@@ -51,9 +51,11 @@ struct Result {
   std::vector<Warning> warnings{};
   Properties
       metrics{};  // What follows from the value and the work: rates, and the roof that binds.
+  std::string source{};  // The file that an imported result came from.
 
   // Sets the value and its interval from the samples.
   void summarize();
+  bool is_failure() const { return status == Status::kError || status == Status::kTimeout; }
 };
 
 // `comparison`, with the test and the ids of the two results that it is about.

@@ -2,13 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "measure/device_figures.h"
+
 namespace dyno {
 namespace {
-
-std::optional<double> optional_number(const Json& json, const char* key) {
-  if (!json.contains(key)) return std::nullopt;
-  return json.at(key).get<double>();
-}
 
 void write_interval(const std::optional<Interval>& interval, Json& json) {
   if (!interval) return;
@@ -71,10 +68,28 @@ TargetOutcome target_from_json(const Json& json) {
           .limit = json.at("limit"),
           .status = json.at("status"),
           .result = json.value("result", ""),
-          .value = optional_number(json, "value"),
-          .ceiling = optional_number(json, "ceiling"),
+          .value = number_in(json, "value"),
+          .ceiling = number_in(json, "ceiling"),
           .ruled_out = json.at("ruled_out"),
           .marginal = json.at("marginal")};
+}
+
+Json device_to_json(const DeviceFigures& device) {
+  Json json = {{"label", device.label},
+               {"name", device.name},
+               {"memory_bytes", device.memory_bytes},
+               {"unified", device.unified}};
+  for (const auto& [key, value] : {std::pair{"p50_gbps", device.p50},
+                                   {"p90_gbps", device.p90},
+                                   {"noise_percent", device.noise_percent()},
+                                   {"fp32_tflops", device.fp32},
+                                   {"fp16_tflops", device.fp16},
+                                   {"int8_tops", device.int8}}) {
+    if (value) json[key] = *value;
+  }
+  if (!device.basis.empty()) json["basis"] = device.basis;
+  json["measured"] = device.measured;
+  return json;
 }
 
 void add_findings(const Run& run, Json& json) {
@@ -125,6 +140,7 @@ void to_json(Json& json, const Result& result) {
   json["samples"] = result.samples;
   if (result.ceiling) json["ceiling"] = *result.ceiling;
   if (!result.metrics.empty()) json["metrics"] = properties_to_json(result.metrics);
+  if (!result.source.empty()) json["source"] = result.source;
   Json& warnings = json["warnings"] = Json::array();
   for (const Warning& warning : result.warnings) {
     warnings.push_back({{"code", warning.code}, {"message", warning.message}});
@@ -146,11 +162,12 @@ void from_json(const Json& json, Result& result) {
             .status = parse_status(text("status")),
             .reason = json.value("reason", ""),
             .unit = text("unit"),
-            .value = optional_number(json, "value"),
+            .value = number_in(json, "value"),
             .interval = read_interval(json),
             .samples = json.at("samples").get<std::vector<double>>(),
-            .ceiling = optional_number(json, "ceiling"),
-            .metrics = properties_from_json(json.value("metrics", Json::object()))};
+            .ceiling = number_in(json, "ceiling"),
+            .metrics = properties_from_json(json.value("metrics", Json::object())),
+            .source = text_in(json, "source")};
   for (const Json& warning : json.at("warnings")) {
     result.warnings.push_back(
         {warning.at("code").get<std::string>(), warning.at("message").get<std::string>()});
@@ -193,6 +210,10 @@ Json run_with_findings(const Run& run) {
 
 Json run_document(const Run& run) {
   Json json = {{"schema", kResultSchema}, {"run", run}, {"results", run.results}};
+  if (run.command == "probe") {
+    for (const DeviceFigures& device : summarize_devices(run.results))
+      json["devices"].push_back(device_to_json(device));
+  }
   add_findings(run, json);
   return json;
 }

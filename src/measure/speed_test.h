@@ -11,6 +11,7 @@ struct SpeedTest {
   Phase phase = Phase::kPrefill;
   int tokens = 0;
   int depth = 0;
+  int parallel = 1;  // Sequences at once, whose speeds are summed.
 
   bool is_prefill() const { return phase == Phase::kPrefill; }
   std::string name() const { return (is_prefill() ? "pp" : "tg") + std::to_string(tokens); }

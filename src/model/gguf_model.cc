@@ -28,6 +28,12 @@ std::vector<float> read_floats(const Tensor& tensor) {
   return values;
 }
 
+bool is_model_file_name(const Path& path) {
+  const std::string name = to_lower(path.filename().string());
+  return name.ends_with(".gguf") && name.find("mmproj") == std::string::npos &&
+         !name.starts_with("imatrix") && !name.starts_with("ggml-vocab");
+}
+
 std::string model_name_of(const Path& path) {
   const bool has_extension = equal_ignoring_case(path.extension().string(), ".gguf");
   std::string name = (has_extension ? path.stem() : path.filename()).string();

@@ -53,6 +53,9 @@ class GgufModel {
 // All the values of a tensor in one of kWeightTypes. Its file does not become resident.
 std::vector<float> read_floats(const Tensor& tensor);
 
+// A .gguf file that is no projector, importance matrix or bare vocabulary.
+bool is_model_file_name(const Path& path);
+
 // The file's name without ".gguf" and without a shard number.
 std::string model_name_of(const Path& path);
 

@@ -73,7 +73,8 @@ bool read_field(std::string_view field, std::string_view& text, KernelCase& shap
   if (field == "scaling") {
     return (shape.scaling = word) == "plain" || word == "linear" || word == "ntk";
   }
-  return std::any_of(std::begin(kWeightTypes), std::end(kWeightTypes), [&](TensorType type) {
+  static const std::vector<TensorType> types = all_weight_types();
+  return std::any_of(types.begin(), types.end(), [&](TensorType type) {
     return equal_ignoring_case(type_name(shape.type = type), word);
   });
 }

@@ -7,6 +7,8 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/hugging_face.h"
+#include "model/model_library.h"
 #include "model/synthetic.h"
 
 namespace dyno {
@@ -19,20 +21,30 @@ bool names_synthetic_model(std::string_view text) {
   return to_lower(text).starts_with(kSyntheticPrefix);
 }
 
-Path existing_file(std::string_view argument) {
-  const Path path = expand_home(argument);
+// The file, and the name that it goes by.
+LibraryModel locate_model(std::string_view argument) {
+  Path path = expand_home(argument);
   std::error_code ignored;
   const auto type = std::filesystem::status(path, ignored).type();
-  if (type == std::filesystem::file_type::not_found) {
+  const bool is_folder = type == std::filesystem::file_type::directory;
+  const bool is_written_as_path =
+      argument.empty() || std::string_view("/.~").find(argument.front()) != std::string_view::npos;
+  if (to_lower(argument).starts_with(kHuggingFacePrefix) &&
+      type == std::filesystem::file_type::not_found) {
+    path = obtain_from_hugging_face(argument.substr(kHuggingFacePrefix.size()));
+  } else if (is_folder || type == std::filesystem::file_type::not_found) {
+    try {
+      if (!is_written_as_path) return find_in_library(argument, list_library());
+    } catch (const ModelNotFound&) {
+      if (!is_folder) throw;
+    }
+    if (is_folder) throw Error("{} is a folder. Give the path of a .gguf file.", path.string());
     throw Error(
         "the model file '{}' does not exist. Give the path of a GGUF file, or try "
         "synthetic:SmolLM2-135M, which needs no download.",
         path.string());
   }
-  if (type == std::filesystem::file_type::directory) {
-    throw Error("{} is a folder. Give the path of a .gguf file.", path.string());
-  }
-  return std::filesystem::absolute(path);
+  return {"", "", std::filesystem::absolute(path)};
 }
 
 bool holds_exactly(const Path& path, const GgufWriter& writer) {
@@ -58,14 +70,23 @@ ModelSource::ModelSource(std::string_view argument) {
         std::make_unique<GgufModel>(*synthetic_, cache_folder() / kSyntheticFolder / file_name);
     return;
   }
-  model_ = std::make_unique<GgufModel>(existing_file(argument));
+  const LibraryModel found = locate_model(argument);
+  if (!found.name.empty())
+    print_note(fmt::format("Using {} ({})", found.name, found.path.string()));
+  model_ = std::make_unique<GgufModel>(found.path);
   // A file from `model synth` stays labelled as synthetic whatever it is called.
   const std::string_view own_name = model_->metadata().text("general.name").value_or("");
-  name_ = names_synthetic_model(own_name) ? std::string(own_name) : model_name_of(model_->path());
+  name_ = names_synthetic_model(own_name) ? std::string(own_name) : found.name;
+  if (name_.empty()) name_ = model_name_of(model_->path());
+}
+
+const GgufModel& ModelSource::model() const {
+  if (!model_) throw Unavailable("{}", why_no_file_);
+  return *model_;
 }
 
 Path ModelSource::file() const {
-  const Path& path = model_->path();
+  const Path& path = model().path();
   if (synthetic_ && !holds_exactly(path, *synthetic_)) {
     print_note(fmt::format("Writing {} ({}) to {}", name_, format_bytes(synthetic_->file_bytes()),
                            path.parent_path().string()));

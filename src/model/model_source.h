@@ -7,21 +7,29 @@
 
 namespace dyno {
 
-// What a MODEL argument names: a file, or a synthetic model that is written only when needed.
+// What a MODEL argument names: a file, a model in the usual folders or on Hugging Face, or a
+// synthetic one that is written only when needed.
 class ModelSource {
  public:
+  // Throws ModelNotFound for a name that a server might still know.
   explicit ModelSource(std::string_view argument);
+
+  // A model that is on no disk here. model() and file() throw Unavailable, with `why_no_file`.
+  ModelSource(std::string name, std::string why_no_file)
+      : name_(std::move(name)), why_no_file_(std::move(why_no_file)) {}
 
   const std::string& name() const { return name_; }  // As results show it.
 
   // Of a synthetic model, this has the header alone.
-  const GgufModel& model() const { return *model_; }
+  const GgufModel& model() const;
+  const GgufModel* header() const { return model_.get(); }  // Null without a file.
 
   // The absolute path to hand to an engine. A synthetic model is written to the cache first.
   Path file() const;
 
  private:
   std::string name_;
+  std::string why_no_file_;
   std::optional<GgufWriter> synthetic_;
   std::unique_ptr<GgufModel> model_;
 };

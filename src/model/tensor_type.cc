@@ -32,6 +32,17 @@ const TypeTraits* find_traits(TensorType type) {
   return nullptr;
 }
 
+std::vector<TensorType> all_weight_types() {
+  std::vector<TensorType> types(std::begin(kWeightTypes), std::end(kWeightTypes));
+  for (const TypeTraits& traits : kTraits) {
+    const TensorType type{traits.id};
+    // The other Q8 types are for inputs.
+    if (is_quantized(type) && !is_weight_type(type) && !traits.name.starts_with("Q8"))
+      types.push_back(type);
+  }
+  return types;
+}
+
 std::string type_name(TensorType type) {
   const TypeTraits* traits = find_traits(type);
   return traits != nullptr ? std::string(traits->name)

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace dyno {
 
@@ -45,6 +46,9 @@ struct TypeTraits {
 
 // Null for a type that is not in llama.cpp's list, such as a fork's own.
 const TypeTraits* find_traits(TensorType type);
+
+// Every type that a model's weights come in, in llama.cpp: ours, then the others.
+std::vector<TensorType> all_weight_types();
 
 std::string type_name(TensorType type);
 bool is_weight_type(TensorType type);

@@ -19,8 +19,12 @@ struct Line {
   const Result* prefill = nullptr;
   const Result* decode = nullptr;
   bool is_ceiling = false;
+  std::string parallel{};
 
-  const Result& any() const { return prefill != nullptr ? *prefill : *decode; }
+  const Result& any() const {
+    // One test may fail by itself.
+    return prefill != nullptr && (decode == nullptr || prefill->value) ? *prefill : *decode;
+  }
 };
 
 using Phase = const Result* Line::*;
@@ -35,10 +39,12 @@ std::vector<Line> backend_lines(const Run& run) {
   for (const Result& result : run.results) {
     if (result.unit != "tok/s") continue;
     const Phase phase = result.test.starts_with("pp") ? &Line::prefill : &Line::decode;
-    const Line key{result.label, property_text(result.settings, "threads"), result.depth};
+    const Line key{
+        result.label, property_text(result.settings, "threads"), result.depth, nullptr, nullptr,
+        false,        property_text(result.settings, "parallel")};
     auto line = std::find_if(lines.begin(), lines.end(), [&](const Line& other) {
       return other.label == key.label && other.threads == key.threads && other.depth == key.depth &&
-             other.*phase == nullptr;
+             other.parallel == key.parallel && other.*phase == nullptr;
     });
     if (line == lines.end()) line = lines.insert(line, key);
     (*line).*phase = &result;
@@ -54,8 +60,11 @@ std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
     return result == nullptr ? 0 : result->ceiling.value_or(0);
   };
   for (const Line& line : backends) {
-    if (line.any().ceiling && seen.emplace(ceiling(line.prefill), ceiling(line.decode)).second) {
-      lines.push_back({"ceiling", "", line.depth, line.prefill, line.decode, true});
+    const bool has_ceiling = ceiling(line.prefill) > 0 || ceiling(line.decode) > 0;
+    if (has_ceiling && seen.emplace(ceiling(line.prefill), ceiling(line.decode)).second) {
+      lines.push_back(
+          {lines.empty() || lines.back().depth != line.depth ? "ceiling" : "ceiling, " + line.label,
+           "", line.depth, line.prefill, line.decode, true});
     }
   }
   return lines;
@@ -125,6 +134,15 @@ void add_measure_columns(const Run& run, const std::vector<Line>& lines,
   columns.push_back(process_column(run, "memory", {"peak", "memory", true}));
 }
 
+std::string label_cell(const Line& line) {
+  const auto has = [&](const char* code) {
+    return !line.is_ceiling &&
+           std::any_of(line.any().warnings.begin(), line.any().warnings.end(),
+                       [&](const Warning& warning) { return warning.code == code; });
+  };
+  return line.label + (has("garbage") ? " (garbage)" : "");
+}
+
 std::vector<std::string> legend(const std::vector<Line>& lines) {
   std::vector<std::string> notes;
   std::set<std::string> seen;
@@ -135,7 +153,9 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
     const auto add = [&](const std::string& fact, const char* before = "", const char* after = "") {
       if (!fact.empty() && fact != result.backend) facts.push_back(before + fact + after);
     };
-    add(property_text(result.settings, "command"));
+    for (const char* key : {"command", "folder", "url"}) add(property_text(result.settings, key));
+    add(property_text(result.settings, "served_model"), "model ");
+    add(property_text(result.settings, "server_version"), "version ");
     const std::string build = property_text(result.settings, "build_commit");
     add(build == "unknown" ? "" : build, "build ");
     add(property_text(result.settings, "instruction_set"), "", " kernels");
@@ -158,17 +178,22 @@ Page bench_page(const Run& run) {
   Page page{.heading = lines.front().any().model, .notes = legend(lines)};
 
   // What all rows share goes in the heading, and what differs gets a column.
-  std::vector<LineColumn> columns{{{"backend"}, [](const Line& line) { return line.label; }}};
+  std::vector<LineColumn> columns{{{"backend"}, label_cell}};
   const auto threads_of = [](const Line& line) { return line.threads; };
   const auto depth_of = [](const Line& line) { return std::to_string(line.depth); };
   if (distinct(lines, threads_of).size() > 1) {
     columns.push_back({{"threads", "", true}, threads_of});
-  } else {
+  } else if (!lines.front().threads.empty()) {
     page.heading += ", " + counted(lines.front().threads, "thread");
   }
   if (distinct(lines, depth_of) != std::set<std::string>{"0"}) {
     columns.push_back({{"depth", "", true}, depth_of});
   }
+  const auto parallel_of = [](const Line& line) {
+    return line.parallel.empty() ? "1" : line.parallel;
+  };
+  if (distinct(lines, parallel_of) != std::set<std::string>{"1"})
+    columns.push_back({{"parallel", "", true}, parallel_of});
   const size_t rounds =
       *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
   if (rounds > 0) page.heading += ", median of " + counted(std::to_string(rounds), "round");
@@ -178,7 +203,7 @@ Page bench_page(const Run& run) {
   for (const Line& line : ceiling_lines(lines)) lines.push_back(line);
   for (const LineColumn& column : columns) page.table.columns.push_back(column.column);
   for (const Line& line : lines) {
-    const Status status = line.any().status;
+    const Status status = line.is_ceiling ? Status::kOk : line.any().status;
     std::vector<std::string>& row = page.table.rows.emplace_back();
     for (size_t index = 0;
          index < (status == Status::kOk ? columns.size() : page.table.key_columns); ++index) {

@@ -64,6 +64,9 @@ std::string title_of(const Pairing& line, const std::vector<Pairing>& lines) {
   };
   std::string title = line.comparison->test;
   if (line.candidate->depth > 0) title += fmt::format(" at depth {}", line.candidate->depth);
+  if (const std::string parallel = property_text(line.candidate->settings, "parallel");
+      !parallel.empty())
+    title += ", " + parallel + " at once";
   if (varies(threads)) title += ", " + counted(threads(line), "thread");
   return varies(labels) ? title + ", " + labels(line) : title;
 }

@@ -28,12 +28,32 @@ std::string target_status(const TargetOutcome& target) {
   return target.status + (target.marginal ? ", within noise" : "");
 }
 
+void add_label_column(const Run& run, Table& table) {
+  table.columns.insert(table.columns.begin() + 1, {"backend"});
+  table.key_columns = 2;
+  auto row = table.rows.begin();
+  for (const Result& result : run.results) {
+    if (result.label == kBaselineLabel) continue;
+    row->insert(row->begin() + 1, result.label);
+    ++row;
+  }
+}
+
 }  // namespace
 
 Page kernels_page(const Run& run) {
   Page page{.heading = system_line(run)};
   page.table.columns = {{"case"}, {"time", "us", true}, {"95%", "interval", true}};
   for (const Column& column : rate_columns()) page.table.columns.push_back(column);
+  std::set<std::string> labels;
+  for (const Result& result : run.results) {
+    if (result.label != kBaselineLabel && labels.insert(result.label).second &&
+        result.backend != "cpu" && result.value) {
+      page.notes.push_back(fmt::format("{}: {}, on {}", result.label,
+                                       property_text(result.settings, "instruction_set"),
+                                       result.device));
+    }
+  }
   std::set<size_t> rounds;
   for (const Result& result : run.results) {
     if (result.label == kBaselineLabel) continue;
@@ -46,6 +66,7 @@ Page kernels_page(const Run& run) {
     auto& row = page.table.rows.emplace_back(rate_cells(result));
     row.insert(row.begin(), {result.test, value_cell(&result), interval_cell(&result)});
   }
+  if (labels.size() > 1) add_label_column(run, page.table);
   if (rounds.empty()) return page;
   page.subheading = fmt::format(
       "{} kernels, {}, {} build; {}, median of {}{}", property_text(run.machine, "instruction_set"),

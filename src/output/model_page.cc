@@ -80,6 +80,32 @@ Page model_page(const ModelSource& source) {
   return page;
 }
 
+Page library_page(const std::vector<LibraryModel>& models) {
+  Page page;
+  page.table.columns = {{"model"}, {"size", "", true}, {"source"}, {"repository"}};
+  for (const LibraryModel& model : models) {
+    page.table.rows.push_back(
+        {model.name,
+         format_bytes(model.bytes) +
+             (model.shards > 1 ? fmt::format(" in {} files", model.shards) : ""),
+         model.source, model.repository});
+  }
+  return page;
+}
+
+std::string library_json(const std::vector<LibraryModel>& models) {
+  Json records = Json::array();
+  for (const LibraryModel& model : models) {
+    records.push_back({{"name", model.name},
+                       {"source", model.source},
+                       {"repository", model.repository},
+                       {"path", model.path.string()},
+                       {"bytes", model.bytes},
+                       {"shards", model.shards}});
+  }
+  return to_text({{"schema", kResultSchema}, {"models", records}}, /*indented=*/true) + "\n";
+}
+
 std::string model_json(const ModelSource& source) {
   Json model = {{"name", source.name()}};
   for (const Fact& fact : list_facts(source.model())) {

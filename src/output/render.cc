@@ -32,13 +32,15 @@ std::string render_json_lines(const Run& run) {
 // All but the comparison.
 std::vector<Page> result_pages(const Run& run) {
   if (run.command == "compare") return {};
+  if (run.command == "probe") return {devices_page(run), cpu_probe_page(run)};
   if (run.command == "kernels") {
     std::vector<Page> pages{kernels_page(run)};
     if (!run.targets.empty()) pages.push_back(targets_page(run));
     return pages;
   }
   std::vector<Page> pages = profile_pages(run);
-  pages.insert(pages.begin(), run.command == "bench" ? bench_page(run) : plain_page(run));
+  pages.insert(pages.begin(), {bench_page(run), latency_page(run), evaluation_page(run)});
+  std::erase_if(pages, [](const Page& page) { return page.table.rows.empty(); });
   return pages;
 }
 

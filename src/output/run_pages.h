@@ -8,6 +8,10 @@ namespace dyno {
 // Backends side by side, with the ceiling under them.
 Page bench_page(const Run& run);
 
+// Empty unless there were servers, or `--eval`.
+Page latency_page(const Run& run);
+Page evaluation_page(const Run& run);
+
 // One for each test that `bench --profile` split.
 std::vector<Page> profile_pages(const Run& run);
 
@@ -18,8 +22,9 @@ Page targets_page(const Run& run);
 // The rows that changed come first.
 Page comparison_page(const Run& run);
 
-// A row for each result.
-Page plain_page(const Run& run);
+// A probe's devices, and the measurements behind the CPU's line.
+Page devices_page(const Run& run);
+Page cpu_probe_page(const Run& run);
 
 // "41.2", or a dash for none.
 std::string value_cell(const Result* result);

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 constexpr int kManifestFormat = 1;
 
 [[noreturn]] void refuse(const Manifest& manifest, std::string_view file, std::string_view fault) {
-  throw Error("the runtime in {} was not started: {} {}. Build or install it again.",
+  throw Error("the runtime in {} is refused: {} {}. Build or install it again.",
               manifest.folder.string(), file, fault);
 }
 
@@ -56,6 +56,8 @@ Manifest read_manifest(const Path& folder) {
     json.at("rank").get_to(manifest.rank);
     json.at("executable").get_to(manifest.executable);
     json.at("files").get_to(manifest.sha256_by_file);
+    manifest.llama_folder = text_in(member(json, "llama"), "folder");
+    manifest.llama_headers_sha256 = text_in(member(json, "llama"), "headers_sha256");
   } catch (const Json::exception& failure) {
     throw Error("{} is not a valid manifest: {}", path.string(), failure.what());
   }
@@ -63,17 +65,34 @@ Manifest read_manifest(const Path& folder) {
 }
 
 void write_manifest(const Manifest& manifest) {
-  const Json json = {
-      {"format", kManifestFormat},
-      {"id", manifest.id},
-      {"version", manifest.version},
-      {"protocol", manifest.protocol},
-      {"platform", {{"os", manifest.operating_system}, {"arch", manifest.architecture}}},
-      {"backend", manifest.backend},
-      {"rank", manifest.rank},
-      {"executable", manifest.executable},
-      {"files", manifest.sha256_by_file}};
+  Json json = {{"format", kManifestFormat},
+               {"id", manifest.id},
+               {"version", manifest.version},
+               {"protocol", manifest.protocol},
+               {"platform", {{"os", manifest.operating_system}, {"arch", manifest.architecture}}},
+               {"backend", manifest.backend},
+               {"rank", manifest.rank},
+               {"executable", manifest.executable},
+               {"files", manifest.sha256_by_file}};
+  if (!manifest.llama_folder.empty())
+    json["llama"] = {{"folder", manifest.llama_folder},
+                     {"headers_sha256", manifest.llama_headers_sha256}};
   write_file_atomically(manifest.folder / "manifest.json", to_text(json, /*indented=*/true) + "\n");
+}
+
+Manifest copy_listed_files(const Manifest& manifest, const Path& folder) {
+  verify_runtime(manifest);
+  for (const auto& entry : manifest.sha256_by_file) {
+    const Path name = Path(entry.first).lexically_normal();
+    if (*name.begin() == "..")
+      throw Error("the manifest in {} names {} by a detour.", manifest.folder.string(),
+                  entry.first);
+    fs::create_directories((folder / name).parent_path());
+    fs::copy_file(manifest.folder / name, folder / name, fs::copy_options::skip_existing);
+  }
+  Manifest copy = manifest;
+  copy.folder = folder;
+  return copy;
 }
 
 std::string incompatibility(const Manifest& manifest) {

@@ -6,6 +6,20 @@
 #include "measure/result_json.h"
 
 namespace dyno::protocol {
+
+void to_json(Json& json, const GpuInfo& gpu) {
+  json = {{"name", gpu.name},
+          {"description", gpu.description},
+          {"memory_bytes", gpu.memory_bytes},
+          {"unified", gpu.unified},
+          {"bus", gpu.bus}};
+}
+
+void from_json(const Json& json, GpuInfo& gpu) {
+  gpu = {json.at("name"), json.at("description"), json.at("memory_bytes"), json.at("unified"),
+         json.at("bus")};
+}
+
 namespace {
 
 // Each message's type and fields, declared once for both directions.
@@ -20,8 +34,8 @@ namespace {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 DYNO_MESSAGE(Hello, "hello", protocol)
 DYNO_MESSAGE(Failure, "failure", status, reason)
-DYNO_MESSAGE(Described, "described", device, instruction_set, compiler, build_type, optimized,
-             executable, libraries)
+DYNO_MESSAGE(Described, "described", device, instruction_set, on_cpu, gpus, compiler, build_type,
+             optimized, executable, libraries)
 DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora)
 DYNO_MESSAGE(Loaded, "loaded", load_ms, upload_ms, first_forward_ms)
 DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth)
@@ -30,10 +44,12 @@ DYNO_MESSAGE(Profile, "profile", prefill, tokens, depth)
 DYNO_MESSAGE(Profiled, "profiled", seconds_by_operation)
 DYNO_MESSAGE(Prepare, "prepare", name, model, threads, rotation_bytes, check)
 DYNO_MESSAGE(Sample, "sample", seconds, warm_up_seconds)
-DYNO_MESSAGE(Generate, "generate", model, threads, kv_type, prompt, most_tokens, lora)
+DYNO_MESSAGE(Generate, "generate", prompt, most_tokens)
 DYNO_MESSAGE(Text, "text", text)
 DYNO_MESSAGE(Generated, "generated", prompt_tokens, generated_tokens, prefill_seconds,
              decode_seconds)
+DYNO_MESSAGE(Score, "score", text, window, most_tokens, watched_count, watched_tokens)
+DYNO_MESSAGE(Scored, "scored", tokens, log_probabilities, watched_tokens, watched_log_probabilities)
 DYNO_MESSAGE(Probe, "probe", most_buffer_bytes)
 DYNO_MESSAGE(Probed, "probed", results)
 // NOLINTEND(bugprone-macro-parentheses)

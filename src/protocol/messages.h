@@ -25,14 +25,24 @@ struct Failure {
 
 struct Describe {};
 
+struct GpuInfo {
+  std::string name;  // What the runtime takes as its argument.
+  std::string description;
+  int64_t memory_bytes = 0;
+  bool unified = false;
+  std::string bus;
+};
+
 struct Described {
-  std::string device;
-  std::string instruction_set;
-  std::string compiler;
-  std::string build_type;
+  std::string device{};
+  std::string instruction_set{};
+  bool on_cpu = true;
+  std::vector<GpuInfo> gpus{};  // That it may use.
+  std::string compiler{};
+  std::string build_type{};
   bool optimized = true;
-  std::string executable;
-  std::vector<std::string> libraries;  // Their paths, under the names that the loader looked for.
+  std::string executable{};
+  std::vector<std::string> libraries{};  // Their paths, under the names that the loader looked for.
 };
 
 struct Load {
@@ -86,14 +96,10 @@ struct Sample {
   double warm_up_seconds = 0;  // The first of them, which are not timed.
 };
 
-// Loads a model of its own. Answered by any number of Text, then Generated.
+// On the loaded model, from an empty cache. Answered by any number of Text, then Generated.
 struct Generate {
-  std::string model;
-  int threads = 0;
-  std::string kv_type;
   std::string prompt;
   int most_tokens = 0;
-  std::string lora{};
 };
 
 struct Text {
@@ -107,6 +113,23 @@ struct Generated {
   double decode_seconds = 0;  // For all but the first token, which the prefill gives.
 };
 
+// Scores the start of a text on the loaded model, in windows of tokens.
+struct Score {
+  std::string text;
+  int window = 0;
+  int most_tokens = 0;
+  int watched_count = 0;            // For each position.
+  std::vector<int> watched_tokens;  // Where this has none for a position, the likeliest.
+};
+
+// For every position but the first of each window.
+struct Scored {
+  std::vector<int> tokens{};
+  std::vector<double> log_probabilities{};  // Of the text's own token.
+  std::vector<int> watched_tokens{};
+  std::vector<double> watched_log_probabilities{};
+};
+
 struct Probe {
   int64_t most_buffer_bytes = 0;
 };
@@ -115,9 +138,9 @@ struct Probed {
   std::vector<Result> results;
 };
 
-using Message =
-    std::variant<Hello, Failure, Describe, Described, Load, Loaded, Measure, Measured, Profile,
-                 Profiled, Prepare, Sample, Generate, Text, Generated, Probe, Probed>;
+using Message = std::variant<Hello, Failure, Describe, Described, Load, Loaded, Measure, Measured,
+                             Profile, Profiled, Prepare, Sample, Generate, Text, Generated, Score,
+                             Scored, Probe, Probed>;
 
 // One line, without its newline.
 std::string encode(const Message& message);

@@ -151,22 +151,14 @@ BaselineDraft::~BaselineDraft() {
 }
 
 void BaselineDraft::copy_runtime(const Manifest& runtime) {
-  Manifest copy = runtime;
-  copy.folder = runtime_folder_;
-  const auto add = [&](const Path& source, const Path& name) {
-    fs::create_directories((copy.folder / name).parent_path());
-    fs::copy_file(source, copy.folder / name, fs::copy_options::skip_existing);
+  Manifest copy = copy_listed_files(runtime, runtime_folder_);
+  fs::create_directories(copy.folder / "lib");
+  for (const Path library : describe(runtime).libraries) {
+    if (is_tied_to_loader(library)) continue;
+    const Path name = "lib" / library.filename();
+    fs::copy_file(library, copy.folder / name, fs::copy_options::skip_existing);
     // A listed file keeps its checksum, so that a copy of a half-built one is refused.
     copy.sha256_by_file.emplace(name.string(), sha256_of_file(copy.folder / name));
-  };
-  const protocol::Described original = describe(runtime);  // This verifies its paths too.
-  for (const auto& entry : runtime.sha256_by_file) {
-    const Path name = Path(entry.first).lexically_normal();
-    if (*name.begin() == "..") throw Error("its manifest names {} by a detour.", entry.first);
-    add(runtime.folder / name, name);
-  }
-  for (const Path library : original.libraries) {
-    if (!is_tied_to_loader(library)) add(library, "lib" / library.filename());
   }
   write_manifest(copy);
 

@@ -27,6 +27,30 @@ std::optional<double> budget_of(const BenchRequest& request) {
                        : options.budget_seconds.value_or(kDefaultBudgetSeconds);
 }
 
+// Of the tests that have a speed in every round.
+void add_times_by_test(const std::vector<Round>& rounds, std::vector<std::vector<double>>& times) {
+  for (size_t test = 0; test < rounds.front().tokens_per_second.size(); ++test) {
+    std::vector<double> own;
+    for (const Round& round : rounds) {
+      if (const std::optional<double>& speed = round.tokens_per_second[test])
+        own.push_back(1 / *speed);
+    }
+    if (own.size() == rounds.size()) times.push_back(own);
+  }
+}
+
+// What an evaluation found goes on that backend's speeds too.
+void add_evaluations(const std::vector<Result>& evaluations, std::vector<Result>& results) {
+  for (const Result& evaluation : evaluations) {
+    for (Result& result : results) {
+      if (result.label != evaluation.label || result.unit != "tok/s") continue;
+      result.warnings.insert(result.warnings.end(), evaluation.warnings.begin(),
+                             evaluation.warnings.end());
+    }
+    results.push_back(evaluation);
+  }
+}
+
 }  // namespace
 
 Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machine& machine,
@@ -40,11 +64,13 @@ Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machi
           .prompt_sizes = request.prompt_sizes.value_or(std::vector{kFullPromptTokens}),
           .generation_sizes = request.generation_sizes.value_or(std::vector{kFullGeneratedTokens}),
           .depths = request.depths,
+          .parallels = request.parallels,
+          .machine_has_gpu = !machine.gpus.empty(),
           .lora = request.lora,
           .profile = request.profile},
       budget_seconds_(budget_of(request)),
-      hang_limit_(source.model(), request.kv_type, budget_seconds_),
-      context_{source.name(), source.model(), std::nullopt, {}},
+      hang_limit_(source.header(), request.kv_type, budget_seconds_),
+      context_{source.name(), source.header(), {}, {}},
       guard_(machine, request.options.cooldown_seconds) {
   if (workload_.tests().empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure.");
   if (request_.thread_counts.empty()) request_.thread_counts = {machine.placement.default_threads};
@@ -60,9 +86,14 @@ bool Bench::any_running() const {
   return std::any_of(contenders_.begin(), contenders_.end(), std::mem_fn(&Contender::is_running));
 }
 
-bool Bench::any_failed() const {
+bool Bench::any_failed(const Run& run) const {
+  const auto has_speed = [](const Result& result) {
+    return result.unit == "tok/s" && result.value;
+  };
   return std::any_of(contenders_.begin(), contenders_.end(),
-                     std::mem_fn(&Contender::counts_as_failure));
+                     std::mem_fn(&Contender::counts_as_failure)) ||
+         std::any_of(run.results.begin(), run.results.end(), std::mem_fn(&Result::is_failure)) ||
+         std::none_of(run.results.begin(), run.results.end(), has_speed);
 }
 
 void Bench::prepare_backends() {
@@ -74,7 +105,9 @@ void Bench::prepare_backends() {
     contender.attempt([&] {
       show_progress(fmt::format("Checking {}", contender.label));
       const Deadline deadline(hang_limit_.start_seconds());
-      contender.backend->prepare(deadline);
+      contender.backend->prepare(source_, deadline);
+      if (contender.backend->is_server()) return;
+      source_.model();  // Without a file, this says why.
       if (!request_.check_memory || shortfall(0).empty()) return;
       const std::string reason = shortfall(contender.backend->memory_elsewhere_bytes(deadline));
       if (!reason.empty()) throw Error("{}", reason);
@@ -88,12 +121,16 @@ void Bench::set_up() {
   prepare_backends();
   rows_.emplace(contenders_, request_.thread_counts, workload_.tests().size(), request_.options);
   if (!any_running()) return;
-  workload_.model = source_.file();
-  context_.roofs = obtain_roofs(machine_, context_.warnings);
-  // Otherwise the first backend alone would pay for the disk.
-  show_progress("Reading the model into the file cache");
-  if (source_.model().weight_bytes() < free_memory_bytes()) {
-    GgufModel(workload_.model).read_through();
+  if (source_.header() != nullptr) context_.roofs = obtain_roofs(machine_, context_.warnings);
+  const auto reads_file = [](const Contender& contender) {
+    return contender.is_running() && !contender.backend->is_server();
+  };
+  if (std::any_of(contenders_.begin(), contenders_.end(), reads_file)) {
+    workload_.model = source_.file();
+    // Otherwise the first backend alone would pay for the disk.
+    show_progress("Reading the model into the file cache");
+    if (source_.model().weight_bytes() < free_memory_bytes())
+      GgufModel(workload_.model).read_through();
   }
 
   const bool sizes_may_shrink =
@@ -120,8 +157,9 @@ Round Bench::run_process(Contender& contender, const Workload& workload, const s
   }
   contender.spent_seconds += stopwatch.seconds();
   contender.precedents[workload.threads] = {workload, stopwatch.seconds()};
-  for (const double speed : round.tokens_per_second) {
-    if (!(speed > 0 && std::isfinite(speed))) throw Error("reported a speed of {} tok/s", speed);
+  for (const std::optional<double>& speed : round.tokens_per_second) {
+    if (speed && !(*speed > 0 && std::isfinite(*speed)))
+      throw Error("reported a speed of {} tok/s", *speed);
   }
   if (const auto earlier = contender.rounds_by_threads.begin();
       earlier != contender.rounds_by_threads.end()) {
@@ -199,6 +237,8 @@ void Bench::run(const std::function<void()>& on_results) {
     guard_.run([&] { run_round(round, on_results); });
     check_time(++round);
   }
+  evaluations_ = evaluate(request_.evaluation, contenders_, source_,
+                          workload_at(request_.thread_counts.front()));
   clear_progress();
 }
 
@@ -210,11 +250,7 @@ std::vector<Warning> Bench::run_warnings() const {
       // Memory is unknown for just those backends whose work is not done by our own children.
       if (!rounds.front().peak_memory_bytes || !rounds.front().on_local_cpu)
         conditions.work_is_our_own = false;
-      for (size_t test = 0;
-           contender.is_running() && test < rounds.front().tokens_per_second.size(); ++test) {
-        std::vector<double>& own = times.emplace_back();
-        for (const Round& round : rounds) own.push_back(1 / round.tokens_per_second[test]);
-      }
+      if (contender.is_running()) add_times_by_test(rounds, times);
     }
   }
   std::vector<Warning> warnings = disturbance_warnings(conditions);
@@ -241,6 +277,7 @@ void Bench::report(Run& run) const {
       }
     }
   }
+  add_evaluations(evaluations_, all);
   run.set_results(std::move(all));
   if (!rows_) return;
   run.comparisons =

@@ -4,6 +4,7 @@
 #include "model/model_source.h"
 #include "runner/bench_results.h"
 #include "runner/bench_rows.h"
+#include "runner/evaluation.h"
 #include "runner/sizing.h"
 
 namespace dyno {
@@ -13,10 +14,12 @@ struct BenchRequest {
   std::optional<std::vector<int>> prompt_sizes;
   std::optional<std::vector<int>> generation_sizes;
   std::vector<int> depths{0};
+  std::vector<int> parallels{1};
   std::vector<int> thread_counts;
   RoundOptions options;  // Its budget is for each backend.
   TensorType kv_type = TensorType::kF16;
   Path lora;
+  EvaluationRequest evaluation;
   bool profile = false;
   bool check_memory = true;
 };
@@ -33,7 +36,7 @@ class Bench {
 
   // Puts the results and comparisons in the run.
   void report(Run& run) const;
-  bool any_failed() const;
+  bool any_failed(const Run& run) const;
 
  private:
   bool any_running() const;
@@ -57,6 +60,7 @@ class Bench {
   RoundGuard guard_;
   std::optional<BenchRows> rows_;  // Once it is known which backends can run.
   double planned_seconds_ = 0;     // What the slowest backend spent on the planned rounds.
+  std::vector<Result> evaluations_;
   bool out_of_time_ = false;
 };
 

@@ -22,43 +22,191 @@ TensorType cache_type_of(const Result& result) {
   const std::string keys = property_text(result.settings, "kv_type");
   const std::string values = property_text(result.settings, "type_v");
   for (const TensorType type : kCacheTypes) {
-    if (equal_ignoring_case(type_name(type), keys) && (values.empty() || values == keys)) {
+    if (equal_ignoring_case(type_name(type), keys) && (values.empty() || values == keys))
       return type;
-    }
   }
   return TensorType::kQ4_0;
 }
 
-// A result for each operation of one test: of the whole prompt, or of one generated token.
-void add_profile(std::span<const Round> rounds, size_t test_index, const SpeedTest& test,
-                 const CostModel& cost, const std::optional<Roofs>& roofs, const Result& common,
-                 std::vector<Result>& results) {
-  const ByOperation<Work> work = pass_work(test, cost);
-  const size_t first = results.size();
-  double total = 0;
-  for (size_t operation = 0; operation < work.size(); ++operation) {
-    const std::string name(kOperationNames[operation]);
-    Result result = common;
-    result.kind = "profile";
-    result.test = test.name() + "/" + name;
-    result.depth = test.depth;
-    result.unit = "us";
-    for (const Round& round : rounds) {
-      const std::map<std::string, double>& seconds = round.seconds_by_operation.at(test_index);
-      if (!seconds.contains(name)) continue;
-      result.samples.push_back(1e6 * seconds.at(name) / (test.is_prefill() ? 1 : test.tokens));
-    }
-    if (result.samples.empty()) continue;
-    result.summarize();
-    total += *result.value;
-    // An operation's data has left the cache by the next pass, however little of it there is.
-    add_work_metrics(work[operation], total_of(work).bytes, roofs, result);
-    results.push_back(result);
-  }
-  for (Result& result : std::span(results).subspan(first)) {
-    result.metrics["share_of_pass"] = *result.value / total;
-  }
+void add_percentiles(const std::string& prefix, const std::vector<double>& values, Result& result) {
+  if (values.empty()) return;
+  for (const int percent : {50, 90, 99})
+    result.metrics[fmt::format("{}p{}", prefix, percent)] = quantile(values, percent / 100.0);
 }
+
+// One contender's rounds at one thread count.
+class RoundsReport {
+ public:
+  RoundsReport(const Contender& contender, std::span<const Round> rounds, const Workload& workload,
+               const ResultContext& context)
+      : contender_(contender),
+        rounds_(rounds),
+        context_(context),
+        tests_(workload.tests()),
+        common_{.kind = "bench",
+                .backend = contender.backend->kind(),
+                .label = contender.label,
+                .model = context.model_name,
+                .status = contender.status,
+                .reason = contender.reason} {
+    if (!rounds.empty()) {
+      common_.device = rounds.back().device;
+      common_.settings = rounds.back().settings;
+    }
+    common_.settings.merge(contender.backend->settings());
+    if (!contender.backend->is_server()) {  // A server has its own, and may not say which.
+      common_.settings.emplace("threads", workload.threads);
+      common_.settings.emplace("kv_type", to_lower(type_name(workload.kv_type)));
+    }
+    if (!workload.lora.empty()) common_.settings["lora"] = model_name_of(workload.lora);
+    if (context.model != nullptr) cost_.emplace(*context.model, cache_type_of(common_));
+  }
+
+  std::vector<Result> results() {
+    for (size_t test = 0; test < tests_.size(); ++test) add_speed(test);
+    for (const ProcessMeasure& measure : kProcessMeasures) {
+      if (add(common_, measure.test, measure.unit, [&](const Round& round) {
+            return round.*measure.sample;
+          }).samples.empty())
+        results_.pop_back();
+    }
+    for (size_t test = 0; test < tests_.size() && contender_.is_running(); ++test) {
+      if (!rounds_.front().requests.empty()) add_latencies(test);
+      if (rounds_.front().seconds_by_operation.contains(test)) add_profile(test);
+    }
+    return std::move(results_);
+  }
+
+ private:
+  // A backend that failed keeps the samples of its earlier rounds, but gets no value.
+  template <class SampleOf>
+  Result& add(const Result& start, std::string test, const char* unit, SampleOf sample_of) {
+    Result& result = results_.emplace_back(start);
+    result.test = std::move(test);
+    result.unit = unit;
+    for (const Round& round : rounds_) {
+      if (const std::optional<double> sample = sample_of(round)) result.samples.push_back(*sample);
+    }
+    if (contender_.is_running()) result.summarize();
+    return result;
+  }
+
+  Result start_for(size_t test) const {
+    Result result = common_;
+    result.depth = tests_[test].depth;
+    if (tests_[test].parallel > 1) result.settings["parallel"] = tests_[test].parallel;
+    return result;
+  }
+
+  void add_speed(size_t index) {
+    const SpeedTest& test = tests_[index];
+    Result& result = add(start_for(index), test.name(), "tok/s",
+                         [&](const Round& round) { return round.tokens_per_second.at(index); });
+    if (!contender_.is_running()) return;
+    const Round& last = rounds_.back();
+    if (!last.requests.empty()) note_requests(index, result);
+    if (!result.value && last.requests.empty()) {
+      result.status = Status::kUnavailable;
+      result.reason = "--parallel above 1 is for servers; this backend runs one sequence.";
+    }
+    if (!result.value) return;
+    for (const auto* more : {&last.warnings, &context_.warnings})
+      result.warnings.insert(result.warnings.end(), more->begin(), more->end());
+    // On a GPU only the bandwidth is known to be a bound, and a prompt is not bound by that.
+    const std::optional<Roofs> roofs = context_.roofs.of(last.on_local_cpu, last.gpu);
+    if (roofs && cost_ && test.parallel == 1 && (last.on_local_cpu || !test.is_prefill()))
+      add_ceiling(test, *cost_, *roofs, result);
+  }
+
+  void note_requests(size_t index, Result& result) const {
+    std::vector<std::string> faults;
+    for (const Round& round : rounds_) {
+      const RequestLog& log = round.requests.at(index);
+      faults.insert(faults.end(), log.faults.begin(), log.faults.end());
+      if (log.prompt_tokens) result.metrics["prompt_tokens"] = *log.prompt_tokens;
+      if (log.counts_are_estimates) result.basis = "estimated";
+    }
+    if (result.basis == "estimated") {
+      result.warnings.push_back(
+          {"estimated-tokens",
+           fmt::format(
+               "{} reports no usage, so its speeds assume the token counts that were asked for.",
+               result.label)});
+    }
+    if (faults.empty()) return;
+    result.metrics["discarded_attempts"] = std::ssize(faults);
+    if (result.value) {
+      result.warnings.push_back(
+          {"discarded-replies",
+           fmt::format("{} of {} attempts at {} on {} were left out. The last: {}.", faults.size(),
+                       faults.size() + result.samples.size(), result.test, result.label,
+                       faults.back())});
+      return;
+    }
+    result.status = Status::kError;
+    result.reason =
+        fmt::format("no attempt at {} could be used. The last: {}.", result.test, faults.back());
+  }
+
+  // A round's sample is its median request; percentiles are over all requests.
+  void add_latencies(size_t index) {
+    const auto pooled = [&](std::vector<double> RequestLog::*times) {
+      std::vector<double> all;
+      for (const Round& round : rounds_)
+        all.insert(all.end(), (round.requests[index].*times).begin(),
+                   (round.requests[index].*times).end());
+      return all;
+    };
+    const auto add_times = [&](const char* name,
+                               std::vector<double> RequestLog::*times) -> Result& {
+      Result& result = add(start_for(index), name, "ms", [&](const Round& round) {
+        const std::vector<double>& own = round.requests[index].*times;
+        return own.empty() ? std::nullopt : std::optional(median(own));
+      });
+      result.settings["during"] = tests_[index].name();
+      result.metrics["requests"] = std::ssize(pooled(times));
+      add_percentiles("", pooled(times), result);
+      return result;
+    };
+    if (pooled(&RequestLog::total_ms).empty()) return;
+    if (tests_[index].is_prefill() || !tests_.front().is_prefill())
+      add_times("ttft", &RequestLog::first_token_ms);
+    if (!tests_[index].is_prefill())
+      add_percentiles("gap_", pooled(&RequestLog::gaps_ms),
+                      add_times("latency", &RequestLog::total_ms));
+  }
+
+  // A result for each operation: of the whole prompt, or of one generated token.
+  void add_profile(size_t index) {
+    const SpeedTest& test = tests_[index];
+    const ByOperation<Work> work = pass_work(test, cost_.value());
+    const size_t first = results_.size();
+    Result start = start_for(index);
+    start.kind = "profile";
+    double total = 0;
+    for (size_t operation = 0; operation < work.size(); ++operation) {
+      const std::string name(kOperationNames[operation]);
+      if (!rounds_.front().seconds_by_operation.at(index).contains(name)) continue;
+      Result& result = add(start, test.name() + "/" + name, "us", [&](const Round& round) {
+        return 1e6 * round.seconds_by_operation.at(index).at(name) /
+               (test.is_prefill() ? 1 : test.tokens);
+      });
+      total += *result.value;
+      // An operation's data has left the cache by the next pass, however little of it there is.
+      add_work_metrics(work[operation], total_of(work).bytes, context_.roofs.cpu, result);
+    }
+    for (Result& result : std::span(results_).subspan(first))
+      result.metrics["share_of_pass"] = *result.value / total;
+  }
+
+  const Contender& contender_;
+  std::span<const Round> rounds_;
+  const ResultContext& context_;
+  std::vector<SpeedTest> tests_;
+  Result common_;
+  std::optional<CostModel> cost_;
+  std::vector<Result> results_;
+};
 
 }  // namespace
 
@@ -68,55 +216,7 @@ std::vector<Result> results_of(const Contender& contender, const Workload& workl
   const std::span<const Round> rounds =
       found == contender.rounds_by_threads.end() ? std::span<const Round>() : found->second;
   if (rounds.empty() && contender.is_running()) return {};
-
-  Result common{.kind = "bench",
-                .backend = contender.backend->kind(),
-                .label = contender.label,
-                .model = context.model_name,
-                .status = contender.status,
-                .reason = contender.reason};
-  if (!rounds.empty()) {
-    common.device = rounds.back().device;
-    common.settings = rounds.back().settings;
-  }
-  common.settings.merge(contender.backend->settings());
-  common.settings.emplace("threads", workload.threads);
-  common.settings.emplace("kv_type", to_lower(type_name(workload.kv_type)));
-  if (!workload.lora.empty()) common.settings["lora"] = model_name_of(workload.lora);
-
-  std::vector<Result> results;
-  // A backend that failed keeps the samples of its earlier rounds, but gets no value.
-  const auto add = [&](std::string test, const char* unit, auto sample_of) -> Result& {
-    Result& result = results.emplace_back(common);
-    result.test = std::move(test);
-    result.unit = unit;
-    for (const Round& round : rounds) result.samples.push_back(sample_of(round));
-    if (contender.is_running()) result.summarize();
-    return result;
-  };
-  const CostModel cost(context.model, cache_type_of(common));
-  const std::vector<SpeedTest> tests = workload.tests();
-  for (size_t index = 0; index < tests.size(); ++index) {
-    Result& result = add(tests[index].name(), "tok/s",
-                         [&](const Round& round) { return round.tokens_per_second.at(index); });
-    result.depth = tests[index].depth;
-    if (!contender.is_running()) continue;
-    result.warnings = rounds.back().warnings;
-    result.warnings.insert(result.warnings.end(), context.warnings.begin(), context.warnings.end());
-    if (context.roofs && rounds.back().on_local_cpu) {
-      add_ceiling(tests[index], cost, *context.roofs, result);
-    }
-  }
-  for (const ProcessMeasure& measure : kProcessMeasures) {
-    if (rounds.empty() || !(rounds.front().*measure.sample)) continue;
-    add(measure.test, measure.unit,
-        [&](const Round& round) { return (round.*measure.sample).value_or(0); });
-  }
-  for (size_t index = 0;
-       contender.is_running() && index < rounds.front().seconds_by_operation.size(); ++index) {
-    add_profile(rounds, index, tests.at(index), cost, context.roofs, common, results);
-  }
-  return results;
+  return RoundsReport(contender, rounds, workload, context).results();
 }
 
 }  // namespace dyno

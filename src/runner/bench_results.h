@@ -7,8 +7,8 @@ namespace dyno {
 
 struct ResultContext {
   std::string model_name;
-  const GgufModel& model;
-  std::optional<Roofs> roofs;
+  const GgufModel* model;  // Null when only a server has it.
+  MachineRoofs roofs;
   std::vector<Warning> warnings;  // For every speed.
 };
 

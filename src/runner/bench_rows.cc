@@ -44,7 +44,7 @@ BenchRows::BenchRows(const std::vector<Contender>& contenders,
                     (!has_saved_baseline || baseline == &contenders.front());
     for (const int threads : thread_counts) {
       for (size_t test = 0; test < tests; ++test) {
-        rows_.push_back({baseline, candidate, threads, test, Series(rule)});
+        rows_.push_back({baseline, candidate, threads, test, Series(rule), 0});
       }
     }
   }
@@ -56,7 +56,12 @@ void BenchRows::add_round() {
     const auto speed = [&](const Contender& contender) {
       return contender.rounds_by_threads.at(row.threads).back().tokens_per_second.at(row.test);
     };
-    row.series.add(speed(*row.candidate) / (row.baseline == nullptr ? 1 : speed(*row.baseline)));
+    const std::optional<double> before = row.baseline == nullptr ? 1 : speed(*row.baseline);
+    if (before && speed(*row.candidate)) {
+      row.series.add(*speed(*row.candidate) / *before);
+    } else {
+      ++row.rounds_without_value;
+    }
   }
 }
 
@@ -65,8 +70,11 @@ void BenchRows::cut_short() {
 }
 
 bool BenchRows::want_more() const {
-  return std::any_of(rows_.begin(), rows_.end(),
-                     [](const Row& row) { return row.is_running() && row.series.wants_more(); });
+  return std::any_of(rows_.begin(), rows_.end(), [&](const Row& row) {
+    // Rounds that gave no value are not made up for without end.
+    return row.is_running() && row.series.wants_more() && !row.series.is_empty() &&
+           2 * row.rounds_without_value < planned_rounds_;
+  });
 }
 
 std::vector<Comparison> BenchRows::judge(const Locate& locate) const {

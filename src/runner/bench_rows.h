@@ -32,6 +32,7 @@ class BenchRows {
     int threads;
     size_t test;
     Series series;
+    int rounds_without_value;
 
     bool is_running() const {
       return candidate->is_running() && (baseline == nullptr || baseline->is_running());

@@ -1,23 +1,20 @@
 #include "runner/contender.h"
 
 #include "backends/runtime_backend.h"
+#include "base/text.h"
 
 namespace dyno {
 
 std::vector<Contender> make_contenders(const std::vector<std::string>& specifications) {
   const bool named = !specifications.empty();
   std::vector<Contender> contenders;
-  std::map<std::string, int> totals;
-  for (const std::string& text :
-       named ? specifications : std::vector<std::string>{"cpu", "llama-bench"}) {
-    contenders.emplace_back(make_backend(text), named);
-    ++totals[contenders.back().label];
+  std::vector<std::string> names;
+  for (const std::string& text : named ? specifications : find_backends()) {
+    contenders.emplace_back(make_backend(text, named), named);
+    names.push_back(contenders.back().label);
   }
-  std::map<std::string, int> numbers;
-  for (Contender& contender : contenders) {
-    const std::string kind = contender.label;
-    if (totals[kind] > 1) contender.label = fmt::format("{}-{}", kind, ++numbers[kind]);
-  }
+  names = numbered_where_repeated(names);
+  for (size_t index = 0; index < names.size(); ++index) contenders[index].label = names[index];
   return contenders;
 }
 

@@ -13,7 +13,7 @@ namespace dyno {
 // One backend in a run, with all that it has produced so far.
 struct Contender : Standing {
   Contender(std::unique_ptr<Backend> engine, bool named)
-      : backend(std::move(engine)), label(backend->kind()), asked_for(named) {}
+      : backend(std::move(engine)), label(backend->name()), asked_for(named) {}
 
   std::unique_ptr<Backend> backend;
   std::string label;
@@ -28,7 +28,7 @@ struct Contender : Standing {
   }
 };
 
-// From the values of --backend; with none, every backend that needs no setting.
+// From the values of --backend; with none, every backend that is found.
 std::vector<Contender> make_contenders(const std::vector<std::string>& specifications);
 
 Contender make_baseline_contender(const Manifest& runtime);

@@ -9,16 +9,22 @@ namespace {
 constexpr double kBudgetedStartSeconds = 5;
 constexpr double kUnbudgetedStartSeconds = 60;
 constexpr double kSlowestLoadBytesPerSecond = 50e6;
+// For a model of unknown size.
+constexpr double kUnknownLoadingSeconds = 60;
+constexpr double kUnknownOperationsPerToken = 1e10;
 // Attention at depth can be many times slower than the same arithmetic in a short test.
 constexpr double kMostSlowdown = 20;
 
 }  // namespace
 
-HangLimit::HangLimit(const GgufModel& model, TensorType kv_type,
+HangLimit::HangLimit(const GgufModel* model, TensorType kv_type,
                      std::optional<double> budget_seconds)
-    : cost_(model, kv_type),
-      loading_seconds_(static_cast<double>(model.weight_bytes()) / kSlowestLoadBytesPerSecond),
-      budget_seconds_(budget_seconds) {}
+    : loading_seconds_(model == nullptr ? kUnknownLoadingSeconds
+                                        : static_cast<double>(model->weight_bytes()) /
+                                              kSlowestLoadBytesPerSecond),
+      budget_seconds_(budget_seconds) {
+  if (model != nullptr) cost_.emplace(*model, kv_type);
+}
 
 double allowed_start_seconds(std::optional<double> budget_seconds) {
   return budget_seconds ? kBudgetedStartSeconds + 2 * *budget_seconds : kUnbudgetedStartSeconds;
@@ -31,11 +37,13 @@ HangLimit::Operations HangLimit::operations_of(const Workload& workload) const {
   Operations operations;
   for (const SpeedTest& test : workload.tests()) {
     // Filling the cache, then a prompt and its warm-up.
-    operations.prefill +=
-        count(cost_.forward(test.depth + (test.is_prefill() ? 2 * test.tokens : 1), 0));
-    if (!test.is_prefill()) {
-      operations.decode += test.tokens * count(cost_.decode_step(test.tokens, test.depth));
-    }
+    const int prompt_tokens = test.depth + (test.is_prefill() ? 2 * test.tokens : 1);
+    operations.prefill += test.parallel * (cost_ ? count(cost_->forward(prompt_tokens, 0))
+                                                 : prompt_tokens * kUnknownOperationsPerToken);
+    if (test.is_prefill()) continue;
+    operations.decode +=
+        (cost_ ? count(cost_->decode_step(test.tokens, test.depth)) : kUnknownOperationsPerToken) *
+        test.tokens * test.parallel;
   }
   return operations;
 }

@@ -21,7 +21,8 @@ struct Precedent {
 
 class HangLimit {
  public:
-  HangLimit(const GgufModel& model, TensorType kv_type, std::optional<double> budget_seconds);
+  // `model` is null when only a server has it.
+  HangLimit(const GgufModel* model, TensorType kv_type, std::optional<double> budget_seconds);
 
   // For a process that loads no model.
   double start_seconds() const { return allowed_start_seconds(budget_seconds_); }
@@ -36,7 +37,7 @@ class HangLimit {
   };
   Operations operations_of(const Workload& workload) const;
 
-  CostModel cost_;
+  std::optional<CostModel> cost_;
   double loading_seconds_;
   std::optional<double> budget_seconds_;
 };

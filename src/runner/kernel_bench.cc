@@ -33,18 +33,23 @@ constexpr double kSlowestBytesPerSecond = 10e6;  // The reference unpacks them o
 }  // namespace
 
 KernelBench::KernelBench(const KernelRequest& request, KernelPlan plan, const Machine& machine,
-                         const Manifest& runtime, const Manifest* baseline)
+                         std::vector<KernelContender> contenders)
     : request_(request),
       plan_(std::move(plan)),
       machine_(machine),
-      rule_(request.options.rule(baseline == nullptr ? 0 : static_cast<int>(plan_.cases.size()))),
+      rule_(request.options.rule(static_cast<int>((contenders.size() - 1) * plan_.cases.size()))),
+      contenders_(std::move(contenders)),
       guard_(machine, request.options.cooldown_seconds) {
-  rule_.confirms = baseline != nullptr;
-  if (baseline != nullptr) {
-    contenders_.emplace_back(std::string(kBaselineLabel), *baseline, plan_.cases.size());
+  std::map<size_t, Series> by_contender;
+  for (size_t position = contenders_.size() > 1 ? 1 : 0; position < contenders_.size();
+       ++position) {
+    SamplingRule own = rule_;
+    // Another engine that is slower is no regression.
+    own.confirms =
+        request.options.gates && contenders_[position].kind() == contenders_.front().kind();
+    by_contender.emplace(position, Series(own));
   }
-  contenders_.emplace_back(runtime.backend, runtime, plan_.cases.size());
-  series_.resize(plan_.cases.size(), Series(rule_));
+  series_.resize(plan_.cases.size(), by_contender);
 }
 
 void KernelBench::set_up() {
@@ -96,12 +101,21 @@ double KernelBench::allowed_seconds(const Work& work) const {
 }
 
 bool KernelBench::is_wanted(size_t index) const {
-  const KernelContender::Row& row = contenders_.back().row(index);
-  // Without its baseline, a case only has its planned rounds.
-  if (!contenders_.front().row(index).is_running()) {
-    return row.is_running() && !out_of_time_ && std::ssize(row.microseconds) < rule_.rounds;
+  for (const auto& [position, series] : series_[index]) {
+    if (both_run(position, index) && series.wants_more()) return true;
   }
-  return row.is_running() && series_[index].wants_more();
+  return !out_of_time_ &&
+         std::any_of(contenders_.begin(), contenders_.end(), [&](const KernelContender& contender) {
+           return contender.row(index).is_running() &&
+                  std::ssize(contender.row(index).microseconds) < rule_.rounds;
+         });
+}
+
+void KernelBench::cut_short() {
+  out_of_time_ = true;
+  for (auto& by_contender : series_) {
+    for (auto& entry : by_contender) entry.second.cut_short();
+  }
 }
 
 // Whatever is decided about warming up holds for both sides, or it would tilt their ratio.
@@ -111,7 +125,7 @@ KernelBench::TurnTimes KernelBench::take_turns(size_t index, std::vector<KernelC
   double shortest = HUGE_VAL;
   for (KernelContender* contender : order) {
     times[contender] = {contender->prepare(index, preparations_[index], allowed)};
-    shortest = std::min(shortest, times[contender].back());
+    if (contender->row(index).is_running()) shortest = std::min(shortest, times[contender].back());
   }
   if (shortest >= kVeryLongCallSeconds) return times;
   times.clear();
@@ -139,13 +153,13 @@ void KernelBench::measure(size_t index, const std::vector<KernelContender*>& ord
     KernelContender::Row& row = contender->row(index);
     if (row.is_running()) row.microseconds.push_back(1e6 * median(times[contender]));
   }
-  const KernelContender& before = contenders_.front();
-  const KernelContender& after = contenders_.back();
-  if (!before.row(index).is_running() || !after.row(index).is_running()) return;
-  std::vector<double> values = times[&before];
-  for (size_t turn = 0; &after != &before && turn < values.size(); ++turn)
-    values[turn] /= times[&after][turn];
-  series_[index].add(median(values));
+  for (auto& [position, series] : series_[index]) {
+    if (!both_run(position, index)) continue;
+    std::vector<double> values = times[&contenders_.front()];
+    for (size_t turn = 0; position > 0 && turn < values.size(); ++turn)
+      values[turn] /= times[&contenders_[position]][turn];
+    series.add(median(values));
+  }
 }
 
 void KernelBench::run_round(int round) {
@@ -171,8 +185,7 @@ void KernelBench::run(const std::function<void()>& on_results) {
     const double limit = round < rule_.rounds ? options.budget_seconds.value_or(HUGE_VAL)
                                               : options.refining_seconds(planned_seconds);
     if (!out_of_time_ && spent >= limit) {
-      out_of_time_ = true;
-      for (Series& series : series_) series.cut_short();
+      cut_short();
       if (round < rule_.rounds) warnings_.push_back(budget_warning(limit, round, rule_.rounds));
     }
     bool any_wanted = false;
@@ -184,18 +197,21 @@ void KernelBench::run(const std::function<void()>& on_results) {
   clear_progress();
 }
 
-bool KernelBench::any_failed() const {
-  bool any_ran = false;
-  for (size_t index = 0; index < plan_.cases.size(); ++index) {
-    const Standing& before = contenders_.front().row(index);
-    const Standing& after = contenders_.back().row(index);
-    any_ran |= after.is_running();
-    // An older build may not know a case, and our engine may not run a --model's architecture.
-    if (!before.is_running() && before.status != Status::kUnavailable) return true;
-    if (!after.is_running() && (after.status != Status::kUnavailable || before.is_running()))
-      return true;
+bool KernelBench::any_failed(const Run& run) const {
+  const bool has_baseline = contenders_.front().label() == kBaselineLabel;
+  for (const KernelContender& contender : contenders_) {
+    if (!contender.identity()) return true;
+    for (size_t index = 0; index < plan_.cases.size(); ++index) {
+      const Status status = contender.row(index).status;
+      // An engine may lack a type or an architecture, but must not lose what its baseline ran.
+      const bool is_lost =
+          has_baseline && contender.kind() == "cpu" && contenders_.front().row(index).is_running();
+      if (status != Status::kOk && (status != Status::kUnavailable || is_lost)) return true;
+    }
   }
-  return !any_ran;
+  return std::none_of(run.results.begin(), run.results.end(), [](const Result& result) {
+    return result.value && result.label != kBaselineLabel;
+  });
 }
 
 }  // namespace dyno

@@ -14,12 +14,13 @@ struct KernelRequest {
   bool check_memory = true;
 };
 
-// Times kernel cases in rounds, each in fresh processes. With a baseline, the two runtimes hold
-// the same case at once and take turns of a few milliseconds, so that noise falls on both alike.
+// Times kernel cases in rounds, each in fresh processes. Several runtimes hold the same case at
+// once and take turns of a few milliseconds, so that noise falls on all alike.
 class KernelBench {
  public:
+  // Each of the `contenders` is compared with the first.
   KernelBench(const KernelRequest& request, KernelPlan plan, const Machine& machine,
-              const Manifest& runtime, const Manifest* baseline);
+              std::vector<KernelContender> contenders);
 
   // Calls `on_results` after each round. If it throws Interrupted, report() still has all that
   // was finished.
@@ -27,12 +28,18 @@ class KernelBench {
 
   // Puts the results, comparisons and targets in the run.
   void report(Run& run) const;
-  bool any_failed() const;
+  bool any_failed(const Run& run) const;
 
  private:
   using TurnTimes = std::map<const KernelContender*, std::vector<double>>;  // In seconds.
 
   void set_up();
+  void cut_short();
+  bool both_run(size_t position, size_t index) const {
+    return contenders_.front().row(index).is_running() &&
+           contenders_[position].row(index).is_running();
+  }
+  void describe_builds(Run& run) const;
   void set_up_case(size_t index);
   bool is_wanted(size_t index) const;
   void run_round(int round);
@@ -40,19 +47,20 @@ class KernelBench {
   void measure(size_t index, const std::vector<KernelContender*>& order);
   double allowed_seconds(const Work& work) const;
   std::vector<Warning> shared_warnings() const;
-  Result result_of(const KernelContender& contender, size_t index) const;
+  Result result_of(size_t position, size_t index) const;
 
   KernelRequest request_;
   KernelPlan plan_;
   const Machine& machine_;
   SamplingRule rule_;
-  std::vector<KernelContender> contenders_;  // The present build is last.
-  std::vector<Series> series_;               // For each case, as is the next.
-  std::vector<protocol::Prepare> preparations_;
+  std::vector<KernelContender> contenders_;
+  // By case, then by contender: of its ratios to the first or, if it is alone, of its times.
+  std::vector<std::map<size_t, Series>> series_;
+  std::vector<protocol::Prepare> preparations_;  // By case.
   RoundGuard guard_;
   int64_t rotation_bytes_ = 0;
   bool out_of_time_ = false;
-  std::optional<Roofs> roofs_;
+  MachineRoofs roofs_;
   std::vector<Warning> warnings_;
 };
 

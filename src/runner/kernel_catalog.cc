@@ -90,8 +90,8 @@ void add_standard_attention(Catalog& catalog) {
   }
 }
 
-void add_standard_products(Catalog& catalog) {
-  for (const TensorType type : kWeightTypes) {
+void add_standard_products(const std::vector<TensorType>& types, Catalog& catalog) {
+  for (const TensorType type : types) {
     catalog.add_each(fmt::format("matmul/{}-4096x4096", type_name(type)), {1, 4, 32, 512});
   }
   for (const char* size : {"11008x4096", "4096x11008", "5120x5120", "8192x8192"}) {
@@ -107,14 +107,15 @@ void add_standard_products(Catalog& catalog) {
 
 // One of each shape and type. Only a pass's last token goes through the head.
 void add_model_products(const GgufModel& model, const ModelShape& shape,
-                        const Numbers& token_counts, Catalog& catalog) {
+                        const Numbers& token_counts, const std::vector<TensorType>& types,
+                        Catalog& catalog) {
   std::set<std::string> lacking;
   for (const Tensor& tensor : model.tensors()) {
     const bool is_head =
         tensor.name == (shape.tied_embeddings ? "token_embd.weight" : "output.weight");
     const bool is_matrix = tensor.shape[1] > 1 && tensor.name.ends_with(".weight");
     if (!is_matrix || !(is_head || tensor.name.starts_with("blk."))) continue;
-    if (!is_weight_type(tensor.type)) {
+    if (std::count(types.begin(), types.end(), tensor.type) == 0) {
       lacking.insert(type_name(tensor.type));
       continue;
     }
@@ -139,7 +140,7 @@ void add_model_products(const GgufModel& model, const ModelShape& shape,
 
 }  // namespace
 
-std::vector<KernelCase> standard_cases(bool quick) {
+std::vector<KernelCase> standard_cases(bool quick, const std::vector<TensorType>& types) {
   Catalog catalog;
   if (quick) {
     for (const char* name : kQuickCases) catalog.add("{}", name);
@@ -152,7 +153,7 @@ std::vector<KernelCase> standard_cases(bool quick) {
       catalog.add_each(fmt::format("norm/{}-{}", kind, width), {1, 128});
     }
   }
-  add_standard_products(catalog);
+  add_standard_products(types, catalog);
   for (const int width : {768, 2048}) catalog.add_loras(fmt::format("q4_k-{0}x{0}", width), {1});
   catalog.add_loras("q4_k-4096x4096", {1, 32});
   for (const char* model :
@@ -162,7 +163,8 @@ std::vector<KernelCase> standard_cases(bool quick) {
   return catalog.cases;
 }
 
-std::vector<KernelCase> model_cases(const ModelSource& source, bool quick) {
+std::vector<KernelCase> model_cases(const ModelSource& source, bool quick,
+                                    const std::vector<TensorType>& types) {
   const ModelShape shape = read_shape(source.model());
   const Numbers token_counts = quick ? Numbers{1, 32} : Numbers{1, 4, 32, 512};
   Catalog catalog;
@@ -179,7 +181,7 @@ std::vector<KernelCase> model_cases(const ModelSource& source, bool quick) {
     for (const char* kind : {"rms", "layer"}) {
       catalog.add_each(fmt::format("norm/{}-{}", kind, shape.hidden), {1, 128});
     }
-    add_model_products(source.model(), shape, token_counts, catalog);
+    add_model_products(source.model(), shape, token_counts, types, catalog);
     if (const Tensor* query = source.model().find("blk.0.attn_q.weight");
         query != nullptr && is_weight_type(query->type)) {
       catalog.add_loras(

@@ -5,8 +5,9 @@
 namespace dyno {
 
 void KernelContender::start(const Deadline& deadline) {
-  auto process = std::make_unique<RuntimeProcess>(manifest_, deadline);
-  RuntimeIdentity identity = identify(*process, manifest_, deadline);
+  if (!runtime_) runtime_ = choice_.find();
+  auto process = std::make_unique<RuntimeProcess>(*runtime_, deadline);
+  RuntimeIdentity identity = identify(*process, *runtime_, deadline);
   if (identity_) require_same_build(identity_->sha256_by_file, identity.sha256_by_file);
   identity_ = std::move(identity);
   process_ = std::move(process);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/runtime_backend.h"
 #include "backends/runtime_identity.h"
 #include "runner/standing.h"
 
@@ -13,11 +14,16 @@ class KernelContender {
     bool checked = false;
   };
 
-  KernelContender(std::string label, Manifest manifest, size_t cases)
-      : label_(std::move(label)), manifest_(std::move(manifest)), rows_(cases) {}
+  // Without a `runtime`, it finds the one of its choice when it first starts.
+  KernelContender(std::string label, RuntimeChoice choice, std::optional<Runtime> runtime,
+                  size_t cases)
+      : label_(std::move(label)),
+        choice_(std::move(choice)),
+        runtime_(std::move(runtime)),
+        rows_(cases) {}
 
   const std::string& label() const { return label_; }
-  const std::string& kind() const { return manifest_.backend; }
+  const std::string& kind() const { return choice_.kind; }
   const std::optional<RuntimeIdentity>& identity() const { return identity_; }
   Row& row(size_t index) { return rows_[index]; }
   const Row& row(size_t index) const { return rows_[index]; }
@@ -38,7 +44,8 @@ class KernelContender {
   double ask(size_t index, const protocol::Message& request, double allowed_seconds);
 
   std::string label_;
-  Manifest manifest_;
+  RuntimeChoice choice_;
+  std::optional<Runtime> runtime_;
   std::vector<Row> rows_;
   std::optional<RuntimeIdentity> identity_;
   std::unique_ptr<RuntimeProcess> process_;

@@ -97,8 +97,11 @@ double PlannedCase::memory_bytes() const {
 KernelPlan plan_kernels(const KernelSelection& selection) {
   const std::set<std::string> groups = parse_groups(selection);
   ModelShelf shelf(selection.model);
-  const std::vector<KernelCase> catalog =
-      shelf.given ? model_cases(*shelf.given, selection.quick) : standard_cases(selection.quick);
+  std::vector<TensorType> types = all_weight_types();
+  if (!selection.with_other_types) types.resize(std::size(kWeightTypes));
+  const std::vector<KernelCase> catalog = shelf.given
+                                              ? model_cases(*shelf.given, selection.quick, types)
+                                              : standard_cases(selection.quick, types);
   KernelPlan plan;
   std::set<std::string> names;
   const auto add = [&](const KernelCase& shape) {

@@ -13,6 +13,7 @@ struct KernelSelection {
   std::vector<std::string> groups{};  // With no group and no case, all groups.
   std::vector<std::string> cases{};   // Each a name, or a part of some built-in cases' names.
   bool quick = false;
+  bool with_other_types = false;  // Those that ggml has and we do not.
   std::optional<std::string> model{};
   std::vector<Target> targets{};
   bool targets_are_users = false;

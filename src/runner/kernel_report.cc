@@ -17,7 +17,8 @@ std::vector<Warning> KernelBench::shared_warnings() const {
   return warnings;
 }
 
-Result KernelBench::result_of(const KernelContender& contender, size_t index) const {
+Result KernelBench::result_of(size_t position, size_t index) const {
+  const KernelContender& contender = contenders_[position];
   const PlannedCase& planned = plan_.cases[index];
   const KernelContender::Row& row = contender.row(index);
   Result result{.kind = "kernel",
@@ -42,23 +43,42 @@ Result KernelBench::result_of(const KernelContender& contender, size_t index) co
   if (planned.model)
     result.metrics["tokens_per_second"] = 1e6 * planned.shape.tokens / *result.value;
   const double span_bytes = planned.shape.rotates() ? HUGE_VAL : planned.work_of_one_pass().bytes;
-  add_work_metrics(planned.work(), span_bytes, roofs_, result);
-  const Series& series = series_[index];
-  if (!series.wants_more() && !series.is_precise()) {
+  const RuntimeIdentity& identity = contender.identity().value();
+  // Of a GPU only the bandwidth is known to be a bound.
+  const bool has_roof = identity.described.on_cpu || planned.shape.rotates() ||
+                        planned.shape.kind == KernelCase::Kind::kModelDecode;
+  add_work_metrics(
+      planned.work(), span_bytes,
+      has_roof ? roofs_.of(identity.described.on_cpu, identity.only_gpu()) : std::nullopt, result);
+  if (const auto own = series_[index].find(position);
+      own != series_[index].end() && !own->second.wants_more() && !own->second.is_precise()) {
     result.warnings.push_back(request_.options.precision_warning());
   }
   return result;
 }
 
+void KernelBench::describe_builds(Run& run) const {
+  for (const KernelContender& contender : contenders_) {
+    if (!contender.identity()) continue;
+    run.loaded[contender.label()] = contender.identity()->sha256_by_file;
+    if (contender.label() == kBaselineLabel ||
+        (contender.kind() != "cpu" && run.machine.contains("compiler")))
+      continue;
+    for (const char* key : {"instruction_set", "compiler", "build_type"})
+      run.machine[key] = contender.identity()->settings.at(key);
+  }
+}
+
 void KernelBench::report(Run& run) const {
   const std::vector<Warning> warnings = shared_warnings();
   std::vector<Result> results;
-  std::map<size_t, size_t> positions;  // Of the present build's results, by case.
+  std::map<std::pair<size_t, size_t>, size_t> places;  // Among the results, by case and contender.
   for (size_t index = 0; index < plan_.cases.size(); ++index) {
-    for (const KernelContender& contender : contenders_) {
-      if (contender.row(index).is_running() && contender.row(index).microseconds.empty()) continue;
-      if (&contender == &contenders_.back()) positions[index] = results.size();
-      Result& result = results.emplace_back(result_of(contender, index));
+    for (size_t position = 0; position < contenders_.size(); ++position) {
+      const KernelContender::Row& row = contenders_[position].row(index);
+      if (row.is_running() && row.microseconds.empty()) continue;
+      places[{index, position}] = results.size();
+      Result& result = results.emplace_back(result_of(position, index));
       if (result.value)
         result.warnings.insert(result.warnings.end(), warnings.begin(), warnings.end());
     }
@@ -66,27 +86,22 @@ void KernelBench::report(Run& run) const {
   run.set_results(std::move(results));
 
   run.comparisons.clear();
-  std::map<std::string, const Result*> results_by_test;
-  for (const auto& [index, position] : positions) {
-    const Result& result = run.results[position];
-    results_by_test[result.test] = &result;
-    if (contenders_.size() == 1 || series_[index].is_empty()) continue;
-    if (const Result& before = run.results[position - 1]; before.value && result.value) {
-      run.comparisons.push_back(comparing(series_[index].comparison(), before, result));
-    }
+  std::map<std::string, const Result*> judged;  // By test: ours, or else the last backend's.
+  for (const auto& [key, place] : places) {
+    const auto [index, position] = key;
+    const Result& result = run.results[place];
+    const Result*& chosen = judged[result.test];
+    if (result.label != kBaselineLabel && (chosen == nullptr || chosen->backend != "cpu"))
+      chosen = &result;
+    if (position == 0 || !both_run(position, index) || series_[index].at(position).is_empty())
+      continue;
+    run.comparisons.push_back(comparing(series_[index].at(position).comparison(),
+                                        run.results[places.at({index, 0})], result));
   }
   run.targets.clear();
-  for (const Target& target : plan_.targets) {
-    run.targets.push_back(judge_target(target, results_by_test[target.shape.name()]));
-  }
-
-  for (const KernelContender& contender : contenders_) {
-    if (!contender.identity()) continue;
-    run.loaded[contender.label()] = contender.identity()->sha256_by_file;
-    for (const char* key : {"instruction_set", "compiler", "build_type"}) {
-      run.machine[key] = contender.identity()->settings.at(key);  // The present build's stay.
-    }
-  }
+  for (const Target& target : plan_.targets)
+    run.targets.push_back(judge_target(target, judged[target.shape.name()]));
+  describe_builds(run);
 }
 
 }  // namespace dyno

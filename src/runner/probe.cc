@@ -1,46 +1,66 @@
 #include "runner/probe.h"
 
+#include <algorithm>
+
 #include "backends/runtime_catalog.h"
-#include "backends/runtime_process.h"
 #include "base/environment.h"
 #include "base/progress.h"
+#include "runner/gpu_probe.h"
 #include "runner/machine_lock.h"
 
 namespace dyno {
 namespace {
 
-// Several times what a machine with a large cache and many thread counts needs.
-constexpr double kProbeSeconds = 120;
-
-Fingerprint measure(const Machine& machine) {
+Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) {
   const Manifest manifest = choose_runtime("cpu");
   const MachineLock lock;
   show_progress("Probing memory bandwidth and arithmetic...");
-  const Deadline deadline(kProbeSeconds);
-  RuntimeProcess runtime(manifest, deadline);
-  auto probed = runtime.ask<protocol::Probed>(protocol::Probe{free_memory_bytes() / 2}, deadline);
-  runtime.finish(deadline);
+  Fingerprint fingerprint{utc_timestamp(), machine.properties(), {}, machine.gpus, runtime_key};
+  try {
+    fingerprint.results = run_probe(manifest);
+  } catch (const Error& failure) {
+    throw Error("the probe of the CPU failed: {}", failure.what());
+  }
+  if (!roofs_from_probe(fingerprint.results, 0))
+    throw Error("the probe's answer lacks a measurement");
+  for (Result& result : fingerprint.results) {
+    result.settings.insert({{"memory_bytes", machine.memory_bytes},
+                            {"unified", true},
+                            {"measured", fingerprint.measured}});
+  }
+  const std::vector<Result> others = probe_gpus(machine.gpus);
+  fingerprint.results.insert(fingerprint.results.end(), others.begin(), others.end());
   clear_progress();
-  if (!roofs_from_probe(probed.results, 0)) throw Error("the probe's answer lacks a measurement");
-  return {utc_timestamp(), machine.properties(), std::move(probed.results)};
+  return fingerprint;
 }
 
 }  // namespace
 
-ProbeOutcome obtain_fingerprint(const Machine& machine, bool force) {
+ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
   const Path path = cache_folder() / "fingerprint.json";
+  const std::string runtime_key = gpu_runtime_key();
   std::optional<Fingerprint> cached;
   try {
     cached = load_fingerprint(path);
   } catch (const Error& failure) {
     print_warning(failure.what());
-    return {measure(machine)};
+    return {measure_all(machine, runtime_key)};
   }
-  if (!force && cached && cached->describes(machine.properties()) &&
-      roofs_from_probe(cached->results, 0)) {
+  const bool same_machine = cached && cached->describes(machine.properties()) &&
+                            cached->has_gpus(machine.gpus) && roofs_from_probe(cached->results, 0);
+  if (same_machine && cached->gpu_runtime == runtime_key && reprobe != Reprobe::kAlways &&
+      (reprobe == Reprobe::kIfStale || !cached->has_failure())) {
     return {*cached, true};
   }
-  const Fingerprint fingerprint = measure(machine);
+  const Fingerprint fingerprint = measure_all(machine, runtime_key);
+  // With no GPU's figures to lose, a failure is kept too, so that not every run waits for it.
+  const auto is_measured_gpu = [](const Result& result) {
+    return result.label != "cpu" && !result.samples.empty();
+  };
+  if (fingerprint.has_failure() && same_machine &&
+      std::any_of(cached->results.begin(), cached->results.end(), is_measured_gpu)) {
+    return {fingerprint};
+  }
   try {
     save_fingerprint(fingerprint, path);
   } catch (const Error& failure) {
@@ -49,17 +69,15 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, bool force) {
   return {fingerprint};
 }
 
-std::optional<Roofs> obtain_roofs(const Machine& machine, std::vector<Warning>& warnings) {
+MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings) {
   try {
     const std::vector<Result> probed =
-        obtain_fingerprint(machine, /*force=*/false).fingerprint.results;
+        obtain_fingerprint(machine, Reprobe::kIfStale).fingerprint.results;
     warnings.insert(warnings.end(), probed.front().warnings.begin(), probed.front().warnings.end());
-    return roofs_from_probe(probed, machine.cache_bytes);
+    return machine_roofs(probed, machine.cache_bytes);
   } catch (const Error& failure) {
-    warnings.push_back(
-        {"no-ceiling",
-         fmt::format("there is no ceiling, because the probe failed: {}", failure.what())});
-    return std::nullopt;
+    warnings.push_back({"no-ceiling", fmt::format("there is no ceiling: {}", failure.what())});
+    return {};
   }
 }
 

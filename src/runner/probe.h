@@ -11,11 +11,13 @@ struct ProbeOutcome {
   bool cached = false;
 };
 
+enum class Reprobe { kIfStale, kIfStaleOrFailed, kAlways };
+
 // The cached fingerprint if it describes this machine, and otherwise a new one, which is cached.
-// A failed probe throws and leaves the cache as it was.
-ProbeOutcome obtain_fingerprint(const Machine& machine, bool force);
+// A failed probe of the CPU throws, and that of a GPU is a row; neither replaces good figures.
+ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe);
 
 // The fingerprint's roofs. Adds its warnings, or else why there are no roofs.
-std::optional<Roofs> obtain_roofs(const Machine& machine, std::vector<Warning>& warnings);
+MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings);
 
 }  // namespace dyno

@@ -1,6 +1,7 @@
 #include "runner/sizing.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace dyno {
 namespace {
@@ -23,8 +24,11 @@ struct TestSeconds {
 TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
   TestSeconds seconds;
   for (const SpeedTest& test : workload.tests()) {
-    if (test.is_prefill()) seconds.prefill += 2 * test.tokens * pace.seconds_per_prompt_token;
-    if (!test.is_prefill()) seconds.decode += (test.tokens + 1) * pace.seconds_per_generated_token;
+    const double sequences = test.parallel;
+    if (test.is_prefill())
+      seconds.prefill += sequences * 2 * test.tokens * pace.seconds_per_prompt_token;
+    if (!test.is_prefill())
+      seconds.decode += sequences * (test.tokens + 1) * pace.seconds_per_generated_token;
   }
   if (workload.profile) seconds = {2 * seconds.prefill, 2 * seconds.decode};
   for (const int depth : workload.depths) seconds.filling += depth * pace.seconds_per_prompt_token;
@@ -44,7 +48,7 @@ void Pace::add_pilot(const Workload& pilot, const Round& round, double elapsed_s
   const std::vector<SpeedTest> tests = pilot.tests();
   for (size_t index = 0; index < tests.size(); ++index) {
     (tests[index].is_prefill() ? own.seconds_per_prompt_token : own.seconds_per_generated_token) =
-        1 / round.tokens_per_second.at(index);
+        1 / round.tokens_per_second.at(index).value_or(HUGE_VAL);
   }
   startup_seconds += std::max(0.0, elapsed_seconds - test_seconds(pilot, own).total());
   seconds_per_prompt_token += own.seconds_per_prompt_token;
@@ -55,6 +59,7 @@ Workload pilot_of(Workload workload) {
   workload.prompt_sizes = {kPilotPromptTokens};
   workload.generation_sizes = {kPilotGeneratedTokens};
   workload.depths = {0};
+  workload.parallels = {1};
   workload.profile = false;
   return workload;
 }

@@ -1,6 +1,6 @@
 #include "kernels/instruction_sets.h"
-#include "runtime/cpu_server.h"
+#include "runtime/cpu_provider.h"
 
 int main() {
-  return dyno::serve_cpu_requests(dyno::selected_kernel_set);
+  return dyno::serve_requests([] { return dyno::make_cpu_provider(dyno::selected_kernel_set()); });
 }

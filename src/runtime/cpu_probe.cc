@@ -25,6 +25,7 @@ constexpr int64_t kTaskWords = kTaskBytes / sizeof(uint32_t);
 // Every measurement is visited in turn, several times over, so that a busy spell spoils some
 // samples of each and not all of one.
 constexpr int kVisits = 3;
+constexpr double kLastVisitSeconds = 14;  // A large machine must still end within the host's 25 s.
 constexpr int kPassesPerVisit = 8;
 constexpr int kFewestPassesPerVisit = 2;
 constexpr double kVisitSeconds = 0.3;
@@ -132,6 +133,7 @@ void describe_buffer(int64_t bytes, const Machine& machine, Result& result) {
 }  // namespace
 
 std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes) {
+  const Stopwatch total;
   const KernelSet& kernels = *available_kernel_sets().front();
   const ThreadPlacement& placement = machine.placement;
   const int64_t wanted = std::max(kSmallestBufferBytes, kBufferToCacheRatio * machine.cache_bytes);
@@ -162,7 +164,7 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
   add("fp32", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.float_peak));
   add("int8", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.integer_peak));
 
-  for (int turn = 0; turn < kVisits; ++turn) {
+  for (int turn = 0; turn < kVisits && (turn == 0 || total.seconds() < kLastVisitSeconds); ++turn) {
     for (Measurement& measurement : measurements) visit(measurement, placement);
   }
   std::vector<Result> results;

@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "engine/cpu/cpu_device.h"
-#include "engine/tokenizer/tokenizer.h"
 
 namespace dyno {
 namespace {
+
+constexpr int kWarmUpTokens = 512;  // One batch.
 
 // Arithmetic on NaN has a speed of its own, and is no use to anyone.
 void require_finite(std::span<const float> logits) {
@@ -29,60 +29,43 @@ int most_likely(std::span<const float> logits) {
 
 }  // namespace
 
-void EngineService::open(const std::string& path) {
-  transformer_.reset();
-  device_.reset();
-  model_ = std::make_unique<GgufModel>(path);
-}
-
-template <class Request>
-void EngineService::upload(const Request& request, const KernelSet& kernels, int context) {
-  if (request.threads < 1 || context < 1) throw Error("threads and context must be at least 1");
-  std::optional<LoraAdapter> adapter;
-  if (!request.lora.empty()) adapter.emplace(request.lora, *model_);
-  device_ = make_cpu_device(kernels, request.threads, machine_.placement.cpus);
-  transformer_ = std::make_unique<Transformer>(
-      *model_, *device_,
-      TransformerOptions{.context = context,
-                         .cache_type = parse_cache_type(request.kv_type),
-                         .adapter = adapter ? &*adapter : nullptr});
+Session& EngineService::session() {
+  if (!session_) throw Error("no model is loaded");
+  return *session_;
 }
 
 std::vector<int> EngineService::random_tokens(int count) {
   std::vector<int> tokens(static_cast<size_t>(count));
-  for (int& token : tokens) token = static_cast<int>(random_.below(transformer_->vocabulary()));
+  for (int& token : tokens) token = static_cast<int>(random_.below(session_->vocabulary()));
   return tokens;
 }
 
-protocol::Loaded EngineService::load(const protocol::Load& request, const KernelSet& kernels) {
+protocol::Loaded EngineService::load(const protocol::Load& request, Provider& provider) {
+  if (request.threads < 1 || request.context < 1)
+    throw Error("threads and context must be at least 1");
+  session_.reset();
   protocol::Loaded loaded;
-  const Stopwatch loading;
-  open(request.model);
-  loaded.load_ms = loading.milliseconds();
-
-  const Stopwatch uploading;
-  upload(request, kernels, request.context);
-  loaded.upload_ms = uploading.milliseconds();
-
+  session_ = provider.load(request, loaded);
   const Stopwatch forwarding;
-  const std::span<const float> logits = transformer_->forward(random_tokens(1));
+  const std::span<const float> logits = session_->forward(random_tokens(1), 1);
   loaded.first_forward_ms = forwarding.milliseconds();
   require_finite(logits);
-  transformer_->rewind(0);
+  session_->rewind(0);
   return loaded;
+}
+
+void EngineService::go_to_depth(int depth) {
+  session().rewind(std::min(depth, session().position()));
+  session_->forward(random_tokens(depth - session_->position()), 0);
 }
 
 // The same work as llama-bench's: random tokens, one untimed warm-up, and no sampling.
 std::vector<int> EngineService::start_test(bool prefill, int tokens, int depth) {
-  if (!transformer_) throw Error("no model is loaded");
   if (tokens < 1 || depth < 0) throw Error("a test needs at least one token");
-  transformer_->rewind(std::min(depth, transformer_->position()));
-  transformer_->forward(random_tokens(depth - transformer_->position()), 0);
-
+  go_to_depth(depth);
   std::vector<int> drawn = random_tokens(tokens);
-  const int warm_up_tokens = prefill ? std::min(tokens, TransformerOptions{}.batch_tokens) : 1;
-  transformer_->forward(std::span(drawn).first(static_cast<size_t>(warm_up_tokens)));
-  transformer_->rewind(depth);
+  session_->forward(std::span(drawn).first(prefill ? std::min(tokens, kWarmUpTokens) : 1), 1);
+  go_to_depth(depth);
   return drawn;
 }
 
@@ -90,7 +73,7 @@ std::span<const float> EngineService::run_test(bool prefill, std::span<const int
   const size_t pass_tokens = prefill ? tokens.size() : 1;
   std::span<const float> logits;
   for (size_t first = 0; first < tokens.size(); first += pass_tokens) {
-    logits = transformer_->forward(tokens.subspan(first, pass_tokens));
+    logits = session_->forward(tokens.subspan(first, pass_tokens), 1);
   }
   return logits;
 }
@@ -107,14 +90,14 @@ protocol::Measured EngineService::measure(const protocol::Measure& request) {
 protocol::Profiled EngineService::profile(const protocol::Profile& request) {
   const std::vector<int> tokens = start_test(request.prefill, request.tokens, request.depth);
   OperationTimer timer;
-  device_->set_timer(&timer);
+  session_->set_timer(&timer);
   try {
     run_test(request.prefill, tokens);
   } catch (...) {
-    device_->set_timer(nullptr);
+    session_->set_timer(nullptr);
     throw;
   }
-  device_->set_timer(nullptr);
+  session_->set_timer(nullptr);
   protocol::Profiled profiled;
   for (size_t index = 0; index < kOperationNames.size(); ++index) {
     if (const double seconds = timer.seconds()[index]; seconds > 0) {
@@ -125,24 +108,20 @@ protocol::Profiled EngineService::profile(const protocol::Profile& request) {
 }
 
 protocol::Generated EngineService::generate(const protocol::Generate& request,
-                                            const KernelSet& kernels,
                                             const std::function<void(std::string)>& on_text) {
-  open(request.model);
-  read_architecture(*model_);  // An unknown architecture is the better message than its tokenizer.
-  const Tokenizer tokenizer(model_->metadata());
-  const std::vector<int> prompt = tokenizer.encode(request.prompt);
+  const std::vector<int> prompt = session().encode(request.prompt);
   if (prompt.empty()) throw Error("the prompt is empty. Give some text with -p.");
   protocol::Generated summary{.prompt_tokens = static_cast<int>(prompt.size())};
-  upload(request, kernels, summary.prompt_tokens + request.most_tokens);
+  session_->rewind(0);
 
   std::string pending;  // Holds back a character until all its bytes have come.
   for (std::vector<int> input = prompt; summary.generated_tokens < request.most_tokens;) {
     const Stopwatch stopwatch;
-    const int token = most_likely(transformer_->forward(input));
+    const int token = most_likely(session_->forward(input, 1));
     if (summary.generated_tokens == 0) summary.prefill_seconds = stopwatch.seconds();
-    if (tokenizer.ends_generation(token)) break;
+    if (session_->ends_generation(token)) break;
     if (summary.generated_tokens++ > 0) summary.decode_seconds += stopwatch.seconds();
-    pending += tokenizer.decode(token);
+    pending += session_->decode(token);
     if (const size_t whole = complete_utf8_length(pending); whole > 0) {
       on_text(pending.substr(0, whole));
       pending.erase(0, whole);

@@ -12,8 +12,7 @@ constexpr double kShortestBatchSeconds = 50e-6;
 
 }  // namespace
 
-protocol::Measured KernelService::prepare(const protocol::Prepare& request,
-                                          const KernelSet& kernels) {
+protocol::Measured KernelService::prepare(const protocol::Prepare& request, Provider& provider) {
   case_.reset();
   device_.reset();
   if (request.threads < 1) throw Error("threads must be at least 1");
@@ -23,15 +22,29 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request,
   } catch (const UsageError&) {
     throw Unavailable("this runtime does not know the case {}", request.name);
   }
-  device_ = make_cpu_device(kernels, request.threads, cpus_);
+  if (!shape.runs_model()) device_ = provider.make_device(request.threads);
+  const auto make_reference = [&] {
+    return make_cpu_device(
+        kReferenceKernels,
+        std::min<int>(request.threads, std::max<int>(1, static_cast<int>(cpus_.size()))), cpus_);
+  };
+  const auto load_model = [&](int context) {
+    protocol::Loaded unused;
+    return provider.load({request.model, request.threads, "f16", context}, unused);
+  };
+  const CaseAllowances allowances = provider.allowances();
   std::unique_ptr<DeviceCase> prepared =
-      make_device_case({shape, *device_, request.rotation_bytes, request.model, [&] {
-                          return make_cpu_device(kReferenceKernels, request.threads, cpus_);
-                        }});
-  const Stopwatch stopwatch;
-  prepared->run();
-  call_seconds_ = stopwatch.seconds();
-  if (request.check) prepared->check();
+      make_device_case({shape, device_.get(), request.rotation_bytes, request.model, make_reference,
+                        load_model, allowances});
+  const auto call = [&] {
+    const Stopwatch stopwatch;
+    prepared->run();
+    call_seconds_ = stopwatch.seconds();
+  };
+  call();
+  if (request.check) prepared->check(allowances);
+  for (int64_t left = allowances.needs_rehearsal ? prepared->distinct_calls() : 0; left > 0; --left)
+    call();
   case_ = std::move(prepared);  // Only now, so that a wrong kernel cannot be timed.
   return {call_seconds_};
 }

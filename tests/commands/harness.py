@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import hashlib
 import json
 import os
 import shlex
@@ -29,8 +30,17 @@ def new_folder():
 
 
 def environment(home, **variables):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("LLM_DYNO_")}
-    return inherited | {"LLM_DYNO_HOME": str(home), "LLM_DYNO_LOCK": str(home / "lock")} | variables
+    """Nothing in it leads to this machine's own models, servers or keys."""
+    own = ("LLM_DYNO_", "XDG_", "HF_", "HUGGINGFACE_", "OLLAMA_", "LLAMA_", "OPENAI_")
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(own)}
+    isolated = {
+        "HOME": str(home),
+        "LLM_DYNO_HOME": str(home),
+        "LLM_DYNO_LOCK": str(home / "lock"),
+        "LLM_DYNO_SERVERS": "none",
+        "OLLAMA_MODELS": str(home / "ollama"),
+    }
+    return inherited | isolated | variables
 
 
 @functools.cache
@@ -101,6 +111,24 @@ class CommandTest(unittest.TestCase):
         script = Path(__file__).with_name("scripted_llama_bench.py").resolve()
         words = [sys.executable, str(script), str(self.log), name, behaviour]
         return ["--backend", "llama-bench=" + shlex.join(words)]
+
+    def build(self, name, build_type="Release", **times):
+        """Installs a scripted runtime, or replaces it in place as a rebuild would."""
+        folder = self.home / "data/runtimes/scripted"
+        folder.mkdir(parents=True, exist_ok=True)
+        script = {"name": name, "log": str(self.log), "build_type": build_type, "times": times}
+        source = Path(__file__).with_name("scripted_runtime.py").read_text()
+        contents = {
+            "run": f"#!{sys.executable} -S\n{source}# {name}\n",
+            "script.json": json.dumps(script),
+        }
+        for file, content in contents.items():
+            (folder / file).write_text(content)
+        (folder / "run").chmod(0o755)
+        files = {file: hashlib.sha256(text.encode()).hexdigest() for file, text in contents.items()}
+        manifest = json.loads((RUNTIME / "manifest.json").read_text())
+        manifest |= {"id": "scripted", "rank": 10, "executable": "run", "files": files}
+        (folder / "manifest.json").write_text(json.dumps(manifest))
 
     def calls(self):
         lines = self.log.read_text().splitlines(keepends=True) if self.log.exists() else []

@@ -1,7 +1,8 @@
 """Stands in for the cpu runtime, with the invented times of the script.json beside it.
 
 Its "times" map a part of a case's name, or "pp" and "tg", to seconds, to "crash" or "unknown", or
-to a list of those for successive processes, whose last one repeats.
+to a list of those for successive processes, whose last one repeats. Under "probe" may be "flood"
+or "babble".
 """
 
 import json
@@ -33,6 +34,19 @@ def timed(test):
     return {"type": "measured", "seconds": time}
 
 
+def probed():
+    if fault := script["times"].get("probe"):
+        print(f"about to {fault}", file=sys.stderr, flush=True)
+        while fault == "flood":
+            print("x" * 65536, end="")
+        return "nonsense"
+    common = {"id": "", "kind": "probe", "backend": "cpu", "label": "cpu", "device": "Chip"}
+    common |= {"model": "", "depth": 0, "settings": {}, "basis": "measured", "status": "ok"}
+    common |= {"unit": "", "value": 15, "samples": [10, 20], "warnings": []}
+    results = [common | {"test": test} for test in ("bandwidth", "fp32", "int8")]
+    return {"type": "probed", "results": results}
+
+
 note("hello")
 print(json.dumps({"type": "hello", "protocol": 1}), flush=True)
 for request in map(json.loads, sys.stdin):
@@ -43,12 +57,16 @@ for request in map(json.loads, sys.stdin):
             "type": "described",
             "device": "Chip",
             "instruction_set": "invented",
+            "on_cpu": True,
+            "gpus": [],
             "compiler": "none",
             "build_type": script["build_type"],
             "optimized": script["build_type"] == "Release",
             "executable": str(executable),
             "libraries": [],
         }
+    elif request["type"] == "probe":
+        answer = probed()
     elif request["type"] == "load":
         answer = {"type": "loaded", "load_ms": 1, "upload_ms": 1, "first_forward_ms": 1}
     elif request["type"] == "measure":

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 import statistics
 
 from harness import QUICK, CommandTest, find
@@ -145,8 +146,12 @@ class BenchTest(CommandTest):
         self.dyno(*bench, *self.scripted("offload"))
 
     def test_an_unwritable_home_costs_only_the_history(self):
-        home = str(self.model / "inside a file")
-        outcome = self.dyno("bench", self.model, "--backend", "cpu", *QUICK, LLM_DYNO_HOME=home)
+        self.build("scripted")
+        shutil.rmtree(self.home / "cache")
+        (self.home / "cache").write_text("not a folder")
+        (self.home / "data/results.sqlite").mkdir()
+        outcome = self.dyno("bench", self.model, "--backend", "cpu", *QUICK)
+        self.assertIn("will be probed again", outcome.stderr)
         self.assertIn("tg2", outcome.stdout)
         self.assertIn("not being saved", outcome.stderr)
 
@@ -170,11 +175,12 @@ class BenchTest(CommandTest):
 
         first = samples()
         self.assertEqual(samples(), first)
-        self.assertNotEqual(samples("--force"), first)
-        (self.home / "cache/fingerprint.json").write_text("{")
         document = self.document("probe")
-        self.assertEqual({r["test"] for r in document["results"]}, {"bandwidth", "fp32", "int8"})
         self.assertGreaterEqual(
             document["results"][0]["settings"]["buffer_bytes"],
             4 * document["run"]["machine"]["cache_bytes"],
         )
+        self.build("scripted")
+        self.assertEqual(samples("--force")[0], [10, 20])
+        (self.home / "cache/fingerprint.json").write_text("{")
+        self.assertNotIn("cached", self.dyno("probe").stderr)

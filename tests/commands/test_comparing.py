@@ -1,34 +1,16 @@
 """Baselines, verdicts and targets, on runtimes whose times are invented."""
 
 import csv
-import hashlib
 import io
 import json
-import sys
-from pathlib import Path
 
-from harness import RUNTIME, CommandTest, find
+from harness import CommandTest, find
 
 NORM, PRODUCT = "norm/rms-64-t1", "matmul/f32-64x64-t64"
 KERNELS = ["kernels", "--case", NORM, "--case", PRODUCT]
 
 
 class ComparingTest(CommandTest):
-    def build(self, name, build_type="Release", **times):
-        """Replaces the runtime in place, as a rebuild would."""
-        folder = self.home / "data/runtimes/scripted"
-        folder.mkdir(parents=True, exist_ok=True)
-        script = {"name": name, "log": str(self.log), "build_type": build_type, "times": times}
-        source = Path(__file__).with_name("scripted_runtime.py").read_text()
-        contents = {"run": f"#!{sys.executable} -S\n{source}# {name}\n", "script.json": json.dumps(script)}
-        for file, content in contents.items():
-            (folder / file).write_text(content)
-        (folder / "run").chmod(0o755)
-        files = {file: hashlib.sha256(text.encode()).hexdigest() for file, text in contents.items()}
-        manifest = json.loads((RUNTIME / "manifest.json").read_text())
-        manifest |= {"rank": 10, "executable": "run", "files": files}
-        (folder / "manifest.json").write_text(json.dumps(manifest))
-
     def save(self, flag="--save-baseline", **times):
         self.build("old", **times)
         self.dyno(*KERNELS, "-r", "1", flag)

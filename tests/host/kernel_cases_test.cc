@@ -17,7 +17,7 @@ std::vector<std::string> names_in(const KernelSelection& selection) {
 }
 
 TEST(KernelCaseTest, ANameHoldsItsWholeShape) {
-  for (const KernelCase& shape : standard_cases(false)) {
+  for (const KernelCase& shape : standard_cases(false, all_weight_types())) {
     EXPECT_EQ(parse_kernel_case(shape.name()).description(), shape.description());
   }
   const KernelCase lora = parse_kernel_case(" LoRA/R16-IQ4_XS-768X4096-T32 ");

@@ -36,8 +36,8 @@ TEST(SizingTest, SeparatesStartingFromRunning) {
 TEST(HangLimitTest, FollowsTheBudgetOrElseTheBackendsOwnPace) {
   const GgufModel model(describe_synthetic(parse_synthetic("Llama-3.2-1B"), false), "");
   const Workload workload{.prompt_sizes = {512}, .generation_sizes = {128}};
-  EXPECT_EQ(HangLimit(model, TensorType::kF16, 10).seconds_for(workload), 5 + 20 + 16);
-  const HangLimit limit(model, TensorType::kF16, std::nullopt);
+  EXPECT_EQ(HangLimit(&model, TensorType::kF16, 10).seconds_for(workload), 5 + 20 + 16);
+  const HangLimit limit(&model, TensorType::kF16, std::nullopt);
   const Precedent same{workload, 5};
   EXPECT_EQ(limit.seconds_for(workload, &same), 60 + 16 + 20 * 5);
   const Precedent pilot{pilot_of(workload), 1};

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "kernels/instruction_sets.h"
-#include "runtime/cpu_server.h"
+#include "runtime/cpu_provider.h"
 
 namespace dyno {
 namespace {
@@ -80,5 +80,5 @@ const KernelSet& faulty_kernel_set() {
 }  // namespace dyno
 
 int main() {
-  return dyno::serve_cpu_requests(dyno::faulty_kernel_set);
+  return dyno::serve_requests([] { return dyno::make_cpu_provider(dyno::faulty_kernel_set()); });
 }

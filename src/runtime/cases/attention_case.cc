@@ -14,7 +14,7 @@ class AttentionCase final : public DeviceCase {
  public:
   explicit AttentionCase(const CaseSetting& setting)
       : shape_(setting.shape),
-        device_(setting.device),
+        device_(*setting.device),
         query_width_(int64_t{shape_.heads} * shape_.head_size),
         key_width_(int64_t{shape_.kv_heads} * shape_.head_size),
         first_position_(shape_.positions - shape_.tokens) {
@@ -46,7 +46,9 @@ class AttentionCase final : public DeviceCase {
 
   void run() override { device_.attend(step_, *caches_[calls_++ % caches_.size()]); }
 
-  void check() override {
+  int64_t distinct_calls() const override { return std::ssize(caches_); }
+
+  void check(const CaseAllowances& allowances) override {
     const AttentionKernels& reference = *kReferenceKernels.attention(shape_.type);
     const int size = shape_.head_size;
     const int group = shape_.heads / shape_.kv_heads;
@@ -66,7 +68,7 @@ class AttentionCase final : public DeviceCase {
                           nullptr, scratch.bytes()});
         // The two may round a cached value that lies on a border to different sides.
         require_agreement(copy_from(device_, step_.outputs + offset, std::ssize(expected)),
-                          expected, is_quantized(shape_.type) ? 1e-2 : 2e-3);
+                          expected, allowances.tolerance(is_quantized(shape_.type) ? 1e-2 : 2e-3));
       }
     }
   }

@@ -19,7 +19,8 @@ constexpr int64_t kSmallestCopyBytes = 32 * kKibibyte;
 
 int64_t CaseSetting::copies(int64_t bytes) const {
   if (!shape.rotates()) return 1;
-  return std::max<int64_t>(1, divide_up(rotation_bytes, std::max(bytes, kSmallestCopyBytes)));
+  return std::max<int64_t>(1, divide_up(std::max(rotation_bytes, allowances.least_rotation_bytes),
+                                        std::max(bytes, kSmallestCopyBytes)));
 }
 
 std::unique_ptr<DeviceCase> make_device_case(const CaseSetting& setting) {

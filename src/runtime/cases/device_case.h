@@ -8,17 +8,34 @@
 #include "base/random.h"
 #include "engine/device.h"
 #include "model/kernel_case.h"
+#include "runtime/session.h"
 
 // Kernel cases, written against Device. But for a whole model, a check uses no device's code, so
 // that a fault in how work is divided cannot be on both sides.
 namespace dyno {
 
+// What an engine other than ours needs of the cases.
+struct CaseAllowances {
+  double least_tolerance = 0;
+  int64_t least_rotation_bytes = 0;
+  bool needs_rehearsal = false;  // The first call with any copy is slow, and must not be timed.
+  // For weight types that we cannot decode.
+  void (*draw_other_type)(TensorType type, int64_t columns, int64_t rows, Random& random,
+                          uint8_t* stored) = nullptr;
+  void (*decode_other_type)(TensorType type, const uint8_t* stored,
+                            std::span<float> values) = nullptr;
+
+  double tolerance(double ours) const { return ours > least_tolerance ? ours : least_tolerance; }
+};
+
 struct CaseSetting {
   const KernelCase& shape;
-  Device& device;
+  Device* device;  // Null for a case that runs a model, which loads it on one of its own.
   int64_t rotation_bytes = 0;
   Path model{};
   std::function<std::unique_ptr<Device>()> make_reference{};
+  std::function<std::unique_ptr<Session>(int context)> load_model{};
+  CaseAllowances allowances{};
 
   // How many copies of `bytes` a rotating case needs.
   int64_t copies(int64_t bytes) const;
@@ -30,10 +47,12 @@ class DeviceCase {
 
   // One call of the kernel: what is timed.
   virtual void run() = 0;
+  // After this many, calls repeat.
+  virtual int64_t distinct_calls() const { return 1; }
 
   // Comes after the first run(), and throws if its answer was wrong. The reference is slow, so a
   // large case has a spread of its outputs checked.
-  virtual void check() = 0;
+  virtual void check(const CaseAllowances& allowances) = 0;
 };
 
 std::unique_ptr<DeviceCase> make_attention_case(const CaseSetting& setting);

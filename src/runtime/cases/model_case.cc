@@ -18,36 +18,37 @@ class ModelCase final : public DeviceCase {
   explicit ModelCase(const CaseSetting& setting)
       : is_prefill_(setting.shape.kind == KernelCase::Kind::kModelPrefill),
         make_reference_(setting.make_reference),
-        model_(setting.model),
-        transformer_(model_, setting.device, {.context = setting.shape.tokens}),
+        path_(setting.model),
+        session_(setting.load_model(setting.shape.tokens)),
         tokens_(static_cast<size_t>(setting.shape.tokens)) {
     Random random(1);
-    for (int& token : tokens_) token = static_cast<int>(random.below(transformer_.vocabulary()));
+    for (int& token : tokens_) token = static_cast<int>(random.below(session_->vocabulary()));
   }
 
-  void run() override { last_logits(transformer_, tokens_); }
+  void run() override { last_logits(tokens_); }
 
-  void check() override {
-    const std::unique_ptr<Device> reference = make_reference_();
+  void check(const CaseAllowances& /*allowances*/) override {
     const std::span<const int> tokens = std::span(tokens_).first(
         std::min(tokens_.size(), is_prefill_ ? kCheckedPromptTokens : kCheckedDecodeTokens));
-    Transformer expected(model_, *reference, {.context = static_cast<int>(tokens.size())});
-    require_agreement(last_logits(transformer_, tokens), expected.forward(tokens), kTolerance);
+    const std::span<const float> actual = last_logits(tokens);
+    const GgufModel model(path_);
+    const std::unique_ptr<Device> reference = make_reference_();
+    Transformer expected(model, *reference, {.context = static_cast<int>(tokens.size())});
+    require_agreement(actual, expected.forward(tokens), kTolerance);
   }
 
  private:
-  std::span<const float> last_logits(Transformer& transformer, std::span<const int> tokens) const {
-    transformer.rewind(0);
-    for (; !is_prefill_ && tokens.size() > 1; tokens = tokens.subspan(1)) {
-      transformer.forward(tokens.first(1));
-    }
-    return transformer.forward(tokens);
+  std::span<const float> last_logits(std::span<const int> tokens) const {
+    session_->rewind(0);
+    for (; !is_prefill_ && tokens.size() > 1; tokens = tokens.subspan(1))
+      session_->forward(tokens.first(1), 1);
+    return session_->forward(tokens, 1);
   }
 
   bool is_prefill_;
   std::function<std::unique_ptr<Device>()> make_reference_;
-  GgufModel model_;
-  Transformer transformer_;
+  Path path_;
+  std::unique_ptr<Session> session_;
   std::vector<int> tokens_;
 };
 

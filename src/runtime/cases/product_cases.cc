@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "base/page_buffer.h"
 #include "model/quantize.h"
 #include "model/random_weights.h"
@@ -26,19 +27,28 @@ double plain_dot(const float* left, const float* right, int64_t count) {
 // Random weights as a file would store them.
 class StoredMatrix {
  public:
-  StoredMatrix(TensorType type, int columns, int rows, int experts, Random& random)
-      : memory_(stored_bytes(type, int64_t{columns} * rows * experts)),
+  StoredMatrix(const CaseSetting& setting, int columns, int rows, Random& random)
+      : decode_(is_weight_type(setting.shape.type) ? dequantize
+                                                   : setting.allowances.decode_other_type),
+        memory_(stored_bytes(setting.shape.type, int64_t{columns} * rows * setting.shape.experts)),
         tensor_{.name = "weights",
-                .type = type,
-                .shape = {columns, rows, experts, 1},
+                .type = setting.shape.type,
+                .shape = {columns, rows, setting.shape.experts, 1},
                 .bytes = memory_.size(),
                 .memory = memory_.bytes()} {
-    // Copying is far faster than drawing. With a prime period, no slip of whole tiles goes unseen.
-    constexpr int64_t kDistinctRows = 251;
-    const int64_t drawn = columns * std::min(kDistinctRows, int64_t{rows} * experts);
-    fill_random_weights(type, drawn, 1 / std::sqrt(static_cast<float>(columns)), random,
-                        memory_.bytes());
-    const int64_t period = stored_bytes(type, drawn);
+    const TensorType type = tensor_.type;
+    if (decode_ == nullptr) throw Unavailable("our engine has no kernel for this weight type");
+    // Copying is far faster than drawing, above all where that is a search for the best codes. With
+    // a prime period, no slip of whole tiles goes unseen.
+    const int64_t drawn_rows =
+        std::min<int64_t>(is_weight_type(type) ? 251 : 13, tensor_.weights() / columns);
+    if (is_weight_type(type)) {
+      fill_random_weights(type, columns * drawn_rows, 1 / std::sqrt(static_cast<float>(columns)),
+                          random, memory_.bytes());
+    } else {
+      setting.allowances.draw_other_type(type, columns, drawn_rows, random, memory_.bytes());
+    }
+    const int64_t period = stored_bytes(type, columns * drawn_rows);
     for (int64_t first = period; first < memory_.size(); first += period) {
       std::memcpy(memory_.bytes() + first, memory_.bytes(),
                   std::min(period, memory_.size() - first));
@@ -58,9 +68,9 @@ class StoredMatrix {
     std::vector<float> weights(static_cast<size_t>(tensor_.shape[0]));
     std::vector<float> outputs(inputs.size() * rows);
     for (int row = 0; row < rows; ++row) {
-      dequantize(tensor_.type,
-                 memory_.bytes() + stored_bytes(tensor_.type, (first_row + row) * tensor_.shape[0]),
-                 weights);
+      decode_(tensor_.type,
+              memory_.bytes() + stored_bytes(tensor_.type, (first_row + row) * tensor_.shape[0]),
+              weights);
       for (size_t input = 0; input < inputs.size(); ++input) {
         outputs[input * rows + row] =
             static_cast<float>(plain_dot(weights.data(), inputs[input], tensor_.shape[0]));
@@ -70,6 +80,7 @@ class StoredMatrix {
   }
 
  private:
+  decltype(&dequantize) decode_;
   PageBuffer memory_;
   Tensor tensor_;
 };
@@ -78,8 +89,8 @@ class ProductCase final : public DeviceCase {
  public:
   explicit ProductCase(const CaseSetting& setting)
       : shape_(setting.shape),
-        device_(setting.device),
-        weights_(shape_.type, shape_.columns, shape_.rows, 1, random_),
+        device_(*setting.device),
+        weights_(setting, shape_.columns, shape_.rows, random_),
         inputs_(random_values(int64_t{shape_.tokens} * shape_.columns, random_)),
         input_{copy_to(device_, inputs_), shape_.tokens},
         outputs_(device_.allocate(int64_t{shape_.tokens} * shape_.rows)) {
@@ -99,12 +110,15 @@ class ProductCase final : public DeviceCase {
     device_.project(input_, projection);
   }
 
+  int64_t distinct_calls() const override { return std::ssize(matrices_); }
+
   // Every row for a few tokens, and every token for a few rows.
-  void check() override {
-    check_part(shape_.rows, tokens_to_check(shape_.tokens));
+  void check(const CaseAllowances& allowances) override {
+    const double tolerance = allowances.tolerance(tolerance_for(shape_.type));
+    check_part(tolerance, shape_.rows, tokens_to_check(shape_.tokens));
     std::vector<int> all_tokens(static_cast<size_t>(shape_.tokens));
     std::iota(all_tokens.begin(), all_tokens.end(), 0);
-    if (shape_.tokens > 4) check_part(std::min(shape_.rows, 8), all_tokens);
+    if (shape_.tokens > 4) check_part(tolerance, std::min(shape_.rows, 8), all_tokens);
   }
 
  private:
@@ -118,7 +132,7 @@ class ProductCase final : public DeviceCase {
     }
   }
 
-  void check_part(int rows, const std::vector<int>& tokens) {
+  void check_part(double tolerance, int rows, const std::vector<int>& tokens) {
     std::vector<const float*> inputs(tokens.size());
     std::transform(tokens.begin(), tokens.end(), inputs.begin(),
                    [&](int64_t token) { return &inputs_[token * shape_.columns]; });
@@ -129,7 +143,7 @@ class ProductCase final : public DeviceCase {
       device_.read(outputs_ + int64_t{tokens[index]} * shape_.rows,
                    std::span(actual).subspan(index * rows, rows));
     }
-    require_agreement(actual, expected, tolerance_for(shape_.type));
+    require_agreement(actual, expected, tolerance);
   }
 
   KernelCase shape_;
@@ -151,13 +165,13 @@ class ExpertsCase final : public DeviceCase {
  public:
   explicit ExpertsCase(const CaseSetting& setting)
       : shape_(setting.shape),
-        device_(setting.device),
+        device_(*setting.device),
         batches_(
             divide_up<int64_t>(shape_.experts, int64_t{shape_.tokens} * shape_.active_experts)),
         batch_values_(int64_t{shape_.tokens} * shape_.columns),
-        gate_(shape_.type, shape_.columns, shape_.rows, shape_.experts, random_),
-        up_(shape_.type, shape_.columns, shape_.rows, shape_.experts, random_),
-        down_(shape_.type, shape_.rows, shape_.columns, shape_.experts, random_),
+        gate_(setting, shape_.columns, shape_.rows, random_),
+        up_(setting, shape_.columns, shape_.rows, random_),
+        down_(setting, shape_.rows, shape_.columns, random_),
         router_(static_cast<size_t>(shape_.experts) * shape_.columns),
         inputs_(random_values(batches_ * batch_values_, random_)),
         sums_(copy_to(device_, std::vector<float>(static_cast<size_t>(batch_values_)))) {
@@ -181,11 +195,13 @@ class ExpertsCase final : public DeviceCase {
     ++calls_;
   }
 
-  void check() override {
+  int64_t distinct_calls() const override { return batches_ * std::ssize(layers_); }
+
+  void check(const CaseAllowances& allowances) override {
     for (const int64_t token : tokens_to_check(shape_.tokens)) {
       // Three products, and the peaks of a gated activation make its rounding coarser.
       require_agreement(copy_from(device_, sums_ + token * shape_.columns, shape_.columns),
-                        plain_mixture(token), 4 * tolerance_for(shape_.type));
+                        plain_mixture(token), allowances.tolerance(4 * tolerance_for(shape_.type)));
     }
   }
 

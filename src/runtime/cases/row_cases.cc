@@ -1,4 +1,6 @@
 // Norms and RoPE. They are cheap, so every output is checked.
+#include <cmath>
+
 #include "engine/rope_table.h"
 #include "runtime/cases/device_case.h"
 
@@ -10,7 +12,7 @@ constexpr double kRowTolerance = 1e-5;
 class NormCase final : public DeviceCase {
  public:
   explicit NormCase(const CaseSetting& setting)
-      : device_(setting.device), size_(setting.shape.columns) {
+      : device_(*setting.device), size_(setting.shape.columns) {
     Random random(1);
     values_ = random_values(int64_t{setting.shape.tokens} * size_, random);
     for (float& value : values_) value += 0.5F;  // A mean of zero would hide a wrong centring.
@@ -25,7 +27,7 @@ class NormCase final : public DeviceCase {
 
   void run() override { device_.normalize(input_, size_, outputs_); }
 
-  void check() override {
+  void check(const CaseAllowances& allowances) override {
     for (size_t first = 0; first < values_.size(); first += size_) {
       float* row = &values_[first];
       if (biases_.empty()) {
@@ -35,7 +37,8 @@ class NormCase final : public DeviceCase {
                                          input_.norm.epsilon, row);
       }
     }
-    require_agreement(copy_from(device_, outputs_, std::ssize(values_)), values_, kRowTolerance);
+    require_agreement(copy_from(device_, outputs_, std::ssize(values_)), values_,
+                      allowances.tolerance(kRowTolerance));
   }
 
  private:
@@ -53,7 +56,7 @@ class RopeCase final : public DeviceCase {
  public:
   explicit RopeCase(const CaseSetting& setting)
       : shape_(setting.shape),
-        device_(setting.device),
+        device_(*setting.device),
         angles_(static_cast<size_t>(shape_.tokens) * shape_.head_size) {
     constexpr int kFirstPosition = 1000;
     constexpr double kStretch = 4;
@@ -65,7 +68,13 @@ class RopeCase final : public DeviceCase {
       table.angles(kFirstPosition + token, &angles_[int64_t{token} * shape_.head_size]);
     }
     rotation_ = {copy_to(device_, angles_), table.pairs(),
-                 shape_.pairing == "halves" ? RopePairing::kHalves : RopePairing::kAdjacent};
+                 shape_.pairing == "halves" ? RopePairing::kHalves : RopePairing::kAdjacent,
+                 kFirstPosition};
+    const double size = shape_.head_size;
+    rotation_.base =
+        static_cast<float>(RopeSettings{}.base *
+                           (shape_.scaling == "ntk" ? std::pow(kStretch, size / (size - 2)) : 1));
+    rotation_.frequency_scale = shape_.scaling == "linear" ? 1 / kStretch : 1;
     Random random(1);
     values_ = random_values(std::ssize(angles_) * shape_.heads, random);
     heads_ = copy_to(device_, values_);
@@ -75,13 +84,14 @@ class RopeCase final : public DeviceCase {
     device_.rotate(heads_, shape_.tokens, shape_.heads, shape_.head_size, rotation_);
   }
 
-  void check() override {
+  void check(const CaseAllowances& allowances) override {
     const int64_t size = shape_.head_size;
     for (int64_t head = 0; head * size < std::ssize(values_); ++head) {
       kReferenceKernels.row.rope(&values_[head * size], &angles_[head / shape_.heads * size],
                                  rotation_.pairs, rotation_.pairing);
     }
-    require_agreement(copy_from(device_, heads_, std::ssize(values_)), values_, kRowTolerance);
+    require_agreement(copy_from(device_, heads_, std::ssize(values_)), values_,
+                      allowances.tolerance(kRowTolerance));
   }
 
  private:

@@ -1,13 +1,11 @@
-#include "runtime/cpu_server.h"
-
 #include <iostream>
 #include <string>
 
 #include "base/error.h"
 #include "base/system.h"
-#include "runtime/cpu_probe.h"
 #include "runtime/engine_service.h"
 #include "runtime/kernel_service.h"
+#include "runtime/scoring.h"
 
 namespace dyno {
 namespace {
@@ -31,20 +29,20 @@ void send(const protocol::Message& message) {
 // A call operator for each request.
 class Server {
  public:
-  explicit Server(const KernelSet& (*choose_kernels)()) : kernels_(choose_kernels) {}
+  explicit Server(std::function<std::unique_ptr<Provider>()> make_provider)
+      : make_provider_(std::move(make_provider)) {}
 
-  protocol::Message operator()(const protocol::Describe& /*request*/) const {
-    const std::vector<Path> libraries = loaded_libraries();
-    return protocol::Described{machine_.cpu_name,
-                               kernels_().name,
-                               kCompiler,
-                               DYNO_BUILD_TYPE,
-                               kOptimized,
-                               executable_path().string(),
-                               {libraries.begin(), libraries.end()}};
+  protocol::Message operator()(const protocol::Describe& /*request*/) {
+    protocol::Described described = provider().describe();
+    described.compiler = kCompiler;
+    described.build_type = DYNO_BUILD_TYPE;
+    described.optimized = kOptimized;
+    described.executable = executable_path().string();
+    for (const Path& library : loaded_libraries()) described.libraries.push_back(library.string());
+    return described;
   }
   protocol::Message operator()(const protocol::Load& request) {
-    return engine_.load(request, kernels_());
+    return engine_.load(request, provider());
   }
   protocol::Message operator()(const protocol::Measure& request) {
     return engine_.measure(request);
@@ -53,15 +51,20 @@ class Server {
     return engine_.profile(request);
   }
   protocol::Message operator()(const protocol::Prepare& request) {
-    return cases_.prepare(request, kernels_());
+    return rested(cases_.prepare(request, provider()));
   }
-  protocol::Message operator()(const protocol::Sample& request) { return cases_.sample(request); }
+  protocol::Message operator()(const protocol::Sample& request) {
+    return rested(cases_.sample(request));
+  }
   protocol::Message operator()(const protocol::Generate& request) {
-    return engine_.generate(request, kernels_(),
+    return engine_.generate(request,
                             [](std::string text) { send(protocol::Text{std::move(text)}); });
   }
-  protocol::Message operator()(const protocol::Probe& request) const {
-    return protocol::Probed{probe_cpu(machine_, request.most_buffer_bytes)};
+  protocol::Message operator()(const protocol::Score& request) {
+    return score_text(request, engine_.session());
+  }
+  protocol::Message operator()(const protocol::Probe& request) {
+    return protocol::Probed{provider().probe(request.most_buffer_bytes)};
   }
   template <class Other>
   protocol::Message operator()(const Other& /*message*/) const {
@@ -69,10 +72,20 @@ class Server {
   }
 
  private:
-  const KernelSet& (*kernels_)();
-  Machine machine_ = survey_machine();
-  EngineService engine_{machine_};
-  KernelService cases_{machine_.placement.cpus};
+  Provider& provider() {
+    if (!provider_) provider_ = make_provider_();
+    return *provider_;
+  }
+
+  protocol::Measured rested(const protocol::Measured& measured) {
+    provider().rest();
+    return measured;
+  }
+
+  std::function<std::unique_ptr<Provider>()> make_provider_;
+  std::unique_ptr<Provider> provider_;
+  EngineService engine_;
+  KernelService cases_;
 };
 
 void serve(Server& server) {
@@ -90,9 +103,9 @@ void serve(Server& server) {
 
 }  // namespace
 
-int serve_cpu_requests(const KernelSet& (*choose_kernels)()) {
+int serve_requests(const std::function<std::unique_ptr<Provider>()>& make_provider) {
   try {
-    Server server(choose_kernels);
+    Server server(make_provider);
     serve(server);
     return 0;
   } catch (const std::exception& failure) {

@@ -1,0 +1,114 @@
+#include "backends/servers/address.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/http.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+constexpr double kDiscoverySeconds = 2;
+// llama-server's old and new port, vLLM's and LM Studio's.
+constexpr int kUsualPorts[] = {8080, 9931, 8000, 1234};
+
+}  // namespace
+
+std::string ollama_url(std::string_view host) {
+  const size_t first = host.find_first_not_of(" \t\r\n\"'");
+  host = first == std::string_view::npos
+             ? ""
+             : host.substr(first, host.find_last_not_of(" \t\r\n\"'") + 1 - first);
+  std::string scheme = "http";
+  int64_t port = 11434;
+  if (const size_t end = host.find("://"); end != std::string_view::npos) {
+    scheme = to_lower(host.substr(0, end));
+    port = scheme == "https" ? 443 : 80;
+    host.remove_prefix(end + 3);
+  }
+  const std::string_view path = host.substr(std::min(host.find('/'), host.size()));
+  std::string name(host.substr(0, host.size() - path.size()));
+  if (std::count(name.begin(), name.end(), ':') > 1 &&
+      name.find_first_of("[@") == std::string::npos)
+    name = "[" + name + "]";
+  if (const size_t colon = name.rfind(':');
+      colon != std::string::npos && name.find_first_of("]@", colon) == std::string::npos) {
+    const int64_t given = parse_integer(name.substr(colon + 1)).value_or(0);
+    if (given > 0 && given <= 65535) port = given;
+    name.erase(colon);
+  }
+  // The server shares the variable, and for it these mean every address.
+  if (name.empty() || name == "0.0.0.0") name = "127.0.0.1";
+  if (name == "[::]") name = "[::1]";
+  return server_url(fmt::format("{}://{}:{}{}", scheme, name, port, path));
+}
+
+std::string server_url(std::string_view text) {
+  std::string url(trim(text));
+  if (url.find_first_of("@?") != std::string::npos) {
+    throw UsageError(
+        "a server's URL is stored with the results, so it may hold no user, password or query. Put "
+        "a key in LLM_DYNO_API_KEY.");
+  }
+  if (url.empty())
+    throw UsageError("a server needs its URL, as in --backend openai=http://127.0.0.1:8080.");
+  if (url.find("://") == std::string::npos) url.insert(0, "http://");
+  for (const std::string_view ending : {"/", "/completions", "/chat", "/v1", "/"}) {
+    while (url.ends_with(ending)) url.erase(url.size() - ending.size());
+  }
+  return url;
+}
+
+std::vector<std::string> discovery_urls() {
+  std::vector<std::string> urls;
+  if (const std::string chosen = environment_variable("LLM_DYNO_SERVERS"); !chosen.empty()) {
+    for (const std::string_view url : split(chosen, ',')) {
+      if (!trim(url).empty() && trim(url) != "none") urls.push_back(server_url(url));
+    }
+    return urls;
+  }
+  urls.push_back(ollama_url(environment_variable("OLLAMA_HOST")));
+  for (const int port : kUsualPorts) {
+    std::string url = fmt::format("http://127.0.0.1:{}", port);
+    if (url != urls.front()) urls.push_back(std::move(url));
+  }
+  return urls;
+}
+
+std::vector<std::string> discover_servers(const std::vector<std::string>& urls) {
+  // No key goes to a port until it has shown that a model server is behind it.
+  const auto ask = [](const std::string& url) {
+    try {
+      return parse_json(fetch({url}, Deadline(kDiscoverySeconds)).body);
+    } catch (const Timeout&) {
+      return Json();
+    }
+  };
+  std::vector<std::string> found;
+  for (const std::string& url : urls) {
+    const Json models = ask(url + "/v1/models");
+    if (!models.contains("data") && !models.contains("error")) continue;
+    const bool is_ollama = !text_in(ask(url + "/api/version"), "version").empty() &&
+                           ask(url + "/api/ps").contains("models");
+    const std::string refusal = text_in(member(models, "error"), "type");
+    if (is_ollama || models.contains("data") || refusal == "authentication_error" ||
+        refusal == "unavailable_error") {
+      found.push_back((is_ollama ? "ollama=" : "openai=") + url);
+    }
+  }
+  return found;
+}
+
+std::string api_key(std::initializer_list<const char*> variables) {
+  std::string key = environment_variable("LLM_DYNO_API_KEY");
+  for (const char* name : variables) {
+    if (key.empty()) key = environment_variable(name);
+  }
+  return std::string(trim(key));
+}
+
+}  // namespace dyno

@@ -1,0 +1,220 @@
+// Ollama's own API.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "backends/servers/address.h"
+#include "backends/servers/server_api.h"
+#include "base/error.h"
+#include "base/progress.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+constexpr double kUnloadSeconds = 30;
+// If this process is killed, the model that it loaded stays no longer than this.
+constexpr const char* kKeepAlive = "2m";
+// Beside its GGUF, a model's size counts a template, a licence and perhaps a projector.
+constexpr int64_t kLargestExtrasBytes = 4 * kGibibyte;
+
+class OllamaApi final : public ServerApi {
+ public:
+  using ServerApi::ServerApi;
+
+  void find_model(const ModelSource& source, const Deadline& deadline) override {
+    version_ = text_in(call("/api/version", nullptr, deadline), "version");
+    const Json listing = call("/api/tags", nullptr, deadline);
+    std::vector<std::string> names;
+    std::vector<std::string> of_that_size;
+    const std::string wanted = to_lower(source.name());
+    for (const Json& model : member(listing, "models")) {
+      const std::string name = text_in(model, "name");
+      const bool is_remote =
+          !text_in(model, "remote_host").empty() || !text_in(model, "remote_model").empty();
+      const bool has_name = to_lower(name) == wanted || to_lower(name) == wanted + ":latest";
+      if (has_name && is_remote)
+        throw Unavailable("{} runs in Ollama's cloud, not on this server. Name a local model.",
+                          name);
+      if (is_remote) continue;
+      names.push_back(name);
+      if (has_name) model_ = name;
+      const double extras = source.header() == nullptr
+                                ? -1
+                                : number_in(model, "size").value_or(0) -
+                                      static_cast<double>(source.header()->weight_bytes());
+      if (extras >= 0 && extras < kLargestExtrasBytes)
+        of_that_size.insert(has_name ? of_that_size.begin() : of_that_size.end(), name);
+    }
+    if (source.header() != nullptr) return match_file(source, of_that_size, deadline);
+    if (model_.empty()) model_ = only_name_with(names, wanted);
+  }
+
+  Round begin(const Workload& workload, const Deadline& deadline) override {
+    // Ollama cuts a prompt that overflows, and text gives only about the tokens that are wanted.
+    const int context = std::max(512, workload.context() + workload.context() / 8 + 64);
+    Round round;
+    Json state = loaded_state(deadline);
+    if (state.is_null()) {
+      options_ = {{"num_ctx", context}};
+      if (is_loopback_url(url()))
+        round.settings["threads"] = (options_["num_thread"] = workload.threads).get<int>();
+      we_loaded_ = true;
+      const Stopwatch stopwatch;
+      call(
+          "/api/generate",
+          {{"model", model_}, {"options", options_}, {"keep_alive", kKeepAlive}, {"stream", false}},
+          deadline);
+      round.load_ms = stopwatch.milliseconds();
+      state = loaded_state(deadline);
+    } else {
+      use_as_loaded(state, workload, round);
+    }
+    const double on_gpu = number_in(state, "size_vram").value_or(0) /
+                          std::max(1.0, number_in(state, "size").value_or(1));
+    round.on_local_cpu = is_loopback_url(url()) && state.is_object() && on_gpu == 0;
+    round.device = on_gpu > 0 ? fmt::format("{:.0f}% GPU", 100 * on_gpu) : "CPU";
+    round.settings.insert({{"served_model", model_}, {"server_version", version_}});
+    if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
+    return round;
+  }
+
+  void end() override {
+    if (!std::exchange(we_loaded_, false)) return;
+    const Deadline deadline(kUnloadSeconds);
+    const auto tidy = [&](std::string_view path, const Json& body) {
+      HttpRequest request = request_to(path, body);
+      request.interruptible = false;
+      return parse_json(fetch(request, deadline).body);
+    };
+    try {
+      tidy("/api/generate", {{"model", model_}, {"keep_alive", 0}, {"stream", false}});
+      // It answers before the memory is free.
+      while (!entry_in(tidy("/api/ps", nullptr)).is_null())
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    } catch (const Error&) {
+      print_warning(fmt::format(
+          "Ollama has not unloaded {0}, so other engines have less memory. Run 'ollama stop {0}'.",
+          model_));
+    }
+  }
+
+ private:
+  HttpRequest request_for(const Prompt& prompt) const override {
+    Json body = {{"model", model_},
+                 {"prompt", prompt.text},
+                 {"raw", true},
+                 {"stream", true},
+                 {"options", options_}};
+    body["options"].update(
+        {{"num_predict", prompt.most_tokens}, {"temperature", 0}, {"repeat_penalty", 1}});
+    if (we_loaded_) body["keep_alive"] = kKeepAlive;
+    return request_to("/api/generate", body);
+  }
+
+  std::string read_event(const Json& event, Reply& reply) const override {
+    if (member(event, "done") == true) {
+      const auto seconds = [&](const char* key) -> std::optional<double> {
+        const double nanoseconds = number_in(event, key).value_or(0);
+        return nanoseconds > 0 ? std::optional(1e-9 * nanoseconds) : std::nullopt;
+      };
+      reply.finished = true;
+      reply.prompt_tokens = number_in(event, "prompt_eval_count");
+      reply.cached_tokens = number_in(event, "prompt_eval_cached_count");
+      reply.generated_tokens = number_in(event, "eval_count").value_or(0);  // It leaves zeros out.
+      reply.prefill_seconds = seconds("prompt_eval_duration");
+      reply.decode_seconds = seconds("eval_duration");
+    }
+    return text_in(event, "thinking") + text_in(event, "response");
+  }
+
+  std::string only_name_with(const std::vector<std::string>& names, const std::string& part) const {
+    std::vector<std::string> matches;
+    std::copy_if(
+        names.begin(), names.end(), std::back_inserter(matches),
+        [&](const std::string& name) { return to_lower(name).find(part) != std::string::npos; });
+    if (matches.size() == 1) return matches.front();
+    throw Unavailable("the Ollama at {} has {} like '{}'. Name one of: {}.", url(),
+                      matches.empty() ? "no model" : "several models", part,
+                      join(matches.empty() ? names : matches, ", "));
+  }
+
+  // A model of the same name may hold other weights, and the same weights may have any name.
+  void match_file(const ModelSource& source, const std::vector<std::string>& candidates,
+                  const Deadline& deadline) {
+    constexpr std::string_view kBlobPrefix = "sha256-";
+    std::string checksum;
+    bool named_one_differs = false;
+    for (const std::string& name : candidates) {
+      const Json shown = call("/api/show", {{"model", name}}, deadline);
+      const std::string recipe = text_in(shown, "modelfile");
+      if (recipe.find(kBlobPrefix) == std::string::npos) continue;
+      const auto parameters = static_cast<double>(source.header()->parameters());
+      if (checksum.empty() &&
+          number_in(member(shown, "model_info"), "general.parameter_count").value_or(parameters) ==
+              parameters) {
+        const std::string file_name = source.file().filename().string();
+        checksum = file_name.starts_with(kBlobPrefix)
+                       ? file_name
+                       : std::string(kBlobPrefix) + sha256_of_file(source.file());
+      }
+      if (!checksum.empty() && recipe.find(checksum) != std::string::npos) {
+        model_ = name;
+        return;
+      }
+      named_one_differs |= name == model_;
+    }
+    if (model_.empty() || named_one_differs) {
+      throw Unavailable(
+          "the Ollama at {} does not have this file. Add it with 'ollama create NAME', from a "
+          "Modelfile that says: FROM {}",
+          url(), source.header()->path().string());
+    }
+    doubt_ = fmt::format(
+        "Ollama's {} has this model's name, but could not be shown to be the same file.", model_);
+  }
+
+  // Any other options would make Ollama reload a model that someone else is using.
+  void use_as_loaded(const Json& state, const Workload& workload, Round& round) {
+    options_ = Json::object();
+    if (const std::optional<double> context = number_in(state, "context_length")) {
+      if (*context <= workload.context()) {
+        throw Unavailable(
+            "{0} is already loaded, with a context of only {1}. Run 'ollama stop {0}'.", model_,
+            *context);
+      }
+      options_["num_ctx"] = static_cast<int64_t>(*context);
+    }
+    round.warnings.push_back(
+        {"already-loaded", fmt::format("Ollama had {0} loaded, so it stays in memory, with its own "
+                                       "threads. Run 'ollama stop {0}' for an even comparison.",
+                                       model_)});
+  }
+
+  Json entry_in(const Json& running) const {
+    for (const Json& model : member(running, "models")) {
+      if (text_in(model, "name") == model_) return model;
+    }
+    return nullptr;
+  }
+
+  Json loaded_state(const Deadline& deadline) const {
+    return entry_in(call("/api/ps", nullptr, deadline));
+  }
+
+  std::string version_;
+  std::string model_;
+  std::string doubt_;
+  Json options_;
+  bool we_loaded_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named) {
+  return std::make_unique<OllamaApi>(url, named ? api_key({"OLLAMA_API_KEY"}) : api_key({}));
+}
+
+}  // namespace dyno

@@ -1,0 +1,196 @@
+// OpenAI-compatible servers, with llama-server's own endpoint where it is one.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "backends/servers/address.h"
+#include "backends/servers/server_api.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+// "Qwen/Qwen3-8B", "qwen3_8b.gguf" and "qwen3:8b" are all "qwen38b".
+std::string bare_name(const std::string& name) {
+  std::string bare = to_lower(model_name_of(name));
+  std::erase_if(bare, [](unsigned char letter) { return std::isalnum(letter) == 0; });
+  return bare;
+}
+
+class OpenAiApi final : public ServerApi {
+ public:
+  OpenAiApi(const std::string& url, bool named)
+      : ServerApi(url, named ? api_key({"OPENAI_API_KEY", "LLAMA_API_KEY"}) : api_key({})),
+        named_(named) {}
+
+  void find_model(const ModelSource& source, const Deadline& deadline) override {
+    const Json listing = call("/v1/models", nullptr, deadline);
+    const Json entry = choose_entry(member(listing, "data"), source);
+    model_ = text_in(entry, "id");
+    const Json properties = parse_json(fetch(request_to("/props", nullptr), deadline).body);
+    if (!properties.contains("default_generation_settings")) return;
+    endpoint_ = Endpoint::kLlamaServer;
+    version_ = text_in(properties, "build_info");
+    slots_ = number_in(properties, "total_slots").value_or(0);
+    // Every model has at least this many tokens.
+    vocabulary_ = static_cast<int>(
+        std::clamp(number_in(member(entry, "meta"), "n_vocab").value_or(8000), 1.0, 1e7));
+  }
+
+  Round begin(const Workload& workload, const Deadline& /*deadline*/) override {
+    Round round;
+    round.on_local_cpu = is_loopback_url(url()) && !workload.machine_has_gpu;
+    round.settings["served_model"] = model_;
+    if (!version_.empty()) round.settings["server_version"] = version_;
+    if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
+    if (const int most = *std::max_element(workload.parallels.begin(), workload.parallels.end());
+        slots_ > 0 && most > slots_) {
+      round.warnings.push_back(
+          {"queued-requests",
+           fmt::format(
+               "{} has {} slots, so some of {} requests wait their turn. Start it with -np {}.",
+               url(), slots_, most, most)});
+    }
+    return round;
+  }
+
+  int vocabulary() const override { return endpoint_ == Endpoint::kLlamaServer ? vocabulary_ : 0; }
+
+  // From the most exact way to ask, down to what every server takes.
+  bool adapt(const Reply& failed) override {
+    const int status = failed.http_status;
+    const auto mentions = [&](const char* word) {
+      return to_lower(failed.failure).find(word) != std::string::npos;
+    };
+    const bool refused = (status == 400 || status == 422) && !mentions("context");
+    if (endpoint_ != Endpoint::kChat &&
+        (status == 404 || status == 405 || status == 501 || (refused && mentions("chat")))) {
+      endpoint_ = endpoint_ == Endpoint::kLlamaServer ? Endpoint::kCompletions : Endpoint::kChat;
+      return true;
+    }
+    if (!refused) return false;
+    if (asks_usage_ && mentions("stream_options")) return std::exchange(asks_usage_, false);
+    return std::exchange(sends_extras_, false) || std::exchange(asks_usage_, false);
+  }
+
+ private:
+  enum class Endpoint { kLlamaServer, kCompletions, kChat };
+
+  HttpRequest request_for(const Prompt& prompt) const override {
+    Json body = {{"model", model_}, {"stream", true}, {"temperature", 0}};
+    if (sends_extras_)
+      body.update({{"ignore_eos", prompt.runs_on}, {"cache_prompt", prompt.may_use_cache}});
+    if (endpoint_ == Endpoint::kLlamaServer) {
+      body.update({{"prompt", prompt.tokens.empty() ? Json(prompt.text) : Json(prompt.tokens)},
+                   {"n_predict", prompt.most_tokens}});
+      return request_to("/completion", body);
+    }
+    body["max_tokens"] = prompt.most_tokens;
+    if (asks_usage_) body["stream_options"]["include_usage"] = true;
+    if (endpoint_ == Endpoint::kChat) {
+      // What varies must come first, or the instruction would be a cached start.
+      body["messages"].push_back(
+          {{"role", "user"},
+           {"content", prompt.text + "\nContinue the text above, with no remark."}});
+      return request_to("/v1/chat/completions", body);
+    }
+    body["prompt"] = prompt.text;
+    return request_to("/v1/completions", body);
+  }
+
+  static void read_counts(const Json& event, Reply& reply) {
+    if (const Json& usage = member(event, "usage"); usage.contains("completion_tokens")) {
+      reply.prompt_tokens = number_in(usage, "prompt_tokens");
+      reply.generated_tokens = number_in(usage, "completion_tokens");
+      if (const auto cached = number_in(member(usage, "prompt_tokens_details"), "cached_tokens"))
+        reply.cached_tokens = cached;
+    }
+    const Json& timings = member(event, "timings");
+    const std::optional<double> evaluated = number_in(timings, "prompt_n");
+    if (!evaluated) return;
+    const double cached = number_in(timings, "cache_n")
+                              .value_or(number_in(event, "tokens_evaluated")
+                                            .value_or(reply.prompt_tokens.value_or(*evaluated)) -
+                                        *evaluated);
+    reply.cached_tokens = cached;
+    reply.prompt_tokens = *evaluated + cached;
+    reply.generated_tokens = number_in(timings, "predicted_n");
+    // Its own rates divide by another count from one build to the next.
+    for (const auto& [key, seconds] : {std::pair{"prompt_ms", &reply.prefill_seconds},
+                                       {"predicted_ms", &reply.decode_seconds}}) {
+      if (number_in(timings, key) > 0) *seconds = 1e-3 * *number_in(timings, key);
+    }
+  }
+
+  std::string read_event(const Json& event, Reply& reply) const override {
+    read_counts(event, reply);
+    if (member(event, "stop") == true) reply.finished = true;
+    const Json& choices = member(event, "choices");
+    if (!choices.is_array() || choices.empty()) return text_in(event, "content");
+    const std::string ending = text_in(choices[0], "finish_reason");
+    reply.finished |= !ending.empty();
+    reply.reached_limit |= ending == "length";
+    const Json& delta = member(choices[0], "delta");
+    const std::string thought = text_in(delta, "reasoning_content");
+    return (thought.empty() ? text_in(delta, "reasoning") : thought) + text_in(delta, "content") +
+           text_in(choices[0], "text");
+  }
+
+  // llama-server gives its model's size, which tells one file from another; others only names.
+  Json choose_entry(const Json& entries, const ModelSource& source) {
+    const GgufModel* header = source.header();
+    const std::string wanted = bare_name(source.name());
+    std::vector<std::string> names;
+    std::vector<Json> possible;
+    for (const Json& entry : entries) {
+      names.push_back(text_in(entry, "id"));
+      const std::optional<double> bytes = number_in(member(entry, "meta"), "size");
+      if (header != nullptr && bytes == static_cast<double>(header->weight_bytes())) return entry;
+      if (header == nullptr || !bytes) possible.push_back(entry);
+    }
+    const auto narrowed = [&](auto matches) {
+      std::vector<Json> kept;
+      std::copy_if(possible.begin(), possible.end(), std::back_inserter(kept),
+                   [&](const Json& entry) { return matches(bare_name(text_in(entry, "id"))); });
+      return kept;
+    };
+    std::vector<Json> matches = narrowed([&](const std::string& name) { return name == wanted; });
+    if (matches.empty()) {
+      matches = narrowed([&](const std::string& name) {
+        return name.find(wanted) != std::string::npos ||
+               (!name.empty() && wanted.starts_with(name));
+      });
+    }
+    const bool is_a_guess = matches.empty();
+    if (is_a_guess && named_) matches = possible;
+    if (matches.size() != 1) {
+      throw Unavailable("{} has {} {}. It has: {}. Load that model in it, or name one of these.",
+                        url(), matches.size() > 1 && !is_a_guess ? "several models like" : "no",
+                        source.name(), names.empty() ? "none" : join(names, ", "));
+    }
+    if (header != nullptr || is_a_guess) {
+      doubt_ = fmt::format(
+          "{} runs '{}', which could not be shown to be the same file. Check its quantization.",
+          url(), text_in(matches[0], "id"));
+    }
+    return matches[0];
+  }
+
+  bool named_;
+  std::string model_;
+  std::string version_;
+  std::string doubt_;
+  double slots_ = 0;
+  int vocabulary_ = 0;
+  Endpoint endpoint_ = Endpoint::kCompletions;
+  bool sends_extras_ = true;
+  bool asks_usage_ = true;
+};
+
+}  // namespace
+
+std::unique_ptr<ServerApi> make_openai_api(const std::string& url, bool named) {
+  return std::make_unique<OpenAiApi>(url, named);
+}
+
+}  // namespace dyno

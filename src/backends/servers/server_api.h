@@ -1,0 +1,82 @@
+#pragma once
+
+#include "backends/backend.h"
+#include "base/http.h"
+#include "base/json.h"
+
+namespace dyno {
+
+struct Prompt {
+  std::string text{};
+  std::vector<int> tokens{};  // In place of text, for a server that takes them.
+  int most_tokens = 1;
+  bool may_use_cache = false;
+  bool runs_on = true;  // Past the end of its text, where the server can be made to.
+};
+
+// What a server does not report is absent. Times are in seconds.
+struct Reply {
+  std::string text;
+  std::vector<double> text_times;  // Of each piece that had any, from the sending of the request.
+  double end_time = 0;
+  std::optional<double> prompt_tokens;  // With the cached ones.
+  std::optional<double> cached_tokens;
+  std::optional<double> generated_tokens;
+  std::optional<double> prefill_seconds;  // By the server's own clock, as is the next.
+  std::optional<double> decode_seconds;   // From the first token to the last.
+  bool finished = false;
+  bool reached_limit = false;
+  int http_status = 0;
+  std::string failure;
+
+  double first_text_time() const { return text_times.empty() ? end_time : text_times.front(); }
+};
+
+// One wire format. Its calls throw Unavailable, Timeout or Error.
+class ServerApi {
+ public:
+  ServerApi(std::string url, std::string key) : url_(std::move(url)), key_(std::move(key)) {}
+  virtual ~ServerApi() = default;
+
+  const std::string& url() const { return url_; }
+
+  // Finds the server's own name for the model.
+  virtual void find_model(const ModelSource& source, const Deadline& deadline) = 0;
+  // Has the model loaded, and says on what.
+  virtual Round begin(const Workload& workload, const Deadline& deadline) = 0;
+  // Undoes begin(), even after a failure or an interrupt, and does not throw.
+  virtual void end() {}
+
+  // Above zero if prompts may be tokens.
+  virtual int vocabulary() const { return 0; }
+  // After a failed reply: whether it has found another way to ask.
+  virtual bool adapt(const Reply& /*failed*/) { return false; }
+
+  // All at once. A reply that fails says so itself.
+  std::vector<Reply> ask(const std::vector<Prompt>& prompts, const Deadline& deadline) const;
+
+ protected:
+  virtual HttpRequest request_for(const Prompt& prompt) const = 0;
+  // Takes what one object of the stream says, and returns its generated text, of any kind.
+  virtual std::string read_event(const Json& event, Reply& reply) const = 0;
+
+  // A null `body` makes it a GET.
+  HttpRequest request_to(std::string_view path, const Json& body) const;
+  // Throws unless the server answers with success.
+  Json call(std::string_view path, const Json& body, const Deadline& deadline) const;
+
+ private:
+  void read_line(std::string_view line, double time, Reply& reply) const;
+
+  std::string url_;
+  std::string key_;
+};
+
+std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named);
+// A server that the user `named` gets their usual keys, and is believed to have the model.
+std::unique_ptr<ServerApi> make_openai_api(const std::string& url, bool named);
+
+std::unique_ptr<Backend> make_server_backend(const std::string& kind,
+                                             std::unique_ptr<ServerApi> api);
+
+}  // namespace dyno

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "base/files.h"
+#include "base/http.h"
+
+namespace dyno {
+
+struct Download {
+  HttpRequest request;
+  std::string title;
+  Path path;
+  int64_t bytes;
+  std::string sha256;
+};
+
+// Does nothing if the file exists. It appears only whole and with its checksum; what has come so
+// far is kept beside it, and a later call goes on from there.
+void download(const Download& job);
+
+}  // namespace dyno

@@ -1,0 +1,141 @@
+#include <llama.h>
+
+#include <numeric>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "runtime/llama/llama_parts.h"
+
+namespace dyno {
+namespace {
+
+constexpr int kBatchTokens = 512;  // As in our engine, and llama.cpp's own physical batch.
+
+using LlamaModel = std::unique_ptr<llama_model, decltype(&llama_model_free)>;
+
+// llama.cpp first reports progress when it has read the header and starts on the tensors.
+LlamaModel load_model(const std::string& path, ggml_backend_dev_t device, double& header_ms) {
+  struct Progress {
+    Stopwatch stopwatch;
+    double& first_ms;
+  } progress{{}, header_ms};
+  const bool on_cpu =
+      device != nullptr && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+  ggml_backend_dev_t devices[] = {on_cpu ? nullptr : device, nullptr};
+  llama_model_params parameters = llama_model_default_params();
+  if (device != nullptr) parameters.devices = devices;
+  parameters.n_gpu_layers = on_cpu ? 0 : 999;
+  parameters.progress_callback_user_data = &progress;
+  parameters.progress_callback = [](float /*share*/, void* erased) {
+    auto& state = *static_cast<Progress*>(erased);
+    if (state.first_ms == 0) state.first_ms = state.stopwatch.milliseconds();
+    return true;
+  };
+  LlamaModel model(llama_model_load_from_file(path.c_str(), parameters), llama_model_free);
+  if (!model) throw Error("llama.cpp cannot load {}", path);
+  return model;
+}
+
+class LlamaSession final : public Session {
+ public:
+  LlamaSession(LlamaModel model, const protocol::Load& request)
+      : model_(std::move(model)), words_(llama_model_get_vocab(model_.get())) {
+    llama_context_params parameters = llama_context_default_params();
+    parameters.n_ctx = request.context;
+    parameters.n_batch = parameters.n_ubatch = kBatchTokens;
+    parameters.n_threads = parameters.n_threads_batch = request.threads;
+    parameters.type_k = parameters.type_v = to_ggml_type(parse_cache_type(request.kv_type));
+    parameters.swa_full = false;  // As llama-bench and llama-server have it.
+    context_.reset(llama_init_from_model(model_.get(), parameters));
+    if (!context_) throw Error("llama.cpp cannot make a context of {} positions", request.context);
+    if (request.lora.empty()) return;
+    llama_adapter_lora* adapter = llama_adapter_lora_init(model_.get(), request.lora.c_str());
+    float scale = 1;
+    if (adapter == nullptr || llama_set_adapters_lora(context_.get(), &adapter, 1, &scale) != 0) {
+      throw Error("llama.cpp cannot apply {}", request.lora);
+    }
+  }
+
+  int vocabulary() const override { return llama_vocab_n_tokens(words_); }
+  int position() const override { return position_; }
+
+  void rewind(int position) override {
+    llama_memory_t memory = llama_get_memory(context_.get());
+    // A recurrent state cannot go back, and a sliding window has dropped what it would need.
+    const bool is_partial = position > 0 && position < position_;
+    if (position == 0 ||
+        (is_partial && llama_model_n_swa(model_.get()) > 0 && position_ - position > 1) ||
+        !llama_memory_seq_rm(memory, 0, position, -1)) {
+      llama_memory_clear(memory, false);
+      position = 0;
+    }
+    position_ = position;
+  }
+
+  std::span<const float> forward(std::span<const int> tokens, int logit_tokens) override {
+    logits_.clear();
+    while (!tokens.empty()) {
+      std::vector<int> batch_tokens(
+          tokens.begin(), tokens.begin() + std::min<int64_t>(kBatchTokens, std::ssize(tokens)));
+      const int count = static_cast<int>(batch_tokens.size());
+      tokens = tokens.subspan(batch_tokens.size());
+      const int needed = std::clamp(logit_tokens - static_cast<int>(tokens.size()), 0, count);
+      std::vector<int8_t> wanted(batch_tokens.size());
+      std::fill(wanted.end() - needed, wanted.end(), 1);
+      llama_batch batch = llama_batch_get_one(batch_tokens.data(), count);
+      batch.logits = wanted.data();
+      if (const int code = llama_decode(context_.get(), batch); code != 0)
+        throw Error("llama_decode failed with {}", code);
+      position_ += count;
+      for (int index = count - needed; index < count; ++index) {
+        const float* row = llama_get_logits_ith(context_.get(), index);
+        logits_.insert(logits_.end(), row, row + vocabulary());
+      }
+    }
+    llama_synchronize(context_.get());
+    return logits_;
+  }
+
+  void set_timer(OperationTimer* /*timer*/) override {
+    throw Unavailable("llama.cpp's pass cannot be profiled");
+  }
+
+  std::vector<int> encode(std::string_view text) override {
+    if (llama_vocab_type(words_) == LLAMA_VOCAB_TYPE_NONE)
+      throw Unavailable("this model has no vocabulary");
+    std::vector<int> tokens(3 * text.size() + 8);
+    tokens.resize(
+        std::max(0, llama_tokenize(words_, text.data(), static_cast<int>(text.size()),
+                                   tokens.data(), static_cast<int>(tokens.size()), true, true)));
+    return tokens;
+  }
+
+  std::string decode(int token) override {
+    std::string piece(1024, '\0');
+    piece.resize(std::max(0, llama_token_to_piece(words_, token, piece.data(),
+                                                  static_cast<int>(piece.size()), 0, false)));
+    return piece;
+  }
+
+  bool ends_generation(int token) override { return llama_vocab_is_eog(words_, token); }
+
+ private:
+  LlamaModel model_;
+  const llama_vocab* words_;
+  std::unique_ptr<llama_context, decltype(&llama_free)> context_{nullptr, llama_free};
+  int position_ = 0;
+  std::vector<float> logits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Session> load_llama_session(const protocol::Load& request,
+                                            ggml_backend_dev_t device, protocol::Loaded& times) {
+  const Stopwatch stopwatch;
+  auto session =
+      std::make_unique<LlamaSession>(load_model(request.model, device, times.load_ms), request);
+  times.upload_ms = stopwatch.milliseconds() - times.load_ms;
+  return session;
+}
+
+}  // namespace dyno

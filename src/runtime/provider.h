@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "protocol/messages.h"
+#include "runtime/cases/device_case.h"
+#include "runtime/session.h"
+
+namespace dyno {
+
+// What differs from one runtime to another. The server does the rest the same way for all.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  // Its device, instruction set and GPUs.
+  virtual protocol::Described describe() = 0;
+  // Notes how long loading and uploading took.
+  virtual std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) = 0;
+  virtual std::vector<Result> probe(int64_t most_buffer_bytes) = 0;
+
+  virtual std::unique_ptr<Device> make_device(int threads) = 0;
+  virtual CaseAllowances allowances() const { return {}; }
+  // After a kernel's turn, returns once its threads have left the cores to the other runtime.
+  virtual void rest() {}
+};
+
+// Answers the host's requests, a JSON line each, until standard input ends, and returns the exit
+// code. The provider is made at the first request, so that its failure is an answer.
+int serve_requests(const std::function<std::unique_ptr<Provider>()>& make_provider);
+
+}  // namespace dyno
