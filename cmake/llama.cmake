@@ -27,10 +27,14 @@ function(dyno_llama_runtime target llama parent)
   list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/runtime/llama/")
   dyno_runtime(${target} llama "${parent}/llama-${tag}" SOURCES ${sources}
     MANIFEST "-DTAG=-${tag}" "-DLLAMA_FOLDER=${llama}" "-DLLAMA_HEADERS=${headers_sha256}")
-  # Last on the path: a prefix may also hold other versions of our own libraries.
+  # A folder of their own: the system may have other versions of them, and a prefix other versions
+  # of our libraries.
+  set(own_headers "${CMAKE_CURRENT_BINARY_DIR}/llama-headers/${tag}")
   foreach(folder IN LISTS header_folders)
-    target_compile_options(${target} PRIVATE "-idirafter${folder}")
+    file(GLOB headers "${folder}/llama*.h" "${folder}/ggml*.h" "${folder}/gguf.h")
+    file(COPY ${headers} DESTINATION "${own_headers}")
   endforeach()
+  target_include_directories(${target} SYSTEM BEFORE PRIVATE "${own_headers}")
   foreach(name llama ggml ggml-base)
     unset(library)
     find_file(library "lib${name}${CMAKE_SHARED_LIBRARY_SUFFIX}" NO_DEFAULT_PATH NO_CACHE

@@ -32,8 +32,9 @@ constexpr Sum kSums[] = {{1, '+', 1}, {2, '+', 2},   {3, '+', 4},  {5, '+', 5}, 
 std::optional<int64_t> answer_in(std::string_view reply) {
   reply = trim(reply);
   reply = reply.substr(0, reply.find('\n'));
-  if (const size_t equals = reply.rfind('='); equals != std::string_view::npos)
+  if (const size_t equals = reply.rfind('='); equals != std::string_view::npos) {
     reply = trim(reply.substr(equals + 1));
+  }
   return parse_integer(
       reply.substr(0, reply.find_first_not_of("0123456789", reply.starts_with('-') ? 1 : 0)));
 }
@@ -57,15 +58,17 @@ ArithmeticSheet::ArithmeticSheet(const std::vector<std::string>& replies) {
 
 double ArithmeticSheet::percent_right() const {
   double right = 0;
-  for (size_t index = 0; index < answers.size(); ++index)
+  for (size_t index = 0; index < answers.size(); ++index) {
     right += answers[index] == kSums[index].answer() ? 1 : 0;
+  }
   return 100 * right / std::size(kSums);
 }
 
 double ArithmeticSheet::percent_same_as(const ArithmeticSheet& other) const {
   double same = 0;
-  for (size_t index = 0; index < answers.size(); ++index)
+  for (size_t index = 0; index < answers.size(); ++index) {
     same += answers[index] && answers[index] == other.answers.at(index) ? 1 : 0;
+  }
   return 100 * same / std::size(kSums);
 }
 

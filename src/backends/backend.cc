@@ -17,10 +17,12 @@ std::vector<SpeedTest> Workload::tests() const {
   std::vector<SpeedTest> all;
   for (const int parallel : parallels) {
     for (const int depth : depths) {
-      for (const int size : prompt_sizes)
+      for (const int size : prompt_sizes) {
         all.push_back({SpeedTest::Phase::kPrefill, size, depth, parallel});
-      for (const int size : generation_sizes)
+      }
+      for (const int size : generation_sizes) {
         all.push_back({SpeedTest::Phase::kDecode, size, depth, parallel});
+      }
     }
   }
   return all;

@@ -39,6 +39,7 @@ struct RequestLog {
   std::vector<double> total_ms;
   std::vector<double> gaps_ms;  // Between pieces of text.
   std::optional<double> prompt_tokens;
+  bool were_queued = false;  // One began only after another had ended.
   bool counts_are_estimates = false;
 };
 

@@ -18,8 +18,9 @@ struct LlamaBuild {
 
 std::string build_command(const Path& folder) {
   std::string quoted = "'";
-  for (const char letter : folder.string())
+  for (const char letter : folder.string()) {
     quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  }
   return fmt::format("In llm-dyno's source folder, run: make llama-runtime LLAMA={}'", quoted);
 }
 
@@ -59,9 +60,10 @@ LlamaBuild inspect_llama(const Path& folder) {
         find_in(source.empty() ? std::vector{folder / "include"}
                                : std::vector{source / "include", source / "ggml/include"},
                 {name});
-    if (header.empty())
+    if (header.empty()) {
       throw Unavailable("{} of the llama.cpp in {} was not found. Install it with its headers.",
                         name, folder.string());
+    }
     // As when two builds come from one checkout, at different commits.
     if (!source.empty() &&
         std::filesystem::last_write_time(header) > std::filesystem::last_write_time(library)) {
@@ -79,8 +81,9 @@ LlamaBuild inspect_llama(const Path& folder) {
 
 std::string llama_mismatch(const Manifest& manifest) {
   try {
-    if (inspect_llama(manifest.llama_folder).headers_sha256 == manifest.llama_headers_sha256)
+    if (inspect_llama(manifest.llama_folder).headers_sha256 == manifest.llama_headers_sha256) {
       return "";
+    }
     return fmt::format("the headers of {} have changed since it was built. {}",
                        manifest.llama_folder, build_command(manifest.llama_folder));
   } catch (const Error& failure) {
@@ -93,8 +96,9 @@ Runtime choose_llama_runtime(const std::string& device, const std::string& folde
   std::string passed_over;
   for (const CatalogEntry& entry : catalog) {
     if (!folder.empty() || entry.manifest.backend != "llama") continue;
-    if (entry.problem.empty())
+    if (entry.problem.empty()) {
       return {entry.manifest, device, inspect_llama(entry.manifest.llama_folder).library_folder};
+    }
     passed_over += fmt::format("\n{}: {}", entry.manifest.id, entry.problem);
   }
   if (folder.empty()) {

@@ -115,8 +115,9 @@ std::optional<RuntimeChoice> parse_runtime_choice(std::string_view specification
   RuntimeChoice choice{kind, std::string(head.substr(std::min(head.size(), kind.size() + 1)))};
   if (const size_t equals = specification.find('='); equals != std::string_view::npos) {
     choice.folder = specification.substr(equals + 1);
-    if (choice.folder.empty())
+    if (choice.folder.empty()) {
       throw UsageError("--backend llama= needs llama.cpp's build folder after the '='.");
+    }
   }
   return choice;
 }

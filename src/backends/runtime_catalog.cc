@@ -28,8 +28,9 @@ std::set<Path> subfolders(const Path& root) {
   std::set<Path> folders;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(root, ignored)) {
-    if (entry.is_directory(ignored) && !entry.path().filename().string().starts_with('.'))
+    if (entry.is_directory(ignored) && !entry.path().filename().string().starts_with('.')) {
       folders.insert(entry.path());
+    }
   }
   return folders;
 }

@@ -1,5 +1,7 @@
 #include "backends/runtime_identity.h"
 
+#include <functional>
+
 #include "base/sha256.h"
 #include "base/text.h"
 
@@ -26,6 +28,13 @@ std::vector<Warning> RuntimeIdentity::warnings() const {
                    described.build_type)}};
 }
 
+std::string RuntimeIdentity::only_gpu() const {
+  std::vector<protocol::GpuInfo> used = described.gpus;
+  // llama.cpp leaves an integrated GPU alone where there is a card.
+  if (used.size() > 1) std::erase_if(used, std::mem_fn(&protocol::GpuInfo::unified));
+  return !described.on_cpu && used.size() == 1 ? used[0].name : "";
+}
+
 RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime,
                          const Deadline& deadline) {
   const Manifest& manifest = runtime.manifest;
@@ -34,9 +43,10 @@ RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime,
   for (const Path library : described.libraries) {
     const bool is_stray = library.filename().string().starts_with("libllama") &&
                           library.parent_path() != runtime.library_folder;
-    if (is_stray)
+    if (is_stray) {
       throw Error("{} was loaded in place of the one in {}. Build that with the same version.",
                   library.string(), runtime.library_folder.string());
+    }
     files[library.filename()] = checksum_of(library);
   }
   std::string listing;

@@ -13,9 +13,7 @@ struct RuntimeIdentity {
   // For its results: a debug build.
   std::vector<Warning> warnings() const;
   // Its name for the GPU that does all its work; empty if there is no such one.
-  std::string only_gpu() const {
-    return !described.on_cpu && described.gpus.size() == 1 ? described.gpus[0].name : "";
-  }
+  std::string only_gpu() const;
 };
 
 RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime, const Deadline& deadline);

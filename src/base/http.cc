@@ -63,8 +63,9 @@ class Transfer {
 
  private:
   void add_header(const std::string& line) {
-    if (line.find_first_of("\r\n") != std::string::npos)
+    if (line.find_first_of("\r\n") != std::string::npos) {
       throw Error("an API key has a line break in it. Set it again.");
+    }
     headers_ = curl_slist_append(headers_, line.c_str());
   }
 

@@ -76,8 +76,9 @@ std::optional<double> take_number(std::string_view& text) {
 
 int64_t counter_in(std::string_view report, std::string_view key) {
   for (const std::string_view line : split(report, '\n')) {
-    if (line.substr(0, line.find(' ')) == key)
+    if (line.substr(0, line.find(' ')) == key) {
       return parse_integer(line.substr(key.size())).value_or(0);
+    }
   }
   return 0;
 }

@@ -9,8 +9,9 @@ void append_utf8(uint32_t point, std::string& text) {
   int following = 1;
   while (point >= 0x40U << (5 * following)) ++following;
   text.push_back(static_cast<char>(0xff80U >> following | point >> (6 * following)));
-  while (following-- > 0)
+  while (following-- > 0) {
     text.push_back(static_cast<char>(0x80U | (point >> (6 * following) & 0x3fU)));
+  }
 }
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
@@ -33,8 +34,9 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
 bool is_utf8(std::string_view text) {
   for (size_t index = 0; index < text.size();) {
     const size_t end = index + utf8_length(text[index]);
-    if (end > text.size() || (end == index + 1 && static_cast<uint8_t>(text[index]) >= 0x80))
+    if (end > text.size() || (end == index + 1 && static_cast<uint8_t>(text[index]) >= 0x80)) {
       return false;
+    }
     for (++index; index < end; ++index) {
       if ((static_cast<uint8_t>(text[index]) & 0xc0) != 0x80) return false;
     }

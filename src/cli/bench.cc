@@ -51,14 +51,16 @@ EvaluationRequest parse_evaluations(const BenchFlags& flags) {
       throw UsageError("there is no evaluation '{}'. Use math or perplexity.", name);
     }
   }
-  if (scores != flags.evaluation_text.has_value())
+  if (scores != flags.evaluation_text.has_value()) {
     throw UsageError("--eval perplexity and --eval-text FILE go together. Give both.");
+  }
   if (!scores) return request;
   const std::optional<std::string> bytes =
       read_file(expand_home(*flags.evaluation_text), 4 * kScoredTextBytes);
-  if (!bytes)
+  if (!bytes) {
     throw UsageError("cannot read {}: {}. Give --eval-text a text file.", *flags.evaluation_text,
                      describe_errno(errno));
+  }
   const bool is_cut = std::ssize(*bytes) >= 4 * kScoredTextBytes && !bytes->starts_with("\xff\xfe");
   std::string text =
       decode_text_file(bytes->substr(0, is_cut ? complete_utf8_length(*bytes) : bytes->size()))
@@ -77,8 +79,9 @@ BenchRequest parse_request(const BenchFlags& flags) {
   if (!flags.threads.empty()) {
     request.thread_counts = parse_count_list("-t", flags.threads, 1, kMostThreads);
   }
-  if (!flags.parallels.empty())
+  if (!flags.parallels.empty()) {
     request.parallels = parse_count_list("--parallel", flags.parallels, 1, kMostParallel);
+  }
   request.evaluation = parse_evaluations(flags);
   request.options = flags.measuring.options();
   request.profile = flags.profile;
@@ -96,34 +99,32 @@ std::vector<Contender> choose_contenders(const BenchFlags& flags, Measurement& m
   const bool has_ours =
       std::any_of(contenders.begin(), contenders.end(),
                   [](const Contender& contender) { return contender.backend->kind() == "cpu"; });
-  if (flags.profile && !has_ours)
+  if (flags.profile && !has_ours) {
     throw UsageError("--profile looks inside our own engine. Add --backend cpu.");
+  }
   if (const auto saved = measurement.saved_runtime(has_ours, contenders.size())) {
     contenders.insert(contenders.begin(), make_baseline_contender(*saved));
   }
   return contenders;
 }
 
-bool may_have_model(const Contender& contender, const ModelSource& source) {
-  if (!contender.backend->is_server()) return false;
-  try {
-    // One that was named gets a row, which says why it has not.
-    if (!contender.asked_for) contender.backend->prepare(source, Deadline(kLookupSeconds));
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 ModelSource find_model(const std::string& argument, const std::vector<Contender>& contenders) {
   try {
     return ModelSource(argument);
   } catch (const ModelNotFound& failure) {
-    ModelSource served(argument, failure.what());
-    if (std::none_of(contenders.begin(), contenders.end(),
-                     [&](const Contender& contender) { return may_have_model(contender, served); }))
-      throw;
-    return served;
+    std::string reasons = failure.what();
+    ModelSource served(argument, reasons);
+    for (const Contender& contender : contenders) {
+      if (!contender.backend->is_server()) continue;
+      Standing lookup;
+      // One that was named gets a row, which says why if it has not the model.
+      if (!contender.asked_for) {
+        lookup.attempt([&] { contender.backend->prepare(served, Deadline(kLookupSeconds)); });
+      }
+      if (lookup.is_running()) return served;
+      reasons += fmt::format("\n{}: {}", contender.label, lookup.reason);
+    }
+    throw Error("{}", reasons);
   }
 }
 

@@ -24,13 +24,15 @@ std::vector<RuntimeChoice> parse_runtimes(const KernelsFlags& flags) {
   std::vector<RuntimeChoice> choices;
   for (const std::string& text : flags.backends) {
     const std::optional<RuntimeChoice> choice = parse_runtime_choice(text);
-    if (!choice)
+    if (!choice) {
       throw UsageError("'kernels' has no backend '{}'. Use cpu or llama[:DEVICE][=FOLDER].", text);
+    }
     choices.push_back(*choice);
   }
   // One other engine is shown beside ours, and ours is judged against it.
-  if (choices.empty() || (choices.size() == 1 && choices[0].kind != "cpu"))
+  if (choices.empty() || (choices.size() == 1 && choices[0].kind != "cpu")) {
     choices.push_back({"cpu"});
+  }
   return choices;
 }
 
@@ -47,8 +49,9 @@ std::vector<KernelContender> make_kernel_contenders(const std::vector<RuntimeCho
   if (const auto saved = measurement.saved_runtime(has_ours, choices.size())) {
     contenders.emplace_back(std::string(kBaselineLabel), RuntimeChoice{"cpu"}, *saved, cases);
   }
-  for (size_t index = 0; index < choices.size(); ++index)
+  for (size_t index = 0; index < choices.size(); ++index) {
     contenders.emplace_back(labels[index], choices[index], std::nullopt, cases);
+  }
   return contenders;
 }
 
@@ -57,9 +60,10 @@ KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<RuntimeChoice
   selection.with_other_types =
       std::any_of(choices.begin(), choices.end(),
                   [](const RuntimeChoice& choice) { return choice.kind == "llama"; });
-  if (flags.all)
+  if (flags.all) {
     selection.groups.insert(selection.groups.end(), std::begin(kKernelGroups),
                             std::end(kKernelGroups));
+  }
   selection.targets_are_users = flags.targets.has_value();
   if (flags.targets) {
     selection.targets = read_targets(expand_home(*flags.targets));
@@ -91,8 +95,9 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
   Measurement measurement(flags.measuring, "kernels", arguments, machine);
   KernelPlan plan = parse_plan(flags, choices);
   if (flags.list) {
-    for (const PlannedCase& planned : plan.cases)
+    for (const PlannedCase& planned : plan.cases) {
       print_output(printable(planned.shape.name()) + "\n");
+    }
     return kDone;
   }
   std::vector<KernelContender> contenders =

@@ -40,8 +40,9 @@ RoundOptions MeasuringFlags::options() const {
   if (budget) parsed.budget_seconds = parse_seconds("--max-secs", *budget);
   if (precision) parsed.precision = parse_percent("--precision", *precision);
   if (threshold) parsed.threshold = parse_percent("--threshold", *threshold, /*may_be_zero=*/true);
-  if (cooldown)
+  if (cooldown) {
     parsed.cooldown_seconds = parse_seconds("--cooldown", *cooldown, /*may_be_zero=*/true);
+  }
   parsed.gates = compare.has_value();
   return parsed;
 }
@@ -51,8 +52,9 @@ Measurement::Measurement(const MeasuringFlags& flags, const std::string& command
     : flags_(flags), format_(flags.output.format()), recorder_(command, arguments, machine) {
   // As from a variable that is not set; it must not stand for the default baseline.
   for (const char* flag : {"--save-baseline=", "--compare="}) {
-    if (std::count(arguments.begin(), arguments.end(), flag) > 0)
+    if (std::count(arguments.begin(), arguments.end(), flag) > 0) {
       throw UsageError("{} needs a name after the '='.", flag);
+    }
   }
 }
 
@@ -70,8 +72,9 @@ std::optional<Manifest> Measurement::saved_runtime(bool has_ours, size_t backend
 }
 
 void Measurement::start() {
-  if (flags_.save_baseline)
+  if (flags_.save_baseline) {
     draft_.emplace(*flags_.save_baseline, choose_runtime("cpu"), recorder_.run().id);
+  }
 }
 
 ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {
@@ -100,7 +103,7 @@ bool Measurement::may_become_baseline() const {
   bool any_ran = false;
   for (const Result& result : run.results) {
     if (result.backend != "cpu" || result.label == kBaselineLabel) continue;
-    if (result.is_failure()) return false;
+    if (result.is_failure() || result.has_warning("garbage")) return false;
     any_ran |= result.status == Status::kOk;
   }
   if (flags_.compare && run.comparisons.empty()) return false;
@@ -116,15 +119,17 @@ ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
   std::string baseline_note;
   std::string baseline_failure;
   try {
-    if (draft_ && !may_become_baseline())
+    if (draft_ && !may_become_baseline()) {
       throw Error("this run was interrupted, failed or looks slower");
+    }
     if (draft_) baseline_note = draft_->commit(run);
   } catch (const Error& failure) {
     baseline_failure = fmt::format("the baseline was not saved: {}.", failure.what());
   }
   print_output(render_run(run, format_, output_style()));
-  if (recorder_.is_saved())
+  if (recorder_.is_saved()) {
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
+  }
   if (!baseline_note.empty()) print_note(baseline_note);
   if (!baseline_failure.empty()) print_error(baseline_failure);
   return interrupted ? kInterrupted : outcome(failed || !baseline_failure.empty(), fail_on_miss);

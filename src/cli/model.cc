@@ -61,8 +61,9 @@ void add_model_command(Command& root) {
     const std::vector<LibraryModel> models = list_library();
     print_output(flags->json ? library_json(models)
                              : render_terminal(library_page(models), output_style()));
-    if (models.empty())
+    if (models.empty()) {
       print_note("No model was found. Name your folders in LLM_DYNO_MODELS, or use hf:OWNER/REPO.");
+    }
     return kDone;
   });
 

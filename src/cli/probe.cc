@@ -25,10 +25,12 @@ struct ProbeFlags {
 void read_fingerprint_file(const std::string& argument, Run& run) {
   const Path path = expand_home(argument);
   const std::optional<std::string> text = read_file(path, kLargestFingerprintBytes);
-  if (!text)
+  if (!text) {
     throw Error("cannot read {}: {}. Give --read a file.", path.string(), describe_errno(errno));
-  if (std::ssize(*text) >= kLargestFingerprintBytes)
+  }
+  if (std::ssize(*text) >= kLargestFingerprintBytes) {
     throw Error("{} is beyond the limit of 1 MiB for a fingerprint.", path.string());
+  }
   const std::vector<DeviceFigures> devices = parse_mesh_llm(*text, path.string());
   run.set_results(imported_results(devices, path));
   run.started = devices.front().measured;
@@ -40,13 +42,15 @@ std::string as_mesh_llm(const Run& run) {
   std::vector<DeviceFigures> devices = summarize_devices(run.results);
   std::erase_if(devices, [](const DeviceFigures& device) {
     const bool unmeasured = !device.p50 || device.basis == "estimated";
-    if (unmeasured)
+    if (unmeasured) {
       print_warning(fmt::format("{} is left out, since it was not measured.", device.name));
+    }
     return unmeasured;
   });
   if (devices.size() > 1 && devices.front().label == "cpu") devices.erase(devices.begin());
-  if (devices.at(0).label == "cpu")
+  if (devices.at(0).label == "cpu") {
     print_note("No GPU was measured, so the CPU is listed in its place.");
+  }
   for (DeviceFigures& device : devices) {
     if (device.measured.empty()) device.measured = run.started;
   }

@@ -45,8 +45,9 @@ ExitCode print_runtimes(bool json) {
     if (reason.empty() && !(reason = verification_failure(entry)).empty()) state = "damaged";
     page.table.rows.push_back({manifest.id, manifest.backend, manifest.version,
                                std::to_string(manifest.rank), state, manifest.folder.string()});
-    if (!reason.empty())
+    if (!reason.empty()) {
       page.notes.push_back(fmt::format("{}: {}", manifest.folder.filename().string(), reason));
+    }
     records.push_back({{"id", manifest.id},
                        {"backend", manifest.backend},
                        {"version", manifest.version},
@@ -75,8 +76,9 @@ std::vector<CatalogEntry> runtimes_named(const std::string& name) {
            !(by_folder ? has_folder(entry)
                        : entry.manifest.id == name || entry.manifest.backend == name);
   });
-  if (entries.empty())
+  if (entries.empty()) {
     throw Error("there is no runtime '{}'. 'llm-dyno runtime list' shows them.", name);
+  }
   return entries;
 }
 
@@ -92,19 +94,23 @@ ExitCode verify_runtimes(const std::string& name) {
 }
 
 ExitCode remove_runtime(const std::string& name) {
-  if (name.empty())
+  if (name.empty()) {
     throw UsageError("name the runtime to remove. 'llm-dyno runtime list' shows them.");
+  }
   std::vector<std::string> folders;
   for (const CatalogEntry& entry : runtimes_named(name)) {
-    if (entry.manifest.folder.parent_path() == runtime_roots().front())
+    if (entry.manifest.folder.parent_path() == runtime_roots().front()) {
       folders.push_back(entry.manifest.folder.string());
+    }
   }
-  if (folders.empty())
+  if (folders.empty()) {
     throw Error("'{}' came with this build of llm-dyno; only installed runtimes can be removed.",
                 name);
-  if (folders.size() > 1)
+  }
+  if (folders.size() > 1) {
     throw UsageError("'{}' could be any of these. Give the folder:\n  {}", name,
                      join(folders, "\n  "));
+  }
   std::filesystem::remove_all(folders.front());
   print_note("Removed " + folders.front());
   return kDone;

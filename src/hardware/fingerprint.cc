@@ -54,8 +54,9 @@ std::optional<Fingerprint> load_fingerprint(const Path& path) {
                             json.at("results").get<std::vector<Result>>(),
                             {},
                             text_in(json, "gpu_runtime")};
-    for (const Json& gpu : member(json, "gpus"))
+    for (const Json& gpu : member(json, "gpus")) {
       fingerprint.gpus.push_back({gpu.at("name"), gpu.at("memory_bytes"), gpu.at("unified")});
+    }
     return fingerprint;
   } catch (const Json::exception&) {
     return std::nullopt;
@@ -64,9 +65,10 @@ std::optional<Fingerprint> load_fingerprint(const Path& path) {
 
 void save_fingerprint(const Fingerprint& fingerprint, const Path& path) {
   Json gpus = Json::array();
-  for (const Gpu& gpu : fingerprint.gpus)
+  for (const Gpu& gpu : fingerprint.gpus) {
     gpus.push_back(
         {{"name", gpu.name}, {"memory_bytes", gpu.memory_bytes}, {"unified", gpu.unified}});
+  }
   const Json json = {{"format", kFingerprintFormat},
                      {"measured", fingerprint.measured},
                      {"machine", properties_to_json(fingerprint.machine)},

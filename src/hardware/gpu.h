@@ -18,9 +18,14 @@ struct Gpu {
   bool operator==(const Gpu&) const = default;
 };
 
+struct GpuSurvey {
+  std::vector<Gpu> gpus;
+  bool is_complete = true;  // False when nvidia-smi failed.
+};
+
 // NVIDIA's as nvidia-smi lists them, then the others by their PCI address. `root` holds sys/.
-std::vector<Gpu> survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes,
-                             const Path& root = "/");
+GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes,
+                      const Path& root = "/");
 
 // Lines of "NAME, MEBIBYTES, BUS". A GPU without a figure has only the system's memory.
 std::vector<Gpu> parse_nvidia_smi(std::string_view listing, int64_t system_memory_bytes);

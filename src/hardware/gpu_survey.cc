@@ -18,7 +18,8 @@ constexpr size_t kLargestListingBytes = kMebibyte;
 constexpr std::string_view kAmdApus =
     "1586 150e 1114 15bf 15c8 1900 1901 1681 164e 13c0 1638 1636 164c 15e7 15d8 15dd 163f 1435";
 
-std::string ask_nvidia_smi() {
+// Nothing if it fails.
+std::optional<std::string> ask_nvidia_smi() {
   if (!find_program("nvidia-smi")) return "";
   std::string listing;
   try {
@@ -27,8 +28,9 @@ std::string ask_nvidia_smi() {
                            "--format=csv,noheader,nounits"},
                           {{"LC_ALL", "C"}}});
     while (const auto line = process.read_line(deadline)) {
-      if (listing.append(*line).append("\n").size() > kLargestListingBytes)
+      if (listing.append(*line).append("\n").size() > kLargestListingBytes) {
         throw Error("printed more than 1 MiB");
+      }
     }
     const ProcessExit exit = process.wait(deadline);
     if (exit.succeeded()) return listing;
@@ -36,7 +38,7 @@ std::string ask_nvidia_smi() {
                 process.explain(fmt::format("{} after '{:.200}'", exit.describe(), trim(listing))));
   } catch (const Error& failure) {
     print_warning(fmt::format("check the NVIDIA driver: nvidia-smi {}", failure.what()));
-    return "";
+    return std::nullopt;
   }
 }
 
@@ -48,8 +50,9 @@ std::string name_in_pci_ids(const Path& root, const std::string& vendor,
     bool in_vendor = false;
     for (const std::string_view line : split(table, '\n')) {
       if (!line.empty() && line[0] != '\t' && line[0] != '#') in_vendor = line.starts_with(vendor);
-      if (in_vendor && line.starts_with("\t" + device))
+      if (in_vendor && line.starts_with("\t" + device)) {
         return std::string(trim(line.substr(1 + device.size())));
+      }
     }
   }
   return device == "1586" ? "Strix Halo" : "GPU " + device;
@@ -107,12 +110,13 @@ std::vector<Gpu> parse_nvidia_smi(std::string_view listing, int64_t system_memor
   return gpus;
 }
 
-std::vector<Gpu> survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes,
-                             const Path& root) {
+GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes, const Path& root) {
   // The name is sysctl's machdep.cpu.brand_string, and the chip's GPU has no other.
-  if (operating_system_name() == "macos" && cpu_name.starts_with("Apple M"))
-    return {{cpu_name, system_memory_bytes, true}};
-  std::vector<Gpu> gpus = parse_nvidia_smi(ask_nvidia_smi(), system_memory_bytes);
+  if (operating_system_name() == "macos" && cpu_name.starts_with("Apple M")) {
+    return {{Gpu{cpu_name, system_memory_bytes, true}}};
+  }
+  const std::optional<std::string> listing = ask_nvidia_smi();
+  std::vector<Gpu> gpus = parse_nvidia_smi(listing.value_or(""), system_memory_bytes);
   const bool has_nvidia_listing = !gpus.empty();
   std::map<std::string, Gpu> by_bus;
   std::error_code ignored;
@@ -120,11 +124,12 @@ std::vector<Gpu> survey_gpus(const std::string& cpu_name, int64_t system_memory_
     const std::string name = entry.path().filename().string();
     if (!name.starts_with("card") || !parse_integer(name.substr(4))) continue;
     const std::optional<Gpu> gpu = read_card(entry.path() / "device", system_memory_bytes, root);
-    if (gpu && !(has_nvidia_listing && gpu->name.starts_with("NVIDIA")))
+    if (gpu && !(has_nvidia_listing && gpu->name.starts_with("NVIDIA"))) {
       by_bus.emplace(gpu->bus + name, *gpu);
+    }
   }
   for (const auto& entry : by_bus) gpus.push_back(entry.second);
-  return gpus;
+  return {gpus, listing.has_value()};
 }
 
 }  // namespace dyno

@@ -115,7 +115,9 @@ Machine survey_machine() {
 
 Machine survey_machine_and_gpus() {
   Machine machine = survey_machine();
-  machine.gpus = survey_gpus(machine.cpu_name, machine.memory_bytes);
+  const GpuSurvey survey = survey_gpus(machine.cpu_name, machine.memory_bytes);
+  machine.gpus = survey.gpus;
+  machine.gpus_are_known = survey.is_complete;
   return machine;
 }
 

@@ -15,6 +15,7 @@ struct Machine {
   int64_t cache_bytes = 0;  // Of all the second-level and later caches that its cores reach.
   int64_t memory_bytes = 0;
   std::vector<Gpu> gpus{};
+  bool gpus_are_known = true;
 
   Properties properties() const;
 };

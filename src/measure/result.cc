@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 namespace dyno {
@@ -41,6 +42,11 @@ void Result::summarize() {
   if (samples.empty()) return;
   value = median(samples);
   interval = median_interval(samples);
+}
+
+bool Result::has_warning(std::string_view code) const {
+  return std::any_of(warnings.begin(), warnings.end(),
+                     [&](const Warning& warning) { return warning.code == code; });
 }
 
 Comparison comparing(Comparison comparison, const Result& baseline, const Result& candidate) {

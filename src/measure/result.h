@@ -55,6 +55,7 @@ struct Result {
 
   // Sets the value and its interval from the samples.
   void summarize();
+  bool has_warning(std::string_view code) const;
   bool is_failure() const { return status == Status::kError || status == Status::kTimeout; }
 };
 

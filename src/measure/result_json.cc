@@ -211,8 +211,9 @@ Json run_with_findings(const Run& run) {
 Json run_document(const Run& run) {
   Json json = {{"schema", kResultSchema}, {"run", run}, {"results", run.results}};
   if (run.command == "probe") {
-    for (const DeviceFigures& device : summarize_devices(run.results))
+    for (const DeviceFigures& device : summarize_devices(run.results)) {
       json["devices"].push_back(device_to_json(device));
+    }
   }
   add_findings(run, json);
   return json;

@@ -4,6 +4,9 @@
 
 namespace dyno {
 
+// In place of a GPU's name, from a server that does not say which it uses.
+inline constexpr const char* kOnlyGpu = "*";
+
 // One of llama-bench's two tests, after `depth` tokens that are cached and not timed.
 struct SpeedTest {
   enum class Phase { kPrefill, kDecode };

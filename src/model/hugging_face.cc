@@ -53,8 +53,9 @@ std::optional<std::string> choose_model(const std::vector<std::string>& names,
                                         std::string_view quantization) {
   std::optional<std::string> chosen;
   for (const std::string& name : names) {
-    if (has_quantization(name, quantization) && (!chosen || name.size() < chosen->size()))
+    if (has_quantization(name, quantization) && (!chosen || name.size() < chosen->size())) {
       chosen = name;
+    }
   }
   return chosen;
 }
@@ -67,10 +68,10 @@ class Repository {
         std::filesystem::absolute(hugging_face_cache()) / folder.replace(folder.find('/'), 1, "--");
     while (endpoint_.ends_with('/')) endpoint_.pop_back();
     if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
-    if (token_.empty())
-      token_ = trim(read_file(hugging_face_cache().parent_path() / "token").value_or(""));
+    if (token_.empty()) token_ = trim(read_file(hugging_face_home() / "token").value_or(""));
   }
 
+  // With no quantization, the only one that is there.
   std::optional<Path> cached(std::string_view quantization) const {
     std::map<std::string, Path> paths;
     std::vector<std::string> names;
@@ -78,7 +79,9 @@ class Repository {
       if (model.source != "huggingface" || !equal_ignoring_case(model.repository, name_)) continue;
       if (paths.emplace(model.name, model.path).second) names.push_back(model.name);
     }
-    const std::optional<std::string> name = choose_model(names, quantization);
+    std::optional<std::string> name =
+        quantization.empty() ? std::nullopt : choose_model(names, quantization);
+    if (quantization.empty() && names.size() == 1) name = names.front();
     try {
       if (name) return GgufModel(paths[*name]).path();
     } catch (const Error&) {  // A shard is still to come.
@@ -91,14 +94,16 @@ class Repository {
     std::map<std::string, std::map<std::string, Json>> shards_by_model;
     for (const Json& file : member(listing, "siblings")) {
       const Path path = text_in(file, "rfilename");
-      if (is_model_file_name(path))
+      if (is_model_file_name(path)) {
         shards_by_model[(path.parent_path() / model_name_of(path)).string()][path] = file;
+      }
     }
     std::vector<std::string> names;
     names.reserve(shards_by_model.size());
     for (const auto& entry : shards_by_model) names.push_back(entry.first);
-    if (names.empty())
+    if (names.empty()) {
       throw Error("{} has no GGUF file. Look for a repository whose name ends in -GGUF.", name_);
+    }
     std::optional<std::string> chosen =
         choose_model(names, quantization.empty() ? kUsualQuantization : quantization);
     if (quantization.empty() && names.size() == 1) chosen = names.front();
@@ -122,10 +127,10 @@ class Repository {
     const HttpExchange answer =
         fetch(request_for("/api/models/" + name_ + "?blobs=true"), Deadline(kListingSeconds));
     if (answer.succeeded() && parse_json(answer.body).is_object()) return parse_json(answer.body);
-    throw Error("cannot list {} at {}: {}. {}", name_, endpoint_, answer.describe(),
-                answer.status / 100 == 4
-                    ? "Check its name; a private or gated repository needs HF_TOKEN."
-                    : "Check the network, and HF_ENDPOINT.");
+    throw Unavailable("cannot list {} at {}: {}. {}", name_, endpoint_, answer.describe(),
+                      answer.status / 100 == 4
+                          ? "Check its name; a private or gated repository needs HF_TOKEN."
+                          : "Check the network, and HF_ENDPOINT.");
   }
 
   // In the hub's own layout, so that its other clients need not download it again.
@@ -136,8 +141,9 @@ class Repository {
       throw Error("{} lists {} with a name that is not safe to write. Check HF_ENDPOINT.",
                   endpoint_, name_);
     }
-    if (!consists_of(sha256, "", true))
+    if (!consists_of(sha256, "", true)) {
       throw Error("{} gives no SHA-256 for {}, so it cannot be checked.", endpoint_, path.string());
+    }
     const Path blob = folder_ / "blobs" / sha256;
     const int64_t bytes = static_cast<int64_t>(
         number_in(file, "size").value_or(number_in(member(file, "lfs"), "size").value_or(0)));
@@ -148,8 +154,9 @@ class Repository {
     std::filesystem::create_directories(link.parent_path());
     std::error_code failure;
     std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, failure);
-    if (failure && !std::filesystem::exists(link))
+    if (failure && !std::filesystem::exists(link)) {
       std::filesystem::rename(blob, link);  // A disk without links.
+    }
   }
 
   std::string name_;
@@ -171,9 +178,17 @@ Path obtain_from_hugging_face(std::string_view reference) {
   }
   const Repository repository{std::string(parts[0])};
   const std::string_view quantization = parts.size() > 1 ? parts[1] : "";
-  if (const auto path = repository.cached(quantization.empty() ? kUsualQuantization : quantization))
+  if (const auto path =
+          repository.cached(quantization.empty() ? kUsualQuantization : quantization)) {
     return *path;
-  return repository.download(quantization);
+  }
+  try {
+    return repository.download(quantization);
+  } catch (const Unavailable&) {
+    const std::optional<Path> only = quantization.empty() ? repository.cached("") : std::nullopt;
+    if (!only) throw;
+    return *only;
+  }
 }
 
 }  // namespace dyno

@@ -49,8 +49,9 @@ int64_t size_of(const Path& path) {
 
 Path folder_from(std::initializer_list<const char*> variables, const Path& fallback) {
   for (const char* name : variables) {
-    if (const std::string value = environment_variable(name); !value.empty())
+    if (const std::string value = environment_variable(name); !value.empty()) {
       return expand_home(value);
+    }
   }
   return fallback;
 }
@@ -74,9 +75,12 @@ class Library {
       ++model.shards;
     }
     for (const auto& entry : by_stem) {
+      const LibraryModel& model = entry.second;
       std::error_code ignored;
-      if (seen_.emplace(source, fs::canonical(entry.second.path, ignored)).second)
-        models.push_back(entry.second);
+      // A repository's older snapshots hold older files of the same names.
+      const Path identity =
+          repository.empty() ? fs::canonical(model.path, ignored) : Path(repository) / model.name;
+      if (seen_.emplace(source, identity).second) models.push_back(model);
     }
   }
 
@@ -88,11 +92,13 @@ class Library {
       std::string repository = folder.filename().string();
       if (!repository.starts_with("models--")) continue;
       repository.erase(0, std::string_view("models--").size());
-      if (const size_t dashes = repository.find("--"); dashes != std::string::npos)
+      if (const size_t dashes = repository.find("--"); dashes != std::string::npos) {
         repository.replace(dashes, 2, "/");
+      }
       const std::string main(trim(read_file(folder / "refs/main").value_or("")));
-      if (!main.empty())
+      if (!main.empty()) {
         add_folder(folder / "snapshots" / Path(main).filename(), "huggingface", repository);
+      }
       add_folder(folder / "snapshots", "huggingface", repository);
     }
   }
@@ -115,8 +121,9 @@ class Library {
       for (const Path& manifest : files_under(root / tree)) {
         const std::string name = ollama_name(manifest.lexically_relative(root / tree));
         const Path blob = model_blob(root, manifest, /*may_descend=*/true);
-        if (name.empty() || !has_gguf_magic(blob) || !seen_.emplace("ollama", name).second)
+        if (name.empty() || !has_gguf_magic(blob) || !seen_.emplace("ollama", name).second) {
           continue;
+        }
         models.push_back({name, "ollama", blob, "", size_of(blob)});
       }
     }
@@ -129,8 +136,9 @@ class Library {
   static std::string ollama_name(const Path& relative) {
     std::vector<std::string> parts(relative.begin(), relative.end());
     if (parts.size() != 4) return "";
-    if (const size_t colon = parts[0].find("%3A"); colon != std::string::npos)
+    if (const size_t colon = parts[0].find("%3A"); colon != std::string::npos) {
       parts[0].replace(colon, 3, ":");
+    }
     const bool is_public = parts[0] == "registry.ollama.ai" || parts[0] == "ollama.com";
     const int skipped = is_public ? 1 + static_cast<int>(parts[1] == "library") : 0;
     return join({parts.begin() + skipped, parts.end() - 1}, "/") + ":" + parts[3];
@@ -167,8 +175,9 @@ std::string describe_all(const std::vector<const LibraryModel*>& models) {
 [[noreturn]] void suggest_nearest(std::string_view name, const std::vector<LibraryModel>& library) {
   constexpr size_t kSuggestions = 3;
   std::multimap<size_t, const LibraryModel*> by_distance;
-  for (const LibraryModel& model : library)
+  for (const LibraryModel& model : library) {
     by_distance.emplace(distance_to_part(to_lower(name), to_lower(model.name)), &model);
+  }
   std::vector<const LibraryModel*> nearest;
   for (const auto& entry : by_distance) {
     if (nearest.size() < kSuggestions) nearest.push_back(entry.second);
@@ -183,17 +192,21 @@ std::string describe_all(const std::vector<const LibraryModel*>& models) {
 
 }  // namespace
 
+Path hugging_face_home() {
+  return folder_from({"HF_HOME"}, user_cache() / "huggingface");
+}
+
 Path hugging_face_cache() {
-  return folder_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"},
-                     folder_from({"HF_HOME"}, user_cache() / "huggingface") / "hub");
+  return folder_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hugging_face_home() / "hub");
 }
 
 std::vector<LibraryModel> list_library() {
   Library library;
   const std::string own_folders = environment_variable("LLM_DYNO_MODELS");
   for (const std::string_view folder : split(own_folders, ':')) {
-    if (!trim(folder).empty())
+    if (!trim(folder).empty()) {
       library.add_folder(fs::absolute(expand_home(trim(folder))), "folder");
+    }
   }
   library.add_hugging_face();
   const bool is_macos = fs::exists("/System/Library");
@@ -230,10 +243,12 @@ LibraryModel find_in_library(std::string_view name, const std::vector<LibraryMod
     const auto is_same = [&](const LibraryModel* other) {
       std::error_code ignored;
       return fs::equivalent(other->path, model.path, ignored) ||
-             (other->name == model.name && other->bytes == model.bytes);
+             (!model.repository.empty() && other->repository == model.repository &&
+              other->name == model.name && other->bytes == model.bytes);
     };
-    if (closeness(model) == best && std::none_of(matches.begin(), matches.end(), is_same))
+    if (closeness(model) == best && std::none_of(matches.begin(), matches.end(), is_same)) {
       matches.push_back(&model);
+    }
   }
   if (matches.empty()) suggest_nearest(name, library);
   if (matches.size() > 1) {

@@ -23,6 +23,7 @@ class ModelNotFound : public Error {
   using Error::Error;
 };
 
+Path hugging_face_home();
 Path hugging_face_cache();
 
 // Split files once, and a file that several links lead to once for each source.

@@ -71,8 +71,9 @@ ModelSource::ModelSource(std::string_view argument) {
     return;
   }
   const LibraryModel found = locate_model(argument);
-  if (!found.name.empty())
+  if (!found.name.empty()) {
     print_note(fmt::format("Using {} ({})", found.name, found.path.string()));
+  }
   model_ = std::make_unique<GgufModel>(found.path);
   // A file from `model synth` stays labelled as synthetic whatever it is called.
   const std::string_view own_name = model_->metadata().text("general.name").value_or("");

@@ -37,8 +37,9 @@ std::vector<TensorType> all_weight_types() {
   for (const TypeTraits& traits : kTraits) {
     const TensorType type{traits.id};
     // The other Q8 types are for inputs.
-    if (is_quantized(type) && !is_weight_type(type) && !traits.name.starts_with("Q8"))
+    if (is_quantized(type) && !is_weight_type(type) && !traits.name.starts_with("Q8")) {
       types.push_back(type);
+    }
   }
   return types;
 }

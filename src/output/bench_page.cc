@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <set>
 
@@ -52,20 +53,27 @@ std::vector<Line> backend_lines(const Run& run) {
   return lines;
 }
 
-// One for each distinct pair of ceilings.
+// One for each pair of ceilings that differs visibly from the others.
 std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
   std::vector<Line> lines;
-  std::set<std::pair<double, double>> seen;
   const auto ceiling = [](const Result* result) {
     return result == nullptr ? 0 : result->ceiling.value_or(0);
   };
   for (const Line& line : backends) {
-    const bool has_ceiling = ceiling(line.prefill) > 0 || ceiling(line.decode) > 0;
-    if (has_ceiling && seen.emplace(ceiling(line.prefill), ceiling(line.decode)).second) {
-      lines.push_back(
-          {lines.empty() || lines.back().depth != line.depth ? "ceiling" : "ceiling, " + line.label,
-           "", line.depth, line.prefill, line.decode, true});
+    const auto is_alike = [&](const Line& other) {
+      const auto near = [&](Phase phase) {
+        return std::abs(ceiling(line.*phase) - ceiling(other.*phase)) <=
+               0.02 * ceiling(line.*phase);
+      };
+      return other.depth == line.depth && near(&Line::prefill) && near(&Line::decode);
+    };
+    if (ceiling(line.prefill) + ceiling(line.decode) == 0 ||
+        std::any_of(lines.begin(), lines.end(), is_alike)) {
+      continue;
     }
+    const bool is_of_first = lines.empty() || line.label == lines.front().any().label;
+    lines.push_back({is_of_first ? "ceiling" : "ceiling of " + line.label, "", line.depth,
+                     line.prefill, line.decode, true});
   }
   return lines;
 }
@@ -125,22 +133,21 @@ void add_measure_columns(const Run& run, const std::vector<Line>& lines,
   columns.push_back(process_column(run, "load", {"load", "ms", true}));
   columns.push_back(process_column(run, "upload", {"upload", "ms", true}));
   columns.push_back(process_column(run, "first-forward", {"first", "forward ms", true}));
-  columns.push_back({{"average", "forward ms", true}, [](const Line& line) {
-                       const std::optional<double> rate = speed(line, &Line::decode);
-                       return rate ? format_number(1000 / *rate) : "-";
-                     }});
+  columns.push_back(
+      {{"average", "forward ms", true}, [](const Line& line) {
+         const std::optional<double> rate = speed(line, &Line::decode);
+         return rate ? format_number(
+                           1000 * property_number(line.decode->settings, "parallel").value_or(1) /
+                           *rate)
+                     : "-";
+       }});
   add_phase_columns(lines, &Line::prefill, "prefill", columns);
   add_phase_columns(lines, &Line::decode, "decode", columns);
   columns.push_back(process_column(run, "memory", {"peak", "memory", true}));
 }
 
 std::string label_cell(const Line& line) {
-  const auto has = [&](const char* code) {
-    return !line.is_ceiling &&
-           std::any_of(line.any().warnings.begin(), line.any().warnings.end(),
-                       [&](const Warning& warning) { return warning.code == code; });
-  };
-  return line.label + (has("garbage") ? " (garbage)" : "");
+  return line.label + (!line.is_ceiling && line.any().has_warning("garbage") ? " (garbage)" : "");
 }
 
 std::vector<std::string> legend(const std::vector<Line>& lines) {
@@ -192,8 +199,9 @@ Page bench_page(const Run& run) {
   const auto parallel_of = [](const Line& line) {
     return line.parallel.empty() ? "1" : line.parallel;
   };
-  if (distinct(lines, parallel_of) != std::set<std::string>{"1"})
+  if (distinct(lines, parallel_of) != std::set<std::string>{"1"}) {
     columns.push_back({{"parallel", "", true}, parallel_of});
+  }
   const size_t rounds =
       *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
   if (rounds > 0) page.heading += ", median of " + counted(std::to_string(rounds), "round");

@@ -59,8 +59,9 @@ std::vector<std::string> problem_notes(const Run& run) {
     }
     for (const Warning& warning : result.warnings) {
       // Rows with rates say so themselves.
-      if (warning.code != "fits-in-cache" || result.metrics.empty())
+      if (warning.code != "fits-in-cache" || result.metrics.empty()) {
         add("Note: " + warning.message);
+      }
     }
   }
   if (!run.complete) add("This run did not finish; these are the results that it had.");

@@ -20,8 +20,9 @@ std::string heading_of(const Run& run, const std::vector<Pairing>& lines) {
   for (const Pairing& line : lines) ++totals[line.comparison->verdict];
   std::vector<std::string> counts;
   counts.reserve(totals.size());
-  for (const auto& [verdict, count] : totals)
+  for (const auto& [verdict, count] : totals) {
     counts.push_back(fmt::format("{} {}", count, verdict_name(verdict)));
+  }
   const auto fact = [&](const char* key) { return property_text(run.baseline, key); };
   std::string against = lines.front().baseline->label;
   if (!fact("saved").empty()) {
@@ -36,8 +37,9 @@ std::vector<std::string> notes_of(const Run& run, const std::vector<Pairing>& li
   std::set<std::string> reasons;
   for (const Pairing& line : lines) {
     const std::string& reason = line.comparison->reason;
-    if (!reason.empty() && reasons.insert(reason).second)
+    if (!reason.empty() && reasons.insert(reason).second) {
       notes.push_back("Inconclusive: " + reason);
+    }
   }
   if (lines.front().comparison->paired) return notes;
   notes.push_back(fmt::format(
@@ -65,8 +67,9 @@ std::string title_of(const Pairing& line, const std::vector<Pairing>& lines) {
   std::string title = line.comparison->test;
   if (line.candidate->depth > 0) title += fmt::format(" at depth {}", line.candidate->depth);
   if (const std::string parallel = property_text(line.candidate->settings, "parallel");
-      !parallel.empty())
+      !parallel.empty()) {
     title += ", " + parallel + " at once";
+  }
   if (varies(threads)) title += ", " + counted(threads(line), "thread");
   return varies(labels) ? title + ", " + labels(line) : title;
 }

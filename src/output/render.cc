@@ -24,8 +24,9 @@ constexpr std::pair<std::string_view, Format> kFormats[] = {{"table", Format::kT
 
 std::string render_json_lines(const Run& run) {
   std::string text;
-  for (const Result& result : run.results)
+  for (const Result& result : run.results) {
     text += to_text(result_with_findings(result, run)) + "\n";
+  }
   return text;
 }
 

@@ -24,8 +24,9 @@ Page latency_page(const Run& run) {
       auto& row =
           page.table.rows.emplace_back(std::vector{result.label, fmt::format("{}: {}", test, title),
                                                    property_text(result.metrics, "requests")});
-      for (const char* key : {"p50", "p90", "p99"})
+      for (const char* key : {"p50", "p90", "p99"}) {
         row.push_back(format_number(property_number(result.metrics, prefix + key).value_or(0)));
+      }
     };
     add(result.test == "ttft" ? "first token" : "whole reply", "");
     add("between pieces", "gap_");
@@ -53,8 +54,9 @@ Page evaluation_page(const Run& run) {
   for (const auto& [test, column] : known) {
     if (!cells.contains(test)) continue;
     page.table.columns.push_back(column);
-    for (auto& row : page.table.rows)
+    for (auto& row : page.table.rows) {
       row.push_back(cells[test].try_emplace(row[0], "-").first->second);
+    }
   }
   return page;
 }

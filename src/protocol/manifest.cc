@@ -74,9 +74,10 @@ void write_manifest(const Manifest& manifest) {
                {"rank", manifest.rank},
                {"executable", manifest.executable},
                {"files", manifest.sha256_by_file}};
-  if (!manifest.llama_folder.empty())
+  if (!manifest.llama_folder.empty()) {
     json["llama"] = {{"folder", manifest.llama_folder},
                      {"headers_sha256", manifest.llama_headers_sha256}};
+  }
   write_file_atomically(manifest.folder / "manifest.json", to_text(json, /*indented=*/true) + "\n");
 }
 
@@ -84,9 +85,10 @@ Manifest copy_listed_files(const Manifest& manifest, const Path& folder) {
   verify_runtime(manifest);
   for (const auto& entry : manifest.sha256_by_file) {
     const Path name = Path(entry.first).lexically_normal();
-    if (*name.begin() == "..")
+    if (*name.begin() == "..") {
       throw Error("the manifest in {} names {} by a detour.", manifest.folder.string(),
                   entry.first);
+    }
     fs::create_directories((folder / name).parent_path());
     fs::copy_file(manifest.folder / name, folder / name, fs::copy_options::skip_existing);
   }

@@ -52,8 +52,9 @@ std::optional<Record> read_record(const Path& folder) {
                   folder.string());
     }
     const std::string runtime = json.at("runtime");
-    if (!runtime.starts_with(kRuntimePrefix) || Path(runtime).has_parent_path())
+    if (!runtime.starts_with(kRuntimePrefix) || Path(runtime).has_parent_path()) {
       return std::nullopt;
+    }
     return Record{{{"name", json.at("name").get<std::string>()},
                    {"saved", json.at("run").at("started").get<std::string>()},
                    {"run", json.at("run").at("id").get<std::string>()}},
@@ -84,8 +85,9 @@ protocol::Described describe(const Manifest& manifest) {
 // Closed if the lock cannot be had at once.
 FileDescriptor lock_folder(const Path& folder, int kind) {
   FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  if (lock.is_open() && flock(lock.number(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+  if (lock.is_open() && flock(lock.number(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     lock.close();
+  }
   return lock;
 }
 
@@ -97,8 +99,9 @@ void remove_unused_runtimes(const Path& folder) {
     if (!name.starts_with(kRuntimePrefix)) continue;
     const FileDescriptor lock = lock_folder(entry.path(), LOCK_EX);
     const std::optional<Record> current = read_record(folder);
-    if (lock.is_open() && current && current->runtime_folder != name)
+    if (lock.is_open() && current && current->runtime_folder != name) {
       fs::remove_all(entry.path(), ignored);
+    }
   }
 }
 
@@ -168,8 +171,9 @@ void BaselineDraft::copy_runtime(const Manifest& runtime) {
   const std::string preloaded = environment_variable("LD_PRELOAD");
   for (const std::string& file : frozen.libraries) {
     if (lies_inside(file, copy.folder) || is_tied_to_loader(file) ||
-        preloaded.find(file) != std::string::npos)
+        preloaded.find(file) != std::string::npos) {
       continue;
+    }
     throw Error(
         "its copy still loads {}, which a rebuild could change. Move that into the runtime's "
         "folder.",

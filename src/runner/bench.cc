@@ -32,8 +32,9 @@ void add_times_by_test(const std::vector<Round>& rounds, std::vector<std::vector
   for (size_t test = 0; test < rounds.front().tokens_per_second.size(); ++test) {
     std::vector<double> own;
     for (const Round& round : rounds) {
-      if (const std::optional<double>& speed = round.tokens_per_second[test])
+      if (const std::optional<double>& speed = round.tokens_per_second[test]) {
         own.push_back(1 / *speed);
+      }
     }
     if (own.size() == rounds.size()) times.push_back(own);
   }
@@ -129,8 +130,9 @@ void Bench::set_up() {
     workload_.model = source_.file();
     // Otherwise the first backend alone would pay for the disk.
     show_progress("Reading the model into the file cache");
-    if (source_.model().weight_bytes() < free_memory_bytes())
+    if (source_.model().weight_bytes() < free_memory_bytes()) {
       GgufModel(workload_.model).read_through();
+    }
   }
 
   const bool sizes_may_shrink =
@@ -158,8 +160,9 @@ Round Bench::run_process(Contender& contender, const Workload& workload, const s
   contender.spent_seconds += stopwatch.seconds();
   contender.precedents[workload.threads] = {workload, stopwatch.seconds()};
   for (const std::optional<double>& speed : round.tokens_per_second) {
-    if (speed && !(*speed > 0 && std::isfinite(*speed)))
+    if (speed && !(*speed > 0 && std::isfinite(*speed))) {
       throw Error("reported a speed of {} tok/s", *speed);
+    }
   }
   if (const auto earlier = contender.rounds_by_threads.begin();
       earlier != contender.rounds_by_threads.end()) {
@@ -248,8 +251,9 @@ std::vector<Warning> Bench::run_warnings() const {
   for (const Contender& contender : contenders_) {
     for (const auto& [threads, rounds] : contender.rounds_by_threads) {
       // Memory is unknown for just those backends whose work is not done by our own children.
-      if (!rounds.front().peak_memory_bytes || !rounds.front().on_local_cpu)
+      if (!rounds.front().peak_memory_bytes || !rounds.front().on_local_cpu) {
         conditions.work_is_our_own = false;
+      }
       if (contender.is_running()) add_times_by_test(rounds, times);
     }
   }
@@ -265,8 +269,9 @@ void Bench::report(Run& run) const {
   for (const int threads : request_.thread_counts) {
     ResultContext context = context_;
     context.warnings.insert(context.warnings.end(), warnings.begin(), warnings.end());
-    if (const auto warning = thread_warning(threads, machine_))
+    if (const auto warning = thread_warning(threads, machine_)) {
       context.warnings.push_back(*warning);
+    }
     for (const Contender& contender : contenders_) {
       first_positions[{&contender, threads}] = all.size();
       const std::vector<Result> own = results_of(contender, workload_at(threads), context);
@@ -284,6 +289,15 @@ void Bench::report(Run& run) const {
       rows_->judge([&](const Contender& contender, int threads, size_t test) -> Result& {
         return run.results.at(first_positions.at({&contender, threads}) + test);
       });
+  for (Comparison& comparison : run.comparisons) {
+    if (!run.find_result(comparison.candidate)->has_warning("garbage") &&
+        !run.find_result(comparison.baseline)->has_warning("garbage")) {
+      continue;
+    }
+    if (comparison.confirmed) continue;
+    comparison.verdict = Verdict::kInconclusive;
+    comparison.reason = "one side's answers are garbage, so its speed means nothing.";
+  }
 }
 
 }  // namespace dyno

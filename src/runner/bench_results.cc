@@ -22,16 +22,18 @@ TensorType cache_type_of(const Result& result) {
   const std::string keys = property_text(result.settings, "kv_type");
   const std::string values = property_text(result.settings, "type_v");
   for (const TensorType type : kCacheTypes) {
-    if (equal_ignoring_case(type_name(type), keys) && (values.empty() || values == keys))
+    if (equal_ignoring_case(type_name(type), keys) && (values.empty() || values == keys)) {
       return type;
+    }
   }
   return TensorType::kQ4_0;
 }
 
 void add_percentiles(const std::string& prefix, const std::vector<double>& values, Result& result) {
   if (values.empty()) return;
-  for (const int percent : {50, 90, 99})
+  for (const int percent : {50, 90, 99}) {
     result.metrics[fmt::format("{}p{}", prefix, percent)] = quantile(values, percent / 100.0);
+  }
 }
 
 // One contender's rounds at one thread count.
@@ -67,8 +69,9 @@ class RoundsReport {
     for (const ProcessMeasure& measure : kProcessMeasures) {
       if (add(common_, measure.test, measure.unit, [&](const Round& round) {
             return round.*measure.sample;
-          }).samples.empty())
+          }).samples.empty()) {
         results_.pop_back();
+      }
     }
     for (size_t test = 0; test < tests_.size() && contender_.is_running(); ++test) {
       if (!rounds_.front().requests.empty()) add_latencies(test);
@@ -110,12 +113,14 @@ class RoundsReport {
       result.reason = "--parallel above 1 is for servers; this backend runs one sequence.";
     }
     if (!result.value) return;
-    for (const auto* more : {&last.warnings, &context_.warnings})
+    for (const auto* more : {&last.warnings, &context_.warnings}) {
       result.warnings.insert(result.warnings.end(), more->begin(), more->end());
+    }
     // On a GPU only the bandwidth is known to be a bound, and a prompt is not bound by that.
     const std::optional<Roofs> roofs = context_.roofs.of(last.on_local_cpu, last.gpu);
-    if (roofs && cost_ && test.parallel == 1 && (last.on_local_cpu || !test.is_prefill()))
+    if (roofs && cost_ && test.parallel == 1 && (last.on_local_cpu || !test.is_prefill())) {
       add_ceiling(test, *cost_, *roofs, result);
+    }
   }
 
   void note_requests(size_t index, Result& result) const {
@@ -132,6 +137,22 @@ class RoundsReport {
            fmt::format(
                "{} reports no usage, so its speeds assume the token counts that were asked for.",
                result.label)});
+    }
+    if (rounds_.back().requests[index].were_queued) {
+      result.warnings.push_back(
+          {"queued-requests", fmt::format("{} answered parallel requests one after another. Give "
+                                          "it more slots: -np, or OLLAMA_NUM_PARALLEL.",
+                                          result.label)});
+    }
+    const SpeedTest& test = tests_[index];
+    if (const double run =
+            property_number(result.metrics, "prompt_tokens").value_or(0) - test.depth;
+        test.is_prefill() && run > 1.1 * test.tokens + 3) {
+      result.warnings.push_back(
+          {"longer-prompt",
+           fmt::format(
+               "{} ran {} tokens for {}, since it adds its own to each prompt. Use a larger -p.",
+               result.label, run, result.test)});
     }
     if (faults.empty()) return;
     result.metrics["discarded_attempts"] = std::ssize(faults);
@@ -152,9 +173,10 @@ class RoundsReport {
   void add_latencies(size_t index) {
     const auto pooled = [&](std::vector<double> RequestLog::*times) {
       std::vector<double> all;
-      for (const Round& round : rounds_)
+      for (const Round& round : rounds_) {
         all.insert(all.end(), (round.requests[index].*times).begin(),
                    (round.requests[index].*times).end());
+      }
       return all;
     };
     const auto add_times = [&](const char* name,
@@ -169,11 +191,13 @@ class RoundsReport {
       return result;
     };
     if (pooled(&RequestLog::total_ms).empty()) return;
-    if (tests_[index].is_prefill() || !tests_.front().is_prefill())
+    if (tests_[index].is_prefill() || !tests_.front().is_prefill()) {
       add_times("ttft", &RequestLog::first_token_ms);
-    if (!tests_[index].is_prefill())
+    }
+    if (!tests_[index].is_prefill()) {
       add_percentiles("gap_", pooled(&RequestLog::gaps_ms),
                       add_times("latency", &RequestLog::total_ms));
+    }
   }
 
   // A result for each operation: of the whole prompt, or of one generated token.
@@ -195,8 +219,9 @@ class RoundsReport {
       // An operation's data has left the cache by the next pass, however little of it there is.
       add_work_metrics(work[operation], total_of(work).bytes, context_.roofs.cpu, result);
     }
-    for (Result& result : std::span(results_).subspan(first))
+    for (Result& result : std::span(results_).subspan(first)) {
       result.metrics["share_of_pass"] = *result.value / total;
+    }
   }
 
   const Contender& contender_;

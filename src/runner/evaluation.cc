@@ -18,7 +18,8 @@ constexpr int kMostScoredTokens = 4096;
 constexpr int kWatchedTokens = 64;
 constexpr int kArithmeticContext = 256;
 
-// Engines that only round differently stay far inside all of these.
+// Engines that only round differently stay far inside these, on any text in a human language.
+constexpr double kGarbagePerplexity = 5000;
 constexpr double kGarbagePointsBehind = 40;
 constexpr double kGarbagePerplexityRatio = 1.5;
 
@@ -29,8 +30,9 @@ class Evaluation {
         workload_(std::move(workload)),
         hang_limit_(source.header(), workload_.kv_type, std::nullopt) {
     for (const Contender& contender : contenders) {
-      if (contender.is_running() && contender.label != kBaselineLabel)
+      if (contender.is_running() && contender.label != kBaselineLabel) {
         contenders_.push_back(&contender);
+      }
     }
     workload_.depths = {0};
     workload_.parallels = {1};
@@ -60,11 +62,13 @@ class Evaluation {
                                    sheet.percent_right(), best));
       }
       double agreement = 0;
-      for (const auto& other : sheets)
+      for (const auto& other : sheets) {
         agreement += other.first == position ? 0 : sheet.percent_same_as(other.second);
-      if (sheets.size() > 1)
+      }
+      if (sheets.size() > 1) {
         add_beside(position, "math-agreement", "%",
                    agreement / static_cast<double>(sheets.size() - 1));
+      }
     }
   }
 
@@ -75,8 +79,9 @@ class Evaluation {
         "perplexity", "ppl", kScoredWindow, 4 * kMostScoredTokens, 0,
         [&](Backend& backend, const Deadline& deadline) {
           const protocol::Scored scored = backend.score(workload_, request, deadline);
-          if (scored.log_probabilities.empty())
+          if (scored.log_probabilities.empty()) {
             throw Error("the text has fewer than two tokens. Give a longer one.");
+          }
           if (scores.empty()) request.watched_tokens = scored.watched_tokens;
           results.back().settings["positions"] = std::ssize(scored.log_probabilities);
           scores.emplace(results.size() - 1, scored);
@@ -85,7 +90,9 @@ class Evaluation {
     double best = HUGE_VAL;
     for (const auto& entry : scores) best = std::min(best, perplexity(entry.second));
     for (const auto& [position, scored] : scores) {
-      if (perplexity(scored) > kGarbagePerplexityRatio * best) {
+      if (perplexity(scored) > kGarbagePerplexity) {
+        flag(position, "has a perplexity of " + format_number(perplexity(scored)));
+      } else if (perplexity(scored) > kGarbagePerplexityRatio * best) {
         flag(position, fmt::format("has a perplexity of {}, and another backend {}",
                                    format_number(perplexity(scored)), format_number(best)));
       }

@@ -36,8 +36,9 @@ std::vector<ReachableGpu> merge_gpus(const std::vector<Gpu>& surveyed,
       // One card may be offered twice, by CUDA and by Vulkan; only its address shows that.
       return is_same_gpu(other.gpu, info) && (other.runtime_device.empty() || !info.bus.empty());
     });
-    if (match == all.end())
+    if (match == all.end()) {
       match = all.insert(match, {{info.description, info.memory_bytes, info.unified, info.bus}});
+    }
     if (match->runtime_device.empty()) match->runtime_device = info.name;
     if (match->gpu.memory_bytes == 0) match->gpu.memory_bytes = info.memory_bytes;
   }
@@ -78,7 +79,7 @@ Result failed_probe(const Standing& standing) {
   return {.backend = "llama",
           .test = "bandwidth",
           .status = standing.status,
-          .reason = "the probe " + standing.reason,
+          .reason = "its probe failed: " + standing.reason,
           .unit = "GB/s"};
 }
 
@@ -115,7 +116,7 @@ std::vector<Result> run_probe(const Runtime& runtime) {
   return std::move(probed.results);
 }
 
-std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed) {
+std::vector<Result> probe_gpus(std::vector<Gpu> surveyed) {
   Runtime runtime{{}};
   std::vector<protocol::GpuInfo> seen;
   Standing listing;
@@ -126,14 +127,15 @@ std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed) {
                .ask<protocol::Described>(protocol::Describe{}, deadline)
                .gpus;
   });
-  if (listing.status == Status::kError || listing.status == Status::kTimeout) {
-    print_warning("no GPU can be measured: " + listing.reason);
-  }
+  const bool is_broken = listing.status == Status::kError || listing.status == Status::kTimeout;
+  // A broken runtime must show, even where the survey knows of no GPU.
+  if (is_broken && surveyed.empty()) surveyed.push_back({"any GPU"});
   std::vector<Result> results;
   size_t index = 0;
   for (const auto& [gpu, device] : merge_gpus(surveyed, seen)) {
     std::vector<Result> own{rated_result(
         gpu, listing.is_running() ? "build llama.cpp with a backend for it." : listing.reason)};
+    if (is_broken) own = {failed_probe(listing)};
     if (!device.empty()) {
       show_progress(fmt::format("Probing {}...", gpu.name));
       runtime.device = device;

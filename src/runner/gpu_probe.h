@@ -14,7 +14,7 @@ std::vector<Result> run_probe(const Runtime& runtime);
 
 // Each GPU's results: measured where the llama runtime reaches it, and otherwise its rated
 // bandwidth. A probe that fails gives an `error` row.
-std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed);
+std::vector<Result> probe_gpus(std::vector<Gpu> surveyed);
 
 // Another tool's figures as results. "8× NVIDIA A100" becomes eight devices.
 std::vector<Result> imported_results(const std::vector<DeviceFigures>& devices, const Path& source);

@@ -65,8 +65,9 @@ void KernelBench::set_up() {
                      "they may look too fast. Free some memory.",
                      format_bytes(rotation_bytes_), format_bytes(machine_.cache_bytes))});
   }
-  if (const auto warning = thread_warning(request_.threads, machine_))
+  if (const auto warning = thread_warning(request_.threads, machine_)) {
     warnings_.push_back(*warning);
+  }
   for (size_t index = 0; index < plan_.cases.size(); ++index) set_up_case(index);
 }
 
@@ -90,8 +91,9 @@ void KernelBench::set_up_case(size_t index) {
     if (planned.model) preparation.model = planned.model->file().string();
   });
   if (!standing.is_running()) standing.status = Status::kSkipped;  // The kernel is not at fault.
-  for (KernelContender& contender : contenders_)
+  for (KernelContender& contender : contenders_) {
     static_cast<Standing&>(contender.row(index)) = standing;
+  }
 }
 
 double KernelBench::allowed_seconds(const Work& work) const {
@@ -156,8 +158,9 @@ void KernelBench::measure(size_t index, const std::vector<KernelContender*>& ord
   for (auto& [position, series] : series_[index]) {
     if (!both_run(position, index)) continue;
     std::vector<double> values = times[&contenders_.front()];
-    for (size_t turn = 0; position > 0 && turn < values.size(); ++turn)
+    for (size_t turn = 0; position > 0 && turn < values.size(); ++turn) {
       values[turn] /= times[&contenders_[position]][turn];
+    }
     series.add(median(values));
   }
 }

@@ -46,8 +46,9 @@ class Catalog {
   }
 
   void add_loras(const std::string& matrix, const Numbers& token_counts) {
-    for (const int rank : {1, 2, 8, 16})
+    for (const int rank : {1, 2, 8, 16}) {
       add_each(fmt::format("lora/r{}-{}", rank, matrix), token_counts);
+    }
   }
 
   std::vector<KernelCase> cases;
@@ -85,8 +86,9 @@ void add_standard_attention(Catalog& catalog) {
     catalog.add_attention(phase, "f16", 32, 4, 128, {512});
     catalog.add_attention(phase, "f16", 16, 2, 128, {512});
     catalog.add_attention(phase, "f16", 32, 1, 128, {128, 512, 2048});
-    for (const char* type : {"bf16", "q8_0"})
+    for (const char* type : {"bf16", "q8_0"}) {
       catalog.add_attention(phase, type, 32, 8, 128, {1024});
+    }
   }
 }
 

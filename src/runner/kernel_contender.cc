@@ -49,8 +49,9 @@ void KernelContender::finish(double allowed_seconds) {
     process->finish(Deadline(allowed_seconds));
   } catch (const Error& failure) {
     // Which of its cases did the harm is not known, so none of their times can be trusted.
-    for (const size_t index : rows_of_process_)
+    for (const size_t index : rows_of_process_) {
       rows_[index].attempt([&] { throw Error("{}", failure.what()); });
+    }
   }
 }
 

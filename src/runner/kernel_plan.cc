@@ -32,8 +32,9 @@ std::vector<KernelCase> cases_named(const std::string& text,
   const std::string part = to_lower(trim(text));
   std::vector<KernelCase> found;
   for (const KernelCase& shape : catalog) {
-    if (!part.empty() && to_lower(shape.name()).find(part) != std::string::npos)
+    if (!part.empty() && to_lower(shape.name()).find(part) != std::string::npos) {
       found.push_back(shape);
+    }
   }
   try {
     // A whole name stands for itself alone, though it may begin others: "-t1" and "-t128".
@@ -107,8 +108,9 @@ KernelPlan plan_kernels(const KernelSelection& selection) {
   const auto add = [&](const KernelCase& shape) {
     PlannedCase planned = shelf.plan(shape);
     const auto is_it = [&](const KernelCase& other) { return other.name() == shape.name(); };
-    if (shelf.given && std::any_of(catalog.begin(), catalog.end(), is_it))
+    if (shelf.given && std::any_of(catalog.begin(), catalog.end(), is_it)) {
       planned.model_name = shelf.given->name();
+    }
     if (names.insert(planned.shape.name()).second) plan.cases.push_back(planned);
   };
   for (const KernelCase& shape : catalog) {
@@ -121,8 +123,9 @@ KernelPlan plan_kernels(const KernelSelection& selection) {
     if (groups.contains(target.shape.group())) add(target.shape);
     if (shelf.has_model_of(target.shape)) target.shape = shelf.plan(target.shape).shape;
     // Users are told which of their own targets a narrower run left out.
-    if (selection.targets_are_users || names.contains(target.shape.name()))
+    if (selection.targets_are_users || names.contains(target.shape.name())) {
       plan.targets.push_back(target);
+    }
   }
   if (plan.cases.empty()) throw UsageError("this model has no case in those groups. Try --list.");
   const auto place = [](const PlannedCase& planned) {

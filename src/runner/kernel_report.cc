@@ -40,8 +40,9 @@ Result KernelBench::result_of(size_t position, size_t index) const {
   if (!row.is_running()) return result;
   result.summarize();
   result.metrics = {{"shape", planned.shape.description()}};
-  if (planned.model)
+  if (planned.model) {
     result.metrics["tokens_per_second"] = 1e6 * planned.shape.tokens / *result.value;
+  }
   const double span_bytes = planned.shape.rotates() ? HUGE_VAL : planned.work_of_one_pass().bytes;
   const RuntimeIdentity& identity = contender.identity().value();
   // Of a GPU only the bandwidth is known to be a bound.
@@ -62,10 +63,12 @@ void KernelBench::describe_builds(Run& run) const {
     if (!contender.identity()) continue;
     run.loaded[contender.label()] = contender.identity()->sha256_by_file;
     if (contender.label() == kBaselineLabel ||
-        (contender.kind() != "cpu" && run.machine.contains("compiler")))
+        (contender.kind() != "cpu" && run.machine.contains("compiler"))) {
       continue;
-    for (const char* key : {"instruction_set", "compiler", "build_type"})
+    }
+    for (const char* key : {"instruction_set", "compiler", "build_type"}) {
       run.machine[key] = contender.identity()->settings.at(key);
+    }
   }
 }
 
@@ -79,8 +82,9 @@ void KernelBench::report(Run& run) const {
       if (row.is_running() && row.microseconds.empty()) continue;
       places[{index, position}] = results.size();
       Result& result = results.emplace_back(result_of(position, index));
-      if (result.value)
+      if (result.value) {
         result.warnings.insert(result.warnings.end(), warnings.begin(), warnings.end());
+      }
     }
   }
   run.set_results(std::move(results));
@@ -91,16 +95,19 @@ void KernelBench::report(Run& run) const {
     const auto [index, position] = key;
     const Result& result = run.results[place];
     const Result*& chosen = judged[result.test];
-    if (result.label != kBaselineLabel && (chosen == nullptr || chosen->backend != "cpu"))
+    if (result.label != kBaselineLabel && (chosen == nullptr || chosen->backend != "cpu")) {
       chosen = &result;
-    if (position == 0 || !both_run(position, index) || series_[index].at(position).is_empty())
+    }
+    if (position == 0 || !both_run(position, index) || series_[index].at(position).is_empty()) {
       continue;
+    }
     run.comparisons.push_back(comparing(series_[index].at(position).comparison(),
                                         run.results[places.at({index, 0})], result));
   }
   run.targets.clear();
-  for (const Target& target : plan_.targets)
+  for (const Target& target : plan_.targets) {
     run.targets.push_back(judge_target(target, judged[target.shape.name()]));
+  }
   describe_builds(run);
 }
 

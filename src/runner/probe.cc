@@ -21,8 +21,9 @@ Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) 
   } catch (const Error& failure) {
     throw Error("the probe of the CPU failed: {}", failure.what());
   }
-  if (!roofs_from_probe(fingerprint.results, 0))
+  if (!roofs_from_probe(fingerprint.results, 0)) {
     throw Error("the probe's answer lacks a measurement");
+  }
   for (Result& result : fingerprint.results) {
     result.settings.insert({{"memory_bytes", machine.memory_bytes},
                             {"unified", true},
@@ -47,7 +48,8 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
     return {measure_all(machine, runtime_key)};
   }
   const bool same_machine = cached && cached->describes(machine.properties()) &&
-                            cached->has_gpus(machine.gpus) && roofs_from_probe(cached->results, 0);
+                            (!machine.gpus_are_known || cached->has_gpus(machine.gpus)) &&
+                            roofs_from_probe(cached->results, 0);
   if (same_machine && cached->gpu_runtime == runtime_key && reprobe != Reprobe::kAlways &&
       (reprobe == Reprobe::kIfStale || !cached->has_failure())) {
     return {*cached, true};
@@ -57,7 +59,7 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
   const auto is_measured_gpu = [](const Result& result) {
     return result.label != "cpu" && !result.samples.empty();
   };
-  if (fingerprint.has_failure() && same_machine &&
+  if ((fingerprint.has_failure() || !machine.gpus_are_known) && same_machine &&
       std::any_of(cached->results.begin(), cached->results.end(), is_measured_gpu)) {
     return {fingerprint};
   }

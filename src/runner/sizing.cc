@@ -25,10 +25,12 @@ TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
   TestSeconds seconds;
   for (const SpeedTest& test : workload.tests()) {
     const double sequences = test.parallel;
-    if (test.is_prefill())
+    if (test.is_prefill()) {
       seconds.prefill += sequences * 2 * test.tokens * pace.seconds_per_prompt_token;
-    if (!test.is_prefill())
+    }
+    if (!test.is_prefill()) {
       seconds.decode += sequences * (test.tokens + 1) * pace.seconds_per_generated_token;
+    }
   }
   if (workload.profile) seconds = {2 * seconds.prefill, 2 * seconds.decode};
   for (const int depth : workload.depths) seconds.filling += depth * pace.seconds_per_prompt_token;

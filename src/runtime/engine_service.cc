@@ -41,8 +41,9 @@ std::vector<int> EngineService::random_tokens(int count) {
 }
 
 protocol::Loaded EngineService::load(const protocol::Load& request, Provider& provider) {
-  if (request.threads < 1 || request.context < 1)
+  if (request.threads < 1 || request.context < 1) {
     throw Error("threads and context must be at least 1");
+  }
   session_.reset();
   protocol::Loaded loaded;
   session_ = provider.load(request, loaded);

@@ -43,8 +43,10 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
   };
   call();
   if (request.check) prepared->check(allowances);
-  for (int64_t left = allowances.needs_rehearsal ? prepared->distinct_calls() : 0; left > 0; --left)
+  for (int64_t left = allowances.needs_rehearsal ? prepared->distinct_calls() : 0; left > 0;
+       --left) {
     call();
+  }
   case_ = std::move(prepared);  // Only now, so that a wrong kernel cannot be timed.
   return {call_seconds_};
 }

@@ -49,11 +49,13 @@ void score_position(std::span<const float> logits, int next, const protocol::Sco
 }  // namespace
 
 protocol::Scored score_text(const protocol::Score& request, Session& session) {
-  if (request.window < 2 || request.watched_count < 1)
+  if (request.window < 2 || request.watched_count < 1) {
     throw Error("a window needs at least two tokens");
+  }
   protocol::Scored scored{.tokens = session.encode(request.text)};
-  if (std::ssize(scored.tokens) > request.most_tokens)
+  if (std::ssize(scored.tokens) > request.most_tokens) {
     scored.tokens.resize(static_cast<size_t>(request.most_tokens));
+  }
   // Most models are lost without their first token, so each window gets it.
   const std::vector<int> start = session.encode("");
   const auto vocabulary = static_cast<size_t>(session.vocabulary());

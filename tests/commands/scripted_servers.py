@@ -83,6 +83,9 @@ class Ollama(Server):
         if client.path == "/api/tags":
             cloud = {"name": "big:cloud", "remote_host": "elsewhere"}
             return client.send({"models": [{"name": "tiny:latest"}, {"name": "other:1b"}, cloud]})
+        if client.path == "/api/show":
+            blob = "1" if "aliases" in self.faults else body["model"][0]
+            return client.send({"modelfile": f"FROM /blobs/sha256-{blob * 64}"})
         if client.path == "/api/ps":
             running = [{"name": n, "size": 9, "context_length": 4096} for n in self.loaded]
             return client.send({"models": running})
@@ -132,6 +135,8 @@ class OpenAi(Server):
             return client.send({"error": f"bad {client.headers['Authorization']}"}, 401)
         if client.path == "/v1/models":
             return client.send({"data": [{"id": "org/tiny", "meta": {"n_vocab": 5000}}]})
+        if client.path == "/api/v0/models" and "on demand" in self.faults:
+            return client.send({"data": [{"id": "org/tiny", "state": "not-loaded"}]})
         if client.path == "/props" and "llama" in self.faults:
             return client.send({"default_generation_settings": {}, "total_slots": 1})
         if client.path == "/completion":

@@ -2,6 +2,7 @@
 
 import json
 import os
+from hashlib import sha256
 
 from harness import RUNTIME, CommandTest
 
@@ -48,6 +49,33 @@ class FingerprintTest(CommandTest):
             errors = self.dyno("probe", "--force", code=1).stderr
             self.assertRegex(errors, f"(?s){message}.*about to {fault}")
         self.assertEqual((self.home / "cache/fingerprint.json").read_text(), before)
+
+    def test_a_broken_gpu_runtime_keeps_the_measured_figures(self):
+        self.dyno("probe", "--force")
+        cache = self.home / "cache/fingerprint.json"
+        stored = json.loads(cache.read_text())
+        stored["results"].append(stored["results"][0] | {"label": "gpu0"})
+        cache.write_text(json.dumps(stored))
+        headers = ["llama.h", "ggml.h", "ggml-backend.h", "ggml-alloc.h"]
+        for file in ("lib/libllama.so", *(f"include/{name}" for name in headers)):
+            (self.home / "llama" / file).parent.mkdir(parents=True, exist_ok=True)
+            (self.home / "llama" / file).touch()
+        runtime = self.home / "data/runtimes/broken"
+        runtime.mkdir()
+        (runtime / "run").write_text("#!/bin/sh\necho no driver >&2; kill -SEGV $$\n")
+        (runtime / "run").chmod(0o755)
+        manifest = json.loads((RUNTIME / "manifest.json").read_text()) | {
+            "backend": "llama",
+            "executable": "run",
+            "files": {"run": sha256((runtime / "run").read_bytes()).hexdigest()},
+            "llama": {
+                "folder": str(self.home / "llama"),
+                "headers_sha256": sha256(sha256().hexdigest().encode() * 4).hexdigest(),
+            },
+        }
+        (runtime / "manifest.json").write_text(json.dumps(manifest))
+        self.assertRegex(self.dyno("probe", code=1).stdout, r"(?s)signal 11.*no driver")
+        self.assertEqual(json.loads(cache.read_text()), stored)
 
     def test_mesh_llms_file_is_written_and_read(self):
         written = self.dyno("probe", "--force", "--format", "mesh-llm").stdout

@@ -91,9 +91,7 @@ class ServerTest(CommandTest):
         rows = {(r["label"], r["test"]): r for r in results if r["settings"].get("parallel") == 3}
         self.assertEqual(rows["cpu", "tg4"]["status"], "unavailable")
         self.assertEqual(rows["openai", "latency"]["metrics"]["requests"], 3)
-        self.assertLessEqual(
-            {"queued-requests", "unverified-model"}, set(codes(rows["openai", "tg4"]))
-        )
+        self.assertIn("unverified-model", codes(rows["openai", "tg4"]))
 
     def test_only_what_we_loaded_is_unloaded(self):
         server = Ollama(self, loaded=["other:1b"])
@@ -103,6 +101,11 @@ class ServerTest(CommandTest):
         self.assertEqual(server.loaded, {"other:1b"})
         self.assertIn("already-loaded", codes(decode))
         self.assertNotIn("num_thread", server.requests[-1][1]["options"])
+
+        server = Ollama(self, "aliases", loaded=["other:1b"])
+        self.assertEqual(self.bench(server)[0]["settings"]["served_model"], "other:1b")
+        server = OpenAi(self, "on demand")
+        self.assertIn("Load it there first", self.bench(server, code=1)[0]["reason"])
 
         server = Ollama(self, "hang")
         host = self.start("bench", "tiny", "--backend", f"ollama={server.url}", *WORK)
@@ -132,7 +135,7 @@ class ServerTest(CommandTest):
 
     def test_running_servers_are_found_and_garbage_is_flagged(self):
         servers = [Ollama(self), OpenAi(self, "garbage")]
-        variables = {"LLM_DYNO_SERVERS": ",".join(s.url for s in servers), "OPENAI_API_KEY": "k"}
+        variables = {"LLM_DYNO_SERVERS": ",".join(s.url for s in servers), "LLM_DYNO_API_KEY": "k"}
         document = self.document("bench", "tiny", *WORK, "--eval", "math", **variables)
         self.assertIn("does not exist", find(document, "cpu", "tg8")["reason"])
         self.assertEqual(find(document, "ollama", "math")["value"], 100)

@@ -1,11 +1,12 @@
 """What any release stored must open, whole, in this one."""
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from harness import CommandTest
+from harness import RUNTIME, CommandTest, find
 
 RELEASES = sorted((Path(__file__).resolve().parents[1] / "data/stored").iterdir())
 
@@ -39,3 +40,20 @@ class StoredFormatTest(CommandTest):
             ):
                 del expected["id"]
                 self.assert_contains(result, expected)
+
+    def test_every_baseline_runs(self):
+        current = json.loads((RUNTIME / "manifest.json").read_text())
+        for release in RELEASES:
+            stored = json.loads((release / "baseline.json").read_text())
+            folder = self.home / "data/baselines" / stored["name"]
+            shutil.rmtree(folder, ignore_errors=True)
+            # The samples hold no executable, so this build's stands in under the stored manifest.
+            shutil.copytree(RUNTIME, folder / stored["runtime"])
+            shutil.copy(release / "baseline.json", folder)
+            manifest = json.loads((release / "manifest.json").read_text())
+            manifest |= {key: current[key] for key in ("platform", "files")}
+            (folder / stored["runtime"] / "manifest.json").write_text(json.dumps(manifest))
+            case = stored["results"][0]["test"]
+            document = self.document("kernels", "--case", case, "-r", "1", "--compare")
+            self.assertEqual(document["run"]["baseline"]["run"], stored["run"]["id"])
+            self.assertEqual(find(document, "baseline", case)["status"], "ok")

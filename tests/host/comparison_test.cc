@@ -73,8 +73,9 @@ TEST(ComparisonProperty, AllIntervalsOfATableHoldTogether) {
     int covered = 0;
     for (int table = 0; table < kTables; ++table) {
       bool all = true;
-      for (int row = 0; row < rows; ++row)
+      for (int row = 0; row < rows; ++row) {
         all &= holds(compare_paired(noise.take(rounds), 0.03, rows), noise.centre);
+      }
       if (all) ++covered;
     }
     RC_ASSERT(covered >= kFewestCovered);

@@ -41,7 +41,7 @@ TEST(GpuSurveyTest, ReadsAmdAndIntelFromSysfs) {
              "1001  Other\n\t744c  Wrong\n1002  AMD\n# note\n\t744c  Navi 31\n");
   const std::string path = getenv("PATH");
   setenv("PATH", root.path().c_str(), 1);  // Without this machine's own nvidia-smi.
-  const std::vector<Gpu> gpus = survey_gpus("Chip", 500, root.path());
+  const std::vector<Gpu> gpus = survey_gpus("Chip", 500, root.path()).gpus;
   setenv("PATH", path.c_str(), 1);
   EXPECT_THAT(gpus,
               ElementsAre(Gpu{"Intel GPU a780", 500, true, "0000:00:02.0"},

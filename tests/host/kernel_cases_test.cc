@@ -11,8 +11,9 @@ using testing::Not;
 
 std::vector<std::string> names_in(const KernelSelection& selection) {
   std::vector<std::string> names;
-  for (const PlannedCase& planned : plan_kernels(selection).cases)
+  for (const PlannedCase& planned : plan_kernels(selection).cases) {
     names.push_back(planned.shape.name());
+  }
   return names;
 }
 

@@ -88,8 +88,9 @@ TEST(FlagValuesTest, ReadsLlamaBenchsListsAndRanges) {
                 HasSubstr("-p"))
         << text;
   }
-  for (const char* text : {"3%", " 3 % ", "3"})
+  for (const char* text : {"3%", " 3 % ", "3"}) {
     EXPECT_DOUBLE_EQ(parse_percent("--threshold", text), 0.03);
+  }
   for (const char* text : {"", "0.03", "-1%", "101%", "3,5%", "3%%"}) {
     EXPECT_THAT(failure_of<UsageError>([&] { parse_percent("--threshold", text); }),
                 HasSubstr("--threshold"))

@@ -59,6 +59,11 @@ TEST(ReplyTest, QueuedRequestsAreNoFasterThanOne) {
                    10);
 }
 
+TEST(ReplyTest, AStreamThatWasHeldBackHasNoSpeed) {
+  EXPECT_THAT(reply_fault({{SpeedTest::Phase::kDecode, 40}}, reply_at({2, 2.0001}, 5, 41), nullptr),
+              HasSubstr("in one piece"));
+}
+
 TEST(ReplyTest, AllowsACachedTemplateAndOneTokenTooFew) {
   Reply reply = reply_at({1, 2}, 100, 10);
   reply.cached_tokens = 20;

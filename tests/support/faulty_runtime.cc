@@ -71,8 +71,9 @@ const KernelSet& faulty_kernel_set() {
       sound().row.rms_norm(input, weights, size, epsilon, output);
     };
   }
-  if (fault == "lora")
+  if (fault == "lora") {
     kernels.low_rank.add_widened = [](const float*, int, int, const float*, float*) {};
+  }
   return kernels;
 }
 

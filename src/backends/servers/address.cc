@@ -33,8 +33,9 @@ std::string ollama_url(std::string_view host) {
   const std::string_view path = host.substr(std::min(host.find('/'), host.size()));
   std::string name(host.substr(0, host.size() - path.size()));
   if (std::count(name.begin(), name.end(), ':') > 1 &&
-      name.find_first_of("[@") == std::string::npos)
+      name.find_first_of("[@") == std::string::npos) {
     name = "[" + name + "]";
+  }
   if (const size_t colon = name.rfind(':');
       colon != std::string::npos && name.find_first_of("]@", colon) == std::string::npos) {
     const int64_t given = parse_integer(name.substr(colon + 1)).value_or(0);
@@ -54,8 +55,9 @@ std::string server_url(std::string_view text) {
         "a server's URL is stored with the results, so it may hold no user, password or query. Put "
         "a key in LLM_DYNO_API_KEY.");
   }
-  if (url.empty())
+  if (url.empty()) {
     throw UsageError("a server needs its URL, as in --backend openai=http://127.0.0.1:8080.");
+  }
   if (url.find("://") == std::string::npos) url.insert(0, "http://");
   for (const std::string_view ending : {"/", "/completions", "/chat", "/v1", "/"}) {
     while (url.ends_with(ending)) url.erase(url.size() - ending.size());
@@ -80,7 +82,7 @@ std::vector<std::string> discovery_urls() {
 }
 
 std::vector<std::string> discover_servers(const std::vector<std::string>& urls) {
-  // No key goes to a port until it has shown that a model server is behind it.
+  // Anything may listen on these ports, so no key goes to them.
   const auto ask = [](const std::string& url) {
     try {
       return parse_json(fetch({url}, Deadline(kDiscoverySeconds)).body);
@@ -96,7 +98,7 @@ std::vector<std::string> discover_servers(const std::vector<std::string>& urls) 
                            ask(url + "/api/ps").contains("models");
     const std::string refusal = text_in(member(models, "error"), "type");
     if (is_ollama || models.contains("data") || refusal == "authentication_error" ||
-        refusal == "unavailable_error") {
+        refusal == "unavailable_error" || text_in(models, "error") == "Unauthorized") {
       found.push_back((is_ollama ? "ollama=" : "openai=") + url);
     }
   }

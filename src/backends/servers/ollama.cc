@@ -14,6 +14,7 @@
 namespace dyno {
 namespace {
 
+constexpr std::string_view kBlobPrefix = "sha256-";
 constexpr double kUnloadSeconds = 30;
 // If this process is killed, the model that it loaded stays no longer than this.
 constexpr const char* kKeepAlive = "2m";
@@ -35,18 +36,21 @@ class OllamaApi final : public ServerApi {
       const bool is_remote =
           !text_in(model, "remote_host").empty() || !text_in(model, "remote_model").empty();
       const bool has_name = to_lower(name) == wanted || to_lower(name) == wanted + ":latest";
-      if (has_name && is_remote)
+      if (has_name && is_remote) {
         throw Unavailable("{} runs in Ollama's cloud, not on this server. Name a local model.",
                           name);
+      }
       if (is_remote) continue;
       names.push_back(name);
       if (has_name) model_ = name;
-      const double extras = source.header() == nullptr
-                                ? -1
-                                : number_in(model, "size").value_or(0) -
-                                      static_cast<double>(source.header()->weight_bytes());
-      if (extras >= 0 && extras < kLargestExtrasBytes)
+      if (source.header() == nullptr || !number_in(model, "size")) continue;
+      const double extras =
+          *number_in(model, "size") - static_cast<double>(source.header()->weight_bytes());
+      if (extras >= 0 && extras < kLargestExtrasBytes) {
         of_that_size.insert(has_name ? of_that_size.begin() : of_that_size.end(), name);
+      } else if (has_name) {
+        model_.clear();
+      }
     }
     if (source.header() != nullptr) return match_file(source, of_that_size, deadline);
     if (model_.empty()) model_ = only_name_with(names, wanted);
@@ -56,11 +60,15 @@ class OllamaApi final : public ServerApi {
     // Ollama cuts a prompt that overflows, and text gives only about the tokens that are wanted.
     const int context = std::max(512, workload.context() + workload.context() / 8 + 64);
     Round round;
-    Json state = loaded_state(deadline);
+    const Json before = call("/api/ps", nullptr, deadline);
+    adopt_loaded_alias(before, deadline);
+    Json state = entry_in(before, model_);
     if (state.is_null()) {
       options_ = {{"num_ctx", context}};
-      if (is_loopback_url(url()))
-        round.settings["threads"] = (options_["num_thread"] = workload.threads).get<int>();
+      if (is_loopback_url(url())) {
+        options_["num_thread"] = workload.threads;
+        round.settings["threads"] = workload.threads;
+      }
       we_loaded_ = true;
       const Stopwatch stopwatch;
       call(
@@ -68,13 +76,21 @@ class OllamaApi final : public ServerApi {
           {{"model", model_}, {"options", options_}, {"keep_alive", kKeepAlive}, {"stream", false}},
           deadline);
       round.load_ms = stopwatch.milliseconds();
-      state = loaded_state(deadline);
+      const Json after = call("/api/ps", nullptr, deadline);
+      state = entry_in(after, model_);
+      for (const Json& other : member(before, "models")) {
+        if (!entry_in(after, text_in(other, "name")).is_null()) continue;
+        print_warning(
+            fmt::format("Ollama unloaded {} to make room. It loads it again when it is next used.",
+                        text_in(other, "name")));
+      }
     } else {
       use_as_loaded(state, workload, round);
     }
     const double on_gpu = number_in(state, "size_vram").value_or(0) /
                           std::max(1.0, number_in(state, "size").value_or(1));
     round.on_local_cpu = is_loopback_url(url()) && state.is_object() && on_gpu == 0;
+    if (is_loopback_url(url()) && on_gpu >= 1) round.gpu = kOnlyGpu;
     round.device = on_gpu > 0 ? fmt::format("{:.0f}% GPU", 100 * on_gpu) : "CPU";
     round.settings.insert({{"served_model", model_}, {"server_version", version_}});
     if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
@@ -92,8 +108,9 @@ class OllamaApi final : public ServerApi {
     try {
       tidy("/api/generate", {{"model", model_}, {"keep_alive", 0}, {"stream", false}});
       // It answers before the memory is free.
-      while (!entry_in(tidy("/api/ps", nullptr)).is_null())
+      while (!entry_in(tidy("/api/ps", nullptr), model_).is_null()) {
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      }
     } catch (const Error&) {
       print_warning(fmt::format(
           "Ollama has not unloaded {0}, so other engines have less memory. Run 'ollama stop {0}'.",
@@ -144,13 +161,11 @@ class OllamaApi final : public ServerApi {
   // A model of the same name may hold other weights, and the same weights may have any name.
   void match_file(const ModelSource& source, const std::vector<std::string>& candidates,
                   const Deadline& deadline) {
-    constexpr std::string_view kBlobPrefix = "sha256-";
     std::string checksum;
     bool named_one_differs = false;
     for (const std::string& name : candidates) {
       const Json shown = call("/api/show", {{"model", name}}, deadline);
-      const std::string recipe = text_in(shown, "modelfile");
-      if (recipe.find(kBlobPrefix) == std::string::npos) continue;
+      if (blob_in(shown).empty()) continue;
       const auto parameters = static_cast<double>(source.header()->parameters());
       if (checksum.empty() &&
           number_in(member(shown, "model_info"), "general.parameter_count").value_or(parameters) ==
@@ -160,7 +175,7 @@ class OllamaApi final : public ServerApi {
                        ? file_name
                        : std::string(kBlobPrefix) + sha256_of_file(source.file());
       }
-      if (!checksum.empty() && recipe.find(checksum) != std::string::npos) {
+      if (blob_in(shown) == checksum) {
         model_ = name;
         return;
       }
@@ -176,7 +191,7 @@ class OllamaApi final : public ServerApi {
         "Ollama's {} has this model's name, but could not be shown to be the same file.", model_);
   }
 
-  // Any other options would make Ollama reload a model that someone else is using.
+  // Other options would make Ollama reload a model that is in use. It shows only the context.
   void use_as_loaded(const Json& state, const Workload& workload, Round& round) {
     options_ = Json::object();
     if (const std::optional<double> context = number_in(state, "context_length")) {
@@ -188,20 +203,35 @@ class OllamaApi final : public ServerApi {
       options_["num_ctx"] = static_cast<int64_t>(*context);
     }
     round.warnings.push_back(
-        {"already-loaded", fmt::format("Ollama had {0} loaded, so it stays in memory, with its own "
-                                       "threads. Run 'ollama stop {0}' for an even comparison.",
+        {"already-loaded", fmt::format("Ollama had {0} loaded, so it stays in memory and -t does "
+                                       "not apply. Run 'ollama stop {0}' for an even comparison.",
                                        model_)});
   }
 
-  Json entry_in(const Json& running) const {
+  static Json entry_in(const Json& running, const std::string& name) {
     for (const Json& model : member(running, "models")) {
-      if (text_in(model, "name") == model_) return model;
+      if (text_in(model, "name") == name) return model;
     }
     return nullptr;
   }
 
-  Json loaded_state(const Deadline& deadline) const {
-    return entry_in(call("/api/ps", nullptr, deadline));
+  // The file name of the model's weights, as in "sha256-1f5b..."; empty if it is not shown.
+  static std::string blob_in(const Json& shown) {
+    const std::string recipe = text_in(shown, "modelfile");
+    return recipe.substr(std::min(recipe.find(kBlobPrefix), recipe.size()),
+                         kBlobPrefix.size() + 64);
+  }
+
+  // Ollama loads a file once, whatever its tags: to unload ours would be to unload the user's.
+  void adopt_loaded_alias(const Json& running, const Deadline& deadline) {
+    if (member(running, "models").empty() || !entry_in(running, model_).is_null()) return;
+    const auto blob_of = [&](const std::string& name) {
+      return blob_in(parse_json(fetch(request_to("/api/show", {{"model", name}}), deadline).body));
+    };
+    const std::string ours = blob_of(model_);
+    for (const Json& other : member(running, "models")) {
+      if (!ours.empty() && blob_of(text_in(other, "name")) == ours) model_ = text_in(other, "name");
+    }
   }
 
   std::string version_;
@@ -214,7 +244,7 @@ class OllamaApi final : public ServerApi {
 }  // namespace
 
 std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named) {
-  return std::make_unique<OllamaApi>(url, named ? api_key({"OLLAMA_API_KEY"}) : api_key({}));
+  return std::make_unique<OllamaApi>(url, named ? api_key({"OLLAMA_API_KEY"}) : "");
 }
 
 }  // namespace dyno

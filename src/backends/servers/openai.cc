@@ -20,18 +20,17 @@ std::string bare_name(const std::string& name) {
 class OpenAiApi final : public ServerApi {
  public:
   OpenAiApi(const std::string& url, bool named)
-      : ServerApi(url, named ? api_key({"OPENAI_API_KEY", "LLAMA_API_KEY"}) : api_key({})),
-        named_(named) {}
+      : ServerApi(url, named ? api_key({"OPENAI_API_KEY", "LLAMA_API_KEY"}) : ""), named_(named) {}
 
   void find_model(const ModelSource& source, const Deadline& deadline) override {
     const Json listing = call("/v1/models", nullptr, deadline);
     const Json entry = choose_entry(member(listing, "data"), source);
     model_ = text_in(entry, "id");
+    require_loaded(entry, deadline);
     const Json properties = parse_json(fetch(request_to("/props", nullptr), deadline).body);
     if (!properties.contains("default_generation_settings")) return;
     endpoint_ = Endpoint::kLlamaServer;
     version_ = text_in(properties, "build_info");
-    slots_ = number_in(properties, "total_slots").value_or(0);
     // Every model has at least this many tokens.
     vocabulary_ = static_cast<int>(
         std::clamp(number_in(member(entry, "meta"), "n_vocab").value_or(8000), 1.0, 1e7));
@@ -40,21 +39,16 @@ class OpenAiApi final : public ServerApi {
   Round begin(const Workload& workload, const Deadline& /*deadline*/) override {
     Round round;
     round.on_local_cpu = is_loopback_url(url()) && !workload.machine_has_gpu;
+    if (is_loopback_url(url()) && workload.machine_has_gpu) round.gpu = kOnlyGpu;
     round.settings["served_model"] = model_;
     if (!version_.empty()) round.settings["server_version"] = version_;
     if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
-    if (const int most = *std::max_element(workload.parallels.begin(), workload.parallels.end());
-        slots_ > 0 && most > slots_) {
-      round.warnings.push_back(
-          {"queued-requests",
-           fmt::format(
-               "{} has {} slots, so some of {} requests wait their turn. Start it with -np {}.",
-               url(), slots_, most, most)});
-    }
     return round;
   }
 
   int vocabulary() const override { return endpoint_ == Endpoint::kLlamaServer ? vocabulary_ : 0; }
+
+  bool continues_plain_text() const override { return endpoint_ != Endpoint::kChat; }
 
   // From the most exact way to ask, down to what every server takes.
   bool adapt(const Reply& failed) override {
@@ -78,8 +72,9 @@ class OpenAiApi final : public ServerApi {
 
   HttpRequest request_for(const Prompt& prompt) const override {
     Json body = {{"model", model_}, {"stream", true}, {"temperature", 0}};
-    if (sends_extras_)
+    if (sends_extras_) {
       body.update({{"ignore_eos", prompt.runs_on}, {"cache_prompt", prompt.may_use_cache}});
+    }
     if (endpoint_ == Endpoint::kLlamaServer) {
       body.update({{"prompt", prompt.tokens.empty() ? Json(prompt.text) : Json(prompt.tokens)},
                    {"n_predict", prompt.most_tokens}});
@@ -102,8 +97,9 @@ class OpenAiApi final : public ServerApi {
     if (const Json& usage = member(event, "usage"); usage.contains("completion_tokens")) {
       reply.prompt_tokens = number_in(usage, "prompt_tokens");
       reply.generated_tokens = number_in(usage, "completion_tokens");
-      if (const auto cached = number_in(member(usage, "prompt_tokens_details"), "cached_tokens"))
+      if (const auto cached = number_in(member(usage, "prompt_tokens_details"), "cached_tokens")) {
         reply.cached_tokens = cached;
+      }
     }
     const Json& timings = member(event, "timings");
     const std::optional<double> evaluated = number_in(timings, "prompt_n");
@@ -128,12 +124,28 @@ class OpenAiApi final : public ServerApi {
     const Json& choices = member(event, "choices");
     if (!choices.is_array() || choices.empty()) return text_in(event, "content");
     const std::string ending = text_in(choices[0], "finish_reason");
+    if (ending == "abort" || ending == "error") {
+      throw Error("the server ended the reply with '{}'", ending);
+    }
     reply.finished |= !ending.empty();
     reply.reached_limit |= ending == "length";
     const Json& delta = member(choices[0], "delta");
     const std::string thought = text_in(delta, "reasoning_content");
     return (thought.empty() ? text_in(delta, "reasoning") : thought) + text_in(delta, "content") +
            text_in(choices[0], "text");
+  }
+
+  // LM Studio and llama-server's router load a model on demand, and then keep it.
+  void require_loaded(const Json& entry, const Deadline& deadline) const {
+    std::string state = text_in(member(entry, "status"), "value");
+    const Json listing = parse_json(fetch(request_to("/api/v0/models", nullptr), deadline).body);
+    for (const Json& model : member(listing, "data")) {
+      if (text_in(model, "id") == model_) state = text_in(model, "state");
+    }
+    if (state != "not-loaded" && state != "unloaded") return;
+    throw Unavailable(
+        "{} has not loaded {}, and would keep it in memory if we made it. Load it there first.",
+        url(), model_);
   }
 
   // llama-server gives its model's size, which tells one file from another; others only names.
@@ -180,7 +192,6 @@ class OpenAiApi final : public ServerApi {
   std::string model_;
   std::string version_;
   std::string doubt_;
-  double slots_ = 0;
   int vocabulary_ = 0;
   Endpoint endpoint_ = Endpoint::kCompletions;
   bool sends_extras_ = true;

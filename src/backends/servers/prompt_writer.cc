@@ -61,8 +61,9 @@ Prompt PromptWriter::fresh(int tokens, int vocabulary) {
 Prompt PromptWriter::extended(Prompt prompt, int tokens, int vocabulary) {
   if (vocabulary == 0) add_words(std::max<double>(tokens, tokens_per_word_), prompt.text);
   const int skipped = vocabulary > 2 * kSpecialTokens ? kSpecialTokens : 0;
-  for (; vocabulary > 0 && tokens > 0; --tokens)
+  for (; vocabulary > 0 && tokens > 0; --tokens) {
     prompt.tokens.push_back(skipped + static_cast<int>(random_.below(vocabulary - skipped)));
+  }
   return prompt;
 }
 

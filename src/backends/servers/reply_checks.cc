@@ -10,6 +10,8 @@ namespace {
 
 constexpr double kSlackTokens = 3;
 constexpr double kSlackShare = 0.1;
+// No engine is faster for one sequence, and a proxy that holds a stream back is.
+constexpr double kShortestStepSeconds = 1e-4;
 
 double cached_tokens(const Reply& reply, const Reply* prefix) {
   return reply.cached_tokens.value_or(prefix == nullptr ? 0 : prefix->prompt_tokens.value_or(0));
@@ -31,6 +33,7 @@ double decode_steps(const AskedWork& asked, const Reply& reply) {
 }
 
 std::string cache_fault(const AskedWork& asked, const Reply& reply, const Reply* prefix) {
+  const double added = asked.test.is_prefill() ? asked.test.tokens : 1;
   if (prefix == nullptr) {
     if (cached_tokens(reply, nullptr) <= asked.overhead_tokens + 1) return "";
     return fmt::format("{} tokens of a new prompt came from the server's cache",
@@ -38,19 +41,23 @@ std::string cache_fault(const AskedWork& asked, const Reply& reply, const Reply*
   }
   const double before = prefix->prompt_tokens.value_or(asked.test.depth);
   // A server that does not say so shows it by taking as long as the whole prompt would.
-  const bool lost = reply.cached_tokens
-                        ? *reply.cached_tokens < before - kSlackTokens - asked.overhead_tokens
-                        : before >= asked.test.tokens &&
-                              prefill_seconds(reply) >
-                                  0.9 * prefill_seconds(*prefix) * (1 + asked.test.tokens / before);
+  const bool lost =
+      reply.cached_tokens
+          ? *reply.cached_tokens < before - kSlackTokens - asked.overhead_tokens
+          : before >= added &&
+                prefill_seconds(reply) > 0.9 * prefill_seconds(*prefix) * (1 + added / before);
   return lost ? "the server did not keep the start of the prompt in its cache, so it cannot be "
                 "timed at a depth"
               : "";
 }
 
 std::string prefill_fault(const AskedWork& asked, const Reply& reply, const Reply* prefix) {
-  if (!reply.prompt_tokens && reply.generated_tokens)
+  if (!reply.prompt_tokens && reply.generated_tokens) {
     return "the server did not count the prompt's tokens";
+  }
+  if (reply.text_times.empty() && !reply.generated_tokens && !reply.reached_limit) {
+    return "the reply was empty";
+  }
   if (std::string fault = cache_fault(asked, reply, prefix); !fault.empty()) return fault;
   const double wanted = asked.test.tokens;
   if (const double tokens = new_tokens(asked, reply, prefix);
@@ -63,8 +70,9 @@ std::string prefill_fault(const AskedWork& asked, const Reply& reply, const Repl
 }
 
 std::string decode_fault(const AskedWork& asked, const Reply& reply) {
-  if (!reply.generated_tokens && !reply.reached_limit)
+  if (!reply.generated_tokens && !reply.reached_limit) {
     return "the reply ended early, and the server did not count its tokens";
+  }
   // Some servers stop one token short of the limit.
   if (decode_steps(asked, reply) < std::max(1, asked.test.tokens - 1)) {
     return fmt::format("a reply ended after {} of {} tokens", *reply.generated_tokens,
@@ -76,7 +84,8 @@ std::string decode_fault(const AskedWork& asked, const Reply& reply) {
                        *reply.prompt_tokens, asked.test.depth);
   }
   const bool has_window =
-      !reply.text_times.empty() && reply.text_times.back() > reply.text_times.front();
+      !reply.text_times.empty() && reply.text_times.back() - reply.text_times.front() >
+                                       kShortestStepSeconds * decode_steps(asked, reply);
   return has_window || (reply.decode_seconds && asked.test.parallel == 1)
              ? ""
              : "the reply came in one piece, so its tokens cannot be timed";
@@ -87,7 +96,11 @@ std::string decode_fault(const AskedWork& asked, const Reply& reply) {
 std::string reply_fault(const AskedWork& asked, const Reply& reply, const Reply* prefix) {
   if (prefix != nullptr && !prefix->failure.empty()) return prefix->failure;
   if (!reply.failure.empty()) return reply.failure;
-  return asked.test.is_prefill() ? prefill_fault(asked, reply, prefix) : decode_fault(asked, reply);
+  if (asked.test.is_prefill()) return prefill_fault(asked, reply, prefix);
+  // Replies that are timed together would have each other's prompts in their time.
+  const std::string fault =
+      prefix != nullptr && asked.test.parallel > 1 ? cache_fault(asked, reply, prefix) : "";
+  return fault.empty() ? decode_fault(asked, reply) : fault;
 }
 
 double tokens_per_second(const AskedWork& asked, const std::vector<Reply>& replies,

@@ -19,16 +19,18 @@ HttpRequest ServerApi::request_to(std::string_view path, const Json& body) const
 
 Json ServerApi::call(std::string_view path, const Json& body, const Deadline& deadline) const {
   const HttpExchange answer = fetch(request_to(path, body), deadline);
-  if (answer.status == 0)
+  if (answer.status == 0) {
     throw Unavailable("nothing answers at {} ({}). Start the server, or give its URL.", url_,
                       answer.failure);
+  }
   if (answer.status == 401 || answer.status == 403) {
-    throw Unavailable("{} {}. Put its key in LLM_DYNO_API_KEY.", url_,
+    throw Unavailable("{} {}. Name it with --backend, and put its key in LLM_DYNO_API_KEY.", url_,
                       key_.empty() ? "wants a key" : "refuses the key");
   }
-  if (answer.status == 503)
+  if (answer.status == 503) {
     throw Unavailable("{} is loading or busy ({}). Try again when it is ready.", url_,
                       answer.describe());
+  }
   if (!answer.succeeded()) throw Error("{}{} answered {}", url_, path, answer.describe());
   Json json = parse_json(answer.body);
   if (!json.is_object()) throw Error("{}{} did not answer with JSON. Check the URL.", url_, path);
@@ -40,13 +42,15 @@ void ServerApi::read_line(std::string_view line, double time, Reply& reply) cons
   const bool is_error = line.starts_with("error:");
   if (line.starts_with("data:") || is_error) line.remove_prefix(line.find(':') + 1);
   line = trim(line);
-  if (is_error)
+  if (is_error) {
     throw Error("the server failed in mid-stream: {:.300}", redacted(std::string(line), key_));
+  }
   if (line == "[DONE]") reply.finished = true;
   if (!line.starts_with('{')) return;
   const Json event = parse_json(line);
-  if (event.is_discarded())
+  if (event.is_discarded()) {
     throw Error("the server sent broken JSON: {:.100}", redacted(std::string(line), key_));
+  }
   if (const Json& error = member(event, "error"); !error.is_null()) {
     throw Error("the server failed in mid-stream: {:.300}",
                 redacted(to_text(error.contains("message") ? error["message"] : error), key_));
@@ -54,8 +58,9 @@ void ServerApi::read_line(std::string_view line, double time, Reply& reply) cons
   const std::string text = read_event(event, reply);
   if (text.empty()) return;
   reply.text_times.push_back(time);
-  if (reply.text.append(text).size() > kLongestStreamLineBytes)
+  if (reply.text.append(text).size() > kLongestStreamLineBytes) {
     throw Error("the reply is beyond the limit of 16 MiB");
+  }
 }
 
 std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts,
@@ -86,8 +91,9 @@ std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts,
     Reply& reply = replies[index];
     reply.http_status = exchanges[index].status;
     try {
-      if (!exchanges[index].succeeded())
+      if (!exchanges[index].succeeded()) {
         throw Error("the request failed: {}", exchanges[index].describe());
+      }
       read_line(unread[index], reply.end_time, reply);
       if (!reply.finished) throw Error("the stream ended before its last message");
     } catch (const Error& failure) {

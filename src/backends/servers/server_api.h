@@ -49,6 +49,7 @@ class ServerApi {
 
   // Above zero if prompts may be tokens.
   virtual int vocabulary() const { return 0; }
+  virtual bool continues_plain_text() const { return true; }
   // After a failed reply: whether it has found another way to ask.
   virtual bool adapt(const Reply& /*failed*/) { return false; }
 
@@ -73,7 +74,7 @@ class ServerApi {
 };
 
 std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named);
-// A server that the user `named` gets their usual keys, and is believed to have the model.
+// A server that the user `named` gets their key, and is believed to have the model.
 std::unique_ptr<ServerApi> make_openai_api(const std::string& url, bool named);
 
 std::unique_ptr<Backend> make_server_backend(const std::string& kind,

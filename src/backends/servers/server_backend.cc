@@ -40,9 +40,10 @@ class ServerBackend final : public Backend {
   }
 
   Round run_round(const Workload& workload, const Deadline& deadline) override {
-    if (!workload.lora.empty())
+    if (!workload.lora.empty()) {
       throw Unavailable(
           "a server cannot be given an adapter. Start it with one, and leave out --lora.");
+    }
     const ServerVisit visit(*api_);
     Round round = api_->begin(workload, deadline);
     if (workload.kv_type != TensorType::kF16) {
@@ -54,8 +55,9 @@ class ServerBackend final : public Backend {
     for (const SpeedTest& test : workload.tests()) {
       RequestLog& log = round.requests.emplace_back();
       std::optional<double>& speed = round.tokens_per_second.emplace_back();
-      for (int attempt = 0; attempt < kAttemptsPerTest && !speed; ++attempt)
+      for (int attempt = 0; attempt < kAttemptsPerTest && !speed; ++attempt) {
         speed = attempt_test(test, attempt, log, deadline);
+      }
     }
     return round;
   }
@@ -73,6 +75,10 @@ class ServerBackend final : public Backend {
               [&] { return Prompt{.text = text, .most_tokens = most_tokens, .runs_on = false}; },
               deadline)
               .text);
+      // A chat model may well spend a short answer's tokens on thinking.
+      if (!api_->continues_plain_text()) {
+        throw Unavailable("this server only chats, and the sums are plain text.");
+      }
     }
     return texts;
   }
@@ -102,8 +108,9 @@ class ServerBackend final : public Backend {
     };
     const std::optional<double> short_count = count_for(kShortCalibration);
     if (std::exchange(calibrated_, true) || api_->vocabulary() > 0 || !short_count) return;
-    if (const auto long_count = count_for(kLongCalibration))
+    if (const auto long_count = count_for(kLongCalibration)) {
       writer_.calibrate(kShortCalibration, *short_count, kLongCalibration, *long_count);
+    }
   }
 
   std::optional<double> attempt_test(const SpeedTest& test, int attempt, RequestLog& log,
@@ -138,9 +145,14 @@ class ServerBackend final : public Backend {
     for (const Reply& reply : replies) {
       log.first_token_ms.push_back(1e3 * reply.first_text_time());
       log.total_ms.push_back(1e3 * reply.end_time);
-      for (size_t piece = 1; piece < reply.text_times.size(); ++piece)
+      for (size_t piece = 1; piece < reply.text_times.size(); ++piece) {
         log.gaps_ms.push_back(1e3 * (reply.text_times[piece] - reply.text_times[piece - 1]));
+      }
       log.prompt_tokens = reply.prompt_tokens;
+      log.were_queued |= !test.is_prefill() &&
+                         std::any_of(replies.begin(), replies.end(), [&](const Reply& other) {
+                           return other.end_time < reply.first_text_time();
+                         });
       log.counts_are_estimates |= !reply.generated_tokens;
     }
     return tokens_per_second(asked, replies, prefixes);

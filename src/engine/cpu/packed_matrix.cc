@@ -59,8 +59,9 @@ void PackedMatrix::pack_update(const LowRankUpdate& update, float* memory) {
     for (int row = 0; row < rows; ++row) {
       float* target =
           tiled + (expert * tiles + row / kTileRows) * rank * kTileRows + row % kTileRows;
-      for (int index = 0; index < rank; ++index)
+      for (int index = 0; index < rank; ++index) {
         target[index * kTileRows] = update.scale * *source++;
+      }
     }
   }
 }

@@ -40,8 +40,9 @@ class ModelCase final : public DeviceCase {
  private:
   std::span<const float> last_logits(std::span<const int> tokens) const {
     session_->rewind(0);
-    for (; !is_prefill_ && tokens.size() > 1; tokens = tokens.subspan(1))
+    for (; !is_prefill_ && tokens.size() > 1; tokens = tokens.subspan(1)) {
       session_->forward(tokens.first(1), 1);
+    }
     return session_->forward(tokens, 1);
   }
 

@@ -212,8 +212,9 @@ class ExpertsCase final : public DeviceCase {
       return (token * shape_.active_experts + turn) % shape_.experts;
     };
     float total = 0;
-    for (int turn = 0; turn < shape_.active_experts; ++turn)
+    for (int turn = 0; turn < shape_.active_experts; ++turn) {
       total += std::exp(input[expert_of(turn)]);
+    }
     std::vector<float> sums(static_cast<size_t>(shape_.columns));
     for (int turn = 0; turn < shape_.active_experts; ++turn) {
       const int64_t expert = expert_of(turn);

@@ -16,25 +16,20 @@ GgmlArena::GgmlArena(ggml_backend_dev_t device, int threads)
     : device_(device), backend_(ggml_backend_dev_init(device, nullptr)) {
   if (backend_ == nullptr) throw Error("ggml cannot start {}", ggml_backend_dev_name(device));
   if (const auto set =
-          find_procedure<ggml_backend_set_n_threads_t>(device, "ggml_backend_set_n_threads"))
+          find_procedure<ggml_backend_set_n_threads_t>(device, "ggml_backend_set_n_threads")) {
     set(backend_, threads);
-  // Without a lasting pool, the CPU backend may start its threads anew for every graph.
-  const auto create =
-      find_procedure<ggml_threadpool_t (*)(ggml_threadpool_params*)>(device, "ggml_threadpool_new");
+  }
   const auto attach = find_procedure<void (*)(ggml_backend_t, ggml_threadpool_t)>(
       device, "ggml_backend_cpu_set_threadpool");
-  if (create == nullptr || attach == nullptr) return;
-  ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
-  pool_ = create(&parameters);
-  attach(backend_, pool_);
+  if (attach == nullptr) return;
+  threads_ = make_ggml_threads(threads);
+  attach(backend_, threads_.get());
 }
 
 GgmlArena::~GgmlArena() {
   for (ggml_backend_buffer_t buffer : buffers_) ggml_backend_buffer_free(buffer);
   for (ggml_context* context : contexts_) ggml_free(context);
   ggml_backend_free(backend_);
-  if (pool_ != nullptr)
-    find_procedure<void (*)(ggml_threadpool_t)>(device_, "ggml_threadpool_free")(pool_);
 }
 
 ggml_context* GgmlArena::new_context(size_t bytes) {
@@ -43,8 +38,9 @@ ggml_context* GgmlArena::new_context(size_t bytes) {
 
 void GgmlArena::allocate(ggml_context* context, ggml_backend_buffer_type_t kind) {
   ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors_from_buft(context, kind);
-  if (buffer == nullptr)
+  if (buffer == nullptr) {
     throw Error("{} has run out of memory. Use a smaller shape.", ggml_backend_dev_name(device_));
+  }
   buffers_.push_back(buffer);
 }
 

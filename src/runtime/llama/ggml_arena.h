@@ -36,7 +36,7 @@ class GgmlArena {
 
   ggml_backend_dev_t device_;
   ggml_backend_t backend_;
-  ggml_threadpool_t pool_ = nullptr;
+  std::shared_ptr<ggml_threadpool> threads_;
   std::vector<ggml_context*> contexts_;
   std::vector<ggml_backend_buffer_t> buffers_;
 };

@@ -123,8 +123,9 @@ class GgmlDevice final : public Device {
   void feed_forward(const Input& input, const FeedForward& weights, float* sums) override {
     const int active = weights.active_experts;
     const int width = weights.router->columns;
-    if (active > kMostActiveExperts)
+    if (active > kMostActiveExperts) {
       throw Unavailable("a graph holds at most {} active experts", kMostActiveExperts);
+    }
     run_graph(weights.gate, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
       ggml_tensor* inputs = view(context, input.values, width, input.tokens);
       ggml_tensor* logits = ggml_mul_mat(context, weights_of(weights.router), inputs);
@@ -155,8 +156,9 @@ class GgmlDevice final : public Device {
       ggml_tensor* result = (norm.biases == nullptr ? ggml_rms_norm : ggml_norm)(
           context, view(context, input.values, size, input.tokens), norm.epsilon);
       result = ggml_mul(context, result, view(context, norm.weights, size, 1));
-      if (norm.biases != nullptr)
+      if (norm.biases != nullptr) {
         result = ggml_add(context, result, view(context, norm.biases, size, 1));
+      }
       end_in(graph, result, outputs);
     });
   }
@@ -205,8 +207,9 @@ class GgmlDevice final : public Device {
     const int64_t rows = round_up(step.tokens, kMaskPadding);
     std::vector<ggml_fp16_t> mask(static_cast<size_t>(rows * positions),
                                   ggml_fp32_to_fp16(-INFINITY));
-    for (int token = 0; token < step.tokens; ++token)
+    for (int token = 0; token < step.tokens; ++token) {
       std::fill_n(&mask[token * positions], step.first_position + token + 1, 0);
+    }
     return mask_ = arena_.tensor(GGML_TYPE_F16, positions, rows, mask.data());
   }
 

@@ -1,5 +1,6 @@
 // A GPU's ceilings, as far as ggml's own products reach them. Every product's answer is known.
 #include <cmath>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/units.h"
@@ -36,13 +37,15 @@ class KnownProducts {
     const std::vector<ggml_fp16_t> halves(type_ == GGML_TYPE_F16 ? columns_ * rows_ : 0,
                                           ggml_fp32_to_fp16(1));
     const void* ones = floats.empty() ? static_cast<const void*>(halves.data()) : floats.data();
-    while (std::ssize(matrices_) < count)
+    while (std::ssize(matrices_) < count) {
       matrices_.push_back(arena_.weights(type_, columns_, rows_, 1, ones));
+    }
     std::vector<ggml_tensor*> outputs;
     graph_ = arena_.graph([&](ggml_context* context, ggml_cgraph* graph) {
-      for (ggml_tensor* matrix : matrices_)
+      for (ggml_tensor* matrix : matrices_) {
         ggml_build_forward_expand(graph,
                                   outputs.emplace_back(ggml_mul_mat(context, matrix, inputs_)));
+      }
     });
     arena_.compute(graph_);  // This also compiles its shaders.
     for (const ggml_tensor* output : outputs) {
@@ -102,6 +105,13 @@ Result probe_reading(ggml_backend_dev_t device, int64_t most_buffer_bytes) {
   Result result =
       products.sample("bandwidth", "GB/s", 1e-9 * static_cast<double>(pieces * kPieceBytes));
   result.settings["buffer_bytes"] = pieces * kPieceBytes;
+  if (most < kReadBytes / 2) {
+    result.warnings.push_back(
+        {"small-buffer",
+         fmt::format("only {} of the GPU's memory could be read, so its cache may have raised the "
+                     "bandwidth. Unload its models and run 'llm-dyno probe --force'.",
+                     format_bytes(pieces * kPieceBytes))});
+  }
   return result;
 }
 
@@ -119,6 +129,7 @@ Result probe_squares(ggml_backend_dev_t device, ggml_type type, const char* test
 }  // namespace
 
 std::vector<Result> probe_ggml_device(ggml_backend_dev_t device, int64_t most_buffer_bytes) {
+  setenv("NVIDIA_TF32_OVERRIDE", "0", 1);  // Or cuBLAS would round floats to fit its tensor cores.
   std::vector<Result> results{probe_reading(device, most_buffer_bytes)};
   for (const auto& [type, test] : {std::pair{GGML_TYPE_F32, "fp32"}, {GGML_TYPE_F16, "fp16"}}) {
     try {

@@ -28,4 +28,16 @@ Procedure find_procedure(ggml_backend_dev_t device, const char* name) {
       ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name));
 }
 
+// Without a lasting pool, the CPU backend may start its threads anew for every graph.
+using GgmlThreads = std::shared_ptr<ggml_threadpool>;
+inline GgmlThreads make_ggml_threads(int threads) {
+  ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+  const auto create =
+      find_procedure<ggml_threadpool_t (*)(ggml_threadpool_params*)>(cpu, "ggml_threadpool_new");
+  if (create == nullptr) return nullptr;
+  ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
+  return {create(&parameters),
+          find_procedure<void (*)(ggml_threadpool_t)>(cpu, "ggml_threadpool_free")};
+}
+
 }  // namespace dyno

@@ -101,6 +101,7 @@ class LlamaProvider final : public Provider {
   }
 
   std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) override {
+    if (ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_GPU) require_room(request.model);
     return load_llama_session(request, is_named_ ? device_ : nullptr, times);
   }
 
@@ -131,6 +132,28 @@ class LlamaProvider final : public Provider {
   }
 
  private:
+  // Every layer goes to the GPUs, so that a result never hides a share on the CPU.
+  void require_room(const Path& path) const {
+    int64_t free_bytes = 0;
+    for (size_t index = 0; index < ggml_backend_dev_count(); ++index) {
+      ggml_backend_dev_t device = ggml_backend_dev_get(index);
+      size_t own = 0;
+      size_t total = 0;
+      if (is_named_ ? device == device_ : is_gpu(device)) {
+        ggml_backend_dev_memory(device, &own, &total);
+      }
+      free_bytes += static_cast<int64_t>(own);
+    }
+    const GgufModel model(path);
+    const Tensor* embedding = model.find("token_embd.weight");  // It stays in the host's memory.
+    const int64_t needed = model.weight_bytes() - (embedding == nullptr ? 0 : embedding->bytes);
+    if (free_bytes == 0 || needed <= free_bytes) return;
+    throw Unavailable(
+        "the model needs {} of GPU memory and {} is free. Use --backend llama:cpu, or llama-bench "
+        "with -ngl.",
+        format_bytes(needed), format_bytes(free_bytes));
+  }
+
   bool is_named_;
   ggml_backend_dev_t device_ = nullptr;
 };

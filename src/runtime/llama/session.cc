@@ -1,6 +1,6 @@
 #include <llama.h>
 
-#include <numeric>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -39,7 +39,9 @@ LlamaModel load_model(const std::string& path, ggml_backend_dev_t device, double
 class LlamaSession final : public Session {
  public:
   LlamaSession(LlamaModel model, const protocol::Load& request)
-      : model_(std::move(model)), words_(llama_model_get_vocab(model_.get())) {
+      : model_(std::move(model)),
+        words_(llama_model_get_vocab(model_.get())),
+        threads_(make_ggml_threads(request.threads)) {
     llama_context_params parameters = llama_context_default_params();
     parameters.n_ctx = request.context;
     parameters.n_batch = parameters.n_ubatch = kBatchTokens;
@@ -48,6 +50,7 @@ class LlamaSession final : public Session {
     parameters.swa_full = false;  // As llama-bench and llama-server have it.
     context_.reset(llama_init_from_model(model_.get(), parameters));
     if (!context_) throw Error("llama.cpp cannot make a context of {} positions", request.context);
+    llama_attach_threadpool(context_.get(), threads_.get(), nullptr);
     if (request.lora.empty()) return;
     llama_adapter_lora* adapter = llama_adapter_lora_init(model_.get(), request.lora.c_str());
     float scale = 1;
@@ -84,8 +87,9 @@ class LlamaSession final : public Session {
       std::fill(wanted.end() - needed, wanted.end(), 1);
       llama_batch batch = llama_batch_get_one(batch_tokens.data(), count);
       batch.logits = wanted.data();
-      if (const int code = llama_decode(context_.get(), batch); code != 0)
+      if (const int code = llama_decode(context_.get(), batch); code != 0) {
         throw Error("llama_decode failed with {}", code);
+      }
       position_ += count;
       for (int index = count - needed; index < count; ++index) {
         const float* row = llama_get_logits_ith(context_.get(), index);
@@ -101,8 +105,9 @@ class LlamaSession final : public Session {
   }
 
   std::vector<int> encode(std::string_view text) override {
-    if (llama_vocab_type(words_) == LLAMA_VOCAB_TYPE_NONE)
+    if (llama_vocab_type(words_) == LLAMA_VOCAB_TYPE_NONE) {
       throw Unavailable("this model has no vocabulary");
+    }
     std::vector<int> tokens(3 * text.size() + 8);
     tokens.resize(
         std::max(0, llama_tokenize(words_, text.data(), static_cast<int>(text.size()),
@@ -122,6 +127,7 @@ class LlamaSession final : public Session {
  private:
   LlamaModel model_;
   const llama_vocab* words_;
+  GgmlThreads threads_;
   std::unique_ptr<llama_context, decltype(&llama_free)> context_{nullptr, llama_free};
   int position_ = 0;
   std::vector<float> logits_;
