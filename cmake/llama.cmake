@@ -35,6 +35,8 @@ function(dyno_llama_runtime target llama parent)
     file(COPY ${headers} DESTINATION "${own_headers}")
   endforeach()
   target_include_directories(${target} SYSTEM BEFORE PRIVATE "${own_headers}")
+  # Newer versions deprecate llama_decode for calls that older ones lack.
+  target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
   foreach(name llama ggml ggml-base)
     unset(library)
     find_file(library "lib${name}${CMAKE_SHARED_LIBRARY_SUFFIX}" NO_DEFAULT_PATH NO_CACHE

@@ -34,6 +34,10 @@ std::vector<DeviceFigures> parse_mesh_llm(std::string_view text, const std::stri
         "{} is not JSON with a list of \"gpus\". Give mesh-llm's benchmark-fingerprint.json.",
         source);
   }
+  constexpr double kLatestSeconds = 0x1p36;  // Any recent time in milliseconds is beyond it.
+  if (number_in(json, "timestamp_secs") > kLatestSeconds) {
+    throw Error("{}: timestamp_secs is thousands of years ahead. Give it in seconds.", source);
+  }
   const auto bounded = [](std::optional<double> number, double most) {
     return static_cast<int64_t>(std::clamp(number.value_or(0), 0.0, most));
   };
@@ -44,7 +48,7 @@ std::vector<DeviceFigures> parse_mesh_llm(std::string_view text, const std::stri
          .memory_bytes = bounded(number_in(gpu, "vram_bytes"), 0x1p62),
          .unified = member(json, "is_soc") == true,
          .basis = "imported",
-         .measured = utc_timestamp(bounded(number_in(json, "timestamp_secs"), 0x1p36)),
+         .measured = utc_timestamp(bounded(number_in(json, "timestamp_secs"), kLatestSeconds)),
          .p50 = number_in(gpu, "p50_gbps"),
          .p90 = number_in(gpu, "p90_gbps"),
          .fp32 = number_in(gpu, "compute_tflops_fp32"),

@@ -93,6 +93,9 @@ class FingerprintTest(CommandTest):
         self.assertEqual(document["results"][0]["source"], "f.json")
         (self.home / "f.json").write_text('{"gpus": [{"name": "x", "p50_gbps": "fast"}]}')
         self.assertIn("GPU 1 needs", self.dyno("probe", "--read", "f.json", code=1).stderr)
+        late = {"gpus": [gpu], "timestamp_secs": 1798196201000}
+        (self.home / "f.json").write_text(json.dumps(late))
+        self.assertIn("in seconds", self.dyno("probe", "--read", "f.json", code=1).stderr)
 
     def test_runtimes_are_installed_listed_verified_and_removed(self):
         self.dyno("runtime", "install", RUNTIME)
