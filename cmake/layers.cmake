@@ -10,7 +10,7 @@ function(dyno_layer name)
   set(headers "${CMAKE_BINARY_DIR}/layers/${name}")
   file(MAKE_DIRECTORY "${headers}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${name}" "${headers}/${name}" SYMBOLIC)
-  target_include_directories(dyno_${name} PUBLIC "${headers}")
+  target_include_directories(dyno_${name} PUBLIC "$<BUILD_INTERFACE:${headers}>")
 
   foreach(used IN LISTS layer_USES)
     if(NOT TARGET dyno_${used})

@@ -51,33 +51,43 @@ dyno_layer(model
 dyno_layer(kernels
   SOURCES instruction_sets.cc reference/reference.cc cpu/thread_pool.cc ${simd_sources}
   USES model)
+dyno_layer(tuner SOURCES plans.cc USES base)
+target_include_directories(dyno_tuner PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 dyno_layer(engine
-  SOURCES architecture.cc rope_table.cc transformer.cc weights.cc
-          cpu/attention.cc cpu/cpu_device.cc cpu/feed_forward.cc cpu/packed_matrix.cc
-          cpu/prepared_inputs.cc cpu/product_batch.cc
-  USES kernels)
+  SOURCES architecture.cc page_table.cc plan_book.cc requests.cc rope_table.cc transformer.cc
+          weights.cc cases/attention_case.cc cases/device_case.cc cases/experts_case.cc
+          cases/product_case.cc cases/row_cases.cc cases/stored_matrix.cc
+          cpu/attention.cc cpu/candidates.cc cpu/cpu_device.cc cpu/feed_forward.cc
+          cpu/packed_matrix.cc cpu/plans.cc cpu/prepared_inputs.cc cpu/product_batch.cc
+  USES kernels tuner)
 
 if(DYNO_ENGINE_ONLY)
   return()
 endif()
 
 target_sources(dyno_model PRIVATE model/hugging_face.cc model/model_library.cc model/model_source.cc)
+target_sources(dyno_tuner PRIVATE tuner/profile.cc tuner/race.cc tuner/tuner.cc)
+target_link_libraries(dyno_tuner PRIVATE dyno_measure)
 target_sources(dyno_engine PRIVATE
+  engine/engine.cc engine/loaded_model.cc
+  engine/tuning/cpu_target.cc engine/tuning/startup.cc engine/tuning/trials.cc
   engine/tokenizer/byte_pair_codec.cc engine/tokenizer/pair_merger.cc
   engine/tokenizer/sentence_piece_codec.cc engine/tokenizer/tokenizer.cc
   engine/tokenizer/vocabulary.cc engine/tokenizer/word_splitter.cc)
-target_link_libraries(dyno_engine PRIVATE PkgConfig::pcre2)
+target_link_libraries(dyno_engine PUBLIC dyno_hardware PRIVATE PkgConfig::pcre2)
+set_property(SOURCE engine/tuning/cpu_target.cc PROPERTY COMPILE_DEFINITIONS
+             DYNO_KERNEL_SET="${kernel_set}")
 
 dyno_layer(runtime
-  SOURCES cpu_probe.cc cpu_provider.cc engine_service.cc kernel_service.cc scoring.cc server.cc
-          cases/attention_case.cc
-          cases/device_case.cc cases/model_case.cc cases/product_cases.cc cases/row_cases.cc
+  SOURCES cpu_probe.cc cpu_provider.cc engine_service.cc kernel_service.cc model_case.cc
+          scoring.cc server.cc tuning_service.cc
   USES engine hardware protocol)
 target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
                            $<$<BOOL:${DYNO_SANITIZE}>:DYNO_SANITIZE>)
 dyno_layer(backends
   SOURCES backend.cc llama_bench.cc llama_bench_command.cc llama_runtime.cc runtime_backend.cc
-          runtime_catalog.cc runtime_identity.cc runtime_process.cc servers/address.cc
+          runtime_catalog.cc runtime_identity.cc runtime_process.cc runtime_tuning.cc
+          servers/address.cc
           servers/ollama.cc servers/openai.cc servers/prompt_writer.cc servers/reply_checks.cc
           servers/server_api.cc servers/server_backend.cc
   USES formats model protocol)
@@ -90,18 +100,24 @@ dyno_layer(runner
   SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
           gpu_probe.cc hang_limit.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
-          machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc
+          machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
   USES analysis backends hardware store)
 dyno_layer(output
   SOURCES bench_page.cc cells.cc comparison_page.cc csv.cc kernels_page.cc markdown.cc
           model_page.cc probe_page.cc profile_page.cc render.cc side_pages.cc terminal.cc
+          tune_page.cc
   USES measure model)
 dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
-          model.cc probe.cc runs.cc runtime.cc show.cc
+          model.cc probe.cc runs.cc runtime.cc show.cc tune.cc work_flags.cc
   USES output runner LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")
+
+# These compute nothing, and more optimizing would only double the time to build them.
+foreach(layer protocol formats backends store analysis runner output cli)
+  target_compile_options(dyno_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 set(runtimes_folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes")
 dyno_runtime(llm-dyno-cpu cpu "${runtimes_folder}/cpu" SOURCES runtime/cpu_main.cc)
@@ -114,4 +130,4 @@ if(llama_folder)
   dyno_llama_runtime(llm-dyno-llama "${llama_folder}" "${runtimes_folder}")
   set_target_properties(llm-dyno-llama PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
-dyno_forbid_layers(llm-dyno kernels engine runtime)
+dyno_forbid_layers(llm-dyno kernels tuner engine runtime)

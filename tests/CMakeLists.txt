@@ -16,24 +16,19 @@ add_library(test_support STATIC support/support.cc)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC dyno_engine GTest::gmock GTest::gmock_main)
 
-# By label. llama.cpp's threads spin, and crawl if another test shares their cores.
-set(peer_processors 2)
-foreach(label compute host commands release-only)
-  set(${label}_processors 1)
-endforeach()
-
 function(dyno_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
   add_executable(${name}_test ${test_SOURCES})
   target_link_libraries(${name}_test PRIVATE test_support ${test_LIBRARIES})
   # The code under test is optimized; optimizing the tests would only slow the build.
   target_compile_options(${name}_test PRIVATE -O0)
+  # Tests run side by side, and threads that spin would crawl on a shared core.
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES LABELS ${name} PROCESSORS ${${name}_processors})
+                       PROPERTIES LABELS ${name} ENVIRONMENT OMP_NUM_THREADS=1)
 endfunction()
 
 dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/lora_test.cc
-                          compute/product_test.cc compute/row_test.cc)
+                          compute/plans_test.cc compute/product_test.cc compute/row_test.cc)
 if(DYNO_ENGINE_ONLY)
   return()
 endif()
@@ -42,7 +37,7 @@ find_package(rapidcheck CONFIG REQUIRED)
 dyno_test(host
   SOURCES host/backends_test.cc host/base_test.cc host/comparison_test.cc host/disturbances_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
-          host/results_test.cc host/runner_test.cc host/servers_test.cc
+          host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
   LIBRARIES dyno_cli rapidcheck)
 
 if(NOT DYNO_SANITIZE)
@@ -58,6 +53,9 @@ if(NOT DYNO_SANITIZE)
     foreach(library llama ggml ggml-base)
       target_link_libraries(peer_test PRIVATE "${llama}/lib/lib${library}${CMAKE_SHARED_LIBRARY_SUFFIX}")
     endforeach()
+    if(NOT APPLE)
+      target_link_options(peer_test PRIVATE -Wl,--allow-shlib-undefined)
+    endif()
     # Apart from the program's own runtimes, since this llama.cpp is no speed baseline.
     dyno_llama_runtime(tested_llama_runtime "${llama}" "${CMAKE_CURRENT_BINARY_DIR}")
   endif()
@@ -72,16 +70,18 @@ function(dyno_command_test name label)
   add_test(NAME commands.${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/commands"
            COMMAND Python3::Interpreter -B run_tests.py test_${name})
   set_tests_properties(commands.${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77
-    PROCESSORS ${${label}_processors}
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
 foreach(name bench comparing finding_models fingerprint kernels models processes runtimes servers
-        stored_formats)
+        stored_formats tuning)
   dyno_command_test(${name} commands)
 endforeach()
 foreach(name llama_runtime with_llama_cpp with_servers)
   dyno_command_test(${name} peer)
 endforeach()
+# These start llama.cpp on every core.
+set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
+dyno_command_test(examples release-only)
 dyno_command_test(memory release-only)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   dyno_command_test(portability release-only)

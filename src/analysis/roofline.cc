@@ -99,7 +99,14 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
   const Work work = total_of(pass_work(test, cost));
   const Bound bound = roofline(work, work.bytes, roofs);
   if (bound.least_seconds <= 0) return;
-  result.ceiling = (test.is_prefill() ? test.tokens : 1) / bound.least_seconds;
+  result.ceiling = (test.is_prefill() ? test.tokens : test.parallel) / bound.least_seconds;
+  if (test.is_prefill() && test.parallel > 1) {
+    // Short prompts could share one reading of the weights.
+    Work together = work * test.parallel;
+    together.bytes = work.bytes;
+    result.ceiling =
+        1.0 * test.tokens * test.parallel / roofline(together, work.bytes, roofs).least_seconds;
+  }
   if (bound.fits_in_cache) {
     result.warnings.push_back(
         {"fits-in-cache",
@@ -112,7 +119,7 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
 
 ByOperation<Work> pass_work(const SpeedTest& test, const CostModel& cost) {
   return test.is_prefill() ? cost.forward_parts(test.tokens, test.depth)
-                           : cost.decode_step_parts(test.tokens, test.depth);
+                           : cost.decode_step_parts(test.tokens, test.depth, test.parallel);
 }
 
 }  // namespace dyno

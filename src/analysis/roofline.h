@@ -47,7 +47,7 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
 // Gives a speed its ceiling, and says so if it fits in cache or passes the ceiling.
 void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result);
 
-// Of the whole prompt, or of one generated token.
+// Of one whole prompt, or of one decode step with a token for each sequence.
 ByOperation<Work> pass_work(const SpeedTest& test, const CostModel& cost);
 
 }  // namespace dyno

@@ -34,6 +34,10 @@ int Workload::context() const {
   return most;
 }
 
+int Workload::sequences() const {
+  return *std::max_element(parallels.begin(), parallels.end());
+}
+
 std::vector<std::string> Backend::complete(const Workload& /*workload*/,
                                            const std::vector<std::string>& /*prompts*/,
                                            int /*most_tokens*/, const Deadline& /*deadline*/) {

@@ -26,10 +26,12 @@ struct Workload {
   std::vector<int> parallels{1};
   bool machine_has_gpu = false;
   Path lora{};           // An adapter, if any.
+  Path profiles{};       // The folder of our kernels' tuning profiles; empty for heuristic plans.
   bool profile = false;  // Each test runs again, timed by operation, where the backend can.
 
   std::vector<SpeedTest> tests() const;
-  int context() const;  // The most positions that any test fills.
+  int context() const;    // The most positions that any test fills, in each sequence.
+  int sequences() const;  // The most that any test has.
 };
 
 // A server's requests for one test of one round.

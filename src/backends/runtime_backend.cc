@@ -47,18 +47,16 @@ class RuntimeBackend final : public Backend {
     round.upload_ms = loaded.upload_ms;
     round.first_forward_ms = loaded.first_forward_ms;
     for (const SpeedTest& test : workload.tests()) {
-      std::optional<double>& speed = round.tokens_per_second.emplace_back();
-      if (test.parallel > 1) continue;
-      speed = test.tokens /
-              process
-                  .ask<protocol::Measured>(
-                      protocol::Measure{test.is_prefill(), test.tokens, test.depth}, deadline)
-                  .seconds;
+      const protocol::Measure measure{test.is_prefill(), test.tokens, test.depth, test.parallel};
+      round.tokens_per_second.emplace_back(
+          1.0 * test.tokens * test.parallel /
+          process.ask<protocol::Measured>(measure, deadline).seconds);
       if (!workload.profile || kind() != "cpu") continue;
-      const protocol::Profile request{test.is_prefill(), test.tokens, test.depth};
+      const protocol::Profile request{test.is_prefill(), test.tokens, test.depth, test.parallel};
       round.seconds_by_operation[round.tokens_per_second.size() - 1] =
           process.ask<protocol::Profiled>(request, deadline).seconds_by_operation;
     }
+    if (kind() == "cpu") note_plans(process, deadline, round);
     round.peak_memory_bytes = process.finish(deadline).peak_resident_bytes;
     return round;
   }
@@ -89,12 +87,20 @@ class RuntimeBackend final : public Backend {
   }
 
  private:
+  static void note_plans(RuntimeProcess& process, const Deadline& deadline, Round& round) {
+    const auto plans = process.ask<protocol::PlansUsed>(protocol::CountPlans{}, deadline);
+    round.settings["tuned_plans"] = plans.measured;
+    round.settings["heuristic_plans"] = plans.heuristic;
+    for (const std::string& warning : plans.warnings) round.warnings.push_back({"tuning", warning});
+  }
+
   static protocol::Loaded load(RuntimeProcess& process, const Workload& workload,
                                const Deadline& deadline) {
-    return process.ask<protocol::Loaded>(protocol::Load{workload.model.string(), workload.threads,
-                                                        to_lower(type_name(workload.kv_type)),
-                                                        workload.context(), workload.lora.string()},
-                                         deadline);
+    return process.ask<protocol::Loaded>(
+        protocol::Load{workload.model.string(), workload.threads,
+                       to_lower(type_name(workload.kv_type)), workload.context(),
+                       workload.lora.string(), workload.sequences(), workload.profiles.string()},
+        deadline);
   }
 
   RuntimeChoice choice_;

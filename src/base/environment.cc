@@ -35,6 +35,10 @@ Path data_folder() {
   return state_folder("XDG_DATA_HOME", ".local/share", "data");
 }
 
+Path profile_folder() {
+  return data_folder() / "profiles";
+}
+
 Path cache_folder() {
   return state_folder("XDG_CACHE_HOME", ".cache", "cache");
 }

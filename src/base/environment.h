@@ -13,6 +13,9 @@ std::string environment_variable(const char* name);
 // What users would miss: results and installed runtimes.
 Path data_folder();
 
+// Where the tuner's profiles are kept, unless the user names another folder.
+Path profile_folder();
+
 // What can be made again: the fingerprint and synthetic models.
 Path cache_folder();
 

@@ -6,39 +6,26 @@
 #include "base/text.h"
 #include "cli/flag_values.h"
 #include "cli/measuring.h"
+#include "cli/work_flags.h"
 #include "model/model_library.h"
 
 namespace dyno {
 namespace {
 
-constexpr int kMostParallel = 256;
 constexpr double kLookupSeconds = 10;
 constexpr int64_t kScoredTextBytes = 65536;  // More than the tokens that are scored.
 
 struct BenchFlags {
   std::string model;
   std::vector<std::string> backends;
-  std::vector<std::string> prompts;
-  std::vector<std::string> generations;
-  std::vector<std::string> depths;
-  std::vector<std::string> threads;
-  std::vector<std::string> parallels;
+  WorkFlags work;
+  TuningFlags tuning;
   std::vector<std::string> evaluations;
   std::optional<std::string> evaluation_text;
-  std::optional<std::string> kv_type;
   std::optional<std::string> lora;
   bool profile = false;
   MeasuringFlags measuring;
 };
-
-// A size of 0 leaves the test out.
-std::optional<std::vector<int>> parse_sizes(std::string_view flag,
-                                            const std::vector<std::string>& texts) {
-  if (texts.empty()) return std::nullopt;
-  std::vector<int> sizes = parse_count_list(flag, texts, 0, kMostTokens);
-  std::erase(sizes, 0);
-  return sizes;
-}
 
 EvaluationRequest parse_evaluations(const BenchFlags& flags) {
   EvaluationRequest request;
@@ -72,20 +59,12 @@ EvaluationRequest parse_evaluations(const BenchFlags& flags) {
 }
 
 BenchRequest parse_request(const BenchFlags& flags) {
-  BenchRequest request;
-  request.prompt_sizes = parse_sizes("-p", flags.prompts);
-  request.generation_sizes = parse_sizes("-n", flags.generations);
-  if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMostTokens);
-  if (!flags.threads.empty()) {
-    request.thread_counts = parse_count_list("-t", flags.threads, 1, kMostThreads);
-  }
-  if (!flags.parallels.empty()) {
-    request.parallels = parse_count_list("--parallel", flags.parallels, 1, kMostParallel);
-  }
+  BenchRequest request = flags.work.request();
   request.evaluation = parse_evaluations(flags);
   request.options = flags.measuring.options();
   request.profile = flags.profile;
-  if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
+  request.profiles = flags.tuning.profiles();
+  request.tunes_at_startup = flags.tuning.tunes_at_startup();
   request.check_memory = !flags.measuring.skip_memory_check;
   return request;
 }
@@ -104,7 +83,9 @@ std::vector<Contender> choose_contenders(const BenchFlags& flags, Measurement& m
   }
   if (const auto saved = measurement.saved_runtime(has_ours, contenders.size())) {
     contenders.insert(contenders.begin(), make_baseline_contender(*saved));
+    contenders.front().profiles = flags.tuning.profiles().empty() ? Path() : profiles_of(*saved);
   }
+  measurement.keep_profiles(flags.tuning.profiles());
   return contenders;
 }
 
@@ -150,20 +131,11 @@ void add_bench_command(Command& root) {
   command.repeatable("--backend", "B", flags->backends,
                      "cpu, llama[:DEVICE][=FOLDER], llama-bench[=COMMAND], ollama[=URL] or "
                      "openai=URL; repeat it for more (default: all that are found)");
-  command.repeatable("-p,--n-prompt", "N,..", flags->prompts,
-                     "Prompt sizes, or ranges such as 64-512*2; 0 for none");
-  command.repeatable("-n,--n-gen,--steps", "N,..", flags->generations,
-                     "Tokens to generate; 0 for none");
-  command.repeatable("-d,--n-depth", "N,..", flags->depths,
-                     "Tokens already in the KV cache (default 0)");
-  command.repeatable("-t,--threads", "N,..", flags->threads,
-                     "Threads (default: one for each fast core)");
-  command.repeatable("--parallel", "N,..", flags->parallels,
-                     "Requests at once, to servers (default 1)");
+  flags->work.declare(command);
+  flags->tuning.declare(command);
   command.repeatable("--eval", "CHECK", flags->evaluations,
                      "Also check the answers: math, perplexity");
   command.option("--eval-text", "FILE", flags->evaluation_text, "The text for --eval perplexity");
-  command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
   command.option("--lora", "FILE", flags->lora, kLoraHelp);
   command.flag("--profile", flags->profile, "Split our engine's forward pass by operation");
   flags->measuring.declare(command,

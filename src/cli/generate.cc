@@ -3,11 +3,13 @@
 #include "analysis/memory_check.h"
 #include "backends/runtime_catalog.h"
 #include "backends/runtime_process.h"
+#include "backends/runtime_tuning.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/flag_values.h"
+#include "cli/work_flags.h"
 #include "hardware/survey.h"
 #include "model/model_source.h"
 #include "runner/machine_lock.h"
@@ -25,6 +27,7 @@ struct GenerateFlags {
   std::optional<std::string> threads;
   std::optional<std::string> kv_type;
   std::optional<std::string> lora;
+  TuningFlags tuning;
   bool skip_memory_check = false;
 };
 
@@ -36,6 +39,7 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens) {
                                   : survey_machine().placement.default_threads;
   request.kv_type = flags.kv_type.value_or("f16");
   const TensorType kv_type = parse_cache_type(request.kv_type);
+  request.profiles = flags.tuning.profiles().string();
   const ModelSource source(flags.model);
   request.lora = parse_adapter(flags.lora, source.model()).string();
   // The host has no tokenizer; a token is about four bytes of English.
@@ -61,6 +65,17 @@ ExitCode run_generate(const GenerateFlags& flags) {
   const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
   const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
   const protocol::Load load = parse_load(flags, most_tokens);
+  if (flags.tuning.tunes_at_startup()) {
+    const int prompt_tokens = static_cast<int>(flags.prompt.size()) / 4;
+    tune_at_startup(choose_runtime("cpu"), {load.model,
+                                            load.threads,
+                                            load.kv_type,
+                                            load.context,
+                                            {1},
+                                            {prompt_tokens},
+                                            load.profiles,
+                                            kStartupBudgetSeconds});
+  }
   RuntimeProcess runtime(choose_runtime("cpu"), Deadline(kSilenceSeconds));
   runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
   const bool on_terminal = isatty(STDOUT_FILENO) != 0;
@@ -70,6 +85,9 @@ ExitCode run_generate(const GenerateFlags& flags) {
       kSilenceSeconds);
   print_output("\n");
   print_summary(summary);
+  const auto plans =
+      runtime.ask<protocol::PlansUsed>(protocol::CountPlans{}, Deadline(kSilenceSeconds));
+  for (const std::string& warning : plans.warnings) print_warning(warning);
   runtime.finish(Deadline(kSilenceSeconds));
   return kDone;
 }
@@ -87,6 +105,7 @@ void add_generate_command(Command& root) {
   command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
   command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
   command.option("--lora", "FILE", flags->lora, kLoraHelp);
+  flags->tuning.declare(command);
   command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);
   command.on_run([flags](const auto& /*arguments*/) { return run_generate(*flags); });
 }

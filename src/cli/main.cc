@@ -9,6 +9,7 @@ int main(int count, char** words) {
     return dyno::run_command_line({words + 1, words + count}, [](dyno::Command& root) {
       dyno::add_bench_command(root);
       dyno::add_kernels_command(root);
+      dyno::add_tune_command(root);
       dyno::add_probe_command(root);
       dyno::add_generate_command(root);
       dyno::add_runs_command(root);

@@ -19,13 +19,17 @@ bool has_regression(const Run& run) {
 }  // namespace
 
 void MeasuringFlags::declare(Command& command, const std::string& budget_help) {
-  command.option("-r,--rounds", "N", rounds,
-                 "Rounds, each in a fresh process (default 6; more to compare)");
-  command.option("--max-secs", "S", budget, budget_help);
+  declare_rounds(command, budget_help);
   command.named_flag("--save-baseline", kDefaultBaselineName, save_baseline,
                      "Keep a copy of this build to compare with; =NAME names it");
   command.named_flag("--compare", kDefaultBaselineName, compare,
                      "Run beside a saved baseline, or =NAME; exit 3 if confirmed slower");
+}
+
+void MeasuringFlags::declare_rounds(Command& command, const std::string& budget_help) {
+  command.option("-r,--rounds", "N", rounds,
+                 "Rounds, each in a fresh process (default 6; more to compare)");
+  command.option("--max-secs", "S", budget, budget_help);
   command.option("--threshold", "P%", threshold, kThresholdHelp);
   command.option("--precision", "P%", precision,
                  "Add rounds until each interval is within this, as in 1%");
@@ -122,7 +126,7 @@ ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
     if (draft_ && !may_become_baseline()) {
       throw Error("this run was interrupted, failed or looks slower");
     }
-    if (draft_) baseline_note = draft_->commit(run);
+    if (draft_) baseline_note = draft_->commit(run, profiles_);
   } catch (const Error& failure) {
     baseline_failure = fmt::format("the baseline was not saved: {}.", failure.what());
   }

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "runner/baseline.h"
 #include "runner/rounds.h"
 #include "runner/run_recorder.h"
 
-// What the `bench` and `kernels` commands share: their flags, and how a run ends.
+// What the commands that measure in rounds share: their flags, and how a run ends.
 namespace dyno {
 
 struct MeasuringFlags {
@@ -21,6 +22,7 @@ struct MeasuringFlags {
   FormatFlags output;
 
   void declare(Command& command, const std::string& budget_help);
+  void declare_rounds(Command& command, const std::string& budget_help);  // Without baselines.
   RoundOptions options() const;
 };
 
@@ -34,7 +36,11 @@ class Measurement {
   // the first of them is the baseline.
   std::optional<Manifest> saved_runtime(bool has_ours, size_t backends);
 
-  // Runs a Bench or a KernelBench, stores and prints what it found, and saves a baseline if asked.
+  // The folder whose tuning profiles a new baseline keeps; empty for none.
+  void keep_profiles(Path folder) { profiles_ = std::move(folder); }
+
+  // Runs a Bench, a KernelBench or a Tune, stores and prints what it found, and saves a baseline if
+  // asked.
   template <class Runner>
   ExitCode run(Runner& runner, bool fail_on_miss = false) {
     start();
@@ -60,6 +66,7 @@ class Measurement {
   const MeasuringFlags& flags_;
   Format format_;
   RunRecorder recorder_;
+  Path profiles_ = profile_folder();
   std::optional<Baseline> baseline_;
   std::optional<BaselineDraft> draft_;
 };

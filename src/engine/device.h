@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "dyno/plans.h"
 #include "engine/operation_timer.h"
 #include "kernels/kernel_set.h"
 #include "model/lora_adapter.h"
@@ -21,7 +22,7 @@ struct Matrix {
 struct CacheShape {
   int kv_heads = 0;
   int head_size = 0;
-  int positions = 0;
+  int positions = 0;  // Of all its sequences together.
   TensorType type = TensorType::kF16;
 };
 
@@ -54,6 +55,28 @@ struct Input {
   Norm norm{};  // Applied on the way in; `values` stay as they are.
 };
 
+struct Output {
+  float* values = nullptr;
+  bool accumulate = false;
+};
+
+// A plan in the device's own form. Wherever one is taken, null stands for the heuristic.
+struct DevicePlan {};
+
+struct FeedForwardPlans {
+  const DevicePlan* gate_and_up = nullptr;  // With experts, it serves all three matrices.
+  const DevicePlan* down = nullptr;
+};
+
+// Of a search among plans.
+enum class Breadth { kLikely, kExhaustive };
+
+// A bias has a row for each expert.
+struct Linear {
+  const Matrix* matrix = nullptr;
+  const float* bias = nullptr;
+};
+
 struct Projection {
   const Matrix* matrix = nullptr;
   const float* bias = nullptr;
@@ -64,12 +87,20 @@ struct Projection {
 // down(activation(gate(x)) * up(x)). With a router, each token goes to its `active_experts` best
 // experts, weighted by a softmax over those.
 struct FeedForward {
-  const Matrix* gate = nullptr;
-  const Matrix* up = nullptr;
-  const Matrix* down = nullptr;
+  Linear gate{};
+  Linear up{};
+  Linear down{};
   GateActivation activation = GateActivation::kSilu;
-  const Matrix* router = nullptr;
+  Linear router{};
   int active_experts = 0;
+};
+
+// One sequence's tokens in a step.
+struct SequenceRun {
+  int tokens = 0;
+  int first_position = 0;
+  // On the host: the cache's page for each block of positions. Without them, block i is page i.
+  const int* pages = nullptr;
 };
 
 // Normalizes and rotates each head of the queries and keys in place, adds keys and values to the
@@ -79,13 +110,14 @@ struct AttentionStep {
   float* keys = nullptr;
   const float* values = nullptr;
   float* outputs = nullptr;
-  int tokens = 0;
+  std::span<const SequenceRun> sequences{};  // In the order of their rows.
   int heads = 0;
-  int first_position = 0;
   Norm query_norm{};
   Norm key_norm{};
   Rotation rotation{};
   float scale = 1;
+  int window = 0;  // As AttentionTask has these two.
+  const float* sinks = nullptr;
 };
 
 // What a device hands out lives as long as the device does.
@@ -101,13 +133,18 @@ class Device {
   virtual const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) = 0;
   virtual Cache* create_cache(const CacheShape& shape) = 0;
 
-  virtual void project(const Input& input, std::span<const Projection> projections) = 0;
-  virtual void attend(const AttentionStep& step, Cache& cache) = 0;
-  // Adds to `sums`, which may be the input's values.
-  virtual void feed_forward(const Input& input, const FeedForward& weights, float* sums) = 0;
+  // Null for a plan that the device does not have for such a request.
+  virtual const DevicePlan* compile(const Request& request, const Plan& plan) = 0;
+
+  virtual void project(const Input& input, std::span<const Projection> projections,
+                       const DevicePlan* plan) = 0;
+  virtual void attend(const AttentionStep& step, Cache& cache, const DevicePlan* plan) = 0;
+  // The output may be the input's values.
+  virtual void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
+                            const FeedForwardPlans& plans) = 0;
 
   // Parts of the steps above, on their own.
-  virtual void normalize(const Input& input, int size, float* outputs) = 0;
+  virtual void normalize(const Input& input, int size, const Output& output) = 0;
   virtual void rotate(float* values, int tokens, int heads, int head_size,
                       const Rotation& rotation) = 0;
 

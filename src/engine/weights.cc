@@ -18,13 +18,6 @@ class Uploader {
         device_(device) {}
 
   Weights upload() {
-    for (const Tensor& tensor : model_.tensors()) {
-      if (is_weight_type(tensor.type)) continue;
-      throw Unavailable(
-          "our engine has no kernel for {} weights, which {} has. Use --backend "
-          "llama-bench for this model.",
-          type_name(tensor.type), tensor.name);
-    }
     Weights weights;
     weights.embedding = &require("token_embd.weight", shape_.hidden, shape_.vocabulary);
     if (adapter_ != nullptr) weights.embedding_update = adapter_->read_update("token_embd.weight");
@@ -50,11 +43,7 @@ class Uploader {
  private:
   const Tensor& require(const std::string& name, int64_t columns, int64_t rows = 1,
                         int64_t experts = 1) {
-    const Tensor* tensor = model_.find(name);
-    if (tensor == nullptr) {
-      throw Error("{} lacks the tensor {}. Download or convert it again.", model_.path().string(),
-                  name);
-    }
+    const Tensor* tensor = &require_tensor(model_, name);
     if (tensor->shape != std::array<int64_t, 4>{columns, rows, experts, 1}) {
       throw Error(
           "{} is damaged: {} is {} x {} x {} and should be {} x {} x {}. Download or convert "
@@ -66,9 +55,9 @@ class Uploader {
     return *tensor;
   }
 
-  const float* upload_floats(const std::string& name, int size) {
-    const std::vector<float> values = read_floats(require(name, size));
-    float* target = device_.allocate(size);
+  const float* upload_floats(const std::string& name, int size, int rows = 1) {
+    const std::vector<float> values = read_floats(require(name, size, rows));
+    float* target = device_.allocate(std::ssize(values));
     device_.write(values, target);
     return target;
   }
@@ -85,9 +74,10 @@ class Uploader {
     return device_.upload(tensor, update ? &*update : nullptr);
   }
 
-  Linear linear(const std::string& name, int columns, int rows) {
+  Linear linear(const std::string& name, int columns, int rows, int experts = 1) {
     const bool has_bias = model_.find(name + ".bias") != nullptr;
-    return {matrix(name, columns, rows), has_bias ? upload_floats(name + ".bias", rows) : nullptr};
+    return {matrix(name, columns, rows, experts),
+            has_bias ? upload_floats(name + ".bias", rows, experts) : nullptr};
   }
 
   FeedForward feed_forward(const std::string& prefix) {
@@ -95,10 +85,11 @@ class Uploader {
     const std::string suffix = routed ? "_exps" : "";
     const int width = routed ? shape_.expert_feed_forward : shape_.feed_forward;
     const int experts = routed ? shape_.experts : 1;
-    return {.gate = matrix(prefix + "ffn_gate" + suffix, shape_.hidden, width, experts),
-            .up = matrix(prefix + "ffn_up" + suffix, shape_.hidden, width, experts),
-            .down = matrix(prefix + "ffn_down" + suffix, width, shape_.hidden, experts),
-            .router = routed ? matrix(prefix + "ffn_gate_inp", shape_.hidden, experts) : nullptr,
+    return {.gate = linear(prefix + "ffn_gate" + suffix, shape_.hidden, width, experts),
+            .up = linear(prefix + "ffn_up" + suffix, shape_.hidden, width, experts),
+            .down = linear(prefix + "ffn_down" + suffix, width, shape_.hidden, experts),
+            .activation = architecture_.activation,
+            .router = routed ? linear(prefix + "ffn_gate_inp", shape_.hidden, experts) : Linear{},
             .active_experts = shape_.active_experts};
   }
 
@@ -108,6 +99,9 @@ class Uploader {
     const auto head_norm = [&](const char* role) {
       return architecture_.normalizes_heads ? norm(prefix + role, shape_.head_size) : Norm{};
     };
+    const auto branch_norm = [&](const char* role) {
+      return architecture_.normalizes_branches ? norm(prefix + role, shape_.hidden) : Norm{};
+    };
     return {.attention_norm = norm(prefix + "attn_norm", shape_.hidden),
             .query = linear(prefix + "attn_q", shape_.hidden, queries),
             .key = linear(prefix + "attn_k", shape_.hidden, keys),
@@ -115,8 +109,13 @@ class Uploader {
             .output = linear(prefix + "attn_output", queries, shape_.hidden),
             .query_norm = head_norm("attn_q_norm"),
             .key_norm = head_norm("attn_k_norm"),
-            .feed_forward_norm = norm(prefix + "ffn_norm", shape_.hidden),
-            .feed_forward = feed_forward(prefix)};
+            .sinks = architecture_.has_sinks
+                         ? upload_floats(prefix + "attn_sinks.weight", shape_.heads)
+                         : nullptr,
+            .attention_branch_norm = branch_norm("post_attention_norm"),
+            .feed_forward_norm = norm(prefix + architecture_.feed_forward_norm, shape_.hidden),
+            .feed_forward = feed_forward(prefix),
+            .feed_forward_branch_norm = branch_norm("post_ffw_norm")};
   }
 
   const GgufModel& model_;

@@ -7,11 +7,6 @@
 
 namespace dyno {
 
-struct Linear {
-  const Matrix* matrix = nullptr;
-  const float* bias = nullptr;
-};
-
 struct LayerWeights {
   Norm attention_norm;
   Linear query;
@@ -20,8 +15,11 @@ struct LayerWeights {
   Linear output;
   Norm query_norm;
   Norm key_norm;
+  const float* sinks = nullptr;
+  Norm attention_branch_norm;
   Norm feed_forward_norm;
   FeedForward feed_forward;
+  Norm feed_forward_branch_norm;
 };
 
 struct Weights {

@@ -77,6 +77,11 @@ int64_t total_cache_bytes(hwloc_topology_t topology) {
   return total;
 }
 
+int64_t core_cache_bytes(hwloc_topology_t topology, hwloc_obj_type_t level) {
+  hwloc_obj_t cache = hwloc_get_obj_by_type(topology, level, 0);
+  return cache == nullptr ? 0 : static_cast<int64_t>(cache->attr->cache.size);
+}
+
 std::string cpu_name(hwloc_topology_t topology) {
   for (hwloc_obj_t object :
        {hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0), hwloc_get_root_obj(topology)}) {
@@ -110,7 +115,9 @@ Machine survey_machine() {
   return {.cpu_name = cpu_name(topology.get()),
           .placement = place_threads(list_cores(topology.get()), limits.cpus),
           .cache_bytes = total_cache_bytes(topology.get()),
-          .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed))};
+          .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed)),
+          .first_cache_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L1CACHE),
+          .second_cache_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L2CACHE)};
 }
 
 Machine survey_machine_and_gpus() {

@@ -14,6 +14,8 @@ struct Machine {
   ThreadPlacement placement;
   int64_t cache_bytes = 0;  // Of all the second-level and later caches that its cores reach.
   int64_t memory_bytes = 0;
+  int64_t first_cache_bytes = 0;  // Of its first core, for data; 0 if not known.
+  int64_t second_cache_bytes = 0;
   std::vector<Gpu> gpus{};
   bool gpus_are_known = true;
 

@@ -12,6 +12,19 @@ namespace dyno {
 inline constexpr int kTileRows = 32;
 inline constexpr int64_t kProductScratchBytes = int64_t{320} * 1024;
 
+inline constexpr int kSlabColumnStep = 256;  // Whole blocks of every type.
+
+// How a product goes through its weights. Every choice gives the same answer, but for the order of
+// its sums.
+struct ProductTiling {
+  // Up to this many tokens, weights are unpacked in registers as they stream from memory.
+  int streamed_tokens;
+  int prefetch_bytes;  // How far ahead of that stream.
+  // For more, a slab of this many columns is expanded once, and tokens pass over it in tiles.
+  int slab_columns;
+  int tile_tokens;
+};
+
 // outputs[token][row] (+)= weights[row] . inputs[token]
 struct ProductTask {
   const uint8_t* weights;  // Packed, from the first row of this task.
@@ -23,6 +36,7 @@ struct ProductTask {
   int64_t output_stride;  // In floats, from one token to the next.
   bool accumulate;
   uint8_t* scratch;
+  ProductTiling tiling;
 };
 
 struct MatrixKernels {
@@ -36,9 +50,12 @@ struct MatrixKernels {
   void (*prepare_input)(const float* values, int columns, uint8_t* prepared);
 
   void (*multiply)(const ProductTask& task);
+
+  ProductTiling usual_tiling;  // Its slab and its tile are the largest that there can be.
+  int slab_bytes_per_column;
 };
 
-// A KV head's cache is a row of blocks, each for this many positions and zeroed at first.
+// A KV head's cache is made of blocks, each for this many positions and zeroed at first.
 inline constexpr int kCacheBlockPositions = 64;
 
 // Causal attention of all the query heads that share one KV head, over part of its cache.
@@ -58,6 +75,10 @@ struct AttentionTask {
   // Optional, [token][head]: log2 of each softmax's denominator, to merge the parts of a cache.
   float* log2_sums;
   uint8_t* scratch;
+  const int* pages =
+      nullptr;     // Where each block lies in the cache. Without them, blocks lie in order.
+  int window = 0;  // If not 0, a token sees only this many positions, its own included.
+  const float* sinks = nullptr;  // For each head, a score that takes a share and has no value.
 };
 
 struct AttentionKernels {
@@ -70,7 +91,10 @@ struct AttentionKernels {
 // Which two values of a head RoPE turns together.
 enum class RopePairing { kAdjacent, kHalves };
 
-enum class GateActivation { kSilu, kGeluTanh };
+// The last is gpt-oss's: min(gate, 7) * sigmoid(1.702 * that) * (clamp(up, -7, 7) + 1).
+enum class GateActivation { kSilu, kGeluTanh, kClampedSwiglu };
+inline constexpr float kSwigluLimit = 7;
+inline constexpr float kSwigluSlope = 1.702F;
 
 struct RowKernels {
   // In both norms, `output` may be `input`.

@@ -4,13 +4,13 @@
 
 #include "model/tensor_type.h"
 
-// One unpacker for each quantized GGUF type. All of them fit one formula, so the dequantizer and
+// One unpacker for each quantized type. All but MXFP8 fit one formula, so the dequantizer and
 // the SIMD kernels are written once, over a BlockLayout:
 //
 //   weight = scale * (scale field - field_zero) * level(code)  +/-  minimum * minimum field
 //
-// A block is 32 or 256 weights. Blocks of 256 have a small integer field for each group of 16 or
-// 32 weights and subtract their minimum; blocks of 32 have no fields and add it.
+// Blocks of 256 weights have a small integer field for each group of 16 or 32, and subtract their
+// minimum. Smaller blocks have no such fields, and add it.
 //
 // The unpackers are always inlined: files built for different instruction sets include them, and
 // must not share a compiled copy.
@@ -37,6 +37,7 @@ struct BlockLayout {
   int scale_offset = 0;  // Of the half-precision scale. A minimum follows it directly.
   bool has_minimum = false;
   bool exponent_scale = false;  // The scale is one byte, e, and stands for 2^(e - 128).
+  bool float_fields = false;    // There is no scale, and a field is twice its group's, in E4M3.
 
   [[gnu::always_inline]] constexpr int groups() const { return weights / group_weights; }
 
@@ -232,6 +233,42 @@ struct IQ4_XS {
   }
 };
 
+struct NVFP4 {
+  static constexpr BlockLayout kLayout{.type = TensorType::kNVFP4,
+                                       .weights = 64,
+                                       .bytes = 36,
+                                       .group_weights = 16,
+                                       .levels = Levels::kFloat4,
+                                       .field_bits = 8,
+                                       .float_fields = true};
+  [[gnu::always_inline]] static void unpack(Source block, Target codes, Target fields) {
+    for (int group = 0; group < 4; ++group) {
+      // As in ggml, the sign is ignored and NaN is zero.
+      fields[group] = block[group] == 0x7f ? 0 : block[group] & 0x7f;
+      spread<4, 8>(block + 4 + 8 * group, codes + 16 * group);
+    }
+  }
+};
+
+// The groups of MLX and AWQ: a scale and a bias for 64 unsigned codes, which follow them in order.
+template <TensorType Type, int Bits>
+struct Affine {
+  static constexpr BlockLayout kLayout{
+      .type = Type, .weights = 64, .bytes = 4 + 8 * Bits, .code_bits = Bits, .has_minimum = true};
+  [[gnu::always_inline]] static void unpack(Source block, Target codes, Target /*fields*/) {
+    for (int index = 0; index < 8 * Bits; ++index) {
+      spread<Bits, 1>(block + 4 + index, codes + 8 / Bits * index);
+    }
+  }
+};
+
+// A byte e that stands for 2^(e - 127), then 32 weights in E4M3. Those are no small integers, so
+// they are multiplied as floats.
+struct MXFP8 {
+  static constexpr int kWeights = 32;
+  static constexpr int kBytes = 33;
+};
+
 template <class... Formats, class Visitor>
 [[gnu::always_inline]] inline bool visit_among(TensorType type, Visitor& visitor) {
   return ((Formats::kLayout.type == type && (visitor(Formats{}), true)) || ...);
@@ -239,12 +276,14 @@ template <class... Formats, class Visitor>
 
 }  // namespace block
 
-// Calls `visitor` with the format of a quantized type. False when the type has no format here.
+// Calls `visitor` with the format of a type that fits the formula. False for any other.
 template <class Visitor>
 [[gnu::always_inline]] inline bool visit_block_format(TensorType type, Visitor visitor) {
-  return block::visit_among<block::Q8_0, block::Q4_0, block::Q4_1, block::Q5_0, block::Q5_1,
-                            block::Q2_K, block::Q3_K, block::Q4_K, block::Q5_K, block::Q6_K,
-                            block::IQ4_NL, block::IQ4_XS, block::MXFP4>(type, visitor);
+  return block::visit_among<
+      block::Q8_0, block::Q4_0, block::Q4_1, block::Q5_0, block::Q5_1, block::Q2_K, block::Q3_K,
+      block::Q4_K, block::Q5_K, block::Q6_K, block::IQ4_NL, block::IQ4_XS, block::MXFP4,
+      block::NVFP4, block::Affine<TensorType::kAffine4, 4>, block::Affine<TensorType::kAffine8, 8>>(
+      type, visitor);
 }
 
 }  // namespace dyno

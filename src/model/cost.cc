@@ -111,8 +111,13 @@ ByOperation<Work> CostModel::forward_parts(int64_t tokens, double depth) const {
   return parts;
 }
 
-ByOperation<Work> CostModel::decode_step_parts(int64_t tokens, int64_t depth) const {
-  return forward_parts(1, static_cast<double>(depth) + static_cast<double>(tokens - 1) / 2);
+ByOperation<Work> CostModel::decode_step_parts(int64_t tokens, int64_t depth, int sequences) const {
+  ByOperation<Work> parts =
+      forward_parts(1, static_cast<double>(depth) + static_cast<double>(tokens - 1) / 2);
+  // Sequences share the weights, and may all choose the same experts. Each has its own cache.
+  for (Work& part : parts) part = with_operations_repeated(part, sequences);
+  parts.of(Operation::kAttention).bytes *= sequences;
+  return parts;
 }
 
 int64_t CostModel::cache_bytes(int64_t positions) const {

@@ -39,7 +39,7 @@ class CostModel {
 
   // The same two, in parts.
   ByOperation<Work> forward_parts(int64_t tokens, double depth) const;
-  ByOperation<Work> decode_step_parts(int64_t tokens, int64_t depth) const;
+  ByOperation<Work> decode_step_parts(int64_t tokens, int64_t depth, int sequences = 1) const;
 
   int64_t cache_bytes(int64_t positions) const;
 

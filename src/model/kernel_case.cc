@@ -14,36 +14,59 @@ constexpr int kLargestNumber = 1 << 20;
 constexpr int kMostDecodeTokens = 8;
 
 struct Form {
+  KernelCase::Kind kind;
   std::string_view name;
   std::string_view description;
 };
 
-// In the order of KernelCase::Kind. One pattern both prints and reads a name.
+// One pattern both prints and reads a name. A kind's plain form comes before its longer one.
 constexpr Form kForms[] = {
-    {"attention/prefill-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}",
+    {kAttentionPrefill, "attention/prefill-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}",
      "causal prefill of {positions} tokens, {heads}:{kv_heads} heads of {head_size}, {type} cache"},
-    {"attention/decode-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}",
+    {kAttentionPrefill,
+     "attention/prefill-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}-w{window}",
+     "prefill of {positions} tokens in a window of {window}, {heads}:{kv_heads} heads of "
+     "{head_size}, {type} cache"},
+    {kAttentionDecode, "attention/decode-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}",
      "one token over {positions} positions, {heads}:{kv_heads} heads of {head_size}, {type} cache"},
-    {"rope/{pairing}-{scaling}-h{heads}-d{head_size}-t{tokens}",
+    {kPagedDecode,
+     "attention/paged-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}-s{tokens}",
+     "one token each of {tokens} x {positions} positions, {heads}:{kv_heads} heads of {head_size}, "
+     "paged {type} cache"},
+    {kPagedDecode,
+     "attention/paged-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}-s{tokens}-w{window}",
+     "one token each of {tokens} x {positions} positions in a window of {window}, "
+     "{heads}:{kv_heads} heads of {head_size}, paged {type} cache"},
+    {kRope, "rope/{pairing}-{scaling}-h{heads}-d{head_size}-t{tokens}",
      "{tokens} x {heads} heads of {head_size}, {pairing} pairs, {scaling} scaling"},
-    {"norm/rms-{columns}-t{tokens}", "RMSNorm of {tokens} x {columns} floats"},
-    {"norm/layer-{columns}-t{tokens}", "LayerNorm of {tokens} x {columns} floats"},
-    {"matmul/experts-{type}-{rows}x{columns}-{active}of{experts}-t{tokens}",
+    {kRmsNorm, "norm/rms-{columns}-t{tokens}", "RMSNorm of {tokens} x {columns} floats"},
+    {kLayerNorm, "norm/layer-{columns}-t{tokens}", "LayerNorm of {tokens} x {columns} floats"},
+    {kExperts, "matmul/experts-{type}-{rows}x{columns}-{active}of{experts}-t{tokens}",
      "{active} of {experts} gated {type} experts, {rows} wide, on {tokens} x {columns} inputs"},
-    {"matmul/{type}-{rows}x{columns}-t{tokens}",
+    {kExperts, "matmul/experts-{type}-{rows}x{columns}-{active}of{experts}-t{tokens}-{activation}",
+     "{active} of {experts} {activation} {type} experts, {rows} wide, on {tokens} x {columns} "
+     "inputs"},
+    {kProduct, "matmul/{type}-{rows}x{columns}-t{tokens}",
      "{rows} x {columns} {type} weights on {tokens} x {columns} inputs"},
-    {"lora/r{rank}-{type}-{rows}x{columns}-t{tokens}",
+    {kLora, "lora/r{rank}-{type}-{rows}x{columns}-t{tokens}",
      "rank {rank} with its {rows} x {columns} {type} base product, on {tokens} x {columns} inputs"},
-    {"e2e/pp{tokens}-{model}", "a prompt of {tokens} tokens through {model}"},
-    {"e2e/tg{tokens}-{model}", "{tokens} tokens, one by one, through {model}"},
+    {kModelPrefill, "e2e/pp{tokens}-{model}", "a prompt of {tokens} tokens through {model}"},
+    {kModelDecode, "e2e/tg{tokens}-{model}", "{tokens} tokens, one by one, through {model}"},
 };
+
+const Form& form_of(const KernelCase& shape) {
+  const Form* plain = std::find_if(std::begin(kForms), std::end(kForms),
+                                   [&](const Form& form) { return form.kind == shape.kind; });
+  return plain[shape.window > 0 || shape.activation != "silu" ? 1 : 0];
+}
 
 constexpr std::pair<std::string_view, int KernelCase::*> kNumbers[] = {
     {"tokens", &KernelCase::tokens},       {"rows", &KernelCase::rows},
     {"columns", &KernelCase::columns},     {"heads", &KernelCase::heads},
     {"kv_heads", &KernelCase::kv_heads},   {"head_size", &KernelCase::head_size},
     {"positions", &KernelCase::positions}, {"rank", &KernelCase::rank},
-    {"experts", &KernelCase::experts},     {"active", &KernelCase::active_experts}};
+    {"experts", &KernelCase::experts},     {"active", &KernelCase::active_experts},
+    {"window", &KernelCase::window}};
 
 std::string field_text(const KernelCase& shape, std::string_view field) {
   for (const auto& [name, member] : kNumbers) {
@@ -51,6 +74,7 @@ std::string field_text(const KernelCase& shape, std::string_view field) {
   }
   if (field == "type") return to_lower(type_name(shape.type));
   if (field == "model") return shape.model;
+  if (field == "activation") return shape.activation;
   return field == "pairing" ? shape.pairing : shape.scaling;
 }
 
@@ -73,10 +97,11 @@ bool read_field(std::string_view field, std::string_view& text, KernelCase& shap
   if (field == "scaling") {
     return (shape.scaling = word) == "plain" || word == "linear" || word == "ntk";
   }
-  static const std::vector<TensorType> types = all_weight_types();
-  return std::any_of(types.begin(), types.end(), [&](TensorType type) {
-    return equal_ignoring_case(type_name(shape.type = type), word);
-  });
+  if (field == "activation")
+    return (shape.activation = word) == "silu" || word == "gelu" || word == "clamped";
+  const std::optional<TensorType> type = find_weight_type(word);
+  shape.type = type.value_or(shape.type);
+  return type.has_value();
 }
 
 // Calls piece(literal, field) for each literal and the field after it, while it returns true.
@@ -111,7 +136,7 @@ bool matches(std::string_view pattern, std::string_view text, KernelCase& shape)
 // Empty when the numbers fit together.
 std::string shape_fault(const KernelCase& shape) {
   const int64_t block = find_traits(shape.type)->block_weights;
-  if (shape.kind == kAttentionPrefill || shape.kind == kAttentionDecode) {
+  if (shape.is_attention()) {
     if (std::count(std::begin(kCacheTypes), std::end(kCacheTypes), shape.type) == 0) {
       return "a KV cache of f16, bf16 or q8_0";
     }
@@ -136,8 +161,10 @@ double bytes_of(TensorType type, double values) {
 
 // The weights or the cache of one copy.
 double stored_values(const KernelCase& shape) {
-  if (shape.kind == kAttentionPrefill || shape.kind == kAttentionDecode) {
-    return 2.0 * shape.kv_heads * shape.head_size * shape.positions;
+  if (shape.is_attention()) {
+    const double positions =
+        shape.kind == kPagedDecode ? 1.0 * shape.tokens * shape.seen_positions() : shape.positions;
+    return 2.0 * shape.kv_heads * shape.head_size * positions;
   }
   return (shape.kind == kExperts ? 3.0 * shape.experts : 1.0) * shape.rows * shape.columns;
 }
@@ -152,22 +179,22 @@ double activation_bytes(const KernelCase& shape) {
 }  // namespace
 
 std::string KernelCase::name() const {
-  return fill_in(kForms[static_cast<size_t>(kind)].name,
+  return fill_in(form_of(*this).name,
                  [&](std::string_view field) { return field_text(*this, field); });
 }
 
 std::string KernelCase::description() const {
-  return fill_in(kForms[static_cast<size_t>(kind)].description,
+  return fill_in(form_of(*this).description,
                  [&](std::string_view field) { return field_text(*this, field); });
 }
 
 std::string KernelCase::group() const {
-  return std::string(split(kForms[static_cast<size_t>(kind)].name, '/').front());
+  return std::string(split(form_of(*this).name, '/').front());
 }
 
 bool KernelCase::rotates() const {
   if (kind == kProduct || kind == kLora) return tokens <= kMostDecodeTokens;
-  return kind == kAttentionDecode || kind == kExperts;
+  return kind == kAttentionDecode || kind == kPagedDecode || kind == kExperts;
 }
 
 Work KernelCase::work() const {
@@ -183,8 +210,13 @@ Work KernelCase::work() const {
       return {.bytes = moved, .float_operations = (kind == kRmsNorm ? 4 : 7) * count * columns};
     case kAttentionPrefill:
     case kAttentionDecode:
+    case kPagedDecode: {
+      const double seen = seen_positions();
+      // A prompt's first tokens see less.
+      const double unseen = kind == kAttentionPrefill ? seen * (seen - 1) / 2 : 0;
       return multiply_add(type, bytes_of(type, values) + moved,
-                          2.0 * heads * head_size * count * (positions - (count - 1) / 2));
+                          2.0 * heads * head_size * (count * seen - unseen));
+    }
     case kExperts:
       return multiply_add(type,
                           bytes_of(type, values) * std::min(1.0, count * active_experts / experts),
@@ -206,16 +238,16 @@ KernelCase parse_kernel_case(std::string_view name) {
   name = trim(name);
   std::vector<std::string> all_forms;
   std::vector<std::string> group_forms;
-  for (size_t index = 0; index < std::size(kForms); ++index) {
-    KernelCase shape{.kind = static_cast<KernelCase::Kind>(index)};
-    if (matches(kForms[index].name, name, shape)) {
+  for (const Form& form : kForms) {
+    KernelCase shape{.kind = form.kind};
+    if (matches(form.name, name, shape)) {
       if (shape.kind == kAttentionPrefill) shape.tokens = shape.positions;
       if (const std::string fault = shape_fault(shape); !fault.empty()) {
         throw UsageError("the case '{}' needs {}.", name, fault);
       }
       return shape;
     }
-    all_forms.emplace_back(kForms[index].name);
+    all_forms.emplace_back(form.name);
     if (to_lower(name).starts_with(shape.group())) group_forms.push_back(all_forms.back());
   }
   throw UsageError(

@@ -16,6 +16,7 @@ struct KernelCase {
   enum class Kind {
     kAttentionPrefill,
     kAttentionDecode,
+    kPagedDecode,  // A token for each of several sequences.
     kRope,
     kRmsNorm,
     kLayerNorm,
@@ -34,18 +35,23 @@ struct KernelCase {
   int heads = 1;
   int kv_heads = 1;
   int head_size = 1;
-  int positions = 1;  // That the last token attends to.
+  int positions = 1;  // Up to the last token's own.
+  int window = 0;
   int rank = 0;
   int experts = 1;
   int active_experts = 1;
   std::string pairing{};
   std::string scaling{};
+  std::string activation = "silu";
   std::string model{};  // Without "synthetic:".
 
   std::string name() const;
   std::string group() const;
   std::string description() const;
 
+  bool is_attention() const { return kind <= Kind::kPagedDecode; }
+  // Those of `positions` that are inside the window.
+  int seen_positions() const { return window > 0 && window < positions ? window : positions; }
   bool runs_model() const { return kind == Kind::kModelPrefill || kind == Kind::kModelDecode; }
   // Whether each call takes another copy of the weights or the cache, to read it from memory.
   bool rotates() const;

@@ -29,6 +29,7 @@ constexpr QuantizationMix kMixes[] = {
     {"IQ4_NL", 25, kIQ4_NL, kQ6_K, kIQ4_NL, false},
     {"IQ4_XS", 30, kIQ4_XS, kQ6_K, kIQ4_XS, false},
     {"MXFP4", 38, kMXFP4, kQ8_0, kMXFP4, false},
+    {"NVFP4", 39, kNVFP4, kQ8_0, kNVFP4, false},
 };
 
 // The first and last eighth of the layers, and every third one between.
@@ -59,7 +60,8 @@ TensorType preferred_type(const QuantizationMix& mix, const ModelShape& shape,
                           std::string_view role, int layer) {
   if (role == "ffn_gate_inp") return kF32;
   if (role == "output" || (role == "token_embd" && shape.tied_embeddings)) return mix.head;
-  if (mix.usual == kMXFP4 && shape.experts > 0 && !role.ends_with("_exps")) return kQ8_0;
+  const bool is_float4 = mix.usual == kMXFP4 || mix.usual == kNVFP4;
+  if (is_float4 && shape.experts > 0 && !role.ends_with("_exps")) return kQ8_0;
   const bool sensitive_role = role == "attn_v" || role.starts_with("ffn_down");
   if (mix.richer_in_every_layer) {
     return sensitive_role || role == "attn_output" ? mix.richer : mix.usual;

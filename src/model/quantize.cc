@@ -22,6 +22,22 @@ void store_bits(uint16_t bits, uint8_t* stored) {
   std::memcpy(stored, &bits, sizeof bits);
 }
 
+// The pattern for NaN is read as a number, 480.
+float e4m3_to_float(uint8_t bits) {
+  const int exponent = bits >> 3 & 15;
+  const auto magnitude =
+      static_cast<float>(exponent == 0 ? bits & 7 : (8 + (bits & 7)) << (exponent - 1));
+  return ((bits & 0x80) != 0 ? -magnitude : magnitude) * 0x1p-9F;
+}
+
+void dequantize_mxfp8(const uint8_t* stored, std::span<float> values) {
+  for (size_t index = 0; index < values.size(); ++index) {
+    const uint8_t* source = stored + index / block::MXFP8::kWeights * block::MXFP8::kBytes;
+    values[index] =
+        std::ldexp(e4m3_to_float(source[1 + index % block::MXFP8::kWeights]), source[0] - 127);
+  }
+}
+
 template <class Format>
 void dequantize_block(const uint8_t* stored, float* values) {
   constexpr BlockLayout kLayout = Format::kLayout;
@@ -34,7 +50,9 @@ void dequantize_block(const uint8_t* stored, float* values) {
   const float minimum = kLayout.has_minimum ? half_to_float(load_bits(header + 2)) : 0;
   for (int index = 0; index < kLayout.weights; ++index) {
     const auto level = static_cast<float>(kLayout.level(codes[index]));
-    if constexpr (kLayout.field_bits == 0) {
+    if constexpr (kLayout.float_fields) {
+      values[index] = e4m3_to_float(fields[index / kLayout.group_weights]) / 2 * level;
+    } else if constexpr (kLayout.field_bits == 0) {
       values[index] = scale * level + minimum;
     } else {
       const int group = index / kLayout.group_weights;
@@ -64,6 +82,8 @@ void dequantize(TensorType type, const uint8_t* stored, std::span<float> values)
     for (size_t index = 0; index < values.size(); ++index) {
       values[index] = convert(load_bits(stored + 2 * index));
     }
+  } else if (type == TensorType::kMXFP8) {
+    dequantize_mxfp8(stored, values);
   } else if (!visit_block_format(type, [&]<class Format>(Format) {
                for (size_t index = 0; index < values.size(); index += Format::kLayout.weights) {
                  dequantize_block<Format>(stored, &values[index]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <span>
 
 #include "base/error.h"
 #include "model/block_formats.h"
@@ -64,10 +65,35 @@ void fill_blocks(const BlockLayout& layout, int64_t blocks, float deviation, Ran
   }
 }
 
+// Random bits, but for `count` scale bytes at the start of each block, which differ a little.
+void fill_with_byte_scales(TensorType type, int64_t weights, int count, double scale_bits,
+                           Random& random, uint8_t* stored) {
+  const int64_t bytes = stored_bytes(type, weights);
+  fill_random_bytes(bytes, random, stored);
+  const int64_t block_bytes = find_traits(type)->block_bytes;
+  for (int64_t first = 0; first < bytes; first += block_bytes) {
+    for (uint8_t& scale : std::span(stored + first, static_cast<size_t>(count))) {
+      scale = static_cast<uint8_t>(std::floor(scale_bits) + (scale & 1));
+    }
+  }
+}
+
 }  // namespace
 
 void fill_random_weights(TensorType type, int64_t count, float deviation, Random& random,
                          uint8_t* stored) {
+  if (type == TensorType::kMXFP8) {
+    constexpr double kTypicalE4m3 = 107;  // The root mean square of all its patterns.
+    return fill_with_byte_scales(type, count, 1, 127 + std::log2(deviation / kTypicalE4m3), random,
+                                 stored);
+  }
+  if (type == TensorType::kNVFP4) {
+    constexpr double kTypicalE2m1 = 2.93;
+    // E4M3 counts in steps of 2^-9 up to its 16th pattern, and then doubles every 8.
+    const double steps = std::max(1.0, 512 * deviation / kTypicalE2m1);
+    return fill_with_byte_scales(type, count, 4, steps < 16 ? steps : 8 * (std::log2(steps) - 2),
+                                 random, stored);
+  }
   if (visit_block_format(type, [&]<class Format>(Format) {
         fill_blocks(Format::kLayout, count / Format::kLayout.weights, deviation, random, stored);
       })) {

@@ -166,6 +166,10 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
     const std::string build = property_text(result.settings, "build_commit");
     add(build == "unknown" ? "" : build, "build ");
     add(property_text(result.settings, "instruction_set"), "", " kernels");
+    if (const auto tuned = property_number(result.settings, "tuned_plans")) {
+      const double all = *tuned + property_number(result.settings, "heuristic_plans").value_or(0);
+      add(*tuned == 0 ? "not tuned" : fmt::format("{} of {} shapes tuned", *tuned, all));
+    }
     add(property_text(result.settings, "lora"), "adapter ");
     add(result.device, "on ");
     if (facts.empty()) continue;

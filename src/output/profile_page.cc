@@ -10,11 +10,13 @@ std::vector<Page> profile_pages(const Run& run) {
   for (const Result& result : run.results) {
     if (result.kind != "profile" || !result.value) continue;
     const size_t slash = result.test.find('/');
-    const std::string heading =
-        fmt::format("{}, {}{}, {}: {} by operation", result.label, result.test.substr(0, slash),
-                    result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
-                    counted(property_text(result.settings, "threads"), "thread"),
-                    result.test.starts_with("pp") ? "the prompt" : "one token");
+    const std::string heading = fmt::format(
+        "{}, {}{}{}, {}: {} by operation", result.label, result.test.substr(0, slash),
+        result.settings.contains("parallel") ? " x " + property_text(result.settings, "parallel")
+                                             : "",
+        result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
+        counted(property_text(result.settings, "threads"), "thread"),
+        result.test.starts_with("pp") ? "the prompt" : "one step");
     if (pages.empty() || pages.back().heading != heading) {
       Table& table = pages.emplace_back(Page{.heading = heading}).table;
       table.columns = {

@@ -33,6 +33,7 @@ std::string render_json_lines(const Run& run) {
 // All but the comparison.
 std::vector<Page> result_pages(const Run& run) {
   if (run.command == "compare") return {};
+  if (run.command == "tune") return tune_pages(run);
   if (run.command == "probe") return {devices_page(run), cpu_probe_page(run)};
   if (run.command == "kernels") {
     std::vector<Page> pages{kernels_page(run)};

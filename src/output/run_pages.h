@@ -19,6 +19,9 @@ std::vector<Page> profile_pages(const Run& run);
 Page kernels_page(const Run& run);
 Page targets_page(const Run& run);
 
+// A row for each shape, on a page for each profile.
+std::vector<Page> tune_pages(const Run& run);
+
 // The rows that changed come first.
 Page comparison_page(const Run& run);
 

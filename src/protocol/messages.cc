@@ -36,11 +36,11 @@ DYNO_MESSAGE(Hello, "hello", protocol)
 DYNO_MESSAGE(Failure, "failure", status, reason)
 DYNO_MESSAGE(Described, "described", device, instruction_set, on_cpu, gpus, compiler, build_type,
              optimized, executable, libraries)
-DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora)
+DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora, sequences, profiles)
 DYNO_MESSAGE(Loaded, "loaded", load_ms, upload_ms, first_forward_ms)
-DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth)
+DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth, sequences)
 DYNO_MESSAGE(Measured, "measured", seconds)
-DYNO_MESSAGE(Profile, "profile", prefill, tokens, depth)
+DYNO_MESSAGE(Profile, "profile", prefill, tokens, depth, sequences)
 DYNO_MESSAGE(Profiled, "profiled", seconds_by_operation)
 DYNO_MESSAGE(Prepare, "prepare", name, model, threads, rotation_bytes, check)
 DYNO_MESSAGE(Sample, "sample", seconds, warm_up_seconds)
@@ -50,6 +50,12 @@ DYNO_MESSAGE(Generated, "generated", prompt_tokens, generated_tokens, prefill_se
              decode_seconds)
 DYNO_MESSAGE(Score, "score", text, window, most_tokens, watched_count, watched_tokens)
 DYNO_MESSAGE(Scored, "scored", tokens, log_probabilities, watched_tokens, watched_log_probabilities)
+DYNO_MESSAGE(PlansUsed, "plans_used", measured, heuristic, warnings)
+DYNO_MESSAGE(Tune, "tune", model, threads, kv_type, context, sequence_counts, prompt_sizes,
+             profiles, budget_seconds, audit)
+DYNO_MESSAGE(Tuning, "tuning", shape, done, total, results)
+DYNO_MESSAGE(Tuned, "tuned", results, warnings, removed)
+DYNO_MESSAGE(Profiles, "profiles", folder, clear)
 DYNO_MESSAGE(Probe, "probe", most_buffer_bytes)
 DYNO_MESSAGE(Probed, "probed", results)
 // NOLINTEND(bugprone-macro-parentheses)
@@ -57,6 +63,11 @@ DYNO_MESSAGE(Probed, "probed", results)
 template <class Field>
 std::string_view describe(Describe& /*message*/, Field /*field*/) {
   return "describe";
+}
+
+template <class Field>
+std::string_view describe(CountPlans& /*message*/, Field /*field*/) {
+  return "count_plans";
 }
 
 template <size_t Index = 0>
@@ -68,7 +79,10 @@ Message decode_as(const Json& json, const std::string& type) {
     if (describe(message, [](const char* /*key*/, auto& /*value*/) {}) != type) {
       return decode_as<Index + 1>(json, type);
     }
-    describe(message, [&](const char* key, auto& value) { json.at(key).get_to(value); });
+    describe(message, [&](std::string_view key, auto& value) {
+      const bool is_optional = key == "sequences" || key == "profiles";
+      if (!is_optional || json.contains(key)) json.at(key).get_to(value);
+    });
     return message;
   }
 }

@@ -51,6 +51,8 @@ struct Load {
   std::string kv_type;
   int context = 0;
   std::string lora{};  // An adapter's path, or empty.
+  int sequences = 1;
+  std::string profiles{};  // The folder of tuning profiles; empty for heuristic plans.
 };
 
 struct Loaded {
@@ -64,6 +66,7 @@ struct Measure {
   bool prefill = false;
   int tokens = 0;
   int depth = 0;
+  int sequences = 1;  // Each with that many tokens.
 };
 
 struct Measured {
@@ -75,6 +78,7 @@ struct Profile {
   bool prefill = false;
   int tokens = 0;
   int depth = 0;
+  int sequences = 1;  // Each with that many tokens.
 };
 
 struct Profiled {
@@ -130,6 +134,48 @@ struct Scored {
   std::vector<double> watched_log_probabilities{};
 };
 
+// Of the loaded model's passes so far.
+struct CountPlans {};
+
+struct PlansUsed {
+  int measured = 0;
+  int heuristic = 0;
+  std::vector<std::string> warnings{};
+};
+
+// Measures the plans that the profile lacks for these passes of a model. Answered by any number of
+// Tuning, then Tuned.
+struct Tune {
+  std::string model;
+  int threads = 0;
+  std::string kv_type;
+  int context = 0;
+  std::vector<int> sequence_counts;  // Of decode steps.
+  std::vector<int> prompt_sizes;
+  std::string profiles;
+  double budget_seconds = 0;
+  bool audit = false;
+};
+
+struct Tuning {
+  std::string shape;
+  int done = 0;
+  int total = 0;
+  std::vector<Result> results;  // New ones.
+};
+
+struct Tuned {
+  std::vector<Result> results{};
+  std::vector<std::string> warnings{};
+  int removed = 0;
+};
+
+// Lists a folder's plans, after removing its profiles if asked. Answered by Tuned.
+struct Profiles {
+  std::string folder;
+  bool clear = false;
+};
+
 struct Probe {
   int64_t most_buffer_bytes = 0;
 };
@@ -138,9 +184,10 @@ struct Probed {
   std::vector<Result> results;
 };
 
-using Message = std::variant<Hello, Failure, Describe, Described, Load, Loaded, Measure, Measured,
-                             Profile, Profiled, Prepare, Sample, Generate, Text, Generated, Score,
-                             Scored, Probe, Probed>;
+using Message =
+    std::variant<Hello, Failure, Describe, Described, Load, Loaded, Measure, Measured, Profile,
+                 Profiled, Prepare, Sample, Generate, Text, Generated, Score, Scored, CountPlans,
+                 PlansUsed, Tune, Tuning, Tuned, Profiles, Probe, Probed>;
 
 // One line, without its newline.
 std::string encode(const Message& message);

@@ -105,6 +105,17 @@ void remove_unused_runtimes(const Path& folder) {
   }
 }
 
+void copy_profiles(const Path& source, const Path& target) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(source, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (!name.starts_with("plans-") || !name.ends_with(".json") || !entry.is_regular_file(ignored))
+      continue;
+    if (const auto content = read_file(entry.path()))
+      write_file_atomically(target / name, *content);
+  }
+}
+
 bool lies_inside(const Path& file, const Path& folder) {
   return *fs::canonical(file).lexically_relative(fs::canonical(folder)).begin() != "..";
 }
@@ -181,7 +192,8 @@ void BaselineDraft::copy_runtime(const Manifest& runtime) {
   }
 }
 
-std::string BaselineDraft::commit(const Run& run) {
+std::string BaselineDraft::commit(const Run& run, const Path& profiles) {
+  copy_profiles(profiles, profiles_of(read_manifest(runtime_folder_)));
   const Path folder = runtime_folder_.parent_path();
   const std::optional<Record> earlier = read_record(folder);
   const Json json = {{"format", kBaselineFormat},

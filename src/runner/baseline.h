@@ -14,6 +14,11 @@ struct Baseline {
   FileDescriptor hold;  // Keeps its runtime from being removed when the name is saved again.
 };
 
+// Where a baseline's runtime has its own tuning profiles.
+inline Path profiles_of(const Manifest& runtime) {
+  return runtime.folder / "profiles";
+}
+
 // Throws, with the names that there are, when it does not exist.
 Baseline load_baseline(const std::string& name);
 
@@ -26,8 +31,8 @@ class BaselineDraft {
   BaselineDraft& operator=(const BaselineDraft&) = delete;
   ~BaselineDraft();
 
-  // Returns what to tell the user.
-  std::string commit(const Run& run);
+  // Adds a copy of the tuning profiles in that folder. Returns what to tell the user.
+  std::string commit(const Run& run, const Path& profiles);
 
  private:
   void copy_runtime(const Manifest& runtime);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "analysis/memory_check.h"
+#include "backends/runtime_catalog.h"
 #include "backends/runtime_identity.h"
+#include "backends/runtime_tuning.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -52,7 +55,32 @@ void add_evaluations(const std::vector<Result>& evaluations, std::vector<Result>
   }
 }
 
+// A change to a kernel ends its profile, and the plans that are lost could pass for the change.
+std::optional<Warning> uneven_tuning_warning(const std::vector<Contender>& contenders) {
+  std::set<std::string> counts;
+  for (const Contender& contender : contenders) {
+    if (contender.backend->kind() != "cpu" || contender.rounds_by_threads.empty()) continue;
+    counts.insert(
+        property_text(contender.rounds_by_threads.begin()->second.back().settings, "tuned_plans"));
+  }
+  if (contenders.front().label != kBaselineLabel || counts.size() < 2) return std::nullopt;
+  return Warning{"uneven-tuning",
+                 "the baseline and this build have different numbers of tuned plans. To compare "
+                 "the code alone, pass --tuning disabled; or tune before each side's run."};
+}
+
 }  // namespace
+
+Workload BenchRequest::workload() const {
+  return {.kv_type = kv_type,
+          .prompt_sizes = prompt_sizes.value_or(std::vector{kFullPromptTokens}),
+          .generation_sizes = generation_sizes.value_or(std::vector{kFullGeneratedTokens}),
+          .depths = depths,
+          .parallels = parallels,
+          .lora = lora,
+          .profiles = profiles,
+          .profile = profile};
+}
 
 Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machine& machine,
              std::vector<Contender> contenders)
@@ -60,19 +88,12 @@ Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machi
       source_(source),
       machine_(machine),
       contenders_(std::move(contenders)),
-      workload_{
-          .kv_type = request.kv_type,
-          .prompt_sizes = request.prompt_sizes.value_or(std::vector{kFullPromptTokens}),
-          .generation_sizes = request.generation_sizes.value_or(std::vector{kFullGeneratedTokens}),
-          .depths = request.depths,
-          .parallels = request.parallels,
-          .machine_has_gpu = !machine.gpus.empty(),
-          .lora = request.lora,
-          .profile = request.profile},
+      workload_(request.workload()),
       budget_seconds_(budget_of(request)),
       hang_limit_(source.header(), request.kv_type, budget_seconds_),
       context_{source.name(), source.header(), {}, {}},
       guard_(machine, request.options.cooldown_seconds) {
+  workload_.machine_has_gpu = !machine.gpus.empty();
   if (workload_.tests().empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure.");
   if (request_.thread_counts.empty()) request_.thread_counts = {machine.placement.default_threads};
 }
@@ -99,7 +120,8 @@ bool Bench::any_failed(const Run& run) const {
 
 void Bench::prepare_backends() {
   const auto shortfall = [&](int64_t elsewhere_bytes) {
-    return memory_shortfall(source_.model(), workload_.kv_type, workload_.context(),
+    return memory_shortfall(source_.model(), workload_.kv_type,
+                            int64_t{workload_.context()} * workload_.sequences(),
                             free_memory_bytes() + elsewhere_bytes);
   };
   for (Contender& contender : contenders_) {
@@ -143,9 +165,24 @@ void Bench::set_up() {
   } else if (!budget_seconds_ && hang_limit_.seconds_for(workload_) > kLongestBlindWaitSeconds) {
     run_pilots();
   }
+  if (request_.tunes_at_startup) tune_missing_plans();
 }
 
-Round Bench::run_process(Contender& contender, const Workload& workload, const std::string& stage) {
+// In a process of its own, so that no round's time or memory holds any of it.
+void Bench::tune_missing_plans() {
+  for (Contender& contender : contenders_) {
+    if (contender.backend->kind() != "cpu" || contender.profiles) continue;
+    contender.attempt([&] {
+      for (const int threads : request_.thread_counts) {
+        tune_at_startup(choose_runtime("cpu"),
+                        tuning_of(workload_at(threads), kStartupBudgetSeconds));
+      }
+    });
+  }
+}
+
+Round Bench::run_process(Contender& contender, Workload workload, const std::string& stage) {
+  workload.profiles = contender.profiles.value_or(workload.profiles);
   show_progress(fmt::format("{}: {}", stage, contender.label));
   const auto precedent = contender.precedents.find(workload.threads);
   const Deadline deadline(hang_limit_.seconds_for(
@@ -258,6 +295,7 @@ std::vector<Warning> Bench::run_warnings() const {
     }
   }
   std::vector<Warning> warnings = disturbance_warnings(conditions);
+  if (const auto uneven = uneven_tuning_warning(contenders_)) warnings.push_back(*uneven);
   if (const auto drift = drift_warning(times)) warnings.push_back(*drift);
   return warnings;
 }

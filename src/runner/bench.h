@@ -22,6 +22,11 @@ struct BenchRequest {
   EvaluationRequest evaluation;
   bool profile = false;
   bool check_memory = true;
+  Path profiles;  // As Workload has it.
+  bool tunes_at_startup = false;
+
+  // At full size, and as yet with no model or thread count.
+  Workload workload() const;
 };
 
 // Runs backends in interleaved rounds, each round of each backend in a fresh process.
@@ -38,15 +43,18 @@ class Bench {
   void report(Run& run) const;
   bool any_failed(const Run& run) const;
 
+  const std::vector<int>& thread_counts() const { return request_.thread_counts; }
+
  private:
   bool any_running() const;
   void set_up();
   void prepare_backends();
+  void tune_missing_plans();
   std::vector<Pace> run_pilots();
   void check_time(int round);
   void run_round(int round, const std::function<void()>& on_results);
   std::vector<Warning> run_warnings() const;
-  Round run_process(Contender& contender, const Workload& workload, const std::string& stage);
+  Round run_process(Contender& contender, Workload workload, const std::string& stage);
   Workload workload_at(int threads) const;
 
   BenchRequest request_;

@@ -110,7 +110,7 @@ class RoundsReport {
     if (!last.requests.empty()) note_requests(index, result);
     if (!result.value && last.requests.empty()) {
       result.status = Status::kUnavailable;
-      result.reason = "--parallel above 1 is for servers; this backend runs one sequence.";
+      result.reason = "llama-bench runs one sequence. For --parallel, use --backend llama.";
     }
     if (!result.value) return;
     for (const auto* more : {&last.warnings, &context_.warnings}) {
@@ -118,7 +118,7 @@ class RoundsReport {
     }
     // On a GPU only the bandwidth is known to be a bound, and a prompt is not bound by that.
     const std::optional<Roofs> roofs = context_.roofs.of(last.on_local_cpu, last.gpu);
-    if (roofs && cost_ && test.parallel == 1 && (last.on_local_cpu || !test.is_prefill())) {
+    if (roofs && cost_ && (last.on_local_cpu || !test.is_prefill())) {
       add_ceiling(test, *cost_, *roofs, result);
     }
   }
@@ -200,7 +200,7 @@ class RoundsReport {
     }
   }
 
-  // A result for each operation: of the whole prompt, or of one generated token.
+  // A result for each operation: of one whole prompt, or of one decode step.
   void add_profile(size_t index) {
     const SpeedTest& test = tests_[index];
     const ByOperation<Work> work = pass_work(test, cost_.value());
@@ -213,7 +213,7 @@ class RoundsReport {
       if (!rounds_.front().seconds_by_operation.at(index).contains(name)) continue;
       Result& result = add(start, test.name() + "/" + name, "us", [&](const Round& round) {
         return 1e6 * round.seconds_by_operation.at(index).at(name) /
-               (test.is_prefill() ? 1 : test.tokens);
+               (test.is_prefill() ? test.parallel : test.tokens);
       });
       total += *result.value;
       // An operation's data has left the cache by the next pass, however little of it there is.

@@ -19,6 +19,8 @@ struct Contender : Standing {
   std::string label;
   bool asked_for;  // By name, so that its absence is a failure.
 
+  std::optional<Path> profiles{};  // In place of the run's.
+
   std::map<int, std::vector<Round>> rounds_by_threads{};
   std::map<int, Precedent> precedents{};  // By thread count.
   double spent_seconds = 0;

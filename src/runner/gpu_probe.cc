@@ -76,11 +76,16 @@ void label_as_gpu(std::vector<Result> own, const Gpu& gpu, size_t index, std::ve
 }
 
 Result failed_probe(const Standing& standing) {
-  return {.backend = "llama",
-          .test = "bandwidth",
-          .status = standing.status,
-          .reason = "its probe failed: " + standing.reason,
-          .unit = "GB/s"};
+  return {
+      .backend = "llama",
+      .test = "bandwidth",
+      .status = standing.status,
+      .reason =
+          "its probe failed: " + standing.reason +
+          (standing.status == Status::kTimeout
+               ? "\nA driver compiles its shaders on first use; try 'llm-dyno probe --force' again."
+               : ""),
+      .unit = "GB/s"};
 }
 
 }  // namespace

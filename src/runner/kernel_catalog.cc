@@ -61,6 +61,7 @@ constexpr const char* kQuickCases[] = {"attention/prefill-f16-h8-kv8-d128-n128",
                                        "attention/prefill-f16-h32-kv8-d128-n256",
                                        "attention/decode-f16-h32-kv8-d128-n4096",
                                        "attention/decode-f16-h32-kv1-d128-n1024",
+                                       "attention/paged-f16-h32-kv8-d128-n1024-s4",
                                        "rope/adjacent-linear-h32-d128-t32",
                                        "rope/halves-ntk-h32-d64-t32",
                                        "norm/rms-4096-t1",
@@ -90,6 +91,14 @@ void add_standard_attention(Catalog& catalog) {
       catalog.add_attention(phase, type, 32, 8, 128, {1024});
     }
   }
+  for (const int sequences : {1, 4, 8})
+    catalog.add("attention/paged-f16-h32-kv8-d128-n1024-s{}", sequences);
+  catalog.add("attention/paged-q8_0-h32-kv8-d128-n1024-s4");
+  // The windows of Gemma 3 and gpt-oss.
+  for (const auto& [heads, window] : {std::pair{"h4-kv1-d256", 512}, {"h64-kv8-d64", 128}}) {
+    catalog.add("attention/prefill-f16-{}-n2048-w{}", heads, window);
+    catalog.add("attention/paged-f16-{}-n4096-s1-w{}", heads, window);
+  }
 }
 
 void add_standard_products(const std::vector<TensorType>& types, Catalog& catalog) {
@@ -105,6 +114,13 @@ void add_standard_products(const std::vector<TensorType>& types, Catalog& catalo
     catalog.add("matmul/f32-{0}x{0}-t{0}", size);
   }
   catalog.add_each("matmul/experts-q4_k-768x2048-8of128", {1, 32, 512});
+  for (const char* storage : {"mxfp4", "nvfp4", "mxfp8", "affine4", "affine8"}) {
+    catalog.add_each(fmt::format("matmul/experts-{}-768x2048-8of32", storage), {1, 128});
+  }
+  for (const int tokens : {1, 64}) {
+    catalog.add("matmul/experts-q4_k-768x2048-8of32-t{}-gelu", tokens);
+    catalog.add("matmul/experts-mxfp4-2880x2880-4of8-t{}-clamped", tokens);
+  }
 }
 
 // One of each shape and type. Only a pass's last token goes through the head.
@@ -128,10 +144,11 @@ void add_model_products(const GgufModel& model, const ModelShape& shape,
     } else if (tensor.name.ends_with("ffn_up_exps.weight")) {
       // A case has one type, and the down matrices' rows must be whole blocks of it.
       const bool fits = tensor.shape[1] % find_traits(tensor.type)->block_weights == 0;
-      catalog.add_each(
-          fmt::format("matmul/experts-{}-{}x{}-{}of{}", fits ? type_name(tensor.type) : "q5_0",
-                      tensor.shape[1], tensor.shape[0], shape.active_experts, shape.experts),
-          token_counts);
+      for (const int tokens : token_counts) {
+        catalog.add("matmul/experts-{}-{}x{}-{}of{}-t{}-{}", fits ? type_name(tensor.type) : "q5_0",
+                    tensor.shape[1], tensor.shape[0], shape.active_experts, shape.experts, tokens,
+                    shape.architecture == "gpt-oss" ? "clamped" : "silu");
+      }
     }
   }
   if (lacking.empty()) return;
@@ -178,6 +195,10 @@ std::vector<KernelCase> model_cases(const ModelSource& source, bool quick,
       };
       add("prefill", quick ? Numbers{256} : all);
       add("decode", quick ? Numbers{4096} : all);
+      const std::string paged = fmt::format("attention/paged-f16-h{}-kv{}-d{}", shape.heads,
+                                            shape.kv_heads, shape.head_size);
+      catalog.add("{}-n1024-s4", paged);
+      if (shape.sliding_window > 0) catalog.add("{}-n4096-s1-w{}", paged, shape.sliding_window);
       catalog.add_ropes(shape.heads, shape.head_size, quick ? Numbers{32} : Numbers{1, 128});
     }
     for (const char* kind : {"rms", "layer"}) {

@@ -8,7 +8,6 @@ namespace {
 
 constexpr int kPilotPromptTokens = 32;
 constexpr int kPilotGeneratedTokens = 4;
-constexpr int kFewestPromptTokens = 8;
 constexpr int kFewestGeneratedTokens = 2;
 constexpr double kPlannedShare = 0.9;  // The rest of the budget is for noise.
 
@@ -33,7 +32,8 @@ TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
     }
   }
   if (workload.profile) seconds = {2 * seconds.prefill, 2 * seconds.decode};
-  for (const int depth : workload.depths) seconds.filling += depth * pace.seconds_per_prompt_token;
+  for (const int depth : workload.depths)
+    seconds.filling += 1.0 * depth * workload.sequences() * pace.seconds_per_prompt_token;
   return seconds;
 }
 

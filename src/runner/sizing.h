@@ -8,6 +8,7 @@
 namespace dyno {
 
 inline constexpr int kFullPromptTokens = 512;
+inline constexpr int kFewestPromptTokens = 8;
 inline constexpr int kFullGeneratedTokens = 128;
 
 // What one backend's round costs, over all its thread counts.

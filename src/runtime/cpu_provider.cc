@@ -1,8 +1,8 @@
 #include "runtime/cpu_provider.h"
 
 #include "engine/cpu/cpu_device.h"
-#include "engine/tokenizer/tokenizer.h"
-#include "engine/transformer.h"
+#include "engine/loaded_model.h"
+#include "engine/tuning/cpu_target.h"
 #include "runtime/cpu_probe.h"
 
 namespace dyno {
@@ -10,35 +10,49 @@ namespace {
 
 class CpuSession final : public Session {
  public:
-  CpuSession(std::unique_ptr<GgufModel> model, std::unique_ptr<Device> device,
+  CpuSession(std::unique_ptr<GgufModel> model, const TuningTarget& target, const Path& profiles,
              const TransformerOptions& options)
-      : model_(std::move(model)),
-        device_(std::move(device)),
-        transformer_(*model_, *device_, options) {}
+      : loaded_(std::move(model), target,
+                std::make_unique<Tuner>(target.identity,
+                                        TunerOptions{.mode = TuningMode::kCached,
+                                                     .folder = profiles,
+                                                     .on_warning =
+                                                         [this](const std::string& warning) {
+                                                           warnings_.push_back(warning);
+                                                         }}),
+                options) {}
 
-  int vocabulary() const override { return transformer_.vocabulary(); }
-  int position() const override { return transformer_.position(); }
-  void rewind(int position) override { transformer_.rewind(position); }
-  std::span<const float> forward(std::span<const int> tokens, int logit_tokens) override {
-    return transformer_.forward(tokens, logit_tokens);
+  int vocabulary() const override { return loaded_.transformer().vocabulary(); }
+  int position(int sequence) const override { return loaded_.transformer().position(sequence); }
+  void rewind(int position, int sequence) override {
+    loaded_.transformer().rewind(position, sequence);
   }
-  void set_timer(OperationTimer* timer) override { device_->set_timer(timer); }
+  std::span<const float> forward(std::span<const int> tokens, int logit_tokens,
+                                 int sequence) override {
+    return loaded_.transformer().forward(tokens, logit_tokens, sequence);
+  }
+  std::span<const float> step(std::span<const int> tokens,
+                              std::span<const int> sequences) override {
+    return loaded_.transformer().step(tokens, sequences);
+  }
+  void set_timer(OperationTimer* timer) override { loaded_.device().set_timer(timer); }
 
-  std::vector<int> encode(std::string_view text) override { return tokenizer().encode(text); }
-  std::string decode(int token) override { return tokenizer().decode(token); }
-  bool ends_generation(int token) override { return tokenizer().ends_generation(token); }
+  protocol::PlansUsed plans_used() const override {
+    protocol::PlansUsed used{.warnings = warnings_};
+    for (const auto& entry : loaded_.plans())
+      ++(entry.second.source == PlanSource::kHeuristic ? used.heuristic : used.measured);
+    return used;
+  }
+
+  std::vector<int> encode(std::string_view text) override {
+    return loaded_.tokenizer().encode(text);
+  }
+  std::string decode(int token) override { return loaded_.tokenizer().decode(token); }
+  bool ends_generation(int token) override { return loaded_.tokenizer().ends_generation(token); }
 
  private:
-  // Made when text first comes: a model without a vocabulary can still be timed.
-  const Tokenizer& tokenizer() {
-    if (!tokenizer_) tokenizer_.emplace(model_->metadata());
-    return *tokenizer_;
-  }
-
-  std::unique_ptr<GgufModel> model_;
-  std::unique_ptr<Device> device_;
-  Transformer transformer_;
-  std::optional<Tokenizer> tokenizer_;
+  std::vector<std::string> warnings_;
+  LoadedModel loaded_;
 };
 
 class CpuProvider final : public Provider {
@@ -56,10 +70,10 @@ class CpuProvider final : public Provider {
     if (!request.lora.empty()) adapter.emplace(request.lora, *model);
     times.load_ms = stopwatch.milliseconds();
     auto session = std::make_unique<CpuSession>(
-        std::move(model), make_device(request.threads),
-        TransformerOptions{.context = request.context,
-                           .cache_type = parse_cache_type(request.kv_type),
-                           .adapter = adapter ? &*adapter : nullptr});
+        std::move(model), tuning_target(request.threads), request.profiles,
+        TransformerOptions{
+            .cache = {request.context, parse_cache_type(request.kv_type), request.sequences},
+            .adapter = adapter ? &*adapter : nullptr});
     times.upload_ms = stopwatch.milliseconds() - times.load_ms;
     return session;
   }
@@ -70,6 +84,10 @@ class CpuProvider final : public Provider {
 
   std::unique_ptr<Device> make_device(int threads) override {
     return make_cpu_device(kernels_, threads, machine_.placement.cpus);
+  }
+
+  TuningTarget tuning_target(int threads) override {
+    return make_cpu_target(kernels_, machine_, threads);
   }
 
  private:

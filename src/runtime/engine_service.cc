@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -41,8 +42,8 @@ std::vector<int> EngineService::random_tokens(int count) {
 }
 
 protocol::Loaded EngineService::load(const protocol::Load& request, Provider& provider) {
-  if (request.threads < 1 || request.context < 1) {
-    throw Error("threads and context must be at least 1");
+  if (request.threads < 1 || request.context < 1 || request.sequences < 1) {
+    throw Error("threads, context and sequences must be at least 1");
   }
   session_.reset();
   protocol::Loaded loaded;
@@ -55,45 +56,58 @@ protocol::Loaded EngineService::load(const protocol::Load& request, Provider& pr
   return loaded;
 }
 
-void EngineService::go_to_depth(int depth) {
-  session().rewind(std::min(depth, session().position()));
-  session_->forward(random_tokens(depth - session_->position()), 0);
+void EngineService::go_to_depth(const protocol::Measure& test) {
+  for (int sequence = 0; sequence < test.sequences; ++sequence) {
+    session().rewind(std::min(test.depth, session().position(sequence)), sequence);
+    session_->forward(random_tokens(test.depth - session_->position(sequence)), 0, sequence);
+  }
 }
 
 // The same work as llama-bench's: random tokens, one untimed warm-up, and no sampling.
-std::vector<int> EngineService::start_test(bool prefill, int tokens, int depth) {
-  if (tokens < 1 || depth < 0) throw Error("a test needs at least one token");
-  go_to_depth(depth);
-  std::vector<int> drawn = random_tokens(tokens);
-  session_->forward(std::span(drawn).first(prefill ? std::min(tokens, kWarmUpTokens) : 1), 1);
-  go_to_depth(depth);
+std::vector<int> EngineService::start_test(const protocol::Measure& test) {
+  if (test.tokens < 1 || test.depth < 0 || test.sequences < 1 ||
+      test.tokens > INT32_MAX / test.sequences) {
+    throw Error("a test needs at least one token, and fewer than 2^31 in all");
+  }
+  go_to_depth(test);
+  std::vector<int> drawn = random_tokens(test.tokens * test.sequences);
+  run_test({test.prefill, test.prefill ? std::min(test.tokens, kWarmUpTokens) : 1, test.depth,
+            test.prefill ? 1 : test.sequences},
+           drawn);
+  go_to_depth(test);
   return drawn;
 }
 
-std::span<const float> EngineService::run_test(bool prefill, std::span<const int> tokens) {
-  const size_t pass_tokens = prefill ? tokens.size() : 1;
+// Prompts go one after another. Generated tokens go together, one for each sequence.
+std::span<const float> EngineService::run_test(const protocol::Measure& test,
+                                               std::span<const int> tokens) {
+  std::vector<int> sequences(static_cast<size_t>(test.sequences));
+  std::iota(sequences.begin(), sequences.end(), 0);
+  const size_t pass_tokens = test.prefill ? test.tokens : test.sequences;
   std::span<const float> logits;
-  for (size_t first = 0; first < tokens.size(); first += pass_tokens) {
-    logits = session_->forward(tokens.subspan(first, pass_tokens), 1);
+  for (int pass = 0; pass < (test.prefill ? test.sequences : test.tokens); ++pass) {
+    const std::span<const int> own = tokens.subspan(pass * pass_tokens, pass_tokens);
+    logits = test.prefill ? session_->forward(own, 1, pass) : session_->step(own, sequences);
   }
   return logits;
 }
 
 protocol::Measured EngineService::measure(const protocol::Measure& request) {
-  const std::vector<int> tokens = start_test(request.prefill, request.tokens, request.depth);
+  const std::vector<int> tokens = start_test(request);
   const Stopwatch stopwatch;
-  const std::span<const float> logits = run_test(request.prefill, tokens);
+  const std::span<const float> logits = run_test(request, tokens);
   const double seconds = stopwatch.seconds();
   require_finite(logits);
   return {seconds};
 }
 
 protocol::Profiled EngineService::profile(const protocol::Profile& request) {
-  const std::vector<int> tokens = start_test(request.prefill, request.tokens, request.depth);
+  const protocol::Measure test{request.prefill, request.tokens, request.depth, request.sequences};
+  const std::vector<int> tokens = start_test(test);
   OperationTimer timer;
   session_->set_timer(&timer);
   try {
-    run_test(request.prefill, tokens);
+    run_test(test, tokens);
   } catch (...) {
     session_->set_timer(nullptr);
     throw;

@@ -22,9 +22,9 @@ class EngineService {
 
  private:
   // Fills the cache and warms up, and returns the test's tokens.
-  std::vector<int> start_test(bool prefill, int tokens, int depth);
-  std::span<const float> run_test(bool prefill, std::span<const int> tokens);
-  void go_to_depth(int depth);
+  std::vector<int> start_test(const protocol::Measure& test);
+  std::span<const float> run_test(const protocol::Measure& test, std::span<const int> tokens);
+  void go_to_depth(const protocol::Measure& test);
   std::vector<int> random_tokens(int count);
 
   std::unique_ptr<Session> session_;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/cpu/cpu_device.h"
+#include "runtime/model_case.h"
 
 namespace dyno {
 namespace {
@@ -28,14 +29,15 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
         kReferenceKernels,
         std::min<int>(request.threads, std::max<int>(1, static_cast<int>(cpus_.size()))), cpus_);
   };
-  const auto load_model = [&](int context) {
-    protocol::Loaded unused;
-    return provider.load({request.model, request.threads, "f16", context}, unused);
-  };
   const CaseAllowances allowances = provider.allowances();
+  protocol::Loaded unused;
   std::unique_ptr<DeviceCase> prepared =
-      make_device_case({shape, device_.get(), request.rotation_bytes, request.model, make_reference,
-                        load_model, allowances});
+      shape.runs_model()
+          ? make_model_case(
+                shape, request.model,
+                provider.load({request.model, request.threads, "f16", shape.tokens}, unused),
+                make_reference)
+          : make_device_case({shape, device_.get(), request.rotation_bytes, allowances});
   const auto call = [&] {
     const Stopwatch stopwatch;
     prepared->run();

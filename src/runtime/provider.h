@@ -2,8 +2,10 @@
 
 #include <memory>
 
+#include "base/error.h"
+#include "engine/cases/device_case.h"
+#include "engine/tuning/target.h"
 #include "protocol/messages.h"
-#include "runtime/cases/device_case.h"
 #include "runtime/session.h"
 
 namespace dyno {
@@ -20,6 +22,9 @@ class Provider {
   virtual std::vector<Result> probe(int64_t most_buffer_bytes) = 0;
 
   virtual std::unique_ptr<Device> make_device(int threads) = 0;
+  virtual TuningTarget tuning_target(int /*threads*/) {
+    throw Unavailable("this runtime has no plans to tune");
+  }
   virtual CaseAllowances allowances() const { return {}; }
   // After a kernel's turn, returns once its threads have left the cores to the other runtime.
   virtual void rest() {}

@@ -6,6 +6,7 @@
 #include "runtime/engine_service.h"
 #include "runtime/kernel_service.h"
 #include "runtime/scoring.h"
+#include "runtime/tuning_service.h"
 
 namespace dyno {
 namespace {
@@ -62,6 +63,15 @@ class Server {
   }
   protocol::Message operator()(const protocol::Score& request) {
     return score_text(request, engine_.session());
+  }
+  protocol::Message operator()(const protocol::CountPlans& /*request*/) {
+    return engine_.session().plans_used();
+  }
+  protocol::Message operator()(const protocol::Tune& request) {
+    return tune_model(request, provider(), send);
+  }
+  protocol::Message operator()(const protocol::Profiles& request) {
+    return manage_profiles(request, provider());
   }
   protocol::Message operator()(const protocol::Probe& request) {
     return protocol::Probed{provider().probe(request.most_buffer_bytes)};

@@ -69,6 +69,8 @@ for request in map(json.loads, sys.stdin):
         answer = probed()
     elif request["type"] == "load":
         answer = {"type": "loaded", "load_ms": 1, "upload_ms": 1, "first_forward_ms": 1}
+    elif request["type"] == "count_plans":
+        answer = {"type": "plans_used", "measured": 0, "heuristic": 1, "warnings": []}
     elif request["type"] == "measure":
         answer = timed("pp" if request["prefill"] else "tg")
     else:

@@ -87,6 +87,10 @@ class LlamaRuntimeTest(CommandTest):
     def test_a_vulkan_device_is_probed_and_runs_a_model_and_kernels(self):
         variables = {"GGML_VK_VISIBLE_DEVICES": "0", "VK_ICD_FILENAMES": str(LAVAPIPE[0])}
         self.build("scripted")
+        # Compiling its shaders can outlast a probe's deadline. They are cached as it goes.
+        for _ in range(3):
+            if self.start("probe", "--force", **variables).wait() == 0:
+                break
         gpu = self.document("probe", **variables)["devices"][-1]
         self.assertIn("llvmpipe", gpu["name"])
         self.assertEqual(gpu["basis"], "measured")

@@ -84,12 +84,12 @@ class ServerTest(CommandTest):
             self.assertEqual(result["basis"], "estimated")
             self.assertIn("estimated-tokens", codes(result))
 
-    def test_parallel_requests_are_for_servers(self):
+    def test_parallel_requests_are_sent_at_once(self):
         backends = ["--backend", "cpu", "--backend", f"openai={OpenAi(self, 'llama').url}/v1/"]
         work = ["-p", "0", "-n", "4", "-r", "1", "--parallel", "1,3"]
         results = self.document("bench", self.model, *backends, *work)["results"]
         rows = {(r["label"], r["test"]): r for r in results if r["settings"].get("parallel") == 3}
-        self.assertEqual(rows["cpu", "tg4"]["status"], "unavailable")
+        self.assertEqual(rows["cpu", "tg4"]["status"], "ok")
         self.assertEqual(rows["openai", "latency"]["metrics"]["requests"], 3)
         self.assertIn("unverified-model", codes(rows["openai", "tg4"]))
 

@@ -14,7 +14,7 @@ class WithLlamaCppTest(CommandTest):
     def test_the_real_model_runs_on_both_from_any_shard(self):
         split = [TOOLS / "llama-gguf-split", "--split-max-tensors", "100", REAL_MODEL]
         subprocess.run([*split, self.home / "real"], check=True, capture_output=True)
-        work = [*QUICK, "-d", "8", "--kv-type", "q8_0"]
+        work = [*QUICK, "-t", "1", "-d", "8", "--kv-type", "q8_0"]
         shard = "real-00002-of-00003.gguf"
         document = self.document("bench", shard, "--backend", "cpu", *LLAMA_BENCH, *work)
         for label in ("cpu", "llama-bench"):
@@ -37,7 +37,7 @@ class WithLlamaCppTest(CommandTest):
             return re.search(r"Use one of: (.*)\.$", message)[1].split(", ")
 
         names = choices("?") + [f"Qwen3-0.6B:{mix}" for mix in choices("Qwen3-0.6B:?")]
-        self.assertEqual(len(names), 35)
+        self.assertEqual(len(names), 36)
         # gpt-oss-120b is gpt-oss-20b with more experts, at over 4 GB for two layers.
         names.remove("gpt-oss-120b")
         fewest_layers = {"Gemma-3-1B": 6, "Gemma-3-4B": 6, "gpt-oss-20b": 2}
@@ -46,4 +46,6 @@ class WithLlamaCppTest(CommandTest):
                 self.dyno(
                     "model", "synth", f"{name}:layers={fewest_layers.get(name, 1)}", "-o", "m.gguf"
                 )
-                self.dyno("bench", "m.gguf", *LLAMA_BENCH, "-p", "0", "-n", "1", "-r", "1")
+                self.dyno(
+                    "bench", "m.gguf", *LLAMA_BENCH, "-p", "0", "-n", "1", "-r", "1", "-t", "1"
+                )

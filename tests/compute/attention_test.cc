@@ -14,6 +14,9 @@ struct Problem {
   int positions;  // The tokens are the last of them.
   int begin = 0;
   int end = positions;
+  int window = 0;
+  std::vector<int> pages{};
+  std::vector<float> sinks{};
   std::vector<float> queries{};
   std::vector<float> keys{};
   std::vector<float> values{};
@@ -29,7 +32,9 @@ Answer attend(const KernelSet& set, const Problem& problem) {
   const int size = problem.head_size;
   const Bytes cache(divide_up(problem.positions, kCacheBlockPositions) * kernels.block_bytes(size));
   for (int position = 0; position < problem.positions; ++position) {
-    kernels.store(&problem.keys[position * size], &problem.values[position * size], size, position,
+    const int slot =
+        problem.pages.empty() ? position : problem.pages[position / 64] * 64 + position % 64;
+    kernels.store(&problem.keys[position * size], &problem.values[position * size], size, slot,
                   cache.data());
   }
   const int rows = problem.tokens * problem.heads;
@@ -38,8 +43,9 @@ Answer attend(const KernelSet& set, const Problem& problem) {
   kernels.attend({problem.queries.data(), answer.outputs.data(), problem.heads * size,
                   problem.heads * size, problem.tokens, problem.heads, size,
                   problem.positions - problem.tokens, cache.data(), problem.begin, problem.end,
-                  1 / std::sqrt(static_cast<float>(size)), answer.log2_sums.data(),
-                  scratch.data()});
+                  1 / std::sqrt(static_cast<float>(size)), answer.log2_sums.data(), scratch.data(),
+                  problem.pages.empty() ? nullptr : problem.pages.data(), problem.window,
+                  problem.sinks.empty() ? nullptr : problem.sinks.data()});
   return answer;
 }
 
@@ -72,6 +78,25 @@ TEST_P(AttentionTest, AveragesWhatEachTokenMaySee) {
   EXPECT_FLOAT_EQ(answer.outputs[32], 3);
   EXPECT_FLOAT_EQ(answer.outputs[64], 6);
   EXPECT_NEAR(answer.log2_sums[1], 1, 1e-6);
+  problem.window = 2;
+  EXPECT_FLOAT_EQ(attend(kernels(), problem).outputs[64], 9);
+  problem.sinks = {std::log(4.0F)};
+  EXPECT_NEAR(attend(kernels(), problem).outputs[64], 3, 1e-5);
+}
+
+TEST_P(AttentionTest, MatchesTheReferenceWithWindowsPagesAndSinks) {
+  for (const TensorType type : kCacheTypes) {
+    for (const int window : {1, 7, 64, 65, 130}) {
+      for (const int tokens : {1, 70}) {
+        Problem problem = filled({type, 32, 3, tokens, 200, 0, 200, window});
+        const Answer in_order = attend(kernels(), problem);
+        problem.pages = {2, 0, 3, 1};
+        EXPECT_EQ(attend(kernels(), problem).outputs, in_order.outputs);
+        if (window % 2 == 1) problem.sinks = {-40, 3, 12};
+        expect_like_reference(problem);
+      }
+    }
+  }
 }
 
 TEST_P(AttentionTest, MatchesTheReferenceForOneToken) {

@@ -18,12 +18,20 @@ class EngineTest : public KernelTest {
     return folder / "model.gguf";
   }
 
+  Path narrow_model_with_window(int window) {
+    SyntheticModel narrow = tiny_model("gpt-oss");
+    narrow.shape.hidden = 64;
+    narrow.shape.head_size = 16;
+    narrow.shape.sliding_window = window;
+    return written(describe_synthetic(narrow));
+  }
+
   TemporaryFolder folder;
 };
 
 TEST_P(EngineTest, MatchesTheReferenceOnEveryArchitecture) {
   const std::vector<int> tokens = random_tokens(12, 301);
-  for (const char* architecture : {"llama", "qwen2", "qwen3", "qwen3moe"}) {
+  for (const char* architecture : {"llama", "qwen2", "qwen3", "qwen3moe", "gemma3", "gpt-oss"}) {
     const Path model = written(describe_synthetic(tiny_model(architecture)));
     EXPECT_LT(relative_error(all_logits(model, kernels(), tokens),
                              all_logits(model, kReferenceKernels, tokens)),
@@ -45,10 +53,7 @@ TEST_P(EngineTest, RunsMixedWeightTypesAndEveryCacheType) {
 }
 
 TEST_P(EngineTest, GivesTheSameLogitsHoweverTheWorkIsDivided) {
-  SyntheticModel narrow = tiny_model("qwen3moe");
-  narrow.shape.hidden = 64;
-  narrow.shape.head_size = 16;
-  const Path model = written(describe_synthetic(narrow));
+  const Path model = narrow_model_with_window(140);
   // Long enough that three and eight threads split the cache between them.
   const std::vector<int> tokens = random_tokens(270, 301);
   const std::vector<float> expected = all_logits(model, kernels(), tokens, {.threads = 1});
@@ -61,13 +66,49 @@ TEST_P(EngineTest, GivesTheSameLogitsHoweverTheWorkIsDivided) {
   }
 }
 
+TEST_P(EngineTest, SequencesDecodedTogetherGiveWhatEachGivesAlone) {
+  const Path path = narrow_model_with_window(20);
+  const GgufModel model(path);
+  const auto device = make_cpu_device(kernels(), 3, {});
+  Transformer transformer(model, *device, {.cache = {300, TensorType::kF16, 4}, .batch_tokens = 8});
+  const std::vector<int> all = random_tokens(300, 301);
+  const std::vector<int> sequences{3, 0, 2};
+  const std::vector<size_t> lengths{260, 1, 62};
+  const auto text_of = [&](size_t index) {
+    return std::span(all).subspan(index, lengths[index] + 4);
+  };
+  for (size_t index = 0; index < 3; ++index)
+    transformer.forward(text_of(index).first(lengths[index]), 0, sequences[index]);
+  std::span<const float> together;
+  for (size_t step = 0; step < 4; ++step) {
+    together =
+        transformer.step(std::vector{text_of(0)[lengths[0] + step], text_of(1)[lengths[1] + step],
+                                     text_of(2)[lengths[2] + step]},
+                         sequences);
+  }
+  for (size_t index = 0; index < 3; ++index) {
+    const std::vector<float> alone = all_logits(path, kernels(), text_of(index));
+    EXPECT_LT(relative_error(together.subspan(301 * index, 301), std::span(alone).last(301)),
+              kCacheRounding);
+  }
+  EXPECT_THAT(failure_of([&] {
+                transformer.step(std::vector{1, 1}, std::vector{2, 2});
+              }),
+              HasSubstr("only once"));
+  EXPECT_THAT(failure_of([&] { transformer.position(4); }), HasSubstr("no sequence 4"));
+  transformer.rewind(250, 3);
+  EXPECT_EQ(transformer.position(3), 250);
+  transformer.rewind(100, 3);  // Its window's pages have been reused.
+  EXPECT_EQ(transformer.position(3), 0);
+}
+
 TEST_P(EngineTest, ForgetsWhatItRewindsAndKeepsWithinItsContext) {
   const Path path = written(describe_synthetic(tiny_model("llama")));
   const std::vector<int> tokens = random_tokens(6, 301);
   const std::vector<float> expected = all_logits(path, kernels(), tokens);
   const GgufModel model(path);
   const auto device = make_cpu_device(kernels(), 2, {});
-  Transformer transformer(model, *device, {.context = 8});
+  Transformer transformer(model, *device, {.cache = {8}});
   transformer.forward(std::span(tokens).first(3), 0);
   transformer.forward(std::vector{9, 9, 9, 9, 9});
   EXPECT_THAT(failure_of([&] { transformer.forward(std::vector{1}); }), HasSubstr("do not fit"));
@@ -82,12 +123,12 @@ TEST_P(EngineTest, NamesWhatItCannotRun) {
   const auto refusal = [&](const GgufWriter& writer) {
     return failure_of<Unavailable>([&] { all_logits(written(writer), kernels(), std::vector{1}); });
   };
-  EXPECT_THAT(refusal(describe_synthetic(tiny_model("gemma3"))),
-              HasSubstr("the gemma3 architecture"));
+  EXPECT_THAT(refusal(describe_synthetic(tiny_model("olmoe"))),
+              HasSubstr("the olmoe architecture"));
   for (const auto& [type, named] :
-       {std::pair{TensorType::kF32, "blk.0.ffn_up.bias"}, {TensorType{16}, "IQ2_XXS"}}) {
+       {std::pair{TensorType::kF32, "blk.0.ffn_extra.bias"}, {TensorType{16}, "IQ2_XXS"}}) {
     GgufWriter writer = describe_synthetic(tiny_model("llama"));
-    writer.add_tensor("blk.0.ffn_up.bias", type, {256}, [](int64_t, uint8_t*) {});
+    writer.add_tensor("blk.0.ffn_extra.bias", type, {256}, [](int64_t, uint8_t*) {});
     EXPECT_THAT(refusal(writer), HasSubstr(named));
   }
 }

@@ -30,7 +30,7 @@ TEST_P(LoraTest, EqualsTheProductWithMergedWeights) {
     std::vector<float> outputs(static_cast<size_t>(tokens) * kRows, 1);
     const Projection projection[] = {
         {device->upload(tensor, update), nullptr, outputs.data(), true}};
-    device->project({inputs.data(), tokens}, projection);
+    device->project({inputs.data(), tokens}, projection, nullptr);
     return outputs;
   };
   const std::vector<float> weights = random_floats(kRows * kColumns, random);

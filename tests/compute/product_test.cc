@@ -21,7 +21,8 @@ constexpr int kGap = 3;  // Floats between one token's outputs and the next, whi
 constexpr float kBefore = 0.5F;
 
 std::vector<float> multiply(const KernelSet& set, const Weights& weights,
-                            const std::vector<float>& inputs, bool accumulate) {
+                            const std::vector<float>& inputs, bool accumulate,
+                            std::optional<ProductTiling> tiling = {}) {
   const MatrixKernels& kernels = *set.matrix(weights.type);
   const int64_t tile_bytes = kernels.tile_bytes(weights.columns);
   const Bytes packed(divide_up(weights.rows, kTileRows) * tile_bytes);
@@ -41,7 +42,8 @@ std::vector<float> multiply(const KernelSet& set, const Weights& weights,
   std::vector<float> outputs(tokens * (weights.rows + kGap) - kGap, kBefore);
   const Bytes scratch(kProductScratchBytes, 0xff);
   kernels.multiply({packed.data(), weights.rows, weights.columns, rows.data(), tokens,
-                    outputs.data(), weights.rows + kGap, accumulate, scratch.data()});
+                    outputs.data(), weights.rows + kGap, accumulate, scratch.data(),
+                    tiling.value_or(kernels.usual_tiling)});
   return outputs;
 }
 
@@ -88,6 +90,39 @@ TEST_P(ProductTest, GivesAKnownAnswer) {
               ElementsAre(testing::FloatEq(224 + kBefore), testing::FloatEq(-254 * 127 + kBefore)));
 }
 
+TEST_P(ProductTest, ReadsTheStoragesThatGgufLacks) {
+  const auto first_two = [](TensorType type, std::initializer_list<uint8_t> start) {
+    const Weights weights{type, 1, 64};
+    std::copy(start.begin(), start.end(), weights.stored.data());
+    std::vector<float> inputs(128);
+    inputs[0] = inputs[65] = 1;
+    const std::vector<float> outputs = multiply(kernels(), weights, inputs, false);
+    return std::vector{outputs.front(), outputs.back()};
+  };
+  // A scale of 4; then -1.5, and the smallest subnormal.
+  EXPECT_THAT(first_two(TensorType::kMXFP8, {129, 0xbc, 0x01}), ElementsAre(-6, 0x1p-7F));
+  // A scale of 2 and a bias of -1, in half precision.
+  EXPECT_LT(relative_error(first_two(TensorType::kAffine4, {0, 0x40, 0, 0xbc, 0xf3}),
+                           std::vector{5.0F, 29.0F}),
+            1e-6);
+  EXPECT_LT(relative_error(first_two(TensorType::kAffine8, {0, 0x40, 0, 0xbc, 3, 255}),
+                           std::vector{5.0F, 509.0F}),
+            1e-6);
+}
+
+TEST_P(ProductTest, GivesTheSameAnswerInEveryTiling) {
+  for (const TensorType type : kWeightTypes) {
+    const Weights weights = random_weights(type, 33, 768);
+    const std::vector<float> inputs = exact_inputs(11, 768);
+    const std::vector<float> expected = multiply(kernels(), weights, inputs, true);
+    for (const ProductTiling tiling :
+         {ProductTiling{99, 0, 256, 1}, {0, 64, 256, 1}, {0, 64, 512, 3}, {0, 64, 65536, 64}}) {
+      EXPECT_LT(relative_error(multiply(kernels(), weights, inputs, true, tiling), expected), 1e-5)
+          << type_name(type);
+    }
+  }
+}
+
 TEST_P(ProductTest, MatchesTheReferenceAtEveryTokenCount) {
   for (const TensorType type : kWeightTypes) {
     const Weights weights = random_weights(type, 37, 512);
@@ -119,7 +154,9 @@ TEST_P(ProductTest, SumsRowsLongerThanItsScratch) {
 // Sets every byte of every block but its scale and minimum.
 void fill_codes(const Weights& weights, const BlockLayout& layout, uint8_t fill) {
   const int scale_end =
-      layout.scale_offset + (layout.exponent_scale ? 1 : 2 + 2 * layout.has_minimum);
+      layout.float_fields
+          ? 0
+          : layout.scale_offset + (layout.exponent_scale ? 1 : 2 + 2 * layout.has_minimum);
   for (int64_t index = 0; index < stored_bytes(weights.type, weights.rows * weights.columns);
        ++index) {
     const int64_t place = index % layout.bytes;

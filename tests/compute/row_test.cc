@@ -60,7 +60,8 @@ TEST_P(RowTest, MatchesTheReferenceAtAnySize) {
       expect_same("rope",
                   [&](auto& row, float* data) { row.rope(data, other, size / 2, pairing); });
     }
-    for (const GateActivation activation : {GateActivation::kSilu, GateActivation::kGeluTanh}) {
+    for (const GateActivation activation :
+         {GateActivation::kSilu, GateActivation::kGeluTanh, GateActivation::kClampedSwiglu}) {
       expect_same("gate", [&](auto& row, float* data) { row.gate(data, other, size, activation); });
     }
   }
@@ -78,6 +79,13 @@ TEST_P(RowTest, ProbeReadsEveryWordAndCountsEveryRound) {
     EXPECT_GE(peak(1), 32);
     EXPECT_EQ(peak(40'000), 40'000 * peak(1));
   }
+}
+
+TEST_P(RowTest, ClampsGptOssActivation) {
+  std::vector<float> gates{1, 100, 100};
+  kernels().row.gate(gates.data(), std::vector{1.0F, 100.0F, -100.0F}.data(), 3,
+                     GateActivation::kClampedSwiglu);
+  EXPECT_LT(relative_error(gates, std::vector{1.691591F, 55.99963F, -41.99972F}), 1e-6);
 }
 
 DYNO_ON_EVERY_SET(RowTest);

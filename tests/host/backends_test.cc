@@ -69,8 +69,9 @@ TEST(LlamaBenchJsonTest, KeepsEveryCompleteRowAmongLogsAndAfterACrash) {
 }
 
 TEST(ProtocolTest, KeepsItsWireForm) {
-  EXPECT_EQ(protocol::encode(protocol::Load{"a\nb", 2, "f16", 9}),
-            R"({"type":"load","model":"a\nb","threads":2,"kv_type":"f16","context":9,"lora":""})");
+  EXPECT_EQ(
+      protocol::encode(protocol::Load{"a\nb", 2, "f16", 9}),
+      R"({"type":"load","model":"a\nb","threads":2,"kv_type":"f16","context":9,"lora":"","sequences":1,"profiles":""})");
   const auto message = protocol::decode(R"({"type":"measured","seconds":1.5,"added_later":[]})");
   EXPECT_EQ(std::get<protocol::Measured>(message).seconds, 1.5);
   for (const char* line : {"", "[]", R"({"type":"measured"})",

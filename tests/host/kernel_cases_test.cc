@@ -50,6 +50,9 @@ TEST(KernelCaseTest, CountsItsWork) {
   EXPECT_EQ(work("lora/r2-q4_0-64x32-t1").float_operations, 2 * 2 * (64 + 32));
   EXPECT_EQ(work("attention/prefill-f16-h4-kv2-d8-n3").float_operations, 4 * 4 * 8 * (1 + 2 + 3));
   EXPECT_EQ(work("attention/decode-f16-h4-kv2-d8-n100").bytes, 2 * 2 * 8 * 100 * 2);
+  EXPECT_EQ(work("attention/prefill-f16-h4-kv2-d8-n3-w2").float_operations,
+            4 * 4 * 8 * (1 + 2 + 2));
+  EXPECT_EQ(work("attention/paged-f16-h4-kv2-d8-n100-s3-w10").bytes, 3 * 2 * 2 * 8 * 10 * 2);
   EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t3").bytes, 6 * 3 * 8 * 16 * 2);
   EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t99").bytes, 8 * 3 * 8 * 16 * 2);
 }

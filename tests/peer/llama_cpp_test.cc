@@ -62,7 +62,7 @@ TEST_F(RealModelTest, BytePairTokensAreIdentical) {
 
 TEST_F(RealModelTest, EveryWordSplittingGivesIdenticalTokens) {
   const GgufModel real(real_model("F16"));
-  for (const char* splitting : {"llama-bpe", "qwen2", "gpt-2", "smaug-bpe", "tekken"}) {
+  for (const char* splitting : {"llama-bpe", "qwen2", "gpt-2", "smaug-bpe", "tekken", "gpt-4o"}) {
     SCOPED_TRACE(splitting);
     GgufWriter writer;
     writer.set_text("general.architecture", "llama");
@@ -88,7 +88,7 @@ TEST_F(PeerTest, SentencePieceTokensAreIdentical) {
 TEST_F(PeerTest, EveryWeightTypeDecodesAlike) {
   Random random(1);
   for (const TensorType type : kWeightTypes) {
-    if (type == TensorType::kF32) continue;  // ggml has nothing to convert.
+    if (type == TensorType::kF32 || !is_gguf_type(type)) continue;  // ggml has no converter.
     std::vector<float> values(4096);
     const Bytes stored(stored_bytes(type, std::ssize(values)));
     fill_random_weights(type, std::ssize(values), 1, random, stored.data());
@@ -116,11 +116,27 @@ TEST_F(PeerTest, EveryArchitectureGivesTheSameLogits) {
   SyntheticModel mixtral = tiny_model("qwen3moe");
   mixtral.shape.architecture = "llama";
   mixtral.shape.heads = 4;
-  for (const SyntheticModel& model : {tiny_model("llama"), tiny_model("qwen2"), tiny_model("qwen3"),
-                                      tiny_model("qwen3moe"), mixtral}) {
+  for (const SyntheticModel& model :
+       {tiny_model("llama"), tiny_model("qwen2"), tiny_model("qwen3"), tiny_model("qwen3moe"),
+        mixtral, tiny_model("gemma3"), tiny_model("gpt-oss")}) {
     SCOPED_TRACE(model.shape.architecture);
     expect_same_logits(describe_synthetic(model), folder / "model.gguf");
   }
+}
+
+TEST_F(PeerTest, WindowedArchitecturesFollowTheirHeaders) {
+  GgufWriter gemma = describe_synthetic(tiny_model("gemma3"));
+  gemma.set_text("gemma3.rope.scaling.type", "linear");
+  gemma.set_float("gemma3.rope.scaling.factor", 8);
+  gemma.set_float("gemma3.rope.freq_base_swa", 300);
+  gemma.set_float("gemma3.final_logit_softcapping", 2);
+  gemma.set_integer("gemma3.attention.sliding_window_pattern", 3);
+  expect_same_logits(gemma, folder / "model.gguf");
+  GgufWriter gpt_oss = describe_synthetic(tiny_model("gpt-oss"));
+  gpt_oss.set_text("gpt-oss.rope.scaling.type", "yarn");
+  gpt_oss.set_float("gpt-oss.rope.scaling.factor", 32);
+  gpt_oss.set_integer("gpt-oss.rope.scaling.original_context_length", 4096);
+  expect_same_logits(gpt_oss, folder / "model.gguf");
 }
 
 TEST_F(PeerTest, AnAdapterGivesTheSameLogits) {

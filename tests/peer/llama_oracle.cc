@@ -54,7 +54,7 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernel
   llama_context_params parameters = llama_context_default_params();
   parameters.n_ctx = parameters.n_batch = count;
   if (kernels == Kernels::kOwn) parameters.n_ubatch = 16;  // BLAS starts at 32.
-  parameters.n_threads = parameters.n_threads_batch = 2;
+  parameters.n_threads = parameters.n_threads_batch = 1;
   // Its flash attention sums in half precision; the plain one is the more exact yardstick.
   parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
   const std::unique_ptr<llama_context, decltype(&llama_free)> context(

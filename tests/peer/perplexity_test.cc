@@ -57,7 +57,7 @@ class PerplexityTest : public RealModelTest, public testing::WithParamInterface<
  protected:
   void check(const KernelSet& kernels, TensorType cache_type, std::span<const int> scored) {
     const Predictions ours = predict(scored, [&](std::span<const int> window) {
-      return all_logits(path, kernels, window, {.cache_type = cache_type});
+      return all_logits(path, kernels, window, {.threads = 1, .cache_type = cache_type});
     });
     const size_t count = ours.surprises.size();
     const double perplexity = ours.perplexity(count);

@@ -61,7 +61,9 @@ double relative_error(std::span<const float> actual, std::span<const float> expe
 SyntheticModel tiny_model(const std::string& architecture, std::string_view mix) {
   ModelShape shape{"tiny", architecture, 2, 256, 288, 4, 2, 64, 301, architecture == "qwen2"};
   if (architecture.starts_with("qwen3")) shape.heads = 6;  // Heads that are wider than the model.
-  if (architecture == "qwen3moe") {
+  if (architecture == "gemma3") shape.layers = 6;          // Only the sixth has no window.
+  if (architecture == "gemma3" || architecture == "gpt-oss") shape.sliding_window = 9;
+  if (architecture == "qwen3moe" || architecture == "gpt-oss") {
     shape.feed_forward = 0;
     shape.experts = 6;
     shape.active_experts = 2;
@@ -103,7 +105,7 @@ std::vector<float> all_logits(const Path& model, const KernelSet& kernels,
   if (!settings.adapter.empty()) adapter.emplace(settings.adapter, file);
   Transformer transformer(
       file, *device,
-      {count, settings.cache_type, settings.batch_tokens, adapter ? &*adapter : nullptr});
+      {{count, settings.cache_type}, settings.batch_tokens, adapter ? &*adapter : nullptr});
   const std::span<const float> logits = transformer.forward(tokens, count);
   return {logits.begin(), logits.end()};
 }

@@ -62,7 +62,7 @@ std::string failure_of(const std::function<void()>& action) {
   return "nothing was thrown";
 }
 
-// Two layers, with sizes that are no multiple of any tile where the formats allow.
+// Few layers, with sizes that are no multiple of any tile where the formats allow.
 SyntheticModel tiny_model(const std::string& architecture, std::string_view mix = "F32");
 
 // Random updates to every matrix of the model, the embedding and a router included.

@@ -15,24 +15,30 @@ namespace {
 // the second cache with room to spare.
 constexpr int kTaskRows = 192;
 
-// All the query heads of `kv_head`, for every token, over the whole cache.
-AttentionTask whole_task(const AttentionStep& step, const BlockCache& cache, int64_t kv_head) {
+// All the query heads of `kv_head`, for one sequence's tokens, over all that they see.
+AttentionTask whole_task(const AttentionStep& step, const SequenceRun& run, int64_t first_token,
+                         const BlockCache& cache, int64_t kv_head) {
   const int size = cache.shape.head_size;
   const int group = step.heads / cache.shape.kv_heads;
-  return {.queries = step.queries + kv_head * group * size,
-          .outputs = step.outputs + kv_head * group * size,
+  const int64_t offset = (first_token * step.heads + kv_head * group) * size;
+  const int oldest = step.window == 0 ? 0 : std::max(0, run.first_position + 1 - step.window);
+  return {.queries = step.queries + offset,
+          .outputs = step.outputs + offset,
           .query_stride = int64_t{step.heads} * size,
           .output_stride = int64_t{step.heads} * size,
-          .tokens = step.tokens,
+          .tokens = run.tokens,
           .heads = group,
           .head_size = size,
-          .first_position = step.first_position,
+          .first_position = run.first_position,
           .cache = cache.head(kv_head),
-          .begin = 0,
-          .end = step.first_position + step.tokens,
+          .begin = oldest / kCacheBlockPositions * kCacheBlockPositions,
+          .end = run.first_position + run.tokens,
           .scale = step.scale,
           .log2_sums = nullptr,
-          .scratch = nullptr};
+          .scratch = nullptr,
+          .pages = run.pages,
+          .window = step.window,
+          .sinks = step.sinks == nullptr ? nullptr : step.sinks + kv_head * group};
 }
 
 }  // namespace
@@ -47,31 +53,56 @@ BlockCache::BlockCache(const CacheShape& cache_shape, const KernelSet& kernel_se
       divide_up(shape.positions, kCacheBlockPositions) * kernels->block_bytes(shape.head_size);
 }
 
-void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache) {
+void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache, const CpuPlan& plan) {
   rotate_and_store(step, cache);
   workers_.end_of(Operation::kRopeAndStore);
   if (step.queries == nullptr) return;
   const int group = step.heads / cache.shape.kv_heads;
-  const int task_tokens = std::min(step.tokens, divide_up(kTaskRows, group));
+  const int task_tokens = std::min(static_cast<int>(places_.size()), divide_up(kTaskRows, group));
   workers_.reserve_scratch(
       cache.kernels->scratch_bytes(task_tokens * group, cache.shape.head_size));
-  // The fewest parts that give every thread the same number of tasks.
-  const int threads = workers_.pool().size();
-  const int blocks = divide_up(step.first_position + step.tokens, kCacheBlockPositions);
-  const int parts = std::min(threads / std::gcd(threads, cache.shape.kv_heads), blocks / 2);
-  if (task_tokens == step.tokens && parts > 1) return attend_in_parts(step, cache, parts);
-  attend_whole(step, cache, task_tokens);
+  tasks_.clear();
+  splits_.clear();
+  part_rows_ = 0;
+  const int whole_tasks = cache.shape.kv_heads * static_cast<int>(step.sequences.size());
+  for (int kv_head = 0; kv_head < cache.shape.kv_heads; ++kv_head) {
+    int first_token = 0;
+    for (const SequenceRun& run : step.sequences) {
+      const AttentionTask whole = whole_task(step, run, first_token, cache, kv_head);
+      if (const int parts = parts_for(whole, whole_tasks, plan);
+          parts > 1 && run.tokens <= task_tokens) {
+        add_by_positions(whole, parts);
+      } else {
+        add_by_tokens(whole, task_tokens);
+      }
+      first_token += run.tokens;
+    }
+  }
+  point_parts_at_their_rows();
+  workers_.pool().for_each(std::ssize(tasks_), [&](int64_t index, int thread) {
+    AttentionTask task = tasks_[index];
+    task.scratch = workers_.scratch(thread);
+    cache.kernels->attend(task);
+  });
+  if (splits_.empty()) return;
+  workers_.pool().for_each(std::ssize(splits_),
+                           [&](int64_t index, int /*thread*/) { merge(splits_[index]); });
 }
 
 void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCache& cache) {
+  places_.clear();
+  for (const SequenceRun& run : step.sequences) {
+    for (int token = 0; token < run.tokens; ++token)
+      places_.emplace_back(run.first_position + token, run.pages);
+  }
   const RowKernels& row = workers_.kernels().row;
   const int size = cache.shape.head_size;
   const int group = step.queries == nullptr ? 0 : step.heads / cache.shape.kv_heads;
-  const int64_t runs = divide_up(step.tokens, kCacheBlockPositions);
+  const int64_t runs = divide_up<int64_t>(std::ssize(places_), kCacheBlockPositions);
   workers_.pool().for_each(cache.shape.kv_heads * runs, [&](int64_t task, int /*thread*/) {
     const int64_t kv_head = task / runs;
     const int64_t first = task % runs * kCacheBlockPositions;
-    const int64_t end = std::min<int64_t>(step.tokens, first + kCacheBlockPositions);
+    const int64_t end = std::min<int64_t>(std::ssize(places_), first + kCacheBlockPositions);
     for (int64_t token = first; token < end; ++token) {
       const auto rotate = [&](float* head, const Norm& norm) {
         if (norm.weights != nullptr) normalize_row(row, norm, head, size, head);
@@ -82,69 +113,92 @@ void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCac
       }
       const int64_t offset = (token * cache.shape.kv_heads + kv_head) * size;
       rotate(step.keys + offset, step.key_norm);
-      cache.kernels->store(step.keys + offset, step.values + offset, size,
-                           step.first_position + static_cast<int>(token), cache.head(kv_head));
+      const auto [position, pages] = places_[token];
+      const int slot = pages == nullptr
+                           ? position
+                           : pages[position / kCacheBlockPositions] * kCacheBlockPositions +
+                                 position % kCacheBlockPositions;
+      cache.kernels->store(step.keys + offset, step.values + offset, size, slot,
+                           cache.head(kv_head));
     }
   });
 }
 
-void AttentionRunner::attend_whole(const AttentionStep& step, const BlockCache& cache,
-                                   int task_tokens) {
-  const int64_t runs = divide_up(step.tokens, task_tokens);
-  workers_.pool().for_each(cache.shape.kv_heads * runs, [&](int64_t index, int thread) {
-    AttentionTask task = whole_task(step, cache, index / runs);
-    // The latest tokens see the most; taking them first leaves short tasks for the end.
-    const int first = static_cast<int>(runs - 1 - index % runs) * task_tokens;
+int AttentionRunner::parts_for(const AttentionTask& whole, int whole_tasks,
+                               const CpuPlan& plan) const {
+  const int positions = whole.end - whole.begin;
+  if (positions < plan.split_threshold) return 1;
+  if (plan.partition > 0) return divide_up(positions, plan.partition);
+  const int threads = workers_.pool().size();
+  return std::min(threads / std::gcd(threads, whole_tasks),
+                  divide_up(positions, kCacheBlockPositions) / 2);
+}
+
+// The latest tokens see the most; taking them first leaves short tasks for the end.
+void AttentionRunner::add_by_tokens(const AttentionTask& whole, int task_tokens) {
+  for (int first = round_up(whole.tokens, task_tokens) - task_tokens; first >= 0;
+       first -= task_tokens) {
+    AttentionTask& task = tasks_.emplace_back(whole);
     task.queries += first * task.query_stride;
     task.outputs += first * task.output_stride;
-    task.tokens = std::min(task_tokens, step.tokens - first);
+    task.tokens = std::min(task_tokens, whole.tokens - first);
     task.first_position += first;
-    task.scratch = workers_.scratch(thread);
-    cache.kernels->attend(task);
-  });
+  }
 }
 
-void AttentionRunner::attend_in_parts(const AttentionStep& step, const BlockCache& cache,
-                                      int parts) {
-  const int size = cache.shape.head_size;
-  const int64_t group = step.heads / cache.shape.kv_heads;
-  const int64_t rows = step.tokens * group;
-  const int64_t tasks = int64_t{cache.shape.kv_heads} * parts;
-  part_sums_.resize(static_cast<size_t>(tasks * rows));
-  part_outputs_.resize(part_sums_.size() * size);
-  workers_.pool().for_each(tasks, [&](int64_t index, int thread) {
-    AttentionTask task = whole_task(step, cache, index / parts);
-    const int64_t blocks = divide_up(task.end, kCacheBlockPositions);
-    const auto border = [&](int64_t part) {
-      return static_cast<int>(blocks * part / parts) * kCacheBlockPositions;
-    };
-    task.begin = border(index % parts);
-    task.end = std::min(task.end, border(index % parts + 1));
-    task.outputs = &part_outputs_[index * rows * size];
-    task.output_stride = group * size;
-    task.log2_sums = &part_sums_[index * rows];
-    task.scratch = workers_.scratch(thread);
-    cache.kernels->attend(task);
-  });
-  // Each part counts by its share of the softmax's denominator.
-  workers_.pool().for_each(cache.shape.kv_heads, [&](int64_t kv_head, int /*thread*/) {
-    const AttentionTask whole = whole_task(step, cache, kv_head);
-    for (int64_t row = 0; row < rows; ++row) {
-      const auto index = [&](int part) { return (kv_head * parts + part) * rows + row; };
-      float largest = -HUGE_VALF;
-      for (int part = 0; part < parts; ++part) largest = std::max(largest, part_sums_[index(part)]);
-      float total = 0;
-      for (int part = 0; part < parts; ++part) {
-        total += part_sums_[index(part)] = std::exp2(part_sums_[index(part)] - largest);
-      }
-      float* output = whole.outputs + row / group * whole.output_stride + row % group * size;
-      std::fill_n(output, size, 0.0F);
-      for (int part = 0; part < parts; ++part) {
-        workers_.kernels().row.add_scaled(output, &part_outputs_[index(part) * size],
-                                          part_sums_[index(part)] / total, size);
-      }
+void AttentionRunner::add_by_positions(const AttentionTask& whole, int parts) {
+  splits_.push_back({whole, tasks_.size(), parts, part_rows_});
+  part_rows_ += int64_t{parts} * whole.tokens * whole.heads;
+  const int64_t blocks = divide_up(whole.end - whole.begin, kCacheBlockPositions);
+  const auto border = [&](int part) {
+    return whole.begin + static_cast<int>(blocks * part / parts) * kCacheBlockPositions;
+  };
+  for (int part = 0; part < parts; ++part) {
+    AttentionTask& task = tasks_.emplace_back(whole);
+    task.begin = border(part);
+    task.end = std::min(whole.end, border(part + 1));
+    if (part > 0) task.sinks = nullptr;
+  }
+}
+
+void AttentionRunner::point_parts_at_their_rows() {
+  if (splits_.empty()) return;
+  const int64_t size = splits_.front().whole.head_size;
+  part_sums_.resize(static_cast<size_t>(part_rows_));
+  part_outputs_.resize(static_cast<size_t>(part_rows_ * size));
+  for (const Split& split : splits_) {
+    int64_t row = split.first_row;
+    for (AttentionTask& task : std::span(tasks_).subspan(split.first_task, split.parts)) {
+      task.outputs = &part_outputs_[row * size];
+      task.output_stride = task.heads * size;
+      task.log2_sums = &part_sums_[row];
+      row += int64_t{task.tokens} * task.heads;
     }
-  });
+  }
+}
+
+// Each part counts by its share of the softmax's denominator.
+void AttentionRunner::merge(const Split& split) {
+  const AttentionTask& whole = split.whole;
+  const int size = whole.head_size;
+  const int64_t rows = int64_t{whole.tokens} * whole.heads;
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto index = [&](int part) { return split.first_row + part * rows + row; };
+    float largest = -HUGE_VALF;
+    for (int part = 0; part < split.parts; ++part)
+      largest = std::max(largest, part_sums_[index(part)]);
+    float total = 0;
+    for (int part = 0; part < split.parts; ++part) {
+      total += part_sums_[index(part)] = std::exp2(part_sums_[index(part)] - largest);
+    }
+    float* output =
+        whole.outputs + row / whole.heads * whole.output_stride + row % whole.heads * size;
+    std::fill_n(output, size, 0.0F);
+    for (int part = 0; part < split.parts; ++part) {
+      workers_.kernels().row.add_scaled(output, &part_outputs_[index(part) * size],
+                                        part_sums_[index(part)] / total, size);
+    }
+  }
 }
 
 }  // namespace dyno::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/cpu/plans.h"
 #include "engine/cpu/workers.h"
 #include "engine/device.h"
 
@@ -16,22 +17,37 @@ struct BlockCache : Cache {
   uint8_t* data = nullptr;
 };
 
-// Divides an attention step by KV head and by tokens and, when that leaves threads idle, by
-// ranges of the cache.
+// Divides an attention step by sequence, by KV head, by tokens and, as its plan says, by ranges of
+// the cache.
 class AttentionRunner {
  public:
   explicit AttentionRunner(Workers& workers) : workers_(workers) {}
 
-  void run(const AttentionStep& step, const BlockCache& cache);
+  void run(const AttentionStep& step, const BlockCache& cache, const CpuPlan& plan);
 
  private:
+  // A task that was split. Its parts write to part_outputs_ and part_sums_, one after another.
+  struct Split {
+    AttentionTask whole;
+    size_t first_task;
+    int parts;
+    int64_t first_row;
+  };
+
   void rotate_and_store(const AttentionStep& step, const BlockCache& cache);
-  void attend_whole(const AttentionStep& step, const BlockCache& cache, int task_tokens);
-  void attend_in_parts(const AttentionStep& step, const BlockCache& cache, int parts);
+  int parts_for(const AttentionTask& whole, int whole_tasks, const CpuPlan& plan) const;
+  void add_by_tokens(const AttentionTask& whole, int task_tokens);
+  void add_by_positions(const AttentionTask& whole, int parts);
+  void point_parts_at_their_rows();
+  void merge(const Split& split);
 
   Workers& workers_;
-  std::vector<float> part_outputs_;  // [KV head][part][token][head][head size]
-  std::vector<float> part_sums_;     // [KV head][part][token][head]
+  std::vector<std::pair<int, const int*>> places_;  // Each token's position, and its pages.
+  std::vector<AttentionTask> tasks_;
+  std::vector<Split> splits_;
+  int64_t part_rows_ = 0;
+  std::vector<float> part_outputs_;  // [split][part][token][head][head size]
+  std::vector<float> part_sums_;     // [split][part][token][head]
 };
 
 }  // namespace dyno::cpu

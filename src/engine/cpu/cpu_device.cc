@@ -62,31 +62,43 @@ class CpuDevice final : public Device {
     return &cache;
   }
 
-  void project(const Input& input, std::span<const Projection> projections) override {
+  const DevicePlan* compile(const Request& request, const Plan& plan) override {
+    const std::optional<cpu::CpuPlan> own = cpu::read_plan(request, plan);
+    return own ? &plans_.emplace_back(*own) : nullptr;
+  }
+
+  void project(const Input& input, std::span<const Projection> projections,
+               const DevicePlan* plan) override {
     inputs_.reset(input);
     for (const Projection& projection : projections) {
       const cpu::PackedMatrix& matrix = cpu::packed(projection.matrix);
-      batch_.add({.weights = {&matrix, inputs_.rows_for(matrix)},
+      batch_.add({.weights = {&matrix, inputs_.rows_for(matrix), projection.bias},
                   .tokens = input.tokens,
-                  .bias = projection.bias,
+
                   .outputs = projection.output,
                   .accumulate = projection.accumulate});
     }
-    batch_.run();
+    batch_.run(cpu::cpu_plan(plan));
   }
 
-  void attend(const AttentionStep& step, Cache& cache) override {
-    attention_.run(step, static_cast<cpu::BlockCache&>(cache));
+  void attend(const AttentionStep& step, Cache& cache, const DevicePlan* plan) override {
+    attention_.run(step, static_cast<cpu::BlockCache&>(cache), cpu::cpu_plan(plan));
   }
 
-  void feed_forward(const Input& input, const FeedForward& weights, float* sums) override {
-    feed_forward_.run(input, weights, sums);
+  void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
+                    const FeedForwardPlans& plans) override {
+    feed_forward_.run(input, weights, output, plans);
   }
 
-  void normalize(const Input& input, int size, float* outputs) override {
-    cpu::for_each_token(workers_, input.tokens, size, [&](int64_t token, int /*thread*/) {
-      cpu::normalize_row(workers_.kernels().row, input.norm, input.values + token * size, size,
-                         outputs + token * size);
+  void normalize(const Input& input, int size, const Output& output) override {
+    const RowKernels& kernels = workers_.kernels().row;
+    if (output.accumulate) workers_.reserve_scratch(size * int64_t{sizeof(float)});
+    cpu::for_each_token(workers_, input.tokens, size, [&](int64_t token, int thread) {
+      float* target = output.values + token * size;
+      float* normalized =
+          output.accumulate ? reinterpret_cast<float*>(workers_.scratch(thread)) : target;
+      cpu::normalize_row(kernels, input.norm, input.values + token * size, size, normalized);
+      if (output.accumulate) kernels.add_scaled(target, normalized, 1, size);
     });
   }
 
@@ -109,6 +121,7 @@ class CpuDevice final : public Device {
   Arena activations_;
   std::deque<cpu::PackedMatrix> matrices_;
   std::deque<cpu::BlockCache> caches_;
+  std::deque<cpu::CpuPlan> plans_;
   cpu::PreparedInputs inputs_{workers_};
   cpu::ProductBatch batch_{workers_};
   cpu::FeedForwardRunner feed_forward_{workers_, inputs_, batch_};

@@ -5,13 +5,15 @@
 
 namespace dyno::cpu {
 
-// Dense feed-forward layers, and routed experts with each expert's tokens as one matrix product.
+// Dense feed-forward layers, and routed experts token by token or with each expert's tokens as one
+// matrix product.
 class FeedForwardRunner {
  public:
   FeedForwardRunner(Workers& workers, PreparedInputs& inputs, ProductBatch& batch)
       : workers_(workers), inputs_(inputs), batch_(batch) {}
 
-  void run(const Input& input, const FeedForward& weights, float* sums);
+  void run(const Input& input, const FeedForward& weights, const Output& output,
+           const FeedForwardPlans& plans);
 
  private:
   // A token's turn with an expert. Slots are numbered in the order of the experts.
@@ -21,8 +23,10 @@ class FeedForwardRunner {
     int slot;
   };
 
-  void run_dense(int tokens, const FeedForward& weights, float* sums);
-  void run_experts(int tokens, const FeedForward& weights, float* sums);
+  void run_dense(int tokens, const FeedForward& weights, const Output& output,
+                 const FeedForwardPlans& plans);
+  void run_experts(int tokens, const FeedForward& weights, const Output& output,
+                   const CpuPlan& plan);
   void choose_experts(int tokens, const FeedForward& weights);
   void assign_slots(int experts);
   const uint8_t* const* gather(const PackedMatrix& matrix, int active,

@@ -8,11 +8,6 @@
 namespace dyno::cpu {
 namespace {
 
-// Threads wait for the last task of a batch, so tasks must be small beside a thread's share. They
-// must also be large beside the cost of taking one.
-constexpr int64_t kTasksPerThread = 64;
-constexpr int64_t kMostTaskOutputs = 16384;
-constexpr int kMostTaskTokens = kMostTaskOutputs / kTileRows;
 // With fewer, unpacking the weights once more for another task would show.
 constexpr int kFewestSplitTokens = 48;
 
@@ -45,7 +40,7 @@ void ProductBatch::narrow_inputs() {
   });
 }
 
-int64_t ProductBatch::plan_tasks() {
+int64_t ProductBatch::plan_tasks(const CpuPlan& plan) {
   const int64_t threads = workers_.pool().size();
   int64_t outputs = 0;
   int64_t tiles = 0;
@@ -53,14 +48,16 @@ int64_t ProductBatch::plan_tasks() {
     outputs += int64_t{entry.product.weights.matrix->rows} * entry.product.tokens;
     tiles += entry.product.weights.matrix->tiles;
   }
-  const int64_t task_outputs = std::min(kMostTaskOutputs, outputs / (threads * kTasksPerThread));
+  const int64_t task_outputs =
+      std::min<int64_t>(kMostTaskOutputs, outputs / (threads * plan.tasks_per_thread));
   // Tokens are split only when rows alone would leave threads idle.
   const auto wanted_splits = static_cast<int>(divide_up(4 * threads, std::max<int64_t>(tiles, 1)));
   int64_t tasks = 0;
   for (Entry& entry : entries_) {
     const int tokens = entry.product.tokens;
-    const int splits = std::max(divide_up(tokens, kMostTaskTokens),
+    const int splits = std::max(divide_up(tokens, plan.task_tokens),
                                 std::min(wanted_splits, tokens / kFewestSplitTokens));
+    entry.tiling = plan.tiling_for(*entry.product.weights.matrix->kernels);
     entry.task_tokens = divide_up(tokens, splits);
     entry.task_rows =
         kTileRows * std::max(1, static_cast<int>(task_outputs) / (entry.task_tokens * kTileRows));
@@ -71,10 +68,10 @@ int64_t ProductBatch::plan_tasks() {
   return tasks;
 }
 
-void ProductBatch::run() {
+void ProductBatch::run(const CpuPlan& plan) {
   narrow_inputs();
   workers_.reserve_scratch(kProductScratchBytes + 2 * kMostTaskOutputs * int64_t{sizeof(float)});
-  workers_.pool().for_each(plan_tasks(), [&](int64_t task, int thread) {
+  workers_.pool().for_each(plan_tasks(plan), [&](int64_t task, int thread) {
     const Entry& entry = *std::prev(std::upper_bound(
         entries_.begin(), entries_.end(), task,
         [](int64_t wanted, const Entry& candidate) { return wanted < candidate.first_task; }));
@@ -91,27 +88,25 @@ void ProductBatch::run_task(const Entry& entry, int64_t task, uint8_t* scratch) 
   const int first_token = static_cast<int>(task / row_tasks) * entry.task_tokens;
   const int rows = std::min(entry.task_rows, product.weights.matrix->rows - first_row);
   const int tokens = std::min(entry.task_tokens, product.tokens - first_token);
+  const RowKernels& row_kernels = workers_.kernels().row;
   const auto multiply = [&](const Operand& operand, float* target, int64_t stride) {
     const PackedMatrix& matrix = *operand.matrix;
     matrix.kernels->multiply({matrix.from(product.expert, first_row), rows, matrix.columns,
                               operand.inputs + first_token, tokens, target, stride,
-                              product.accumulate, scratch});
+                              product.accumulate, scratch, entry.tiling});
     for (int64_t token = 0; token < tokens && matrix.rank > 0; ++token) {
       workers_.kernels().low_rank.add_widened(
           matrix.update_up(product.expert, first_row), matrix.rank, rows,
           &factors_[operand.first_factor + (first_token + token) * matrix.rank],
           target + token * stride);
     }
-  };
-  const RowKernels& row_kernels = workers_.kernels().row;
-  float* outputs = product.outputs + first_token * width + first_row;
-  if (product.up.matrix == nullptr) {
-    multiply(product.weights, outputs, width);
-    for (int token = 0; token < tokens && product.bias != nullptr; ++token) {
-      row_kernels.add_scaled(outputs + token * width, product.bias + first_row, 1, rows);
+    for (int64_t token = 0; token < tokens && operand.bias != nullptr; ++token) {
+      row_kernels.add_scaled(target + token * stride,
+                             operand.bias + product.expert * width + first_row, 1, rows);
     }
-    return;
-  }
+  };
+  float* outputs = product.outputs + first_token * width + first_row;
+  if (product.up.matrix == nullptr) return multiply(product.weights, outputs, width);
   auto* gates = reinterpret_cast<float*>(scratch + kProductScratchBytes);
   float* ups = gates + kMostTaskOutputs;
   multiply(product.weights, gates, rows);

@@ -3,23 +3,24 @@
 #include <vector>
 
 #include "engine/cpu/packed_matrix.h"
+#include "engine/cpu/plans.h"
 
 namespace dyno::cpu {
 
 struct Operand {
   const PackedMatrix* matrix = nullptr;
   const uint8_t* const* inputs = nullptr;
-  size_t first_factor = 0;  // Of its low-rank update. The batch sets it.
+  const float* bias = nullptr;  // A row for each expert.
+  size_t first_factor = 0;      // Of its low-rank update. The batch sets it.
 };
 
-// outputs (+)= weights * inputs + bias or, with `up`, activation(weights * inputs) * (up * inputs).
+// outputs (+)= weights or, with `up`, activation(weights) * up; each is its matrix * inputs + bias.
 struct Product {
   Operand weights;
   Operand up{};
   GateActivation activation = GateActivation::kSilu;
   int expert = 0;
   int tokens = 0;
-  const float* bias = nullptr;
   float* outputs = nullptr;
   bool accumulate = false;
 };
@@ -32,11 +33,12 @@ class ProductBatch {
   void add(const Product& product) { entries_.push_back({product}); }
 
   // Runs and forgets what was added.
-  void run();
+  void run(const CpuPlan& plan);
 
  private:
   struct Entry {
     Product product;
+    ProductTiling tiling{};
     int task_rows = 0;
     int task_tokens = 0;
     int64_t first_task = 0;
@@ -50,7 +52,7 @@ class ProductBatch {
   };
 
   void narrow_inputs();
-  int64_t plan_tasks();
+  int64_t plan_tasks(const CpuPlan& plan);
   void run_task(const Entry& entry, int64_t task, uint8_t* scratch) const;
 
   Workers& workers_;

@@ -17,6 +17,7 @@ class Workers {
 
   const KernelSet& kernels() const { return kernels_; }
   ThreadPool& pool() { return pool_; }
+  const ThreadPool& pool() const { return pool_; }
 
   // To be called between steps: tasks cannot allocate, since they cannot throw.
   void reserve_scratch(int64_t bytes) {

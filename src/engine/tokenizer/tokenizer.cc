@@ -11,8 +11,9 @@ namespace dyno {
 namespace {
 
 // Chat models end a turn with these, and their headers often do not say so.
-constexpr std::string_view kEndMarkers[] = {"<|im_end|>", "<|endoftext|>",   "<|eot_id|>",
-                                            "<|eom_id|>", "<|end_of_text|>", "<|end|>"};
+constexpr std::string_view kEndMarkers[] = {"<|im_end|>",    "<|endoftext|>",   "<|eot_id|>",
+                                            "<|eom_id|>",    "<|end_of_text|>", "<|end|>",
+                                            "<end_of_turn>", "<|return|>",      "<|call|>"};
 
 std::unique_ptr<TextCodec> make_codec(const Metadata& metadata, const Vocabulary& vocabulary) {
   if (vocabulary.texts.empty()) {
@@ -46,6 +47,8 @@ Tokenizer::Tokenizer(const Metadata& metadata)
     if (const auto token = token_named(role)) end_tokens_.push_back(*token);
   }
   for (const std::string_view marker : kEndMarkers) {
+    // In gpt-oss it ends only the reasoning, and the answer follows.
+    if (marker == "<|end|>" && vocabulary_.find("<|return|>")) continue;
     if (const auto token = vocabulary_.find(marker)) end_tokens_.push_back(*token);
   }
   for (int token = 0; token < std::ssize(vocabulary_.texts); ++token) {

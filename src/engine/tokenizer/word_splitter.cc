@@ -22,10 +22,15 @@ std::string words_with_numbers(std::string_view numbers) {
       numbers);
 }
 
-constexpr std::string_view kTekkenWords =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
-    R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+// A word ends where a capital follows a small letter.
+std::string words_by_case(std::string_view ending, std::string_view numbers) {
+  constexpr std::string_view kLead = R"([^\r\n\p{L}\p{N}]?)";
+  constexpr std::string_view kCapital = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
+  constexpr std::string_view kSmall = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
+  constexpr std::string_view kRest = R"( ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  return fmt::format("{0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}|{5}", kLead, kCapital, kSmall, ending,
+                     numbers, kRest);
+}
 
 struct Rule {
   std::string_view names;  // Separated by spaces.
@@ -40,7 +45,8 @@ std::vector<Rule> known_rules() {
       {"qwen2 deepseek-r1-qwen megrez", {words_with_numbers(R"(\p{N})")}},
       {"smollm starcoder refact", {R"(\p{N})", std::string(kGpt2Words)}},
       {"gpt-2 olmo mpt", {std::string(kGpt2Words)}},
-      {"tekken pixtral", {std::string(kTekkenWords)}, true},
+      {"tekken pixtral", {words_by_case("", R"(\p{N})")}, true},
+      {"gpt-4o", {words_by_case("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", R"(\p{N}{1,3})")}},
   };
 }
 

@@ -75,7 +75,9 @@ class Attention {
     Attention attention(task);
     attention.start();
     const int end = smaller(task.end, task.first_position + task.tokens);
-    for (int first = task.begin; first < end; first += kPositions) {
+    const int oldest = task.window == 0 ? 0 : task.first_position + 1 - task.window;
+    for (int first = larger(task.begin, oldest / kPositions * kPositions); first < end;
+         first += kPositions) {
       attention.add_block(first, smaller(kPositions, end - first));
     }
     attention.finish();
@@ -89,6 +91,10 @@ class Attention {
     __builtin_memset(outputs_, 0, rows_ * (width_ + 16) * sizeof(float));
     for (int row = 0; row < rows_; ++row) {
       bases_[row] = -1e30F;
+      if (task_.sinks != nullptr) {
+        bases_[row] = task_.sinks[row % task_.heads] * kLog2OfE;
+        sums_[row * 16] = 1;
+      }
       const float* query = task_.queries + offset_of(row, task_.query_stride);
       for (int first = 0; first < task_.head_size; first += kLanes) {
         store(queries_ + row * width_ + first,
@@ -112,7 +118,9 @@ class Attention {
 
   void add_block(int first_position, int positions) {
     const int size = task_.head_size;
-    const uint8_t* block = task_.cache + first_position / kPositions * Cache::block_bytes(size);
+    const int number = first_position / kPositions;
+    const uint8_t* block = task_.cache + (task_.pages == nullptr ? number : task_.pages[number]) *
+                                             Cache::block_bytes(size);
     const auto keys = Cache::keys(block, size);
     const auto values = Cache::values(block, size);
     if (rows_ <= 2 * kRows) return add_rows(keys, values, first_position, positions);
@@ -134,19 +142,24 @@ class Attention {
 
   template <class Keys, class Values>
   void add_rows(const Keys& keys, const Values& values, int first_position, int positions) {
-    // Tokens before the block see none of it.
+    // Tokens before the block see none of it, nor do those whose window has passed it.
     int row = larger(0, first_position - task_.first_position) * task_.heads;
-    for (int tiles = divide_up(rows_ - row, kRows); tiles > 0; --tiles) {
-      const int count = divide_up(rows_ - row, tiles);
+    // How many of the block's positions lie behind the first token's window.
+    const int behind = task_.window == 0 ? -task_.tokens
+                                         : task_.first_position + 1 - task_.window - first_position;
+    const int end_row = smaller(task_.tokens, positions - behind) * task_.heads;
+    for (int tiles = divide_up(end_row - row, kRows); tiles > 0; --tiles) {
+      const int count = divide_up(end_row - row, tiles);
       const auto visible = [&](int index) {
         return smaller(positions, task_.first_position + index / task_.heads + 1 - first_position);
       };
       const int seen = visible(row + count - 1);
       multiply<false>(queries_ + row * width_, width_, count, keys, task_.head_size,
                       round_up(seen, kVectors * kLanes), scores_);
-      const bool all_seen = visible(row) == kPositions;
+      const auto hidden = [&](int index) { return behind + index / task_.heads; };
+      const bool all_seen = visible(row) == kPositions && hidden(row + count - 1) <= 0;
       for (int index = 0; index < count; ++index) {
-        weigh(row + index, scores_ + index * kPositions,
+        weigh(row + index, scores_ + index * kPositions, all_seen ? 0 : hidden(row + index),
               all_seen ? kPositions : visible(row + index));
       }
       multiply<true>(scores_, kPositions, count, values, seen, width_, outputs_ + row * width_);
@@ -154,16 +167,18 @@ class Attention {
     }
   }
 
-  // Turns one row's scores into softmax weights, not yet divided by their sum.
-  DYNO_INLINE void weigh(int row, float* scores, int visible) {
+  // Turns one row's scores into softmax weights, not yet divided by their sum. It sees the
+  // positions from `begin` to `end`.
+  DYNO_INLINE void weigh(int row, float* scores, int begin, int end) {
     Floats shifted[kBlockVectors];
     auto largest = splat<Floats>(kNothing);
     DYNO_UNROLL
     for (int index = 0; index < kBlockVectors; ++index) {
       shifted[index] = load<Floats>(scores + index * kLanes);
-      if (visible < kPositions) {
-        shifted[index] = lane_numbers<Isa>() < visible - index * kLanes ? shifted[index]
-                                                                        : splat<Floats>(kNothing);
+      if (begin > 0 || end < kPositions) {
+        const auto places = lane_numbers<Isa>() + index * kLanes;
+        shifted[index] =
+            (places >= begin) & (places < end) ? shifted[index] : splat<Floats>(kNothing);
       }
       largest = larger(largest, shifted[index]);
     }

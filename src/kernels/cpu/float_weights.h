@@ -26,10 +26,16 @@ struct FloatInput {
 };
 
 template <class Isa, TensorType Type, bool FromMemory>
-struct FloatWeights : FloatValues<Isa, Type> {
+struct FloatWeights {
   using Values = FloatValues<Isa, Type>;
   static constexpr bool kFromMemory = FromMemory;
-  static constexpr int kBlockBytes = Values::kBytes * Isa::kLanes;  // A block is one column.
+  static constexpr int kBlockColumns = 1;
+  static constexpr int kStoredBlockBytes = Values::kBytes;
+  static constexpr int kBlockBytes = Values::kBytes * Isa::kLanes;
+
+  DYNO_INLINE static typename Isa::Floats at(const uint8_t* block, int /*column*/) {
+    return Values::load_vector(block);
+  }
 
   static void pack_panel(const uint8_t* stored, int rows, int columns, uint8_t* packed) {
     for (int column = 0; column < columns; ++column, packed += kBlockBytes) {
@@ -43,11 +49,13 @@ struct FloatWeights : FloatValues<Isa, Type> {
   }
 
   template <class Packed>
-  static void expand(const uint8_t* packed, int columns, uint8_t* expanded) {
-    for (int column = 0; column < columns; ++column) {
-      prefetch_ahead<1>(packed + column * Packed::kBlockBytes);
-      store(expanded + column * kBlockBytes,
-            Packed::load_vector(packed + column * Packed::kBlockBytes));
+  static void expand(const uint8_t* packed, int blocks, uint8_t* __restrict expanded) {
+    for (; blocks > 0; --blocks, packed += Packed::kBlockBytes) {
+      prefetch_ahead<Packed::kBlockBytes>(packed);
+#pragma GCC unroll 2
+      for (int column = 0; column < Packed::kBlockColumns; ++column, expanded += kBlockBytes) {
+        store(expanded, Packed::at(packed, column));
+      }
     }
   }
 };
@@ -64,20 +72,27 @@ struct FloatTile {
     }
     Floats totals[Tokens][Panels] = {};
     const uint8_t* upcoming = tile.upcoming;
+    const uint8_t* block = tile.weights;
 #pragma GCC unroll 2
-    for (int64_t column = 0; column < tile.columns; ++column) {
-      if (!Weights::kFromMemory && column % 16 == 0) prefetch_upcoming<16>(upcoming);
-      Floats weights[Panels];
+    for (int64_t first = 0; first < tile.columns; first += Weights::kBlockColumns) {
+      if (!Weights::kFromMemory && first % 16 == 0) prefetch_upcoming<16>(upcoming);
       DYNO_UNROLL
-      for (int panel = 0; panel < Panels; ++panel) {
-        const uint8_t* source =
-            tile.weights + panel * tile.panel_stride + column * Weights::kBlockBytes;
-        if constexpr (Weights::kFromMemory) prefetch_ahead<1>(source);
-        weights[panel] = Weights::load_vector(source);
+      for (int panel = 0; Weights::kFromMemory && panel < Panels; ++panel) {
+        prefetch_ahead<Weights::kBlockBytes>(block + panel * tile.panel_stride,
+                                             tile.prefetch_bytes);
       }
-      for_each_cell<Tokens, Panels>([&](int token, int panel) {
-        totals[token][panel] += weights[panel] * inputs[token][column];
-      });
+#pragma GCC unroll 2
+      for (int column = 0; column < Weights::kBlockColumns; ++column) {
+        Floats weights[Panels];
+        DYNO_UNROLL
+        for (int panel = 0; panel < Panels; ++panel) {
+          weights[panel] = Weights::at(block + panel * tile.panel_stride, column);
+        }
+        for_each_cell<Tokens, Panels>([&](int token, int panel) {
+          totals[token][panel] += weights[panel] * inputs[token][first + column];
+        });
+      }
+      block += Weights::kBlockBytes;
     }
     store_tile<Isa>(tile, totals);
   }

@@ -51,7 +51,8 @@ class PackedWeights {
       kLayout.field_bits == 6 && kFields != 16 ? 8 : kLayout.field_bits;
   static constexpr int kFieldLines = kFields * kFieldBits / 32;
   static constexpr int kScaleBytes =
-      kLanes * (kLayout.exponent_scale ? 1 : 2 * (1 + kLayout.has_minimum));
+      kLayout.float_fields ? 0
+                           : kLanes * (kLayout.exponent_scale ? 1 : 2 * (1 + kLayout.has_minimum));
 
  public:
   static constexpr Coding kCoding = coding_for<Isa>(kLayout);
@@ -65,7 +66,9 @@ class PackedWeights {
   // Returns `decoded`.
   DYNO_INLINE static const Scales* scales(const uint8_t* block, Scales* decoded) {
     Floats scale;
-    if constexpr (kLayout.exponent_scale) {
+    if constexpr (kLayout.float_fields) {
+      scale = splat<Floats>(0.5F);
+    } else if constexpr (kLayout.exponent_scale) {
       scale = Floats(Words(Isa::load_bytes(block)) << 24 >> 1);
     } else {
       scale = Isa::load_halves(block);
@@ -79,7 +82,9 @@ class PackedWeights {
       if constexpr (kLayout.has_minimum) {
         Floats& group_minimum = decoded->values[kGroups + group];
         group_minimum = kFields == 0 ? minimum : -minimum * field(block, kGroups + group);
-        if constexpr (kCoding.offset != 0) group_minimum += group_scale * float{kCoding.offset};
+        // The dot product sees each code less this.
+        constexpr float kCentre = kLayout.code_bits == 8 ? 128 : kCoding.offset;
+        if constexpr (kCentre != 0) group_minimum += group_scale * kCentre;
       }
     }
     return decoded;
@@ -175,7 +180,7 @@ class PackedWeights {
     if constexpr (kLayout.exponent_scale) {
       // Now a float's exponent field. The two smallest scales, below 2^-126, become zero.
       header[lane] = source[0] == 0 ? 0 : source[0] - 1;
-    } else {
+    } else if constexpr (!kLayout.float_fields) {
       store(header + 2 * lane, load<uint16_t>(source));
       if (kLayout.has_minimum) store(header + 2 * (kLanes + lane), load<uint16_t>(source + 2));
     }
@@ -204,8 +209,13 @@ class PackedWeights {
       packed = (line(0) >> 6 & 0x03 * kEveryByte) | (line(1) >> 4 & 0x0c * kEveryByte) |
                (line(2) >> 2 & 0x30 * kEveryByte);
     }
-    return to_floats<Isa>((packed >> (index % 4 * 8) & ((1U << kFieldBits) - 1)) -
-                          kLayout.field_zero);
+    const Words bits = packed >> (index % 4 * 8) & ((1U << kFieldBits) - 1);
+    if constexpr (kLayout.float_fields) {
+      // E4M3's subnormals are worked out apart: as subnormal floats they would be slow.
+      return typename Isa::Integers(bits) < 8 ? to_floats<Isa>(bits) * 0x1p-9F
+                                              : Floats((bits << 20) + (120U << 23));
+    }
+    return to_floats<Isa>(bits - kLayout.field_zero);
   }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/arithmetic.h"
+#include "kernels/cpu/float8_weights.h"
 #include "kernels/cpu/float_weights.h"
 #include "kernels/cpu/quantized_tile.h"
 
@@ -20,21 +21,23 @@ struct QuantizedProduct {
 
   static constexpr int kBlockColumns = kCoding.block;
   static constexpr int kStoredBlockBytes = Format::kLayout.bytes;
+  static constexpr int kExpandedBlockBytes = Expanded::kBlockBytes;
   static constexpr int kStreamedPanels = 1;
   static constexpr int kTileTokens = Isa::kIntegerTileTokens;
   static constexpr int kSlabColumns = 4096;
 };
 
-template <class Isa, TensorType Type>
+template <class Isa, class PackedFloats>
 struct FloatProduct {
-  using Packed = FloatWeights<Isa, Type, true>;
+  using Packed = PackedFloats;
   using Expanded = FloatWeights<Isa, TensorType::kF32, false>;
   using Input = FloatInput<Isa>;
   template <class Weights, int Panels, int Tokens>
   using Tile = FloatTile<Isa, Weights, Panels, Tokens>;
 
-  static constexpr int kBlockColumns = 1;
-  static constexpr int kStoredBlockBytes = Packed::kBytes;
+  static constexpr int kBlockColumns = Packed::kBlockColumns;
+  static constexpr int kStoredBlockBytes = Packed::kStoredBlockBytes;
+  static constexpr int kExpandedBlockBytes = kBlockColumns * Expanded::kBlockBytes;
   // With one panel, a single token would wait on the latency of its one chain of additions.
   static constexpr int kStreamedPanels = 2;
   static constexpr int kTileTokens = Isa::kFloatTileTokens;
@@ -49,7 +52,7 @@ class Product {
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kExpandedPanels = 2;
   static constexpr int kSlabBytes =
-      Kind::kSlabColumns / Kind::kBlockColumns * Expanded::kBlockBytes;
+      Kind::kSlabColumns / Kind::kBlockColumns * Kind::kExpandedBlockBytes;
   static_assert(kExpandedPanels * kSlabBytes <= kProductScratchBytes);
   static_assert(kTileRows % (kExpandedPanels * kLanes) == 0);
 
@@ -67,10 +70,11 @@ class Product {
     }
   }
 
-  // Runs the tile over all the task's tokens, in nearly equal parts of at most `MostTokens`.
+  // Runs the tile over all the task's tokens, in nearly equal parts of at most `tile_tokens`.
   template <class Weights, int Panels, int MostTokens>
-  static void sweep_tokens(ProductTile tile, int tokens, const uint8_t* upcoming_end) {
-    for (int parts = divide_up(tokens, MostTokens); parts > 0; --parts) {
+  static void sweep_tokens(ProductTile tile, int tokens, int tile_tokens,
+                           const uint8_t* upcoming_end) {
+    for (int parts = divide_up(tokens, smaller(tile_tokens, MostTokens)); parts > 0; --parts) {
       const int count = divide_up(tokens, parts);
       with_constant<MostTokens>(count, [&]<int Tokens>(Constant<Tokens>) {
         Kind::template Tile<Weights, Panels, Tokens>::multiply(tile);
@@ -86,7 +90,7 @@ class Product {
 
   static void multiply(const ProductTask& task) {
     const int64_t stride = panel_bytes(task.columns);
-    const bool streamed = task.tokens <= Isa::kMostStreamedTokens;
+    const bool streamed = task.tokens <= task.tiling.streamed_tokens;
     const int panels = streamed ? Kind::kStreamedPanels : kExpandedPanels;
     for (int row = 0; row < task.rows; row += panels * kLanes) {
       const uint8_t* weights = task.weights + row / kLanes * stride;
@@ -99,10 +103,11 @@ class Product {
                              task.output_stride,
                              task.rows - row,
                              task.accumulate,
-                             weights};
+                             weights,
+                             task.tiling.prefetch_bytes};
       if (streamed) {
-        sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(tile, task.tokens,
-                                                                              weights);
+        sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(
+            tile, task.tokens, Isa::kStreamedTileTokens, weights);
       } else {
         multiply_expanded(task, tile);
       }
@@ -113,10 +118,11 @@ class Product {
     const uint8_t* packed = tile.weights;
     const int64_t packed_stride = tile.panel_stride;
     tile.weights = task.scratch;
-    for (; tile.first_column < task.columns; tile.first_column += Kind::kSlabColumns) {
-      tile.columns = smaller(Kind::kSlabColumns, task.columns - tile.first_column);
+    const int slab_columns = smaller(task.tiling.slab_columns, Kind::kSlabColumns);
+    for (; tile.first_column < task.columns; tile.first_column += slab_columns) {
+      tile.columns = smaller(slab_columns, task.columns - tile.first_column);
       const int blocks = tile.columns / Kind::kBlockColumns;
-      tile.panel_stride = int64_t{blocks} * Expanded::kBlockBytes;
+      tile.panel_stride = int64_t{blocks} * Kind::kExpandedBlockBytes;
       for (int panel = 0; panel < kExpandedPanels; ++panel) {
         Expanded::template expand<Packed>(
             packed + panel * packed_stride + panel_bytes(tile.first_column), blocks,
@@ -125,22 +131,33 @@ class Product {
       // This slab's share of the next two panels arrives while these two are in use.
       tile.upcoming = packed + kExpandedPanels * (packed_stride + panel_bytes(tile.first_column));
       sweep_tokens<Expanded, kExpandedPanels, Kind::kTileTokens>(
-          tile, task.tokens, tile.upcoming + kExpandedPanels * panel_bytes(tile.columns));
+          tile, task.tokens, task.tiling.tile_tokens,
+          tile.upcoming + kExpandedPanels * panel_bytes(tile.columns));
       tile.accumulate = true;
     }
   }
 
  public:
-  static constexpr MatrixKernels kKernels{tile_bytes, pack_tile, Kind::Input::bytes,
-                                          Kind::Input::prepare, multiply};
+  static constexpr MatrixKernels kKernels{
+      tile_bytes,
+      pack_tile,
+      Kind::Input::bytes,
+      Kind::Input::prepare,
+      multiply,
+      {Isa::kMostStreamedTokens, kPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens},
+      kExpandedPanels* kSlabBytes / Kind::kSlabColumns};
 };
+
+template <class Isa, TensorType Type>
+using PlainProduct = Product<Isa, FloatProduct<Isa, FloatWeights<Isa, Type, true>>>;
 
 template <class Isa>
 const MatrixKernels* find_matrix(TensorType type) {
   using enum TensorType;
-  if (type == kF32) return &Product<Isa, FloatProduct<Isa, kF32>>::kKernels;
-  if (type == kF16) return &Product<Isa, FloatProduct<Isa, kF16>>::kKernels;
-  if (type == kBF16) return &Product<Isa, FloatProduct<Isa, kBF16>>::kKernels;
+  if (type == kF32) return &PlainProduct<Isa, kF32>::kKernels;
+  if (type == kF16) return &PlainProduct<Isa, kF16>::kKernels;
+  if (type == kBF16) return &PlainProduct<Isa, kBF16>::kKernels;
+  if (type == kMXFP8) return &Product<Isa, FloatProduct<Isa, Float8Weights<Isa>>>::kKernels;
   const MatrixKernels* found = nullptr;
   visit_block_format(type, [&]<class Format>(Format) {
     found = &Product<Isa, QuantizedProduct<Isa, Format>>::kKernels;

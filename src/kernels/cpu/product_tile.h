@@ -18,6 +18,7 @@ struct ProductTile {
   bool accumulate;
   // Weights that a later tile needs, to be fetched into the second cache during this one.
   const uint8_t* upcoming;
+  int64_t prefetch_bytes;  // For weights that stream from memory.
 };
 
 // A tile fetches this much of the upcoming weights for each of its columns.

@@ -31,12 +31,13 @@ class QuantizedTile {
     const uint8_t* weights = tile.weights;
     const uint8_t* upcoming = tile.upcoming;
     const int64_t stride = tile.panel_stride;
+    const int64_t ahead = tile.prefetch_bytes;
     for (int blocks = tile.columns / kCoding.block; blocks > 0; --blocks) {
       if constexpr (kGroups == 1) {
-        add_block(weights, stride, inputs, upcoming, totals);
+        add_block(weights, stride, ahead, inputs, upcoming, totals);
       } else {
         Floats unscaled[Tokens][Panels] = {};
-        add_block(weights, stride, inputs, upcoming, unscaled);
+        add_block(weights, stride, ahead, inputs, upcoming, unscaled);
         for_each_cell<Tokens, Panels>([&](int token, int panel) {
           totals[token][panel] += unscaled[token][panel] * inputs[token]->scale;
         });
@@ -49,14 +50,15 @@ class QuantizedTile {
   }
 
  private:
-  DYNO_INLINE static void add_block(const uint8_t* block, int64_t stride,
+  DYNO_INLINE static void add_block(const uint8_t* block, int64_t stride, int64_t ahead,
                                     const Input* (&inputs)[Tokens], const uint8_t*& upcoming,
                                     Floats (&totals)[Tokens][Panels]) {
     Scales decoded[Panels];
     const Scales* scales[Panels];
     DYNO_UNROLL
     for (int panel = 0; panel < Panels; ++panel) {
-      if (Weights::kFromMemory) prefetch_ahead<Weights::kHeaderBytes>(block + panel * stride);
+      if (Weights::kFromMemory)
+        prefetch_ahead<Weights::kHeaderBytes>(block + panel * stride, ahead);
       scales[panel] = Weights::scales(block + panel * stride, &decoded[panel]);
     }
     const uint8_t* chunk = block + Weights::kHeaderBytes;
@@ -65,7 +67,7 @@ class QuantizedTile {
       if constexpr (Weights::kFromMemory) {
         DYNO_UNROLL
         for (int panel = 0; panel < Panels; ++panel) {
-          prefetch_ahead<Weights::kChunkBytes>(chunk + panel * stride);
+          prefetch_ahead<Weights::kChunkBytes>(chunk + panel * stride, ahead);
         }
       } else {
         prefetch_upcoming<kChunkColumns>(upcoming);

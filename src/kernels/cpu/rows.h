@@ -98,6 +98,14 @@ class Rows {
       return transform(gates, ups, size, gates,
                        [](Floats value, Floats up) { return times_sigmoid(value, value) * up; });
     }
+    if (activation == GateActivation::kClampedSwiglu) {
+      return transform(gates, ups, size, gates, [](Floats value, Floats up) {
+        const auto limit = splat<Floats>(kSwigluLimit);
+        const Floats limited = smaller(value, limit);
+        return times_sigmoid(limited, kSwigluSlope * limited) *
+               (larger(smaller(up, limit), -limit) + 1.0F);
+      });
+    }
     // (1 + tanh(y)) / 2 is sigmoid(2y), and 1.5957691 is 2 * sqrt(2 / pi).
     transform(gates, ups, size, gates, [](Floats value, Floats up) {
       return times_sigmoid(value, 1.5957691F * value * (1.0F + 0.044715F * value * value)) * up;

@@ -115,13 +115,12 @@ inline constexpr float kLog2OfE = 1.44269504F;
 // Far enough ahead to cover the latency of memory at one core's bandwidth.
 inline constexpr int kPrefetchBytes = 2048;
 
-// Asks for the `Bytes` bytes that lie kPrefetchBytes after `position`.
+// Asks for the `Bytes` bytes that lie `distance` after `position`.
 template <int Bytes>
-DYNO_INLINE void prefetch_ahead(const uint8_t* position) {
+DYNO_INLINE void prefetch_ahead(const uint8_t* position, int64_t distance = kPrefetchBytes) {
   DYNO_UNROLL
-  for (int offset = 0; offset < Bytes; offset += 64) {
-    __builtin_prefetch(position + kPrefetchBytes + offset);
-  }
+  for (int offset = 0; offset < Bytes; offset += 64)
+    __builtin_prefetch(position + distance + offset);
 }
 
 // Calls body(row, column) for every cell of a register tile, fully unrolled.

@@ -71,27 +71,36 @@ struct Attention {
   }
 
   // Returns log2 of the softmax's denominator.
-  static double attend_one(const AttentionTask& task, const float* query, int end, float* output) {
+  static double attend_one(const AttentionTask& task, const float* query, int own_position,
+                           double sink, float* output) {
     const int size = task.head_size;
+    const int begin = std::max(task.begin, task.window == 0 ? 0 : own_position + 1 - task.window);
+    const int end = std::min(task.end, own_position + 1);
     const int64_t row_bytes = stored_bytes(Type, size);
     auto* sums = reinterpret_cast<double*>(task.scratch);
     const std::span<float> row(reinterpret_cast<float*>(sums + size), static_cast<size_t>(size));
+    const auto key_at = [&](int position) {
+      const int block = position / kCacheBlockPositions;
+      const int64_t page = task.pages == nullptr ? block : task.pages[block];
+      return task.cache + page * block_bytes(size) +
+             position % kCacheBlockPositions * 2 * row_bytes;
+    };
     const auto score = [&](int position) {
-      dequantize(Type, task.cache + row_bytes * 2 * position, row);
+      dequantize(Type, key_at(position), row);
       double product = 0;
       for (int index = 0; index < size; ++index) product += double{query[index]} * row[index];
       return product * task.scale;
     };
-    double largest = -HUGE_VAL;
-    for (int position = task.begin; position < end; ++position) {
+    double largest = sink;
+    for (int position = begin; position < end; ++position) {
       largest = std::max(largest, score(position));
     }
     std::fill_n(sums, size, 0.0);
-    double total = 0;
-    for (int position = task.begin; position < end; ++position) {
+    double total = task.sinks == nullptr ? 0 : std::exp(sink - largest);
+    for (int position = begin; position < end; ++position) {
       const double weight = std::exp(score(position) - largest);
       total += weight;
-      dequantize(Type, task.cache + row_bytes * (2 * position + 1), row);
+      dequantize(Type, key_at(position) + row_bytes, row);
       for (int index = 0; index < size; ++index) sums[index] += weight * row[index];
     }
     for (int index = 0; index < size; ++index) {
@@ -105,7 +114,8 @@ struct Attention {
       for (int head = 0; head < task.heads; ++head) {
         const int64_t offset = int64_t{head} * task.head_size;
         const double log2_sum = attend_one(task, task.queries + token * task.query_stride + offset,
-                                           std::min(task.end, task.first_position + token + 1),
+                                           task.first_position + token,
+                                           task.sinks == nullptr ? -HUGE_VAL : task.sinks[head],
                                            task.outputs + token * task.output_stride + offset);
         if (task.log2_sums != nullptr) {
           task.log2_sums[token * task.heads + head] = static_cast<float>(log2_sum);
@@ -115,14 +125,21 @@ struct Attention {
   }
 };
 
+constexpr ProductTiling kIgnoredTiling{0, 0, kSlabColumnStep, 1};
+
 template <size_t Index = 0>
 const MatrixKernels* find_matrix(TensorType type) {
   if constexpr (Index == std::size(kWeightTypes)) {
     return nullptr;
   } else {
     using Kernels = Matrix<kWeightTypes[Index]>;
-    static constexpr MatrixKernels kKernels{Kernels::tile_bytes, Kernels::pack_tile, input_bytes,
-                                            prepare_input, Kernels::multiply};
+    static constexpr MatrixKernels kKernels{Kernels::tile_bytes,
+                                            Kernels::pack_tile,
+                                            input_bytes,
+                                            prepare_input,
+                                            Kernels::multiply,
+                                            kIgnoredTiling,
+                                            1};
     return type == kWeightTypes[Index] ? &kKernels : find_matrix<Index + 1>(type);
   }
 }
@@ -173,6 +190,12 @@ void rope(float* head, const float* angles, int pairs, RopePairing pairing) {
 
 void gate(float* gates, const float* ups, int size, GateActivation activation) {
   for (int index = 0; index < size; ++index) {
+    if (activation == GateActivation::kClampedSwiglu) {
+      const double limited = std::min(gates[index], kSwigluLimit);
+      gates[index] = static_cast<float>(limited / (1 + std::exp(-kSwigluSlope * limited)) *
+                                        (std::clamp(ups[index], -kSwigluLimit, kSwigluLimit) + 1));
+      continue;
+    }
     const double value = gates[index];
     const double cubic = std::sqrt(2 / std::numbers::pi) * (value + 0.044715 * std::pow(value, 3));
     const double activated = activation == GateActivation::kSilu

@@ -30,8 +30,16 @@ struct GgmlCache : Cache {
   ggml_tensor* values = nullptr;
 };
 
-ggml_tensor* weights_of(const Matrix* matrix) {
-  return static_cast<const GgmlMatrix*>(matrix)->weights;
+ggml_tensor* weights_of(const Linear& linear) {
+  return static_cast<const GgmlMatrix*>(linear.matrix)->weights;
+}
+
+ggml_tensor* gated(ggml_context* context, GateActivation activation, ggml_tensor* gates,
+                   ggml_tensor* ups) {
+  if (activation == GateActivation::kClampedSwiglu)
+    return ggml_swiglu_oai(context, gates, ups, kSwigluSlope, kSwigluLimit);
+  return (activation == GateActivation::kSilu ? ggml_swiglu_split : ggml_geglu_split)(context,
+                                                                                      gates, ups);
 }
 
 class GgmlDevice final : public Device {
@@ -79,7 +87,12 @@ class GgmlDevice final : public Device {
     return &cache;
   }
 
-  void project(const Input& input, std::span<const Projection> projections) override {
+  const DevicePlan* compile(const Request& /*request*/, const Plan& /*plan*/) override {
+    return nullptr;
+  }
+
+  void project(const Input& input, std::span<const Projection> projections,
+               const DevicePlan* /*plan*/) override {
     const auto& matrix = *static_cast<const GgmlMatrix*>(projections[0].matrix);
     run_graph(&matrix, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
       ggml_tensor* inputs = view(context, input.values, matrix.columns, input.tokens);
@@ -93,7 +106,9 @@ class GgmlDevice final : public Device {
     });
   }
 
-  void attend(const AttentionStep& step, Cache& any_cache) override {
+  void attend(const AttentionStep& step, Cache& any_cache, const DevicePlan* /*plan*/) override {
+    const SequenceRun& run = step.sequences.front();
+    if (run.pages != nullptr) throw Unavailable("ggml has no paged KV cache");
     const auto& cache = static_cast<GgmlCache&>(any_cache);
     const int size = cache.shape.head_size;
     const int kv_heads = cache.shape.kv_heads;
@@ -101,10 +116,10 @@ class GgmlDevice final : public Device {
       for (const auto& [source, half] :
            {std::pair<const float*, ggml_tensor*>{step.keys, cache.keys},
             {step.values, cache.values}}) {
-        ggml_tensor* slots = ggml_view_2d(context, half, half->ne[0], step.tokens, half->nb[1],
-                                          step.first_position * half->nb[1]);
+        ggml_tensor* slots = ggml_view_2d(context, half, half->ne[0], run.tokens, half->nb[1],
+                                          run.first_position * half->nb[1]);
         ggml_build_forward_expand(
-            graph, ggml_cpy(context, view(context, source, half->ne[0], step.tokens), slots));
+            graph, ggml_cpy(context, view(context, source, half->ne[0], run.tokens), slots));
       }
       if (step.queries == nullptr) return;
       const auto by_head = [&](ggml_tensor* rows, int heads) {
@@ -113,20 +128,21 @@ class GgmlDevice final : public Device {
       };
       ggml_tensor* result = ggml_flash_attn_ext(
           context,
-          by_head(view(context, step.queries, int64_t{step.heads} * size, step.tokens), step.heads),
+          by_head(view(context, step.queries, int64_t{step.heads} * size, run.tokens), step.heads),
           by_head(cache.keys, kv_heads), by_head(cache.values, kv_heads),
-          causal_mask(step, cache.keys->ne[1]), step.scale, 0, 0);
+          causal_mask(run, step.window, cache.keys->ne[1]), step.scale, 0, 0);
       end_in(graph, result, step.outputs);
     });
   }
 
-  void feed_forward(const Input& input, const FeedForward& weights, float* sums) override {
+  void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
+                    const FeedForwardPlans& /*plans*/) override {
     const int active = weights.active_experts;
-    const int width = weights.router->columns;
+    const int width = weights.router.matrix->columns;
     if (active > kMostActiveExperts) {
       throw Unavailable("a graph holds at most {} active experts", kMostActiveExperts);
     }
-    run_graph(weights.gate, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
+    run_graph(weights.gate.matrix, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
       ggml_tensor* inputs = view(context, input.values, width, input.tokens);
       ggml_tensor* logits = ggml_mul_mat(context, weights_of(weights.router), inputs);
       ggml_tensor* chosen = ggml_argsort_top_k(context, logits, active);
@@ -134,24 +150,25 @@ class GgmlDevice final : public Device {
           context, ggml_reshape_3d(context, logits, 1, logits->ne[0], input.tokens), chosen);
       shares = ggml_soft_max(context, ggml_reshape_2d(context, shares, active, input.tokens));
       inputs = ggml_reshape_3d(context, inputs, width, 1, input.tokens);
-      ggml_tensor* hidden = ggml_swiglu_split(
-          context, ggml_mul_mat_id(context, weights_of(weights.gate), inputs, chosen),
-          ggml_mul_mat_id(context, weights_of(weights.up), inputs, chosen));
+      ggml_tensor* hidden =
+          gated(context, weights.activation,
+                ggml_mul_mat_id(context, weights_of(weights.gate), inputs, chosen),
+                ggml_mul_mat_id(context, weights_of(weights.up), inputs, chosen));
       ggml_tensor* outputs =
           ggml_mul(context, ggml_mul_mat_id(context, weights_of(weights.down), hidden, chosen),
                    ggml_reshape_3d(context, shares, 1, active, input.tokens));
-      ggml_tensor* total = view(context, sums, width, input.tokens);
+      ggml_tensor* total = view(context, output.values, width, input.tokens);
       for (int turn = 0; turn < active; ++turn) {
         total = ggml_add(context, total,
                          ggml_view_2d(context, outputs, width, input.tokens, outputs->nb[2],
                                       turn * outputs->nb[1]));
       }
-      end_in(graph, total, sums);
+      end_in(graph, total, output.values);
     });
   }
 
-  void normalize(const Input& input, int size, float* outputs) override {
-    run_graph(outputs, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
+  void normalize(const Input& input, int size, const Output& output) override {
+    run_graph(output.values, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
       const Norm& norm = input.norm;
       ggml_tensor* result = (norm.biases == nullptr ? ggml_rms_norm : ggml_norm)(
           context, view(context, input.values, size, input.tokens), norm.epsilon);
@@ -159,7 +176,7 @@ class GgmlDevice final : public Device {
       if (norm.biases != nullptr) {
         result = ggml_add(context, result, view(context, norm.biases, size, 1));
       }
-      end_in(graph, result, outputs);
+      end_in(graph, result, output.values);
     });
   }
 
@@ -202,13 +219,15 @@ class GgmlDevice final : public Device {
     ggml_build_forward_expand(graph, result);
   }
 
-  ggml_tensor* causal_mask(const AttentionStep& step, int64_t positions) {
+  ggml_tensor* causal_mask(const SequenceRun& run, int window, int64_t positions) {
     if (mask_ != nullptr) return mask_;  // All the copies of a case have the same shape.
-    const int64_t rows = round_up(step.tokens, kMaskPadding);
+    const int64_t rows = round_up(run.tokens, kMaskPadding);
     std::vector<ggml_fp16_t> mask(static_cast<size_t>(rows * positions),
                                   ggml_fp32_to_fp16(-INFINITY));
-    for (int token = 0; token < step.tokens; ++token) {
-      std::fill_n(&mask[token * positions], step.first_position + token + 1, 0);
+    for (int token = 0; token < run.tokens; ++token) {
+      const int end = run.first_position + token + 1;
+      const int seen = window > 0 ? std::min(window, end) : end;
+      std::fill_n(&mask[token * positions + end - seen], seen, 0);
     }
     return mask_ = arena_.tensor(GGML_TYPE_F16, positions, rows, mask.data());
   }

@@ -41,9 +41,11 @@ class LlamaSession final : public Session {
   LlamaSession(LlamaModel model, const protocol::Load& request)
       : model_(std::move(model)),
         words_(llama_model_get_vocab(model_.get())),
-        threads_(make_ggml_threads(request.threads)) {
+        threads_(make_ggml_threads(request.threads)),
+        positions_(static_cast<size_t>(request.sequences)) {
     llama_context_params parameters = llama_context_default_params();
-    parameters.n_ctx = request.context;
+    parameters.n_ctx = request.context * request.sequences;
+    parameters.n_seq_max = request.sequences;
     parameters.n_batch = parameters.n_ubatch = kBatchTokens;
     parameters.n_threads = parameters.n_threads_batch = request.threads;
     parameters.type_k = parameters.type_v = to_ggml_type(parse_cache_type(request.kv_type));
@@ -60,43 +62,37 @@ class LlamaSession final : public Session {
   }
 
   int vocabulary() const override { return llama_vocab_n_tokens(words_); }
-  int position() const override { return position_; }
+  int position(int sequence) const override { return positions_.at(sequence); }
 
-  void rewind(int position) override {
+  void rewind(int position, int sequence) override {
     llama_memory_t memory = llama_get_memory(context_.get());
+    int& held = positions_.at(sequence);
     // A recurrent state cannot go back, and a sliding window has dropped what it would need.
-    const bool is_partial = position > 0 && position < position_;
-    if (position == 0 ||
-        (is_partial && llama_model_n_swa(model_.get()) > 0 && position_ - position > 1) ||
-        !llama_memory_seq_rm(memory, 0, position, -1)) {
-      llama_memory_clear(memory, false);
+    if (position == 0 || (llama_model_n_swa(model_.get()) > 0 && held - position > 1) ||
+        !llama_memory_seq_rm(memory, sequence, position, -1)) {
+      llama_memory_seq_rm(memory, sequence, -1, -1);
       position = 0;
     }
-    position_ = position;
+    held = position;
   }
 
-  std::span<const float> forward(std::span<const int> tokens, int logit_tokens) override {
+  std::span<const float> forward(std::span<const int> tokens, int logit_tokens,
+                                 int sequence) override {
     logits_.clear();
     while (!tokens.empty()) {
-      std::vector<int> batch_tokens(
-          tokens.begin(), tokens.begin() + std::min<int64_t>(kBatchTokens, std::ssize(tokens)));
-      const int count = static_cast<int>(batch_tokens.size());
-      tokens = tokens.subspan(batch_tokens.size());
-      const int needed = std::clamp(logit_tokens - static_cast<int>(tokens.size()), 0, count);
-      std::vector<int8_t> wanted(batch_tokens.size());
-      std::fill(wanted.end() - needed, wanted.end(), 1);
-      llama_batch batch = llama_batch_get_one(batch_tokens.data(), count);
-      batch.logits = wanted.data();
-      if (const int code = llama_decode(context_.get(), batch); code != 0) {
-        throw Error("llama_decode failed with {}", code);
-      }
-      position_ += count;
-      for (int index = count - needed; index < count; ++index) {
-        const float* row = llama_get_logits_ith(context_.get(), index);
-        logits_.insert(logits_.end(), row, row + vocabulary());
-      }
+      const auto batch = tokens.first(std::min<size_t>(kBatchTokens, tokens.size()));
+      tokens = tokens.subspan(batch.size());
+      run_batch(batch, std::vector(batch.size(), sequence),
+                std::clamp<int64_t>(logit_tokens - std::ssize(tokens), 0, std::ssize(batch)));
     }
     llama_synchronize(context_.get());
+    return logits_;
+  }
+
+  std::span<const float> step(std::span<const int> tokens,
+                              std::span<const int> sequences) override {
+    logits_.clear();
+    run_batch(tokens, {sequences.begin(), sequences.end()}, std::ssize(tokens));
     return logits_;
   }
 
@@ -125,11 +121,37 @@ class LlamaSession final : public Session {
   bool ends_generation(int token) override { return llama_vocab_is_eog(words_, token); }
 
  private:
+  // Adds the logits of the last `needed` tokens.
+  void run_batch(std::span<const int> tokens, std::vector<int> sequences, int64_t needed) {
+    std::vector<int> own_tokens(tokens.begin(), tokens.end());
+    std::vector<int> places;
+    std::vector<int*> sequence_lists;
+    for (int& sequence : sequences) {
+      places.push_back(positions_.at(sequence)++);
+      sequence_lists.push_back(&sequence);
+    }
+    std::vector<int> list_sizes(tokens.size(), 1);
+    std::vector<int8_t> wanted(tokens.size());
+    std::fill(wanted.end() - needed, wanted.end(), 1);
+    llama_batch batch = llama_batch_get_one(own_tokens.data(), static_cast<int>(tokens.size()));
+    batch.pos = places.data();
+    batch.n_seq_id = list_sizes.data();
+    batch.seq_id = sequence_lists.data();
+    batch.logits = wanted.data();
+    if (const int code = llama_decode(context_.get(), batch); code != 0) {
+      throw Error("llama_decode failed with {}", code);
+    }
+    for (int index = batch.n_tokens - static_cast<int>(needed); index < batch.n_tokens; ++index) {
+      const float* row = llama_get_logits_ith(context_.get(), index);
+      logits_.insert(logits_.end(), row, row + vocabulary());
+    }
+  }
+
   LlamaModel model_;
   const llama_vocab* words_;
   GgmlThreads threads_;
   std::unique_ptr<llama_context, decltype(&llama_free)> context_{nullptr, llama_free};
-  int position_ = 0;
+  std::vector<int> positions_;  // Of each sequence.
   std::vector<float> logits_;
 };
 

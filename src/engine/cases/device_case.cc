@@ -1,4 +1,4 @@
-#include "runtime/cases/device_case.h"
+#include "engine/cases/device_case.h"
 
 #include <algorithm>
 #include <cmath>
@@ -18,7 +18,7 @@ constexpr int64_t kSmallestCopyBytes = 32 * kKibibyte;
 }  // namespace
 
 int64_t CaseSetting::copies(int64_t bytes) const {
-  if (!shape.rotates()) return 1;
+  if (!shape.rotates() && !is_trial) return 1;
   return std::max<int64_t>(1, divide_up(std::max(rotation_bytes, allowances.least_rotation_bytes),
                                         std::max(bytes, kSmallestCopyBytes)));
 }
@@ -28,6 +28,7 @@ std::unique_ptr<DeviceCase> make_device_case(const CaseSetting& setting) {
   switch (setting.shape.kind) {
     case kAttentionPrefill:
     case kAttentionDecode:
+    case kPagedDecode:
       return make_attention_case(setting);
     case kRope:
       return make_rope_case(setting);
@@ -36,11 +37,8 @@ std::unique_ptr<DeviceCase> make_device_case(const CaseSetting& setting) {
       return make_norm_case(setting);
     case kExperts:
       return make_experts_case(setting);
-    case kProduct:
-    case kLora:
-      return make_product_case(setting);
     default:
-      return make_model_case(setting);
+      return make_product_case(setting);
   }
 }
 
@@ -80,6 +78,10 @@ float* copy_to(Device& device, std::span<const float> values) {
   float* target = device.allocate(std::ssize(values));
   device.write(values, target);
   return target;
+}
+
+void clear(Device& device, float* values, int64_t count) {
+  device.write(std::vector<float>(static_cast<size_t>(count)), values);
 }
 
 std::vector<float> copy_from(Device& device, const float* values, int64_t count) {

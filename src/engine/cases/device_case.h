@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -8,7 +7,6 @@
 #include "base/random.h"
 #include "engine/device.h"
 #include "model/kernel_case.h"
-#include "runtime/session.h"
 
 // Kernel cases, written against Device. But for a whole model, a check uses no device's code, so
 // that a fault in how work is divided cannot be on both sides.
@@ -30,12 +28,11 @@ struct CaseAllowances {
 
 struct CaseSetting {
   const KernelCase& shape;
-  Device* device;  // Null for a case that runs a model, which loads it on one of its own.
+  Device* device;
   int64_t rotation_bytes = 0;
-  Path model{};
-  std::function<std::unique_ptr<Device>()> make_reference{};
-  std::function<std::unique_ptr<Session>(int context)> load_model{};
   CaseAllowances allowances{};
+  bool is_trial =
+      false;  // For the tuner: it always rotates, and is nearer to real use than to a formula.
 
   // How many copies of `bytes` a rotating case needs.
   int64_t copies(int64_t bytes) const;
@@ -50,9 +47,13 @@ class DeviceCase {
   // After this many, calls repeat.
   virtual int64_t distinct_calls() const { return 1; }
 
+  // Clears the outputs, so that the next run() can be checked as the first was.
+  virtual void restart() {}
   // Comes after the first run(), and throws if its answer was wrong. The reference is slow, so a
   // large case has a spread of its outputs checked.
   virtual void check(const CaseAllowances& allowances) = 0;
+
+  const DevicePlan* plan = nullptr;
 };
 
 std::unique_ptr<DeviceCase> make_attention_case(const CaseSetting& setting);
@@ -60,8 +61,8 @@ std::unique_ptr<DeviceCase> make_rope_case(const CaseSetting& setting);
 std::unique_ptr<DeviceCase> make_norm_case(const CaseSetting& setting);
 std::unique_ptr<DeviceCase> make_product_case(const CaseSetting& setting);
 std::unique_ptr<DeviceCase> make_experts_case(const CaseSetting& setting);
-std::unique_ptr<DeviceCase> make_model_case(const CaseSetting& setting);
 
+// Not for a case that runs a model.
 std::unique_ptr<DeviceCase> make_device_case(const CaseSetting& setting);
 
 // Throws unless the root mean square of the error is within `tolerance` of that of `expected`,
@@ -74,6 +75,7 @@ std::vector<int> tokens_to_check(int tokens);
 
 std::vector<float> random_values(int64_t count, Random& random, float bound = 1);
 float* copy_to(Device& device, std::span<const float> values);
+void clear(Device& device, float* values, int64_t count);
 std::vector<float> copy_from(Device& device, const float* values, int64_t count);
 
 }  // namespace dyno

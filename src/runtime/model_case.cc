@@ -1,8 +1,9 @@
 // A whole model: a prompt as a batch, or tokens one by one, from an empty cache.
+#include "runtime/model_case.h"
+
 #include <algorithm>
 
 #include "engine/transformer.h"
-#include "runtime/cases/device_case.h"
 
 namespace dyno {
 namespace {
@@ -15,12 +16,13 @@ constexpr double kTolerance = 0.25;
 
 class ModelCase final : public DeviceCase {
  public:
-  explicit ModelCase(const CaseSetting& setting)
-      : is_prefill_(setting.shape.kind == KernelCase::Kind::kModelPrefill),
-        make_reference_(setting.make_reference),
-        path_(setting.model),
-        session_(setting.load_model(setting.shape.tokens)),
-        tokens_(static_cast<size_t>(setting.shape.tokens)) {
+  ModelCase(const KernelCase& shape, Path path, std::unique_ptr<Session> session,
+            std::function<std::unique_ptr<Device>()> make_reference)
+      : is_prefill_(shape.kind == KernelCase::Kind::kModelPrefill),
+        make_reference_(std::move(make_reference)),
+        path_(std::move(path)),
+        session_(std::move(session)),
+        tokens_(static_cast<size_t>(shape.tokens)) {
     Random random(1);
     for (int& token : tokens_) token = static_cast<int>(random.below(session_->vocabulary()));
   }
@@ -33,7 +35,7 @@ class ModelCase final : public DeviceCase {
     const std::span<const float> actual = last_logits(tokens);
     const GgufModel model(path_);
     const std::unique_ptr<Device> reference = make_reference_();
-    Transformer expected(model, *reference, {.context = static_cast<int>(tokens.size())});
+    Transformer expected(model, *reference, {.cache = {static_cast<int>(tokens.size())}});
     require_agreement(actual, expected.forward(tokens), kTolerance);
   }
 
@@ -55,8 +57,10 @@ class ModelCase final : public DeviceCase {
 
 }  // namespace
 
-std::unique_ptr<DeviceCase> make_model_case(const CaseSetting& setting) {
-  return std::make_unique<ModelCase>(setting);
+std::unique_ptr<DeviceCase> make_model_case(
+    const KernelCase& shape, const Path& path, std::unique_ptr<Session> session,
+    std::function<std::unique_ptr<Device>()> make_reference) {
+  return std::make_unique<ModelCase>(shape, path, std::move(session), std::move(make_reference));
 }
 
 }  // namespace dyno

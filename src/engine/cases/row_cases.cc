@@ -1,8 +1,8 @@
 // Norms and RoPE. They are cheap, so every output is checked.
 #include <cmath>
 
+#include "engine/cases/device_case.h"
 #include "engine/rope_table.h"
-#include "runtime/cases/device_case.h"
 
 namespace dyno {
 namespace {
@@ -25,7 +25,7 @@ class NormCase final : public DeviceCase {
     outputs_ = device_.allocate(std::ssize(values_));
   }
 
-  void run() override { device_.normalize(input_, size_, outputs_); }
+  void run() override { device_.normalize(input_, size_, {outputs_}); }
 
   void check(const CaseAllowances& allowances) override {
     for (size_t first = 0; first < values_.size(); first += size_) {

@@ -1,0 +1,11 @@
+# Gives llm-dyno::tuner and llm-dyno::engine. The other targets are their insides.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(fmt)
+find_dependency(nlohmann_json)
+find_dependency(CURL)
+find_dependency(OpenSSL COMPONENTS Crypto)
+find_dependency(PkgConfig)
+pkg_check_modules(hwloc REQUIRED QUIET IMPORTED_TARGET hwloc)
+pkg_check_modules(pcre2 REQUIRED QUIET IMPORTED_TARGET libpcre2-8)
+include("${CMAKE_CURRENT_LIST_DIR}/targets.cmake")

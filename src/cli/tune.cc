@@ -1,0 +1,106 @@
+#include "runner/tune.h"
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "cli/flag_values.h"
+#include "cli/measuring.h"
+#include "cli/work_flags.h"
+#include "output/run_pages.h"
+
+namespace dyno {
+namespace {
+
+struct TuneFlags {
+  std::string model;
+  std::optional<std::string> backend;
+  std::optional<std::string> budget;
+  bool show = false;
+  bool clear = false;
+  bool audit = false;
+  bool skip_run = false;
+  WorkFlags work;
+  TuningFlags tuning;
+  MeasuringFlags measuring;
+};
+
+void clear_all(const Path& folder) {
+  print_note(
+      fmt::format("Removed {} from {}.",
+                  counted(std::to_string(read_profiles(folder, /*clear=*/true).removed), "profile"),
+                  folder.string()));
+}
+
+ExitCode show_profiles(const TuneFlags& flags, const std::vector<std::string>& arguments) {
+  const Format format = flags.measuring.output.format();
+  const Path folder = flags.tuning.profiles();
+  protocol::Tuned listed = read_profiles(folder, /*clear=*/false);
+  for (const std::string& warning : listed.warnings) print_warning(warning);
+  if (listed.results.empty())
+    print_note(
+        fmt::format("{} has no plans. Make some with: llm-dyno tune MODEL", folder.string()));
+  Run run{.id = "profiles",
+          .command = "tune",
+          .started = utc_timestamp(),
+          .arguments = arguments,
+          .machine = survey_machine().properties(),
+          .complete = true};
+  run.set_results(std::move(listed.results));
+  print_output(render_run(run, format, output_style()));
+  return kDone;
+}
+
+ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& arguments) {
+  if (flags.backend && !equal_ignoring_case(trim(*flags.backend), "cpu")) {
+    throw UsageError("'tune' has no backend '{}': only our own kernels have plans. Use cpu.",
+                     *flags.backend);
+  }
+  if (flags.show && (flags.clear || !flags.model.empty())) {
+    throw UsageError(
+        "--show lists every stored plan, since plans belong to shapes. Give it no MODEL and no "
+        "--clear.");
+  }
+  if (flags.show) return show_profiles(flags, arguments);
+  if (flags.model.empty() && !flags.clear)
+    throw UsageError("'tune' needs a MODEL, --show or --clear.");
+  if (flags.model.empty()) {
+    clear_all(flags.tuning.profiles());
+    return kDone;
+  }
+  TuneRequest request{flags.work.request(),
+                      parse_seconds("--budget-secs", flags.budget.value_or("30")), flags.audit,
+                      !flags.skip_run};
+  request.work.options = flags.measuring.options();
+  request.work.check_memory = !flags.measuring.skip_memory_check;
+  request.work.profiles = flags.tuning.profiles();
+  const Machine machine = survey_machine_and_gpus();
+  Measurement measurement(flags.measuring, "tune", arguments, machine);
+  const ModelSource source(flags.model);
+  if (flags.clear) clear_all(request.work.profiles);
+  Tune tune(request, source, machine);
+  return measurement.run(tune);
+}
+
+}  // namespace
+
+void add_tune_command(Command& root) {
+  const auto flags = std::make_shared<TuneFlags>();
+  Command command =
+      root.add_command("tune", "Choose our kernels' plans for a model's shapes, by measurement",
+                       "tune model.gguf -d 0,4096");
+  command.allow("MODEL", flags->model, kModelHelp);
+  command.option("--backend", "B", flags->backend, "cpu, the default");
+  command.option("--budget-secs", "S", flags->budget, "Time for measuring plans (default 30)");
+  flags->work.declare(command);
+  command.flag("--audit", flags->audit, "Also set each plan against an exhaustive search; slow");
+  command.flag("--no-run", flags->skip_run, "Leave out the paired run of the model");
+  command.flag("--show", flags->show, "List the stored plans");
+  command.flag("--clear", flags->clear, "Remove all profiles; with a MODEL, then tune it");
+  flags->tuning.declare_folder(command);
+  flags->measuring.declare_rounds(
+      command,
+      "Time for each side of the paired run (default 20, unless -p, -n, -d or -r is given)");
+  command.on_run([flags](const auto& arguments) { return run_tune(*flags, arguments); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "cli/command_line.h"
+#include "runner/bench.h"
+
+// The flags that say which passes of a model to run, and with which plans.
+namespace dyno {
+
+struct WorkFlags {
+  std::vector<std::string> prompts;
+  std::vector<std::string> generations;
+  std::vector<std::string> depths;
+  std::vector<std::string> threads;
+  std::vector<std::string> parallels;
+  std::optional<std::string> kv_type;
+
+  void declare(Command& command);
+  BenchRequest request() const;
+};
+
+struct TuningFlags {
+  std::optional<std::string> mode;
+  std::optional<std::string> folder;
+
+  void declare(Command& command);
+  void declare_folder(Command& command);
+
+  // Empty when tuning is disabled.
+  Path profiles() const;
+  bool tunes_at_startup() const;
+};
+
+}  // namespace dyno

@@ -1,0 +1,30 @@
+#include "engine/tuning/cpu_target.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "engine/cpu/cpu_device.h"
+#include "engine/cpu/plans.h"
+
+namespace dyno {
+
+TuningTarget make_cpu_target(const KernelSet& kernels, const Machine& machine, int threads) {
+  // In whole units, since the system's own share of memory moves a little from boot to boot.
+  const int64_t memory_bytes = (machine.memory_bytes + kGibibyte / 2) / kGibibyte * kGibibyte;
+  const cpu::CoreCaches caches{machine.first_cache_bytes, machine.second_cache_bytes};
+  return {.identity = {machine.cpu_name, kernels.name, machine.placement.cores, memory_bytes,
+                       threads, DYNO_KERNEL_SET},
+          .candidates =
+              [&kernels, caches](const Request& request, Breadth breadth) {
+                return cpu::candidate_plans(request, kernels, caches, breadth);
+              },
+          .knows = [](const Request& request,
+                      const Plan& plan) { return cpu::read_plan(request, plan).has_value(); },
+          .make_device =
+              [&kernels, threads, cpus = machine.placement.cpus] {
+                return make_cpu_device(kernels, threads, cpus);
+              },
+          .cold_bytes = std::max(3 * machine.cache_bytes, 64 * kMebibyte)};
+}
+
+}  // namespace dyno

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "dyno/tuner.h"
+#include "engine/device.h"
+
+namespace dyno {
+
+// All that tuning needs to know of a device.
+struct TuningTarget {
+  DeviceIdentity identity;
+  std::function<std::vector<Plan>(const Request&, Breadth)> candidates;  // The heuristic first.
+  std::function<bool(const Request&, const Plan&)> knows;
+  std::function<std::unique_ptr<Device>()> make_device;
+  int64_t cold_bytes = 0;  // Weights are cold once this much else has been read.
+
+  Choice lookup(Tuner& tuner, const Request& request) const {
+    return tuner.lookup(request, candidates(request, Breadth::kLikely).front(),
+                        [&](const Plan& plan) { return knows(request, plan); });
+  }
+};
+
+}  // namespace dyno
