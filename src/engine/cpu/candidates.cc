@@ -151,16 +151,17 @@ class CandidateLister {
   }
 
   // Lines that are on their way take up the first cache, so they may be only a small part of it.
+  // The best distance can be a narrow peak between two powers of two.
   Values prefetches() const {
-    const int64_t most = power_of_two_below(first_cache_bytes_ / 8);
-    return is_wide() ? Values{most / 16, most / 8,     most / 4, 3 * most / 8,
-                              most / 2,  3 * most / 4, most,     2 * most}
-                     : Values{most / 8, most / 4, most / 2, most};
+    const int64_t unit = power_of_two_below(first_cache_bytes_ / 128);
+    return each_limited(
+        is_wide() ? Values{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32} : Values{3, 4, 5, 6, 8, 12, 16},
+        [&](int64_t units) { return units * unit; });
   }
 
   Values task_counts(bool matters) const {
-    if (is_wide()) return matters ? Values{1, 2, 4, 8, 16, 32, 64, 128, 256} : Values{4, 16, 64};
-    return matters ? Values{4, 16, 64} : Values{16};
+    if (is_wide()) return matters ? Values{1, 4, 8, 16, 32, 64, 128} : Values{4, 16, 64};
+    return matters ? Values{16, 64} : Values{16};
   }
 
   int64_t as_slab(int64_t columns) const {
