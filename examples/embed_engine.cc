@@ -24,8 +24,9 @@ void continue_all(const char* model, std::vector<std::string> texts) {
   std::vector<int> sequences(texts.size());
   std::iota(sequences.begin(), sequences.end(), 0);
   std::vector<int> tokens(texts.size());
-  for (const int sequence : sequences)
+  for (const int sequence : sequences) {
     tokens[sequence] = likeliest(engine.forward(engine.encode(texts[sequence]), sequence));
+  }
 
   const auto row = static_cast<size_t>(engine.vocabulary());
   for (int step = 0; step < kNewTokens; ++step) {

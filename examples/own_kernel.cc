@@ -16,8 +16,9 @@ void transpose(const std::vector<float>& source, std::vector<float>& target, int
   for (int64_t top = 0; top < kSize; top += tile) {
     for (int64_t left = 0; left < kSize; left += tile) {
       for (int64_t row = top; row < top + tile; ++row) {
-        for (int64_t column = left; column < left + tile; ++column)
+        for (int64_t column = left; column < left + tile; ++column) {
           target[column * kSize + row] = source[row * kSize + column];
+        }
       }
     }
   }
@@ -43,8 +44,9 @@ int main(int count, char** words) {
 
   // The first candidate is the heuristic: what runs unless another is clearly faster.
   std::vector<dyno::Plan> candidates;
-  for (const int64_t tile : {1024, 4, 8, 16, 32, 64})
+  for (const int64_t tile : {1024, 4, 8, 16, 32, 64}) {
     candidates.push_back({"tiles", {{"size", tile}}});
+  }
   const auto run = [&](const dyno::Plan& plan) {
     transpose(source, target, plan.parameters.at("size"));
   };
@@ -79,7 +81,8 @@ int main(int count, char** words) {
                                  "measured and cached"};
   std::cout << dyno::describe(request) << ": " << dyno::describe(choice.plan) << " ("
             << sources[static_cast<int>(choice.source)] << ")\n";
-  if (const auto finding = tuner.finding(request))
+  if (const auto finding = tuner.finding(request)) {
     std::cout << finding->gain << " times the heuristic's speed\n";
+  }
   return is_correct(choice.plan) ? 0 : 1;
 }

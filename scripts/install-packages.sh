@@ -8,7 +8,7 @@ debian_packages() {
       libsqlite3-dev libhwloc-dev libpcre2-dev libssl-dev libtomlplusplus-dev \
       libcurl4-openssl-dev ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 python3-venv ca-certificates \
-      procps qemu-user mesa-vulkan-drivers ;;
+      procps qemu-user mesa-vulkan-drivers openssh-client openssh-server iproute2 ;;
     arm64) [[ $(uname -m) == aarch64 ]] || echo g++-aarch64-linux-gnu ;;
     lint) echo git clang-format clang-tidy shellcheck ;;
     *) echo "unknown package group: $1" >&2 && return 2 ;;

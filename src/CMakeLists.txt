@@ -36,7 +36,10 @@ if(NOT DYNO_ENGINE_ONLY)
     SOURCES comparison.cc device_figures.cc result.cc result_json.cc series.cc statistics.cc
     USES base)
   dyno_layer(protocol SOURCES manifest.cc messages.cc USES measure)
-  dyno_layer(formats SOURCES llama_bench_json.cc mesh_llm.cc USES measure)
+  dyno_layer(formats
+    SOURCES bench_log.cc bench_rows.cc bench_tables.cc failure_signs.cc llama_bench_json.cc
+            log_name.cc mesh_llm.cc toml_file.cc
+    USES measure LIBRARIES tomlplusplus::tomlplusplus)
   dyno_layer(hardware
     SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc gpu_survey.cc survey.cc
             thread_placement.cc
@@ -95,27 +98,31 @@ dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLi
 dyno_layer(analysis
   SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
           targets_file.cc
-  USES hardware model protocol LIBRARIES tomlplusplus::tomlplusplus)
+  USES formats hardware model protocol)
 dyno_layer(runner
   SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
-          gpu_probe.cc hang_limit.cc
+          gpu_probe.cc hang_limit.cc import.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
   USES analysis backends hardware store)
+dyno_layer(sweep
+  SOURCES background.cc cell_command.cc cell_run.cc cells.cc dry_run.cc folder.cc handshake.cc
+          launch.cc models.cc plan_file.cc station.cc sweep.cc worker.cc
+  USES runner)
 dyno_layer(output
   SOURCES bench_page.cc cells.cc comparison_page.cc csv.cc kernels_page.cc markdown.cc
           model_page.cc probe_page.cc profile_page.cc render.cc side_pages.cc terminal.cc
-          tune_page.cc
+          sweep_page.cc tune_page.cc
   USES measure model)
 dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
-          model.cc probe.cc runs.cc runtime.cc show.cc tune.cc work_flags.cc
-  USES output runner LIBRARIES CLI11::CLI11)
+          model.cc probe.cc runs.cc runtime.cc show.cc import.cc sweep.cc tune.cc work_flags.cc
+  USES output sweep LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")
 
 # These compute nothing, and more optimizing would only double the time to build them.
-foreach(layer protocol formats backends store analysis runner output cli)
+foreach(layer protocol formats backends store analysis runner sweep output cli)
   target_compile_options(dyno_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

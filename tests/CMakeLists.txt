@@ -35,7 +35,8 @@ endif()
 
 find_package(rapidcheck CONFIG REQUIRED)
 dyno_test(host
-  SOURCES host/backends_test.cc host/base_test.cc host/comparison_test.cc host/disturbances_test.cc
+  SOURCES host/backends_test.cc host/base_test.cc host/bench_log_test.cc
+          host/comparison_test.cc host/disturbances_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
           host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
   LIBRARIES dyno_cli rapidcheck)
@@ -72,8 +73,8 @@ function(dyno_command_test name label)
   set_tests_properties(commands.${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
-foreach(name bench comparing finding_models fingerprint kernels models processes runtimes servers
-        stored_formats tuning)
+foreach(name bench comparing corpus finding_models fingerprint import kernels models processes
+        runtimes servers stored_formats sweeps tuning)
   dyno_command_test(${name} commands)
 endforeach()
 foreach(name llama_runtime with_llama_cpp with_servers)
@@ -83,6 +84,7 @@ endforeach()
 set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
 dyno_command_test(examples release-only)
 dyno_command_test(memory release-only)
+dyno_command_test(workers release-only)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   dyno_command_test(portability release-only)
 endif()

@@ -10,6 +10,8 @@
 // that models with a shape in common share its plan.
 namespace dyno {
 
+// NOLINTBEGIN(modernize-use-nullptr): clang-tidy 14 misreads a defaulted comparison.
+
 // A decode step has one token for each sequence.
 enum class Phase { kPrefill, kDecode };
 
@@ -77,6 +79,8 @@ struct Plan {
 
   auto operator<=>(const Plan&) const = default;
 };
+
+// NOLINTEND(modernize-use-nullptr)
 
 // The largest count that shares a plan with `tokens`. Exact up to 16; then powers of two up to 256,
 // steps of 256 up to 2048, steps of 512 up to 4096, and powers of two again.

@@ -28,15 +28,19 @@ bool has_one(const Rows& rows, std::string (*trait)(const Result&)) {
                      [&](const Result* row) { return trait(*row) == trait(*rows.front()); });
 }
 
-// A label or a thread count must match, unless each run has but one: then it is what is compared.
+// A model, a label, a thread count or a sweep's settings must match, unless each run has but one:
+// then it is what is compared.
 std::vector<std::pair<const Result*, const Result*>> match_rows(const Rows& before,
                                                                 const Rows& after) {
   using Trait = std::string (*)(const Result&);
   std::vector<Trait> traits{[](const Result& row) {
-    return fmt::format("{} {} {} {}", row.kind, row.test, row.depth,
-                       property_text(row.settings, "parallel"));
+    return fmt::format("{} {} {} {} {}", row.kind, row.test, row.depth,
+                       property_text(row.settings, "parallel"),
+                       property_text(row.settings, "link"));
   }};
   for (const Trait trait : std::initializer_list<Trait>{
+           [](const Result& row) { return row.kind == "bench" ? row.model : ""; },
+           [](const Result& row) { return property_text(row.settings, "variant"); },
            [](const Result& row) { return row.label; },
            [](const Result& row) { return property_text(row.settings, "threads"); }}) {
     if (!has_one(before, trait) || !has_one(after, trait)) traits.push_back(trait);
@@ -97,7 +101,7 @@ Run compare_stored_runs(const Run& baseline, const Run& candidate, double thresh
   if (pairs.empty()) {
     throw Error(
         "runs {} and {} have no measured test in common. See them with 'llm-dyno show', and give "
-        "'bench' the same -p and -n in both.",
+        "'bench' the same -p and -n in both. Results over a tunnel and a direct link never match.",
         baseline.id, candidate.id);
   }
   Run run{.id = baseline.id + ".." + candidate.id,

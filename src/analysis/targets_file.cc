@@ -1,5 +1,3 @@
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <map>
 #include <span>
@@ -7,12 +5,10 @@
 #include "analysis/targets.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "formats/toml_file.h"
 
 namespace dyno {
 namespace {
-
-constexpr int64_t kLargestFileBytes = kMebibyte;
 
 // In microseconds. The micro sign and the Greek mu look alike, and keyboards give either.
 constexpr std::pair<std::string_view, double> kTimeUnits[] = {
@@ -22,17 +18,19 @@ constexpr std::pair<std::string_view, double> kSpeedUnits[] = {
 
 class TargetsReader {
  public:
-  explicit TargetsReader(std::string source) : source_(std::move(source)) {}
+  TargetsReader(std::string_view text, const std::string& source) : file_(text, source) {}
 
-  std::vector<Target> read(const toml::table& document) const {
-    const Fields top = fields_of(document, {"origin", "target"});
+  std::vector<Target> read() const {
+    const Fields top = file_.fields_of(file_.top(), {"origin", "target"});
     if (!top.contains("target")) {
-      throw UsageError("{} has no targets. Start each with a line [[target]].", source_);
+      throw UsageError("{} has no targets. Start each with a line [[target]].", file_.source());
     }
     const std::string origin = top.contains("origin") ? text_of(*top.at("origin")) : "";
     const toml::node& entries = *top.at("target");
     if (entries.is_table()) return {read_target(*entries.as_table(), origin)};
-    if (!entries.is_array_of_tables()) refuse(entries, "start each target with a line [[target]].");
+    if (!entries.is_array_of_tables()) {
+      file_.refuse(entries, "start each target with a line [[target]].");
+    }
     std::vector<Target> targets;
     for (const toml::node& entry : *entries.as_array()) {
       targets.push_back(read_target(*entry.as_table(), origin));
@@ -41,32 +39,12 @@ class TargetsReader {
   }
 
  private:
-  using Fields = std::map<std::string, const toml::node*>;
-
-  [[noreturn]] void refuse(const toml::node& place, std::string_view fault) const {
-    throw UsageError("{}, line {}: {}", source_, place.source().begin.line, fault);
-  }
-
-  // By their names in lower case. A mistyped key must not pass as a target without a limit.
-  Fields fields_of(const toml::table& table, const std::vector<std::string>& known) const {
-    Fields fields;
-    for (const auto& [key, value] : table) {
-      std::string name = to_lower(trim(key.str()));
-      if (name == "targets") name = "target";
-      if (std::find(known.begin(), known.end(), name) == known.end()) {
-        refuse(value,
-               fmt::format("'{}' is not a key here. Use: {}.", key.str(), join(known, ", ")));
-      }
-      if (!fields.emplace(name, &value).second) {
-        refuse(value, fmt::format("'{}' is spelled in two ways. Keep to one.", name));
-      }
-    }
-    return fields;
-  }
+  using Fields = TomlFile::Fields;
 
   std::string text_of(const toml::node& value) const {
     if (!value.is_string()) {
-      refuse(value, "this value must be text in quotes, with its unit if it is a limit: \"2 ms\".");
+      file_.refuse(value,
+                   "this value must be text in quotes, with its unit if it is a limit: \"2 ms\".");
     }
     return std::string(trim(value.as_string()->get()));
   }
@@ -83,53 +61,41 @@ class TargetsReader {
     for (const auto& [name, factor] : is_speed ? Units(kSpeedUnits) : Units(kTimeUnits)) {
       if (name == unit && number > 0) return number * factor;
     }
-    refuse(value, fmt::format("'{}' is not a {}, with a point for decimals.", text,
-                              is_speed ? R"(speed such as "100 tok/s")"
-                                       : R"(time such as "1.5 ms", in ns, us, ms or s)"));
+    file_.refuse(value, fmt::format("'{}' is not a {}, with a point for decimals.", text,
+                                    is_speed ? R"(speed such as "100 tok/s")"
+                                             : R"(time such as "1.5 ms", in ns, us, ms or s)"));
   }
 
   Target read_target(const toml::table& table, const std::string& origin) const {
-    const Fields fields = fields_of(table, {"name", "case", "under", "over", "origin"});
+    const Fields fields = file_.fields_of(table, {"name", "case", "under", "over", "origin"});
     const bool is_speed = fields.contains("over");
     if (!fields.contains("case") || is_speed == fields.contains("under")) {
-      refuse(table, R"(a target needs a case, and either under = "2 ms" or over = "100 tok/s".)");
+      file_.refuse(table,
+                   R"(a target needs a case, and either under = "2 ms" or over = "100 tok/s".)");
     }
     const std::string case_name = text_of(*fields.at("case"));
     KernelCase shape;
     try {
       shape = parse_kernel_case(case_name);
     } catch (const UsageError& failure) {
-      refuse(*fields.at("case"), failure.what());
+      file_.refuse(*fields.at("case"), failure.what());
     }
     return {fields.contains("name") ? text_of(*fields.at("name")) : shape.name(), shape,
             fields.contains("origin") ? text_of(*fields.at("origin")) : origin, is_speed,
             limit_of(*fields.at(is_speed ? "over" : "under"), is_speed)};
   }
 
-  std::string source_;
+  TomlFile file_;
 };
 
 }  // namespace
 
 std::vector<Target> parse_targets(std::string_view text, const std::string& source) {
-  try {
-    return TargetsReader(source).read(toml::parse(decode_text_file(text)));
-  } catch (const toml::parse_error& failure) {
-    throw UsageError("{}, line {}: this is not valid TOML: {}. Text goes in straight quotes.",
-                     source, failure.source().begin.line, failure.description());
-  }
+  return TargetsReader(text, source).read();
 }
 
 std::vector<Target> read_targets(const Path& path) {
-  const std::optional<std::string> text = read_file(path, kLargestFileBytes + 1);
-  if (!text) {
-    throw UsageError("cannot read the targets file {}: {}. Give --targets a TOML file.",
-                     path.string(), describe_errno(errno));
-  }
-  if (std::ssize(*text) > kLargestFileBytes) {
-    throw UsageError("{} is beyond the limit of 1 MiB for a targets file.", path.string());
-  }
-  return parse_targets(*text, path.string());
+  return parse_targets(read_toml_bytes(path, "targets file"), path.string());
 }
 
 }  // namespace dyno

@@ -24,7 +24,8 @@ std::string size_list(const std::vector<int>& sizes) {
   return sizes.empty() ? "0" : join(words, ",");
 }
 
-// The line of the help that declares a flag; empty when there is none.
+}  // namespace
+
 std::string_view help_line(std::string_view help, std::string_view flag) {
   for (const std::string_view line : split(help, '\n')) {
     const std::string_view text = trim(line);
@@ -33,7 +34,12 @@ std::string_view help_line(std::string_view help, std::string_view flag) {
   return {};
 }
 
-}  // namespace
+std::string llama_bench_model_path(const Path& model) {
+  if (model.string().find(',') == std::string::npos) return model.string();
+  throw Unavailable(
+      "llama-bench reads the comma in {} as a list of models. Rename it, or link to it.",
+      model.string());
+}
 
 LlamaBenchCommand::LlamaBenchCommand(const std::string& text) : words_(split_words(text)) {
   if (words_.empty()) throw UsageError("--backend llama-bench= needs a command after the '='.");
@@ -91,12 +97,7 @@ ProcessCommand LlamaBenchCommand::for_round(const Workload& workload, std::strin
     }
     add(flag, value);
   };
-  if (workload.model.string().find(',') != std::string::npos) {
-    throw Unavailable(
-        "llama-bench reads the comma in {} as a list of models. Rename it, or link to it.",
-        workload.model.string());
-  }
-  add("-m", workload.model.string());
+  add("-m", llama_bench_model_path(workload.model));
   add("-p", size_list(workload.prompt_sizes));
   add("-n", size_list(workload.generation_sizes));
   add("-r", "1");

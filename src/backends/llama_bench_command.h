@@ -5,6 +5,12 @@
 
 namespace dyno {
 
+// The line of the help that declares a flag; empty when there is none.
+std::string_view help_line(std::string_view help, std::string_view flag);
+
+// Throws Unavailable for a path that llama-bench would split.
+std::string llama_bench_model_path(const Path& model);
+
 // A user's command for llama-bench: perhaps a launcher, the program, then perhaps flags.
 class LlamaBenchCommand {
  public:

@@ -38,8 +38,9 @@ void tune_on(RuntimeProcess& process, const protocol::Tune& request,
     }
     auto tuned = process.expect<protocol::Tuned>(message);
     for (Result& result : tuned.results) {
-      for (const std::string& warning : tuned.warnings)
+      for (const std::string& warning : tuned.warnings) {
         result.warnings.push_back({"tuning", warning});
+      }
       on_result(result);
     }
     return clear_progress();
@@ -49,8 +50,9 @@ void tune_on(RuntimeProcess& process, const protocol::Tune& request,
 void tune_at_startup(const Runtime& runtime, const protocol::Tune& request) {
   RuntimeProcess process(runtime, Deadline(kShapeGraceSeconds));
   tune_on(process, request, [](const Result& result) {
-    if (result.is_failure())
+    if (result.is_failure()) {
       print_warning(fmt::format("{} was not tuned: {}", result.test, result.reason));
+    }
     for (const Warning& warning : result.warnings) print_warning(warning.message);
   });
   process.finish(Deadline(kShapeGraceSeconds));

@@ -219,6 +219,11 @@ std::optional<std::string> ChildProcess::read_line(const Deadline& deadline) {
   return line;
 }
 
+ChildProcess::Pieces ChildProcess::read_some(const Deadline& deadline) {
+  exchange(deadline, errors_.is_open() ? 100 : 2);
+  return {std::exchange(unread_, {}), std::exchange(error_output_, {})};
+}
+
 ProcessExit ChildProcess::wait(const Deadline& deadline) {
   input_.close();
   while (!exit_ || errors_.is_open()) {

@@ -42,6 +42,16 @@ class ChildProcess {
   // The next line of standard output; nothing at its end.
   std::optional<std::string> read_line(const Deadline& deadline);
 
+  // Whatever has come on each stream, after waiting for a moment at most. In place of the calls
+  // above and below for a caller that wants all of both.
+  struct Pieces {
+    std::string output;
+    std::string errors;
+  };
+  Pieces read_some(const Deadline& deadline);
+  // It has ended, and all that it wrote has been read.
+  bool is_over() const { return exit_ && !output_.is_open() && !errors_.is_open(); }
+
   // Closes standard input, discards further output and waits for the exit.
   ProcessExit wait(const Deadline& deadline);
 

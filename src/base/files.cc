@@ -47,14 +47,18 @@ AtomicFile::~AtomicFile() {
   if (file_.is_open()) unlink(partial_path_.c_str());
 }
 
-void AtomicFile::write(std::string_view bytes) {
+void write_all(const FileDescriptor& file, std::string_view bytes, const Path& path) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(file_.number(), bytes.data(), bytes.size());
+    const ssize_t count = ::write(file.number(), bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) {
-      throw Error("cannot write {}: {}", path_.string(), describe_errno(errno));
+      throw Error("cannot write {}: {}", path.string(), describe_errno(errno));
     }
     if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
   }
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  write_all(file_, bytes, path_);
 }
 
 void AtomicFile::commit() {

@@ -33,6 +33,9 @@ class FileDescriptor {
 // Nothing when the file cannot be read. Reading stops once `enough_bytes` have come.
 std::optional<std::string> read_file(const Path& path, int64_t enough_bytes = INT64_MAX);
 
+// `path` is for the message if it fails.
+void write_all(const FileDescriptor& file, std::string_view bytes, const Path& path);
+
 // A file that appears under its name only when it is complete.
 class AtomicFile {
  public:

@@ -2,14 +2,17 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
+#include <thread>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 namespace dyno {
 namespace {
 
-volatile std::sig_atomic_t interrupted = 0;
+std::atomic<int> interrupted = 0;
 
 void on_signal(int /*number*/) {
   if (interrupted != 0) _exit(130);
@@ -31,6 +34,12 @@ void install_interrupt_handlers() {
 
 void throw_if_interrupted() {
   if (interrupted != 0) throw Interrupted();
+}
+
+void pause_for(double seconds) {
+  for (const Stopwatch pause; pause.seconds() < seconds; throw_if_interrupted()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
 }
 
 }  // namespace dyno

@@ -8,4 +8,7 @@ void install_interrupt_handlers();
 
 void throw_if_interrupted();
 
+// Sleeps, and throws as soon as it is interrupted.
+void pause_for(double seconds);
+
 }  // namespace dyno

@@ -106,6 +106,28 @@ std::vector<std::string> numbered_where_repeated(const std::vector<std::string>&
   return numbered;
 }
 
+const std::string& nearest_word(std::string_view word, const std::vector<std::string>& known) {
+  const auto distance = [&](const std::string& other) {
+    return distance_to_part(word, other) * 2 + distance_to_part(other, word);
+  };
+  return *std::min_element(known.begin(), known.end(),
+                           [&](const std::string& left, const std::string& right) {
+                             return distance(left) < distance(right);
+                           });
+}
+
+std::string model_name_of_file(std::string_view file_name) {
+  constexpr std::string_view kShardForm = "-00000-of-00000";
+  if (to_lower(file_name).ends_with(".gguf")) file_name.remove_suffix(5);
+  const auto fits = [](char form, char letter) {
+    return form == '0' ? letter >= '0' && letter <= '9' : form == letter;
+  };
+  const bool is_shard =
+      file_name.size() >= kShardForm.size() &&
+      std::equal(kShardForm.rbegin(), kShardForm.rend(), file_name.rbegin(), fits);
+  return std::string(file_name.substr(0, file_name.size() - (is_shard ? kShardForm.size() : 0)));
+}
+
 std::vector<std::string> split_words(std::string_view command) {
   std::vector<std::string> words;
   bool in_word = false;

@@ -30,6 +30,12 @@ std::string decode_text_file(std::string_view bytes);
 // The fewest letters to change, add or drop for `word` to be a part of `text`.
 size_t distance_to_part(std::string_view word, std::string_view text);
 
+// The one that takes the fewest changes of letters. `known` must not be empty.
+const std::string& nearest_word(std::string_view word, const std::vector<std::string>& known);
+
+// A model file's name without ".gguf" and without a shard number.
+std::string model_name_of_file(std::string_view file_name);
+
 // "a", "b", "a" become "a-1", "b", "a-2".
 std::vector<std::string> numbered_where_repeated(const std::vector<std::string>& names);
 

@@ -22,6 +22,11 @@ void Command::allow(const std::string& name, std::string& value, const std::stri
   app_.add_option(name, value, help)->type_name("");
 }
 
+void Command::allow_many(const std::string& name, std::vector<std::string>& values,
+                         const std::string& help) {
+  app_.add_option(name, values, help)->type_name("");
+}
+
 void Command::option(const std::string& names, const std::string& placeholder,
                      std::optional<std::string>& value, const std::string& help) {
   app_.add_option_function<std::string>(

@@ -30,6 +30,8 @@ class Command {
   void require(const std::string& name, std::string& value, const std::string& help);
   // A positional argument that may be left out.
   void allow(const std::string& name, std::string& value, const std::string& help);
+  void allow_many(const std::string& name, std::vector<std::string>& values,
+                  const std::string& help);
   void option(const std::string& names, const std::string& placeholder,
               std::optional<std::string>& value, const std::string& help);
   void repeatable(const std::string& names, const std::string& placeholder,

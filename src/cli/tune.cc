@@ -36,9 +36,10 @@ ExitCode show_profiles(const TuneFlags& flags, const std::vector<std::string>& a
   const Path folder = flags.tuning.profiles();
   protocol::Tuned listed = read_profiles(folder, /*clear=*/false);
   for (const std::string& warning : listed.warnings) print_warning(warning);
-  if (listed.results.empty())
+  if (listed.results.empty()) {
     print_note(
         fmt::format("{} has no plans. Make some with: llm-dyno tune MODEL", folder.string()));
+  }
   Run run{.id = "profiles",
           .command = "tune",
           .started = utc_timestamp(),
@@ -61,8 +62,9 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
         "--clear.");
   }
   if (flags.show) return show_profiles(flags, arguments);
-  if (flags.model.empty() && !flags.clear)
+  if (flags.model.empty() && !flags.clear) {
     throw UsageError("'tune' needs a MODEL, --show or --clear.");
+  }
   if (flags.model.empty()) {
     clear_all(flags.tuning.profiles());
     return kDone;

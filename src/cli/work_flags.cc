@@ -43,8 +43,9 @@ BenchRequest WorkFlags::request() const {
   parsed.generation_sizes = parse_sizes("-n", generations);
   if (!depths.empty()) parsed.depths = parse_count_list("-d", depths, 0, kMostTokens);
   if (!threads.empty()) parsed.thread_counts = parse_count_list("-t", threads, 1, kMostThreads);
-  if (!parallels.empty())
+  if (!parallels.empty()) {
     parsed.parallels = parse_count_list("--parallel", parallels, 1, kMostParallel);
+  }
   if (kv_type) parsed.kv_type = parse_cache_type(*kv_type);
   return parsed;
 }

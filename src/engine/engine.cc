@@ -17,8 +17,10 @@ constexpr int kMostEngineContext = 1 << 24;
 void tune_at_startup(Tuner& tuner, const TuningTarget& target, const GgufModel& model,
                      const CacheOptions& cache, const TunerOptions& options) {
   TuningScope scope{cache.context, cache.type, {1, cache.sequences}};
-  for (int tokens = bucket_tokens(std::min(cache.context, kBatchTokens)); tokens > 16; tokens /= 2)
+  for (int tokens = bucket_tokens(std::min(cache.context, kBatchTokens)); tokens > 16;
+       tokens /= 2) {
     scope.prompt_sizes.push_back(tokens);
+  }
   const std::vector<Request> requests = requests_in(model, scope);
   tune_requests(tuner, target, requests,
                 {[](size_t /*index*/) {},
@@ -53,8 +55,9 @@ Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
       make_cpu_target(selected_kernel_set(), machine,
                       options.threads > 0 ? options.threads : machine.placement.default_threads);
   auto tuner = std::make_unique<Tuner>(target.identity, options.tuning);
-  if (options.tuning.mode == TuningMode::kStartup)
+  if (options.tuning.mode == TuningMode::kStartup) {
     tune_at_startup(*tuner, target, *file, cache, options.tuning);
+  }
   state_ = std::make_unique<State>(
       std::move(file), std::move(target), std::move(tuner),
       TransformerOptions{.cache = cache, .adapter = adapter ? &*adapter : nullptr});

@@ -13,8 +13,9 @@ PageTable::PageTable(int sequences, int context, int window, int batch_tokens)
       most_pages_(divide_up(context, kCacheBlockPositions)),
       sequences_(static_cast<size_t>(sequences)) {
   // One more, since the window may start anywhere in a page.
-  if (window > 0)
+  if (window > 0) {
     most_pages_ = std::min(most_pages_, divide_up(window + batch_tokens, kCacheBlockPositions) + 1);
+  }
   if (int64_t{most_pages_} * sequences > INT32_MAX / kCacheBlockPositions) {
     throw Error("a KV cache cannot hold {} sequences of {} tokens. Ask for less.", sequences,
                 context);

@@ -16,8 +16,9 @@ ExpertActivation expert_activation(GateActivation activation) {
 
 // Multiply-adds for one token.
 double weight_of(const Request& request) {
-  if (const auto* dense = std::get_if<DenseRequest>(&request))
+  if (const auto* dense = std::get_if<DenseRequest>(&request)) {
     return 1.0 * dense->input_features * dense->output_features;
+  }
   if (const auto* experts = std::get_if<ExpertsRequest>(&request)) {
     return 3.0 * experts->active_experts * experts->hidden_width * experts->expert_width;
   }

@@ -112,8 +112,9 @@ std::span<const float> Transformer::step(std::span<const int> tokens,
       std::set(sequences.begin(), sequences.end()).size() != tokens.size()) {
     throw Error("a step needs one token for each sequence, and each sequence only once");
   }
-  for (size_t index = 0; index < tokens.size(); ++index)
+  for (size_t index = 0; index < tokens.size(); ++index) {
     require_room(tokens.subspan(index, 1), sequences[index]);
+  }
   logits_.clear();
   if (!tokens.empty()) run_pass(tokens, sequences, static_cast<int>(tokens.size()));
   return logits_;
@@ -170,8 +171,9 @@ void Transformer::place(std::span<const int> sequences, int tokens_each) {
       const int first = positions_[sequence];
       kind.pages.extend(sequence, first + tokens_each);
       kind.runs.push_back({tokens_each, first, kind.pages.pages(sequence)});
-      for (int token = 0; token < tokens_each; ++token, angles += width)
+      for (int token = 0; token < tokens_each; ++token, angles += width) {
         kind.rope.angles(first + token, angles);
+      }
     }
     device_.write(staging_, kind.angles);
   }

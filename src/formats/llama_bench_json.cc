@@ -52,9 +52,8 @@ void add_row(std::string_view text, std::vector<LlamaBenchRow>& rows) {
 
 }  // namespace
 
-std::vector<LlamaBenchRow> parse_llama_bench_json(std::string_view text) {
-  // A row nests no objects, and no string in it spans lines.
-  std::vector<LlamaBenchRow> rows;
+std::vector<std::string_view> flat_json_objects(std::string_view text) {
+  std::vector<std::string_view> objects;
   size_t start = std::string_view::npos;
   bool in_string = false;
   for (size_t index = 0; index < text.size(); ++index) {
@@ -67,10 +66,16 @@ std::vector<LlamaBenchRow> parse_llama_bench_json(std::string_view text) {
     } else if (start != std::string_view::npos) {
       in_string = letter == '"';
       if (letter != '}') continue;
-      add_row(text.substr(start, index + 1 - start), rows);
+      objects.push_back(text.substr(start, index + 1 - start));
       start = std::string_view::npos;
     }
   }
+  return objects;
+}
+
+std::vector<LlamaBenchRow> parse_llama_bench_json(std::string_view text) {
+  std::vector<LlamaBenchRow> rows;
+  for (const std::string_view object : flat_json_objects(text)) add_row(object, rows);
   return rows;
 }
 

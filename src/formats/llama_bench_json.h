@@ -18,6 +18,10 @@ struct LlamaBenchRow {
   Properties settings;  // Under llama-bench's own names.
 };
 
+// Every pair of braces with none inside it. A row nests no objects, and no string in it spans
+// lines.
+std::vector<std::string_view> flat_json_objects(std::string_view text);
+
 // Goes by column names, which have changed over the years, and keeps every complete object, so
 // log lines between them and an array that a crash cut short do no harm.
 std::vector<LlamaBenchRow> parse_llama_bench_json(std::string_view text);

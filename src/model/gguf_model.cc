@@ -9,13 +9,8 @@
 namespace dyno {
 namespace {
 
-constexpr std::string_view kShardSuffixForm = "-00001-of-00003";
-
 bool has_shard_suffix(std::string_view stem) {
-  if (stem.size() < kShardSuffixForm.size()) return false;
-  const std::string_view suffix = stem.substr(stem.size() - kShardSuffixForm.size());
-  return suffix[0] == '-' && suffix.substr(6, 4) == "-of-" && parse_integer(suffix.substr(1, 5)) &&
-         parse_integer(suffix.substr(10));
+  return model_name_of_file(fmt::format("{}.gguf", stem)) != stem;
 }
 
 }  // namespace
@@ -35,10 +30,7 @@ bool is_model_file_name(const Path& path) {
 }
 
 std::string model_name_of(const Path& path) {
-  const bool has_extension = equal_ignoring_case(path.extension().string(), ".gguf");
-  std::string name = (has_extension ? path.stem() : path.filename()).string();
-  if (has_shard_suffix(name)) name.resize(name.size() - kShardSuffixForm.size());
-  return name;
+  return model_name_of_file(path.filename().string());
 }
 
 GgufModel::GgufModel(const Path& path) {

@@ -97,8 +97,9 @@ bool read_field(std::string_view field, std::string_view& text, KernelCase& shap
   if (field == "scaling") {
     return (shape.scaling = word) == "plain" || word == "linear" || word == "ntk";
   }
-  if (field == "activation")
+  if (field == "activation") {
     return (shape.activation = word) == "silu" || word == "gelu" || word == "clamped";
+  }
   const std::optional<TensorType> type = find_weight_type(word);
   shape.type = type.value_or(shape.type);
   return type.has_value();

@@ -65,7 +65,8 @@ std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
         return std::abs(ceiling(line.*phase) - ceiling(other.*phase)) <=
                0.02 * ceiling(line.*phase);
       };
-      return other.depth == line.depth && near(&Line::prefill) && near(&Line::decode);
+      return other.depth == line.depth && other.parallel == line.parallel && near(&Line::prefill) &&
+             near(&Line::decode);
     };
     if (ceiling(line.prefill) + ceiling(line.decode) == 0 ||
         std::any_of(lines.begin(), lines.end(), is_alike)) {
@@ -73,7 +74,7 @@ std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
     }
     const bool is_of_first = lines.empty() || line.label == lines.front().any().label;
     lines.push_back({is_of_first ? "ceiling" : "ceiling of " + line.label, "", line.depth,
-                     line.prefill, line.decode, true});
+                     line.prefill, line.decode, true, line.parallel});
   }
   return lines;
 }

@@ -12,9 +12,9 @@ namespace {
 
 // Keys of the result format. New ones go at the end.
 constexpr const char* kColumns[] = {
-    "id",       "kind",    "backend",  "label",   "device",     "model",  "test", "depth",
-    "basis",    "status",  "reason",   "unit",    "value",      "low",    "high", "ceiling",
-    "settings", "samples", "warnings", "metrics", "comparison", "targets"};
+    "id",       "kind",    "backend",  "label",   "device",     "model",   "test",  "depth",
+    "basis",    "status",  "reason",   "unit",    "value",      "low",     "high",  "ceiling",
+    "settings", "samples", "warnings", "metrics", "comparison", "targets", "source"};
 
 std::string field(const Json& value) {
   if (value.is_null()) return "";

@@ -58,6 +58,10 @@ std::string render_pages(const std::vector<Page>& pages, Render render) {
 // The verdicts go where the eye falls: last in a terminal, and first in a pull request's comment,
 // where all else is folded away.
 std::string render_for_people(const Run& run, Format format, const TerminalStyle& style) {
+  if (run.command == "sweep" || run.command == "import") {
+    const Page page = run.command == "sweep" ? sweep_page(run) : import_page(run);
+    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
+  }
   std::vector<Page> pages = result_pages(run);
   const std::vector<Page> verdicts{comparison_page(run), {.notes = problem_notes(run)}};
   if (format == Format::kMarkdown && !pages.empty() && !run.comparisons.empty()) {

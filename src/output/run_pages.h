@@ -22,6 +22,10 @@ Page targets_page(const Run& run);
 // A row for each shape, on a page for each profile.
 std::vector<Page> tune_pages(const Run& run);
 
+// Environments side by side, with the winner of each row. Both have their own notes of failures.
+Page sweep_page(const Run& run);
+Page import_page(const Run& run);
+
 // The rows that changed come first.
 Page comparison_page(const Run& run);
 

@@ -45,8 +45,9 @@ std::string tuning_summary(const std::vector<const Result*>& shapes) {
   for (const Result* shape : shapes) {
     if (!shape->value) continue;
     ++(shape->source.empty() ? measured : stored);
-    if (shape->source.empty())
+    if (shape->source.empty()) {
       milliseconds += property_number(shape->metrics, "tuning_ms").value_or(0);
+    }
     if (!property_text(shape->metrics, "change").empty()) ++better;
   }
   return fmt::format("{} of {} beat the heuristic. {} measured in {:.1f} s, {} from the profile.",
@@ -82,8 +83,9 @@ std::vector<Page> tune_pages(const Run& run) {
   for (const Result& result : run.results) {
     if (result.kind != "tune") continue;
     // A listing has a page for each file, and a run one for each thread count.
-    if (result.model.empty() && !shapes.empty() && shapes.back()->source != result.source)
+    if (result.model.empty() && !shapes.empty() && shapes.back()->source != result.source) {
       end_page();
+    }
     if (result.test != "cached-start") {
       shapes.push_back(&result);
       continue;

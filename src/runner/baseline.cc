@@ -109,10 +109,13 @@ void copy_profiles(const Path& source, const Path& target) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(source, ignored)) {
     const std::string name = entry.path().filename().string();
-    if (!name.starts_with("plans-") || !name.ends_with(".json") || !entry.is_regular_file(ignored))
+    if (!name.starts_with("plans-") || !name.ends_with(".json") ||
+        !entry.is_regular_file(ignored)) {
       continue;
-    if (const auto content = read_file(entry.path()))
+    }
+    if (const auto content = read_file(entry.path())) {
       write_file_atomically(target / name, *content);
+    }
   }
 }
 

@@ -37,7 +37,8 @@ std::vector<ReachableGpu> merge_gpus(const std::vector<Gpu>& surveyed,
       return is_same_gpu(other.gpu, info) && (other.runtime_device.empty() || !info.bus.empty());
     });
     if (match == all.end()) {
-      match = all.insert(match, {{info.description, info.memory_bytes, info.unified, info.bus}});
+      match = all.insert(
+          match, ReachableGpu{Gpu{info.description, info.memory_bytes, info.unified, info.bus}});
     }
     if (match->runtime_device.empty()) match->runtime_device = info.name;
     if (match->gpu.memory_bytes == 0) match->gpu.memory_bytes = info.memory_bytes;

@@ -91,8 +91,9 @@ void add_standard_attention(Catalog& catalog) {
       catalog.add_attention(phase, type, 32, 8, 128, {1024});
     }
   }
-  for (const int sequences : {1, 4, 8})
+  for (const int sequences : {1, 4, 8}) {
     catalog.add("attention/paged-f16-h32-kv8-d128-n1024-s{}", sequences);
+  }
   catalog.add("attention/paged-q8_0-h32-kv8-d128-n1024-s4");
   // The windows of Gemma 3 and gpt-oss.
   for (const auto& [heads, window] : {std::pair{"h4-kv1-d256", 512}, {"h64-kv8-d64", 128}}) {
@@ -123,6 +124,17 @@ void add_standard_products(const std::vector<TensorType>& types, Catalog& catalo
   }
 }
 
+void add_model_experts(const Tensor& up, const ModelShape& shape, const Numbers& token_counts,
+                       Catalog& catalog) {
+  // A case has one type, and the down matrices' rows must be whole blocks of it.
+  const bool fits = up.shape[1] % find_traits(up.type)->block_weights == 0;
+  for (const int tokens : token_counts) {
+    catalog.add("matmul/experts-{}-{}x{}-{}of{}-t{}-{}", fits ? type_name(up.type) : "q5_0",
+                up.shape[1], up.shape[0], shape.active_experts, shape.experts, tokens,
+                shape.architecture == "gpt-oss" ? "clamped" : "silu");
+  }
+}
+
 // One of each shape and type. Only a pass's last token goes through the head.
 void add_model_products(const GgufModel& model, const ModelShape& shape,
                         const Numbers& token_counts, const std::vector<TensorType>& types,
@@ -142,13 +154,7 @@ void add_model_products(const GgufModel& model, const ModelShape& shape,
     if (tensor.shape[2] == 1) {
       catalog.add_each("matmul/" + matrix, is_head ? Numbers{1} : token_counts);
     } else if (tensor.name.ends_with("ffn_up_exps.weight")) {
-      // A case has one type, and the down matrices' rows must be whole blocks of it.
-      const bool fits = tensor.shape[1] % find_traits(tensor.type)->block_weights == 0;
-      for (const int tokens : token_counts) {
-        catalog.add("matmul/experts-{}-{}x{}-{}of{}-t{}-{}", fits ? type_name(tensor.type) : "q5_0",
-                    tensor.shape[1], tensor.shape[0], shape.active_experts, shape.experts, tokens,
-                    shape.architecture == "gpt-oss" ? "clamped" : "silu");
-      }
+      add_model_experts(tensor, shape, token_counts, catalog);
     }
   }
   if (lacking.empty()) return;

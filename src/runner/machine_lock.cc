@@ -16,8 +16,6 @@
 namespace dyno {
 namespace {
 
-constexpr const char* kHeldVariable = "LLM_DYNO_LOCK_HELD";
-
 // Shared by all users, whatever their LLM_DYNO_HOME.
 FileDescriptor open_lock_file(const Path& path) {
   constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
@@ -33,7 +31,7 @@ FileDescriptor open_lock_file(const Path& path) {
 }  // namespace
 
 MachineLock::MachineLock() {
-  if (!environment_variable(kHeldVariable).empty()) return;
+  if (!environment_variable(kLockHeldVariable).empty()) return;
   // Not TMPDIR, which often differs by user or by job.
   const std::string chosen = environment_variable("LLM_DYNO_LOCK");
   const Path path = chosen.empty() ? "/tmp/llm-dyno.lock" : expand_home(chosen);
@@ -53,11 +51,11 @@ MachineLock::MachineLock() {
     throw_if_interrupted();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
-  setenv(kHeldVariable, "1", 1);
+  setenv(kLockHeldVariable, "1", 1);
 }
 
 MachineLock::~MachineLock() {
-  if (file_.is_open()) unsetenv(kHeldVariable);
+  if (file_.is_open()) unsetenv(kLockHeldVariable);
 }
 
 }  // namespace dyno

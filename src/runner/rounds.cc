@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <thread>
-
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/progress.h"
@@ -44,9 +42,7 @@ void RoundGuard::run(const std::function<void()>& round) {
   const MachineLock lock;  // Through the pause too: another run would keep the machine warm.
   if (conditions_.seconds > 0 && cooldown_seconds_ > 0) {
     show_progress("Cooling down");
-    for (const Stopwatch pause; pause.seconds() < cooldown_seconds_; throw_if_interrupted()) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    }
+    pause_for(cooldown_seconds_);
   }
   const Activity before = read_activity(cpus_);
   const Stopwatch stopwatch;

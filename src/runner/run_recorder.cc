@@ -8,23 +8,20 @@
 #include "store/result_store.h"
 
 namespace dyno {
-namespace {
 
 Run start_run(const std::string& command, const std::vector<std::string>& arguments,
-              const Machine& machine) {
+              const Properties& machine) {
   std::random_device entropy;
   return {.id = fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xffffU),
           .command = command,
           .started = utc_timestamp(),
           .arguments = arguments,
-          .machine = machine.properties()};
+          .machine = machine};
 }
-
-}  // namespace
 
 RunRecorder::RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
                          const Machine& machine)
-    : run_(start_run(command, arguments, machine)) {}
+    : run_(start_run(command, arguments, machine.properties())) {}
 
 void RunRecorder::save(bool complete) {
   run_.complete = complete;

@@ -5,7 +5,11 @@
 
 namespace dyno {
 
-// A run in progress, with a random id, to be saved whenever its results change. A database that
+// With a random id, and the present time.
+Run start_run(const std::string& command, const std::vector<std::string>& arguments,
+              const Properties& machine);
+
+// A run in progress, to be saved whenever its results change. A database that
 // cannot be written is a warning: the results are still printed.
 class RunRecorder {
  public:

@@ -32,8 +32,9 @@ TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
     }
   }
   if (workload.profile) seconds = {2 * seconds.prefill, 2 * seconds.decode};
-  for (const int depth : workload.depths)
+  for (const int depth : workload.depths) {
     seconds.filling += 1.0 * depth * workload.sequences() * pace.seconds_per_prompt_token;
+  }
   return seconds;
 }
 

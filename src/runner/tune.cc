@@ -42,9 +42,10 @@ void Tune::run(const std::function<void()>& on_results) {
   contenders[1].label = "tuned";
   bench_.emplace(request_.work, source_, machine_, std::move(contenders));
   const std::vector<int>& thread_counts = bench_->thread_counts();
-  for (const int threads : thread_counts)
+  for (const int threads : thread_counts) {
     tune_at(threads, request_.budget_seconds / static_cast<double>(thread_counts.size()),
             on_results);
+  }
   if (request_.runs_model) bench_->run(on_results);
 }
 

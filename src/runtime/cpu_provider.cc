@@ -39,8 +39,9 @@ class CpuSession final : public Session {
 
   protocol::PlansUsed plans_used() const override {
     protocol::PlansUsed used{.warnings = warnings_};
-    for (const auto& entry : loaded_.plans())
+    for (const auto& entry : loaded_.plans()) {
       ++(entry.second.source == PlanSource::kHeuristic ? used.heuristic : used.measured);
+    }
     return used;
   }
 

@@ -18,6 +18,7 @@ constexpr const char* kMigrations[] = {
     "CREATE TABLE results (run_id TEXT NOT NULL REFERENCES runs (id), position INTEGER NOT NULL,"
     " kind TEXT NOT NULL, label TEXT NOT NULL, model TEXT NOT NULL, test TEXT NOT NULL,"
     " status TEXT NOT NULL, document TEXT NOT NULL, PRIMARY KEY (run_id, position))",
+    "CREATE TABLE imports (fingerprint TEXT PRIMARY KEY, result_id TEXT NOT NULL)",
 };
 
 const Path& with_folder(const Path& path) {
@@ -64,20 +65,39 @@ ResultStore::ResultStore(const Path& path) : database_(with_folder(path)) {
   });
 }
 
+void ResultStore::replace(const Run& run) {
+  database_.query(
+      "INSERT INTO runs (id, document) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET document = "
+      "?2",
+      {run.id, to_text(run_with_findings(run))});
+  database_.query("DELETE FROM results WHERE run_id = ?", {run.id});
+  for (size_t position = 0; position < run.results.size(); ++position) {
+    const Result& result = run.results[position];
+    database_.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    {run.id, std::to_string(position), result.kind, result.label, result.model,
+                     result.test, status_name(result.status), to_text(result)});
+  }
+}
+
 void ResultStore::save(const Run& run) {
+  database_.transaction([&] { replace(run); });
+}
+
+size_t ResultStore::add_imported(Run& run, const std::vector<std::string>& fingerprints) {
+  std::vector<Result> all = std::exchange(run.results, {});
   database_.transaction([&] {
-    database_.query(
-        "INSERT INTO runs (id, document) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET document = "
-        "?2",
-        {run.id, to_text(run_with_findings(run))});
-    database_.query("DELETE FROM results WHERE run_id = ?", {run.id});
-    for (size_t position = 0; position < run.results.size(); ++position) {
-      const Result& result = run.results[position];
-      database_.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                      {run.id, std::to_string(position), result.kind, result.label, result.model,
-                       result.test, status_name(result.status), to_text(result)});
+    for (size_t index = 0; index < all.size(); ++index) {
+      const auto known = database_.query("SELECT result_id FROM imports WHERE fingerprint = ?",
+                                         {fingerprints.at(index)});
+      all[index].id =
+          known.empty() ? fmt::format("{}-{}", run.id, run.results.size() + 1) : known[0][0];
+      if (!known.empty()) continue;
+      database_.query("INSERT INTO imports VALUES (?, ?)", {fingerprints[index], all[index].id});
+      run.results.push_back(all[index]);
     }
+    if (!run.results.empty()) replace(run);
   });
+  return std::exchange(run.results, std::move(all)).size();
 }
 
 std::vector<RunSummary> ResultStore::list(int64_t most) {

@@ -23,6 +23,10 @@ class ResultStore {
   // Adds the run, or replaces what was saved of it before.
   void save(const Run& run);
 
+  // Stores, under the run, those of its results whose fingerprints are new, and says how many.
+  // Every result gets its id: a new one, or the one that it was first stored with.
+  size_t add_imported(Run& run, const std::vector<std::string>& fingerprints);
+
   // The latest first.
   std::vector<RunSummary> list(int64_t most);
 
@@ -30,6 +34,8 @@ class ResultStore {
   Run load(const std::string& reference);
 
  private:
+  void replace(const Run& run);
+
   Database database_;
 };
 

@@ -78,10 +78,12 @@ int bucket_tokens(int tokens) {
 }
 
 Request bucketed(Request request) {
-  if (auto* dense = std::get_if<DenseRequest>(&request))
+  if (auto* dense = std::get_if<DenseRequest>(&request)) {
     dense->tokens = bucket_tokens(dense->tokens);
-  if (auto* experts = std::get_if<ExpertsRequest>(&request))
+  }
+  if (auto* experts = std::get_if<ExpertsRequest>(&request)) {
     experts->tokens = bucket_tokens(experts->tokens);
+  }
   if (auto* attention = std::get_if<AttentionRequest>(&request)) {
     attention->max_context = power_of_two_above(std::max(attention->max_context, 512));
   }

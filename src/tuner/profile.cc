@@ -130,8 +130,9 @@ Profile read_profile(const Path& path) {
     }
     Profile profile{.condition = Profile::Condition::kSound,
                     .device = device_from_json(json.at("device"))};
-    for (const Json& entry : json.at("plans").get_ref<const Json::array_t&>())
+    for (const Json& entry : json.at("plans").get_ref<const Json::array_t&>()) {
       profile.findings.insert(entry_from_json(entry));
+    }
     return profile;
   } catch (const Json::exception&) {
     return {Profile::Condition::kDamaged,
@@ -152,8 +153,9 @@ void merge_into_profile(const Path& path, const DeviceIdentity& device,
   }
   profile.findings[request] = finding;
   Json plans = Json::array();
-  for (const auto& [fields, found] : profile.findings)
+  for (const auto& [fields, found] : profile.findings) {
     plans.push_back(entry_to_json(fields, found));
+  }
   const Json json = {
       {"format", kProfileFormat}, {"device", device_to_json(device)}, {"plans", plans}};
   write_file_atomically(path, to_text(json, /*indented=*/true) + "\n");
@@ -169,8 +171,9 @@ std::vector<StoredProfile> list_profiles(const Path& folder) {
     const Profile profile = read_profile(path);
     StoredProfile& stored =
         profiles.emplace_back(StoredProfile{path, profile.device, {}, profile.fault});
-    for (const auto& [request, finding] : profile.findings)
+    for (const auto& [request, finding] : profile.findings) {
       stored.findings[describe(request)] = finding;
+    }
   }
   return profiles;
 }

@@ -11,13 +11,15 @@ namespace {
 
 // One sample can be an interruption, so nothing is cut before it has had two.
 constexpr int kFewestRounds = 2;
-constexpr int kMostRounds = 24;
-constexpr double kHopeless = 1.25;    // Times the leader's time.
-constexpr int kRoundsPerHalving = 3;  // The slower half of the rest goes this often.
+constexpr int kMostRounds = 60;
+constexpr double kHopeless = 1.25;  // Times the leader's time.
+// The slower half of the rest goes this often; the more seldom, the more time there is.
+constexpr double kFewestRoundsPerHalving = 2;
+constexpr double kMostRoundsPerHalving = 9;
 constexpr size_t kFinalists = 2;
 constexpr double kRoundsShare = 0.7;  // Of the time; the rest is for the fresh samples.
 constexpr int kFewestPairs = 6;
-constexpr int kMostPairs = 25;
+constexpr int kMostPairs = 61;
 
 constexpr int kAuditRounds = 9;
 constexpr size_t kAuditFinalists = 8;
@@ -66,8 +68,9 @@ class Field {
   }
 
   void cut_hopeless() {
-    while (size() > 1 && runners_.back().score > kHopeless * runners_.front().score)
+    while (size() > 1 && runners_.back().score > kHopeless * runners_.front().score) {
       runners_.pop_back();
+    }
   }
 
   // Earlier shares were of a slower field, and are brought to the scale of this one.
@@ -133,13 +136,22 @@ struct Duel {
 bool run_heats(Field& field, const RaceLimits& limits) {
   const auto is_over = [&] { return limits.elapsed_seconds() >= limits.most_seconds; };
   const double last_start = kRoundsShare * std::min(limits.wanted_seconds, limits.most_seconds);
+  const double start = limits.elapsed_seconds();
+  int rounds_per_halving = 1;
   for (int round = 1; round <= kMostRounds && field.size() > 1; ++round) {
     if (!field.run_round(round, is_over)) return false;
+    if (round == 1) {
+      // All the halvings together cost about twice what the first does.
+      const double affordable =
+          (last_start - start) / (2 * (limits.elapsed_seconds() - start) + 1e-9);
+      rounds_per_halving =
+          static_cast<int>(std::clamp(affordable, kFewestRoundsPerHalving, kMostRoundsPerHalving));
+    }
     if (round < kFewestRounds) continue;
     if (limits.elapsed_seconds() >= last_start) break;
     field.cut_hopeless();
-    field.keep(round % kRoundsPerHalving == 0 ? std::max(kFinalists, (field.size() + 1) / 2)
-                                              : field.size());
+    field.keep(round % rounds_per_halving == 0 ? std::max(kFinalists, (field.size() + 1) / 2)
+                                               : field.size());
   }
   return true;
 }
@@ -148,8 +160,9 @@ bool run_heats(Field& field, const RaceLimits& limits) {
 
 std::optional<Finding> race(const Trial& trial, const RaceLimits& limits,
                             std::vector<std::string>& warnings) {
-  if (trial.candidates.empty() || !trial.sample_seconds)
+  if (trial.candidates.empty() || !trial.sample_seconds) {
     throw Error("a trial needs a candidate, and a way to time it");
+  }
   Field field(trial, warnings);
   for (const Plan& plan : trial.candidates) {
     if (limits.elapsed_seconds() >= limits.most_seconds) return std::nullopt;

@@ -53,8 +53,9 @@ Tuner::Tuner(DeviceIdentity device, TunerOptions options)
   if (state_->options.mode == TuningMode::kDisabled || state_->options.folder.empty()) return;
   state_->path = profile_path_of(state_->options.folder, state_->device);
   Profile profile = read_profile(state_->path);
-  if (!profile.fault.empty())
+  if (!profile.fault.empty()) {
     state_->warn_once(profile.fault + " Until then, plans are heuristic.");
+  }
   if (profile.device == state_->device) state_->findings = std::move(profile.findings);
 }
 
@@ -139,8 +140,9 @@ bool Tuner::tune(const Request& request, const std::function<Trial()>& prepare,
     abandon(request, stopwatch.seconds());
     throw;
   }
-  for (const std::string& warning : warnings)
+  for (const std::string& warning : warnings) {
     state_->warn_once(fmt::format("for {}, {}", describe(request), warning));
+  }
   if (!found) {
     abandon(request, stopwatch.seconds());
     return false;

@@ -32,6 +32,7 @@ def new_folder():
 def environment(home, **variables):
     """Nothing in it leads to this machine's own models, servers or keys."""
     own = ("LLM_DYNO_", "XDG_", "HF_", "HUGGINGFACE_", "OLLAMA_", "LLAMA_", "OPENAI_")
+    own += ("REMOTE_", "RPC_", "RESULTDIR")
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(own)}
     isolated = {
         "HOME": str(home),
@@ -78,6 +79,8 @@ def find(document, label, test):
 
 
 class CommandTest(unittest.TestCase):
+    launcher = ()
+
     def setUp(self):
         self.home = new_folder()
         self.model = shared_folder() / "small.gguf"
@@ -86,7 +89,7 @@ class CommandTest(unittest.TestCase):
 
     def start(self, *arguments, **variables):
         process = subprocess.Popen(
-            [PROGRAM, *map(str, arguments)],
+            [*self.launcher, PROGRAM, *map(str, arguments)],
             env=environment(self.home, **variables),
             cwd=self.home,
             stdout=subprocess.PIPE,

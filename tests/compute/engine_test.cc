@@ -77,8 +77,9 @@ TEST_P(EngineTest, SequencesDecodedTogetherGiveWhatEachGivesAlone) {
   const auto text_of = [&](size_t index) {
     return std::span(all).subspan(index, lengths[index] + 4);
   };
-  for (size_t index = 0; index < 3; ++index)
+  for (size_t index = 0; index < 3; ++index) {
     transformer.forward(text_of(index).first(lengths[index]), 0, sequences[index]);
+  }
   std::span<const float> together;
   for (size_t step = 0; step < 4; ++step) {
     together =

@@ -47,8 +47,9 @@ TEST_P(PlanTest, EveryCandidateGivesTheSameLogits) {
     describe_synthetic(tiny).write(folder / "model.gguf");
     const GgufModel model(folder / "model.gguf");
     const std::vector<float> expected = logits_with(model, 0);
-    for (size_t turn = 1; turn < most_candidates; ++turn)
+    for (size_t turn = 1; turn < most_candidates; ++turn) {
       EXPECT_LT(relative_error(logits_with(model, turn), expected), 1e-3) << turn;
+    }
   }
   EXPECT_THAT(names,
               ElementsAre("direct", "grouped", "per-token", "split-kv", "streamed", "tiled"));
@@ -116,8 +117,9 @@ TEST(PageTableTest, AWindowReusesPagesAndNeverOneThatIsInSight) {
     const auto slot = [&](int position) {
       return table.pages(sequence)[position / 64] * 64 + position % 64;
     };
-    for (int position = first; position < end; ++position)
+    for (int position = first; position < end; ++position) {
       written[slot(position)] = {sequence, position};
+    }
     for (int position = std::max(0, first + 1 - kWindow); position < end; ++position) {
       ASSERT_EQ(written[slot(position)], std::pair(sequence, position));
     }

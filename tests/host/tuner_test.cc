@@ -38,8 +38,9 @@ struct InventedTrial {
                      elapsed_seconds += seconds[number];
                      return seconds[number] * noise(number);
                    }};
-    for (int64_t number = 0; number < std::ssize(seconds); ++number)
+    for (int64_t number = 0; number < std::ssize(seconds); ++number) {
       made.candidates.push_back(numbered_plan(number));
+    }
     return made;
   }
 
@@ -81,8 +82,9 @@ TEST(RaceTest, ComesWithinThreePercentOfTheBestThroughDriftAndInterruptions) {
   int near_best = 0;
   for (int turn = 0; turn < 200; ++turn) {
     InventedTrial invented;
-    for (int plan = 0; plan < 18; ++plan)
+    for (int plan = 0; plan < 18; ++plan) {
       invented.seconds.push_back(1.15 + 0.15 * random.symmetric());
+    }
     invented.noise = [&](int64_t /*plan*/) {
       return (1 + invented.elapsed_seconds / 200) * (1 + 0.03 * random.symmetric()) *
              (random.below(10) == 0 ? 2 : 1);
@@ -273,8 +275,9 @@ TEST_F(TunerTest, ProcessesThatTuneAtOnceLoseNothing) {
   for (int child = 0; child < 4; ++child) {
     if (fork() != 0) continue;
     Tuner tuner = open();
-    for (int shape_number = 0; shape_number < 10; ++shape_number)
+    for (int shape_number = 0; shape_number < 10; ++shape_number) {
       tuner.record(CustomRequest{"own", {{"child", child}, {"n", shape_number}}}, finding());
+    }
     _exit(0);
   }
   while (wait(nullptr) > 0) {

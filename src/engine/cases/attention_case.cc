@@ -81,8 +81,9 @@ class AttentionCase final : public DeviceCase {
     const int blocks = divide_up(shape_.positions, kCacheBlockPositions);
     pages_.resize(static_cast<size_t>(sequences_));
     for (int sequence = 0; sequence < sequences_; ++sequence) {
-      for (int block = 0; block < blocks; ++block)
+      for (int block = 0; block < blocks; ++block) {
         pages_[sequence].push_back((blocks - 1 - block) * sequences_ + sequence);
+      }
       runs_.push_back({tokens_each_, 0, is_paged_ ? pages_[sequence].data() : nullptr});
     }
   }

@@ -32,8 +32,9 @@ class ExpertsCase final : public DeviceCase {
         router_(static_cast<size_t>(shape_.experts) * shape_.columns),
         inputs_(random_values(batches_ * batch_values_, random_)),
         sums_(copy_to(device_, std::vector<float>(static_cast<size_t>(batch_values_)))) {
-    for (int64_t expert = 0; expert < shape_.experts; ++expert)
+    for (int64_t expert = 0; expert < shape_.experts; ++expert) {
       router_[expert * shape_.columns + expert] = 1;
+    }
     choose_routes(setting.is_trial);
     device_inputs_ = copy_to(device_, inputs_);
     const int64_t used_bytes = (2 * gate_.copy_bytes() + down_.copy_bytes()) / shape_.experts *

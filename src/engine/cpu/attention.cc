@@ -92,8 +92,9 @@ void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache, co
 void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCache& cache) {
   places_.clear();
   for (const SequenceRun& run : step.sequences) {
-    for (int token = 0; token < run.tokens; ++token)
+    for (int token = 0; token < run.tokens; ++token) {
       places_.emplace_back(run.first_position + token, run.pages);
+    }
   }
   const RowKernels& row = workers_.kernels().row;
   const int size = cache.shape.head_size;
@@ -185,8 +186,9 @@ void AttentionRunner::merge(const Split& split) {
   for (int64_t row = 0; row < rows; ++row) {
     const auto index = [&](int part) { return split.first_row + part * rows + row; };
     float largest = -HUGE_VALF;
-    for (int part = 0; part < split.parts; ++part)
+    for (int part = 0; part < split.parts; ++part) {
       largest = std::max(largest, part_sums_[index(part)]);
+    }
     float total = 0;
     for (int part = 0; part < split.parts; ++part) {
       total += part_sums_[index(part)] = std::exp2(part_sums_[index(part)] - largest);

@@ -91,9 +91,10 @@ class CandidateLister {
     const int64_t tokens_each =
         int64_t{experts.tokens} * experts.active_experts / std::max(1, experts.experts);
     if (tokens_each < kFewestTiledTokens) {
-      if (experts.tokens > 1)
+      if (experts.tokens > 1) {
         add_grouped({usual.streamed_tokens}, prefetches(), slab, {usual.tile_tokens},
                     task_counts(true));
+      }
       add("per-token",
           {{"prefetch",
             experts.tokens == 1 || is_wide() ? prefetches() : Values{usual.prefetch_bytes}},
@@ -128,8 +129,9 @@ class CandidateLister {
       const Values thresholds = is_wide() ? Values{2 * partition, 4 * partition, 8 * partition}
                                           : Values{2 * partition, 4 * partition};
       for (const int64_t threshold : thresholds) {
-        if (threshold <= seen)
+        if (threshold <= seen) {
           add("split-kv", {{"partition", {partition}}, {"threshold", {threshold}}});
+        }
       }
     }
     return std::move(plans_);
@@ -146,8 +148,9 @@ class CandidateLister {
     const std::optional<TensorType> type = find_weight_type(format);
     matrix_ = type ? kernels_.matrix(*type) : nullptr;
     columns_ = columns;
-    if (matrix_ == nullptr || columns < 1)
+    if (matrix_ == nullptr || columns < 1) {
       throw Unavailable("our engine has no kernel for {} weights", format);
+    }
   }
 
   // Lines that are on their way take up the first cache, so they may be only a small part of it.

@@ -14,8 +14,9 @@ constexpr double kPromptEffort = 3;
 constexpr double kLeastSecondsPerEffort = 0.15;
 
 double effort_of(const Request& request) {
-  if (const auto* dense = std::get_if<DenseRequest>(&request))
+  if (const auto* dense = std::get_if<DenseRequest>(&request)) {
     return dense->tokens > 16 ? kPromptEffort : 1;
+  }
   return std::holds_alternative<ExpertsRequest>(request) ? 2 * kPromptEffort : 1;
 }
 

@@ -177,8 +177,8 @@ class Attention {
       shifted[index] = load<Floats>(scores + index * kLanes);
       if (begin > 0 || end < kPositions) {
         const auto places = lane_numbers<Isa>() + index * kLanes;
-        shifted[index] =
-            (places >= begin) & (places < end) ? shifted[index] : splat<Floats>(kNothing);
+        const auto is_seen = (places >= begin) & (places < end);
+        shifted[index] = is_seen ? shifted[index] : splat<Floats>(kNothing);
       }
       largest = larger(largest, shifted[index]);
     }

@@ -57,8 +57,9 @@ class QuantizedTile {
     const Scales* scales[Panels];
     DYNO_UNROLL
     for (int panel = 0; panel < Panels; ++panel) {
-      if (Weights::kFromMemory)
+      if (Weights::kFromMemory) {
         prefetch_ahead<Weights::kHeaderBytes>(block + panel * stride, ahead);
+      }
       scales[panel] = Weights::scales(block + panel * stride, &decoded[panel]);
     }
     const uint8_t* chunk = block + Weights::kHeaderBytes;

@@ -119,8 +119,9 @@ inline constexpr int kPrefetchBytes = 2048;
 template <int Bytes>
 DYNO_INLINE void prefetch_ahead(const uint8_t* position, int64_t distance = kPrefetchBytes) {
   DYNO_UNROLL
-  for (int offset = 0; offset < Bytes; offset += 64)
+  for (int offset = 0; offset < Bytes; offset += 64) {
     __builtin_prefetch(position + distance + offset);
+  }
 }
 
 // Calls body(row, column) for every cell of a register tile, fully unrolled.

@@ -36,8 +36,9 @@ ggml_tensor* weights_of(const Linear& linear) {
 
 ggml_tensor* gated(ggml_context* context, GateActivation activation, ggml_tensor* gates,
                    ggml_tensor* ups) {
-  if (activation == GateActivation::kClampedSwiglu)
+  if (activation == GateActivation::kClampedSwiglu) {
     return ggml_swiglu_oai(context, gates, ups, kSwigluSlope, kSwigluLimit);
+  }
   return (activation == GateActivation::kSilu ? ggml_swiglu_split : ggml_geglu_split)(context,
                                                                                       gates, ups);
 }

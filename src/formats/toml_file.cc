@@ -1,0 +1,78 @@
+#include "formats/toml_file.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+constexpr int64_t kLargestTomlBytes = kMebibyte;
+
+std::string plain_key(std::string_view key) {
+  std::string name = to_lower(trim(key));
+  std::replace(name.begin(), name.end(), '-', '_');
+  if (name.ends_with('s')) name.pop_back();
+  return name;
+}
+
+}  // namespace
+
+TomlFile::TomlFile(std::string_view bytes, std::string source) : source_(std::move(source)) {
+  try {
+    top_ = toml::parse(decode_text_file(bytes));
+  } catch (const toml::parse_error& failure) {
+    throw UsageError("{}, line {}: this is not valid TOML: {}. Text goes in straight quotes.",
+                     source_, failure.source().begin.line, failure.description());
+  }
+}
+
+void TomlFile::refuse(const toml::node& place, std::string_view fault) const {
+  throw UsageError("{}, line {}: {}", source_,
+                   std::max<toml::source_index>(1, place.source().begin.line), fault);
+}
+
+TomlFile::Fields TomlFile::fields_of(const toml::node& table,
+                                     const std::vector<std::string>& known) const {
+  if (!table.is_table()) {
+    refuse(table, fmt::format("this must be a table, with keys among: {}.", join(known, ", ")));
+  }
+  Fields fields;
+  for (const auto& [key, value] : *table.as_table()) {
+    const std::string plain = plain_key(key.str());
+    const auto name = std::find_if(known.begin(), known.end(), [&](const std::string& candidate) {
+      return plain_key(candidate) == plain;
+    });
+    if (name == known.end()) {
+      refuse(value, fmt::format("'{}' is not a key here. Did you mean '{}'? Use: {}.", key.str(),
+                                nearest_word(to_lower(key.str()), known), join(known, ", ")));
+    }
+    if (!fields.emplace(*name, &value).second) {
+      refuse(value, fmt::format("'{}' is spelled in two ways. Keep to one.", *name));
+    }
+  }
+  return fields;
+}
+
+std::vector<const toml::node*> TomlFile::elements_of(const toml::node& value) {
+  if (!value.is_array()) return {&value};
+  std::vector<const toml::node*> elements;
+  for (const toml::node& element : *value.as_array()) elements.push_back(&element);
+  return elements;
+}
+
+std::string read_toml_bytes(const Path& path, std::string_view what) {
+  std::optional<std::string> bytes = read_file(path, kLargestTomlBytes + 1);
+  if (!bytes) {
+    throw UsageError("cannot read the {} {}: {}. Give the path of a TOML file.", what,
+                     path.string(), describe_errno(errno));
+  }
+  if (std::ssize(*bytes) > kLargestTomlBytes) {
+    throw UsageError("{} is beyond the limit of 1 MiB for a {}.", path.string(), what);
+  }
+  return std::move(*bytes);
+}
+
+}  // namespace dyno

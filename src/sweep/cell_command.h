@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sweep/cells.h"
+#include "sweep/launch.h"
+
+namespace dyno::sweep {
+
+// What the newest llama-bench that we know says of the flags that have changed.
+std::string_view assumed_help();
+
+// An environment's program, with these arguments after its own flags.
+ProcessCommand environment_command(const Environment& environment, const std::string& program,
+                                   const Words& arguments);
+
+// llama-bench's flags are spelled as `help` shows them. Any other backend runs under `llm-dyno
+// bench`. Throws Unavailable for a setting that the program cannot be given.
+ProcessCommand cell_command(const Cell& cell, const std::string& program, std::string_view help,
+                            const Words& endpoints);
+
+}  // namespace dyno::sweep

@@ -1,0 +1,268 @@
+#include "sweep/cell_run.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "formats/bench_log.h"
+#include "measure/result_json.h"
+#include "runner/import.h"
+#include "sweep/settings.h"
+
+namespace dyno::sweep {
+namespace {
+
+constexpr int64_t kLargestLogBytes = 64 * kMebibyte;
+constexpr double kEndingSeconds = 3;
+// For a client to end by itself after its worker, or for news of a worker's end to reach us.
+constexpr double kWorkerNewsSeconds = 1;
+
+Result blank_result(const Cell& cell, const std::string& test) {
+  const std::string& backend = cell.environment->backend;
+  Result result{.kind = "bench",
+                .backend = to_lower(backend.substr(0, backend.find_first_of(":="))),
+                .test = test,
+                .depth = cell.name.depth,
+                .unit = "tok/s"};
+  cell.name.apply(result);
+  return result;
+}
+
+const Result* row_for(const Cell& cell, const std::string& test, const std::vector<Result>& rows) {
+  const auto row = std::find_if(rows.begin(), rows.end(), [&](const Result& candidate) {
+    return candidate.test == test && candidate.depth == cell.name.depth;
+  });
+  return row == rows.end() ? nullptr : &*row;
+}
+
+class CellRun {
+ public:
+  CellRun(const Cell& cell, const Station& station, const Path& log)
+      : cell_(cell),
+        station_(station),
+        command_(station.command_for(cell)),
+        log_path_(log),
+        log_(open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+    if (!log_.is_open()) throw Error("cannot write {}: {}", log.string(), describe_errno(errno));
+    if (cell.name.uses_rpc) write_log(fmt::format("# link: {}\n", station.link().name()));
+  }
+
+  void run() {
+    ChildProcess process(command_);
+    const Deadline deadline(cell_.deadline_seconds());
+    try {
+      std::optional<Deadline> last_chance;
+      while (!process.is_over() && !(last_chance && last_chance->has_passed())) {
+        take(process.read_some(deadline));
+        if (!last_chance && !station_.has_all_workers()) last_chance.emplace(kWorkerNewsSeconds);
+        if (logged_bytes_ + std::ssize(output_) > kLargestLogBytes) {
+          stop_ = LogFailure{"crash", "it printed more than 64 MiB, and was stopped."};
+          break;
+        }
+      }
+      if (process.is_over()) exit_ = process.wait(Deadline(kEndingSeconds));
+    } catch (const Timeout&) {
+      stop_ = LogFailure{"timeout", fmt::format("it did not finish within {} s, and was stopped. "
+                                                "If it is only slow, raise deadline_secs.",
+                                                cell_.deadline_seconds())};
+    }
+    if (exit_ || cell_.environment->launcher.empty()) return;
+    try {
+      process.wait(
+          Deadline(kEndingSeconds));  // Its supervisor now ends it, before the next cell starts.
+    } catch (const Timeout&) {
+    }
+  }
+
+  std::vector<Result> results() {
+    const std::vector<Result> rows = parsed_rows();
+    const Words tests = cell_.tests();
+    const bool has_all = std::all_of(tests.begin(), tests.end(), [&](const std::string& test) {
+      return row_for(cell_, test, rows) != nullptr;
+    });
+    const bool ended_well = exit_ && (exit_->succeeded() || !cell_.environment->is_llama_bench());
+    const std::optional<LogFailure> failure =
+        has_all && ended_well ? std::nullopt : std::optional(diagnose());
+    // As the scripts before us end a failed log.
+    if (failure) {
+      write_log(fmt::format(
+          "\n✖ failed ({})\n",
+          failure->cause == "timeout"
+              ? "timeout"
+              : fmt::format(
+                    "exit {}",
+                    exit_ ? exit_->code + (exit_->signal > 0 ? 128 + exit_->signal : 0) : 1)));
+    }
+    std::vector<Result> results;
+    for (const std::string& test : tests) {
+      const Result* row = row_for(cell_, test, rows);
+      results.push_back(row != nullptr ? checked(*row)
+                                       : failed(test, failure.value_or(LogFailure{})));
+    }
+    if (has_all && failure) results.push_back(failed("run", *failure));
+    for (Result& result : results) station_.annotate(result);
+    return results;
+  }
+
+ private:
+  void write_log(std::string_view text) {
+    write_all(log_, text, log_path_);
+    logged_bytes_ += std::ssize(text);
+  }
+
+  void take(const ChildProcess::Pieces& pieces) {
+    output_ += pieces.output;
+    errors_ += pieces.errors;
+    write_log(pieces.errors);
+    // The rows are on standard error too, as a table, where the program can do that.
+    if (std::count(command_.words.begin(), command_.words.end(), "-oe") == 0) {
+      write_log(pieces.output);
+    }
+  }
+
+  std::vector<Result> parsed_rows() const {
+    if (cell_.environment->is_llama_bench()) {
+      std::vector<Result> rows = read_bench_log(output_).rows;
+      for (Result& row : rows) row.basis = "measured";
+      return rows;
+    }
+    try {
+      return parse_json(output_).at("results").get<std::vector<Result>>();
+    } catch (const Json::exception&) {
+      return {};
+    }
+  }
+
+  Result failed(const std::string& test, const LogFailure& failure) const {
+    Result result = blank_result(cell_, test);
+    result.status = failure.cause == "timeout" ? Status::kTimeout : Status::kError;
+    result.reason = failure.reason;
+    result.metrics["cause"] = failure.cause;
+    return result;
+  }
+
+  Result checked(Result row) const {
+    cell_.name.apply(row);
+    if (!cell_.name.uses_rpc) return row;
+    const std::optional<LogFailure> sign = failure_in(errors_);
+    std::string why = why_rpc_did_no_work(row, static_cast<int>(station_.workers().size()));
+    // Some builds say so, and go on without that worker.
+    if (errors_.find("Failed to connect to ") != std::string::npos ||
+        errors_.find("version mismatch") != std::string::npos) {
+      why = sign ? sign->reason : "a worker was not reached";
+    }
+    return why.empty()
+               ? row
+               : failed(row.test, {"rpc", fmt::format("it ran, but is no RPC result: {}.", why)});
+  }
+
+  // A worker that died explains whatever the client did next.
+  std::optional<LogFailure> dead_worker() const {
+    for (const Deadline news(kWorkerNewsSeconds);
+         cell_.name.uses_rpc && station_.has_all_workers() && !news.has_passed();) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    for (const std::unique_ptr<Worker>& worker : station_.workers()) {
+      if (worker->is_alive()) continue;
+      const std::string reason = worker->explain_death();
+      const std::optional<LogFailure> sign = failure_in(reason);
+      return LogFailure{sign && sign->cause != "crash" ? sign->cause : "rpc", reason};
+    }
+    return std::nullopt;
+  }
+
+  LogFailure diagnose() const {
+    if (std::optional<LogFailure> death = dead_worker()) return *death;
+    std::optional<LogFailure> failure = failure_in(errors_ + output_);
+    if (!failure || (stop_ && failure->cause == "crash")) failure = stop_;
+    const ProcessExit exit = exit_.value_or(ProcessExit{});
+    const bool was_killed = exit.signal == SIGKILL || exit.code == 128 + SIGKILL;
+    if (!failure) {
+      const std::string ending = last_lines(errors_, 6);
+      failure = {was_killed ? "out-of-memory" : "crash",
+                 fmt::format("it {}{}.{}", (was_killed ? ProcessExit{0, SIGKILL} : exit).describe(),
+                             exit.succeeded() ? " without all its results" : "",
+                             ending.empty() ? "" : " Its log ends:\n" + ending)};
+    }
+    if (failure->cause != "rpc" && failure->cause != "timeout") return *failure;
+    for (const std::unique_ptr<Worker>& worker : station_.workers()) {
+      failure->reason += "\n" + worker->explain("still runs");
+    }
+    return *failure;
+  }
+
+  const Cell& cell_;
+  const Station& station_;
+  ProcessCommand command_;
+  Path log_path_;
+  FileDescriptor log_;
+  int64_t logged_bytes_ = 0;
+  std::string output_;
+  std::string errors_;
+  std::optional<ProcessExit> exit_;  // Unless we stopped it.
+  std::optional<LogFailure> stop_;
+};
+
+bool agrees_with(const Cell& cell, const Result& row) {
+  return std::all_of(
+      std::begin(kSettingRules), std::end(kSettingRules), [&](const SettingRule& rule) {
+        const auto wanted = cell.settings.find(std::string(rule.key));
+        const std::string shown = property_text(row.settings, std::string(rule.column));
+        // A table leaves out what is at its default, and flash attention was off by default.
+        if (rule.key == "flash_attention" && wanted != cell.settings.end() && shown.empty()) {
+          return wanted->second == "0";
+        }
+        return wanted == cell.settings.end() || shown.empty() || shown == wanted->second;
+      });
+}
+
+}  // namespace
+
+std::vector<Result> run_cell(const Cell& cell, const Station& station, const Path& log) {
+  CellRun run(cell, station, log);
+  run.run();
+  return run.results();
+}
+
+std::vector<Result> unstarted_results(const Cell& cell, Status status, const std::string& reason) {
+  std::vector<Result> results;
+  for (const std::string& test : cell.tests()) {
+    Result& result = results.emplace_back(blank_result(cell, test));
+    result.status = status;
+    result.reason = reason;
+  }
+  return results;
+}
+
+std::vector<Result> adopted_results(const Cell& cell, const Path& folder) {
+  // On one host, the old script put flash attention in the name.
+  LogName with_flash = cell.name;
+  with_flash.environment += "__fa1";
+  for (const LogName& name : {cell.name, with_flash}) {
+    const std::optional<std::string> bytes = read_file(folder / name.text(), kLargestLogBytes);
+    if (!bytes) continue;
+    const std::vector<Result> rows = results_in_log(*bytes, name.text());
+    if (std::any_of(rows.begin(), rows.end(), std::mem_fn(&Result::is_failure))) continue;
+    std::vector<Result> results;
+    for (const std::string& test : cell.tests()) {
+      const Result* row = row_for(cell, test, rows);
+      if (row == nullptr || !agrees_with(cell, *row) ||
+          (cell.name.uses_rpc && row->has_warning("rpc-unused"))) {
+        break;
+      }
+      Result& result = results.emplace_back(*row);
+      result.settings.erase("variant");
+      cell.name.apply(result);
+      result.source = (folder / name.text()).string();
+    }
+    if (results.size() == cell.tests().size()) return results;
+  }
+  return {};
+}
+
+}  // namespace dyno::sweep
