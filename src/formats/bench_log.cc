@@ -33,6 +33,16 @@ std::string without_colours(std::string_view text) {
   return plain.append(text);
 }
 
+// Web pages and chats pad a table with spaces that do not break.
+std::string with_plain_spaces(std::string text) {
+  for (const std::string_view space : {"\u00a0", "\u2007", "\u202f"}) {
+    for (size_t place = 0; (place = text.find(space, place)) != std::string::npos;) {
+      text.replace(place, space.size(), space.size(), ' ');
+    }
+  }
+  return text;
+}
+
 // What stands between two marks; empty if either is missing.
 std::string_view between(std::string_view line, std::string_view opening,
                          std::string_view closing) {
@@ -123,18 +133,16 @@ class LogReader {
       has_table_ = true;
       return true;
     }
-    if (!header_ || is_table_rule(line) || !header_->resembles_row(line)) {
-      if (is_above_rule && line.find('|') != std::string_view::npos) {
-        header_.reset();  // Another kind of table.
-      }
-      return false;
-    }
-    const std::optional<BenchColumns> columns = header_->read_row(line);
+    const bool is_in_table = header_ && !is_table_rule(line) && header_->resembles_row(line);
+    std::optional<BenchColumns> columns = is_in_table ? header_->read_row(line) : std::nullopt;
+    if (!columns && line.find('|') != std::string_view::npos) columns = read_headerless_row(line);
     std::vector<Result> rows = columns ? results_of_row(*columns) : std::vector<Result>();
-    if (rows.empty() && is_above_rule) {
-      header_.reset();
+    if (rows.empty() && is_above_rule && line.find('|') != std::string_view::npos) {
+      header_.reset();  // Another kind of table starts.
       return true;
     }
+    if (!columns && !is_in_table) return false;
+    if (!header_ && !std::exchange(awaits_footer_, true)) first_of_table_ = log_.rows.size();
     const bool is_read = !rows.empty();
     add(std::move(rows), line);
     return is_read;
@@ -202,7 +210,7 @@ class LogReader {
     const bool is_raw = is_log && (has_banner_ || parse_log_name(file_name_));
     // Words of failure mean nothing in a text that is no benchmark's, or after a table's footer.
     const bool is_under_way =
-        has_banner_ || header_ || (!has_table_ && (is_raw || !log_.rows.empty()));
+        has_banner_ || header_ || awaits_footer_ || (!has_table_ && (is_raw || !log_.rows.empty()));
     if (is_under_way) keep_best(log_.failure, sign_);
     if (log_.rows.empty() && (is_raw || has_table_)) {
       keep_best(log_.failure, cut_off("it ends before its first result"));
@@ -252,7 +260,7 @@ std::vector<Result> BenchLog::results() const {
 }
 
 BenchLog read_bench_log(std::string_view bytes, std::string_view file_name) {
-  return LogReader(without_colours(decode_text_file(bytes)), file_name).read();
+  return LogReader(with_plain_spaces(without_colours(decode_text_file(bytes))), file_name).read();
 }
 
 }  // namespace dyno

@@ -213,6 +213,9 @@ class RowReader {
 
 std::string column_name(std::string_view heading) {
   std::string name = to_lower(trim(heading));
+  name.erase(std::unique(name.begin(), name.end(),
+                         [](char left, char right) { return left == ' ' && right == ' '; }),
+             name.end());
   for (const auto& [short_name, full_name] : kColumnNames) {
     if (name == short_name) return std::string(full_name);
   }

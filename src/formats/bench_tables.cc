@@ -104,6 +104,22 @@ std::optional<BenchColumns> TableHeader::read_row(std::string_view line) const {
   return columns;
 }
 
+std::optional<BenchColumns> read_headerless_row(std::string_view line) {
+  const std::vector<std::string_view> cells = split(line, '|');
+  constexpr const char* kFirstNames[] = {"model_type", "size", "params", "backends"};
+  if (cells.size() < std::size(kFirstNames) + 4 || !trim(cells[2]).ends_with("iB")) {
+    return std::nullopt;
+  }
+  BenchColumns columns{{"test", plain_cell(cells[cells.size() - 3])},
+                       {"avg_ts", plain_cell(cells[cells.size() - 2])}};
+  for (size_t place = 1; place + 3 < cells.size(); ++place) {
+    columns[place <= std::size(kFirstNames) ? kFirstNames[place - 1]
+                                            : "column_" + std::to_string(place)] =
+        plain_cell(cells[place]);
+  }
+  return columns;
+}
+
 bool is_table_rule(std::string_view line) {
   return line.find('|') != std::string_view::npos && line.find('-') != std::string_view::npos &&
          line.find_first_not_of("|-:> \t") == std::string_view::npos;

@@ -28,6 +28,10 @@ class TableHeader {
   std::vector<std::string> names_;
 };
 
+// A row of llama-bench's Markdown that was pasted without its header. Only its first four and last
+// two columns are always the same; those between are named by their place.
+std::optional<BenchColumns> read_headerless_row(std::string_view line);
+
 // The line of dashes under a Markdown header.
 bool is_table_rule(std::string_view line);
 

@@ -31,12 +31,12 @@ end_tree() { for other in $(cat /proc/$1/task/*/children 2>/dev/null); do end_tr
 exec 3<&0 </dev/null;
 "$@" 3<&- & child=$!;
 [ "$port" = - ] || echo "llm-dyno: started";
-{ { while read -r line <&3 && echo beat; do :; done; echo end; } & reader=$!;
-  trap "" PIPE; while sleep 1 && echo tick; do :; done; kill $reader; } 2>/dev/null |
-{ quiet=0;
+{ exec 2>/dev/null; { while read -r line <&3 && echo beat; do :; done; echo end; } & reader=$!;
+  trap "" PIPE; while sleep 1 && echo tick; do :; done; kill $reader; } |
+{ exec >/dev/null 2>&1; quiet=0;
   while [ $quiet -lt $limit ] && read -r event; do
     case $event in beat) quiet=0;; tick) quiet=$((quiet + 1));; *) break;; esac;
-  done; end_tree $child; } >/dev/null 2>&1 & watcher=$!;
+  done; end_tree $child; } & watcher=$!;
 wait $child; code=$?; kill $watcher 2>/dev/null; exit $code
 )sh";
 
@@ -69,9 +69,9 @@ std::string shell_word(const std::string& word, bool expands_home) {
   if (expands_home && word.starts_with("~/")) return "~/" + shell_word(word.substr(2), false);
   const bool is_plain = std::all_of(word.begin(), word.end(), [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||
-           std::string_view("@%+:,./_-").find(static_cast<char>(letter)) != std::string_view::npos;
+           std::string_view("@%+:,./_-=").find(static_cast<char>(letter)) != std::string_view::npos;
   });
-  if (is_plain && !word.empty()) return word;
+  if (is_plain && !word.empty() && !word.starts_with('=')) return word;
   std::string text = "'";
   for (const char letter : word) {
     text += letter == '\'' ? std::string(R"('"'"')") : std::string(1, letter);

@@ -72,7 +72,6 @@ void Station::try_out(const Model& model) {
   }
   start_workers();
   require_matching_versions();
-  stop_workers();
 }
 
 // Only the client knows which versions it takes, and it says so when it lists a server's devices.
@@ -108,6 +107,11 @@ void Station::start_workers() {
     stop_workers();
     throw;
   }
+}
+
+void Station::stop_workers() {
+  for (const std::unique_ptr<Worker>& worker : workers_) worker->begin_stopping();
+  workers_.clear();
 }
 
 bool Station::has_all_workers() const {

@@ -16,11 +16,11 @@ class Station {
 
   // Looks at this host and at each worker, and starts nothing.
   void inspect_all();
-  // Runs the program for its help, and has it meet every server once.
+  // Runs the program for its help, and has it meet every server, which it leaves running.
   void try_out(const Model& model);
 
   void start_workers();
-  void stop_workers() { workers_.clear(); }
+  void stop_workers();
   bool has_all_workers() const;
   const std::vector<std::unique_ptr<Worker>>& workers() const { return workers_; }
 

@@ -86,6 +86,7 @@ void Sweep::check(Post& post) {
     if (slot->is_pending) weight_left_ += slot->cell->slowest_seconds();
   }
   if (pending > 0) post.attempt([&] { post.station.try_out(*post.slots.front()->cell->model); });
+  post.station.stop_workers();
   if (!post.is_running()) return give_up(post);
   print_note(fmt::format("{}: {} of {} cells to run", name, pending, post.slots.size()));
 }

@@ -75,7 +75,7 @@ Worker::Worker(const ServerRecipe& recipe, const std::string& program)
       thread_([this] { tend(); }) {}
 
 Worker::~Worker() {
-  should_stop_ = true;
+  begin_stopping();
   thread_.join();
 }
 

@@ -32,6 +32,9 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
+  // So that several can end at once. The destructor waits for it.
+  void begin_stopping() { should_stop_ = true; }
+
   // Until it answers a real greeting. Throws, with the cause and the end of its log.
   void await_ready();
 

@@ -25,7 +25,7 @@ TEST(BenchLogTest, ReadsTheSameRowsInEveryForm) {
            kPastedTable,
            "me: look\n> | Test | T/S |\n> |-|-|\n> | pp512 | **1,200.50 +/- 3** | wow\n> | "
            "tg32@pp64 | 9,25 ┬▒ 0,50 |\n\n| a | b |\n|-|-|\n| 1 | 2 |\n",
-           "test | t/s\n-|-\npp512 | 1200.5\ntg32 @ d64 | 9.25\n",
+           "test |\u00a0t/s\n-|-\npp512 |\u00a01200.5\ntg32 @ d64 | 9.25\n",
            "test\tt/s\r\npp512\t1200.50 ± 3.00\r\n\x1b[32mtg32 @ d64\t9.25\x1b[0m\r\n",
            "gpu_info,n_prompt,n_gen,n_depth,avg_ts\n\"a, "
            "\"\"b\"\"\",\"512\",\"0\",\"0\",\"1200.5\"\nc,0,32,64,9.25\n",
@@ -35,6 +35,8 @@ TEST(BenchLogTest, ReadsTheSameRowsInEveryForm) {
            "'9.25');\n",
            "[\n{\"n_prompt\": 512,\n\"avg_ts\": 1200.5},\n{\"n_gen\": 32, \"n_depth\": 64, "
            "\"avg_ts\": 8, \"samples_ts\": [1, 9.25, 14]}\n]\n",
+           "| m | 1 GiB | 1 B | CPU | pp512 | 1200.50 ± 1 |\n\nbuild: a (1)\n| m | 1 GiB | 1 B | "
+           "CPU | 2 | tg32 @ d64 | 9.25 ± 0 |\n",
            "| ot | test | t/s |\n| (a|b)=CPU | pp512 | 1200.5 |\n| none | tg32 @ d64 | 9.25 |\n"}) {
     EXPECT_THAT(log_summary(text), ElementsAre("pp512@0=1200.5", "tg32@64=9.25")) << text;
   }
