@@ -112,7 +112,8 @@ class LogReader {
     if (!has_speed_columns(names)) return;
     std::vector<double> samples;
     for (const Json& sample : member(object, "samples_ts")) {
-      samples.push_back(sample.is_number() ? sample.get<double>() : 0);
+      const Json number = sample.is_string() ? parse_json(sample.get<std::string>()) : sample;
+      samples.push_back(number.is_number() ? number.get<double>() : 0);
     }
     add(results_of_row(std::move(columns), samples), text);
     if (first_object_ == nullptr) first_object_ = text.data();

@@ -48,9 +48,21 @@ constexpr const char* kUnkeptColumns[] = {"",     "avg_ns", "stddev_ns", "t_pp",
 constexpr const char* kFactColumns[] = {"model_type", "model_size", "model_n_params",
                                         "size",       "params",     "test_time"};
 
+// "7 285,68" is one number.
+std::string without_group_spaces(std::string text) {
+  const size_t gap = text.find_first_not_of(kDigits);
+  if (gap == 0 || gap > 3 || text[gap] != ' ') return text;
+  const size_t group = text.find_first_not_of(' ', gap);
+  if (group != std::string::npos &&
+      std::min(text.size(), text.find_first_not_of(kDigits, group)) - group == 3) {
+    text.erase(gap, group - gap);
+  }
+  return text;
+}
+
 // With a decimal point or a decimal comma. Where it has both, the first groups thousands.
 std::optional<double> spelled_number(std::string_view text) {
-  std::string digits(trim(text));
+  std::string digits = without_group_spaces(std::string(trim(text)));
   const size_t last_mark = digits.find_last_of(".,");
   if (last_mark != std::string::npos) std::erase(digits, digits[last_mark] == '.' ? ',' : '.');
   std::replace(digits.begin(), digits.end(), ',', '.');
@@ -61,6 +73,7 @@ std::optional<double> spelled_number(std::string_view text) {
 
 // A spreadsheet may give 1024 as "1,024" or "1024.0".
 std::optional<int64_t> spelled_count(std::string text) {
+  text = without_group_spaces(text);
   if (const size_t mark = text.find_last_of(".,"); mark != std::string::npos) {
     if (text.size() - mark == 4) {
       std::erase(text, char{text[mark]});
@@ -115,7 +128,7 @@ class RowReader {
     const TestLabel counted{count("n_prompt"), count("n_gen"), count("n_depth")};
     const std::string label = take("test");
     // The mean, then whatever "±" has become on its way here, then the deviation.
-    const std::string cell = take("avg_ts");
+    const std::string cell = without_group_spaces(take("avg_ts"));
     const size_t mean_end = std::min(cell.size(), cell.find_first_not_of("0123456789.,eE"));
     const bool has_exponent = mean_end > 0 && to_lower(cell.substr(mean_end - 1, 1)) == "e";
     const size_t rest = has_exponent ? std::string::npos : cell.find_first_of(kDigits, mean_end);

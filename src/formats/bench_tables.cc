@@ -75,6 +75,12 @@ bool TableHeader::has(const char* name) const {
 
 bool TableHeader::resembles_row(std::string_view line) const {
   if (line.find_first_of("0123456789") == std::string_view::npos) return false;
+  // A spreadsheet's last line is often a sum.
+  for (const std::string& cell : cells_of(line)) {
+    const std::string word = to_lower(trim(cell));
+    if (word == "total" || word == "sum" || word == "average") return false;
+    if (!word.empty()) break;
+  }
   if (trim(line).starts_with(is_markdown() ? '|' : '"') &&
       line.find(delimiter_) != std::string_view::npos) {
     return true;

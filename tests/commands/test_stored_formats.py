@@ -57,3 +57,25 @@ class StoredFormatTest(CommandTest):
             document = self.document("kernels", "--case", case, "-r", "1", "--compare")
             self.assertEqual(document["run"]["baseline"]["run"], stored["run"]["id"])
             self.assertEqual(find(document, "baseline", case)["status"], "ok")
+
+    def test_every_profile_opens(self):
+        for release in RELEASES:
+            folder = self.home / release.name
+            folder.mkdir()
+            shutil.copy(release / "profile.json", folder / "plans-sample-00000000.json")
+            shown = self.document("tune", "--show", "--tuning-folder", folder)["results"]
+            stored = json.loads((release / "profile.json").read_text())["plans"]
+            self.assertCountEqual(
+                [(r["metrics"]["trial"], r["value"]) for r in shown],
+                [(plan["trial"], 1e6 * plan["seconds"]) for plan in stored],
+            )
+
+    def test_every_sweep_folder_opens(self):
+        plan = self.home / "plan.toml"
+        plan.write_text(f'models = {json.dumps(str(self.model))}\n[environment]\nname = "sample"')
+        for release in RELEASES:
+            shutil.copytree(release / "sweep", self.home / release.name / ".llm-dyno")
+            shown = self.document("sweep", plan, "--status", RESULTDIR=release.name)
+            stored = json.loads((release / "sweep/small__sample.log.json").read_text())["results"]
+            for result, expected in zip(shown["results"], stored, strict=True):
+                self.assert_contains(result, expected | {"id": result["id"]})

@@ -30,6 +30,7 @@ TEST(BenchLogTest, ReadsTheSameRowsInEveryForm) {
            "gpu_info,n_prompt,n_gen,n_depth,avg_ts\n\"a, "
            "\"\"b\"\"\",\"512\",\"0\",\"0\",\"1200.5\"\nc,0,32,64,9.25\n",
            "sep=;\navg_ts;n_gen;n_prompt;n_depth;\n1.200,5;0;512;0;\n9,25;32;0;64,0;\n;;;;\n",
+           "model;test;t/s\nm;pp512;1 200,5\nm;tg32@d64;9,25\nTotal;;1209,75\n",
            "INSERT INTO test (build_commit, n_prompt, avg_ts) VALUES ('it's', '512', '1200.5');\n"
            "INSERT INTO llama_bench (build_commit, n_gen, n_depth, avg_ts) VALUES ('', '32', '64', "
            "'9.25');\n",
