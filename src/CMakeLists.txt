@@ -107,7 +107,7 @@ dyno_layer(runner
   USES analysis backends hardware store)
 dyno_layer(sweep
   SOURCES background.cc cell_command.cc cell_run.cc cells.cc dry_run.cc folder.cc handshake.cc
-          launch.cc models.cc plan_file.cc station.cc sweep.cc worker.cc
+          launch.cc models.cc old_logs.cc plan_file.cc station.cc sweep.cc worker.cc
   USES runner)
 dyno_layer(output
   SOURCES bench_page.cc cells.cc comparison_page.cc csv.cc kernels_page.cc markdown.cc

@@ -62,12 +62,15 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
   try {
     const bool detaches = sweep.preflight() > 0 && flags.detach;
     if (detaches && !go_to_background(plan, flags)) {
-      return sweep.has_broken_environment() ? kFailed : kDone;
+      return sweep.has_left_out_cells() ? kFailed : kDone;
     }
     const auto inhibitor = detaches ? sweep::hold_off_sleep() : nullptr;
     sweep.run();
   } catch (const Interrupted&) {
     interrupted = true;
+  } catch (const Error&) {
+    sweep.save_run();
+    throw;
   }
   sweep.save_run();
   const Run& run = recorder.run();

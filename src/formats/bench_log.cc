@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <span>
 
@@ -10,6 +11,7 @@
 #include "formats/bench_tables.h"
 #include "formats/llama_bench_json.h"
 #include "formats/log_name.h"
+#include "measure/result_json.h"
 
 namespace dyno {
 namespace {
@@ -53,12 +55,44 @@ std::string_view between(std::string_view line, std::string_view opening,
   return end == std::string_view::npos ? std::string_view() : line.substr(0, end);
 }
 
+// A program's line starts with a path, a function's name, or the very words of its failure.
+bool reads_like_prose(std::string_view line) {
+  line = trim(line);
+  const std::string_view word = line.substr(0, line.find(' '));
+  constexpr std::string_view kOpenings[] = {
+      "main:",         "error:",     "Error:",       "✖",         "HW Exception", "GPU Hang",
+      "Memory access", "Failed to",  "Segmentation", "terminate", "Aborted",      "cuda",
+      "hip",           "RPC server", "Remote RPC"};
+  return word.find_first_of("_/(") == std::string_view::npos &&
+         std::none_of(std::begin(kOpenings), std::end(kOpenings),
+                      [&](std::string_view opening) { return line.starts_with(opening); });
+}
+
+// What `llm-dyno bench --json` printed, as in the log of a sweep's cell on one of our backends.
+std::vector<Result> own_results_in(std::string_view text) {
+  const size_t start = text.find("{\n  \"schema\": ");
+  const size_t end = text.find("\n}", start);
+  if (end == std::string_view::npos) return {};
+  try {
+    auto results =
+        parse_json(text.substr(start, end + 2 - start)).at("results").get<std::vector<Result>>();
+    for (Result& result : results) {
+      result.id.clear();
+      result.basis = "imported";
+    }
+    return results;
+  } catch (const Json::exception&) {
+    return {};
+  }
+}
+
 class LogReader {
  public:
   LogReader(std::string text, std::string_view file_name)
       : text_(std::move(text)), file_name_(file_name) {}
 
   BenchLog read() {
+    if (std::vector<Result> own = own_results_in(text_); !own.empty()) return {std::move(own)};
     const std::vector<std::string_view> objects = flat_json_objects(text_);
     auto object = objects.begin();
     const std::vector<std::string_view> lines = split(text_, '\n');
@@ -164,7 +198,8 @@ class LogReader {
     for (const std::string_view banner : kBanners) {
       has_banner_ = has_banner_ || line.starts_with(banner);
     }
-    keep_best(sign_, failure_sign_in(line));
+    // Around a pasted table, people speak of other failures in the same words.
+    if (is_log_ || has_banner_ || !reads_like_prose(line)) keep_best(sign_, failure_sign_in(line));
     read_facts(line);
   }
 
@@ -207,8 +242,7 @@ class LogReader {
   }
 
   void judge_ending() {
-    const bool is_log = to_lower(file_name_).ends_with(".log");
-    const bool is_raw = is_log && (has_banner_ || parse_log_name(file_name_));
+    const bool is_raw = is_log_ && (has_banner_ || parse_log_name(file_name_));
     // Words of failure mean nothing in a text that is no benchmark's, or after a table's footer.
     const bool is_under_way =
         has_banner_ || header_ || awaits_footer_ || (!has_table_ && (is_raw || !log_.rows.empty()));
@@ -224,6 +258,7 @@ class LogReader {
 
   std::string text_;
   std::string_view file_name_;
+  bool is_log_ = to_lower(file_name_).ends_with(".log");
   BenchLog log_;
 
   std::optional<TableHeader> header_;

@@ -14,7 +14,7 @@ namespace {
 
 class LlamaBenchFlags {
  public:
-  explicit LlamaBenchFlags(std::string_view help) : help_(help) {}
+  LlamaBenchFlags(std::string_view help, const Words& given) : help_(help), given_(given) {}
 
   void add(std::string_view flag, const std::string& value, std::string_view what) {
     if (!offers(flag, "")) {
@@ -35,7 +35,12 @@ class LlamaBenchFlags {
     }
     if (rule.key == "depth" && value == "0") return;
     add(rule.flag, value, what);
-    if (rule.key == "kv_type") add("-ctv", value, what);
+    const auto is_given = [&](const char* flag) {
+      return std::count(given_.begin(), given_.end(), flag) > 0;
+    };
+    if (rule.key == "kv_type" && !is_given("-ctv") && !is_given("--cache-type-v")) {
+      add("-ctv", value, what);
+    }
   }
 
   // Rows as JSON, for their samples; and the usual table on standard error, for the log.
@@ -54,10 +59,11 @@ class LlamaBenchFlags {
   }
 
   std::string_view help_;
+  const Words& given_;  // The environment's own flags.
 };
 
 Words llama_bench_arguments(const Cell& cell, std::string_view help, const Words& endpoints) {
-  LlamaBenchFlags flags(help);
+  LlamaBenchFlags flags(help, cell.environment->flags);
   // First, since the workers' devices can be named only after it.
   if (!endpoints.empty()) flags.words = {"--rpc", join(endpoints, ",")};
   flags.words.insert(flags.words.end(), {"-m", llama_bench_model_path(cell.model->path)});
@@ -83,14 +89,25 @@ Words own_bench_arguments(const Cell& cell) {
                     [&](const std::string& part) { return part.starts_with(value->first + "-"); });
     if (is_swept && rule.own_flag.empty()) {
       throw Unavailable(
-          "only llama-bench has the setting '{}'. Give this environment one value for it.",
-          rule.key);
+          "only llama-bench has the setting '{}'. Sweep it in those environments alone.", rule.key);
     }
   }
   return words;
 }
 
 }  // namespace
+
+Words unused_settings(const Cell& cell) {
+  Words keys;
+  for (const SettingRule& rule : kSettingRules) {
+    const bool is_for_llama_bench = rule.own_flag.empty() && !rule.flag.empty();
+    if (is_for_llama_bench && !cell.environment->is_llama_bench() &&
+        cell.settings.contains(std::string(rule.key))) {
+      keys.emplace_back(rule.key);
+    }
+  }
+  return keys;
+}
 
 std::string_view assumed_help() {
   return "-o jsonl\n-oe\n-p\n-n\n-d\n-r\n-t\n-b\n-ub\n-ngl\n-ncmoe\n-fa "

@@ -5,6 +5,9 @@
 
 namespace dyno::sweep {
 
+// Those that the cell's backend cannot be told.
+Words unused_settings(const Cell& cell);
+
 // What the newest llama-bench that we know says of the flags that have changed.
 std::string_view assumed_help();
 

@@ -4,15 +4,12 @@
 
 #include <algorithm>
 #include <csignal>
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/bench_log.h"
-#include "measure/result_json.h"
-#include "runner/import.h"
-#include "sweep/settings.h"
 
 namespace dyno::sweep {
 namespace {
@@ -33,11 +30,24 @@ Result blank_result(const Cell& cell, const std::string& test) {
   return result;
 }
 
-const Result* row_for(const Cell& cell, const std::string& test, const std::vector<Result>& rows) {
-  const auto row = std::find_if(rows.begin(), rows.end(), [&](const Result& candidate) {
-    return candidate.test == test && candidate.depth == cell.name.depth;
-  });
-  return row == rows.end() ? nullptr : &*row;
+// A list in the environment's flags makes several rows of one test. What differs names them.
+void name_repeated_tests(std::vector<Result>& results) {
+  std::set<std::string> keys;
+  for (const Result& one : results) {
+    for (const Result& other : results) {
+      if (one.test != other.test || one.depth != other.depth) continue;
+      for (const auto& [key, value] : one.settings) {
+        if (!other.settings.contains(key) || other.settings.at(key) != value) keys.insert(key);
+      }
+    }
+  }
+  for (Result& result : results) {
+    for (const std::string& key : keys) {
+      const std::string before = property_text(result.settings, "variant");
+      result.settings["variant"] = fmt::format("{}{}{}-{}", before, before.empty() ? "" : " ", key,
+                                               property_text(result.settings, key));
+    }
+  }
 }
 
 class CellRun {
@@ -46,6 +56,7 @@ class CellRun {
       : cell_(cell),
         station_(station),
         command_(station.command_for(cell)),
+        process_(command_),
         log_path_(log),
         log_(open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
     if (!log_.is_open()) throw Error("cannot write {}: {}", log.string(), describe_errno(errno));
@@ -53,19 +64,18 @@ class CellRun {
   }
 
   void run() {
-    ChildProcess process(command_);
     const Deadline deadline(cell_.deadline_seconds());
     try {
       std::optional<Deadline> last_chance;
-      while (!process.is_over() && !(last_chance && last_chance->has_passed())) {
-        take(process.read_some(deadline));
+      while (!process_.is_over() && !(last_chance && last_chance->has_passed())) {
+        take(process_.read_some(deadline));
         if (!last_chance && !station_.has_all_workers()) last_chance.emplace(kWorkerNewsSeconds);
         if (logged_bytes_ + std::ssize(output_) > kLargestLogBytes) {
           stop_ = LogFailure{"crash", "it printed more than 64 MiB, and was stopped."};
           break;
         }
       }
-      if (process.is_over()) exit_ = process.wait(Deadline(kEndingSeconds));
+      if (process_.is_over()) exit_ = process_.wait(Deadline(kEndingSeconds));
     } catch (const Timeout&) {
       stop_ = LogFailure{"timeout", fmt::format("it did not finish within {} s, and was stopped. "
                                                 "If it is only slow, raise deadline_secs.",
@@ -73,7 +83,7 @@ class CellRun {
     }
     if (exit_ || cell_.environment->launcher.empty()) return;
     try {
-      process.wait(
+      process_.wait(
           Deadline(kEndingSeconds));  // Its supervisor now ends it, before the next cell starts.
     } catch (const Timeout&) {
     }
@@ -83,7 +93,7 @@ class CellRun {
     const std::vector<Result> rows = parsed_rows();
     const Words tests = cell_.tests();
     const bool has_all = std::all_of(tests.begin(), tests.end(), [&](const std::string& test) {
-      return row_for(cell_, test, rows) != nullptr;
+      return cell_.row_for(test, rows) != nullptr;
     });
     const bool ended_well = exit_ && (exit_->succeeded() || !cell_.environment->is_llama_bench());
     const std::optional<LogFailure> failure =
@@ -98,11 +108,14 @@ class CellRun {
                     "exit {}",
                     exit_ ? exit_->code + (exit_->signal > 0 ? 128 + exit_->signal : 0) : 1)));
     }
-    std::vector<Result> results;
+    std::vector<Result> results(rows.size());
+    std::transform(rows.begin(), rows.end(), results.begin(),
+                   [&](const Result& row) { return checked(row); });
+    name_repeated_tests(results);
     for (const std::string& test : tests) {
-      const Result* row = row_for(cell_, test, rows);
-      results.push_back(row != nullptr ? checked(*row)
-                                       : failed(test, failure.value_or(LogFailure{})));
+      if (cell_.row_for(test, rows) == nullptr) {
+        results.push_back(failed(test, failure.value_or(LogFailure{})));
+      }
     }
     if (has_all && failure) results.push_back(failed("run", *failure));
     for (Result& result : results) station_.annotate(result);
@@ -126,16 +139,10 @@ class CellRun {
   }
 
   std::vector<Result> parsed_rows() const {
-    if (cell_.environment->is_llama_bench()) {
-      std::vector<Result> rows = read_bench_log(output_).rows;
-      for (Result& row : rows) row.basis = "measured";
-      return rows;
-    }
-    try {
-      return parse_json(output_).at("results").get<std::vector<Result>>();
-    } catch (const Json::exception&) {
-      return {};
-    }
+    std::vector<Result> rows = read_bench_log(output_).rows;
+    std::erase_if(rows, [](const Result& row) { return row.unit != "tok/s"; });
+    for (Result& row : rows) row.basis = "measured";
+    return rows;
   }
 
   Result failed(const std::string& test, const LogFailure& failure) const {
@@ -199,6 +206,7 @@ class CellRun {
   const Cell& cell_;
   const Station& station_;
   ProcessCommand command_;
+  ChildProcess process_;
   Path log_path_;
   FileDescriptor log_;
   int64_t logged_bytes_ = 0;
@@ -207,19 +215,6 @@ class CellRun {
   std::optional<ProcessExit> exit_;  // Unless we stopped it.
   std::optional<LogFailure> stop_;
 };
-
-bool agrees_with(const Cell& cell, const Result& row) {
-  return std::all_of(
-      std::begin(kSettingRules), std::end(kSettingRules), [&](const SettingRule& rule) {
-        const auto wanted = cell.settings.find(std::string(rule.key));
-        const std::string shown = property_text(row.settings, std::string(rule.column));
-        // A table leaves out what is at its default, and flash attention was off by default.
-        if (rule.key == "flash_attention" && wanted != cell.settings.end() && shown.empty()) {
-          return wanted->second == "0";
-        }
-        return wanted == cell.settings.end() || shown.empty() || shown == wanted->second;
-      });
-}
 
 }  // namespace
 
@@ -237,32 +232,6 @@ std::vector<Result> unstarted_results(const Cell& cell, Status status, const std
     result.reason = reason;
   }
   return results;
-}
-
-std::vector<Result> adopted_results(const Cell& cell, const Path& folder) {
-  // On one host, the old script put flash attention in the name.
-  LogName with_flash = cell.name;
-  with_flash.environment += "__fa1";
-  for (const LogName& name : {cell.name, with_flash}) {
-    const std::optional<std::string> bytes = read_file(folder / name.text(), kLargestLogBytes);
-    if (!bytes) continue;
-    const std::vector<Result> rows = results_in_log(*bytes, name.text());
-    if (std::any_of(rows.begin(), rows.end(), std::mem_fn(&Result::is_failure))) continue;
-    std::vector<Result> results;
-    for (const std::string& test : cell.tests()) {
-      const Result* row = row_for(cell, test, rows);
-      if (row == nullptr || !agrees_with(cell, *row) ||
-          (cell.name.uses_rpc && row->has_warning("rpc-unused"))) {
-        break;
-      }
-      Result& result = results.emplace_back(*row);
-      result.settings.erase("variant");
-      cell.name.apply(result);
-      result.source = (folder / name.text()).string();
-    }
-    if (results.size() == cell.tests().size()) return results;
-  }
-  return {};
 }
 
 }  // namespace dyno::sweep

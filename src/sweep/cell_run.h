@@ -11,8 +11,4 @@ std::vector<Result> run_cell(const Cell& cell, const Station& station, const Pat
 // The same for a cell that could not be started.
 std::vector<Result> unstarted_results(const Cell& cell, Status status, const std::string& reason);
 
-// The results in a complete log that an earlier script left for this cell. None if there is no such
-// log, or its columns show other settings.
-std::vector<Result> adopted_results(const Cell& cell, const Path& folder);
-
 }  // namespace dyno::sweep

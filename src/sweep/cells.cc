@@ -127,6 +127,13 @@ Words Cell::tests() const {
   return names;
 }
 
+const Result* Cell::row_for(const std::string& test, const std::vector<Result>& rows) const {
+  const auto row = std::find_if(rows.begin(), rows.end(), [&](const Result& candidate) {
+    return candidate.test == test && candidate.depth == name.depth;
+  });
+  return row == rows.end() ? nullptr : &*row;
+}
+
 double Cell::slowest_seconds() const {
   const auto bytes = static_cast<double>(model->bytes);
   const double step = 1 + bytes / kModelBytesPerStep;

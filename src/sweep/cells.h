@@ -15,6 +15,9 @@ struct Cell {
   int count(const std::string& key, int fallback) const;
   Words tests() const;  // As in "pp512".
 
+  // Null if it is not among them.
+  const Result* row_for(const std::string& test, const std::vector<Result>& rows) const;
+
   // For a machine several times slower than any that would run such a model.
   double slowest_seconds() const;
   double deadline_seconds() const;

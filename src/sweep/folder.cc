@@ -89,14 +89,20 @@ Progress Folder::progress() const {
           count("done"),
           count("total"),
           text_in(json, "cell"),
-          text_in(json, "expected_end")};
+          text_in(json, "expected_end"),
+          text_in(json, "names_sha256")};
 }
 
 void Folder::save(const Progress& progress) const {
-  const Json json = {{"format", kFolderFormat},     {"run", progress.run_id},
-                     {"started", progress.started}, {"process", progress.process},
-                     {"done", progress.done},       {"total", progress.total},
-                     {"cell", progress.cell},       {"expected_end", progress.expected_end}};
+  const Json json = {{"format", kFolderFormat},
+                     {"run", progress.run_id},
+                     {"started", progress.started},
+                     {"process", progress.process},
+                     {"done", progress.done},
+                     {"total", progress.total},
+                     {"cell", progress.cell},
+                     {"expected_end", progress.expected_end},
+                     {"names_sha256", progress.names_sha256}};
   write_file_atomically(own("progress.json"), to_text(json, /*indented=*/true) + "\n");
 }
 

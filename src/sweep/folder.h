@@ -21,6 +21,7 @@ struct Progress {
   int64_t total = 0;
   std::string cell{};          // That is running.
   std::string expected_end{};  // A timestamp, once one can be guessed.
+  std::string names_sha256{};  // Of all the run's cells.
 };
 
 // A sweep's results: the logs, and beside them, in .llm-dyno, a record of each finished cell. A

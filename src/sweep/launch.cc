@@ -22,14 +22,13 @@ constexpr int kNeverSeconds = 999'999'999;
 // pipe. A server that we have just stopped is given a moment to free its port.
 constexpr std::string_view kSupervisor = R"sh(
 limit=$1; port=$2; shift 2;
-until [ "$1" = -- ]; do export "$1"; shift; done; shift;
 tries=0;
 while [ "$port" = - ] && break; grep -qs ":$port [0-9A-F]*:0000 0A" /proc/net/tcp /proc/net/tcp6; do
   tries=$((tries + 1)); if [ $tries -gt 2 ]; then echo "llm-dyno: port taken"; exit 98; fi; sleep 1;
 done;
 end_tree() { for other in $(cat /proc/$1/task/*/children 2>/dev/null); do end_tree $other; done; kill -KILL $1; };
 exec 3<&0 </dev/null;
-"$@" 3<&- & child=$!;
+{ until [ "$1" = -- ]; do export "$1"; shift; done; shift; exec "$@"; } 3<&- & child=$!;
 [ "$port" = - ] || echo "llm-dyno: started";
 { exec 2>/dev/null; { while read -r line <&3 && echo beat; do :; done; echo end; } & reader=$!;
   trap "" PIPE; while sleep 1 && echo tick; do :; done; kill $reader; } |
@@ -40,15 +39,16 @@ exec 3<&0 </dev/null;
 wait $child; code=$?; kill $watcher 2>/dev/null; exit $code
 )sh";
 
-// Arguments: candidates for the program. A build's work is done in its libraries, so they count
-// too.
+// Arguments: NAME=VALUE..., "--", and candidates for the program. A build's work is done in its
+// libraries, so they count too.
 constexpr std::string_view kInspector = R"sh(
 say() { [ -z "$2" ] || echo "llm-dyno: $1=$2"; };
 read -r line; say input "$line";
+own_path=$PATH; until [ "$1" = -- ]; do export "$1"; shift; done; shift;
 for name in "$@"; do
   program=$(command -v -- "$name") && [ -f "$program" ] && [ -x "$program" ] && break; program=;
 done;
-[ -n "$program" ] || exit 0;
+PATH=$own_path; [ -n "$program" ] || exit 0;
 say program "$program";
 say checksum "$({ echo "$program"; ls -d -- "${program%/*}"/libggml*.so "${program%/*}"/libllama*.so;
   ldd "$program" | grep -E "lib(ggml|llama).* => /" | sed "s/.* => //; s/ (0x.*//"; } 2>/dev/null |
@@ -77,6 +77,12 @@ std::string shell_word(const std::string& word, bool expands_home) {
     text += letter == '\'' ? std::string(R"('"'"')") : std::string(1, letter);
   }
   return text + "'";
+}
+
+void add_arguments(const Variables& variables, const Words& rest, Words& words) {
+  for (const auto& [name, value] : variables) words.push_back(fmt::format("{}={}", name, value));
+  words.emplace_back("--");
+  words.insert(words.end(), rest.begin(), rest.end());
 }
 
 // These pass on standard input only when asked to.
@@ -148,11 +154,7 @@ ProcessCommand supervised(const Place& place, const Words& program,
       "llm-dyno-supervisor",
       std::to_string(supervision.silence_seconds > 0 ? supervision.silence_seconds : kNeverSeconds),
       supervision.port == 0 ? "-" : fmt::format("{:04X}", supervision.port)};
-  for (const auto& [name, value] : supervision.variables) {
-    words.push_back(fmt::format("{}={}", name, value));
-  }
-  words.emplace_back("--");
-  words.insert(words.end(), program.begin(), program.end());
+  add_arguments(supervision.variables, program, words);
   return place.command(words);
 }
 
@@ -169,9 +171,9 @@ Outcome run_briefly(const ProcessCommand& command, const std::string& input) {
   return outcome;
 }
 
-PlaceFacts inspect(const Place& place, const Words& candidates) {
+PlaceFacts inspect(const Place& place, const Variables& variables, const Words& candidates) {
   Words words{"sh", "-c", on_one_line(kInspector), "llm-dyno-inspector"};
-  words.insert(words.end(), candidates.begin(), candidates.end());
+  add_arguments(variables, candidates, words);
   const Outcome outcome = run_briefly(place.command(words), "heard");
   if (!outcome.exit.succeeded()) explain_unreachable(place, outcome);
   constexpr std::string_view kFactMark = "llm-dyno: ";

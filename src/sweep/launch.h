@@ -23,7 +23,7 @@ inline constexpr std::string_view kStartedMark = "llm-dyno: started";
 inline constexpr std::string_view kPortTakenMark = "llm-dyno: port taken";
 
 struct Supervision {
-  std::map<std::string, std::string> variables{};
+  Variables variables{};
   int silence_seconds = 0;  // Without a line on standard input. 0 for no limit.
   int port = 0;             // That must be free, if not 0.
 };
@@ -38,7 +38,7 @@ struct PlaceFacts {
 };
 
 // Throws, with the cause, if the place cannot be reached or has none of the programs.
-PlaceFacts inspect(const Place& place, const Words& candidates);
+PlaceFacts inspect(const Place& place, const Variables& variables, const Words& candidates);
 
 inline constexpr std::string_view kSupervisorName = "SUPERVISOR";
 const std::string& supervisor_script();

@@ -11,6 +11,7 @@
 namespace dyno::sweep {
 
 using Words = std::vector<std::string>;
+using Variables = std::map<std::string, std::string>;
 
 // By the keys of settings.h. A switch is "0" or "1".
 using Settings = std::map<std::string, Words>;
@@ -26,7 +27,7 @@ struct Environment {
   Words launcher{};
   std::string llama_bench = "llama-bench";
   std::string rpc_server{};  // Empty to look for it.
-  std::map<std::string, std::string> variables{};
+  Variables variables{};
   Words flags{};
   bool uses_workers = false;
   Settings settings{};

@@ -178,11 +178,11 @@ class PlanReader {
     return settings;
   }
 
-  std::map<std::string, std::string> variables_in(const toml::node& table) const {
+  Variables variables_in(const toml::node& table) const {
     if (!table.is_table()) {
       file_.refuse(table, R"(variables are a table, as in: variables = { NAME = "value" })");
     }
-    std::map<std::string, std::string> variables;
+    Variables variables;
     for (const auto& [key, value] : *table.as_table()) {
       const std::string name(key.str());
       const bool is_plain = std::all_of(name.begin(), name.end(), [](unsigned char letter) {

@@ -30,7 +30,7 @@ std::string Station::program_name() const {
 }
 
 void Station::inspect_all() {
-  const PlaceFacts own = inspect({environment_.launcher}, {program_name()});
+  const PlaceFacts own = inspect({environment_.launcher}, environment_.variables, {program_name()});
   program_ = own.program;
   add_under("host", own.versions, versions_);
   if (const auto choice = parse_runtime_choice(environment_.backend)) {
@@ -42,7 +42,8 @@ void Station::inspect_all() {
   }
   for (size_t index = 0; environment_.uses_workers && index < plan_.workers.size(); ++index) {
     try {
-      PlaceFacts facts = inspect(recipe(index).place(), recipe(index).candidates());
+      PlaceFacts facts =
+          inspect(recipe(index).place(), environment_.variables, recipe(index).candidates());
       server_programs_.push_back(facts.program);
       facts.versions["host"] = plan_.workers[index].host;
       add_under(fmt::format("worker{}", index + 1), facts.versions, versions_);

@@ -4,14 +4,18 @@
 
 #include <algorithm>
 #include <ctime>
+#include <set>
 
 #include "base/interrupt.h"
 #include "base/progress.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/model_source.h"
 #include "runner/machine_lock.h"
+#include "sweep/cell_command.h"
 #include "sweep/cell_run.h"
+#include "sweep/old_logs.h"
 
 namespace dyno::sweep {
 namespace {
@@ -38,12 +42,15 @@ Sweep::Sweep(const Plan& plan, const std::vector<Cell>& cells, RunRecorder& reco
              bool retries_failed)
     : plan_(plan), recorder_(recorder), retries_failed_(retries_failed), folder_(plan.results) {
   slots_.reserve(cells.size());
+  std::string names;
   for (const Cell& cell : cells) {
     if (posts_.empty() || &posts_.back().station.environment() != cell.environment) {
       posts_.emplace_back(plan, *cell.environment);
     }
     posts_.back().slots.push_back(&slots_.emplace_back(Slot{&cell}));
+    names += cell.name.text() + "/";
   }
+  names_sha256_ = sha256_of(names);
 }
 
 // An environment that cannot be inspected keeps what it has.
@@ -68,7 +75,7 @@ void Sweep::recall(const Post& post, Slot& slot) {
 
 void Sweep::give_up(Post& post) {
   for (Slot* slot : post.slots) {
-    if (!slot->is_pending) continue;
+    if (!slot->is_runnable()) continue;
     slot->results = unstarted_results(*slot->cell, post.status, post.reason);
     weight_left_ -= slot->cell->slowest_seconds();
   }
@@ -88,6 +95,23 @@ void Sweep::check(Post& post) {
   if (pending > 0) post.attempt([&] { post.station.try_out(*post.slots.front()->cell->model); });
   post.station.stop_workers();
   if (!post.is_running()) return give_up(post);
+  std::set<std::string> remarks;
+  for (Slot* slot : post.slots) {
+    if (!slot->is_pending) continue;
+    Standing command;
+    command.attempt([&] { post.station.command_for(*slot->cell); });
+    if (command.is_running()) continue;
+    slot->results = unstarted_results(*slot->cell, command.status, command.reason);
+    weight_left_ -= slot->cell->slowest_seconds();
+    --pending;
+    if (remarks.insert(command.reason).second) {
+      print_error(fmt::format("some cells of {} are left out: {}", name, command.reason));
+    }
+  }
+  if (const Words unused = unused_settings(*post.slots.front()->cell); !unused.empty()) {
+    print_warning(
+        fmt::format("{} runs without {}, which only llama-bench has.", name, join(unused, ", ")));
+  }
   print_note(fmt::format("{}: {} of {} cells to run", name, pending, post.slots.size()));
 }
 
@@ -101,27 +125,22 @@ size_t Sweep::preflight() {
   Progress earlier = folder_.progress();
   Run& run = recorder_.run();
   const Run fresh = run;
-  // A sweep that goes on is the same run. One that repeats cells leaves that run whole in history.
+  // A sweep that goes on is the same run. One that repeats cells, or has others, leaves that run
+  // whole in history.
   if (!earlier.run_id.empty()) {
     run.id = earlier.run_id;
     run.started = earlier.started;
   }
   for (Post& post : posts_) check(post);
-  if (replaces_results_ || (earlier.total != 0 && earlier.total != std::ssize(slots_))) run = fresh;
+  if (replaces_results_ || earlier.names_sha256 != names_sha256_) run = fresh;
   is_checked_ = true;
   save_progress("");
-  size_t pending = 0;
-  for (const Post& post : posts_) {
-    if (post.is_running()) {
-      pending += std::count_if(post.slots.begin(), post.slots.end(),
-                               [](const Slot* slot) { return slot->is_pending; });
-    }
-  }
-  return pending;
+  return std::count_if(slots_.begin(), slots_.end(), std::mem_fn(&Slot::is_runnable));
 }
 
-bool Sweep::has_broken_environment() const {
-  return !std::all_of(posts_.begin(), posts_.end(), std::mem_fn(&Post::is_running));
+bool Sweep::has_left_out_cells() const {
+  return std::any_of(slots_.begin(), slots_.end(),
+                     [](const Slot& slot) { return slot.is_pending && !slot.is_runnable(); });
 }
 
 void Sweep::reconnect(Station& station) const {
@@ -155,7 +174,8 @@ std::string Sweep::progress_text() const {
 void Sweep::save_progress(const std::string& cell) const {
   const std::optional<double> left = seconds_left();
   folder_.save({recorder_.run().id, recorder_.run().started, getpid(), done_, std::ssize(slots_),
-                cell, left ? utc_timestamp(std::time(nullptr) + static_cast<int64_t>(*left)) : ""});
+                cell, left ? utc_timestamp(std::time(nullptr) + static_cast<int64_t>(*left)) : "",
+                names_sha256_});
 }
 
 void Sweep::run_slot(Station& station, Slot& slot) {
@@ -165,29 +185,27 @@ void Sweep::run_slot(Station& station, Slot& slot) {
   const MachineLock lock;
   show_progress(fmt::format("[{}] Running {}", progress_text(), name));
   const Stopwatch stopwatch;
-  Standing starting;
-  starting.attempt([&] {
-    station.command_for(cell);
+  Standing standing;
+  standing.attempt([&] {
     ModelSource(cell.model->argument).file();
-  });
-  if (starting.is_running()) {
     slot.results = run_cell(cell, station, folder_.running_log(name));
     for (Result& result : slot.results) result.metrics["log"] = (folder_.path() / name).string();
-    const Record record{station.key_of(cell), slot.results};
-    folder_.store(name, record);
-    // A failure may have wedged a server, and says nothing of how long cells take.
-    if (record.has_failed()) {
-      station.stop_workers();
-    } else {
-      seconds_timed_ += stopwatch.seconds();
-      weight_timed_ += cell.slowest_seconds();
-    }
-  } else {
-    slot.results = unstarted_results(cell, starting.status, starting.reason);
-  }
-  slot.is_pending = false;
+    folder_.store(name, {station.key_of(cell), slot.results});
+  });
   weight_left_ -= cell.slowest_seconds();
-  ++done_;
+  if (standing.is_running()) {
+    slot.is_pending = false;
+    ++done_;
+  } else {
+    slot.results = unstarted_results(cell, standing.status, standing.reason);
+  }
+  // A failure may have wedged a server, and says nothing of how long cells take.
+  if (Record{"", slot.results}.has_failed()) {
+    station.stop_workers();
+  } else {
+    seconds_timed_ += stopwatch.seconds();
+    weight_timed_ += cell.slowest_seconds();
+  }
   print_note(fmt::format("[{}] {}: {}", progress_text(), name, outcome_line(slot.results)));
   if (since_saving_.seconds() >= kPausePerSavingSecond * saving_seconds_) save_run();
 }
@@ -196,8 +214,8 @@ void Sweep::run() {
   for (Post& post : posts_) {
     if (!post.is_running()) continue;
     for (Slot* slot : post.slots) {
-      if (slot->is_pending) post.attempt([&] { reconnect(post.station); });
-      if (slot->is_pending && post.is_running()) run_slot(post.station, *slot);
+      if (slot->is_runnable()) post.attempt([&] { reconnect(post.station); });
+      if (slot->is_runnable() && post.is_running()) run_slot(post.station, *slot);
     }
     post.station.stop_workers();
     if (!post.is_running()) give_up(post);

@@ -19,7 +19,7 @@ class Sweep {
   // Claims the folder, tries each environment and worker, and says what it finds. An environment
   // that fails is left out. Returns the number of cells to run.
   size_t preflight();
-  bool has_broken_environment() const;
+  bool has_left_out_cells() const;
   void run();
 
   // Puts every cell's results in the run, and stores that.
@@ -29,7 +29,9 @@ class Sweep {
   struct Slot {
     const Cell* cell;
     std::vector<Result> results{};
-    bool is_pending = true;
+    bool is_pending = true;  // With results, it could not be started, and they say why.
+
+    bool is_runnable() const { return is_pending && results.empty(); }
   };
 
   struct Post : Standing {
@@ -54,6 +56,7 @@ class Sweep {
   Folder folder_;
   std::vector<Slot> slots_;
   std::deque<Post> posts_;
+  std::string names_sha256_;
   bool replaces_results_ = false;
   bool is_checked_ = false;
 

@@ -113,6 +113,10 @@ void Worker::await_ready() {
        std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     throw_if_interrupted();
     if (!is_alive()) throw Error("{}", explain_death());
+    if (has_logged("administratively prohibited")) {
+      throw Error("{}", explain("forbids tunnels. Set AllowTcpForwarding in its sshd_config, or "
+                                "use link = \"direct\""));
+    }
     if (deadline.has_passed()) {
       throw Error("{}", explain(fmt::format(
                             "did not answer at {} within {} s. Check the address and any firewall",

@@ -1,6 +1,7 @@
 #include "dyno/tuner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 #include <set>
 
@@ -131,7 +132,9 @@ bool Tuner::tune(const Request& request, const std::function<Trial()>& prepare,
                  double wanted_seconds) {
   if (!claim(request)) return false;
   const Stopwatch stopwatch;
-  const RaceLimits limits{[&] { return stopwatch.seconds(); }, wanted_seconds, remaining_seconds()};
+  // Another thread may end startup, or the budget, in the middle of this race.
+  const RaceLimits limits{[&] { return remaining_seconds() > 0 ? stopwatch.seconds() : HUGE_VAL; },
+                          wanted_seconds, remaining_seconds()};
   std::vector<std::string> warnings;
   std::optional<Finding> found;
   try {

@@ -64,6 +64,28 @@ class OneHostTest(SweepTest):
         self.bench.write_text(self.bench.read_text() + "# rebuilt\n")
         self.sweep()
         self.assertEqual(len(self.cell_calls()), 13)
+        self.write_plan(plan.replace('"new"', '"newer"').replace("ubatch = 16", "ubatch = 24"))
+        self.sweep()
+        self.assertEqual(len(self.document("runs")["runs"]), 5)
+
+    def test_versions_follow_the_variables_and_a_lost_program_costs_its_own_cells(self):
+        (self.home / "rocm/.info").mkdir(parents=True)
+        (self.home / "rocm/.info/version").write_text("7.2.0\n")
+        lost = self.program("lost/llama-bench")
+        script = 'case $* in *-oe*) rm "$0";; esac; exec "$@"'
+        remover = f"launcher = {toml(['sh', '-c', script, lost])}"
+        first = environment("first", remover, ROCM_PATH=self.home / "rocm", PATH="/none")
+        second = environment("second").replace("bin/", "lost/")
+        self.write_plan(
+            SMALL + first + second + environment("third", "cpu_experts = 1") + environment("last")
+        )
+        outcome = self.dyno("sweep", self.plan, "--json", code=1)
+        document = json.loads(outcome.stdout)
+        self.assertEqual(document["results"][0]["settings"]["host.rocm"], "7.2.0")
+        states = [states[0] for states in outcomes(document).values()]
+        self.assertEqual(states, ["ok", "unavailable", "unavailable", "ok"])
+        self.assertLess(outcome.stderr.index("has no -ncmoe"), outcome.stderr.index("[1/4"))
+        self.assertIn("2 of 4 cells are done", self.dyno("sweep", self.plan, "--status").stderr)
 
     def test_a_failure_costs_one_cell_and_is_named(self):
         faults = [environment(fault, FAULT=fault) for fault in ("gpu", "memory", "load")]
@@ -100,6 +122,9 @@ class OneHostTest(SweepTest):
             (self.results / f"small__{name}.log").write_text(text)
         self.assertEqual([r["value"] for r in self.sweep()["results"]], [7, 7] + [10] * 6)
         self.assertEqual((self.results / "small__c.log.earlier-1").read_text(), "GPU Hang\n")
+        (self.results / "small__e.log").write_text(rows + footer)
+        self.write_plan(SMALL + environment("e", 'kv_type = "q4_0"'))
+        self.assertEqual([r["value"] for r in self.sweep()["results"]], [10, 10])
 
     def test_models_are_found_once_each(self):
         folder = self.home / "a [b]"
@@ -207,3 +232,9 @@ class OneHostTest(SweepTest):
         self.assertEqual((row["settings"]["use_mmap"], row["settings"]["flash_attn"]), (0, 1))
         [_, logged] = self.document("import", self.results / "small__real__longctx8.log")["results"]
         self.assertAlmostEqual(logged["value"], row["value"], delta=0.01)
+        self.assertEqual(
+            {r["status"] for r in self.document("import", self.results)["results"]}, {"ok"}
+        )
+        self.write_plan(SMALL + "threads = 1\n" + real + 'flags = "--poll 0,50"')
+        variants = [r["settings"]["variant"] for r in self.sweep()["results"]]
+        self.assertEqual(variants, ["poll-0", "poll-0", "poll-50", "poll-50"])

@@ -70,6 +70,7 @@ TEST(BenchLogTest, TellsAFailedLogFromAPastedTable) {
     return log_summary(fmt::format("{}{}", kPastedTable, after), name).back();
   };
   EXPECT_EQ(ending("", "pasted.log"), "tg32@64=9.25");
+  EXPECT_EQ(ending("The old driver gave a Segmentation fault.", ""), "tg32@64=9.25");
   EXPECT_EQ(ending("", "m__env.log"), "cut-off");
   EXPECT_EQ(ending("| m | 9 | a | tg64 | 9.", "pasted.md"), "cut-off");
   EXPECT_EQ(ending("rocBLAS error: none found\nbuild: a (1)\nI had a GPU Hang once.", "m__env.log"),

@@ -234,6 +234,14 @@ TEST_F(TunerTest, PreparesNothingAfterStartupOrItsBudget) {
   EXPECT_EQ(finished.remaining_seconds(), 5);
   finished.finish_startup();
   EXPECT_FALSE(finished.tune(shape(1), never));
+  Tuner racing = open();
+  InventedTrial invented{{1, 0.5}};
+  invented.noise = [&](int64_t /*plan*/) {
+    racing.finish_startup();
+    return 1.0;
+  };
+  EXPECT_FALSE(racing.tune(shape(1), [&] { return invented.trial(); }));
+  EXPECT_EQ(invented.samples.size(), 1);
   Tuner spent = open();
   spent.record(shape(1), finding(4.9));
   EXPECT_TRUE(spent.claim(shape(2)));
