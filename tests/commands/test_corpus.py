@@ -13,7 +13,7 @@ if not os.environ.get("LLM_DYNO_CORPUS"):
     print("Skipped: LLM_DYNO_CORPUS is not set.")
     sys.exit(77)
 
-CORPUS = Path(os.environ["LLM_DYNO_CORPUS"])
+CORPUS = Path(os.environ["LLM_DYNO_CORPUS"]).resolve()
 CAUSES = {
     "exit_only": "crash",
     "gpu_hang": "gpu-hang",
