@@ -20,7 +20,7 @@ set_property(SOURCE kernels/cpu/neon.cc PROPERTY COMPILE_OPTIONS ${simd_options}
              -march=armv8.2-a+dotprod)
 
 dyno_layer(base
-  SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc mapped_file.cc
+  SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc local_port.cc mapped_file.cc
           page_buffer.cc progress.cc system_${platform_system}.cc text.cc text_file.cc units.cc
   LIBRARIES fmt::fmt Threads::Threads)
 
@@ -47,7 +47,7 @@ if(NOT DYNO_ENGINE_ONLY)
 endif()
 
 dyno_layer(model
-  SOURCES cost.cc foreign_files.cc gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
+  SOURCES attention_layout.cc cost.cc foreign_files.cc gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
           half.cc kernel_case.cc lora_adapter.cc model_shape.cc quantization_mix.cc
           quantize.cc random_weights.cc synthetic.cc synthetic_vocabulary.cc tensor_type.cc
   USES base)
@@ -68,7 +68,8 @@ if(DYNO_ENGINE_ONLY)
   return()
 endif()
 
-target_sources(dyno_model PRIVATE model/hugging_face.cc model/model_library.cc model/model_source.cc)
+target_sources(dyno_model PRIVATE model/hugging_face.cc model/model_library.cc model/model_source.cc
+               model/remote_header.cc)
 target_sources(dyno_tuner PRIVATE tuner/profile.cc tuner/race.cc tuner/tuner.cc)
 target_link_libraries(dyno_tuner PRIVATE dyno_measure)
 target_sources(dyno_engine PRIVATE
@@ -90,20 +91,22 @@ target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
 dyno_layer(backends
   SOURCES backend.cc llama_bench.cc llama_bench_command.cc llama_runtime.cc runtime_backend.cc
           runtime_catalog.cc runtime_identity.cc runtime_process.cc runtime_tuning.cc
-          servers/address.cc
+          engine_settings.cc servers/address.cc servers/ollama_header.cc servers/private_ollama.cc
           servers/ollama.cc servers/openai.cc servers/prompt_writer.cc servers/reply_checks.cc
           servers/server_api.cc servers/server_backend.cc
   USES formats model protocol)
 dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLite::SQLite3)
 dyno_layer(analysis
   SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
-          targets_file.cc
+          targets_file.cc advice.cc calibration.cc engine_record.cc placement.cc prediction.cc
+          rig.cc speed_model.cc work_terms.cc
   USES formats hardware model protocol)
 dyno_layer(runner
   SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
           gpu_probe.cc hang_limit.cc import.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
+          predict.cc settings_choices.cc settings_race.cc settings_search.cc
   USES analysis backends hardware store)
 dyno_layer(sweep
   SOURCES background.cc cell_command.cc cell_run.cc cells.cc dry_run.cc folder.cc handshake.cc
@@ -112,11 +115,12 @@ dyno_layer(sweep
 dyno_layer(output
   SOURCES bench_page.cc cells.cc comparison_page.cc csv.cc kernels_page.cc markdown.cc
           model_page.cc probe_page.cc profile_page.cc render.cc side_pages.cc terminal.cc
-          sweep_page.cc tune_page.cc
+          predict_page.cc settings_page.cc sweep_page.cc tune_page.cc
   USES measure model)
 dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
           model.cc probe.cc runs.cc runtime.cc show.cc import.cc sweep.cc tune.cc work_flags.cc
+          predict.cc
   USES output sweep LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")

@@ -100,6 +100,7 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
   const Bound bound = roofline(work, work.bytes, roofs);
   if (bound.least_seconds <= 0) return;
   result.ceiling = (test.is_prefill() ? test.tokens : test.parallel) / bound.least_seconds;
+  result.metrics["roof"] = std::string(bound.roof);
   if (test.is_prefill() && test.parallel > 1) {
     // Short prompts could share one reading of the weights.
     Work together = work * test.parallel;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/engine_settings.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "measure/result.h"
@@ -29,6 +30,9 @@ struct Workload {
   Path profiles{};       // The folder of our kernels' tuning profiles; empty for heuristic plans.
   bool profile = false;  // Each test runs again, timed by operation, where the backend can.
 
+  // For llama.cpp or Ollama, in place of `threads` and `kv_type`.
+  std::optional<EngineSettings> settings{};
+
   std::vector<SpeedTest> tests() const;
   int context() const;    // The most positions that any test fills, in each sequence.
   int sequences() const;  // The most that any test has.
@@ -50,6 +54,10 @@ struct Round {
   std::string device;
   bool on_local_cpu = true;
   std::string gpu;  // The runtime's name for it, if one GPU does all the work.
+  // How much of the model is on local GPUs: as a share, or else by llama.cpp's settings.
+  std::optional<double> gpu_share;
+  std::optional<int> gpu_layers;
+  int cpu_expert_layers = 0;
   Properties settings;
   std::optional<double> load_ms;
   std::optional<double> upload_ms;
@@ -78,6 +86,9 @@ class Backend {
   virtual void prepare(const ModelSource& source, const Deadline& deadline) = 0;
   // The most of a model that it can keep outside this host's RAM: on GPUs or other hosts.
   virtual int64_t memory_elsewhere_bytes(const Deadline& /*deadline*/) { return 0; }
+  // Whether a workload's settings may hold this one.
+  virtual bool takes(const EngineSetting& /*setting*/) const { return false; }
+
   virtual Round run_round(const Workload& workload, const Deadline& deadline) = 0;
 
   // The likeliest continuation of each prompt. By default, these two throw Unavailable.

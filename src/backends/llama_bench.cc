@@ -91,6 +91,12 @@ class LlamaBenchBackend final : public Backend {
     return listed_device_bytes(collect(process, deadline).output);
   }
 
+  // The command's own flags are not searched.
+  bool takes(const EngineSetting& setting) const override {
+    return !help_line(help_, setting.flag).empty() &&
+           !command_.sets(setting.flag, setting.long_flag);
+  }
+
   Round run_round(const Workload& workload, const Deadline& deadline) override {
     if (!workload.lora.empty()) {
       throw Unavailable(
@@ -102,12 +108,27 @@ class LlamaBenchBackend final : public Backend {
     const std::vector<LlamaBenchRow> rows = parse_llama_bench_json(outcome.output);
     Round round;
     for (const SpeedTest& test : workload.tests()) {
+      if (test.is_prefill() && test.depth > 0 && help_line(help_, "-d").empty()) {
+        round.tokens_per_second.emplace_back();
+        continue;
+      }
       const LlamaBenchRow& row = find_row(rows, test, process);
       round.tokens_per_second.push_back(test.parallel == 1 ? std::optional(row.tokens_per_second)
                                                            : std::nullopt);
       round.device = row.device;
       round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
       round.settings = row.settings;
+    }
+    const auto setting_of = [&](const char* key, double fallback) {
+      return static_cast<int>(
+          std::clamp(property_number(round.settings, key).value_or(fallback), -1.0, 1e6));
+    };
+    // With tensors moved by name or by fitting, the share is not known.
+    const std::string moved = property_text(round.settings, "tensor_buft_overrides");
+    if (!round.on_local_cpu && !command_.uses_rpc() && !command_.runs_elsewhere() &&
+        (moved.empty() || moved == "none") && setting_of("fit_target", 0) == 0) {
+      round.gpu_layers = setting_of("n_gpu_layers", -1);
+      round.cpu_expert_layers = setting_of("n_cpu_moe", 0);
     }
     // The command's own flags win over ours, and the result says what was really used.
     for (const auto& [theirs, ours] : {std::pair{"n_threads", "threads"}, {"type_k", "kv_type"}}) {

@@ -24,6 +24,30 @@ std::string size_list(const std::vector<int>& sizes) {
   return sizes.empty() ? "0" : join(words, ",");
 }
 
+std::vector<std::string> join_words(std::vector<std::string> words,
+                                    const std::vector<std::string>& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+// ik_llama.cpp has no -d. It times decode after a prompt, with -gp, and a prompt only from the
+// start.
+std::vector<std::string> depth_pairs(const Workload& workload) {
+  const bool has_shallow = std::count(workload.depths.begin(), workload.depths.end(), 0) > 0;
+  if (!has_shallow && workload.generation_sizes.empty()) {
+    throw Unavailable(
+        "this llama-bench cannot time a prompt at a depth. Give -n, or leave out -d.");
+  }
+  std::vector<std::string> words{"-p", has_shallow ? size_list(workload.prompt_sizes) : "0", "-n",
+                                 has_shallow ? size_list(workload.generation_sizes) : "0"};
+  for (const int depth : workload.depths) {
+    for (const int size : depth == 0 ? std::vector<int>() : workload.generation_sizes) {
+      words.insert(words.end(), {"-gp", fmt::format("{},{}", depth, size)});
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 std::string_view help_line(std::string_view help, std::string_view flag) {
@@ -98,21 +122,31 @@ ProcessCommand LlamaBenchCommand::for_round(const Workload& workload, std::strin
     add(flag, value);
   };
   add("-m", llama_bench_model_path(workload.model));
-  add("-p", size_list(workload.prompt_sizes));
-  add("-n", size_list(workload.generation_sizes));
+  const bool is_deep = workload.depths != std::vector{0};
+  const bool is_ik = is_deep && help_line(help, "-d").empty() && !help_line(help, "-gp").empty();
+  if (is_ik) {
+    arguments = join_words(arguments, depth_pairs(workload));
+  } else {
+    add("-p", size_list(workload.prompt_sizes));
+    add("-n", size_list(workload.generation_sizes));
+    if (is_deep) add_required("-d", size_list(workload.depths), "a depth");
+  }
   add("-r", "1");
   add("-o", help_line(help, "-o").find("jsonl") != std::string_view::npos ? "jsonl" : "json");
-  if (workload.depths != std::vector{0}) add_required("-d", size_list(workload.depths), "a depth");
+  const bool has_numbered_switch = help_line(help, "-fa").find("<0|1>") != std::string_view::npos;
+  const EngineSettings settings = workload.settings.value_or(EngineSettings{});
+  arguments =
+      join_words(arguments, llama_flags(settings, LlamaProgram::kBench, !has_numbered_switch));
   // A flag that is given twice means two tests, so the command's own is left to stand alone.
-  if (!sets("-t", "--threads")) add("-t", std::to_string(workload.threads));
+  if (!workload.settings && !sets("-t", "--threads")) add("-t", std::to_string(workload.threads));
   if (workload.kv_type != TensorType::kF16) {
     const std::string type = to_lower(type_name(workload.kv_type));
     if (!sets("-ctk", "--cache-type-k")) add_required("-ctk", type, "the KV cache type");
     if (!sets("-ctv", "--cache-type-v")) add_required("-ctv", type, "the KV cache type");
   }
   // Flash attention is the faster setting. Builds that offer "auto" choose it themselves.
-  if (!sets("-fa", "--flash-attn") &&
-      help_line(help, "-fa").find("<0|1>") != std::string_view::npos) {
+  if (has_numbered_switch && !sets("-fa", "--flash-attn") &&
+      !settings.contains("flash_attention")) {
     add("-fa", "1");
   }
   return with(arguments);

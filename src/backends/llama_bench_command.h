@@ -18,6 +18,9 @@ class LlamaBenchCommand {
   explicit LlamaBenchCommand(const std::string& text);
 
   const std::string& program() const { return words_.front(); }
+  bool sets(std::string_view flag, std::string_view long_flag) const {
+    return value_of(flag, long_flag).has_value();
+  }
   bool uses_rpc() const { return sets("-rpc", "--rpc"); }
   bool offloads_nothing() const {
     return value_of("-ngl", "--n-gpu-layers") == "0" || value_of("-dev", "--device") == "none";
@@ -32,9 +35,6 @@ class LlamaBenchCommand {
 
  private:
   std::optional<std::string> value_of(std::string_view flag, std::string_view long_flag) const;
-  bool sets(std::string_view flag, std::string_view long_flag) const {
-    return value_of(flag, long_flag).has_value();
-  }
 
   std::vector<std::string> words_;
   size_t first_flag_ = 1;  // Words before it belong to the launcher or name the program.

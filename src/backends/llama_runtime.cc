@@ -17,11 +17,8 @@ struct LlamaBuild {
 };
 
 std::string build_command(const Path& folder) {
-  std::string quoted = "'";
-  for (const char letter : folder.string()) {
-    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  }
-  return fmt::format("In llm-dyno's source folder, run: make llama-runtime LLAMA={}'", quoted);
+  return "In llm-dyno's source folder, run: make llama-runtime LLAMA=" +
+         shell_word(folder.string());
 }
 
 Path find_in(const std::vector<Path>& folders, std::initializer_list<const char*> names) {

@@ -32,6 +32,8 @@ class RuntimeBackend final : public Backend {
     return total;
   }
 
+  bool takes(const EngineSetting& /*setting*/) const override { return kind() == "llama"; }
+
   Round run_round(const Workload& workload, const Deadline& deadline) override {
     RuntimeProcess process(*runtime_, deadline);
     const RuntimeIdentity identity = identify(process, *runtime_, deadline);
@@ -99,7 +101,8 @@ class RuntimeBackend final : public Backend {
     return process.ask<protocol::Loaded>(
         protocol::Load{workload.model.string(), workload.threads,
                        to_lower(type_name(workload.kv_type)), workload.context(),
-                       workload.lora.string(), workload.sequences(), workload.profiles.string()},
+                       workload.lora.string(), workload.sequences(), workload.profiles.string(),
+                       workload.settings.value_or(EngineSettings{})},
         deadline);
   }
 

@@ -36,7 +36,10 @@ class Transfer {
     // Only downloads are redirected. libcurl keeps the key from any other host.
     if (request.follows_redirects) set(CURLOPT_FOLLOWLOCATION, 1L);
     set(CURLOPT_MAXREDIRS, 10L);
-    if (request.first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+    if (request.first_byte > 0 || request.end_byte > 0) {
+      const std::string last = request.end_byte > 0 ? std::to_string(request.end_byte - 1) : "";
+      set(CURLOPT_RANGE, fmt::format("{}-{}", request.first_byte, last).c_str());
+    }
     if (!request.bearer.empty()) add_header("Authorization: Bearer " + request.bearer);
     if (!request.json.empty()) {
       add_header("Content-Type: application/json");

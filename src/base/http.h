@@ -13,6 +13,7 @@ struct HttpRequest {
   std::string json{};    // Makes it a POST.
   std::string bearer{};  // Never appears in what comes back.
   int64_t first_byte = 0;
+  int64_t end_byte = 0;  // 0 for the end of the file.
   bool follows_redirects = false;
   bool interruptible = true;  // False for tidying up after an interrupt.
 };

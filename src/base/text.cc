@@ -158,6 +158,19 @@ std::vector<std::string> split_words(std::string_view command) {
   return words;
 }
 
+std::string shell_word(std::string_view word) {
+  const bool is_plain = std::all_of(word.begin(), word.end(), [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("@%+:,./_-=").find(static_cast<char>(letter)) != std::string_view::npos;
+  });
+  if (is_plain && !word.empty() && !word.starts_with('=')) return std::string(word);
+  std::string text = "'";
+  for (const char letter : word) {
+    text += letter == '\'' ? std::string(R"('"'"')") : std::string(1, letter);
+  }
+  return text + "'";
+}
+
 size_t utf8_length(char lead) {
   const auto byte = static_cast<unsigned char>(lead);
   if (byte < 0xc0 || byte >= 0xf8) return 1;

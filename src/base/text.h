@@ -42,6 +42,9 @@ std::vector<std::string> numbered_where_repeated(const std::vector<std::string>&
 // Splits as a shell would, honouring quotes and backslashes, and expands nothing.
 std::vector<std::string> split_words(std::string_view command);
 
+// Quoted if need be, so that a shell takes it as one word and expands nothing.
+std::string shell_word(std::string_view word);
+
 // The length of the UTF-8 character that starts with this byte; 1 for a byte that starts none.
 size_t utf8_length(char lead);
 

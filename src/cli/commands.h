@@ -8,6 +8,7 @@ namespace dyno {
 void add_bench_command(Command& root);
 void add_kernels_command(Command& root);
 void add_tune_command(Command& root);
+void add_predict_command(Command& root);
 void add_sweep_command(Command& root);
 void add_import_command(Command& root);
 void add_compare_command(Command& root);

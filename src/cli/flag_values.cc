@@ -32,6 +32,16 @@ double parse_seconds(std::string_view flag, std::string_view text, bool may_be_z
   return seconds;
 }
 
+double parse_amount(std::string_view flag, std::string_view text, std::string_view unit) {
+  std::string_view rest = trim(text);
+  const double amount = take_number(rest).value_or(0);
+  if ((!rest.empty() && !equal_ignoring_case(trim(rest), unit)) || amount < 1e-3 || amount > 1e6) {
+    throw UsageError("{} takes a number of {} from 0.001 to a million, not '{}'.", flag, unit,
+                     text);
+  }
+  return amount;
+}
+
 double parse_percent(std::string_view flag, std::string_view text, bool may_be_zero) {
   std::string_view rest = trim(text);
   const double percent = take_number(rest).value_or(-1);

@@ -15,6 +15,9 @@ int parse_count(std::string_view flag, std::string_view text, int least, int mos
 
 double parse_seconds(std::string_view flag, std::string_view text, bool may_be_zero = false);
 
+// A number above zero, with or without its `unit` after it.
+double parse_amount(std::string_view flag, std::string_view text, std::string_view unit);
+
 // "3%" or "3" is 0.03.
 double parse_percent(std::string_view flag, std::string_view text, bool may_be_zero = false);
 

@@ -10,6 +10,7 @@ int main(int count, char** words) {
       dyno::add_bench_command(root);
       dyno::add_kernels_command(root);
       dyno::add_tune_command(root);
+      dyno::add_predict_command(root);
       dyno::add_sweep_command(root);
       dyno::add_import_command(root);
       dyno::add_probe_command(root);

@@ -7,6 +7,7 @@
 #include "cli/measuring.h"
 #include "cli/work_flags.h"
 #include "output/run_pages.h"
+#include "runner/settings_search.h"
 
 namespace dyno {
 namespace {
@@ -15,6 +16,8 @@ struct TuneFlags {
   std::string model;
   std::optional<std::string> backend;
   std::optional<std::string> budget;
+  std::optional<std::string> goal;
+  bool may_change_accuracy = false;
   bool show = false;
   bool clear = false;
   bool audit = false;
@@ -51,10 +54,63 @@ ExitCode show_profiles(const TuneFlags& flags, const std::vector<std::string>& a
   return kDone;
 }
 
+Goal parse_goal(const TuneFlags& flags) {
+  const bool has_prompt = !flags.work.prompts.empty();
+  const char* implied = flags.work.generations.empty() ? "prefill" : "latency";
+  const std::string name = to_lower(trim(flags.goal.value_or(has_prompt ? implied : "decode")));
+  if (name == "decode") return Goal::kDecode;
+  if (name == "prefill") return Goal::kPrefill;
+  if (name == "latency") return Goal::kLatency;
+  throw UsageError("there is no goal '{}'. Use decode, prefill or latency.", name);
+}
+
+int only_value(const char* flag, const std::vector<int>& values) {
+  if (values.size() == 1) return values.front();
+  throw UsageError("settings are searched for one piece of work. Give {} one value{}.", flag,
+                   values.empty() ? " above 0, or another --goal" : "");
+}
+
+ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
+                         const std::vector<std::string>& arguments) {
+  if (flags.model.empty() || flags.show || flags.clear || flags.skip_run || flags.work.kv_type ||
+      !flags.work.parallels.empty()) {
+    throw UsageError(
+        "a search of {}'s settings needs a MODEL, and takes none of --show, --clear, --no-run, "
+        "--parallel and --kv-type. --allow-accuracy-change tries KV types.",
+        backend);
+  }
+  const BenchRequest work = flags.work.request();
+  SearchRequest request{
+      .backend = backend,
+      .goal = parse_goal(flags),
+      .depth = only_value("-d", work.depths),
+      .thread_counts = work.thread_counts,
+      .budget_seconds = parse_seconds("--budget-secs", flags.budget.value_or("300")),
+      .may_change_accuracy = flags.may_change_accuracy,
+      .check_memory = !flags.measuring.skip_memory_check,
+      .audit = flags.audit,
+      .options = flags.measuring.options()};
+  if (request.goal != Goal::kDecode) {
+    request.prompt_tokens = only_value("-p", work.prompt_sizes.value_or(std::vector{512}));
+  }
+  if (request.goal != Goal::kPrefill) {
+    const int usual = request.goal == Goal::kDecode ? 32 : 128;
+    request.generated_tokens = only_value("-n", work.generation_sizes.value_or(std::vector{usual}));
+  }
+  const Machine machine = survey_machine_and_gpus();
+  Measurement measurement(flags.measuring, "tune", arguments, machine);
+  const ModelSource source(flags.model);
+  SettingsSearch search(request, source, machine);
+  return measurement.run(search);
+}
+
 ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& arguments) {
   if (flags.backend && !equal_ignoring_case(trim(*flags.backend), "cpu")) {
-    throw UsageError("'tune' has no backend '{}': only our own kernels have plans. Use cpu.",
-                     *flags.backend);
+    return search_settings(flags, *flags.backend, arguments);
+  }
+  if (flags.goal || flags.may_change_accuracy) {
+    throw UsageError(
+        "--goal and --allow-accuracy-change are for another engine. Name it with --backend.");
   }
   if (flags.show && (flags.clear || !flags.model.empty())) {
     throw UsageError(
@@ -87,14 +143,21 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
 
 void add_tune_command(Command& root) {
   const auto flags = std::make_shared<TuneFlags>();
-  Command command =
-      root.add_command("tune", "Choose our kernels' plans for a model's shapes, by measurement",
-                       "tune model.gguf -d 0,4096");
+  Command command = root.add_command(
+      "tune", "Choose our kernels' plans, or another engine's settings, by measurement",
+      "tune model.gguf -d 0,4096");
   command.allow("MODEL", flags->model, kModelHelp);
-  command.option("--backend", "B", flags->backend, "cpu, the default");
-  command.option("--budget-secs", "S", flags->budget, "Time for measuring plans (default 30)");
+  command.option("--backend", "B", flags->backend,
+                 "cpu (default) for plans; llama-bench[=COMMAND], llama[:DEVICE][=FOLDER] or "
+                 "ollama for settings");
+  command.option("--goal", "G", flags->goal,
+                 "Of settings: decode (default), prefill, or latency of -p and -n");
+  command.flag("--allow-accuracy-change", flags->may_change_accuracy,
+               "Also try quantized KV caches");
+  command.option("--budget-secs", "S", flags->budget,
+                 "Time for plans (default 30), or for settings (300)");
   flags->work.declare(command);
-  command.flag("--audit", flags->audit, "Also set each plan against an exhaustive search; slow");
+  command.flag("--audit", flags->audit, "Also set the choice against an exhaustive search; slow");
   command.flag("--no-run", flags->skip_run, "Leave out the paired run of the model");
   command.flag("--show", flags->show, "List the stored plans");
   command.flag("--clear", flags->clear, "Remove all profiles; with a MODEL, then tune it");

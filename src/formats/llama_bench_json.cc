@@ -40,6 +40,10 @@ void add_row(std::string_view text, std::vector<LlamaBenchRow>& rows) {
   row.prompt_tokens = count("n_prompt");
   row.generated_tokens = count("n_gen");
   row.depth = count("n_depth");
+  // ik_llama.cpp's "tg32@pp8192" does not time its prompt.
+  if (property_text(columns, "test").find("@pp") != std::string::npos) {
+    std::swap(row.prompt_tokens, row.depth);
+  }
   row.tokens_per_second = object.at("avg_ts").get<double>();
   row.on_local_cpu = runs_on_local_cpu(columns);
   row.device = trim(property_text(columns, row.on_local_cpu ? "cpu_info" : "gpu_info"));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,7 +31,15 @@ GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes,
 // Lines of "NAME, MEBIBYTES, BUS". A GPU without a figure has only the system's memory.
 std::vector<Gpu> parse_nvidia_smi(std::string_view listing, int64_t system_memory_bytes);
 
-// The maker's figure, if the table has that very model.
+struct RatedGpu {
+  std::string_view name;
+  double gigabytes_per_second;
+  int gibibytes;  // The most that it is sold with.
+};
+std::span<const RatedGpu> rated_gpus();
+
+// The maker's figures, if the table has that very model.
+std::optional<RatedGpu> find_rated_gpu(std::string_view name);
 std::optional<double> rated_gigabytes_per_second(std::string_view name);
 
 // "8× NVIDIA A100, AMD Radeon 780M"

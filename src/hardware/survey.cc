@@ -105,6 +105,11 @@ Properties Machine::properties() const {
                  {"cache_bytes", cache_bytes},
                  {"memory_bytes", memory_bytes}};
   if (!gpus.empty()) all["gpus"] = join_gpu_names(gpus);
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) {
+    all["vectors"] = std::string(__builtin_cpu_supports("avx512f") ? "avx512" : "avx2");
+  }
+#endif
   return all;
 }
 

@@ -81,6 +81,13 @@ struct TargetOutcome {
   bool marginal = false;   // The limit lies within the result's interval.
 };
 
+// A plain sentence about a run. Later lines of it are something to type or to save.
+struct Advice {
+  std::string code;
+  std::string label;  // Of the backend that it concerns; empty for the machine.
+  std::string message;
+};
+
 using Sha256ByFile = std::map<std::string, std::string>;
 
 struct Run {
@@ -96,6 +103,9 @@ struct Run {
   std::map<std::string, Sha256ByFile> loaded{};  // By label.
   Properties baseline{};                         // The saved one that it was compared with.
   std::vector<std::string> differences{};        // Between two stored runs that are compared.
+
+  std::vector<Advice> advice{};
+  std::vector<std::string> assumptions{};  // Of a prediction.
 
   // Replaces the results, and gives each an id under the run's.
   void set_results(std::vector<Result> latest);

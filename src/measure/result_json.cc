@@ -98,6 +98,11 @@ void add_findings(const Run& run, Json& json) {
   }
   for (const TargetOutcome& target : run.targets) json["targets"].push_back(target_to_json(target));
   if (!run.differences.empty()) json["differences"] = run.differences;
+  for (const Advice& advice : run.advice) {
+    json["advice"].push_back(
+        {{"code", advice.code}, {"label", advice.label}, {"message", advice.message}});
+  }
+  if (!run.assumptions.empty()) json["assumptions"] = run.assumptions;
 }
 
 }  // namespace
@@ -200,6 +205,10 @@ void from_json(const Json& json, Run& run) {
   for (const Json& entry : json.value("targets", Json::array())) {
     run.targets.push_back(target_from_json(entry));
   }
+  for (const Json& entry : json.value("advice", Json::array())) {
+    run.advice.push_back({entry.at("code"), entry.at("label"), entry.at("message")});
+  }
+  json.value("assumptions", Json::array()).get_to(run.assumptions);
 }
 
 Json run_with_findings(const Run& run) {

@@ -3,16 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dyno {
 namespace {
-
-// One layer in so many attends to the whole cache; the header does not say so. Windows, and all the
-// attention of other architectures, are left out, so that a bound from these figures stays a bound.
-constexpr std::pair<std::string_view, int> kFullAttentionPeriods[] = {
-    {"llama", 1},    {"qwen2", 1},  {"qwen2moe", 1}, {"qwen3", 1},
-    {"qwen3moe", 1}, {"olmoe", 1},  {"granite", 1},  {"granitemoe", 1},
-    {"gemma2", 2},   {"gemma3", 6}, {"gpt-oss", 2}};
 
 // The first that a tensor's name holds. The rest of an unknown architecture counts as its inputs'.
 constexpr std::pair<std::string_view, Operation> kOperationsByName[] = {
@@ -46,13 +40,6 @@ Work total_of(const ByOperation<Work>& parts) {
   return total;
 }
 
-int full_attention_period(std::string_view architecture) {
-  for (const auto& [known, period] : kFullAttentionPeriods) {
-    if (known == architecture) return period;
-  }
-  return 0;
-}
-
 Work& Work::operator+=(const Work& other) {
   bytes += other.bytes;
   integer_operations += other.integer_operations;
@@ -64,31 +51,60 @@ Work Work::operator*(double factor) const {
   return {bytes * factor, integer_operations * factor, float_operations * factor};
 }
 
-CostModel::CostModel(const GgufModel& model, TensorType cache_type) {
-  const ModelShape shape = read_shape(model);
-  // Nothing reads the last layer's feed-forward output but the logits.
-  const std::string last_feed_forward = fmt::format("blk.{}.ffn_", shape.layers - 1);
-  for (const Tensor& tensor : model.tensors()) {
-    const bool is_head = tensor.name == "output.weight" ||
-                         (shape.tied_embeddings && tensor.name == "token_embd.weight");
-    const bool is_lookup = tensor.name.ends_with("_embd.weight");
-    if (is_lookup && !is_head) continue;
-    Work work = multiply_add(tensor.type, static_cast<double>(tensor.bytes),
-                             tensor.shape[1] > 1 ? static_cast<double>(tensor.weights()) : 0);
-    if (shape.experts > 0 && tensor.name.find("_exps") != std::string_view::npos) {
-      work = work * (static_cast<double>(shape.active_experts) / shape.experts);
-    }
-    const bool only_last = is_head || tensor.name.starts_with(last_feed_forward);
-    (only_last ? last_token_only_ : every_token_)
-        .of(is_head ? Operation::kHead : operation_of(tensor.name)) += work;
+CostModel::CostModel(const GgufModel& model, TensorType cache_type)
+    : shape_(read_shape(model)), cache_type_(cache_type) {
+  for (const LayerAttention& attention : read_attention_layout(model)) {
+    layers_.push_back({.attention = attention});
   }
-  if (const int period = full_attention_period(shape.architecture); period > 0) {
-    const int full_layers = shape.layers / period;
-    const double bytes_per_value = static_cast<double>(stored_bytes(cache_type, 32)) / 32;
-    const double keys_and_values = 2.0 * full_layers * shape.head_size;
-    each_position_ = multiply_add(cache_type, keys_and_values * shape.kv_heads * bytes_per_value,
-                                  keys_and_values * shape.heads);
+  layers_.emplace_back();
+  for (const Tensor& tensor : model.tensors()) add_tensor(tensor);
+}
+
+void CostModel::add_tensor(const Tensor& tensor) {
+  const std::string_view name = tensor.name;
+  const bool is_head =
+      name == "output.weight" || (shape_.tied_embeddings && name == "token_embd.weight");
+  const bool is_tower = name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.");
+  if (!is_head && (name.ends_with("_embd.weight") || is_tower)) {
+    lookup_bytes_ += tensor.bytes;
+    return;
   }
+  TensorCost cost{.layer = layer_count(), .type = tensor.type, .bytes = tensor.bytes};
+  if (name.starts_with("blk.")) {
+    const int64_t layer = parse_integer(name.substr(4, name.find('.', 4) - 4)).value_or(0);
+    if (layer < 0 || layer >= layer_count()) return;  // It only drafts tokens, and is not loaded.
+    cost.layer = static_cast<int>(layer);
+  }
+  if (tensor.shape[1] > 1 && !name.ends_with(".bias")) {
+    cost.multiplied_weights = static_cast<double>(tensor.weights());
+    cost.rows = static_cast<double>(tensor.shape[1] * tensor.shape[2]);
+  }
+  cost.is_routed = shape_.experts > 0 && name.find("_exps") != std::string_view::npos;
+  if (cost.is_routed) {
+    cost.active_share = std::min(1.0, 1.0 * shape_.active_experts / shape_.experts);
+  }
+  cost.is_for_last_token =
+      is_head || (cost.layer + 1 == layer_count() && name.find(".ffn_") != std::string_view::npos);
+  (cost.is_routed ? layers_[cost.layer].expert_bytes : layers_[cost.layer].dense_bytes) +=
+      cost.bytes;
+  (cost.is_for_last_token ? last_token_only_ : every_token_)
+      .of(is_head ? Operation::kHead : operation_of(name)) +=
+      multiply_add(cost.type, static_cast<double>(cost.bytes), cost.multiplied_weights) *
+      cost.active_share;
+  tensors_.push_back(cost);
+}
+
+Work CostModel::attention_work(int layer, double tokens, double depth) const {
+  const LayerAttention& attention = layers_[layer].attention;
+  const double window = attention.window > 0 ? attention.window : depth + tokens;
+  // The first tokens see all that is before them, and the others a window.
+  const double growing = std::clamp(window - depth, 0.0, tokens);
+  const double pairs = growing * (depth + (growing + 1) / 2) + (tokens - growing) * window;
+  const double positions = std::min(depth + tokens, window + tokens - 1);
+  return multiply_add(cache_type_,
+                      positions * attention.position_bytes(cache_type_) +
+                          static_cast<double>(attention.state_bytes),
+                      pairs * attention.heads * (attention.key_size + attention.value_size));
 }
 
 Work CostModel::forward(int64_t tokens, double depth) const {
@@ -105,9 +121,9 @@ ByOperation<Work> CostModel::forward_parts(int64_t tokens, double depth) const {
   for (size_t index = 0; index < parts.size(); ++index) {
     parts[index] += with_operations_repeated(every_token_[index], count);
   }
-  Work& attention = parts.of(Operation::kAttention);
-  attention = each_position_ * (count * (depth + (count + 1) / 2));
-  attention.bytes = each_position_.bytes * (depth + count);
+  for (int layer = 0; layer < layer_count(); ++layer) {
+    parts.of(Operation::kAttention) += attention_work(layer, count, depth);
+  }
   return parts;
 }
 
@@ -121,8 +137,11 @@ ByOperation<Work> CostModel::decode_step_parts(int64_t tokens, int64_t depth, in
 }
 
 int64_t CostModel::cache_bytes(int64_t positions) const {
-  return static_cast<int64_t>(
-      std::min(each_position_.bytes * static_cast<double>(positions), 0x1p62));
+  int64_t total = 0;
+  for (const LayerCost& layer : layers_) {
+    total += layer.attention.cache_bytes(cache_type_, positions);
+  }
+  return total;
 }
 
 }  // namespace dyno

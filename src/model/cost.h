@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "model/gguf_model.h"
+#include "model/attention_layout.h"
 #include "model/model_shape.h"
 #include "model/operation.h"
 
@@ -23,8 +23,23 @@ Work multiply_add(TensorType type, double bytes, double count);
 
 Work total_of(const ByOperation<Work>& parts);
 
-// One layer in so many attends to the whole cache; 0 where that is not known.
-int full_attention_period(std::string_view architecture);
+// A tensor that a pass reads.
+struct TensorCost {
+  int layer = 0;  // The head is the layer after the last.
+  TensorType type = TensorType::kF32;
+  int64_t bytes = 0;
+  double multiplied_weights = 0;
+  double rows = 0;  // Of all experts.
+  double active_share = 1;
+  bool is_routed = false;
+  bool is_for_last_token = false;  // Of a prompt: nothing but the logits depends on it.
+};
+
+struct LayerCost {
+  int64_t dense_bytes = 0;
+  int64_t expert_bytes = 0;
+  LayerAttention attention{};
+};
 
 // What a model costs to run, counted tensor by tensor.
 class CostModel {
@@ -41,13 +56,31 @@ class CostModel {
   ByOperation<Work> forward_parts(int64_t tokens, double depth) const;
   ByOperation<Work> decode_step_parts(int64_t tokens, int64_t depth, int sequences = 1) const;
 
+  // One layer's part of forward().
+  Work attention_work(int layer, double tokens, double depth) const;
+
+  // With any recurrent state, as llama.cpp allocates it.
   int64_t cache_bytes(int64_t positions) const;
 
+  const ModelShape& shape() const { return shape_; }
+  TensorType cache_type() const { return cache_type_; }
+  const std::vector<TensorCost>& tensors() const { return tensors_; }
+  int layer_count() const { return static_cast<int>(layers_.size()) - 1; }
+  const LayerCost& layer(int index) const { return layers_.at(static_cast<size_t>(index)); }
+  // Of what text hardly reads: embedding tables, and towers for images and sound.
+  int64_t lookup_bytes() const { return lookup_bytes_; }
+
  private:
+  void add_tensor(const Tensor& tensor);
+
+  ModelShape shape_;
+  TensorType cache_type_;
+  std::vector<TensorCost> tensors_;
+  std::vector<LayerCost> layers_;  // And the head.
+  int64_t lookup_bytes_ = 0;
   // Bytes are for a pass, operations for a token.
   ByOperation<Work> every_token_{};
   ByOperation<Work> last_token_only_{};
-  Work each_position_;  // For each cached position that is attended to.
 };
 
 }  // namespace dyno

@@ -48,7 +48,7 @@ class HeaderParser {
   // Checks that `count` elements of `width` bytes can follow, without overflow.
   void require(uint64_t count, uint64_t width) const {
     if (count > (content_.size() - position_) / width) {
-      throw Error(
+      throw HeaderCutShort(
           "{} is truncated or damaged: it ends inside its header, at {}. Download it again.", name_,
           format_bytes(std::ssize(content_)));
     }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "model/gguf_metadata.h"
 #include "model/tensor_type.h"
 
@@ -28,6 +29,12 @@ struct GgufHeader {
   int version = 0;
   Metadata metadata;
   std::vector<Tensor> tensors;
+};
+
+// The content ended inside the header.
+class HeaderCutShort : public Error {
+ public:
+  using Error::Error;
 };
 
 // Parses the header at the start of a file, and checks every count and offset against the file's

@@ -45,10 +45,19 @@ GgufModel::GgufModel(const Path& path) {
   index_tensors();
 }
 
-GgufModel::GgufModel(const GgufWriter& writer, Path path)
-    : path_(std::move(path)),
-      unwritten_header_(writer.header()),
-      header_(parse_gguf(unwritten_header_, writer.file_bytes(), path_.string())) {
+GgufModel::GgufModel(const GgufWriter& writer, const Path& path)
+    : GgufModel(std::vector<FileStart>{{path.string(), writer.header(), writer.file_bytes()}}) {}
+
+GgufModel::GgufModel(std::vector<FileStart> shards)
+    : path_(shards.at(0).name), starts_(std::move(shards)) {
+  for (const FileStart& start : starts_) {
+    GgufHeader header = parse_gguf(start.bytes, start.file_bytes, start.name);
+    if (&start == &starts_.front()) {
+      header_ = std::move(header);
+    } else {
+      header_.tensors.insert(header_.tensors.end(), header.tensors.begin(), header.tensors.end());
+    }
+  }
   index_tensors();
 }
 

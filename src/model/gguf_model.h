@@ -11,6 +11,13 @@
 
 namespace dyno {
 
+// As much of a file as holds its header.
+struct FileStart {
+  std::string name;
+  std::string bytes;
+  int64_t file_bytes = 0;
+};
+
 // A memory-mapped model: one file, or all the shards of a split one.
 class GgufModel {
  public:
@@ -18,7 +25,10 @@ class GgufModel {
   explicit GgufModel(const Path& path);
 
   // The header of the file that `writer` would write at `path`. Its tensors have no data.
-  GgufModel(const GgufWriter& writer, Path path);
+  GgufModel(const GgufWriter& writer, const Path& path);
+
+  // Likewise without data, from each shard's header in order.
+  explicit GgufModel(std::vector<FileStart> shards);
 
   GgufModel(const GgufModel&) = delete;
   GgufModel& operator=(const GgufModel&) = delete;
@@ -44,7 +54,7 @@ class GgufModel {
   void index_tensors();
 
   Path path_;
-  std::string unwritten_header_;
+  std::vector<FileStart> starts_;
   std::vector<std::unique_ptr<MappedFile>> files_;
   GgufHeader header_;
   std::unordered_map<std::string_view, size_t> index_by_name_;

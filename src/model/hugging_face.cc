@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "model/gguf_model.h"
 #include "model/model_library.h"
+#include "model/remote_header.h"
 
 namespace dyno {
 namespace {
@@ -60,6 +61,16 @@ std::optional<std::string> choose_model(const std::vector<std::string>& names,
   return chosen;
 }
 
+// The shortest ending of a name that chooses it: "Q4_K_M", or else "UD-Q4_K_M".
+std::string shortest_choice(const std::vector<std::string>& names, const std::string& name) {
+  for (size_t start = name.size(); start-- > 1;) {
+    const bool follows_break =
+        std::string_view("-./").find(name[start - 1]) != std::string_view::npos;
+    if (follows_break && choose_model(names, name.substr(start)) == name) return name.substr(start);
+  }
+  return name;
+}
+
 class Repository {
  public:
   explicit Repository(std::string name) : name_(std::move(name)) {
@@ -90,35 +101,83 @@ class Repository {
   }
 
   Path download(std::string_view quantization) const {
-    const Json listing = list();
-    std::map<std::string, std::map<std::string, Json>> shards_by_model;
-    for (const Json& file : member(listing, "siblings")) {
-      const Path path = text_in(file, "rfilename");
-      if (is_model_file_name(path)) {
-        shards_by_model[(path.parent_path() / model_name_of(path)).string()][path] = file;
-      }
+    const Catalog catalog = read_catalog();
+    const Shards& shards = catalog.models.at(choose(catalog, quantization));
+    for (const auto& [path, file] : shards) download_file(catalog.commit, path, file);
+    write_file_atomically(folder_ / "refs/main", catalog.commit);
+    return folder_ / "snapshots" / catalog.commit / shards.begin()->first;
+  }
+
+  std::vector<ListedModel> list_headers(std::string_view quantization) const {
+    const Catalog catalog = read_catalog();
+    std::vector<ListedModel> listed;
+    for (const std::string& name :
+         quantization.empty() ? catalog.names : std::vector{choose(catalog, quantization)}) {
+      listed.push_back(
+          {Path(name).filename().string(),
+           fmt::format("hf:{}:{}", name_, shortest_choice(catalog.names, name)),
+           [repository = *this, commit = catalog.commit, shards = catalog.models.at(name)] {
+             return repository.read_header(commit, shards);
+           }});
     }
-    std::vector<std::string> names;
-    names.reserve(shards_by_model.size());
-    for (const auto& entry : shards_by_model) names.push_back(entry.first);
-    if (names.empty()) {
-      throw Error("{} has no GGUF file. Look for a repository whose name ends in -GGUF.", name_);
-    }
-    std::optional<std::string> chosen =
-        choose_model(names, quantization.empty() ? kUsualQuantization : quantization);
-    if (quantization.empty() && names.size() == 1) chosen = names.front();
-    if (!chosen) {
-      throw UsageError("{} has no {} file. Give hf:{}:QUANT for one of:\n  {}", name_,
-                       quantization.empty() ? kUsualQuantization : quantization, name_,
-                       join(names, "\n  "));
-    }
-    const std::string commit = text_in(listing, "sha");
-    for (const auto& [path, file] : shards_by_model[*chosen]) download_file(commit, path, file);
-    write_file_atomically(folder_ / "refs/main", commit);
-    return folder_ / "snapshots" / commit / shards_by_model[*chosen].begin()->first;
+    return listed;
   }
 
  private:
+  using Shards = std::map<std::string, Json>;  // By path.
+  struct Catalog {
+    std::string commit;
+    std::map<std::string, Shards> models{};
+    std::vector<std::string> names{};
+  };
+
+  Catalog read_catalog() const {
+    const Json listing = list();
+    Catalog catalog{text_in(listing, "sha")};
+    for (const Json& file : member(listing, "siblings")) {
+      const Path path = text_in(file, "rfilename");
+      if (is_model_file_name(path)) {
+        catalog.models[(path.parent_path() / model_name_of(path)).string()][path] = file;
+      }
+    }
+    for (const auto& entry : catalog.models) catalog.names.push_back(entry.first);
+    if (catalog.names.empty()) {
+      throw Error("{} has no GGUF file. Look for a repository whose name ends in -GGUF.", name_);
+    }
+    return catalog;
+  }
+
+  std::string choose(const Catalog& catalog, std::string_view quantization) const {
+    if (quantization.empty() && catalog.names.size() == 1) return catalog.names.front();
+    if (quantization.empty()) quantization = kUsualQuantization;
+    if (const auto chosen = choose_model(catalog.names, quantization)) return *chosen;
+    throw UsageError("{} has no {} file. Give hf:{}:QUANT for one of:\n  {}", name_, quantization,
+                     name_, join(catalog.names, "\n  "));
+  }
+
+  static int64_t listed_bytes(const Json& file) {
+    return static_cast<int64_t>(std::clamp(
+        number_in(file, "size").value_or(number_in(member(file, "lfs"), "size").value_or(0)), 0.0,
+        0x1p50));
+  }
+
+  HttpRequest request_for_file(const std::string& commit, const std::string& path) const {
+    return request_for(fmt::format("/{}/resolve/{}/{}", name_, commit, encoded_for_url(path)));
+  }
+
+  std::shared_ptr<const GgufModel> read_header(const std::string& commit,
+                                               const Shards& shards) const {
+    std::vector<FileStart> starts;
+    for (const auto& [path, file] : shards) {
+      starts.push_back(fetch_gguf_header(request_for_file(commit, path), path, listed_bytes(file)));
+    }
+    auto header = std::make_shared<const GgufModel>(std::move(starts));
+    if (header->metadata().integer("split.count").value_or(1) > std::ssize(shards)) {
+      throw Error("{} lacks some shards of {}. Use another quant.", name_, shards.begin()->first);
+    }
+    return header;
+  }
+
   HttpRequest request_for(const std::string& path) const {
     return {.url = endpoint_ + path, .bearer = token_, .follows_redirects = true};
   }
@@ -145,11 +204,8 @@ class Repository {
       throw Error("{} gives no SHA-256 for {}, so it cannot be checked.", endpoint_, path.string());
     }
     const Path blob = folder_ / "blobs" / sha256;
-    const int64_t bytes = static_cast<int64_t>(
-        number_in(file, "size").value_or(number_in(member(file, "lfs"), "size").value_or(0)));
-    dyno::download({request_for(fmt::format("/{}/resolve/{}/{}", name_, commit,
-                                            encoded_for_url(path.string()))),
-                    path.filename().string(), blob, bytes, sha256});
+    dyno::download({request_for_file(commit, path.string()), path.filename().string(), blob,
+                    listed_bytes(file), sha256});
     const Path link = folder_ / "snapshots" / commit / path;
     std::filesystem::create_directories(link.parent_path());
     std::error_code failure;
@@ -165,9 +221,8 @@ class Repository {
   std::string token_{trim(environment_variable("HF_TOKEN"))};
 };
 
-}  // namespace
-
-Path obtain_from_hugging_face(std::string_view reference) {
+// The repository, and the quantization if there is one.
+std::pair<Repository, std::string_view> parse_reference(std::string_view reference) {
   const std::vector<std::string_view> parts = split(trim(reference), ':');
   const std::vector<std::string_view> names = split(parts[0], '/');
   const auto is_name = [](std::string_view name) {
@@ -176,8 +231,22 @@ Path obtain_from_hugging_face(std::string_view reference) {
   if (parts.size() > 2 || names.size() != 2 || !is_name(names[0]) || !is_name(names[1])) {
     throw UsageError("'hf:{}' is not of the form hf:OWNER/REPO or hf:OWNER/REPO:QUANT.", reference);
   }
-  const Repository repository{std::string(parts[0])};
-  const std::string_view quantization = parts.size() > 1 ? parts[1] : "";
+  return {Repository(std::string(parts[0])), parts.size() > 1 ? parts[1] : ""};
+}
+
+}  // namespace
+
+std::vector<ListedModel> list_on_hugging_face(std::string_view reference) {
+  const auto [repository, quantization] = parse_reference(reference);
+  const std::optional<Path> path =
+      quantization.empty() ? std::nullopt : repository.cached(quantization);
+  if (!path) return repository.list_headers(quantization);
+  return {{model_name_of(*path), fmt::format("hf:{}", reference),
+           [file = *path] { return std::make_shared<const GgufModel>(file); }}};
+}
+
+Path obtain_from_hugging_face(std::string_view reference) {
+  const auto [repository, quantization] = parse_reference(reference);
   if (const auto path =
           repository.cached(quantization.empty() ? kUsualQuantization : quantization)) {
     return *path;

@@ -11,13 +11,13 @@ namespace {
 
 constexpr double kDimensionLimit = 1 << 24;
 
+}  // namespace
+
 int checked_dimension(double value, std::string_view what, const GgufModel& model) {
   if (value >= 0 && value <= kDimensionLimit) return static_cast<int>(value);
   throw Error("{} is damaged: its {} is {}. Download or convert it again.", model.path().string(),
               what, value);
 }
-
-}  // namespace
 
 ModelShape read_shape(const GgufModel& model) {
   const auto architecture = model.metadata().text("general.architecture");
@@ -44,6 +44,11 @@ ModelShape read_shape(const GgufModel& model) {
     shape.expert_feed_forward = dimension("expert_feed_forward_length", shape.feed_forward);
   }
   shape.sliding_window = dimension("attention.sliding_window");
+  const std::vector<double> contexts =
+      model.metadata().numbers(shape.architecture + ".context_length");
+  if (!contexts.empty() && contexts[0] > 0) {
+    shape.trained_context = static_cast<int>(std::min(contexts[0], kDimensionLimit));
+  }
   if (const Tensor* embedding = model.find("token_embd.weight")) {
     shape.vocabulary =
         checked_dimension(static_cast<double>(embedding->shape[1]), "vocabulary", model);

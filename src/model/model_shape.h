@@ -23,7 +23,11 @@ struct ModelShape {
   int active_experts = 0;
   int expert_feed_forward = 0;
   int sliding_window = 0;
+  int trained_context = 0;
 };
+
+// Throws unless a header's figure is small enough to compute with. `what` names it.
+int checked_dimension(double value, std::string_view what, const GgufModel& model);
 
 // Works for any architecture. Where a figure differs by layer, it gives the largest.
 ModelShape read_shape(const GgufModel& model);

@@ -42,6 +42,15 @@ std::vector<std::string> rate_cells(const Result& result) {
           share ? property_text(result.metrics, "roof") + (in_cache ? ", in cache" : "") : "-"};
 }
 
+std::vector<std::string> advice_notes(const Run& run) {
+  std::vector<std::string> notes;
+  notes.reserve(run.advice.size());
+  for (const Advice& advice : run.advice) {
+    notes.push_back(advice.label.empty() ? advice.message : advice.label + ": " + advice.message);
+  }
+  return notes;
+}
+
 std::vector<std::string> problem_notes(const Run& run) {
   std::vector<std::string> notes;
   const auto add = [&](const std::string& note) {
@@ -54,12 +63,12 @@ std::vector<std::string> problem_notes(const Run& run) {
       // A backend fails as a whole, and so may a runtime; a kernel case fails by itself.
       const bool alone =
           result.kind == "kernel" && rows_by_failure[{result.label, result.reason}] == 1;
-      add(fmt::format("{}{}: {}: {}", result.label, alone ? ", " + result.test : "",
-                      status_name(result.status), result.reason));
+      add(fmt::format("{}{}: {}: {}", result.kind == "predict" ? result.model : result.label,
+                      alone ? ", " + result.test : "", status_name(result.status), result.reason));
     }
     for (const Warning& warning : result.warnings) {
       // Rows with rates say so themselves.
-      if (warning.code != "fits-in-cache" || result.metrics.empty()) {
+      if (warning.code != "fits-in-cache" || !result.metrics.contains("share_of_roof")) {
         add("Note: " + warning.message);
       }
     }

@@ -33,7 +33,11 @@ std::string render_json_lines(const Run& run) {
 // All but the comparison.
 std::vector<Page> result_pages(const Run& run) {
   if (run.command == "compare") return {};
-  if (run.command == "tune") return tune_pages(run);
+  if (run.command == "predict") return predict_pages(run);
+  if (run.command == "tune") {
+    const bool is_search = !run.results.empty() && run.results.front().metrics.contains("stage");
+    return is_search ? std::vector{settings_page(run)} : tune_pages(run);
+  }
   if (run.command == "probe") return {devices_page(run), cpu_probe_page(run)};
   if (run.command == "kernels") {
     std::vector<Page> pages{kernels_page(run)};
@@ -63,7 +67,8 @@ std::string render_for_people(const Run& run, Format format, const TerminalStyle
     return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
   }
   std::vector<Page> pages = result_pages(run);
-  const std::vector<Page> verdicts{comparison_page(run), {.notes = problem_notes(run)}};
+  const std::vector<Page> verdicts{
+      comparison_page(run), {.notes = problem_notes(run)}, {.notes = advice_notes(run)}};
   if (format == Format::kMarkdown && !pages.empty() && !run.comparisons.empty()) {
     return fmt::format("{}\n<details><summary>All results</summary>\n\n{}\n</details>\n",
                        render_pages(verdicts, render_markdown),
@@ -71,6 +76,7 @@ std::string render_for_people(const Run& run, Format format, const TerminalStyle
   }
   if (run.comparisons.empty() && pages.size() == 1) {
     pages[0].notes.insert(pages[0].notes.end(), verdicts[1].notes.begin(), verdicts[1].notes.end());
+    pages.push_back(verdicts[2]);
   } else {
     pages.insert(pages.end(), verdicts.begin(), verdicts.end());
   }

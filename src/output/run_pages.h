@@ -22,6 +22,13 @@ Page targets_page(const Run& run);
 // A row for each shape, on a page for each profile.
 std::vector<Page> tune_pages(const Run& run);
 
+// One model's memory and speeds, or a row for each of several; then what was assumed.
+std::vector<Page> predict_pages(const Run& run);
+Page model_ranking_page(const Run& run);
+
+// The settings that a search tried on another engine, the best first.
+Page settings_page(const Run& run);
+
 // Environments side by side, with the winner of each row. Both have their own notes of failures.
 Page sweep_page(const Run& run);
 Page import_page(const Run& run);
@@ -43,6 +50,8 @@ std::string counted(const std::string& count, std::string_view noun);
 // A result's rates, and how it stands to its roof.
 std::vector<Column> rate_columns();
 std::vector<std::string> rate_cells(const Result& result);
+
+std::vector<std::string> advice_notes(const Run& run);
 
 // Each distinct failure and warning, once.
 std::vector<std::string> problem_notes(const Run& run);

@@ -36,7 +36,7 @@ DYNO_MESSAGE(Hello, "hello", protocol)
 DYNO_MESSAGE(Failure, "failure", status, reason)
 DYNO_MESSAGE(Described, "described", device, instruction_set, on_cpu, gpus, compiler, build_type,
              optimized, executable, libraries)
-DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora, sequences, profiles)
+DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora, sequences, profiles, settings)
 DYNO_MESSAGE(Loaded, "loaded", load_ms, upload_ms, first_forward_ms)
 DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth, sequences)
 DYNO_MESSAGE(Measured, "measured", seconds)
@@ -80,7 +80,7 @@ Message decode_as(const Json& json, const std::string& type) {
       return decode_as<Index + 1>(json, type);
     }
     describe(message, [&](std::string_view key, auto& value) {
-      const bool is_optional = key == "sequences" || key == "profiles";
+      const bool is_optional = key == "sequences" || key == "profiles" || key == "settings";
       if (!is_optional || json.contains(key)) json.at(key).get_to(value);
     });
     return message;

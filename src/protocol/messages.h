@@ -53,8 +53,8 @@ struct Load {
   std::string lora{};  // An adapter's path, or empty.
   int sequences = 1;
   std::string profiles{};  // The folder of tuning profiles; empty for heuristic plans.
+  std::map<std::string, std::string> settings{};  // Of llama.cpp; they win over the above.
 };
-
 struct Loaded {
   double load_ms = 0;
   double upload_ms = 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "analysis/advice.h"
 #include "analysis/memory_check.h"
 #include "backends/runtime_catalog.h"
 #include "backends/runtime_identity.h"
@@ -322,6 +323,7 @@ void Bench::report(Run& run) const {
   }
   add_evaluations(evaluations_, all);
   run.set_results(std::move(all));
+  run.advice = advise(run);
   if (!rows_) return;
   run.comparisons =
       rows_->judge([&](const Contender& contender, int threads, size_t test) -> Result& {

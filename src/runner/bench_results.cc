@@ -1,5 +1,6 @@
 #include "runner/bench_results.h"
 
+#include "analysis/work_terms.h"
 #include "base/text.h"
 
 namespace dyno {
@@ -27,6 +28,20 @@ TensorType cache_type_of(const Result& result) {
     }
   }
   return TensorType::kQ4_0;
+}
+
+// Of the bytes of the layers and the head, by llama.cpp's -ngl and --n-cpu-moe.
+double offloaded_share(const CostModel& cost, int gpu_layers, int cpu_expert_layers) {
+  double all = 0;
+  double offloaded = 0;
+  for (int index = 0; index <= cost.layer_count(); ++index) {
+    const LayerCost& layer = cost.layer(index);
+    all += static_cast<double>(layer.dense_bytes + layer.expert_bytes);
+    if (gpu_layers >= 0 && index + gpu_layers <= cost.layer_count()) continue;
+    offloaded += static_cast<double>(layer.dense_bytes +
+                                     (index < cpu_expert_layers ? 0 : layer.expert_bytes));
+  }
+  return offloaded / std::max(1.0, all);
 }
 
 void add_percentiles(const std::string& prefix, const std::vector<double>& values, Result& result) {
@@ -110,16 +125,44 @@ class RoundsReport {
     if (!last.requests.empty()) note_requests(index, result);
     if (!result.value && last.requests.empty()) {
       result.status = Status::kUnavailable;
-      result.reason = "llama-bench runs one sequence. For --parallel, use --backend llama.";
+      result.reason = test.parallel > 1
+                          ? "llama-bench runs one sequence. For --parallel, use --backend llama."
+                          : "this llama-bench times only decode at a depth.";
     }
     if (!result.value) return;
     for (const auto* more : {&last.warnings, &context_.warnings}) {
       result.warnings.insert(result.warnings.end(), more->begin(), more->end());
     }
+    note_work(test, last, result);
     // On a GPU only the bandwidth is known to be a bound, and a prompt is not bound by that.
-    const std::optional<Roofs> roofs = context_.roofs.of(last.on_local_cpu, last.gpu);
+    const std::optional<Roofs> roofs = context_.roofs.of(
+        last.on_local_cpu, last.gpu.empty() && property_number(result.metrics, "gpu_share") >= 1
+                               ? kOnlyGpu
+                               : last.gpu);
     if (roofs && cost_ && (last.on_local_cpu || !test.is_prefill())) {
       add_ceiling(test, *cost_, *roofs, result);
+    }
+  }
+
+  // What advice, calibration and the report's roofline need, when the model is no longer at hand.
+  void note_work(const SpeedTest& test, const Round& round, Result& result) const {
+    std::optional<double> gpu_share = round.gpu_share;
+    if (cost_) {
+      const Work work = total_of(pass_work(test, *cost_));
+      const double operations = work.float_operations + work.integer_operations;
+      const double passes =
+          result.value.value() / (test.is_prefill() ? test.tokens : test.parallel);
+      result.metrics.insert({{"bytes", work.bytes},
+                             {"operations", operations},
+                             {"operations_per_second", operations * passes}});
+      store_terms(count_terms(*cost_, test), result);
+      if (round.gpu_layers) {
+        gpu_share = offloaded_share(*cost_, *round.gpu_layers, round.cpu_expert_layers);
+      }
+    }
+    if (gpu_share > 0) result.metrics["gpu_share"] = gpu_share.value();
+    if (round.on_local_cpu || !round.gpu.empty() || gpu_share >= 1) {
+      result.metrics["ran_on"] = std::string(round.on_local_cpu ? "cpu" : "gpu");
     }
   }
 

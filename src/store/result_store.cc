@@ -119,6 +119,25 @@ std::vector<RunSummary> ResultStore::list(int64_t most) {
   return summaries;
 }
 
+std::vector<Result> ResultStore::latest_speeds(int64_t most,
+                                               const std::function<bool(const Run&)>& wanted) {
+  std::vector<Result> results;
+  std::map<std::string, bool> is_wanted;
+  for (const Database::Row& row : database_.query(
+           "SELECT run_id, results.document FROM runs CROSS JOIN results ON run_id = runs.id"
+           " WHERE kind = 'bench' AND status = 'ok' AND test GLOB '[pt][pg][0-9]*'"
+           " AND instr(results.document, '\"ran_on\"') ORDER BY number DESC LIMIT ?",
+           {std::to_string(most)})) {
+    const auto [entry, is_new] = is_wanted.try_emplace(row[0]);
+    if (is_new) {
+      const auto run = database_.query("SELECT document FROM runs WHERE id = ?", {row[0]});
+      entry->second = wanted(parse_record<Run>(run.at(0).at(0), database_));
+    }
+    if (entry->second) results.push_back(parse_record<Result>(row[1], database_));
+  }
+  return results;
+}
+
 Run ResultStore::load(const std::string& reference) {
   const std::string wanted = to_lower(trim(reference));
   const std::vector<Database::Row> rows =

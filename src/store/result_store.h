@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "measure/result.h"
 #include "store/database.h"
 
@@ -32,6 +34,9 @@ class ResultStore {
 
   // By its id, the start of its id, or "last".
   Run load(const std::string& reference);
+
+  // Of `bench`, from the runs that are `wanted`, the latest first. It looks at no more than `most`.
+  std::vector<Result> latest_speeds(int64_t most, const std::function<bool(const Run&)>& wanted);
 
  private:
   void replace(const Run& run);

@@ -95,15 +95,4 @@ Handshake shake_hands(const std::string& address, int port, double patience_seco
                                                  : greet(place, 0, Deadline(patience_seconds));
 }
 
-int free_local_port() {
-  const FileDescriptor listener = open_socket();
-  sockaddr_in place = socket_address("127.0.0.1", 0);
-  socklen_t size = sizeof place;
-  auto* any = reinterpret_cast<sockaddr*>(&place);
-  if (bind(listener.number(), any, size) != 0 || getsockname(listener.number(), any, &size) != 0) {
-    throw Error("cannot find a free port for a tunnel: {}", describe_errno(errno));
-  }
-  return ntohs(place.sin_port);
-}
-
 }  // namespace dyno::sweep

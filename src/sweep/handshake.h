@@ -20,7 +20,4 @@ struct Handshake {
 // Tries the newer form of the greeting and then the older, and leaves no connection open.
 Handshake shake_hands(const std::string& address, int port, double patience_seconds);
 
-// A port of this host's loopback that nothing uses at this moment.
-int free_local_port();
-
 }  // namespace dyno::sweep

@@ -65,18 +65,8 @@ std::string on_one_line(std::string_view script) {
   return join(lines, " ");
 }
 
-std::string shell_word(const std::string& word, bool expands_home) {
-  if (expands_home && word.starts_with("~/")) return "~/" + shell_word(word.substr(2), false);
-  const bool is_plain = std::all_of(word.begin(), word.end(), [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("@%+:,./_-=").find(static_cast<char>(letter)) != std::string_view::npos;
-  });
-  if (is_plain && !word.empty() && !word.starts_with('=')) return word;
-  std::string text = "'";
-  for (const char letter : word) {
-    text += letter == '\'' ? std::string(R"('"'"')") : std::string(1, letter);
-  }
-  return text + "'";
+std::string remote_word(const std::string& word) {
+  return word.starts_with("~/") ? "~/" + shell_word(word.substr(2)) : shell_word(word);
 }
 
 void add_arguments(const Variables& variables, const Words& rest, Words& words) {
@@ -121,7 +111,7 @@ ProcessCommand Place::command(const Words& words) const {
   Words all = with_standard_input(launcher);
   all.insert(all.end(), words.begin(), words.end());
   for (std::string& word : all) {
-    word = worker == nullptr ? expand_home(word).string() : shell_word(word, /*expands_home=*/true);
+    word = worker == nullptr ? expand_home(word).string() : remote_word(word);
   }
   if (worker == nullptr) return {all};
   Words ssh{"ssh", "-T"};
@@ -209,7 +199,7 @@ std::string shell_text(const ProcessCommand& command) {
   const std::string& script = supervisor_script();
   Words words;
   for (const auto& [name, value] : command.variables) {
-    words.push_back(name + "=" + shell_word(value, false));
+    words.push_back(name + "=" + shell_word(value));
   }
   for (std::string word : command.words) {
     if (const size_t start = word.find(script); start != std::string::npos) {
@@ -218,7 +208,7 @@ std::string shell_text(const ProcessCommand& command) {
     // A remote command is quoted already, and reads better in the other kind of quotes.
     const bool is_remote =
         word.find('\'') != std::string::npos && word.find_first_of("\"$`\\!") == std::string::npos;
-    words.push_back(is_remote ? fmt::format("\"{}\"", word) : shell_word(word, false));
+    words.push_back(is_remote ? fmt::format("\"{}\"", word) : shell_word(word));
   }
   return join(words, " ");
 }

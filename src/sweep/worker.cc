@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/local_port.h"
 #include "base/text.h"
 
 namespace dyno::sweep {

@@ -1,4 +1,4 @@
-"""A host and its workers, each in a network namespace of its own, with a real sshd on each worker."""
+"""A host and its workers, each in its own network namespace, with a real sshd on each worker."""
 
 import atexit
 import getpass
@@ -33,7 +33,8 @@ class Network:
         (self.folder / "known").write_text(f"* {key.with_suffix('.pub').read_text()}")
         self.ssh_configuration = self.folder / "ssh"
         self.ssh_configuration.write_text(
-            f'IdentityFile "{key}"\nUserKnownHostsFile "{self.folder}/known"\nUser {getpass.getuser()}\n'
+            f'IdentityFile "{key}"\nUserKnownHostsFile "{self.folder}/known"\n'
+            f"User {getpass.getuser()}\n"
             "StrictHostKeyChecking yes\nKexAlgorithms curve25519-sha256\nIdentityAgent none\n"
         )
         for index in range(workers):

@@ -77,7 +77,7 @@ def work(servers, repetitions):
 
 def bench():
     if "--help" in arguments:
-        flags = "-m -p -n -d -r -t -ub -ngl -ts -ctk -ctv".split()
+        flags = ["-m", "-p", "-n", "-d", "-r", "-t", "-ub", "-ngl", "-ts", "-ctk", "-ctv"]
         flags += (
             ["-fa <0|1>", "-mmp", "-o <json|md>"]
             if is_old

@@ -1,4 +1,4 @@
-"""Real logs, which are other people's and not in this project. LLM_DYNO_CORPUS names their folder."""
+"""Real logs, other people's and not in this project. LLM_DYNO_CORPUS names their folder."""
 
 import csv
 import os
@@ -42,7 +42,7 @@ VARIANTS = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "colours": lambda text: re.sub(r"(?m)^(.+)$", "\x1b[1;32m\\1\x1b[0m", text).encode(),
     "chat": lambda text: (
-        f'Hi, {{all}}; "here", at 2 | 3 t/s:\n```\n{text}\n```\nWhy, oh why, is it 2x slower?\n'.encode()
+        f'Hi, {{all}}; "here", at 2 | 3 t/s:\n```\n{text}\n```\nWhy, oh why, 2x slower?\n'.encode()
     ),
 }
 

@@ -3,7 +3,10 @@ import subprocess
 
 from harness import PROGRAM, CommandTest, environment
 
-TABLE = "| model | test | t/s |\n| - | - | - |\n| m | pp512 | {} ± 0.10 |\n| m | tg128 | 9.50 ± 0.01 |\n"
+TABLE = (
+    "| model | test | t/s |\n| - | - | - |\n"
+    "| m | pp512 | {} ± 0.10 |\n| m | tg128 | 9.50 ± 0.01 |\n"
+)
 
 
 class ImportTest(CommandTest):

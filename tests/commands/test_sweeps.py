@@ -16,7 +16,10 @@ LLAMA_BENCH = TEST_CACHE / "llama.cpp/bin/llama-bench"
 
 def environment(name, more="", **variables):
     pairs = ", ".join(f"{key} = {toml(value)}" for key, value in variables.items())
-    return f'[[environment]]\nname = {toml(name)}\nllama_bench = "bin/llama-bench"\nvariables = {{{pairs}}}\n{more}\n'
+    return (
+        f'[[environment]]\nname = {toml(name)}\nllama_bench = "bin/llama-bench"\n'
+        f"variables = {{{pairs}}}\n{more}\n"
+    )
 
 
 def running(text):
@@ -29,7 +32,10 @@ class OneHostTest(SweepTest):
         self.bench = self.program("bin/llama-bench")
 
     def test_cells_are_named_spelled_ranked_and_run_again_only_when_changed(self):
-        contexts = 'mmap = false\nflash_attention = true\nubatch = [64, 128]\n[[context]]\nname = "a"\n[[context]]\nname = "long"\ndepth = 8\nubatch = 32\n'
+        contexts = (
+            "mmap = false\nflash_attention = true\nubatch = [64, 128]\n"
+            '[[context]]\nname = "a"\n[[context]]\nname = "long"\ndepth = 8\nubatch = 32\n'
+        )
         plan = (
             SMALL
             + contexts
@@ -177,7 +183,8 @@ class OneHostTest(SweepTest):
         self.assertIn(f"# 10 cells, with logs in {self.home}/there", text)
         self.assertRegex(
             text,
-            r"ssh -T -p 2222 .* -L 127.0.0.1:PORT2:127.0.0.1:8 -- two .*toolbox run .* -H 127.0.0.1 -p 8 -c",
+            r"ssh -T -p 2222 .* -L 127.0.0.1:PORT2:127.0.0.1:8 -- two "
+            r".*toolbox run .* -H 127.0.0.1 -p 8 -c",
         )
         long_cell = "-p 2048 -n 32 -d 32768 -r 1 -ub {} -ngl 99 -fa on -lm none"
         self.assertEqual([text.count(long_cell.format(size)) for size in (512, 2048)], [2, 3])
@@ -190,7 +197,8 @@ class OneHostTest(SweepTest):
         # As docker does: the program is no child of the launcher, and gets input only with -i.
         docker = self.home / "bin/docker"
         docker.write_text(
-            '#!/bin/sh\n[ "$2" = -i ] || exit 9\nshift 3\nexec 3<&0\nsetsid -w "$@" <&3 &\nwait $!\n'
+            '#!/bin/sh\n[ "$2" = -i ] || exit 9\nshift 3\n'
+            'exec 3<&0\nsetsid -w "$@" <&3 &\nwait $!\n'
         )
         docker.chmod(0o755)
         self.program("bin/systemd-inhibit", ["sh", "-c", "exec cat", "--"])
@@ -220,7 +228,8 @@ class OneHostTest(SweepTest):
 
     @unittest.skipUnless(LLAMA_BENCH.exists(), "needs llama.cpp")
     def test_real_llama_bench_runs_beside_our_engine(self):
-        real = f'[[environment]]\nname = "real"\nlauncher = "nice"\nllama_bench = {toml(LLAMA_BENCH)}\n'
+        real = '[[environment]]\nname = "real"\nlauncher = "nice"\n'
+        real += f"llama_bench = {toml(LLAMA_BENCH)}\n"
         settings = "threads = 1\ndepth = 8\nmmap = false\nflash_attention = true\n"
         self.write_plan(
             SMALL + settings + real + '[[environment]]\nname = "ours"\nbackend = "cpu"\n'

@@ -194,8 +194,9 @@ class WorkersTest(SweepTest):
         first_cell_seconds = time.monotonic() - started
         for kill in range(50):
             if kill % 3 == 0:  # Most of a start is its preflight, and cells must be hit too.
+                count = len(sizes_run())
                 wait_until(
-                    lambda before=len(sizes_run()), sweep=process: (
+                    lambda before=count, sweep=process: (
                         len(sizes_run()) > before or sweep.poll() is not None
                     )
                 )

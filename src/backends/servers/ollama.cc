@@ -65,7 +65,9 @@ class OllamaApi final : public ServerApi {
     Json state = entry_in(before, model_);
     if (state.is_null()) {
       options_ = {{"num_ctx", context}};
-      if (is_loopback_url(url())) {
+      if (workload.settings) {
+        add_options(*workload.settings);
+      } else if (is_loopback_url(url())) {
         options_["num_thread"] = workload.threads;
         round.settings["threads"] = workload.threads;
       }
@@ -91,6 +93,7 @@ class OllamaApi final : public ServerApi {
                           std::max(1.0, number_in(state, "size").value_or(1));
     round.on_local_cpu = is_loopback_url(url()) && state.is_object() && on_gpu == 0;
     if (is_loopback_url(url()) && on_gpu >= 1) round.gpu = kOnlyGpu;
+    if (is_loopback_url(url())) round.gpu_share = on_gpu;
     round.device = on_gpu > 0 ? fmt::format("{:.0f}% GPU", 100 * on_gpu) : "CPU";
     round.settings.insert({{"served_model", model_}, {"server_version", version_}});
     if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
@@ -145,6 +148,13 @@ class OllamaApi final : public ServerApi {
       reply.decode_seconds = seconds("eval_duration");
     }
     return text_in(event, "thinking") + text_in(event, "response");
+  }
+
+  void add_options(const EngineSettings& settings) {
+    for (const EngineSetting& setting : engine_settings()) {
+      if (setting.ollama_option == nullptr || !settings.contains(setting.key)) continue;
+      options_[setting.ollama_option] = parse_integer(settings.at(setting.key)).value();
+    }
   }
 
   std::string only_name_with(const std::vector<std::string>& names, const std::string& part) const {

@@ -30,12 +30,16 @@ Procedure find_procedure(ggml_backend_dev_t device, const char* name) {
 
 // Without a lasting pool, the CPU backend may start its threads anew for every graph.
 using GgmlThreads = std::shared_ptr<ggml_threadpool>;
-inline GgmlThreads make_ggml_threads(int threads) {
+inline GgmlThreads make_ggml_threads(int threads, const std::vector<int>& pinned_cpus = {}) {
   ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
   const auto create =
       find_procedure<ggml_threadpool_t (*)(ggml_threadpool_params*)>(cpu, "ggml_threadpool_new");
   if (create == nullptr) return nullptr;
   ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
+  parameters.strict_cpu = !pinned_cpus.empty();
+  for (const int cpu : pinned_cpus) {
+    if (cpu < GGML_MAX_N_THREADS) parameters.cpumask[cpu] = true;
+  }
   return {create(&parameters),
           find_procedure<void (*)(ggml_threadpool_t)>(cpu, "ggml_threadpool_free")};
 }

@@ -101,7 +101,10 @@ class LlamaProvider final : public Provider {
   }
 
   std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) override {
-    if (ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_GPU) require_room(request.model);
+    if (ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_GPU &&
+        !request.settings.contains("gpu_layers")) {
+      require_room(request.model);
+    }
     return load_llama_session(request, is_named_ ? device_ : nullptr, times);
   }
 

@@ -13,8 +13,50 @@ constexpr int kBatchTokens = 512;  // As in our engine, and llama.cpp's own phys
 
 using LlamaModel = std::unique_ptr<llama_model, decltype(&llama_model_free)>;
 
+std::string setting_text(const protocol::Load& request, const char* key,
+                         const std::string& usual = "") {
+  return request.settings.contains(key) ? request.settings.at(key) : usual;
+}
+
+int setting_count(const protocol::Load& request, const char* key, int usual) {
+  return static_cast<int>(parse_integer(setting_text(request, key)).value_or(usual));
+}
+
+std::vector<int> masked_cpus(std::string_view mask) {
+  std::vector<int> cpus;
+  for (int first = 0; mask.size() > 2; first += 4, mask.remove_suffix(1)) {  // Down to its "0x".
+    const size_t digit = std::string_view("0123456789abcdef").find(mask.back());
+    for (int bit = 0; bit < 4; ++bit) {
+      if ((digit >> bit & 1U) != 0) cpus.push_back(first + bit);
+    }
+  }
+  return cpus;
+}
+
+// Where the weights go. llama.cpp keeps pointers into this.
+struct LlamaLayout {
+  explicit LlamaLayout(const protocol::Load& request) : shares(llama_max_devices()) {
+    const std::string split_text = setting_text(request, "tensor_split");
+    const std::vector<std::string_view> parts = split(split_text, '/');
+    for (size_t index = 0; index < std::min(parts.size(), shares.size()); ++index) {
+      shares[index] = static_cast<float>(parse_integer(parts[index]).value_or(0));
+    }
+    std::vector<std::string> layers(static_cast<size_t>(setting_count(request, "cpu_experts", 0)));
+    if (layers.empty()) return;
+    for (size_t layer = 0; layer < layers.size(); ++layer) layers[layer] = std::to_string(layer);
+    pattern = fmt::format(R"(blk\.({})\.ffn_.*_exps)", join(layers, "|"));
+    overrides[0] = {pattern.c_str(), ggml_backend_cpu_buffer_type()};
+  }
+
+  std::vector<float> shares;
+  std::string pattern;
+  llama_model_tensor_buft_override overrides[2]{};
+};
+
 // llama.cpp first reports progress when it has read the header and starts on the tensors.
-LlamaModel load_model(const std::string& path, ggml_backend_dev_t device, double& header_ms) {
+LlamaModel load_model(const protocol::Load& request, const LlamaLayout& layout,
+                      ggml_backend_dev_t device, double& header_ms) {
+  const std::string& path = request.model;
   struct Progress {
     Stopwatch stopwatch;
     double& first_ms;
@@ -24,7 +66,9 @@ LlamaModel load_model(const std::string& path, ggml_backend_dev_t device, double
   ggml_backend_dev_t devices[] = {on_cpu ? nullptr : device, nullptr};
   llama_model_params parameters = llama_model_default_params();
   if (device != nullptr) parameters.devices = devices;
-  parameters.n_gpu_layers = on_cpu ? 0 : 999;
+  parameters.n_gpu_layers = on_cpu ? 0 : setting_count(request, "gpu_layers", 999);
+  parameters.tensor_split = layout.shares.data();
+  if (!layout.pattern.empty()) parameters.tensor_buft_overrides = layout.overrides;
   parameters.progress_callback_user_data = &progress;
   parameters.progress_callback = [](float /*share*/, void* erased) {
     auto& state = *static_cast<Progress*>(erased);
@@ -41,14 +85,22 @@ class LlamaSession final : public Session {
   LlamaSession(LlamaModel model, const protocol::Load& request)
       : model_(std::move(model)),
         words_(llama_model_get_vocab(model_.get())),
-        threads_(make_ggml_threads(request.threads)),
+        threads_(make_ggml_threads(setting_count(request, "threads", request.threads),
+                                   masked_cpus(setting_text(request, "cpu_mask")))),
+        batch_tokens_(setting_count(request, "ubatch", kBatchTokens)),
         positions_(static_cast<size_t>(request.sequences)) {
     llama_context_params parameters = llama_context_default_params();
     parameters.n_ctx = request.context * request.sequences;
     parameters.n_seq_max = request.sequences;
-    parameters.n_batch = parameters.n_ubatch = kBatchTokens;
-    parameters.n_threads = parameters.n_threads_batch = request.threads;
-    parameters.type_k = parameters.type_v = to_ggml_type(parse_cache_type(request.kv_type));
+    parameters.n_batch = parameters.n_ubatch = batch_tokens_;
+    parameters.n_threads = parameters.n_threads_batch =
+        setting_count(request, "threads", request.threads);
+    parameters.type_k = parameters.type_v =
+        to_ggml_type(find_weight_type(setting_text(request, "kv_type", request.kv_type)).value());
+    if (const int is_on = setting_count(request, "flash_attention", -1); is_on >= 0) {
+      parameters.flash_attn_type =
+          is_on == 1 ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    }
     parameters.swa_full = false;  // As llama-bench and llama-server have it.
     context_.reset(llama_init_from_model(model_.get(), parameters));
     if (!context_) throw Error("llama.cpp cannot make a context of {} positions", request.context);
@@ -80,7 +132,7 @@ class LlamaSession final : public Session {
                                  int sequence) override {
     logits_.clear();
     while (!tokens.empty()) {
-      const auto batch = tokens.first(std::min<size_t>(kBatchTokens, tokens.size()));
+      const auto batch = tokens.first(std::min<size_t>(batch_tokens_, tokens.size()));
       tokens = tokens.subspan(batch.size());
       run_batch(batch, std::vector(batch.size(), sequence),
                 std::clamp<int64_t>(logit_tokens - std::ssize(tokens), 0, std::ssize(batch)));
@@ -150,6 +202,7 @@ class LlamaSession final : public Session {
   LlamaModel model_;
   const llama_vocab* words_;
   GgmlThreads threads_;
+  int batch_tokens_;
   std::unique_ptr<llama_context, decltype(&llama_free)> context_{nullptr, llama_free};
   std::vector<int> positions_;  // Of each sequence.
   std::vector<float> logits_;
@@ -160,8 +213,9 @@ class LlamaSession final : public Session {
 std::unique_ptr<Session> load_llama_session(const protocol::Load& request,
                                             ggml_backend_dev_t device, protocol::Loaded& times) {
   const Stopwatch stopwatch;
+  const LlamaLayout layout(request);
   auto session =
-      std::make_unique<LlamaSession>(load_model(request.model, device, times.load_ms), request);
+      std::make_unique<LlamaSession>(load_model(request, layout, device, times.load_ms), request);
   times.upload_ms = stopwatch.milliseconds() - times.load_ms;
   return session;
 }

@@ -1,0 +1,224 @@
+#include "analysis/advice.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/work_terms.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+constexpr double kNearRoof = 0.7;
+// No vectorized engine in the figures that we have is this far below a CPU's roof.
+constexpr double kScalarShareOfRoof = 0.2;
+constexpr double kDominantCacheShare = 1.0 / 3;
+
+struct Disturbance {
+  const char* warning;
+  const char* code;
+  const char* message;
+};
+constexpr Disturbance kDisturbances[] = {
+    {"swapping", "swapping",
+     "The system swapped during the run, and a disk is far slower than memory. Close other "
+     "programs, or use a smaller quant."},
+    {"cgroup-throttling", "throttling",
+     "The CPU quota held threads back. Use fewer threads, or raise the quota."},
+    {"power-saving", "throttling",
+     "A power-saving setting holds the clock down. Choose the performance profile."},
+    {"drift", "throttling",
+     "The machine's speed drifted during the run, as it does with heat. Check its cooling, and "
+     "run again with --cooldown 10."},
+    {"cpu-steal", "throttling", "The hypervisor took CPU time away. Use dedicated cores."},
+    {"other-load", "other-load",
+     "Other programs used the CPU meanwhile. Stop them, and run again."}};
+
+double share_of_ceiling(const Result& result) {
+  return result.ceiling ? result.value.value() / *result.ceiling : 0;
+}
+
+// One backend's speeds.
+class Adviser {
+ public:
+  Adviser(const Run& run, std::vector<const Result*> speeds)
+      : run_(run), speeds_(std::move(speeds)) {
+    // Decode before prefill, then the shallowest, then the fastest thread count.
+    const auto order = [](const Result* result) {
+      return std::tuple(result->test.starts_with("pp"), result->settings.contains("parallel"),
+                        result->depth, -result->value.value());
+    };
+    std::stable_sort(speeds_.begin(), speeds_.end(), [&](const Result* left, const Result* right) {
+      return order(left) < order(right);
+    });
+  }
+
+  std::vector<Advice> advise(bool is_disturbed) {
+    check_threads();
+    check_offload();
+    check_vectors(is_disturbed);
+    check_cache();
+    if (lead().ceiling) name_roof(is_disturbed);
+    return std::move(advice_);
+  }
+
+ private:
+  const Result& lead() const { return *speeds_.front(); }
+  bool is_on_cpu() const { return property_text(lead().metrics, "ran_on") == "cpu"; }
+  void add(const char* code, std::string message) {
+    advice_.push_back({code, lead().label, std::move(message)});
+  }
+
+  void name_roof(bool is_disturbed) {
+    const std::string roof = property_text(lead().metrics, "roof");
+    const bool is_decode = lead().test.starts_with("tg");
+    const double share = share_of_ceiling(lead());
+    std::string message = fmt::format(
+        "{} is bound by {}, and reaches {:.0f}% of that roof.", is_decode ? "Decode" : "Prefill",
+        roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic", 100 * share);
+    const bool is_near = share >= kNearRoof && advice_.empty();
+    if (is_near) {
+      message += roof == "bandwidth"
+                     ? " That is near the roof: only a smaller quant or faster memory gains much."
+                     : " That is near the roof.";
+    } else if (advice_.empty() && !is_disturbed) {
+      message += " Nothing in this run explains the rest. " + next_step();
+    }
+    advice_.insert(advice_.begin(), {is_near ? "near-roof" : "roof", lead().label, message});
+  }
+
+  std::string next_step() const {
+    if (lead().backend == "cpu") return "See where the time goes with --profile.";
+    if (lead().backend == "openai") return "Check the server's own settings.";
+    return fmt::format("Search its settings with 'llm-dyno tune MODEL --backend {}'.",
+                       lead().backend);
+  }
+
+  void check_threads() {
+    const std::optional<double> threads = property_number(lead().settings, "threads");
+    const double usable = property_number(run_.machine, "usable_threads").value_or(HUGE_VAL);
+    const double fast =
+        std::min(usable, property_number(run_.machine, "fast_cores").value_or(usable));
+    if (!threads || !is_on_cpu() || fast == HUGE_VAL) return;
+    if (*threads > usable) {
+      add("too-many-threads",
+          fmt::format("It ran {} threads where the quota and affinity allow {}, so they wait for "
+                      "each other. Use -t {}.",
+                      *threads, usable, fast));
+    } else if (*threads > fast && share_of_ceiling(lead()) < kNearRoof) {
+      add("too-many-threads",
+          fmt::format("It ran {} threads on {} fast cores, and each step waits for the slowest "
+                      "thread. Try -t {}.",
+                      *threads, fast, fast));
+    } else if (*threads < fast && share_of_ceiling(lead()) < kNearRoof) {
+      add("too-few-threads",
+          fmt::format("It used {} of {} fast cores. Try -t {}.", *threads, fast, fast));
+    }
+  }
+
+  void check_offload() {
+    const std::string gpus = property_text(run_.machine, "gpus");
+    if (const double share = property_number(lead().metrics, "gpu_share").value_or(1); share < 1) {
+      add("partial-offload",
+          fmt::format("Only {:.0f}% of the model is on the GPU, and each token waits for the rest. "
+                      "Offload more, or use a smaller quant or context; 'llm-dyno predict MODEL' "
+                      "says what fits.",
+                      100 * share));
+    } else if (is_on_cpu() && !gpus.empty() && lead().backend != "cpu" &&
+               !lead().label.starts_with("llama:cpu")) {
+      add("gpu-unused", fmt::format("It ran on the CPU, beside {}. Use a build with a backend for "
+                                    "that GPU.",
+                                    gpus));
+    }
+  }
+
+  // The llama runtime lists a build's features. For llama-bench and servers there is only the
+  // speed.
+  void check_vectors(bool is_disturbed) {
+    if (!is_on_cpu() || lead().backend == "cpu") return;
+    std::string ours;
+    double our_speed = 0;
+    for (const Result& other : run_.results) {
+      if (other.backend != "cpu" || other.test != lead().test || other.depth != lead().depth) {
+        continue;
+      }
+      ours = property_text(other.settings, "instruction_set");
+      our_speed = std::max(our_speed, other.value.value_or(0));
+    }
+    const std::string features = property_text(lead().settings, "instruction_set");
+    const bool is_slow = lead().ceiling && lead().test.starts_with("tg") &&
+                         share_of_ceiling(lead()) < kScalarShareOfRoof;
+    const bool lists_none = features.find(" SSE3") != std::string::npos &&
+                            features.find(" AVX2") == std::string::npos &&
+                            property_text(run_.machine, "vectors").starts_with("avx");
+    const bool others_are_fast = our_speed > 3 * lead().value.value();
+    const bool seems_so = features.empty() && is_slow && advice_.empty() &&
+                          (others_are_fast || (ours.empty() && !is_disturbed));
+    if (!lists_none && !seems_so) return;
+    add("no-vector-instructions",
+        fmt::format("This build {} this CPU's vector instructions{}. Build llama.cpp on this "
+                    "machine, with -DGGML_NATIVE=ON.",
+                    lists_none ? "lacks AVX2, and so" : "is as slow as one without",
+                    others_are_fast ? fmt::format(": our {} kernels ran {:.1f}x as fast", ours,
+                                                  our_speed / lead().value.value())
+                                    : ""));
+  }
+
+  void check_cache() {
+    const Result* deepest = &lead();
+    for (const Result* result : speeds_) {
+      if (result->test.starts_with("tg") && result->depth > deepest->depth) deepest = result;
+    }
+    const Terms work = stored_terms(*deepest);
+    const double cache = sum_of_group(work, "cache");
+    const double share = cache / std::max(1.0, cache + sum_of_group(work, "weights"));
+    const bool has_halved =
+        deepest->test == lead().test && 2 * deepest->value.value() < lead().value;
+    if (!deepest->test.starts_with("tg") || (share < kDominantCacheShare && !has_halved)) return;
+    const bool is_wide = !property_text(deepest->settings, "kv_type").starts_with('q');
+    add("kv-cache", fmt::format("At depth {} the KV cache is {:.0f}% of what a token reads{}. {}",
+                                deepest->depth, 100 * share,
+                                has_halved ? fmt::format(", and decode falls to {} tok/s",
+                                                         format_number(deepest->value.value()))
+                                           : "",
+                                is_wide ? "--kv-type q8_0 halves it, at a small cost in accuracy."
+                                        : "Only a shorter context makes it much smaller."));
+  }
+
+  const Run& run_;
+  std::vector<const Result*> speeds_;
+  std::vector<Advice> advice_;
+};
+
+}  // namespace
+
+std::vector<Advice> advise(const Run& run) {
+  std::vector<std::string> labels;
+  std::map<std::string, std::vector<const Result*>> speeds;
+  for (const Result& result : run.results) {
+    if (result.kind != "bench" || result.unit != "tok/s" || !result.value ||
+        result.label == kBaselineLabel) {
+      continue;
+    }
+    if (!speeds.contains(result.label)) labels.push_back(result.label);
+    speeds[result.label].push_back(&result);
+  }
+  std::vector<Advice> general;
+  for (const Disturbance& known : kDisturbances) {
+    if (std::any_of(run.results.begin(), run.results.end(),
+                    [&](const Result& result) { return result.has_warning(known.warning); })) {
+      general.push_back({known.code, "", known.message});
+    }
+  }
+  std::vector<Advice> all;
+  for (const std::string& label : labels) {
+    const std::vector<Advice> own = Adviser(run, speeds[label]).advise(!general.empty());
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  all.insert(all.end(), general.begin(), general.end());
+  return all;
+}
+
+}  // namespace dyno

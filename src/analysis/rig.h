@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/roofline.h"
+#include "measure/device_figures.h"
+
+// The devices that a prediction is for.
+namespace dyno {
+
+enum class DeviceClass { kCpu, kApple, kNvidia, kStrixHalo, kDgxSpark };
+
+// Throws UsageError.
+DeviceClass parse_device_class(std::string_view name);
+std::string_view device_class_name(DeviceClass kind);
+
+struct RigDevice {
+  std::string name;
+  DeviceClass kind = DeviceClass::kCpu;
+  // A CPU's bandwidth is what a program can read, and a GPU's is the maker's figure.
+  Roofs rates{};
+  int64_t memory_bytes = 0;  // That a model may use; 0 for no known limit.
+  bool is_unified = false;   // Its memory is the host's.
+  bool is_remote = false;    // An RPC worker.
+  std::string origin{};      // Of its figures.
+
+  bool is_cpu() const { return kind == DeviceClass::kCpu; }
+  std::string describe() const;
+};
+
+struct Rig {
+  RigDevice host;
+  std::vector<RigDevice> accelerators{};  // In llama.cpp's order: RPC workers first.
+  bool is_this_machine = false;
+};
+
+RigDevice device_of_class(DeviceClass kind, double gigabytes_per_second);
+
+// From the built-in table; "2x RTX 3090" gives two. Throws UsageError with the nearest name.
+std::vector<RigDevice> named_devices(std::string_view name);
+
+// From a fingerprint's line. Nothing for a device of unknown bandwidth.
+std::optional<RigDevice> probed_device(const DeviceFigures& figures);
+
+// Stands in for the host of a GPU that is known only by name.
+RigDevice typical_host();
+
+}  // namespace dyno

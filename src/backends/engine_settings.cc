@@ -1,0 +1,75 @@
+#include "backends/engine_settings.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+constexpr EngineSetting kEngineSettings[] = {
+    {"threads", "-t", "--threads", "num_thread"},
+    {"cpu_mask", "-C", "--cpu-mask"},
+    {"batch", "-b", "--batch-size"},
+    {"ubatch", "-ub", "--ubatch-size", "num_batch"},
+    {"flash_attention", "-fa", "--flash-attn", nullptr, "OLLAMA_FLASH_ATTENTION"},
+    {"gpu_layers", "-ngl", "--n-gpu-layers", "num_gpu"},
+    {"cpu_experts", "-ncmoe", "--n-cpu-moe"},
+    {"tensor_split", "-ts", "--tensor-split"},
+    {"kv_type", "-ctk", "--cache-type-k", nullptr, "OLLAMA_KV_CACHE_TYPE"}};
+
+}  // namespace
+
+std::span<const EngineSetting> engine_settings() {
+  return kEngineSettings;
+}
+
+std::vector<std::string> llama_flags(const EngineSettings& settings, LlamaProgram program,
+                                     bool spells_switches) {
+  std::vector<std::string> words;
+  for (const EngineSetting& setting : kEngineSettings) {
+    const auto found = settings.find(setting.key);
+    if (found == settings.end()) continue;
+    auto [key, value] = std::pair<std::string, std::string>(*found);
+    if (key == "flash_attention" && spells_switches) value = value == "1" ? "on" : "off";
+    if (program == LlamaProgram::kServer) std::replace(value.begin(), value.end(), '/', ',');
+    words.insert(words.end(), {setting.flag, value});
+    if (key == "cpu_mask") words.insert(words.end(), {"--cpu-strict", "1"});
+    if (key == "kv_type") words.insert(words.end(), {"-ctv", value});
+  }
+  return words;
+}
+
+std::map<std::string, std::string> ollama_variables(const EngineSettings& settings) {
+  std::map<std::string, std::string> variables;
+  for (const EngineSetting& setting : kEngineSettings) {
+    if (setting.ollama_variable != nullptr && settings.contains(setting.key)) {
+      variables[setting.ollama_variable] = settings.at(setting.key);
+    }
+  }
+  return variables;
+}
+
+std::string llama_server_command(const Path& model, const EngineSettings& settings, int context) {
+  std::string command =
+      fmt::format("llama-server -m {} -c {}", shell_word(model.string()), context);
+  for (const std::string& word : llama_flags(settings, LlamaProgram::kServer)) {
+    command += " " + word;
+  }
+  return command;
+}
+
+std::string ollama_modelfile(const Path& model, const EngineSettings& settings, int context) {
+  std::vector<std::string> lines{fmt::format("FROM \"{}\"", model.string()),
+                                 fmt::format("PARAMETER num_ctx {}", context)};
+  for (const EngineSetting& setting : kEngineSettings) {
+    if (setting.ollama_option != nullptr && settings.contains(setting.key)) {
+      lines.push_back(
+          fmt::format("PARAMETER {} {}", setting.ollama_option, settings.at(setting.key)));
+    }
+  }
+  return join(lines, "\n");
+}
+
+}  // namespace dyno

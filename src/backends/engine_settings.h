@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+// The settings of llama.cpp and Ollama that `tune` searches, and how each program is told them.
+namespace dyno {
+
+// By the keys of a sweep's plan, and "cpu_mask". What is absent is left to the engine.
+using EngineSettings = std::map<std::string, std::string>;
+
+struct EngineSetting {
+  const char* key;
+  const char* flag;  // Of llama-bench and llama-server.
+  const char* long_flag;
+  const char* ollama_option = nullptr;
+  const char* ollama_variable = nullptr;
+};
+std::span<const EngineSetting> engine_settings();
+
+// Words for llama-server, or for a llama-bench whose -fa takes 0 and 1 unless it `spells_switches`.
+enum class LlamaProgram { kServer, kBench };
+std::vector<std::string> llama_flags(const EngineSettings& settings, LlamaProgram program,
+                                     bool spells_switches = true);
+
+std::map<std::string, std::string> ollama_variables(const EngineSettings& settings);
+
+// Something to type, and what to save as a Modelfile. `context` is what the settings were tried at.
+std::string llama_server_command(const Path& model, const EngineSettings& settings, int context);
+std::string ollama_modelfile(const Path& model, const EngineSettings& settings, int context);
+
+}  // namespace dyno

@@ -1,0 +1,208 @@
+#include "runner/predict.h"
+
+#include "base/environment.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/flag_values.h"
+#include "runner/run_recorder.h"
+
+namespace dyno {
+namespace {
+
+struct RigFlags {
+  std::vector<std::string> devices;
+  std::vector<std::string> workers;
+  std::optional<std::string> fingerprint;
+  std::optional<std::string> bandwidth;
+  std::optional<std::string> device_class;
+  std::optional<std::string> memory;
+  std::optional<std::string> host_bandwidth;
+  std::optional<std::string> host_memory;
+
+  bool names_a_machine() const { return !devices.empty() || fingerprint || bandwidth; }
+};
+
+struct PredictFlags {
+  std::vector<std::string> models;
+  std::vector<std::string> backends;
+  std::vector<std::string> depths;
+  std::optional<std::string> prompt;
+  std::optional<std::string> generation;
+  std::optional<std::string> context;
+  std::optional<std::string> least_speed;
+  std::optional<std::string> kv_type;
+  std::optional<std::string> gpu_layers;
+  std::optional<std::string> cpu_experts;
+  RigFlags rig;
+  FormatFlags output;
+};
+
+int64_t parse_gibibytes(std::string_view flag, const std::string& text) {
+  return static_cast<int64_t>(parse_amount(flag, text, "GiB") * kGibibyte);
+}
+
+// "32k" is 32768.
+int parse_context(std::string_view text) {
+  text = trim(text);
+  if (!text.ends_with('k') && !text.ends_with('K')) {
+    return parse_count("--context", text, 1, kMostTokens);
+  }
+  return 1024 * parse_count("--context", text.substr(0, text.size() - 1), 1, kMostTokens / 1024);
+}
+
+Rig described_rig(const RigFlags& flags) {
+  Rig rig{typical_host()};
+  for (const std::string& name : flags.devices) {
+    for (const RigDevice& device : named_devices(name)) rig.accelerators.push_back(device);
+  }
+  if (flags.bandwidth) {
+    const RigDevice device = device_of_class(parse_device_class(flags.device_class.value()),
+                                             parse_amount("--bandwidth", *flags.bandwidth, "GB/s"));
+    if (device.is_cpu()) {
+      rig.host = device;
+    } else {
+      rig.accelerators.push_back(device);
+    }
+  }
+  return rig;
+}
+
+std::vector<RigDevice> worker_devices(const std::string& name) {
+  std::error_code ignored;
+  const Path path = expand_home(name);
+  if (!std::filesystem::exists(path, ignored) && !name.ends_with(".json")) {
+    return named_devices(name);
+  }
+  const Rig rig = rig_from_file(path);
+  return rig.accelerators.empty() ? std::vector{rig.host} : rig.accelerators;
+}
+
+void adjust_rig(const RigFlags& flags, Rig& rig) {
+  if (flags.memory) {
+    const int64_t bytes = parse_gibibytes("--memory", *flags.memory);
+    if (rig.accelerators.empty()) rig.host.memory_bytes = bytes;
+    for (RigDevice& device : rig.accelerators) {
+      device.memory_bytes = bytes;
+      device.origin = "the memory as given";
+    }
+  }
+  if (!flags.fingerprint && flags.names_a_machine() && !rig.accelerators.empty() &&
+      rig.accelerators.front().is_unified) {
+    rig.host.memory_bytes = rig.accelerators.front().memory_bytes;  // It is the same memory.
+  }
+  if (flags.host_memory) {
+    rig.host.memory_bytes = parse_gibibytes("--host-memory", *flags.host_memory);
+  }
+  if (flags.host_bandwidth) {
+    const double bandwidth = parse_amount("--host-bandwidth", *flags.host_bandwidth, "GB/s");
+    rig.host.rates = device_of_class(DeviceClass::kCpu, bandwidth).rates;
+    rig.is_this_machine = false;
+  }
+  if (flags.host_bandwidth || flags.host_memory || (flags.memory && rig.accelerators.empty())) {
+    rig.host.origin = "as given";
+  }
+  auto place = rig.accelerators.begin();
+  for (const std::string& name : flags.workers) {
+    for (RigDevice& device : worker_devices(name)) {
+      device.is_remote = true;
+      place = std::next(rig.accelerators.insert(place, device));
+    }
+  }
+}
+
+PredictionRequest parse_prediction(const PredictFlags& flags) {
+  PredictionRequest request;
+  if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMostTokens);
+  if (flags.context) request.context = parse_context(*flags.context);
+  if (flags.least_speed) {
+    request.least_speed = parse_amount("--min-speed", *flags.least_speed, "tok/s");
+  }
+  if (flags.prompt) request.prompt_tokens = parse_count("-p", *flags.prompt, 0, kMostTokens);
+  if (flags.generation) {
+    request.generated_tokens = parse_count("-n", *flags.generation, 1, kMostTokens);
+  }
+  if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
+  if (flags.gpu_layers) {
+    request.offload.gpu_layers = parse_count("--gpu-layers", *flags.gpu_layers, 0, kMostTokens);
+  }
+  if (flags.cpu_experts) {
+    request.offload.cpu_expert_layers =
+        parse_count("--cpu-experts", *flags.cpu_experts, 0, kMostTokens);
+  }
+  return request;
+}
+
+ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& arguments) {
+  if (flags.models.empty()) throw UsageError("'predict' needs a MODEL, or several to rank.");
+  if (flags.rig.bandwidth.has_value() != flags.rig.device_class.has_value()) {
+    throw UsageError("--bandwidth and --device-class go together. Give both.");
+  }
+  if (flags.rig.fingerprint && (flags.rig.bandwidth || !flags.rig.devices.empty())) {
+    throw UsageError(
+        "--fingerprint describes a whole machine. Leave out --device and --bandwidth.");
+  }
+  const Format format = flags.output.format();
+  const PredictionRequest request = parse_prediction(flags);
+  std::optional<Machine> machine;
+  if (!flags.rig.names_a_machine()) machine = survey_machine_and_gpus();
+  Rig rig = flags.rig.fingerprint
+                ? rig_from_file(expand_home(*flags.rig.fingerprint))
+                : (machine ? rig_of_this_machine(*machine) : described_rig(flags.rig));
+  adjust_rig(flags.rig, rig);
+  const std::vector<EngineRecord> stored = machine && rig.is_this_machine
+                                               ? stored_engine_records(*machine)
+                                               : std::vector<EngineRecord>();
+
+  Run run = start_run("predict", arguments, machine ? machine->properties() : Properties{});
+  run.complete = true;
+  run.set_results(
+      predict_models(flags.models, rig, choose_engines(flags.backends, stored, rig), request));
+  run.assumptions = prediction_assumptions(rig, request, run.results);
+  print_output(render_run(run, format, output_style()));
+  return std::any_of(run.results.begin(), run.results.end(), std::mem_fn(&Result::is_failure))
+             ? kFailed
+             : kDone;
+}
+
+}  // namespace
+
+void add_predict_command(Command& root) {
+  const auto flags = std::make_shared<PredictFlags>();
+  Command command = root.add_command(
+      "predict", "Whether a model fits and how fast it should run, from its header alone",
+      "predict hf:unsloth/Qwen3-8B-GGUF --device 'RTX 3060' --context 32768 --min-speed 20");
+  command.allow_many("MODEL", flags->models,
+                     std::string(kModelHelp) + "; hf:OWNER/REPO stands for all its quants");
+  command.repeatable("-d,--n-depth", "N,..", flags->depths, "Depths to predict at");
+  command.option("-p,--n-prompt", "N", flags->prompt, "Prompt size (default 512); 0 for none");
+  command.option("-n,--n-gen", "N", flags->generation, "Tokens to generate (default 128)");
+  command.option("--context", "N", flags->context, "The context that must fit (default 4096)");
+  command.option("--min-speed", "TOK/S", flags->least_speed,
+                 "The decode speed needed, at that context");
+  command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
+  command.repeatable("--backend", "B", flags->backends,
+                     "As in bench (default: one that suits, and all with stored runs)");
+  RigFlags& rig = flags->rig;
+  command.repeatable("--device", "NAME", rig.devices,
+                     "Such as 'M4 Pro' or '2x RTX 3090', in place of this machine");
+  command.option("--bandwidth", "GBPS", rig.bandwidth,
+                 "A GPU's rated bandwidth, or a CPU's measured one");
+  command.option("--device-class", "C", rig.device_class,
+                 "apple, nvidia, strix_halo, dgx_spark or cpu");
+  command.option("--fingerprint", "FILE", rig.fingerprint,
+                 "Another machine's 'probe --json', or mesh-llm's");
+  command.repeatable("--rpc", "NAME|FILE", rig.workers,
+                     "Add an RPC worker: a device, or a fingerprint");
+  command.option("--memory", "GIB", rig.memory, "Usable memory of each GPU, or else of the CPU");
+  command.option("--host-memory", "GIB", rig.host_memory, "Usable memory beside the GPUs");
+  command.option("--host-bandwidth", "GBPS", rig.host_bandwidth, "Its bandwidth");
+  command.option("--gpu-layers", "N", flags->gpu_layers,
+                 "llama.cpp's -ngl (default: all that fit)");
+  command.option("--cpu-experts,--n-cpu-moe", "N", flags->cpu_experts,
+                 "Layers whose experts stay on the CPU");
+  flags->output.declare(command);
+  command.on_run([flags](const auto& arguments) { return run_predict(*flags, arguments); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "analysis/prediction.h"
+#include "hardware/survey.h"
+
+// Gathers what a prediction needs: headers, the machine's figures, and stored runs.
+namespace dyno {
+
+// From its fingerprint, which is measured first if there is none.
+Rig rig_of_this_machine(const Machine& machine);
+
+// From a file of `probe --json`, the cached fingerprint's, or mesh-llm's.
+Rig rig_from_file(const Path& path);
+
+// What each engine has done on this machine. A database that cannot be read is a warning.
+std::vector<EngineRecord> stored_engine_records(const Machine& machine);
+
+// The engines that --backend names. With none: the one that suits the rig, then all that have run.
+std::vector<EngineRecord> choose_engines(const std::vector<std::string>& named,
+                                         const std::vector<EngineRecord>& stored, const Rig& rig);
+
+// Ranked. An argument may stand for several models, and one that cannot be read gets an error row,
+// unless it is the only one.
+std::vector<Result> predict_models(const std::vector<std::string>& arguments, const Rig& rig,
+                                   const std::vector<EngineRecord>& engines,
+                                   const PredictionRequest& request);
+
+}  // namespace dyno

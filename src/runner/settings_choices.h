@@ -1,0 +1,28 @@
+#pragma once
+
+#include "analysis/placement.h"
+#include "backends/backend.h"
+#include "hardware/thread_placement.h"
+#include "runner/settings_race.h"
+
+// Which settings are worth trying, and which cannot work.
+namespace dyno {
+
+struct SettingsSpace {
+  const GgufModel& model;
+  Rig rig;  // With only the devices that the engine can use.
+  ThreadPlacement cores;
+  std::vector<int> thread_counts;  // Empty to choose them.
+  int prompt_tokens = 0;           // 0 when only decode counts.
+  int context = 0;
+  bool may_change_accuracy = false;
+  bool checks_memory = true;
+
+  // Those that the backend takes.
+  std::vector<SettingChoices> choices(const Backend& backend) const;
+
+  // False for what llama.cpp refuses, or the cost model says cannot fit.
+  bool allows(const EngineSettings& settings) const;
+};
+
+}  // namespace dyno

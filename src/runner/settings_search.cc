@@ -1,0 +1,319 @@
+#include "runner/settings_search.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/servers/private_ollama.h"
+#include "base/arithmetic.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "runner/machine_lock.h"
+#include "runner/predict.h"
+#include "runner/standing.h"
+
+namespace dyno {
+namespace {
+
+constexpr int kGridRounds = 6;
+constexpr int kSmallestServedContext = 4096;
+
+std::unique_ptr<Backend> make_searched_backend(const std::string& specification) {
+  if (equal_ignoring_case(trim(specification), "ollama")) return make_private_ollama_backend();
+  std::unique_ptr<Backend> backend = make_backend(specification, /*named=*/true);
+  if (backend->is_server()) {
+    throw UsageError(
+        "'tune' never changes a running server. Use --backend ollama, which starts a private one, "
+        "or llama-bench or llama for llama-server's settings.");
+  }
+  return backend;
+}
+
+std::string describe_settings(const EngineSettings& settings) {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : settings) parts.push_back(fmt::format("{}={}", key, value));
+  return parts.empty() ? "the defaults" : join(parts, " ");
+}
+
+}  // namespace
+
+std::optional<Comparison> SettingsSearch::Duel::comparison(double threshold) const {
+  if (first.speed() == 0 || second.speed() == 0) return std::nullopt;
+  std::vector<double> ratios(std::min(first.speeds.size(), second.speeds.size()));
+  for (size_t round = 0; round < ratios.size(); ++round) {
+    ratios[round] = second.speeds[round] / first.speeds[round];
+  }
+  return compare_paired(ratios, threshold, 1);
+}
+
+SettingsSearch::SettingsSearch(SearchRequest request, const ModelSource& source,
+                               const Machine& machine)
+    : request_(std::move(request)),
+      source_(source),
+      machine_(machine),
+      backend_(make_searched_backend(request_.backend)),
+      hang_limit_(source.header(), TensorType::kF16, std::nullopt),
+      guard_(machine, request_.options.cooldown_seconds) {}
+
+int SettingsSearch::context() const {
+  return request_.depth + request_.prompt_tokens + request_.generated_tokens;
+}
+
+void SettingsSearch::set_up() {
+  const MachineLock lock;
+  const Deadline deadline(hang_limit_.start_seconds());
+  backend_->prepare(source_, deadline);
+  Rig rig = rig_of_this_machine(machine_);
+  const int64_t elsewhere_bytes = backend_->memory_elsewhere_bytes(deadline);
+  const bool may_have_gpu = elsewhere_bytes > 0 || backend_->kind() != "llama-bench";
+  if (!may_have_gpu || backend_->name() == "llama:cpu") rig.accelerators.clear();
+  // Memory that we cannot see, as on RPC workers, cannot be planned for.
+  const bool sees_all_memory = elsewhere_bytes == 0 || !rig.accelerators.empty();
+  space_.emplace(SettingsSpace{source_.model(), rig, machine_.placement, request_.thread_counts,
+                               request_.prompt_tokens, context(), request_.may_change_accuracy,
+                               request_.check_memory && sees_all_memory});
+  const auto allows = [this](const EngineSettings& settings) { return space_->allows(settings); };
+  const std::vector<SettingChoices> choices = space_->choices(*backend_);
+  if (settings_grid(choices, allows).empty()) {
+    throw Error(
+        "{} does not fit this machine's free memory with any settings. 'llm-dyno predict' "
+        "shows what it needs; --no-memory-check tries it all the same.",
+        source_.name());
+  }
+  file_ = source_.file();
+  if (source_.model().weight_bytes() < free_memory_bytes()) GgufModel(file_).read_through();
+  race_.emplace(choices, SettingsRace::Track{
+                             [this](const EngineSettings& settings) { return measure(settings); },
+                             allows, [this] { return runs_left(); }});
+}
+
+double SettingsSearch::seconds_of(const Workload& workload) {
+  const int depth = workload.depths.front();
+  const auto precedent = precedents_.find(depth);
+  const Deadline deadline(hang_limit_.seconds_for(
+      workload, precedent == precedents_.end() ? nullptr : &precedent->second));
+  const Stopwatch stopwatch;
+  const Round round = backend_->run_round(workload, deadline);
+  precedents_.try_emplace(depth, Precedent{workload, stopwatch.seconds()});
+  device_ = round.device;
+  const double speed = round.tokens_per_second.at(0).value_or(0);
+  if (!(speed > 0 && std::isfinite(speed))) {
+    const bool has_fault = !round.requests.empty() && !round.requests[0].faults.empty();
+    throw Error("{}", has_fault ? round.requests[0].faults.back() : "reported no speed");
+  }
+  return workload.tests().front().tokens / speed;
+}
+
+// In goals a second: the prompt, the reply that follows it, or both.
+double SettingsSearch::measure(const EngineSettings& settings) {
+  on_results_();
+  if (!space_.value().allows(settings)) throw Unavailable("the cost model says that it cannot fit");
+  show_progress(fmt::format("{}: {}", stage_, describe_settings(settings)));
+  Workload prompt{.model = file_,
+                  .threads = machine_.placement.default_threads,
+                  .depths = {request_.depth},
+                  .machine_has_gpu = !machine_.gpus.empty(),
+                  .settings = settings};
+  Workload reply = prompt;
+  prompt.prompt_sizes = {request_.prompt_tokens};
+  reply.generation_sizes = {request_.generated_tokens};
+  reply.depths = {request_.depth + request_.prompt_tokens};
+  double seconds = 0;
+  Standing standing;
+  guard_.run([&] {
+    const Stopwatch stopwatch;
+    standing.attempt([&] {
+      if (request_.prompt_tokens > 0) seconds += seconds_of(prompt);
+      if (request_.generated_tokens > 0) seconds += seconds_of(reply);
+    });
+    spent_seconds_ += stopwatch.seconds();
+    ++runs_;
+  });
+  if (!standing.is_running()) throw Error("{}", standing.reason);
+  return 1 / seconds;
+}
+
+int SettingsSearch::duel_rounds() const {
+  return request_.options.rounds.value_or(default_rounds(1));
+}
+
+// The confirmation's runs are set aside, but never more than half the budget.
+double SettingsSearch::runs_left() const {
+  if (runs_ == 0) return HUGE_VAL;
+  const double all = request_.budget_seconds / (spent_seconds_ / runs_);
+  return all - std::min(all / 2, 2.0 * duel_rounds()) - runs_;
+}
+
+void SettingsSearch::fight(Duel& duel, const std::string& title) {
+  for (int round = 0; round < duel_rounds(); ++round) {
+    stage_ = fmt::format("{}, round {} of {}", title, round + 1, duel_rounds());
+    for (const int turn : {0, 1}) {
+      SettingsTrial& trial = (round + turn) % 2 == 0 ? duel.first : duel.second;
+      Standing standing;
+      standing.attempt([&] { trial.speeds.push_back(measure(trial.settings)); });
+      trial.failure = standing.reason;
+      if (!standing.is_running()) return;
+    }
+  }
+}
+
+// The grid's best is partly its luckiest, so it meets the chosen settings afresh.
+void SettingsSearch::audit(const EngineSettings& chosen) {
+  std::vector<SettingsTrial> grid;
+  for (const EngineSettings& settings :
+       settings_grid(space_.value().choices(*backend_),
+                     [this](const EngineSettings& one) { return space_.value().allows(one); })) {
+    grid.push_back({settings});
+  }
+  const double before = spent_seconds_;
+  for (int round = 0; round < kGridRounds; ++round) {
+    stage_ = fmt::format("Full grid, round {} of {}", round + 1, kGridRounds);
+    for (SettingsTrial& trial : grid) {
+      Standing standing;
+      if (!trial.failure.empty()) continue;
+      standing.attempt([&] { trial.speeds.push_back(measure(trial.settings)); });
+      trial.failure = standing.reason;
+    }
+    std::reverse(grid.begin(), grid.end());
+  }
+  costs_.insert({{"grid_seconds", spent_seconds_ - before}, {"grid_size", std::ssize(grid)}});
+  const auto best = std::max_element(
+      grid.begin(), grid.end(),
+      [](const auto& left, const auto& right) { return left.speed() < right.speed(); });
+  fight(audit_.emplace(Duel{{best->settings}, {chosen}}), "Against the grid's best");
+}
+
+void SettingsSearch::run(const std::function<void()>& on_results) {
+  on_results_ = on_results;
+  set_up();
+  race_.value().run();
+  const std::vector<SettingsTrial> standings = race_.value().standings();
+  const auto are_working_defaults = [](const SettingsTrial& trial) {
+    return trial.settings.empty() && trial.speed() > 0;
+  };
+  if (!standings.front().settings.empty() &&
+      std::any_of(standings.begin(), standings.end(), are_working_defaults)) {
+    fight(confirmation_.emplace(Duel{{}, {standings.front().settings}}), "Confirming");
+  }
+  costs_ = {{"search_seconds", spent_seconds_}, {"search_runs", runs_}};
+  if (request_.audit && standings.front().speed() > 0) audit(recommended());
+  clear_progress();
+}
+
+// After an interrupt, the best so far.
+EngineSettings SettingsSearch::recommended() const {
+  if (!confirmation_) return race_.value().standings().front().settings;
+  const std::optional<Comparison> verdict = confirmation_->comparison(request_.options.threshold);
+  if (!confirmation_->second.failure.empty()) return {};
+  const bool is_unjudged = !verdict || costs_.empty();
+  return is_unjudged || verdict->verdict == Verdict::kFaster ? confirmation_->second.settings
+                                                             : EngineSettings{};
+}
+
+Result SettingsSearch::result_of(const SettingsTrial& trial, const std::string& label,
+                                 const char* stage) const {
+  const bool is_latency = request_.goal == Goal::kLatency;
+  const SpeedTest test{
+      request_.goal == Goal::kPrefill ? SpeedTest::Phase::kPrefill : SpeedTest::Phase::kDecode,
+      request_.prompt_tokens + request_.generated_tokens};
+  Result result{
+      .kind = "tune",
+      .backend = backend_->kind(),
+      .label = label,
+      .device = device_,
+      .model = source_.name(),
+      .test = is_latency
+                  ? fmt::format("pp{}+tg{}", request_.prompt_tokens, request_.generated_tokens)
+                  : test.name(),
+      .depth = request_.depth,
+      .settings = backend_->settings(),
+      // Settings that fail are only ruled out.
+      .status = trial.speed() > 0 ? Status::kOk : Status::kSkipped,
+      .reason = trial.failure.empty() ? "it was interrupted" : trial.failure,
+      .unit = is_latency ? "ms" : "tok/s",
+      .metrics = {{"stage", std::string(stage)}, {"changes", describe_settings(trial.settings)}}};
+  for (const auto& [key, value] : trial.settings) {
+    const std::optional<int64_t> number = parse_integer(value);
+    result.settings[key] = number ? Property(*number) : Property(value);
+  }
+  for (const double speed : trial.speeds) {
+    result.samples.push_back(is_latency ? 1e3 / speed : test.tokens * speed);
+  }
+  if (result.status == Status::kOk) result.summarize();
+  return result;
+}
+
+std::vector<Advice> SettingsSearch::conclusion(const std::vector<SettingsTrial>& standings) const {
+  if (standings.front().speed() == 0) {
+    return {{"no-settings", "", "No settings worked. The reasons are above."}};
+  }
+  const EngineSettings settings = recommended();
+  Advice verdict{"defaults-stand", "", "The defaults stand: nothing was clearly better."};
+  if (costs_.empty()) {
+    verdict = {"unconfirmed", "",
+               "The best so far, not confirmed: " + describe_settings(settings) + "."};
+  } else if (!settings.empty()) {
+    const auto gain =
+        confirmation_ ? confirmation_->comparison(request_.options.threshold) : std::nullopt;
+    verdict = {
+        "better-settings", "",
+        fmt::format("With {}, it {}.", describe_settings(settings),
+                    gain ? fmt::format("is {:.2f}x as fast as with the defaults", gain->ratio)
+                         : "runs where the defaults fail")};
+  }
+  const int served = round_up(context(), kSmallestServedContext);
+  if (backend_->kind() != "ollama") {
+    return {verdict,
+            {"command", "", "Serve it with:\n" + llama_server_command(file_, settings, served)}};
+  }
+  std::string server;
+  for (const auto& [name, value] : ollama_variables(settings)) {
+    server += fmt::format("{}={} ", name, value);
+  }
+  return {
+      verdict,
+      {"modelfile", "",
+       "Save this as Modelfile, and run 'ollama create tuned'. For a model that Ollama has, put "
+       "its name after FROM, to keep its template:\n" +
+           ollama_modelfile(file_, settings, served)},
+      {"command", "", "Start the server with:\n" + server + "ollama serve"}};
+}
+
+void SettingsSearch::report(Run& run) const {
+  const std::vector<SettingsTrial> standings =
+      race_ ? race_->standings() : std::vector<SettingsTrial>();
+  if (standings.empty()) return;
+  std::vector<Result> results;
+  std::vector<std::pair<size_t, Comparison>> verdicts;
+  const auto add_duel = [&](const std::optional<Duel>& duel, const char* first, const char* second,
+                            const char* stage) {
+    if (!duel) return;
+    if (const auto verdict = duel->comparison(request_.options.threshold)) {
+      verdicts.emplace_back(results.size(), *verdict);
+    }
+    results.insert(results.end(),
+                   {result_of(duel->first, first, stage), result_of(duel->second, second, stage)});
+  };
+  add_duel(confirmation_, "defaults", "best", "confirmation");
+  add_duel(audit_, "grid-best", "chosen", "audit");
+  for (size_t place = 0; place < standings.size(); ++place) {
+    results.push_back(result_of(standings[place], fmt::format("trial-{}", place + 1), "search"));
+  }
+  results.front().metrics.insert(costs_.begin(), costs_.end());
+  Conditions conditions = guard_.conditions();
+  conditions.work_is_our_own = backend_->kind() == "llama";
+  results.front().warnings = disturbance_warnings(conditions);
+  run.set_results(std::move(results));
+  run.comparisons.clear();
+  for (const auto& [first, verdict] : verdicts) {
+    run.comparisons.push_back(comparing(verdict, run.results[first], run.results[first + 1]));
+  }
+  run.advice = conclusion(standings);
+}
+
+bool SettingsSearch::any_failed(const Run& run) const {
+  return std::none_of(run.results.begin(), run.results.end(),
+                      [](const Result& result) { return result.value.has_value(); });
+}
+
+}  // namespace dyno
