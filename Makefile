@@ -12,7 +12,7 @@ all:
 	  echo "The installed llama.cpp gets no runtime; --backend llama-bench still works." >&2; fi
 
 run: all
-	build/bin/llm-dyno bench synthetic:SmolLM2-135M
+	build/bin/llm-dyno checkup
 
 llama-runtime:
 	@test -n "$$LLAMA" || { echo "Name llama.cpp's build folder: make llama-runtime LLAMA=FOLDER" >&2; exit 2; }

@@ -6,9 +6,10 @@ debian_packages() {
   case $1 in
     build) echo make g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev nlohmann-json3-dev \
       libsqlite3-dev libhwloc-dev libpcre2-dev libssl-dev libtomlplusplus-dev \
-      libcurl4-openssl-dev ;;
+      libcurl4-openssl-dev libjs-chart.js ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 python3-venv ca-certificates \
-      procps qemu-user mesa-vulkan-drivers openssh-client openssh-server iproute2 ;;
+      procps qemu-user mesa-vulkan-drivers openssh-client openssh-server iproute2 \
+      chromium-headless-shell fonts-dejavu-core ;;
     arm64) [[ $(uname -m) == aarch64 ]] || echo g++-aarch64-linux-gnu ;;
     lint) echo git clang-format clang-tidy shellcheck ;;
     *) echo "unknown package group: $1" >&2 && return 2 ;;

@@ -99,28 +99,31 @@ dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLi
 dyno_layer(analysis
   SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
           targets_file.cc advice.cc calibration.cc engine_record.cc placement.cc prediction.cc
-          rig.cc speed_model.cc work_terms.cc
+          history.cc rig.cc speed_model.cc work_terms.cc
   USES formats hardware model protocol)
 dyno_layer(runner
   SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
           gpu_probe.cc hang_limit.cc import.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
-          predict.cc settings_choices.cc settings_race.cc settings_search.cc
+          checkup.cc predict.cc report.cc settings_choices.cc settings_race.cc settings_search.cc
   USES analysis backends hardware store)
 dyno_layer(sweep
   SOURCES background.cc cell_command.cc cell_run.cc cells.cc dry_run.cc folder.cc handshake.cc
           launch.cc models.cc old_logs.cc plan_file.cc station.cc sweep.cc worker.cc
   USES runner)
+include("${PROJECT_SOURCE_DIR}/cmake/report_assets.cmake")
 dyno_layer(output
   SOURCES bench_page.cc cells.cc comparison_page.cc csv.cc kernels_page.cc markdown.cc
           model_page.cc probe_page.cc profile_page.cc render.cc side_pages.cc terminal.cc
           predict_page.cc settings_page.cc sweep_page.cc tune_page.cc
+          anonymize.cc checkup_page.cc html.cc report_charts.cc
   USES measure model)
+dyno_embed_report_assets(dyno_output "${CMAKE_CURRENT_SOURCE_DIR}/output/report")
 dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
           model.cc probe.cc runs.cc runtime.cc show.cc import.cc sweep.cc tune.cc work_flags.cc
-          predict.cc
+          checkup.cc predict.cc report.cc reporting.cc
   USES output sweep LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")

@@ -315,8 +315,9 @@ std::vector<std::string> prediction_assumptions(const Rig& rig, const Prediction
   for (const RigDevice& device : rig.accelerators) {
     if (lines.empty() || lines.back() != device.describe()) lines.push_back(device.describe());
   }
-  lines.push_back(fmt::format("one sequence, flash attention, a {} KV cache, and an idle machine",
-                              to_lower(type_name(request.kv_type))));
+  lines.push_back(
+      fmt::format("one sequence, flash attention, the KV cache in {}, and an idle machine",
+                  to_lower(type_name(request.kv_type))));
   if (rig.accelerators.size() > 1) {
     lines.emplace_back("layers run in turn, so further devices add memory and no speed");
   }

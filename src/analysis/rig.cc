@@ -98,7 +98,7 @@ std::vector<RigDevice> named_devices(std::string_view name) {
         devices.emplace_back(device_of_class(class_of_gpu(rated.name), rated.gigabytes_per_second));
     device.name = rated.name;
     device.memory_bytes = usable_bytes(device.kind, rated.gibibytes * kGibibyte);
-    device.origin = "the maker's figures, with the most memory that it is sold with; see --memory";
+    device.origin = "rated; its largest model, or give --memory";
   }
   return devices;
 }
@@ -128,7 +128,7 @@ RigDevice typical_host() {
   RigDevice host = device_of_class(DeviceClass::kCpu, 60);
   host.name = "host";
   host.memory_bytes = 64 * kGibibyte;
-  host.origin = "a typical desktop; see --host-bandwidth and --host-memory";
+  host.origin = "typical; see --host-bandwidth, --host-memory";
   return host;
 }
 

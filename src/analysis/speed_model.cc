@@ -22,7 +22,10 @@ constexpr std::array<TermGroup, 10> kTermGroups{{{"weights", &Roofs::bytes},
                                                  {"rows", &Roofs::float_operations},
                                                  {"layers", nullptr},
                                                  {"routers", nullptr}}};
-using GroupWeights = std::array<double, kTermGroups.size()>;
+// The last is added to the first on a GPU with stacked memory, of which one sequence uses about
+// half.
+using GroupWeights = std::array<double, kTermGroups.size() + 1>;
+constexpr double kLeastStackedBytesPerSecond = 1900e9;  // No card with GDDR has as much.
 
 // scripts/fit_speed_model.py prints these. A row for each DeviceClass, and last our own engine's.
 // clang-format off
@@ -49,8 +52,11 @@ constexpr GroupWeights kPrefillWeights[] = {
 Terms usual_seconds(const Terms& work, const RigDevice& device, SpeedTest::Phase phase,
                     bool is_our_engine) {
   const auto& table = phase == SpeedTest::Phase::kPrefill ? kPrefillWeights : kDecodeWeights;
-  const GroupWeights& weights =
+  GroupWeights weights =
       table[is_our_engine ? std::size(table) - 1 : static_cast<size_t>(device.kind)];
+  if (!device.is_cpu() && device.rates.bytes >= kLeastStackedBytesPerSecond) {
+    weights.front() += weights.back();
+  }
   Terms seconds;
   for (const auto& [name, amount] : work) {
     for (size_t index = 0; index < kTermGroups.size(); ++index) {

@@ -6,6 +6,21 @@
 #include "output/render.h"
 
 namespace dyno {
+namespace {
+
+constexpr const char* kShortHelp = R"(llm-dyno: a dynamometer for local LLM inference.
+
+Start with: llm-dyno checkup
+
+  checkup         This machine's ceilings, each engine against them, and a report
+  bench MODEL     One table across engines
+  predict MODEL   Whether it fits, and how fast it should run
+  tune MODEL      The best plans or settings
+
+'llm-dyno --help' lists every command.
+)";
+
+}  // namespace
 
 Command Command::add_command(const std::string& name, const std::string& summary,
                              const std::string& example) {
@@ -69,7 +84,7 @@ ExitCode run_command_line(const std::vector<std::string>& arguments,
   app.set_version_flag("--version", "llm-dyno " DYNO_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
-  app.footer("Start with: llm-dyno bench synthetic:SmolLM2-135M");
+  app.footer("Start with: llm-dyno checkup");
   Command::Action chosen;
   Command root(app, chosen);
   declare_commands(root);
@@ -85,7 +100,7 @@ ExitCode run_command_line(const std::vector<std::string>& arguments,
     throw UsageError("{}. See '{} --help'.", failure.what(), command);
   }
   if (chosen) return chosen(arguments);
-  print_output(app.help());
+  print_output(arguments.empty() ? kShortHelp : app.help());
   return arguments.empty() ? kDone : kWrongUsage;
 }
 

@@ -9,6 +9,8 @@ void add_bench_command(Command& root);
 void add_kernels_command(Command& root);
 void add_tune_command(Command& root);
 void add_predict_command(Command& root);
+void add_checkup_command(Command& root);
+void add_report_command(Command& root);
 void add_sweep_command(Command& root);
 void add_import_command(Command& root);
 void add_compare_command(Command& root);

@@ -7,6 +7,7 @@ int main(int count, char** words) {
   try {
     dyno::install_interrupt_handlers();
     return dyno::run_command_line({words + 1, words + count}, [](dyno::Command& root) {
+      dyno::add_checkup_command(root);
       dyno::add_bench_command(root);
       dyno::add_kernels_command(root);
       dyno::add_tune_command(root);
@@ -18,6 +19,7 @@ int main(int count, char** words) {
       dyno::add_runs_command(root);
       dyno::add_show_command(root);
       dyno::add_compare_command(root);
+      dyno::add_report_command(root);
       dyno::add_model_command(root);
       dyno::add_runtime_command(root);
     });

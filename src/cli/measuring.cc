@@ -36,6 +36,7 @@ void MeasuringFlags::declare_rounds(Command& command, const std::string& budget_
   command.option("--cooldown", "S", cooldown, "Pause between rounds");
   command.flag("--no-memory-check", skip_memory_check, kMemoryCheckHelp);
   output.declare(command);
+  report.declare_html(command);
 }
 
 RoundOptions MeasuringFlags::options() const {
@@ -134,6 +135,7 @@ ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
   if (recorder_.is_saved()) {
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
   }
+  failed |= !flags_.report.write_if_asked(run);
   if (!baseline_note.empty()) print_note(baseline_note);
   if (!baseline_failure.empty()) print_error(baseline_failure);
   return interrupted ? kInterrupted : outcome(failed || !baseline_failure.empty(), fail_on_miss);

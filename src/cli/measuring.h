@@ -3,6 +3,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/reporting.h"
 #include "runner/baseline.h"
 #include "runner/rounds.h"
 #include "runner/run_recorder.h"
@@ -20,6 +21,7 @@ struct MeasuringFlags {
   std::optional<std::string> cooldown;
   bool skip_memory_check = false;
   FormatFlags output;
+  ReportFlags report;
 
   void declare(Command& command, const std::string& budget_help);
   void declare_rounds(Command& command, const std::string& budget_help);  // Without baselines.

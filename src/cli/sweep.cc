@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/reporting.h"
 #include "sweep/background.h"
 
 namespace dyno {
@@ -20,6 +21,7 @@ struct SweepFlags {
   bool detach = false;
   bool status = false;
   FormatFlags output;
+  ReportFlags report;
 };
 
 void show_status(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells, Format format) {
@@ -84,9 +86,11 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
   if (std::any_of(run.results.begin(), run.results.end(), is_recorded_failure)) {
     print_note("Failed cells run again with --retry-failed.");
   }
+  const bool has_report = flags.report.write_if_asked(run);
   if (interrupted) return kInterrupted;
-  return std::all_of(run.results.begin(), run.results.end(),
-                     [](const Result& result) { return result.status == Status::kOk; })
+  return has_report &&
+                 std::all_of(run.results.begin(), run.results.end(),
+                             [](const Result& result) { return result.status == Status::kOk; })
              ? kDone
              : kFailed;
 }
@@ -103,6 +107,10 @@ ExitCode run_sweep(const SweepFlags& flags, const std::vector<std::string>& argu
     print_output(printable(sweep::dry_run(plan, cells)));
   } else if (flags.status) {
     show_status(plan, cells, format);
+    if (flags.report.is_asked_for() &&
+        !flags.report.write_if_asked(sweep::recorded_run(sweep::Folder(plan.results), cells))) {
+      return kFailed;
+    }
   } else {
     return run_cells(plan, cells, flags, arguments);
   }
@@ -123,6 +131,7 @@ void add_sweep_command(Command& root) {
                "After the preflight, go on without the terminal, and hold off sleep");
   command.flag("--status", flags->status, "Show how far the plan's sweep has come");
   flags->output.declare(command);
+  flags->report.declare_html(command);
   command.on_run([flags](const auto& arguments) { return run_sweep(*flags, arguments); });
 }
 

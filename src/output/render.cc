@@ -30,7 +30,45 @@ std::string render_json_lines(const Run& run) {
   return text;
 }
 
-// All but the comparison.
+template <class Render>
+std::string render_pages(const std::vector<Page>& pages, Render render) {
+  std::vector<std::string> parts;
+  for (const Page& page : pages) {
+    if (std::string text = render(page); !text.empty()) parts.push_back(std::move(text));
+  }
+  return join(parts, "\n");
+}
+
+// The verdicts go where the eye falls: last in a terminal, and first in a pull request's comment,
+// where all else is folded away.
+std::string render_for_people(const Run& run, Format format, const TerminalStyle& style) {
+  if (run.command == "sweep" || run.command == "import") {
+    const Page page = run.command == "sweep" ? sweep_page(run) : import_page(run);
+    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
+  }
+  const auto render = [&](const Page& page) {
+    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
+  };
+  if (run.command == "checkup") return render_pages(checkup_pages(run), render);
+  std::vector<Page> pages = result_pages(run);
+  const std::vector<Page> verdicts{
+      comparison_page(run), {.notes = problem_notes(run)}, {.notes = advice_notes(run)}};
+  if (format == Format::kMarkdown && !pages.empty() && !run.comparisons.empty()) {
+    return fmt::format("{}\n<details><summary>All results</summary>\n\n{}\n</details>\n",
+                       render_pages(verdicts, render_markdown),
+                       render_pages(pages, render_markdown));
+  }
+  if (run.comparisons.empty() && pages.size() == 1) {
+    pages[0].notes.insert(pages[0].notes.end(), verdicts[1].notes.begin(), verdicts[1].notes.end());
+    pages.push_back(verdicts[2]);
+  } else {
+    pages.insert(pages.end(), verdicts.begin(), verdicts.end());
+  }
+  return render_pages(pages, render);
+}
+
+}  // namespace
+
 std::vector<Page> result_pages(const Run& run) {
   if (run.command == "compare") return {};
   if (run.command == "predict") return predict_pages(run);
@@ -49,43 +87,6 @@ std::vector<Page> result_pages(const Run& run) {
   std::erase_if(pages, [](const Page& page) { return page.table.rows.empty(); });
   return pages;
 }
-
-template <class Render>
-std::string render_pages(const std::vector<Page>& pages, Render render) {
-  std::vector<std::string> parts;
-  for (const Page& page : pages) {
-    if (std::string text = render(page); !text.empty()) parts.push_back(std::move(text));
-  }
-  return join(parts, "\n");
-}
-
-// The verdicts go where the eye falls: last in a terminal, and first in a pull request's comment,
-// where all else is folded away.
-std::string render_for_people(const Run& run, Format format, const TerminalStyle& style) {
-  if (run.command == "sweep" || run.command == "import") {
-    const Page page = run.command == "sweep" ? sweep_page(run) : import_page(run);
-    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
-  }
-  std::vector<Page> pages = result_pages(run);
-  const std::vector<Page> verdicts{
-      comparison_page(run), {.notes = problem_notes(run)}, {.notes = advice_notes(run)}};
-  if (format == Format::kMarkdown && !pages.empty() && !run.comparisons.empty()) {
-    return fmt::format("{}\n<details><summary>All results</summary>\n\n{}\n</details>\n",
-                       render_pages(verdicts, render_markdown),
-                       render_pages(pages, render_markdown));
-  }
-  if (run.comparisons.empty() && pages.size() == 1) {
-    pages[0].notes.insert(pages[0].notes.end(), verdicts[1].notes.begin(), verdicts[1].notes.end());
-    pages.push_back(verdicts[2]);
-  } else {
-    pages.insert(pages.end(), verdicts.begin(), verdicts.end());
-  }
-  return render_pages(pages, [&](const Page& page) {
-    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
-  });
-}
-
-}  // namespace
 
 Format parse_format(std::string_view name) {
   for (const auto& [known, format] : kFormats) {

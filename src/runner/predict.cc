@@ -23,27 +23,6 @@ namespace {
 constexpr int64_t kMostStoredSpeeds = 4000;
 constexpr int64_t kLargestRigFileBytes = 16 * kMebibyte;
 
-Rig rig_of(const std::vector<Result>& probed) {
-  Rig rig{typical_host()};
-  for (const DeviceFigures& figures : summarize_devices(probed)) {
-    const std::optional<RigDevice> device = probed_device(figures);
-    if (!device) continue;
-    if (device->is_cpu()) {
-      rig.host = *device;
-    } else {
-      rig.accelerators.push_back(*device);
-    }
-  }
-  // llama.cpp leaves an integrated GPU alone where there is a card.
-  if (!std::all_of(rig.accelerators.begin(), rig.accelerators.end(),
-                   std::mem_fn(&RigDevice::is_unified))) {
-    std::erase_if(rig.accelerators, std::mem_fn(&RigDevice::is_unified));
-  } else if (!rig.accelerators.empty() && rig.host.name == typical_host().name) {
-    rig.host.memory_bytes = rig.accelerators.front().memory_bytes;
-  }
-  return rig;
-}
-
 std::shared_ptr<const GgufModel> served_header(const std::string& name,
                                                const std::vector<EngineRecord>& engines) {
   std::vector<std::string> servers = discover_servers(discovery_urls());
@@ -91,8 +70,29 @@ std::vector<Result> predict_on_all(const ListedModel& model, const Rig& rig,
 
 }  // namespace
 
+Rig rig_of_probe(const std::vector<Result>& probed) {
+  Rig rig{typical_host()};
+  for (const DeviceFigures& figures : summarize_devices(probed)) {
+    const std::optional<RigDevice> device = probed_device(figures);
+    if (!device) continue;
+    if (device->is_cpu()) {
+      rig.host = *device;
+    } else {
+      rig.accelerators.push_back(*device);
+    }
+  }
+  // llama.cpp leaves an integrated GPU alone where there is a card.
+  if (!std::all_of(rig.accelerators.begin(), rig.accelerators.end(),
+                   std::mem_fn(&RigDevice::is_unified))) {
+    std::erase_if(rig.accelerators, std::mem_fn(&RigDevice::is_unified));
+  } else if (!rig.accelerators.empty() && rig.host.name == typical_host().name) {
+    rig.host.memory_bytes = rig.accelerators.front().memory_bytes;
+  }
+  return rig;
+}
+
 Rig rig_of_this_machine(const Machine& machine) {
-  Rig rig = rig_of(obtain_fingerprint(machine, Reprobe::kIfStale).fingerprint.results);
+  Rig rig = rig_of_probe(obtain_fingerprint(machine, Reprobe::kIfStale).fingerprint.results);
   rig.is_this_machine = true;
   rig.host.memory_bytes = free_memory_bytes();
   rig.host.rates.cache_bytes = machine.cache_bytes;
@@ -117,7 +117,7 @@ Rig rig_from_file(const Path& path) {
   if (results.empty() && member(json, "gpus").is_array()) {
     results = imported_results(parse_mesh_llm(*bytes, path.string()), path);
   }
-  Rig rig = rig_of(results);
+  Rig rig = rig_of_probe(results);
   if (rig.accelerators.empty() && rig.host.name == typical_host().name) {
     throw Error(
         "{} holds no fingerprint. Give the output of 'llm-dyno probe --json', or mesh-llm's "
@@ -127,11 +127,14 @@ Rig rig_from_file(const Path& path) {
   return rig;
 }
 
-std::vector<EngineRecord> stored_engine_records(const Machine& machine) {
+std::vector<EngineRecord> stored_engine_records(const Machine& machine, const Run* before) {
   std::error_code ignored;
   if (!std::filesystem::exists(ResultStore::default_path(), ignored)) return {};
   try {
-    const auto is_this_machine = [current = machine.properties()](const Run& run) {
+    const auto is_this_machine = [&, current = machine.properties()](const Run& run) {
+      if (before != nullptr && (run.id == before->id || run.started > before->started)) {
+        return false;
+      }
       return Fingerprint{"", run.machine, {}}.describes(current) &&
              property_text(run.machine, "gpus") == property_text(current, "gpus");
     };
@@ -144,17 +147,20 @@ std::vector<EngineRecord> stored_engine_records(const Machine& machine) {
   }
 }
 
+EngineRecord find_engine(const std::string& name, const std::vector<EngineRecord>& stored) {
+  const EngineRecord* of_that_kind = nullptr;
+  for (const EngineRecord& record : stored) {
+    if (record.engine() == name) return record;
+    if (record.kind() == name && of_that_kind == nullptr) of_that_kind = &record;
+  }
+  return of_that_kind == nullptr ? EngineRecord(name) : *of_that_kind;
+}
+
 std::vector<EngineRecord> choose_engines(const std::vector<std::string>& named,
                                          const std::vector<EngineRecord>& stored, const Rig& rig) {
   std::vector<EngineRecord> engines;
   const auto add = [&](const std::string& name) {
-    auto found = std::find_if(stored.begin(), stored.end(),
-                              [&](const EngineRecord& one) { return one.engine() == name; });
-    if (found == stored.end()) {
-      found = std::find_if(stored.begin(), stored.end(),
-                           [&](const EngineRecord& one) { return one.kind() == name; });
-    }
-    const EngineRecord engine = found == stored.end() ? EngineRecord(name) : *found;
+    const EngineRecord engine = find_engine(name, stored);
     if (std::none_of(engines.begin(), engines.end(),
                      [&](const EngineRecord& one) { return one.engine() == engine.engine(); })) {
       engines.push_back(engine);

@@ -6,14 +6,21 @@
 // Gathers what a prediction needs: headers, the machine's figures, and stored runs.
 namespace dyno {
 
+Rig rig_of_probe(const std::vector<Result>& probed);
+
 // From its fingerprint, which is measured first if there is none.
 Rig rig_of_this_machine(const Machine& machine);
 
 // From a file of `probe --json`, the cached fingerprint's, or mesh-llm's.
 Rig rig_from_file(const Path& path);
 
-// What each engine has done on this machine. A database that cannot be read is a warning.
-std::vector<EngineRecord> stored_engine_records(const Machine& machine);
+// What each engine has done on this machine, or had done `before` a run. A database that cannot be
+// read is a warning.
+std::vector<EngineRecord> stored_engine_records(const Machine& machine,
+                                                const Run* before = nullptr);
+
+// The one of that very name, or the latest of that kind, or else one that has never run.
+EngineRecord find_engine(const std::string& name, const std::vector<EngineRecord>& stored);
 
 // The engines that --backend names. With none: the one that suits the rig, then all that have run.
 std::vector<EngineRecord> choose_engines(const std::vector<std::string>& named,

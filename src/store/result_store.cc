@@ -138,6 +138,24 @@ std::vector<Result> ResultStore::latest_speeds(int64_t most,
   return results;
 }
 
+std::vector<Run> ResultStore::measured_runs(int64_t most) {
+  std::vector<Run> runs;
+  for (const Database::Row& row : database_.query(
+           "SELECT run_id, results.document FROM runs CROSS JOIN results ON run_id = runs.id"
+           " WHERE status = 'ok' AND (kind = 'kernel' OR (kind = 'bench' AND test GLOB "
+           "'[pt][pg][0-9]*'))"
+           " AND instr(results.document, '\"basis\":\"measured\"') ORDER BY number DESC LIMIT ?",
+           {std::to_string(most)})) {
+    if (runs.empty() || runs.back().id != row[0]) {
+      const auto run = database_.query("SELECT document FROM runs WHERE id = ?", {row[0]});
+      runs.push_back(parse_record<Run>(run.at(0).at(0), database_));
+    }
+    runs.back().results.push_back(parse_record<Result>(row[1], database_));
+  }
+  std::reverse(runs.begin(), runs.end());
+  return runs;
+}
+
 Run ResultStore::load(const std::string& reference) {
   const std::string wanted = to_lower(trim(reference));
   const std::vector<Database::Row> rows =

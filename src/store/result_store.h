@@ -38,6 +38,10 @@ class ResultStore {
   // Of `bench`, from the runs that are `wanted`, the latest first. It looks at no more than `most`.
   std::vector<Result> latest_speeds(int64_t most, const std::function<bool(const Run&)>& wanted);
 
+  // The runs that hold the latest `most` speeds and kernel times, with only those; the oldest
+  // first.
+  std::vector<Run> measured_runs(int64_t most);
+
  private:
   void replace(const Run& run);
 

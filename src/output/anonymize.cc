@@ -1,0 +1,169 @@
+#include "output/anonymize.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+constexpr std::string_view kPathMark = "[path]";
+constexpr std::string_view kHostMark = "[host]";
+constexpr std::string_view kUserMark = "[user]";
+
+// The page's scripts go by these, and they hold nothing private.
+constexpr std::string_view kStructuralKeys[] = {"kind", "unit", "status", "basis",
+                                                "test", "type", "id"};
+constexpr std::string_view kPathKeys[] = {"source", "log", "folder", "profile", "model_filename"};
+
+bool is_name_letter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0;
+}
+
+bool looks_like_path(std::string_view word) {
+  const bool is_rooted = word.starts_with('/') || word.starts_with("~/") ||
+                         word.starts_with("./") || word.starts_with("../") || word.find(":\\") == 1;
+  // Names of tests, units and settings have slashes too: "matmul/q4_k-64x256", "tok/s", "20/13".
+  const size_t dot = word.rfind('.');
+  const bool has_extension = dot != std::string_view::npos && dot > word.rfind('/') &&
+                             dot + 1 < word.size() &&
+                             std::isalpha(static_cast<unsigned char>(word[dot + 1])) != 0;
+  const bool is_deep = std::count(word.begin(), word.end(), '/') > 1 &&
+                       word.find_first_not_of("0123456789./") != std::string_view::npos;
+  return word.size() > 1 && !word.starts_with("hf:") && (is_rooted || has_extension || is_deep);
+}
+
+bool looks_like_address(std::string_view word) {
+  const std::string_view host = word.substr(0, word.find(':'));
+  const bool is_ipv4 = std::count(host.begin(), host.end(), '.') == 3 &&
+                       host.find_first_not_of("0123456789.") == std::string_view::npos;
+  const bool is_ipv6 = (word.find("::") != std::string_view::npos ||
+                        std::count(word.begin(), word.end(), ':') == 7) &&
+                       word.find_first_not_of("0123456789abcdef:") == std::string_view::npos;
+  const bool has_port =
+      host.size() + 4 < word.size() && host.find('.') != std::string_view::npos &&
+      word.find_first_not_of("0123456789", host.size() + 1) == std::string_view::npos;
+  const size_t sign = word.find('@');
+  const bool is_login = sign != std::string_view::npos && sign > 0 && sign + 1 < word.size();
+  return is_ipv4 || is_ipv6 || has_port || is_login || word.find("://") != std::string_view::npos;
+}
+
+class Anonymizer {
+ public:
+  void add(std::string_view text, std::string_view mark) {
+    if (text.size() > 1 && text != "localhost") marks_.emplace(text, mark);
+  }
+
+  void add_host(std::string_view text) {
+    if (const size_t scheme = text.find("://"); scheme != std::string_view::npos) {
+      text.remove_prefix(scheme + 3);
+    }
+    if (const size_t sign = text.find('@'); sign != std::string_view::npos) {
+      add(text.substr(0, sign), kUserMark);
+      text.remove_prefix(sign + 1);
+    }
+    add(text.substr(0, text.find_first_of(":/")), kHostMark);
+  }
+
+  // A path with a space in it is only found whole by knowing it, or its folder.
+  void add_path(std::string_view text) {
+    if (text.find('/') == std::string_view::npos || text.find(' ') == std::string_view::npos) {
+      return;
+    }
+    add(text.substr(0, text.rfind('/')), "/");
+  }
+
+  void learn(const Json& value, const std::string& key) {
+    if (value.is_structured()) {
+      for (const auto& item : value.items()) {
+        learn(item.value(), value.is_array() ? key : item.key());
+      }
+    }
+    if (!value.is_string()) return;
+    const auto& text = value.get_ref<const std::string&>();
+    if (key.ends_with(".host") || key == "url") add_host(text);
+    if (std::count(std::begin(kPathKeys), std::end(kPathKeys), key) > 0) add_path(text);
+    if (key == "arguments" || key == "command") learn_from_command(text);
+    for (const std::string_view homes : {"/home/", "/Users/"}) {
+      const size_t start = text.find(homes);
+      if (start == std::string::npos) continue;
+      const std::string_view rest = std::string_view(text).substr(start + homes.size());
+      add(rest.substr(0, rest.find_first_of("/ \n'\"")), kUserMark);
+    }
+  }
+
+  void scrub(Json& value, const std::string& key) const {
+    if (value.is_structured()) {
+      for (const auto& item : value.items()) scrub(item.value(), item.key());
+    }
+    if (!value.is_string() ||
+        std::count(std::begin(kStructuralKeys), std::end(kStructuralKeys), key) > 0) {
+      return;
+    }
+    value = without_known(without_forms(without_known(value.get<std::string>(), true)), false);
+  }
+
+ private:
+  void learn_from_command(std::string_view text) {
+    const std::string_view value = text.substr(text.find('=') + 1);
+    add_path(value);
+    const std::vector<std::string_view> quoted = split(value, '\'');
+    for (size_t index = 1; index < quoted.size(); index += 2) add_path(quoted[index]);
+    bool is_host_next = false;
+    for (const std::string_view word : split(value, ' ')) {
+      if (is_host_next || word.find("://") != std::string_view::npos) {
+        for (const std::string_view host : split(word, ',')) {
+          add_host(word.starts_with('-') ? "" : host);
+        }
+      }
+      is_host_next = word == "ssh" || word == "--rpc" || word == "-rpc";
+    }
+  }
+
+  // Folders first, each as a bare root for without_forms to find; names last, as whole words.
+  std::string without_known(std::string text, bool folders) const {
+    for (const auto& [known, mark] : marks_) {
+      if ((mark == "/") != folders) continue;
+      for (size_t start = 0; (start = text.find(known, start)) != std::string::npos; ++start) {
+        const size_t end = start + known.size();
+        const bool is_whole =
+            (start == 0 || (!is_name_letter(text[start - 1]) && text[start - 1] != '[')) &&
+            (end == text.size() || !is_name_letter(text[end]));
+        if (folders || is_whole) text.replace(start, known.size(), mark);
+      }
+    }
+    return text;
+  }
+
+  static std::string without_forms(std::string_view text) {
+    constexpr std::string_view kBreaks = " \t\n\"'`=,;()<>[]{}|";
+    std::string clean;
+    while (!text.empty()) {
+      std::string_view word = text.substr(0, std::max<size_t>(1, text.find_first_of(kBreaks)));
+      while (word.size() > 1 && (word.back() == '.' || word.back() == ':')) word.remove_suffix(1);
+      text.remove_prefix(word.size());
+      clean += looks_like_address(word) ? kHostMark : (looks_like_path(word) ? kPathMark : word);
+    }
+    return clean;
+  }
+
+  // A text comes before those that it starts with.
+  std::map<std::string, std::string_view, std::greater<>> marks_;
+};
+
+}  // namespace
+
+void anonymize(Json& data, const Json& runs, const std::vector<std::string>& own_names) {
+  Anonymizer anonymizer;
+  anonymizer.learn(runs, "");
+  anonymizer.learn(data, "");
+  for (const std::string& name : own_names) {
+    anonymizer.add_path(name + "/");
+    if (!name.starts_with('/')) anonymizer.add(name, "[name]");
+  }
+  anonymizer.scrub(data, "");
+}
+
+}  // namespace dyno

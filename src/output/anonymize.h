@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+
+namespace dyno {
+
+// Takes host names, user names, addresses and paths out of every text in `data`. It knows those
+// that are given, those that `runs` record, and whatever has the form of one.
+void anonymize(Json& data, const Json& runs, const std::vector<std::string>& own_names);
+
+}  // namespace dyno

@@ -1,0 +1,121 @@
+// A checkup's one screen.
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "measure/device_figures.h"
+#include "output/run_pages.h"
+
+namespace dyno {
+namespace {
+
+std::string share_cell(const Result* result) {
+  if (result == nullptr || !result->value || !result->ceiling) return "-";
+  return fmt::format("{:.0f}%", 100 * *result->value / *result->ceiling);
+}
+
+Page ceilings_page(const Run& run) {
+  Page page{.heading = "This machine's ceilings"};
+  page.table.columns = {{"device"},
+                        {"memory", "", true},
+                        {"GB/s", "", true},
+                        {"fp32 TFLOPS", "", true},
+                        {"int8 TOPS", "", true}};
+  const auto shown = [](const std::optional<double>& value) {
+    return value ? format_number(*value) : "-";
+  };
+  for (const DeviceFigures& device : summarize_devices(part_of(run, "probe").results)) {
+    page.table.rows.push_back({device.name + (device.basis == "estimated" ? " (rated)" : ""),
+                               format_bytes(device.memory_bytes), shown(device.p90),
+                               shown(device.fp32), shown(device.int8)});
+  }
+  return page;
+}
+
+Page engines_page(const Run& run) {
+  std::vector<std::pair<const Result*, const Result*>> lines;  // Prefill, decode.
+  for (const Result& result : run.results) {
+    if (result.kind != "bench" || result.unit != "tok/s") continue;
+    if (result.test.starts_with("pp")) lines.emplace_back(&result, nullptr);
+    if (result.test.starts_with("tg") && !lines.empty()) lines.back().second = &result;
+  }
+  std::erase_if(lines, [](const auto& line) { return line.second == nullptr; });
+  if (lines.empty()) return {};
+  Page page{.heading = fmt::format("Engines on {}, in tok/s", lines[0].first->model)};
+  page.table.columns = {{"backend"},
+                        {"prefill " + lines[0].first->test, "", true},
+                        {"of ceiling", "", true},
+                        {"decode " + lines[0].second->test, "", true},
+                        {"95% interval", "", true},
+                        {"of ceiling", "", true}};
+  for (const auto& [prefill, decode] : lines) {
+    if (prefill->value || decode->value) {
+      page.table.rows.push_back({decode->label, value_cell(prefill), share_cell(prefill),
+                                 value_cell(decode), interval_cell(decode), share_cell(decode)});
+    } else {
+      page.table.rows.push_back(
+          {decode->label, fmt::format("{}: {}", status_name(decode->status),
+                                      decode->reason.substr(0, decode->reason.find(". ")))});
+    }
+  }
+  return page;
+}
+
+std::vector<std::string> kernel_notes(const Run& run) {
+  std::vector<double> shares;
+  std::vector<std::string> notes;
+  for (const Result& result : run.results) {
+    const std::optional<double> share = property_number(result.metrics, "share_of_roof");
+    if (result.kind == "kernel" && share) shares.push_back(*share);
+    if (result.kind != "bench" && result.is_failure()) {
+      notes.push_back(fmt::format("{} failed: {}", result.test, result.reason));
+    }
+  }
+  if (shares.empty()) return notes;
+  notes.push_back(fmt::format("Our kernels: half of {} cases reach {:.0f}% of their roof or more.",
+                              shares.size(), 100 * median(shares)));
+  return notes;
+}
+
+Page common_models_page(const Run& run) {
+  const Run predicted = part_of(run, "predict");
+  const Page ranking = model_ranking_page(predicted);
+  if (ranking.table.rows.empty()) return {};
+  Page page{.heading = fmt::format("Common models on {}, predicted at a context of {}",
+                                   predicted.results[0].label,
+                                   property_text(predicted.results[0].settings, "context"))};
+  page.table.columns = {
+      {"model"}, {"memory", "", true}, {"fits"}, {"decode", "", true}, {"error band", "", true},
+      {"basis"}};
+  for (const std::vector<std::string>& row : ranking.table.rows) {
+    auto& cells = page.table.rows.emplace_back(
+        std::vector{row[0].substr(row[0].find(':') + 1), row[1], row[2]});
+    if (row[2] != "no") cells.insert(cells.end(), {row[5], row[6], row[8]});
+  }
+  return page;
+}
+
+}  // namespace
+
+Run part_of(const Run& run, const std::string& command) {
+  Run part = run;
+  part.command = command;
+  part.advice.clear();
+  std::erase_if(part.results, [&](const Result& result) {
+    const std::string_view kind = result.kind;
+    return command != (kind == "kernel" ? "kernels" : (kind == "profile" ? "bench" : kind));
+  });
+  return part;
+}
+
+std::vector<Page> checkup_pages(const Run& run) {
+  Page engines = engines_page(run);
+  engines.notes = kernel_notes(run);
+  Page advice{.notes = advice_notes(run)};
+  if (!run.complete) advice.notes.emplace_back("This checkup did not finish.");
+  return {ceilings_page(run), engines, advice, common_models_page(run)};
+}
+
+}  // namespace dyno

@@ -1,0 +1,162 @@
+#include "output/html.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "measure/result_json.h"
+#include "output/anonymize.h"
+#include "output/report_charts.h"
+#include "output/run_pages.h"
+#include "report_assets.h"
+
+namespace dyno {
+namespace {
+
+// Its policy lets it load nothing. All of a user's text is in the data, which the scripts set as
+// text.
+constexpr std::string_view kPageTemplate = R"(<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>llm-dyno report</title>
+<style>{}</style>
+</head>
+<body>
+<noscript>This report needs JavaScript.</noscript>
+<script id="data" type="application/json">{}</script>
+<script>{}</script>
+<script>{}</script>
+</body>
+</html>
+)";
+
+Json page_to_json(const Page& page, const std::string& title) {
+  Json json = {
+      {"heading", title.empty() ? page.heading : title},
+      {"subheading", title.empty() || page.heading.empty()
+                         ? page.subheading
+                         : page.heading + (page.subheading.empty() ? "" : "; " + page.subheading)},
+      {"key_columns", page.table.key_columns},
+      {"columns", Json::array()},
+      {"rows", page.table.rows},
+      {"notes", page.notes}};
+  for (const Column& column : page.table.columns) {
+    json["columns"].push_back(
+        {{"title", column.title}, {"unit", column.unit}, {"numeric", column.numeric}});
+  }
+  return json;
+}
+
+Json pages_of(const Run& run) {
+  Json pages = Json::array();
+  const auto add = [&](const Page& page, const std::string& title = "") {
+    if (!page.table.rows.empty() || !page.notes.empty()) pages.push_back(page_to_json(page, title));
+  };
+  if (run.command == "sweep" || run.command == "import") {
+    Page matrix = sweep_page(run);
+    // Failures have a list of their own.
+    std::erase_if(matrix.notes, [](const std::string& note) {
+      return !note.starts_with("Note: ") && !note.starts_with("This sweep");
+    });
+    if (run.command == "import") matrix.heading = "Imported results";
+    add(matrix);
+    return pages;
+  }
+  if (run.command == "checkup") {
+    const std::vector<Page> screen = checkup_pages(run);
+    add(screen.front());
+    for (const Page& page : result_pages(part_of(run, "bench"))) add(page);
+    add(screen.back());
+    add(kernels_page(part_of(run, "kernels")), "Kernels");
+  } else {
+    for (const Page& page : result_pages(run)) add(page);
+  }
+  add(comparison_page(run));
+  Page warnings{.notes = problem_notes(run)};
+  std::erase_if(warnings.notes, [](const std::string& note) {
+    return !note.starts_with("Note: ") && !note.starts_with("This run");
+  });
+  add(warnings);
+  return pages;
+}
+
+Json failures_of(const ReportedRun& reported) {
+  Json failures = Json::array();
+  std::set<std::string> seen;
+  for (const Result& result : reported.run.results) {
+    if (result.status == Status::kOk) continue;
+    const std::string file =
+        result.source.empty() ? property_text(result.metrics, "log") : result.source;
+    const std::string where =
+        join({result.kind == "kernel" ? result.test : result.model, result.label}, " on ");
+    if (!seen.insert(where + file + result.reason).second) continue;
+    failures.push_back(
+        {{"where", where},
+         {"status", status_name(result.status)},
+         {"reason", printable(result.reason)},
+         {"file", file},
+         {"tail", reported.logs.contains(result.id) ? reported.logs.at(result.id) : ""}});
+  }
+  return failures;
+}
+
+Json machine_facts(const Run& run) {
+  Json facts = Json::array();
+  for (const auto& fact : run.machine) {
+    std::string name = fact.first;
+    std::string value = property_text(run.machine, name);
+    if (name.ends_with("_bytes")) {
+      name.erase(name.size() - 6);
+      value = format_bytes(parse_integer(value).value_or(0));
+    }
+    std::replace(name.begin(), name.end(), '_', ' ');
+    facts.push_back(Json::array({name, value}));
+  }
+  return facts;
+}
+
+Json section_of(const ReportedRun& reported) {
+  const Run& run = reported.run;
+  std::string command = "llm-dyno";
+  for (const std::string& argument : run.arguments) command += " " + shell_word(argument);
+  return {{"id", run.id},
+          {"kind", run.command},
+          {"started", run.started},
+          {"typed", command},
+          {"device", run.command == "import" ? "" : property_text(run.machine, "cpu")},
+          {"machine", run.command == "import" ? Json::array() : machine_facts(run)},
+          {"advice", advice_notes(run)},
+          {"charts", charts_of(reported)},
+          {"pages", pages_of(run)},
+          {"failures", failures_of(reported)}};
+}
+
+}  // namespace
+
+std::string render_html(const Report& report,
+                        const std::optional<std::vector<std::string>>& private_names) {
+  Json data = {{"runs", Json::array()}, {"histories", Json::array()}};
+  for (const ReportedRun& reported : report.runs) data["runs"].push_back(section_of(reported));
+  for (const History& history : report.histories) {
+    data["histories"].push_back(history_chart(history));
+  }
+  if (private_names) {
+    Json runs = Json::array();
+    for (const ReportedRun& reported : report.runs) runs.push_back(run_document(reported.run));
+    anonymize(data, runs, *private_names);
+  }
+  // With no "<" in it, the data can neither end its element nor open a comment.
+  std::string text;
+  for (const char letter : to_text(data)) {
+    text += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
+  }
+  return fmt::format(kPageTemplate, kReportStyle, text, kChartLibrary, kReportScript);
+}
+
+}  // namespace dyno
