@@ -12,7 +12,7 @@ else()
 endif()
 include(GoogleTest)
 
-add_library(test_support STATIC support/support.cc)
+add_library(test_support STATIC support/odd_models.cc support/support.cc)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC dyno_engine GTest::gmock GTest::gmock_main)
 
@@ -39,10 +39,12 @@ dyno_test(host
           host/comparison_test.cc host/disturbances_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
           host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
+          host/advice_test.cc host/prediction_test.cc host/report_test.cc host/settings_test.cc
   LIBRARIES dyno_cli rapidcheck)
 
 if(NOT DYNO_SANITIZE)
-  dyno_test(peer SOURCES peer/llama_cpp_test.cc peer/llama_oracle.cc peer/perplexity_test.cc)
+  dyno_test(peer SOURCES peer/cache_size_test.cc peer/llama_cpp_test.cc peer/llama_oracle.cc
+ peer/perplexity_test.cc)
   set_property(SOURCE peer/perplexity_test.cc PROPERTY COMPILE_OPTIONS -O2)  # It sums every logit.
   target_compile_definitions(peer_test PRIVATE DYNO_TEST_CACHE="${test_cache}"
                              DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
@@ -74,7 +76,7 @@ function(dyno_command_test name label)
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
 foreach(name bench comparing corpus finding_models fingerprint import kernels models processes
-        runtimes servers stored_formats sweeps tuning)
+        predict runtimes servers settings_search stored_formats sweeps tuning)
   dyno_command_test(${name} commands)
 endforeach()
 foreach(name llama_runtime with_llama_cpp with_servers)
@@ -82,9 +84,11 @@ foreach(name llama_runtime with_llama_cpp with_servers)
 endforeach()
 # These start llama.cpp on every core.
 set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
-dyno_command_test(examples release-only)
-dyno_command_test(memory release-only)
-dyno_command_test(workers release-only)
+foreach(name examples memory published_speeds report workers)
+  dyno_command_test(${name} release-only)
+endforeach()
+# The longest start first, so that none is left running alone at the end.
+set_tests_properties(commands.workers commands.with_llama_cpp commands.report PROPERTIES COST 100)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   dyno_command_test(portability release-only)
 endif()

@@ -76,8 +76,8 @@ class Adviser {
     const bool is_decode = lead().test.starts_with("tg");
     const double share = share_of_ceiling(lead());
     std::string message = fmt::format(
-        "{} is bound by {}, and reaches {:.0f}% of that roof.", is_decode ? "Decode" : "Prefill",
-        roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic", 100 * share);
+        "{} reaches {:.0f}% of its roof, which is {}.", is_decode ? "Decode" : "Prefill",
+        100 * share, roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic");
     const bool is_near = share >= kNearRoof && advice_.empty();
     if (is_near) {
       message += roof == "bandwidth"

@@ -73,7 +73,7 @@ Placement Placement::choose(const CostModel& cost, const Rig& rig, int64_t conte
                      static_cast<int>(cpu_expert_layers));
   };
   Placement whole = place(given.gpu_layers.value_or(all), given.cpu_expert_layers.value_or(0));
-  if (whole.fits(context) || given.gpu_layers || given.cpu_expert_layers) return whole;
+  if (whole.fits(context) || given.gpu_layers) return whole;
   const auto accelerators_hold = [&](const Placement& placement) {
     const std::vector<DeviceMemory> used = placement.memory(context);
     for (int index = 1; index < placement.device_count(); ++index) {
@@ -83,12 +83,17 @@ Placement Placement::choose(const CostModel& cost, const Rig& rig, int64_t conte
     return true;
   };
   // Experts go first: a token reads few of their bytes.
-  const int64_t moved_experts =
-      first_that(1, all - 1, [&](int64_t count) { return accelerators_hold(place(all, count)); });
-  const int64_t moved_layers =
-      first_that(1, all, [&](int64_t count) { return accelerators_hold(place(all - count, 0)); });
-  Placement partial =
-      moved_experts < all ? place(all, moved_experts) : place(all - moved_layers, 0);
+  const auto with_experts = [&](int64_t count) { return place(all, count); };
+  const auto with_layers = [&](int64_t count) {
+    return place(all - count, whole.cpu_expert_layers());
+  };
+  const int64_t experts =
+      given.cpu_expert_layers ? all : first_that(1, all - 1, [&](int64_t count) {
+        return accelerators_hold(with_experts(count));
+      });
+  const int64_t layers =
+      first_that(0, all, [&](int64_t count) { return accelerators_hold(with_layers(count)); });
+  Placement partial = experts < all ? with_experts(experts) : with_layers(layers);
   return partial.fits(context) ? partial : whole;
 }
 

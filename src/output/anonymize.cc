@@ -43,7 +43,7 @@ bool looks_like_address(std::string_view word) {
                         std::count(word.begin(), word.end(), ':') == 7) &&
                        word.find_first_not_of("0123456789abcdef:") == std::string_view::npos;
   const bool has_port =
-      host.size() + 4 < word.size() && host.find('.') != std::string_view::npos &&
+      host.size() + 2 < word.size() && host.find('.') != std::string_view::npos &&
       word.find_first_not_of("0123456789", host.size() + 1) == std::string_view::npos;
   const size_t sign = word.find('@');
   const bool is_login = sign != std::string_view::npos && sign > 0 && sign + 1 < word.size();

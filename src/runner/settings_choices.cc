@@ -55,10 +55,12 @@ SettingChoices batch_choices(int prompt_tokens) {
 }
 
 // The cost model's best and its neighbours, since its buffers are estimates.
-SettingChoices placement_choices(const SettingsSpace& space) {
+SettingChoices placement_choices(const SettingsSpace& space, bool may_move_experts) {
   if (space.rig.accelerators.empty()) return {};
   const CostModel cost(space.model, TensorType::kF16);
-  const Placement best = Placement::choose(cost, space.rig, space.context, {});
+  const Placement best =
+      Placement::choose(cost, space.rig, space.context,
+                        may_move_experts ? Offload{} : Offload{.cpu_expert_layers = 0});
   const int all = cost.layer_count() + 1;
   std::set<EngineSettings> choices;
   const auto add = [&](int gpu_layers, int cpu_experts) {
@@ -99,7 +101,13 @@ std::optional<int> count_in(const EngineSettings& settings, const char* key) {
 }  // namespace
 
 std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const {
-  std::vector<SettingChoices> all{placement_choices(*this),
+  const auto is_refused = [&](const EngineSettings& change) {
+    return std::any_of(engine_settings().begin(), engine_settings().end(),
+                       [&](const EngineSetting& setting) {
+                         return change.contains(setting.key) && !backend.takes(setting);
+                       });
+  };
+  std::vector<SettingChoices> all{placement_choices(*this, !is_refused({{"cpu_experts", ""}})),
                                   thread_choices(*this),
                                   {{{"flash_attention", "0"}}, {{"flash_attention", "1"}}},
                                   batch_choices(prompt_tokens)};
@@ -109,12 +117,6 @@ std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const
       all[2].push_back({{"kv_type", type}, {"flash_attention", "1"}});
     }
   }
-  const auto is_refused = [&](const EngineSettings& change) {
-    return std::any_of(engine_settings().begin(), engine_settings().end(),
-                       [&](const EngineSetting& setting) {
-                         return change.contains(setting.key) && !backend.takes(setting);
-                       });
-  };
   for (SettingChoices& choice : all) std::erase_if(choice, is_refused);
   std::erase_if(all, std::mem_fn(&SettingChoices::empty));
   return all;

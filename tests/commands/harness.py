@@ -65,6 +65,14 @@ def shared_folder():
     return home
 
 
+def corpus_folder():
+    """Other people's data, which is not in this project. Without it a module is skipped."""
+    if not os.environ.get("LLM_DYNO_CORPUS"):
+        print("Skipped: LLM_DYNO_CORPUS is not set.")
+        sys.exit(77)
+    return Path(os.environ["LLM_DYNO_CORPUS"]).resolve()
+
+
 def wait_until(condition):
     give_up = time.monotonic() + PATIENCE_SECONDS
     while not condition():

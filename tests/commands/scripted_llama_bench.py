@@ -13,7 +13,7 @@ from pathlib import Path
 log, name, behaviours = Path(sys.argv[1]), sys.argv[2], sys.argv[3].split(",")
 if "--help" in sys.argv:
     print("-o, --output <csv|json|jsonl|md>\n-d, --n-depth <n>\n-fa, --flash-attn <0|1>")
-    print("--list-devices")
+    print("--list-devices\n-t, --threads <n>\n-ub, --ubatch-size <n>\n-ctk, --cache-type-k <t>")
     sys.exit()
 if "--list-devices" in sys.argv:
     print("Available devices:\n  BLAS: OpenBLAS (0 MiB, 0 MiB free)")
@@ -33,7 +33,7 @@ with log.open("a") as file:
 
 if behaviour == "hang":
     time.sleep(900)
-if behaviour == "crash":
+if behaviour == "crash" or (behaviour == "mind-settings" and flags.get("-ub") == "64"):
     os.abort()
 if behaviour == "babble":
     print("| a | table |")
@@ -42,11 +42,13 @@ if behaviour == "dawdle":
     time.sleep(1)
 
 speed = {"crawl": 2, "stall": 0}.get(behaviour, 1e6 + earlier)
+if behaviour == "mind-settings" and flags.get("-ub") == "128":
+    speed *= 2
 device = (
     {"backends": "CUDA", "gpu_info": "Card"} if behaviour == "offload" else {"cpu_info": "Chip"}
 )
 for depth in flags.get("-d", "0").split(","):
     for flag, column in (("-p", "n_prompt"), ("-n", "n_gen")):
         for size in filter(None, map(int, flags[flag].split(","))):
-            row = {column: size, "n_depth": int(depth), "n_threads": int(flags["-t"])}
+            row = {column: size, "n_depth": int(depth), "n_threads": int(flags.get("-t", 1))}
             print(json.dumps(row | device | {"avg_ts": speed}))

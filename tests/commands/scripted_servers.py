@@ -197,13 +197,13 @@ class Hub(Server):
             ]
             return client.send({"sha": self.COMMIT, "siblings": siblings})
         data = self.files[client.path.split(f"/resolve/{self.COMMIT}/")[1]]
-        first = int((client.headers["Range"] or "bytes=0-")[6:-1])
-        if "no ranges" in self.faults:
-            first = 0
+        is_ranged = client.headers["Range"] and "no ranges" not in self.faults
+        start, last = (client.headers["Range"] if is_ranged else "bytes=0-")[6:].split("-")
+        first, data = int(start), data[: int(last or len(data)) + 1]
         if "corrupt" in self.faults:
             data = data[:-1] + b"?"
         end = max(first, len(data) // 2) if "breaks off" in self.faults else len(data)
-        return client.send(data[first:end], 206 if first else 200, length=len(data) - first)
+        return client.send(data[first:end], 206 if is_ranged else 200, length=len(data) - first)
 
     @staticmethod
     def checksum(data):

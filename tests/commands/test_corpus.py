@@ -1,19 +1,13 @@
 """Real logs, other people's and not in this project. LLM_DYNO_CORPUS names their folder."""
 
 import csv
-import os
 import re
-import sys
 from collections import defaultdict
 from pathlib import Path
 
-from harness import CommandTest
+from harness import CommandTest, corpus_folder
 
-if not os.environ.get("LLM_DYNO_CORPUS"):
-    print("Skipped: LLM_DYNO_CORPUS is not set.")
-    sys.exit(77)
-
-CORPUS = Path(os.environ["LLM_DYNO_CORPUS"]).resolve()
+CORPUS = corpus_folder()
 CAUSES = {
     "exit_only": "crash",
     "gpu_hang": "gpu-hang",

@@ -51,6 +51,18 @@ class LlamaRuntimeTest(CommandTest):
         self.assertTrue(0 < find(document, "cpu", "kl-divergence")["value"] < 0.02)
         self.assertIn("libllama.so.0", document["run"]["loaded"]["llama:cpu"])
 
+    def test_its_settings_are_searched_and_a_build_without_vectors_is_named(self):
+        self.keep_cpu_probe_short()
+        tune = ["tune", self.model, "--backend", "llama:cpu", "-p", "65", "-t", "1", "-r", "1"]
+        trials = self.document(*tune, GGML_VK_VISIBLE_DEVICES="")["results"]
+        self.assertEqual({result["status"] for result in trials}, {"ok"})
+        tried = {key for result in trials for key in result["settings"]}
+        self.assertEqual(tried, {"threads", "cpu_mask", "flash_attention", "ubatch"})
+        bench = ["bench", self.model, "--backend", "llama:cpu", *QUICK]
+        document = self.document(*bench, GGML_VK_VISIBLE_DEVICES="")
+        codes = [advice["code"] for advice in document["advice"]]
+        self.assertEqual("no-vector-instructions" in codes, "vectors" in document["run"]["machine"])
+
     def test_kernel_cases_run_as_ggml_graphs_beside_ours(self):
         self.keep_cpu_probe_short()
         names = [

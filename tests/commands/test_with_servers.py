@@ -70,6 +70,25 @@ class WithServersTest(CommandTest):
         result = find(self.document(*by_path, OLLAMA_HOST=host), "ollama", "tg2")
         self.assertEqual(result["settings"]["served_model"], "smol:q8")
 
+        # With its files out of sight, the server's description stands in for the header.
+        unseen = {"LLM_DYNO_SERVERS": host, "OLLAMA_MODELS": str(self.home / "none")}
+        served, local = (
+            self.document("predict", model, "--device", "M2", **unseen)["results"]
+            for model in ("smol:q8", REAL_MODEL)
+        )
+        self.assertEqual([r["value"] for r in served], [r["value"] for r in local])
+
+    def test_ollamas_settings_are_tried_on_a_private_server(self):
+        tune = ["tune", REAL_MODEL, "--backend", "ollama", "-n", "4", "-t", "1", "-r", "1"]
+        variables = {"PATH": f"{OLLAMA.parent}:{os.environ['PATH']}", "OLLAMA_HOST": "127.0.0.1:9"}
+        document = self.document(*tune, **variables)
+        self.assertEqual({result["status"] for result in document["results"]}, {"ok"})
+        self.assertTrue(any("flash_attention" in r["settings"] for r in document["results"]))
+        self.assertIn(f'FROM "{REAL_MODEL}"', document["advice"][1]["message"])
+        self.assertEqual(
+            list(self.home.glob("cache/ollama-*")) + list(self.home.glob(".ollama")), []
+        )
+
     def test_llama_servers_decode_rate_is_its_own_within_five_percent(self):
         port = free_port()
         url = f"http://127.0.0.1:{port}"

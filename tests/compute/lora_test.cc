@@ -52,7 +52,7 @@ TEST_P(LoraTest, ReachesEveryMatrixOfAQuantizedModel) {
   const std::vector<int> tokens = random_tokens(10, 301);
   describe_synthetic(tiny_model("llama", "Q4_K_M")).write(folder / "model.gguf");
   describe_adapter(GgufModel(folder / "model.gguf"), 3).write(folder / "adapter.gguf");
-  const EngineSettings adapted{.adapter = folder / "adapter.gguf"};
+  const ForwardSettings adapted{.adapter = folder / "adapter.gguf"};
   const std::vector<float> logits = all_logits(folder / "model.gguf", kernels(), tokens, adapted);
   EXPECT_LT(
       relative_error(logits, all_logits(folder / "model.gguf", kReferenceKernels, tokens, adapted)),

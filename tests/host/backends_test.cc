@@ -1,6 +1,8 @@
 #include "backends/llama_bench_command.h"
 #include "formats/llama_bench_json.h"
 #include "protocol/messages.h"
+#include "base/text.h"
+#include "formats/llama_bench_json.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -24,9 +26,9 @@ TEST(LlamaBenchCommandTest, SpellsFlagsAsTheBuildsHelpDoes) {
   const Workload deep{"/m.gguf", 4, TensorType::kQ8_0, {8, 16}, {}, {0, 64}};
   EXPECT_THAT(
       words_for("llama-bench", deep),
-      testing::ElementsAreArray({"llama-bench", "-m",   "/m.gguf", "-p",    "8,16", "-n",   "0",
-                                 "-r",          "1",    "-o",      "jsonl", "-d",   "0,64", "-t",
-                                 "4",           "-ctk", "q8_0",    "-ctv",  "q8_0", "-fa",  "1"}));
+      testing::ElementsAreArray({"llama-bench", "-m",   "/m.gguf", "-p",   "8,16", "-n",    "0",
+                                 "-d",          "0,64", "-r",      "1",    "-o",   "jsonl", "-t",
+                                 "4",           "-ctk", "q8_0",    "-ctv", "q8_0", "-fa",   "1"}));
   const std::string_view other =
       "-o, --output <csv|json|md|sql>\n-dev, --device <x>\n-fa, --flash-attn <on|off|auto>";
   EXPECT_THAT(words_for("llama-bench", {"/m.gguf", 4, TensorType::kF16, {}, {2}}, other),
@@ -34,6 +36,15 @@ TEST(LlamaBenchCommandTest, SpellsFlagsAsTheBuildsHelpDoes) {
                                          "1", "-o", "json", "-t", "4"}));
   EXPECT_THAT(failure_of<Unavailable>([&] { words_for("llama-bench", deep, other); }),
               HasSubstr("no -d flag"));
+}
+
+TEST(LlamaBenchCommandTest, GivesIkLlamaCppADepthAsAnUntimedPrompt) {
+  const Workload deep{"/m.gguf", 4, TensorType::kF16, {8}, {2, 4}, {64}};
+  EXPECT_EQ(join(words_for("ik", deep, "-gp <pp,tg>"), " "),
+            "ik -m /m.gguf -p 0 -n 0 -gp 64,2 -gp 64,4 -r 1 -o json -t 4");
+  const LlamaBenchRow row =
+      parse_llama_bench_json(R"({"n_prompt": 64, "n_gen": 2, "avg_ts": 9.5, "test": "tg2@pp64"})").at(0);
+  EXPECT_EQ(std::tuple(row.prompt_tokens, row.generated_tokens, row.depth), std::tuple(0, 2, 64));
 }
 
 TEST(LlamaBenchCommandTest, TellsALaunchersFlagsFromTheProgramsOwn) {
@@ -71,7 +82,7 @@ TEST(LlamaBenchJsonTest, KeepsEveryCompleteRowAmongLogsAndAfterACrash) {
 TEST(ProtocolTest, KeepsItsWireForm) {
   EXPECT_EQ(
       protocol::encode(protocol::Load{"a\nb", 2, "f16", 9}),
-      R"({"type":"load","model":"a\nb","threads":2,"kv_type":"f16","context":9,"lora":"","sequences":1,"profiles":""})");
+      R"({"type":"load","model":"a\nb","threads":2,"kv_type":"f16","context":9,"lora":"","sequences":1,"profiles":"","settings":{}})");
   const auto message = protocol::decode(R"({"type":"measured","seconds":1.5,"added_later":[]})");
   EXPECT_EQ(std::get<protocol::Measured>(message).seconds, 1.5);
   for (const char* line : {"", "[]", R"({"type":"measured"})",

@@ -7,6 +7,7 @@
 #include <llama.h>
 
 #include <cstdio>
+#include <cstring>
 #include <memory>
 
 namespace dyno::test::oracle {
@@ -79,6 +80,26 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernel
           first + int64_t{count} * llama_vocab_n_tokens(llama_model_get_vocab(loaded.get()))};
 }
 
+double cache_bytes(const Path& model, int context) {
+  const Model loaded = load(model, false);
+  double mebibytes = 0;
+  llama_log_set(
+      [](ggml_log_level /*level*/, const char* text, void* total) {
+        for (const char* key : {"KV buffer size =", "RS buffer size ="}) {
+          if (const char* found = std::strstr(text, key)) {
+            *static_cast<double*>(total) += std::strtod(found + std::strlen(key), nullptr);
+          }
+        }
+      },
+      &mebibytes);
+  llama_context_params parameters = llama_context_default_params();
+  parameters.n_ctx = context;
+  parameters.swa_full = false;
+  llama_free(llama_init_from_model(loaded.get(), parameters));
+  llama_log_set(nullptr, nullptr);
+  return mebibytes * 0x1p20;
+}
+
 std::vector<float> dequantize(TensorType type, const uint8_t* stored, int64_t count) {
   std::vector<float> values(static_cast<size_t>(count));
   ggml_get_type_traits(static_cast<ggml_type>(type))->to_float(stored, values.data(), count);
@@ -102,6 +123,10 @@ std::vector<std::vector<int>> tokenize(const Path& /*model*/,
 
 std::vector<float> logits(const Path& /*model*/, std::span<const int> /*tokens*/,
                           Kernels /*kernels*/, const Path& /*adapter*/) {
+  throw Unavailable("llama.cpp is not installed");
+}
+
+double cache_bytes(const Path& /*model*/, int /*context*/) {
   throw Unavailable("llama.cpp is not installed");
 }
 

@@ -23,6 +23,9 @@ enum class Kernels { kFastest, kOwn };
 std::vector<float> logits(const Path& model, std::span<const int> tokens,
                           Kernels kernels = Kernels::kFastest, const Path& adapter = {});
 
+// What it allocates for the KV cache and any recurrent state, as llama-server would have it.
+double cache_bytes(const Path& model, int context);
+
 std::vector<float> dequantize(TensorType type, const uint8_t* stored, int64_t count);
 
 }  // namespace dyno::test::oracle

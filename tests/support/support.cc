@@ -97,7 +97,7 @@ GgufWriter describe_adapter(const GgufModel& model, int rank) {
 }
 
 std::vector<float> all_logits(const Path& model, const KernelSet& kernels,
-                              std::span<const int> tokens, const EngineSettings& settings) {
+                              std::span<const int> tokens, const ForwardSettings& settings) {
   const GgufModel file(model);
   const auto device = make_cpu_device(kernels, settings.threads, {});
   const int count = static_cast<int>(tokens.size());

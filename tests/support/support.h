@@ -68,7 +68,7 @@ SyntheticModel tiny_model(const std::string& architecture, std::string_view mix 
 // Random updates to every matrix of the model, the embedding and a router included.
 GgufWriter describe_adapter(const GgufModel& model, int rank);
 
-struct EngineSettings {
+struct ForwardSettings {
   int threads = 2;
   TensorType cache_type = TensorType::kF16;
   int batch_tokens = 512;
@@ -77,7 +77,7 @@ struct EngineSettings {
 
 // The logits of every position.
 std::vector<float> all_logits(const Path& model, const KernelSet& kernels,
-                              std::span<const int> tokens, const EngineSettings& settings = {});
+                              std::span<const int> tokens, const ForwardSettings& settings = {});
 
 // Runs each of its tests on every instruction set that this processor has.
 class KernelTest : public testing::TestWithParam<const KernelSet*> {

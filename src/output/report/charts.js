@@ -84,17 +84,17 @@ function rooflineChart({ points, roofs }) {
   const intensities = points.map((point) => point.x);
   const [left, right] = [Math.min(...intensities) / 2, Math.max(...intensities) * 2];
   const lines = roofs.map(({ name, bandwidth, peak }, index) => ({
-    label: name,
+    label: "",
     data: [left, Math.min(right, Math.max(left, peak / bandwidth)), right].map((x) => ({ x, y: Math.min(peak, x * bandwidth), name })),
     showLine: true,
     pointRadius: 0,
-    pointStyle: "line",
     borderWidth: 1.5,
     borderColor: themeValue("--faint"),
     borderDash: DASHES[index % DASHES.length],
     order: 2,
   }));
-  const series = [...new Set(points.map((point) => point.series))].map((label, index) => {
+  const enginesFirst = [...points].sort((first, second) => second.is_engine - first.is_engine);
+  const series = [...new Set(enginesFirst.map((point) => point.series))].map((label, index) => {
     const data = points.filter((point) => point.series === label);
     const size = data[0].is_engine ? { pointRadius: 7, borderWidth: 2.5 } : { pointRadius: 3.5, order: 1 };
     return { label, data, ...seriesStyle(index), ...size };
@@ -105,11 +105,11 @@ function rooflineChart({ points, roofs }) {
     type: "scatter",
     height: 360,
     caption: `${roofs.map((roof, index) => `${["Solid", "Dashed", "Dotted"][index % 3]}: ${roof.name}.`).join(" ")} Work in cache can pass the slope.`,
-    data: { datasets: [...series, ...lines.map((line) => ({ ...line, label: "" }))] },
+    data: { datasets: [...series, ...lines] },
     options: {
       scales: {
         x: axis("Operations for each byte", { ...logarithmic, min: left, max: right }),
-        y: axis("Billion operations a second", logarithmic),
+        y: axis("Billion operations a second", { ...logarithmic, suggestedMax: 1.5 * Math.max(0, ...roofs.map((roof) => roof.peak)) }),
       },
       plugins: { legend, tooltip: tooltips(({ raw, dataset }) => `${dataset.label} ${raw.name}: ${shortNumber(raw.y)}`) },
     },
@@ -136,7 +136,7 @@ function depthChart({ lines }) {
       : "There is no prediction: the model's file, or the machine, is not at hand.",
     data: { datasets },
     options: {
-      scales: { x: axis("Tokens in the KV cache"), y: axis("tok/s", { beginAtZero: true }) },
+      scales: { x: axis("Tokens in the KV cache", { bounds: "data", ticks: { includeBounds: false } }), y: axis("tok/s", { beginAtZero: true }) },
       plugins: { legend, tooltip: tooltips(({ raw }) => describePoint(raw, "tok/s")) },
     },
   };

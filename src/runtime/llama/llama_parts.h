@@ -37,8 +37,8 @@ inline GgmlThreads make_ggml_threads(int threads, const std::vector<int>& pinned
   if (create == nullptr) return nullptr;
   ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
   parameters.strict_cpu = !pinned_cpus.empty();
-  for (const int cpu : pinned_cpus) {
-    if (cpu < GGML_MAX_N_THREADS) parameters.cpumask[cpu] = true;
+  for (const int number : pinned_cpus) {
+    if (number < GGML_MAX_N_THREADS) parameters.cpumask[number] = true;
   }
   return {create(&parameters),
           find_procedure<void (*)(ggml_threadpool_t)>(cpu, "ggml_threadpool_free")};

@@ -1,0 +1,67 @@
+#include "analysis/advice.h"
+
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+Result advised_speed(const std::string& backend, double speed) {
+  return {.kind = "bench",
+          .backend = backend,
+          .label = backend,
+          .test = "tg128",
+          .settings = {{"threads", 4}},
+          .unit = "tok/s",
+          .value = speed,
+          .ceiling = 100,
+          .metrics = {{"ran_on", "cpu"}, {"roof", "bandwidth"}, {"work_weights", 1e9}}};
+}
+
+std::vector<std::string> advice_codes(std::vector<Result> results, Properties machine = {}) {
+  machine.insert({{"usable_threads", 8}, {"fast_cores", 4}, {"vectors", "avx2"}});
+  std::vector<std::string> codes;
+  for (const Advice& advice : advise({.machine = machine, .results = std::move(results)})) {
+    codes.push_back(advice.code);
+  }
+  return codes;
+}
+
+TEST(AdviceTest, WithNothingToSayItSaysHowNearTheRoofIs) {
+  EXPECT_THAT(advice_codes({advised_speed("cpu", 85)}), ElementsAre("near-roof"));
+  EXPECT_THAT(advice_codes({advised_speed("ollama", 50)}), ElementsAre("roof"));
+}
+
+TEST(AdviceTest, NamesABuildWithoutVectorsByItsFeaturesOrItsSpeed) {
+  EXPECT_THAT(advice_codes({advised_speed("cpu", 85), advised_speed("llama-bench", 6)}),
+              ElementsAre("near-roof", "roof", "no-vector-instructions"));
+  Result listed = advised_speed("llama", 40);
+  listed.settings["instruction_set"] = "ggml 0.12 CPU SSE3 SSSE3";
+  EXPECT_THAT(advice_codes({listed}), ElementsAre("roof", "no-vector-instructions"));
+  listed.settings["instruction_set"] = "ggml 0.12 CPU SSE3 AVX2";
+  listed.value = 6;
+  EXPECT_THAT(advice_codes({listed}), ElementsAre("roof"));
+}
+
+TEST(AdviceTest, BlamesWhatTheRunShowsAndNotTheBuild) {
+  const Result slow = advised_speed("llama-bench", 6);
+  EXPECT_THAT(advice_codes({slow}, {{"usable_threads", 2}}),
+              ElementsAre("roof", "too-many-threads"));
+  EXPECT_THAT(advice_codes({slow}, {{"fast_cores", 2}}), ElementsAre("roof", "too-many-threads"));
+  EXPECT_THAT(advice_codes({slow}, {{"gpus", "RTX 3060"}}), ElementsAre("roof", "gpu-unused"));
+  for (const auto& [warning, code] : {std::pair{"swapping", "swapping"}, {"drift", "throttling"}}) {
+    Result disturbed = slow;
+    disturbed.warnings = {{warning, ""}};
+    EXPECT_THAT(advice_codes({disturbed}), ElementsAre("roof", code));
+  }
+  Result partial = slow;
+  partial.ceiling.reset();
+  partial.metrics = {{"gpu_share", 0.6}};
+  EXPECT_THAT(advice_codes({partial}), ElementsAre("partial-offload"));
+  Result deep = advised_speed("cpu", 45);
+  deep.depth = 32768;
+  deep.metrics["work_cache/f16"] = 1e9;
+  EXPECT_THAT(advice_codes({advised_speed("cpu", 85), deep}), ElementsAre("roof", "kv-cache"));
+}
+
+}  // namespace
+}  // namespace dyno::test

@@ -1,0 +1,165 @@
+#include "analysis/prediction.h"
+
+#include "analysis/speed_model.h"
+#include "base/units.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+constexpr SpeedTest kDecodeTest{SpeedTest::Phase::kDecode, 128};
+
+CostModel synthetic_cost(const char* name) {
+  return {GgufModel(describe_synthetic(parse_synthetic(name), false), ""), TensorType::kF16};
+}
+
+// Of a header with these figures, and a tensor for each layer.
+int64_t cache_of(const std::string& architecture,
+                 const std::map<std::string, std::vector<int32_t>>& figures, int64_t context) {
+  GgufWriter writer;
+  writer.set_text("general.architecture", architecture);
+  for (const auto& [key, values] : figures) {
+    writer.set_integers(fmt::format("{}.{}", architecture, key), values);
+  }
+  for (int layer = 0; layer < figures.at("block_count")[0]; ++layer) {
+    writer.add_tensor(fmt::format("blk.{}.attn_norm.weight", layer), TensorType::kF32, {8}, {});
+  }
+  return CostModel(GgufModel(writer, ""), TensorType::kF16).cache_bytes(context);
+}
+
+Rig rig_with(const char* devices) {
+  return {typical_host(), named_devices(devices)};
+}
+
+double decode_speed(const CostModel& cost, const Rig& rig, Offload offload = {}) {
+  return predict_speed("", cost, Placement::choose(cost, rig, 4096, offload), EngineRecord("llama"),
+                       kDecodeTest)
+      .value.value();
+}
+
+TEST(CacheSizeTest, FollowsWindowsSharedLayersAndHeadsByLayer) {
+  EXPECT_EQ(synthetic_cost("gpt-oss-20b").cache_bytes(131072), 12LL * (131072 + 768) * 8 * 64 * 4);
+  EXPECT_EQ(synthetic_cost("Qwen3-0.6B").cache_bytes(1024), 28 * 1024 * 8 * 128 * 4);
+  EXPECT_EQ(
+      cache_of("lfm2",
+               {{"block_count", {16}},
+                {"embedding_length", {2048}},
+                {"attention.head_count", {32}},
+                {"attention.head_count_kv", {0, 0, 8, 0, 0, 8, 0, 0, 8, 0, 8, 0, 8, 0, 8, 0}}},
+               32768),
+      384 * kMebibyte);
+  const auto with = [](std::map<std::string, std::vector<int32_t>> more) {
+    more.insert(
+        {{"block_count", {10}}, {"attention.head_count", {1}}, {"attention.key_length", {256}}});
+    return more;
+  };
+  constexpr int64_t kPosition = 1024;
+  EXPECT_EQ(
+      cache_of("gemma3n",
+               with({{"attention.sliding_window", {512}}, {"attention.shared_kv_layers", {5}}}),
+               8192),
+      kPosition * (4 * 1024 + 8192));
+  EXPECT_EQ(cache_of("glm4moe", with({{"nextn_predict_layers", {1}}}), 8192), kPosition * 9 * 8192);
+  EXPECT_EQ(cache_of("gemma4",
+                     with({{"attention.sliding_window", {512}},
+                           {"attention.sliding_window_pattern", {1, 0}},
+                           {"attention.key_length_swa", {128}},
+                           {"attention.value_length_swa", {128}}}),
+                     8192),
+            5 * (kPosition / 2 * 1024 + kPosition * 8192));
+  EXPECT_EQ(cache_of("new", with({{"attention.sliding_window", {512}}}), 8192),
+            kPosition * 10 * 8192);
+}
+
+TEST(CacheSizeTest, AWindowBoundsWhatATokenReads) {
+  const CostModel cost = synthetic_cost("Gemma-3-4B");
+  const auto read = [&](int depth) {
+    return sum_of_group(count_terms(cost, {SpeedTest::Phase::kDecode, 1, depth}), "cache");
+  };
+  EXPECT_EQ(read(32767), (5 * 32768.0 + 29 * 1024) * 4 * 256 * 4);
+  EXPECT_EQ(read(99), 34 * 100 * 4 * 256 * 4);
+}
+
+TEST(PlacementTest, MovesExpertsAndThenLayersUntilItFits) {
+  const Rig rig = rig_with("RTX 3060");
+  const CostModel experts = synthetic_cost("Qwen3-30B-A3B");
+  const Placement moved = Placement::choose(experts, rig, 4096, {});
+  EXPECT_TRUE(moved.fits(4096));
+  EXPECT_EQ(moved.gpu_layers(), 49);
+  EXPECT_FALSE(Placement(experts, rig, 4096, 49, moved.cpu_expert_layers() - 1).fits(4096));
+  const CostModel dense = synthetic_cost("Llama-3.1-8B:F16");
+  const Placement partial = Placement::choose(dense, rig, 4096, {});
+  EXPECT_TRUE(partial.fits(4096));
+  EXPECT_FALSE(Placement(dense, rig, 4096, partial.gpu_layers() + 1, 0).fits(4096));
+  const int64_t largest = partial.largest_context();
+  EXPECT_TRUE(partial.fits(largest) && !partial.fits(largest + 256));
+  EXPECT_LT(2 * decode_speed(dense, rig), 360e9 / 15e9 * 1.5);
+  const std::vector<DeviceMemory> memory = partial.memory(4096);
+  EXPECT_EQ(
+      memory[0].weight_bytes + memory[1].weight_bytes,
+      GgufModel(describe_synthetic(parse_synthetic("Llama-3.1-8B:F16"), false), "").weight_bytes());
+}
+
+TEST(PlacementTest, MoreDevicesAddMemoryAndNoSpeed) {
+  const CostModel cost = synthetic_cost("Llama-3.1-8B:Q8_0");
+  Rig two = rig_with("2x RTX 3090");
+  const double alone = decode_speed(cost, rig_with("3090"));
+  EXPECT_NEAR(decode_speed(cost, two) / alone, 1, 1e-9);
+  EXPECT_EQ(Placement::choose(cost, two, 4096, {}).tensor_split(), "17/16");
+  two.accelerators[0].is_remote = true;
+  EXPECT_LT(decode_speed(cost, two), alone);
+  const CostModel large = synthetic_cost("gpt-oss-120b");
+  EXPECT_FALSE(
+      Placement::choose(large, {named_devices("M4 Pro")[0], named_devices("M4 Pro")}, 4096, {})
+          .fits(4096));
+  EXPECT_EQ(Placement::choose(large, rig_with("3x RTX 3090"), 4096, {}).cpu_expert_layers(), 0);
+}
+
+TEST(CalibrationTest, LearnsEachTermAndIsNotMovedByOneWildRun) {
+  Random random(1);
+  const auto draw = [&] {
+    const Terms usual{{"weights", 1.2 + random.symmetric()},
+                      {"cache/f16", 0.5 + 0.5 * random.symmetric()}};
+    return Observation{usual, 13 * usual.at("weights") + 39 * usual.at("cache/f16")};
+  };
+  std::vector<Observation> seen(12);
+  std::generate(seen.begin(), seen.end(), draw);
+  const Observation fresh = draw();
+  const TimeEstimate from_one = Calibration({seen[0]}).estimate(fresh.usual_seconds);
+  seen[5].seconds *= 4;
+  const Calibration calibration(seen);
+  const TimeEstimate estimate = calibration.estimate(fresh.usual_seconds);
+  EXPECT_NEAR(estimate.seconds / fresh.seconds, 1, 0.03);
+  EXPECT_LT(estimate.error_factor, from_one.error_factor);
+  EXPECT_GT(calibration.estimate({{"experts", 1}}).error_factor, 2);
+}
+
+TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {
+  const CostModel cost = synthetic_cost("Llama-3.2-1B");
+  Result slow{.backend = "llama-bench",
+              .model = "m",
+              .test = "tg128",
+              .settings = {{"command", "old/bench"}, {"threads", 2}},
+              .value = 2,
+              .metrics = {{"ran_on", "cpu"}}};
+  store_terms(count_terms(cost, kDecodeTest), slow);
+  Result disturbed = slow;
+  disturbed.value = 1;
+  disturbed.warnings = {{"swapping", ""}};
+  const std::vector<EngineRecord> records = gather_engine_records({disturbed, slow}, 2);
+  EXPECT_TRUE(gather_engine_records({slow}, 4).empty());
+  ASSERT_EQ(records.at(0).engine(), "llama-bench=old/bench");
+  const Rig rig{typical_host()};
+  const Placement placement = Placement::choose(cost, rig, 512, {});
+  const Result same = predict_speed("m", cost, placement, records[0], kDecodeTest);
+  EXPECT_EQ(std::pair(same.basis, same.value.value()), std::pair(std::string("measured"), 2.0));
+  const Result other = predict_speed("other", cost, placement, records[0], kDecodeTest);
+  EXPECT_EQ(other.basis, "calibrated");
+  EXPECT_NEAR(other.value.value(), 2, 0.05);
+  EXPECT_EQ(
+      predict_speed("m", cost, placement, records[0], {SpeedTest::Phase::kPrefill, 512}).basis,
+      "estimated");
+}
+
+}  // namespace
+}  // namespace dyno::test

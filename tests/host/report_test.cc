@@ -1,0 +1,50 @@
+#include <nlohmann/json.hpp>
+
+#include "analysis/history.h"
+#include "output/anonymize.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+TEST(AnonymizeTest, TakesOutHostsUsersAndPathsAndLeavesTheFigures) {
+  const Json runs = {
+      {"arguments", {"/mnt/my models/a.gguf", "llama-bench=ssh -- x --rpc attic:50052"}},
+      {"worker1.host", "kim@cellar"},
+      {"url", "http://barn:8080"}};
+  Json data = {"bench '/mnt/my models/a.gguf' build/bin/llama-bench models/b.gguf",
+               "cellar refused Kim; kim at barn, attic and porch; /home/lee/x: lee's",
+               "10.0.0.7:50052, fe80::1 and box.example:22.",
+               "matmul/q4_k-64x256 at 41.2 tok/s, tg32/qkv, -ts 20/13/2, hf:own/repo, 12:30:05"};
+  anonymize(data, runs, {"porch"});
+  EXPECT_THAT(
+      data.get<std::vector<std::string>>(),
+      ElementsAre(
+          "bench '[path]' [path] [path]",
+          "[host] refused Kim; [user] at [host], [host] and [name]; [path]: [user]'s",
+          "[host], [host] and [host].",
+          "matmul/q4_k-64x256 at 41.2 tok/s, tg32/qkv, -ts 20/13/2, hf:own/repo, 12:30:05"));
+}
+
+TEST(HistoryTest, MarksOnlyWhatIsKnownToBeARegression) {
+  std::vector<dyno::Run> runs;
+  for (const double speed : {100, 92, 50, 48}) {
+    Result result{.kind = "bench",
+                  .backend = "cpu",
+                  .test = "tg8",
+                  .unit = "tok/s",
+                  .samples = std::vector(6, speed)};
+    result.summarize();
+    runs.emplace_back().set_results({result});
+  }
+  runs[3].comparisons = {{.candidate = runs[3].results[0].id, .ratio = 0.95, .confirmed = true}};
+  runs.push_back(runs[0]);
+  runs.back().machine["cpu"] = "another";
+  const std::vector<History> histories = histories_of({{runs[0]}}, runs);
+  std::vector<std::string> marks;
+  for (const HistoryPoint& point : histories.at(0).points) marks.push_back(point.regression);
+  EXPECT_THAT(marks, ElementsAre("", "", HasSubstr("46% slower"), HasSubstr("5% slower")));
+}
+
+}  // namespace
+}  // namespace dyno::test

@@ -1,0 +1,91 @@
+#include "backends/servers/private_ollama.h"
+#include "runner/settings_choices.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+std::vector<SettingChoices> invented_choices() {
+  std::vector<SettingChoices> choices(3);
+  for (const char* value : {"1", "2", "3", "4"}) {
+    for (const size_t index : {0, 1, 2}) {
+      choices[index].push_back({{std::string(1, 'a' + index), value}});
+    }
+  }
+  return choices;
+}
+
+// Each setting has its own best value, and c=4 crashes.
+double invented_speed(EngineSettings settings) {
+  if (settings["c"] == "4") throw Error("out of memory");
+  return (settings["a"] == "3" ? 1.3 : (settings["a"] == "1" ? 0.5 : 1)) *
+         (settings["b"] == "1" ? 1.12 : 1) * (settings["c"].empty() ? 1 : 0.9);
+}
+
+TEST(SettingsRaceTest, FindsTheBestThroughNoiseInAFractionOfTheGridsRuns) {
+  const auto allow_all = [](const EngineSettings&) { return true; };
+  int found = 0;
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    Random random(seed);
+    size_t runs = 0;
+    const auto measure = [&](const EngineSettings& settings) {
+      ++runs;
+      return invented_speed(settings) * (1 + 0.05 * random.symmetric());
+    };
+    SettingsRace race(invented_choices(), {measure, allow_all, [] { return 1000.0; }});
+    race.run();
+    found +=
+        static_cast<int>(invented_speed(race.standings().front().settings) > 1.3 * 1.12 * 0.97);
+    EXPECT_LT(runs, settings_grid(invented_choices(), allow_all).size() / 3);
+    EXPECT_EQ(race.standings().back().failure, "out of memory");
+  }
+  EXPECT_GE(found, 37);
+}
+
+TEST(SettingsRaceTest, KeepsToItsBudgetAndOutlivesFailingDefaults) {
+  int runs = 0;
+  const auto measure = [&](const EngineSettings& settings) {
+    ++runs;
+    EXPECT_NE(settings, (EngineSettings{{"a", "1"}}));
+    return settings.contains("a") ? invented_speed(settings) : throw Error("no room");
+  };
+  SettingsRace race(invented_choices(),
+                    {measure, [](EngineSettings settings) { return settings["a"] != "1"; },
+                     [&] { return 6.0 - runs; }});
+  race.run();
+  EXPECT_EQ(runs, 6);
+  EXPECT_EQ(race.standings().front().settings.at("a"), "3");
+}
+
+TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {
+  const GgufModel model(describe_synthetic(parse_synthetic("Qwen3-30B-A3B"), false), "");
+  SettingsSpace space{model,
+                      {typical_host(), named_devices("2x RTX 3060 Ti")},
+                      {{0, 4, 1, 5}, 2, 2, 2, 4},
+                      {},
+                      2048,
+                      4096};
+  const auto keys = [&](const Backend& backend) {
+    std::set<std::string> all;
+    for (const EngineSettings& settings :
+         settings_grid(space.choices(backend),
+                       [&](const EngineSettings& one) { return space.allows(one); })) {
+      for (const auto& [key, value] : settings) all.insert(key == "cpu_mask" ? value : key);
+    }
+    return all;
+  };
+  EXPECT_THAT(keys(*make_backend("llama", true)),
+              ElementsAre("0x1", "0x11", "0x33", "cpu_experts", "flash_attention", "gpu_layers",
+                          "tensor_split", "threads", "ubatch"));
+  EXPECT_FALSE(space.allows({{"gpu_layers", "49"}}));
+  space.may_change_accuracy = true;
+  EXPECT_THAT(keys(*make_private_ollama_backend()),
+              ElementsAre("flash_attention", "gpu_layers", "kv_type", "threads", "ubatch"));
+  EXPECT_EQ(llama_server_command(
+                "my model.gguf",
+                {{"tensor_split", "1/2"}, {"flash_attention", "0"}, {"kv_type", "q8_0"}}, 4096),
+            "llama-server -m 'my model.gguf' -c 4096 -fa off -ts 1,2 -ctk q8_0 -ctv q8_0");
+}
+
+}  // namespace
+}  // namespace dyno::test
