@@ -32,6 +32,9 @@ sanitize:
 	cmake --preset sanitize --log-level=WARNING
 	cmake --build --preset sanitize
 	ctest --preset sanitize
+	cmake --preset threads --log-level=WARNING
+	cmake --build --preset threads
+	ctest --preset threads
 
 test-arm64:
 	@scripts/install-packages.sh build test arm64

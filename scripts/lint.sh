@@ -16,8 +16,8 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/ruff" format --check .
 files 'scripts/*.py' | xargs -0 "$tools/mypy" --strict
 
-# clang-tidy reads its units and their flags from a build. neon.cc has them only in the arm64 one, and
-# system_darwin.cc needs Apple's headers.
+# clang-tidy reads its units and their flags from a build. The Arm layers have them only in the arm64
+# one, and system_darwin.cc needs Apple's headers.
 cmake --preset lint --log-level=WARNING >/dev/null
 cmake --preset arm64 --log-level=WARNING >/dev/null
 tidy() {
@@ -29,5 +29,5 @@ tidy() {
 export -f tidy
 sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/lint/compile_commands.json | tr '\n' '\0' |
   xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'tidy -p build/lint "$@"' tidy
-tidy -p build/arm64 src/kernels/cpu/neon.cc
+printf '%s\0' src/kernels/cpu/{neon,i8mm}.cc | xargs -0 -n 1 -P 2 bash -c 'tidy -p build/arm64 "$@"' tidy
 echo "All checks passed."

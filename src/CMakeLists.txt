@@ -1,7 +1,7 @@
 if(platform_arch STREQUAL "x86_64")
-  set(simd_sources cpu/avx2.cc cpu/avx512.cc)
+  set(simd_sources cpu/avx2.cc cpu/avx_vnni.cc cpu/avx512.cc)
 elseif(platform_arch STREQUAL "aarch64")
-  set(simd_sources cpu/neon.cc)
+  set(simd_sources cpu/neon.cc cpu/i8mm.cc)
 endif()
 
 # Only these files may use more than the architecture's baseline, and they are optimized in every
@@ -11,13 +11,18 @@ if(DYNO_SANITIZE)
   # Checks on each index and pointer of an unrolled tile would take many minutes to compile.
   set(simd_options -O1 -fno-sanitize=null,alignment,object-size,pointer-overflow,bounds
                    -fno-sanitize-address-use-after-scope)
+elseif(DYNO_SANITIZE_THREADS)
+  set(simd_options -O1)
 endif()
 set(avx2_options ${simd_options} -mavx2 -mfma -mf16c)
-set_property(SOURCE kernels/cpu/avx2.cc PROPERTY COMPILE_OPTIONS ${avx2_options})
+set_property(SOURCE kernels/cpu/avx2.cc kernels/cpu/avx_vnni.cc PROPERTY COMPILE_OPTIONS
+ ${avx2_options})
 set_property(SOURCE kernels/cpu/avx512.cc PROPERTY COMPILE_OPTIONS ${avx2_options}
              -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 set_property(SOURCE kernels/cpu/neon.cc PROPERTY COMPILE_OPTIONS ${simd_options}
              -march=armv8.2-a+dotprod)
+set_property(SOURCE kernels/cpu/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options}
+             -march=armv8.2-a+dotprod+i8mm)
 
 dyno_layer(base
   SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc local_port.cc mapped_file.cc

@@ -29,6 +29,10 @@ endfunction()
 
 dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/lora_test.cc
                           compute/plans_test.cc compute/product_test.cc compute/row_test.cc)
+if(CMAKE_CROSSCOMPILING)
+  add_test(NAME WithoutI8mm COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu neoverse-n1
+           $<TARGET_FILE:compute_test> --gtest_filter=*KnownAnswer*)
+endif()
 if(DYNO_ENGINE_ONLY)
   return()
 endif()

@@ -34,6 +34,7 @@ void set_thread_affinity(const std::vector<int>& cpus);
 
 void prefer_huge_pages(void* address, int64_t bytes);
 bool has_arm_dot_product();
+bool has_arm_byte_matrices();
 
 // What can be allocated without swapping, counting file cache that would be given up.
 int64_t available_memory_bytes();

@@ -48,11 +48,18 @@ void set_thread_affinity(const std::vector<int>& /*cpus*/) {}
 
 void prefer_huge_pages(void* /*address*/, int64_t /*bytes*/) {}
 
-bool has_arm_dot_product() {
+static bool has_feature(const char* name) {
   int present = 0;
   size_t size = sizeof present;
-  return sysctlbyname("hw.optional.arm.FEAT_DotProd", &present, &size, nullptr, 0) == 0 &&
-         present != 0;
+  return sysctlbyname(name, &present, &size, nullptr, 0) == 0 && present != 0;
+}
+
+bool has_arm_dot_product() {
+  return has_feature("hw.optional.arm.FEAT_DotProd");
+}
+
+bool has_arm_byte_matrices() {
+  return has_feature("hw.optional.arm.FEAT_I8MM");
 }
 
 int64_t available_memory_bytes() {

@@ -76,6 +76,14 @@ bool has_arm_dot_product() {
 #endif
 }
 
+bool has_arm_byte_matrices() {
+#if defined(__aarch64__)
+  return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+#else
+  return false;
+#endif
+}
+
 int64_t available_memory_bytes() {
   constexpr std::string_view kKey = "MemAvailable:";
   const std::string report = read_file("/proc/meminfo").value_or("");

@@ -1,11 +1,43 @@
 #include "kernels/instruction_sets.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
 
 namespace dyno {
+namespace {
+
+template <const KernelSet& Base, const IntegerKernels& Extension>
+const KernelSet* extended_set() {
+  static const KernelSet extended = [] {
+    KernelSet set = Base;
+    set.name = Extension.name;
+    set.matrix = [](TensorType type) {
+      const MatrixKernels* own = Extension.matrix(type);
+      return own == nullptr ? Base.matrix(type) : own;
+    };
+    set.probe.integer_peak = Extension.integer_peak;
+    return set;
+  }();
+  return &extended;
+}
+
+#if defined(__x86_64__)
+// Clang's __builtin_cpu_supports knows it only from version 18.
+bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned ignored = 0;
+  return __get_cpuid_count(7, 1, &features, &ignored, &ignored, &ignored) != 0 &&
+         (features & 0x10U) != 0;
+}
+#endif
+
+}  // namespace
 
 std::vector<const KernelSet*> available_kernel_sets() {
   std::vector<const KernelSet*> sets;
@@ -16,9 +48,11 @@ std::vector<const KernelSet*> available_kernel_sets() {
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
       sets.push_back(&kAvx512Kernels);
     }
+    if (has_avx_vnni()) sets.push_back(extended_set<kAvx2Kernels, kAvxVnniKernels>());
     sets.push_back(&kAvx2Kernels);
   }
 #elif defined(__aarch64__)
+  if (has_arm_byte_matrices()) sets.push_back(extended_set<kNeonKernels, kI8mmKernels>());
   if (has_arm_dot_product()) sets.push_back(&kNeonKernels);
 #endif
   sets.push_back(&kReferenceKernels);

@@ -141,10 +141,19 @@ struct KernelSet {
   ProbeKernels probe;
 };
 
+// What an extension for byte products changes in the set that it extends.
+struct IntegerKernels {
+  const char* name;
+  const MatrixKernels* (*matrix)(TensorType weight_type);  // Null for one that takes floats.
+  int64_t (*integer_peak)(int rounds);
+};
+
 // Each is built only for its architecture, and may be used only if instruction_sets.h offers it.
 extern const KernelSet kReferenceKernels;
 extern const KernelSet kAvx2Kernels;
 extern const KernelSet kAvx512Kernels;
 extern const KernelSet kNeonKernels;
+extern const IntegerKernels kAvxVnniKernels;
+extern const IntegerKernels kI8mmKernels;
 
 }  // namespace dyno

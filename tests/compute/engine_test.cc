@@ -66,6 +66,24 @@ TEST_P(EngineTest, GivesTheSameLogitsHoweverTheWorkIsDivided) {
   }
 }
 
+TEST_P(EngineTest, AgreesOnEveryNumberOfThreads) {
+  const TemporaryFolder models;
+  const std::vector<int> tokens = random_tokens(11, 301);
+  for (const char* architecture : {"llama", "gpt-oss"}) {
+    describe_synthetic(tiny_model(architecture, "Q4_0")).write(models / "model.gguf");
+    // A batch of ten takes the tiled kernels, and the last token the streamed ones.
+    const auto logits = [&](int threads) {
+      return all_logits(models / "model.gguf", kernels(), tokens,
+                        {.threads = threads, .batch_tokens = 10});
+    };
+    const std::vector<float> expected = logits(1);
+    for (const int threads : {3, 8, 64}) {
+      EXPECT_LT(relative_error(logits(threads), expected), kCacheRounding)
+          << architecture << " on " << threads;
+    }
+  }
+}
+
 TEST_P(EngineTest, SequencesDecodedTogetherGiveWhatEachGivesAlone) {
   const Path path = narrow_model_with_window(20);
   const GgufModel model(path);

@@ -6,27 +6,29 @@
 // so each block of the cache is read once for all of them.
 namespace dyno::simd {
 
-// Added to the usual distance: a tile crosses a block's rows faster than it consumes their bytes.
-inline constexpr int kCachePrefetchBytes = 6144;
+// A tile may cross a matrix's rows, so it asks for the bytes in their order, and at least the whole
+// matrix ahead.
+inline constexpr int64_t kCachePrefetchBytes = 8192;
 
 // results[row][column...] (+)= factors[row][...depth] * source[...depth][column...], in registers.
 template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
 [[gnu::noinline, gnu::flatten]] void multiply_tile(const float* factors, int64_t stride,
                                                    const Source source, int depth, int column,
-                                                   float* results) {
+                                                   float* results, int64_t result_stride) {
   using Floats = typename Isa::Floats;
   const auto result = [&](int row, int vector) {
-    return results + row * source.width + column + vector * Isa::kLanes;
+    return results + row * result_stride + column + vector * Isa::kLanes;
   };
   Floats sums[Rows][Vectors];
   for_each_cell<Rows, Vectors>([&](int row, int vector) {
     sums[row][vector] = Accumulate ? load<Floats>(result(row, vector)) : Floats{};
   });
+  constexpr int kStepBytes = Vectors * Isa::kLanes * Source::kBytes;
+  const uint8_t* ahead = source.data + int64_t{column} * depth * Source::kBytes +
+                         larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
   for (int64_t step = 0; step < depth; ++step) {
-    if constexpr (Source::kBytes < 4) {  // Floats are already expanded, and in cache.
-      prefetch_ahead<Vectors * Isa::kLanes * Source::kBytes>(
-          source.data + (step * source.width + column) * Source::kBytes + kCachePrefetchBytes);
-    }
+    // Floats are already expanded, and in cache.
+    if constexpr (Source::kBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
     Floats vectors[Vectors];
     DYNO_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
@@ -49,6 +51,8 @@ class Attention {
   static constexpr int kRows = Isa::kAttentionTileRows;
   static constexpr int kVectors = Isa::kAttentionTileVectors;
   static constexpr int kBlockVectors = kPositions / kLanes;
+  static constexpr int kGroupVectors =
+      kVectors * kLanes > kScaledDimensions ? kScaledDimensions / kLanes : kVectors;
   static constexpr float kNothing = -__builtin_inff();
   // A row's scores are measured from a base that is raised only when one passes it by this much,
   // in powers of two. Most blocks then need neither a maximum across lanes nor rescaling.
@@ -57,7 +61,7 @@ class Attention {
   // Scratch memory, in floats. Every array starts on a cache line.
   static int64_t scratch_bytes(int rows, int head_size) {
     const int64_t width = padded_head(head_size);
-    return (rows * (2 * width + 16) + round_up(rows, 16) + (kRows + 2 * width) * kPositions) * 4;
+    return (rows * (2 * width + 16) + round_up(rows, 16) + 2 * (kRows + width) * kPositions) * 4;
   }
 
   explicit Attention(const AttentionTask& task)
@@ -69,7 +73,8 @@ class Attention {
         sums_(outputs_ + rows_ * width_),
         bases_(sums_ + rows_ * 16),
         scores_(bases_ + round_up(rows_, 16)),
-        expanded_(scores_ + kRows * kPositions) {}
+        of_group_(scores_ + kRows * kPositions),
+        expanded_(of_group_ + kRows * kPositions) {}
 
   static void attend(const AttentionTask& task) {
     Attention attention(task);
@@ -154,16 +159,56 @@ class Attention {
         return smaller(positions, task_.first_position + index / task_.heads + 1 - first_position);
       };
       const int seen = visible(row + count - 1);
-      multiply<false>(queries_ + row * width_, width_, count, keys, task_.head_size,
-                      round_up(seen, kVectors * kLanes), scores_);
+      score(queries_ + row * width_, count, keys, round_up(seen, kVectors * kLanes));
       const auto hidden = [&](int index) { return behind + index / task_.heads; };
       const bool all_seen = visible(row) == kPositions && hidden(row + count - 1) <= 0;
       for (int index = 0; index < count; ++index) {
         weigh(row + index, scores_ + index * kPositions, all_seen ? 0 : hidden(row + index),
               all_seen ? kPositions : visible(row + index));
       }
-      multiply<true>(scores_, kPositions, count, values, seen, width_, outputs_ + row * width_);
+      gather(count, values, seen, outputs_ + row * width_);
       row += count;
+    }
+  }
+
+  template <class Keys>
+  void score(const float* queries, int rows, const Keys& keys, int positions) {
+    multiply<false>(queries, width_, rows, keys, task_.head_size, positions, scores_, kPositions);
+  }
+
+  template <class Values>
+  void gather(int rows, const Values& values, int positions, float* outputs) {
+    multiply<true>(scores_, kPositions, rows, values, positions, width_, outputs, width_);
+  }
+
+  // In these two, scales apply to a group's scores, and not to each of its codes.
+  void score(const float* queries, int rows, const ScaledRows<Isa, true>& keys, int positions) {
+    for (int group = 0; group < width_ / kScaledDimensions; ++group) {
+      multiply<false>(queries + group * kScaledDimensions, width_, rows, keys.codes(group),
+                      kScaledDimensions, positions, of_group_, kPositions);
+      for_each_score(rows, keys, group, [&](int index, Floats scales) {
+        const Floats before = group == 0 ? Floats{} : load<Floats>(scores_ + index);
+        store(scores_ + index, before + load<Floats>(of_group_ + index) * scales);
+      });
+    }
+  }
+
+  void gather(int rows, const ScaledRows<Isa, false>& values, int positions, float* outputs) {
+    for (int group = 0; group < width_ / kScaledDimensions; ++group) {
+      for_each_score(rows, values, group, [&](int index, Floats scales) {
+        store(of_group_ + index, load<Floats>(scores_ + index) * scales);
+      });
+      multiply<true, kGroupVectors>(of_group_, kPositions, rows, values.codes(group), positions,
+                                    kScaledDimensions, outputs + group * kScaledDimensions, width_);
+    }
+  }
+
+  template <class Scaled, class Body>
+  DYNO_INLINE static void for_each_score(int rows, const Scaled& source, int group, Body body) {
+    prefetch_ahead<2 * kPositions>(source.scales + group * 2 * kPositions, kCachePrefetchBytes);
+    for (int position = 0; position < kPositions; position += kLanes) {
+      const Floats scales = source.scales_from(group, position);
+      for (int row = 0; row < rows; ++row) body(row * kPositions + position, scales);
     }
   }
 
@@ -203,19 +248,21 @@ class Attention {
     store(sums_ + row * 16, sums);
   }
 
-  // results[rows][columns] (+)= factors[rows][depth] * source[depth][columns]. Rows of `results`
-  // are as wide as those of `source`.
-  template <bool Accumulate, class Source>
+  // results[rows][columns] (+)= factors[rows][depth] * source[depth][columns]
+  template <bool Accumulate, int Vectors = kVectors, class Source>
   static void multiply(const float* factors, int64_t stride, int rows, const Source& source,
-                       int depth, int columns, float* results) {
+                       int depth, int columns, float* results, int64_t result_stride) {
     with_constant<kRows>(rows, [&]<int Rows>(Constant<Rows>) {
       int column = 0;
-      for (; column + kVectors * kLanes <= columns; column += kVectors * kLanes) {
-        multiply_tile<Isa, Rows, kVectors, Accumulate>(factors, stride, source, depth, column,
-                                                       results);
+      for (; column + Vectors * kLanes <= columns; column += Vectors * kLanes) {
+        multiply_tile<Isa, Rows, Vectors, Accumulate>(factors, stride, source, depth, column,
+                                                      results, result_stride);
       }
-      for (; Accumulate && column < columns; column += kLanes) {
-        multiply_tile<Isa, Rows, 1, true>(factors, stride, source, depth, column, results);
+      if constexpr (Accumulate && Source::kBytes > 1) {
+        for (; column < columns; column += kLanes) {
+          multiply_tile<Isa, Rows, 1, true>(factors, stride, source, depth, column, results,
+                                            result_stride);
+        }
       }
     });
   }
@@ -228,6 +275,7 @@ class Attention {
   float* const sums_;      // [row][16]: the softmax's denominator, spread over lanes.
   float* const bases_;     // [row]
   float* const scores_;    // [kRows][kPositions]
+  float* const of_group_;  // The same, for one group of a quantized cache.
   float* const expanded_;  // One block's keys and values.
 
  public:

@@ -28,6 +28,7 @@ struct Avx512 {
   static constexpr int kWideOffset = 128;
   static constexpr bool kSumsIn16Bits = false;
 
+  static constexpr int kStreamPrefetchBytes = 4096;  // What the tuner finds on Zen 4.
   static constexpr int kStreamedTileTokens = 8;
   static constexpr int kMostStreamedTokens = 8;
   static constexpr int kIntegerTileTokens = 6;  // Two panels: 12 sums and 12 totals.

@@ -75,37 +75,50 @@ struct FloatCache {
   }
 };
 
-// Q8_0: a signed byte for each number, and a half-precision scale for each 32 dimensions of a
-// position. Keys, then values, each with its scales after its bytes.
+template <class Isa>
+struct ByteRows {
+  static constexpr int kBytes = 1;
+
+  const uint8_t* data;
+  int64_t width;
+
+  DYNO_INLINE typename Isa::Floats at(int64_t row, int64_t column) const {
+    return to_floats<Isa>(Isa::load_bytes(data + row * width + column));
+  }
+};
+
+inline constexpr int kScaledDimensions = 32;
+
+// Keys or values in Q8_0: a signed byte for each number, in groups of 32 dimensions, and after them
+// a half-precision scale for each group and position.
+template <class Isa, bool AreKeys>
+struct ScaledRows {
+  using Floats = typename Isa::Floats;
+  static constexpr int kBytes = 1;
+
+  const uint8_t* data;
+  int64_t width;
+  const uint8_t* scales;
+
+  DYNO_INLINE ByteRows<Isa> codes(int64_t group) const {
+    return {data + group * kScaledDimensions * kPositions,
+            AreKeys ? kPositions : kScaledDimensions};
+  }
+  DYNO_INLINE Floats scales_from(int64_t group, int64_t position) const {
+    return Isa::load_halves(scales + (group * kPositions + position) * 2);
+  }
+  DYNO_INLINE Floats at(int64_t row, int64_t column) const {
+    if constexpr (AreKeys) return codes(0).at(row, column) * scales_from(row >> 5, column);
+    const auto scale = splat<typename Isa::Shorts>(
+        load<uint16_t>(scales + ((column >> 5) * kPositions + row) * 2));
+    return codes(column >> 5).at(row, column & 31) * Isa::load_halves(&scale);
+  }
+};
+
 template <class Isa>
 struct QuantizedCache {
-  using Floats = typename Isa::Floats;
-
-  struct Keys {
-    static constexpr int kBytes = 1;
-    const uint8_t* data;
-    int64_t width;
-    const uint8_t* scales;  // [dimension / 32][position]
-
-    DYNO_INLINE Floats at(int64_t row, int64_t column) const {
-      return to_floats<Isa>(Isa::load_bytes(data + row * width + column)) *
-             Isa::load_halves(scales + ((row >> 5) * width + column) * 2);
-    }
-  };
-
-  struct Values {
-    static constexpr int kBytes = 1;
-    const uint8_t* data;
-    int64_t width;
-    const uint8_t* scales;  // [position][dimension / 32]
-
-    DYNO_INLINE Floats at(int64_t row, int64_t column) const {
-      const auto scale = splat<typename Isa::Shorts>(
-          load<uint16_t>(scales + (row * (width >> 5) + (column >> 5)) * 2));
-      return to_floats<Isa>(Isa::load_bytes(data + row * width + column)) *
-             Isa::load_halves(&scale);
-    }
-  };
+  using Keys = ScaledRows<Isa, true>;
+  using Values = ScaledRows<Isa, false>;
 
   DYNO_INLINE static int64_t code_bytes(int head_size) { return int64_t{head_size} * kPositions; }
   static int64_t block_bytes(int head_size) { return code_bytes(head_size) / 32 * 34 * 2; }
@@ -129,8 +142,8 @@ struct QuantizedCache {
       for (int index = 0; index < 32; ++index) {
         key_codes[(first + index) * kPositions + slot] = codes[index];
       }
-      store(value_codes + code_bytes(head_size) + (slot * head_size + first) / 32 * 2,
-            round_group(value + first, value_codes + slot * head_size + first));
+      store(value_codes + code_bytes(head_size) + (first / 32 * kPositions + slot) * 2,
+            round_group(value + first, value_codes + first * kPositions + slot * 32));
     }
   }
 

@@ -144,12 +144,21 @@ class Product {
       Kind::Input::bytes,
       Kind::Input::prepare,
       multiply,
-      {Isa::kMostStreamedTokens, kPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens},
+      {Isa::kMostStreamedTokens, Isa::kStreamPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens},
       kExpandedPanels* kSlabBytes / Kind::kSlabColumns};
 };
 
 template <class Isa, TensorType Type>
 using PlainProduct = Product<Isa, FloatProduct<Isa, FloatWeights<Isa, Type, true>>>;
+
+template <class Isa>
+const MatrixKernels* find_quantized_matrix(TensorType type) {
+  const MatrixKernels* found = nullptr;
+  visit_block_format(type, [&]<class Format>(Format) {
+    found = &Product<Isa, QuantizedProduct<Isa, Format>>::kKernels;
+  });
+  return found;
+}
 
 template <class Isa>
 const MatrixKernels* find_matrix(TensorType type) {
@@ -158,11 +167,7 @@ const MatrixKernels* find_matrix(TensorType type) {
   if (type == kF16) return &PlainProduct<Isa, kF16>::kKernels;
   if (type == kBF16) return &PlainProduct<Isa, kBF16>::kKernels;
   if (type == kMXFP8) return &Product<Isa, FloatProduct<Isa, Float8Weights<Isa>>>::kKernels;
-  const MatrixKernels* found = nullptr;
-  visit_block_format(type, [&]<class Format>(Format) {
-    found = &Product<Isa, QuantizedProduct<Isa, Format>>::kKernels;
-  });
-  return found;
+  return find_quantized_matrix<Isa>(type);
 }
 
 }  // namespace dyno::simd

@@ -16,6 +16,8 @@ class QuantizedTile {
   static constexpr int kGroups = kCoding.block / kCoding.group;
   static constexpr int kChunkGroups = kChunkColumns / kCoding.group;
   static constexpr int kGroupSteps = kChunkSteps / kChunkGroups;
+  static constexpr bool kPairsTokens = requires { typename Isa::PairSums; };
+  static constexpr int kPairedTokens = kPairsTokens ? Tokens / 2 * 2 : 0;
 
   using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
 
@@ -90,6 +92,7 @@ class QuantizedTile {
       sums[token][panel] =
           kCoding.offset == 0 ? Words{} : splat<Words>(inputs[token]->starts[group]);
     });
+    if constexpr (kPairedTokens > 0) sum_pairs(chunk, stride, first_step, inputs, group, sums);
     DYNO_UNROLL
     for (int step = 0; step < kGroupSteps; ++step) {
       Words weights[Panels];
@@ -97,13 +100,32 @@ class QuantizedTile {
       for (int panel = 0; panel < Panels; ++panel) {
         weights[panel] = Weights::step(chunk + panel * stride, first_step + step);
       }
-      for_each_cell<Tokens, Panels>([&](int token, int panel) {
+      for_each_cell<Tokens - kPairedTokens, Panels>([&](int single, int panel) {
+        const int token = kPairedTokens + single;
         const auto codes =
             splat<Words>(load<uint32_t>(inputs[token]->codes + group * kCoding.group + 4 * step));
         sums[token][panel] =
             Isa::template dot<kCoding.wide>(sums[token][panel], weights[panel], codes);
       });
     }
+  }
+
+  DYNO_INLINE static void sum_pairs(const uint8_t* chunk, int64_t stride, int first_step,
+                                    const Input* (&inputs)[Tokens], int64_t group,
+                                    Words (&sums)[Tokens][Panels]) {
+    for_each_cell<kPairedTokens / 2, Panels>([&](int pair, int panel) {
+      const uint8_t* own = chunk + panel * stride;
+      auto paired = Isa::pair(sums[2 * pair][panel], sums[2 * pair + 1][panel]);
+      DYNO_UNROLL
+      for (int step = 0; step < kGroupSteps; step += 2) {
+        const int64_t column = group * kCoding.group + 4 * step;
+        paired =
+            Isa::dot_pair(paired, Weights::step(own, first_step + step),
+                          Weights::step(own, first_step + step + 1),
+                          inputs[2 * pair]->codes + column, inputs[2 * pair + 1]->codes + column);
+      }
+      Isa::unpair(paired, sums[2 * pair][panel], sums[2 * pair + 1][panel]);
+    });
   }
 
   DYNO_INLINE static void add_group(const Words (&sums)[Tokens][Panels],

@@ -20,7 +20,8 @@ namespace dyno::simd {
 //   sum_lanes, largest_lane, any_above
 //   pin(vector)                       keeps a value in a register and opaque to the compiler
 //
-// and the tile sizes that suit its registers.
+// and the tile sizes that suit its registers. One that multiplies two tokens at once adds PairSums,
+// pair, dot_pair and unpair, as i8mm.cc does.
 template <class Isa>
 constexpr KernelSet make_kernel_set(const char* name) {
   return {name,
@@ -29,6 +30,11 @@ constexpr KernelSet make_kernel_set(const char* name) {
           Rows<Isa>::kKernels,
           LowRank<Isa>::kKernels,
           Peaks<Isa>::kKernels};
+}
+
+template <class Isa>
+constexpr IntegerKernels make_integer_kernels(const char* name) {
+  return {name, find_quantized_matrix<Isa>, Peaks<Isa>::kKernels.integer_peak};
 }
 
 }  // namespace dyno::simd

@@ -35,22 +35,29 @@ class ThreadPool {
     run([&](int thread) {
       for (int turn = 0; turn < size(); ++turn) {
         Share& share = shares_[(thread + turn) % size()];
-        for (int64_t task = share.take(); task >= 0; task = share.take()) body(task, thread);
+        for (auto taken = share.take(); taken.first < taken.second; taken = share.take()) {
+          for (int64_t task = taken.first; task < taken.second; ++task) body(task, thread);
+        }
       }
     });
   }
 
  private:
+  static constexpr int64_t kTakenPart = 4;
+
   // Two cache lines apart, since processors fetch lines in pairs.
   struct alignas(128) Share {
     std::atomic<int64_t> next{0};
     int64_t end = 0;
 
-    // Negative when none is left.
-    int64_t take() {
-      if (next.load(std::memory_order_relaxed) >= end) return -1;
-      const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
-      return task < end ? task : -1;
+    // The next tasks, first and end. Each taking stalls the stream of loads, so it takes a part of
+    // what is left: many at first, and single ones at the end, where threads must finish together.
+    std::pair<int64_t, int64_t> take() {
+      const int64_t left = end - next.load(std::memory_order_relaxed);
+      if (left <= 0) return {};
+      const int64_t count = (left + kTakenPart - 1) / kTakenPart;
+      const int64_t first = next.fetch_add(count, std::memory_order_relaxed);
+      return {first, first + count < end ? first + count : end};
     }
   };
   using Call = void (*)(const void* body, int thread);
