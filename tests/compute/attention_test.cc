@@ -53,6 +53,13 @@ class AttentionTest : public KernelTest {
  protected:
   Problem filled(Problem problem) {
     problem.queries = random_floats(problem.tokens * problem.heads * problem.head_size, random, 4);
+    if (is_quantized(problem.cache_type)) {
+      // Queries that rounding to 8 bits leaves as they are, with another scale for each 32.
+      for (size_t index = 0; index < problem.queries.size(); ++index) {
+        const float level = index % 32 == 0 ? 127 : std::round(31 * problem.queries[index]);
+        problem.queries[index] = level / static_cast<float>(30 + index / 32 % 7);
+      }
+    }
     problem.keys = random_floats(problem.positions * problem.head_size, random, 2);
     problem.values = random_floats(problem.positions * problem.head_size, random);
     return problem;

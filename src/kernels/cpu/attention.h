@@ -1,46 +1,10 @@
 #pragma once
 
-#include "kernels/cpu/cache_layout.h"
+#include "kernels/cpu/attention_tiles.h"
 
 // Flash attention. A row is one query head of one token; all the rows of a task share a KV head,
 // so each block of the cache is read once for all of them.
 namespace dyno::simd {
-
-// A tile may cross a matrix's rows, so it asks for the bytes in their order, and at least the whole
-// matrix ahead.
-inline constexpr int64_t kCachePrefetchBytes = 8192;
-
-// results[row][column...] (+)= factors[row][...depth] * source[...depth][column...], in registers.
-template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(const float* factors, int64_t stride,
-                                                   const Source source, int depth, int column,
-                                                   float* results, int64_t result_stride) {
-  using Floats = typename Isa::Floats;
-  const auto result = [&](int row, int vector) {
-    return results + row * result_stride + column + vector * Isa::kLanes;
-  };
-  Floats sums[Rows][Vectors];
-  for_each_cell<Rows, Vectors>([&](int row, int vector) {
-    sums[row][vector] = Accumulate ? load<Floats>(result(row, vector)) : Floats{};
-  });
-  constexpr int kStepBytes = Vectors * Isa::kLanes * Source::kBytes;
-  const uint8_t* ahead = source.data + int64_t{column} * depth * Source::kBytes +
-                         larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
-  for (int64_t step = 0; step < depth; ++step) {
-    // Floats are already expanded, and in cache.
-    if constexpr (Source::kBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
-    Floats vectors[Vectors];
-    DYNO_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      vectors[vector] = source.at(step, column + vector * Isa::kLanes);
-    }
-    for_each_cell<Rows, Vectors>([&](int row, int vector) {
-      sums[row][vector] += vectors[vector] * factors[row * stride + step];
-    });
-  }
-  for_each_cell<Rows, Vectors>(
-      [&](int row, int vector) { store(result(row, vector), sums[row][vector]); });
-}
 
 template <class Isa, class Cache>
 class Attention {
@@ -61,7 +25,7 @@ class Attention {
   // Scratch memory, in floats. Every array starts on a cache line.
   static int64_t scratch_bytes(int rows, int head_size) {
     const int64_t width = padded_head(head_size);
-    return (rows * (2 * width + 16) + round_up(rows, 16) + 2 * (kRows + width) * kPositions) * 4;
+    return (rows * (3 * width + 16) + round_up(rows, 16) + 2 * (kRows + width) * kPositions) * 4;
   }
 
   explicit Attention(const AttentionTask& task)
@@ -88,6 +52,12 @@ class Attention {
     attention.finish();
   }
 
+  // They lie after all else, and take less room than the floats.
+  RoundedQuery<Isa>* rounded_query(int row) const {
+    return reinterpret_cast<RoundedQuery<Isa>*>(expanded_ + 2 * width_ * kPositions) +
+           row * (width_ / kScaledDimensions);
+  }
+
   int64_t offset_of(int row, int64_t stride) const {
     return row / task_.heads * stride + int64_t{row % task_.heads} * task_.head_size;
   }
@@ -105,6 +75,10 @@ class Attention {
         store(queries_ + row * width_ + first,
               load_some<Isa>(query + first, task_.head_size - first) * (task_.scale * kLog2OfE));
       }
+    }
+    if constexpr (Cache::kIsQuantized) {
+      RoundedQuery<Isa>::prepare(queries_, rows_ * width_,
+                                 reinterpret_cast<uint8_t*>(rounded_query(0)));
     }
   }
 
@@ -130,8 +104,12 @@ class Attention {
     const auto values = Cache::values(block, size);
     if (rows_ <= 2 * kRows) return add_rows(keys, values, first_position, positions);
     // With many rows, converting the block once beats converting it in every tile.
-    add_rows(expand(keys, size, expanded_),
-             expand(values, positions, expanded_ + width_ * kPositions), first_position, positions);
+    const Expanded wide_values = expand(values, positions, expanded_ + width_ * kPositions);
+    if constexpr (Cache::kIsQuantized) {
+      add_rows(keys, wide_values, first_position, positions);
+    } else {
+      add_rows(expand(keys, size, expanded_), wide_values, first_position, positions);
+    }
   }
 
   template <class Rows>
@@ -159,7 +137,7 @@ class Attention {
         return smaller(positions, task_.first_position + index / task_.heads + 1 - first_position);
       };
       const int seen = visible(row + count - 1);
-      score(queries_ + row * width_, count, keys, round_up(seen, kVectors * kLanes));
+      score(row, count, keys, round_up(seen, kVectors * kLanes));
       const auto hidden = [&](int index) { return behind + index / task_.heads; };
       const bool all_seen = visible(row) == kPositions && hidden(row + count - 1) <= 0;
       for (int index = 0; index < count; ++index) {
@@ -172,8 +150,18 @@ class Attention {
   }
 
   template <class Keys>
-  void score(const float* queries, int rows, const Keys& keys, int positions) {
-    multiply<false>(queries, width_, rows, keys, task_.head_size, positions, scores_, kPositions);
+  void score(int first_row, int rows, const Keys& keys, int positions) {
+    if constexpr (Cache::kIsQuantized) {
+      with_constant<kRows>(rows, [&]<int Rows>(Constant<Rows>) {
+        for (int position = 0; position < positions; position += kScoredVectors * kLanes) {
+          score_tile<Isa, Rows>(rounded_query(first_row), width_ / kScaledDimensions, keys,
+                                position, scores_);
+        }
+      });
+    } else {
+      multiply<false>(queries_ + first_row * width_, width_, rows, keys, task_.head_size, positions,
+                      scores_, kPositions);
+    }
   }
 
   template <class Values>
@@ -181,34 +169,18 @@ class Attention {
     multiply<true>(scores_, kPositions, rows, values, positions, width_, outputs, width_);
   }
 
-  // In these two, scales apply to a group's scores, and not to each of its codes.
-  void score(const float* queries, int rows, const ScaledRows<Isa, true>& keys, int positions) {
+  // The scales go into the weights, where there are fewer numbers to multiply than in the codes.
+  void gather(int rows, const QuantizedValues<Isa>& values, int positions, float* outputs) {
     for (int group = 0; group < width_ / kScaledDimensions; ++group) {
-      multiply<false>(queries + group * kScaledDimensions, width_, rows, keys.codes(group),
-                      kScaledDimensions, positions, of_group_, kPositions);
-      for_each_score(rows, keys, group, [&](int index, Floats scales) {
-        const Floats before = group == 0 ? Floats{} : load<Floats>(scores_ + index);
-        store(scores_ + index, before + load<Floats>(of_group_ + index) * scales);
-      });
-    }
-  }
-
-  void gather(int rows, const ScaledRows<Isa, false>& values, int positions, float* outputs) {
-    for (int group = 0; group < width_ / kScaledDimensions; ++group) {
-      for_each_score(rows, values, group, [&](int index, Floats scales) {
-        store(of_group_ + index, load<Floats>(scores_ + index) * scales);
-      });
+      prefetch_ahead<2 * kPositions>(values.scales + group * 2 * kPositions, kCachePrefetchBytes);
+      for (int position = 0; position < kPositions; position += kLanes) {
+        const Floats scales = values.scales_from(group, position);
+        for (int index = position; index < rows * kPositions; index += kPositions) {
+          store(of_group_ + index, load<Floats>(scores_ + index) * scales);
+        }
+      }
       multiply<true, kGroupVectors>(of_group_, kPositions, rows, values.codes(group), positions,
                                     kScaledDimensions, outputs + group * kScaledDimensions, width_);
-    }
-  }
-
-  template <class Scaled, class Body>
-  DYNO_INLINE static void for_each_score(int rows, const Scaled& source, int group, Body body) {
-    prefetch_ahead<2 * kPositions>(source.scales + group * 2 * kPositions, kCachePrefetchBytes);
-    for (int position = 0; position < kPositions; position += kLanes) {
-      const Floats scales = source.scales_from(group, position);
-      for (int row = 0; row < rows; ++row) body(row * kPositions + position, scales);
     }
   }
 

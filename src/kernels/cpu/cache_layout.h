@@ -33,6 +33,7 @@ struct FloatRows {
 template <class Isa, TensorType Type>
 struct FloatCache {
   using Rows = FloatRows<Isa, Type>;
+  static constexpr bool kIsQuantized = false;
 
   DYNO_INLINE static int64_t key_bytes(int head_size) {
     return int64_t{head_size} * kPositions * Rows::kBytes;
@@ -89,45 +90,57 @@ struct ByteRows {
 
 inline constexpr int kScaledDimensions = 32;
 
-// Keys or values in Q8_0: a signed byte for each number, in groups of 32 dimensions, and after them
-// a half-precision scale for each group and position.
-template <class Isa, bool AreKeys>
-struct ScaledRows {
-  using Floats = typename Isa::Floats;
-  static constexpr int kBytes = 1;
-
+// Q8_0 has a byte for each number, and after them a half-precision scale for each 32 dimensions of
+// each position.
+template <class Isa>
+struct ScaledCodes {
   const uint8_t* data;
-  int64_t width;
-  const uint8_t* scales;
+  const uint8_t* scales;  // [dimension / 32][position]
 
-  DYNO_INLINE ByteRows<Isa> codes(int64_t group) const {
-    return {data + group * kScaledDimensions * kPositions,
-            AreKeys ? kPositions : kScaledDimensions};
-  }
-  DYNO_INLINE Floats scales_from(int64_t group, int64_t position) const {
+  DYNO_INLINE typename Isa::Floats scales_from(int64_t group, int64_t position) const {
     return Isa::load_halves(scales + (group * kPositions + position) * 2);
   }
-  DYNO_INLINE Floats at(int64_t row, int64_t column) const {
-    if constexpr (AreKeys) return codes(0).at(row, column) * scales_from(row >> 5, column);
+};
+
+// [dimension / 4][position][4], as Isa::dot takes wide weights.
+template <class Isa>
+struct QuantizedKeys : ScaledCodes<Isa> {
+  DYNO_INLINE typename Isa::Words step(int64_t index, int64_t position) const {
+    return load<typename Isa::Words>(this->data + (index * kPositions + position) * 4);
+  }
+};
+
+// [dimension / 32][position][32]
+template <class Isa>
+struct QuantizedValues : ScaledCodes<Isa> {
+  static constexpr int kBytes = 1;
+
+  int64_t width;
+
+  DYNO_INLINE ByteRows<Isa> codes(int64_t group) const {
+    return {this->data + group * kScaledDimensions * kPositions, kScaledDimensions};
+  }
+  DYNO_INLINE typename Isa::Floats at(int64_t row, int64_t column) const {
     const auto scale = splat<typename Isa::Shorts>(
-        load<uint16_t>(scales + ((column >> 5) * kPositions + row) * 2));
+        load<uint16_t>(this->scales + ((column >> 5) * kPositions + row) * 2));
     return codes(column >> 5).at(row, column & 31) * Isa::load_halves(&scale);
   }
 };
 
 template <class Isa>
 struct QuantizedCache {
-  using Keys = ScaledRows<Isa, true>;
-  using Values = ScaledRows<Isa, false>;
+  using Keys = QuantizedKeys<Isa>;
+  using Values = QuantizedValues<Isa>;
+  static constexpr bool kIsQuantized = true;
 
   DYNO_INLINE static int64_t code_bytes(int head_size) { return int64_t{head_size} * kPositions; }
   static int64_t block_bytes(int head_size) { return code_bytes(head_size) / 32 * 34 * 2; }
   DYNO_INLINE static Keys keys(const uint8_t* block, int head_size) {
-    return {block, kPositions, block + code_bytes(head_size)};
+    return {{block, block + code_bytes(head_size)}};
   }
   DYNO_INLINE static Values values(const uint8_t* block, int head_size) {
     const uint8_t* data = block + block_bytes(head_size) / 2;
-    return {data, head_size, data + code_bytes(head_size)};
+    return {{data, data + code_bytes(head_size)}, head_size};
   }
 
   static void store_position(const float* key, const float* value, int head_size, int position,
@@ -139,8 +152,9 @@ struct QuantizedCache {
       uint8_t codes[32];
       store(key_codes + code_bytes(head_size) + (first / 32 * kPositions + slot) * 2,
             round_group(key + first, codes));
-      for (int index = 0; index < 32; ++index) {
-        key_codes[(first + index) * kPositions + slot] = codes[index];
+      for (int index = 0; index < 32; index += 4) {
+        store(key_codes + (first + index) * kPositions + 4 * slot,
+              load<uint32_t>(codes + index) ^ Isa::kWideOffset * 0x01010101U);
       }
       store(value_codes + code_bytes(head_size) + (first / 32 * kPositions + slot) * 2,
             round_group(value + first, value_codes + first * kPositions + slot * 32));
