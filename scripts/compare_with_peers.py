@@ -9,9 +9,13 @@ nothing else may run meanwhile.
 
 import argparse
 import json
+import os
+import shlex
 import statistics
 import subprocess
 import sys
+import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,9 +37,10 @@ class Case:
     decode_target: float
 
 
-def cases(layers: int) -> list[Case]:
+def cases(layers: int, deep_layers: int) -> list[Case]:
     large = f"layers={layers}"
     deep = "-p 128 -n 32 -d 8192"
+    deep_model = f"Llama-3.2-1B:Q4_K_M:layers={deep_layers}"
     return [
         *(Case("dense", f"Llama-3.2-1B:{q}", "-p 512 -n 32", 1.3, 1.15) for q in DENSE_TYPES),
         *(
@@ -43,13 +48,17 @@ def cases(layers: int) -> list[Case]:
             for q in DENSE_TYPES
         ),
         Case("steps", "Llama-3.2-1B:Q4_K_M", "-p 2-8 -n 0", 1.3, 0),
-        Case("depth", "Llama-3.2-1B:Q4_K_M", deep, 1.3, 2),
-        Case("depth", "Llama-3.2-1B:Q4_K_M", f"{deep} --kv-type q8_0", 1.3, 2),
+        Case("depth", deep_model, deep, 1.3, 2),
+        Case("depth-q8", deep_model, f"{deep} --kv-type q8_0", 1.3, 2),
         Case("experts", f"Qwen3-30B-A3B:Q4_K_M:{large}", "-p 512 -n 32", 1.3, 1.25),
         Case("experts", f"gpt-oss-20b:MXFP4:{large}", "-p 512 -n 32", 1.3, 1.25),
         Case("small", "SmolLM2-135M:Q4_K_M", "-p 512 -n 128", 1, 1),
-        *(Case("types", f"Qwen3-0.6B:{q}", "-p 128 -n 16", 1, 1) for q in OTHER_TYPES),
+        *(Case("types", f"Qwen3-0.6B:{q}:layers=8", "-p 256 -n 16", 1, 1) for q in OTHER_TYPES),
     ]
+
+
+def ratio_cell(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
 def row(case: Case, ours: Result, peers: list[Result]) -> list[str]:
@@ -70,7 +79,7 @@ def row(case: Case, ours: Result, peers: list[Result]) -> list[str]:
         f"{ours['value']:.4g}",
         f"{share:.0%}",
         f"{best['value']:.4g} ({best['label'].removeprefix('llama-bench').strip('-') or 1})",
-        f"{ratio:.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
+        ratio_cell(ratios),
         f"{target:g}" + (" and 90%" if needs_roof else ""),
         "yes" if is_met else "**no**",
     ]
@@ -90,6 +99,39 @@ def run_case(case: Case, arguments: argparse.Namespace) -> list[Result]:
     return [result for result in results if result["unit"] == "tok/s" and "value" in result]
 
 
+def load_row(arguments: argparse.Namespace) -> list[str]:
+    """Whole processes that load a model and run a token. The bar is the last peer, which repacks."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = f"{folder}/model.gguf"
+        commands = [
+            [arguments.program, "model", "synth", "Llama-3.2-1B:Q4_K_M", "-o", model],
+            [arguments.program, "generate", model, "-p", "a", "-n", "1"],
+            [
+                *shlex.split(arguments.peers[-1]),
+                "-m",
+                model,
+                "-p",
+                "0",
+                "-n",
+                "1",
+                "-r",
+                "1",
+                "-t",
+                str(os.cpu_count()),
+            ],
+        ]
+        seconds = []
+        for command in commands[:1] + commands[1:] * 2 * arguments.rounds:
+            start = time.monotonic()
+            subprocess.run(command, check=True, capture_output=True)
+            seconds.append(time.monotonic() - start)
+    ours, theirs = seconds[1::2], seconds[2::2]
+    ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
+    times = [f"{statistics.median(side):.2f} s" for side in (ours, theirs)]
+    is_met = "yes" if statistics.median(ratios) >= 1 else "**no**"
+    return ["Llama-3.2-1B:Q4_K_M", "load", times[0], "", times[1], ratio_cell(ratios), "1", is_met]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -98,13 +140,14 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=Path("build/bin/llm-dyno"))
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--layers", type=int, default=8, help="of the large models")
+    parser.add_argument("--deep-layers", type=int, default=16, help="of the model at depth")
     parser.add_argument(
-        "--only", action="append", choices=sorted({case.group for case in cases(1)})
+        "--only", action="append", choices=sorted({case.group for case in cases(1, 1)} | {"load"})
     )
     arguments = parser.parse_args()
     print("| Model | Test | tok/s | Of roof | Best peer (which) | Ratio (range) | Target | Met |")
     print("|---|---|--:|--:|--:|--:|---|---|")
-    for case in cases(arguments.layers):
+    for case in cases(arguments.layers, arguments.deep_layers):
         if arguments.only and case.group not in arguments.only:
             continue
         results = run_case(case, arguments)
@@ -112,6 +155,8 @@ def main() -> None:
             peers = [r for r in results if r["backend"] != "cpu" and r["test"] == ours["test"]]
             cells = row(case, ours, peers) if peers else [case.model, ours["test"], "no peer ran"]
             print("| " + " | ".join(cells) + " |", flush=True)
+    if not arguments.only or "load" in arguments.only:
+        print("| " + " | ".join(load_row(arguments)) + " |")
 
 
 if __name__ == "__main__":

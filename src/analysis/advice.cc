@@ -83,8 +83,8 @@ class Adviser {
       message += roof == "bandwidth"
                      ? " That is near the roof: only a smaller quant or faster memory gains much."
                      : " That is near the roof.";
-    } else if (advice_.empty() && !is_disturbed) {
-      message += " Nothing in this run explains the rest. " + next_step();
+    } else if (advice_.empty()) {
+      message += (is_disturbed ? " " : " Nothing in this run explains the rest. ") + next_step();
     }
     advice_.insert(advice_.begin(), {is_near ? "near-roof" : "roof", lead().label, message});
   }

@@ -95,24 +95,29 @@ std::string check_command(const PredictedModel& model, const Placement& placemen
 }
 
 int context_of(const PredictionRequest& request, const ModelShape& shape) {
-  if (request.context) return *request.context;
   if (request.depths.empty()) {
+    if (request.context) return *request.context;
     return shape.trained_context > 0 ? std::min(kUsualContext, shape.trained_context)
                                      : kUsualContext;
   }
-  return *std::max_element(request.depths.begin(), request.depths.end()) +
-         std::max(request.prompt_tokens, request.generated_tokens);
+  const int deepest = *std::max_element(request.depths.begin(), request.depths.end());
+  return request.context ? std::max(*request.context, deepest)
+                         : deepest + std::max(request.prompt_tokens, request.generated_tokens);
 }
 
 std::vector<int> depths_of(const PredictionRequest& request, int64_t largest_context) {
-  if (!request.depths.empty()) return request.depths;
-  std::vector<int> depths;
-  const int64_t limit = request.context ? *request.context : largest_context;
+  const int tokens = std::max(request.prompt_tokens, request.generated_tokens);
+  const int64_t room =
+      std::max<int64_t>(0, (request.context ? *request.context : largest_context) - tokens);
+  std::set<int> depths(request.depths.begin(), request.depths.end());
   for (const int depth : kUsualDepths) {
-    if (depth == 0 || depth < limit) depths.push_back(depth);
+    if (request.depths.empty() && depth <= room) depths.insert(depth);
   }
-  if (request.context) depths.push_back(*request.context);
-  return depths;
+  // A need is judged where the tests just fill the context.
+  if (request.context && (request.depths.empty() || request.least_speed)) {
+    depths.insert(static_cast<int>(room));
+  }
+  return {depths.begin(), depths.end()};
 }
 
 std::vector<Result> predict_memory(const Placement& placement, int context) {
@@ -155,6 +160,7 @@ bool is_memory_known(const Placement& placement) {
 
 struct Merit {
   bool fits = true;
+  bool is_whole = true;
   int64_t depth = -1;
   double speed = 0;  // Of decode at that depth, on the first engine.
   double bytes = 0;
@@ -165,6 +171,7 @@ Merit merit_of(const std::vector<Result>& results, bool at_deepest) {
   for (const Result& result : results) {
     if (result.label != results.front().label) break;
     merit.fits = property_text(result.metrics, "fits") != "false";
+    merit.is_whole = property_text(result.metrics, "is_whole") == "true";
     merit.bytes += property_number(result.metrics, "weight_bytes").value_or(0);
     if (result.test.starts_with("tg") &&
         (merit.depth < 0 || (at_deepest && result.depth > merit.depth))) {
@@ -248,7 +255,8 @@ std::vector<Result> predict_model(const PredictedModel& model, const Rig& rig,
   }
   if (!placement.tensor_split().empty()) settings["tensor_split"] = placement.tensor_split();
   Properties metrics{{"check", check_command(model, placement, is_whole, engine, request, depths)},
-                     {"model_layers", cost.layer_count()}};
+                     {"model_layers", cost.layer_count()},
+                     {"is_whole", is_whole && placement.cpu_expert_layers() == 0}};
   std::vector<Warning> warnings;
   const int trained = cost.shape().trained_context;
   const bool is_too_long = trained > 0 && request.context > trained;
@@ -283,7 +291,7 @@ std::vector<Result> rank_predictions(std::vector<std::vector<Result>> models,
   };
   const auto order = [&](const std::vector<Result>& results) {
     const Merit merit = merit_of(results, at_deepest);
-    return std::tuple(meets(merit), merit.fits,
+    return std::tuple(meets(merit), merit.fits, has_need && !request.least_speed && merit.is_whole,
                       has_need && meets(merit) ? merit.bytes : merit.speed);
   };
   std::stable_sort(models.begin(), models.end(),

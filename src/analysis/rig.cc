@@ -52,6 +52,17 @@ RatedGpu require_rated(std::string name) {
       name, nearest_word(name, names), join(names, ", "));
 }
 
+// As in "M4 Max 64GB" and "RTX 4060 Ti 8 GB".
+std::optional<int64_t> gibibytes_in(std::string_view name) {
+  const std::string lower = to_lower(name);
+  const size_t unit = std::min(lower.rfind("gb"), lower.rfind("gib"));
+  if (unit == std::string::npos) return std::nullopt;
+  const std::string_view before = trim(std::string_view(lower).substr(0, unit));
+  const std::optional<int64_t> count =
+      parse_integer(before.substr(before.find_last_not_of("0123456789") + 1));
+  return count > 0 && count < 100'000 ? count : std::nullopt;
+}
+
 int64_t usable_bytes(DeviceClass kind, int64_t memory_bytes) {
   const double share = kind == DeviceClass::kApple ? kAppleGpuShare : 1;
   return static_cast<int64_t>(share * static_cast<double>(memory_bytes));
@@ -90,15 +101,22 @@ RigDevice device_of_class(DeviceClass kind, double gigabytes_per_second) {
           .origin = "as given"};
 }
 
-std::vector<RigDevice> named_devices(std::string_view name) {
+std::vector<RigDevice> named_devices(std::string_view names) {
+  std::string listed(names);
+  for (size_t plus = 0; (plus = listed.find(" + ")) != std::string::npos;) listed[plus + 1] = ',';
   std::vector<RigDevice> devices;
-  for (const std::string& one : expand_gpu_name(name)) {
-    const RatedGpu rated = require_rated(one);
-    RigDevice& device =
-        devices.emplace_back(device_of_class(class_of_gpu(rated.name), rated.gigabytes_per_second));
-    device.name = rated.name;
-    device.memory_bytes = usable_bytes(device.kind, rated.gibibytes * kGibibyte);
-    device.origin = "rated; its largest model, or give --memory";
+  for (const std::string_view name : split(listed, ',')) {
+    for (const std::string& one : expand_gpu_name(name)) {
+      const RatedGpu rated = require_rated(one);
+      RigDevice& device = devices.emplace_back(
+          device_of_class(class_of_gpu(rated.name), rated.gigabytes_per_second));
+      device.name = rated.name;
+      device.memory_bytes =
+          usable_bytes(device.kind, gibibytes_in(one).value_or(rated.gibibytes) * kGibibyte);
+      device.origin = gibibytes_in(one)
+                          ? "rated"
+                          : fmt::format("rated, as '{} {}GB'", rated.name, rated.gibibytes);
+    }
   }
   return devices;
 }

@@ -36,8 +36,9 @@ struct Rig {
 
 RigDevice device_of_class(DeviceClass kind, double gigabytes_per_second);
 
-// From the built-in table; "2x RTX 3090" gives two. Throws UsageError with the nearest name.
-std::vector<RigDevice> named_devices(std::string_view name);
+// From the built-in table; "2x RTX 3090, M4 Max 64GB" gives three. Throws UsageError with the
+// nearest name.
+std::vector<RigDevice> named_devices(std::string_view names);
 
 // From a fingerprint's line. Nothing for a device of unknown bandwidth.
 std::optional<RigDevice> probed_device(const DeviceFigures& figures);

@@ -88,6 +88,8 @@ class Backend {
   virtual int64_t memory_elsewhere_bytes(const Deadline& /*deadline*/) { return 0; }
   // Whether a workload's settings may hold this one.
   virtual bool takes(const EngineSetting& /*setting*/) const { return false; }
+  // What it runs with where those settings say nothing, and its server would not.
+  virtual EngineSettings fixed_settings() const { return {}; }
 
   virtual Round run_round(const Workload& workload, const Deadline& deadline) = 0;
 

@@ -32,7 +32,9 @@ std::vector<std::string> llama_flags(const EngineSettings& settings, LlamaProgra
     const auto found = settings.find(setting.key);
     if (found == settings.end()) continue;
     auto [key, value] = std::pair<std::string, std::string>(*found);
-    if (key == "flash_attention" && spells_switches) value = value == "1" ? "on" : "off";
+    if (key == "flash_attention" && spells_switches && parse_integer(value)) {
+      value = value == "1" ? "on" : "off";
+    }
     if (program == LlamaProgram::kServer) std::replace(value.begin(), value.end(), '/', ',');
     words.insert(words.end(), {setting.flag, value});
     if (key == "cpu_mask") words.insert(words.end(), {"--cpu-strict", "1"});

@@ -97,6 +97,16 @@ class LlamaBenchBackend final : public Backend {
            !command_.sets(setting.flag, setting.long_flag);
   }
 
+  EngineSettings fixed_settings() const override {
+    EngineSettings fixed;
+    for (const EngineSetting& setting : engine_settings()) {
+      if (const auto value = command_.value_of(setting.flag, setting.long_flag)) {
+        fixed[setting.key] = *value;
+      }
+    }
+    return fixed;
+  }
+
   Round run_round(const Workload& workload, const Deadline& deadline) override {
     if (!workload.lora.empty()) {
       throw Unavailable(

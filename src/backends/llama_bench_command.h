@@ -18,6 +18,7 @@ class LlamaBenchCommand {
   explicit LlamaBenchCommand(const std::string& text);
 
   const std::string& program() const { return words_.front(); }
+  std::optional<std::string> value_of(std::string_view flag, std::string_view long_flag) const;
   bool sets(std::string_view flag, std::string_view long_flag) const {
     return value_of(flag, long_flag).has_value();
   }
@@ -34,8 +35,6 @@ class LlamaBenchCommand {
   ProcessCommand for_round(const Workload& workload, std::string_view help) const;
 
  private:
-  std::optional<std::string> value_of(std::string_view flag, std::string_view long_flag) const;
-
   std::vector<std::string> words_;
   size_t first_flag_ = 1;  // Words before it belong to the launcher or name the program.
 };

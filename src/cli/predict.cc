@@ -109,6 +109,11 @@ void adjust_rig(const RigFlags& flags, Rig& rig) {
       place = std::next(rig.accelerators.insert(place, device));
     }
   }
+  const auto lacks_memory = [](const RigDevice& device) { return device.memory_bytes == 0; };
+  if (rig.accelerators.size() > 1 &&
+      std::any_of(rig.accelerators.begin(), rig.accelerators.end(), lacks_memory)) {
+    throw UsageError("layers are divided by memory, and one device's is not known. Give --memory.");
+  }
 }
 
 PredictionRequest parse_prediction(const PredictFlags& flags) {

@@ -16,10 +16,17 @@ constexpr std::string_view kUserMark = "[user]";
 // The page's scripts go by these, and they hold nothing private.
 constexpr std::string_view kStructuralKeys[] = {"kind", "unit", "status", "basis",
                                                 "test", "type", "id"};
+// As names they say nothing, and as words the report needs them.
+constexpr std::string_view kCommonNames[] = {"localhost", "llama", "ollama", "cpu", "gpu", "bench"};
 constexpr std::string_view kPathKeys[] = {"source", "log", "folder", "profile", "model_filename"};
 
 bool is_name_letter(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0;
+}
+
+bool is_case_name(std::string_view word) {
+  constexpr std::string_view kGroups[] = {"attention", "rope", "norm", "matmul", "lora", "e2e"};
+  return std::count(std::begin(kGroups), std::end(kGroups), word.substr(0, word.find('/'))) > 0;
 }
 
 bool looks_like_path(std::string_view word) {
@@ -39,21 +46,33 @@ bool looks_like_address(std::string_view word) {
   const std::string_view host = word.substr(0, word.find(':'));
   const bool is_ipv4 = std::count(host.begin(), host.end(), '.') == 3 &&
                        host.find_first_not_of("0123456789.") == std::string_view::npos;
-  const bool is_ipv6 = (word.find("::") != std::string_view::npos ||
-                        std::count(word.begin(), word.end(), ':') == 7) &&
-                       word.find_first_not_of("0123456789abcdef:") == std::string_view::npos;
+  const bool is_ipv6 =
+      (word.find("::") != std::string_view::npos ||
+       std::count(word.begin(), word.end(), ':') == 7) &&
+      word.substr(0, word.find('%')).find_first_not_of("0123456789abcdefABCDEF:") ==
+          std::string_view::npos;
   const bool has_port =
-      host.size() + 2 < word.size() && host.find('.') != std::string_view::npos &&
+      host.size() + 2 < word.size() &&
+      host.find_first_not_of("0123456789") != std::string_view::npos &&
       word.find_first_not_of("0123456789", host.size() + 1) == std::string_view::npos;
   const size_t sign = word.find('@');
   const bool is_login = sign != std::string_view::npos && sign > 0 && sign + 1 < word.size();
-  return is_ipv4 || is_ipv6 || has_port || is_login || word.find("://") != std::string_view::npos;
+  const std::string_view ending = host.substr(host.rfind('.') + 1);
+  const bool is_domain =
+      std::count(host.begin(), host.end(), '.') > 1 && ending.size() > 1 && ending != "gguf" &&
+      word.find('/') == std::string_view::npos &&
+      ending.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
+  return is_ipv4 || is_ipv6 || is_domain || has_port || is_login ||
+         word.find("://") != std::string_view::npos;
 }
 
 class Anonymizer {
  public:
   void add(std::string_view text, std::string_view mark) {
-    if (text.size() > 1 && text != "localhost") marks_.emplace(text, mark);
+    if (text.size() > 1 &&
+        std::count(std::begin(kCommonNames), std::end(kCommonNames), text) == 0) {
+      marks_.emplace(text, mark);
+    }
   }
 
   void add_host(std::string_view text) {
@@ -109,6 +128,10 @@ class Anonymizer {
   void learn_from_command(std::string_view text) {
     const std::string_view value = text.substr(text.find('=') + 1);
     add_path(value);
+    if (value.find('/') != std::string_view::npos &&
+        value.find_first_of(" :") == std::string_view::npos && !is_case_name(value)) {
+      add(value, kPathMark);
+    }
     const std::vector<std::string_view> quoted = split(value, '\'');
     for (size_t index = 1; index < quoted.size(); index += 2) add_path(quoted[index]);
     bool is_host_next = false;
@@ -142,6 +165,8 @@ class Anonymizer {
     std::string clean;
     while (!text.empty()) {
       std::string_view word = text.substr(0, std::max<size_t>(1, text.find_first_of(kBreaks)));
+      const bool is_quoted = clean.ends_with('\'') || clean.ends_with('"');
+      if (is_quoted && looks_like_path(word)) word = text.substr(0, text.find_first_of("'\"\n"));
       while (word.size() > 1 && (word.back() == '.' || word.back() == ':')) word.remove_suffix(1);
       text.remove_prefix(word.size());
       clean += looks_like_address(word) ? kHostMark : (looks_like_path(word) ? kPathMark : word);

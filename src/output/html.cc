@@ -149,6 +149,14 @@ std::string render_html(const Report& report,
   if (private_names) {
     Json runs = Json::array();
     for (const ReportedRun& reported : report.runs) runs.push_back(run_document(reported.run));
+    // A program's own output can name anything, in any form.
+    for (Json& section : data["runs"]) {
+      for (Json& failure : section["failures"]) {
+        const std::string reason = failure["reason"];
+        failure.update(
+            {{"reason", reason.substr(0, reason.find('\n'))}, {"file", ""}, {"tail", ""}});
+      }
+    }
     anonymize(data, runs, *private_names);
   }
   // With no "<" in it, the data can neither end its element nor open a comment.

@@ -54,9 +54,11 @@ std::string context_cell(const Forecast& forecast) {
 Page memory_page(const Forecast& forecast) {
   const Result& any = forecast.any();
   Page page{.heading = fmt::format("{} on {}", any.model, any.label),
-            .subheading = fmt::format("Fits with a context of {}: {}. Largest context: {}.",
-                                      property_text(any.settings, "context"), fit_cell(any),
-                                      context_cell(forecast))};
+            .subheading = fmt::format(
+                "Fits with a context of {}: {}. Largest context{}: {}.",
+                property_text(any.settings, "context"), fit_cell(any),
+                property_text(any.metrics, "is_whole") == "true" ? "" : " at that split",
+                context_cell(forecast))};
   page.table.columns = {
       {"device"},          {"weights", "", true}, {"KV cache", "", true}, {"buffers", "", true},
       {"total", "", true}, {"usable", "", true}};
@@ -147,7 +149,10 @@ std::vector<Page> predict_pages(const Run& run) {
     }
     if (first.metrics.contains("meets_need")) {
       const bool is_met = property_text(first.metrics, "meets_need") == "true";
-      pages[1].notes.emplace_back(is_met ? "It meets the need." : "It does not meet the need.");
+      const char* met = first.metrics.contains("fits")
+                            ? "It meets the need."
+                            : "It meets the need if it fits. Give --memory to see.";
+      pages[1].notes.emplace_back(is_met ? met : "It does not meet the need.");
     }
   }
   pages.push_back({.notes = {"Assumed:\n" + join(run.assumptions, "\n"),

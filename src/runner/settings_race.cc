@@ -75,7 +75,11 @@ std::vector<EngineSettings> SettingsRace::screen(const EngineSettings& base) {
     double best = 1;
     for (const EngineSettings& change : choice) {
       const EngineSettings settings = with_change(base, change);
-      if (settings == base || !track_.is_allowed(settings) || track_.runs_left() < 1) continue;
+      if (settings == base || !track_.is_allowed(settings)) continue;
+      if (track_.runs_left() < 1) {
+        ++untried_changes_;
+        continue;
+      }
       sample(settings);
       changes.push_back({change, trial_of(settings).speed() / trial_of(base).speed()});
       best = std::max(best, changes.back().gain);

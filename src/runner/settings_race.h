@@ -44,6 +44,8 @@ class SettingsRace {
   // The best first: by the stage reached, then by speed.
   std::vector<SettingsTrial> standings() const;
 
+  int untried_changes() const { return untried_changes_; }  // For want of time.
+
  private:
   SettingsTrial& trial_of(const EngineSettings& settings);
   void sample(const EngineSettings& settings);
@@ -54,6 +56,7 @@ class SettingsRace {
   std::vector<SettingChoices> choices_;
   Track track_;
   std::map<EngineSettings, SettingsTrial> trials_;
+  int untried_changes_ = 0;
 };
 
 }  // namespace dyno

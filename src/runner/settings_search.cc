@@ -55,8 +55,10 @@ SettingsSearch::SettingsSearch(SearchRequest request, const ModelSource& source,
       hang_limit_(source.header(), TensorType::kF16, std::nullopt),
       guard_(machine, request_.options.cooldown_seconds) {}
 
+// That the printed command has, and so that the settings must leave room for.
 int SettingsSearch::context() const {
-  return request_.depth + request_.prompt_tokens + request_.generated_tokens;
+  return round_up(request_.depth + request_.prompt_tokens + request_.generated_tokens,
+                  kSmallestServedContext);
 }
 
 void SettingsSearch::set_up() {
@@ -247,7 +249,7 @@ std::vector<Advice> SettingsSearch::conclusion(const std::vector<SettingsTrial>&
   if (standings.front().speed() == 0) {
     return {{"no-settings", "", "No settings worked. The reasons are above."}};
   }
-  const EngineSettings settings = recommended();
+  EngineSettings settings = recommended();
   Advice verdict{"defaults-stand", "", "The defaults stand: nothing was clearly better."};
   if (costs_.empty()) {
     verdict = {"unconfirmed", "",
@@ -261,10 +263,14 @@ std::vector<Advice> SettingsSearch::conclusion(const std::vector<SettingsTrial>&
                     gain ? fmt::format("is {:.2f}x as fast as with the defaults", gain->ratio)
                          : "runs where the defaults fail")};
   }
-  const int served = round_up(context(), kSmallestServedContext);
+  if (const int untried = race_.value().untried_changes(); untried > 0) {
+    verdict.message +=
+        fmt::format(" The budget left {} of the changes untried; raise --budget-secs.", untried);
+  }
+  settings.merge(backend_->fixed_settings());
   if (backend_->kind() != "ollama") {
     return {verdict,
-            {"command", "", "Serve it with:\n" + llama_server_command(file_, settings, served)}};
+            {"command", "", "Serve it with:\n" + llama_server_command(file_, settings, context())}};
   }
   std::string server;
   for (const auto& [name, value] : ollama_variables(settings)) {
@@ -275,7 +281,7 @@ std::vector<Advice> SettingsSearch::conclusion(const std::vector<SettingsTrial>&
       {"modelfile", "",
        "Save this as Modelfile, and run 'ollama create tuned'. For a model that Ollama has, put "
        "its name after FROM, to keep its template:\n" +
-           ollama_modelfile(file_, settings, served)},
+           ollama_modelfile(file_, settings, context())},
       {"command", "", "Start the server with:\n" + server + "ollama serve"}};
 }
 

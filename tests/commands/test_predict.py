@@ -26,7 +26,7 @@ class PredictTest(CommandTest):
         check = shlex.split(before["metrics"]["check"])[1:]
         check[check.index("--backend") : check.index("-p")] = self.scripted("crawl")
         [run] = results(self.document(*check, "-r", "1"), "tg2")
-        # On a busy machine, or one with a huge cache, the run's warnings would keep it from counting.
+        # On a busy machine, the run's warnings would keep it from counting.
         with closing(sqlite3.connect(self.home / "data/results.sqlite")) as database, database:
             database.execute(
                 "UPDATE results SET document = json_set(document, '$.warnings', json('[]'))"
@@ -70,7 +70,10 @@ class PredictTest(CommandTest):
         large = {"model": "synthetic:gpt-oss-120b"}
         self.assertFalse(speed("--device", "M4 Pro", **large)["metrics"]["fits"])
         self.assertTrue(speed("--device", "M4 Pro", "--rpc", "M4 Pro", **large)["metrics"]["fits"])
+        self.assertTrue(speed("--device", "M4 Max 128GB", **large)["metrics"]["fits"])
+        self.assertEqual(speed("--device", "rtx3090 + RTX 3060")["device"], "RTX 3090 + RTX 3060")
         for flags, code, message in (
+            (["--bandwidth", "9", "--device-class", "apple", "--rpc", "M4"], 2, "Give --memory"),
             (["--device", "RTX 3091"], 2, "nearest is 'RTX 3090'"),
             (["--bandwidth", "400"], 2, "go together"),
             (["--fingerprint", self.model], 1, "holds no fingerprint"),

@@ -1,8 +1,7 @@
 #include "backends/llama_bench_command.h"
-#include "formats/llama_bench_json.h"
-#include "protocol/messages.h"
 #include "base/text.h"
 #include "formats/llama_bench_json.h"
+#include "protocol/messages.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -43,7 +42,8 @@ TEST(LlamaBenchCommandTest, GivesIkLlamaCppADepthAsAnUntimedPrompt) {
   EXPECT_EQ(join(words_for("ik", deep, "-gp <pp,tg>"), " "),
             "ik -m /m.gguf -p 0 -n 0 -gp 64,2 -gp 64,4 -r 1 -o json -t 4");
   const LlamaBenchRow row =
-      parse_llama_bench_json(R"({"n_prompt": 64, "n_gen": 2, "avg_ts": 9.5, "test": "tg2@pp64"})").at(0);
+      parse_llama_bench_json(R"({"n_prompt": 64, "n_gen": 2, "avg_ts": 9.5, "test": "tg2@pp64"})")
+          .at(0);
   EXPECT_EQ(std::tuple(row.prompt_tokens, row.generated_tokens, row.depth), std::tuple(0, 2, 64));
 }
 

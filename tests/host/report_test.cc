@@ -14,7 +14,7 @@ TEST(AnonymizeTest, TakesOutHostsUsersAndPathsAndLeavesTheFigures) {
       {"url", "http://barn:8080"}};
   Json data = {"bench '/mnt/my models/a.gguf' build/bin/llama-bench models/b.gguf",
                "cellar refused Kim; kim at barn, attic and porch; /home/lee/x: lee's",
-               "10.0.0.7:50052, fe80::1 and box.example:22.",
+               "10.0.0.7:50052, FE80::1%eth0, box8:22 and lab.acme.internal, '/mnt/A B/c d/e'.",
                "matmul/q4_k-64x256 at 41.2 tok/s, tg32/qkv, -ts 20/13/2, hf:own/repo, 12:30:05"};
   anonymize(data, runs, {"porch"});
   EXPECT_THAT(
@@ -22,7 +22,7 @@ TEST(AnonymizeTest, TakesOutHostsUsersAndPathsAndLeavesTheFigures) {
       ElementsAre(
           "bench '[path]' [path] [path]",
           "[host] refused Kim; [user] at [host], [host] and [name]; [path]: [user]'s",
-          "[host], [host] and [host].",
+          "[host], [host], [host] and [host], '[path]'.",
           "matmul/q4_k-64x256 at 41.2 tok/s, tg32/qkv, -ts 20/13/2, hf:own/repo, 12:30:05"));
 }
 

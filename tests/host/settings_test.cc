@@ -54,6 +54,7 @@ TEST(SettingsRaceTest, KeepsToItsBudgetAndOutlivesFailingDefaults) {
                      [&] { return 6.0 - runs; }});
   race.run();
   EXPECT_EQ(runs, 6);
+  EXPECT_EQ(race.untried_changes(), 6);
   EXPECT_EQ(race.standings().front().settings.at("a"), "3");
 }
 

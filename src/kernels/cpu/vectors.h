@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-// The kernels in this folder are templates over `Isa`, one instruction set's thin layer (avx2.cc,
-// avx512.cc, neon.cc). Arithmetic is written with the compiler's vector operators; a layer adds
+// The kernels in this folder are templates over `Isa`, one instruction set's thin layer (avx2.h,
+// avx512.cc, neon.h). Arithmetic is written with the compiler's vector operators; a layer adds
 // what those cannot say.
 //
 // Each layer's file is compiled with its own flags. Everything here is therefore a template on
