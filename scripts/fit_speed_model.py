@@ -20,11 +20,12 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 ROWS = ["cpu", "apple", "nvidia", "strix_halo", "dgx_spark", "own"]
+CPU_ROWS = ["cpu", "own"]
 # Each group's rate, and where its weight starts for decode and for prefill.
 GROUPS = {
     "weights": ("bytes", 1.1, 0.5),
     "blocks": ("integers", 0.3, 1.0),
-    "superblocks": ("integers", 0.3, 1.0),
+    "superblocks": ("integers", 2.0, 1.0),
     "floats": ("floats", 0.1, 0.3),
     "experts": ("integers", 0.3, 0.5),
     "cache": ("bytes", 1.0, 0.5),
@@ -100,17 +101,28 @@ def measured_points(path: Path) -> list[Point]:
 
 
 def fit(points: list[Point], phase: str) -> Array:
-    """Weights by row and group: the likeliest, with outliers counting for less."""
+    """Weights by row and group. CPUs have little in common with GPUs, and are fitted apart."""
+    on_cpus = fit_together([point for point in points if point.row in CPU_ROWS], phase, True)
+    on_gpus = fit_together([point for point in points if point.row not in CPU_ROWS], phase, False)
+    return np.where([[row in CPU_ROWS] for row in ROWS], on_cpus, on_gpus)
+
+
+def fit_together(points: list[Point], phase: str, are_cpus: bool) -> Array:
+    """The likeliest weights, with outliers counting for less."""
     groups = len(GROUPS)
     start = np.array([figures[1 if phase == "decode" else 2] for figures in GROUPS.values()])
     deviations = np.full((1 + len(ROWS), groups), CLASS_DEVIATION[phase])
+    deviations[0] = SHARED_DEVIATION
+    if are_cpus:
+        deviations[:] = SHARED_DEVIATION
     if phase == "decode":
+        # Or a few runs could explain their time by arithmetic, and read faster than the memory.
         deviations[:, 0] = BANDWIDTH_DEVIATION
-    # A CPU's arithmetic has little in common with a GPU's.
-    deviations[[0, 1, -1], 1:] = SHARED_DEVIATION
-    deviations[[0, 1, -1], 0] = SHARED_DEVIATION / 3
+        deviations[:, list(GROUPS).index("cache")] = CLASS_DEVIATION[phase]
     precision = 1 / deviations.ravel() ** 2
     logarithms = np.zeros_like(deviations)
+    if not points:
+        return np.tile(start, (len(ROWS), 1))
     rows = np.array([1 + ROWS.index(point.row) for point in points])
     amounts = np.array([point.amounts for point in points])
     seconds = np.array([point.seconds for point in points])
@@ -129,11 +141,11 @@ def fit(points: list[Point], phase: str) -> Array:
 
 def report(points: list[Point], title: str, weights_for: Callable[[Point], Array]) -> None:
     print(title)
-    for kind in ("dense", "experts", "depth"):
+    for kind in ("dense", "dense on GPUs", "experts", "depth"):
         errors = [
             abs(point.seconds / (point.amounts @ weights_for(point)[ROWS.index(point.row)]) - 1)
             for point in points
-            if point.kind == kind
+            if point.kind == kind.split()[0] and not ("GPU" in kind and point.row in CPU_ROWS)
         ]
         median, ninetieth = np.percentile(errors, [50, 90])
         print(f"  {kind}: {len(errors)} rows, median {median:.1%}, 90th percentile {ninetieth:.1%}")

@@ -107,7 +107,7 @@ def main() -> None:
         shutil.rmtree(folder)
     if arguments.save:
         rates = {
-            "bytes": 1e9 * device["p90_gbps"],
+            "bytes": 1e9 * device["p50_gbps"],
             "floats": 1e12 * device["fp32_tflops"],
             "integers": 1e12 * device["int8_tops"],
         }

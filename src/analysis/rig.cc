@@ -137,6 +137,7 @@ std::optional<RigDevice> probed_device(const DeviceFigures& figures) {
   device.is_unified = figures.unified;
   device.origin = figures.basis == "estimated" ? "the maker's figure" : figures.basis;
   if (share < 1) device.origin += fmt::format(", and taken as {:.0f}% of its rating", 100 * share);
+  if (is_cpu) device.usual_share = *figures.p50 / figures.p90.value_or(*figures.p50);
   if (is_cpu && figures.fp32) device.rates.float_operations = 1e12 * *figures.fp32;
   if (is_cpu && figures.int8) device.rates.integer_operations = 1e12 * *figures.int8;
   return device;

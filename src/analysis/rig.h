@@ -19,6 +19,7 @@ struct RigDevice {
   DeviceClass kind = DeviceClass::kCpu;
   // A CPU's bandwidth is what a program can read, and a GPU's is the maker's figure.
   Roofs rates{};
+  double usual_share = 1;    // Of that bandwidth: a probe's median over its fast end.
   int64_t memory_bytes = 0;  // That a model may use; 0 for no known limit.
   bool is_unified = false;   // Its memory is the host's.
   bool is_remote = false;    // An RPC worker.

@@ -43,7 +43,9 @@ Page engines_page(const Run& run) {
   }
   std::erase_if(lines, [](const auto& line) { return line.second == nullptr; });
   if (lines.empty()) return {};
-  Page page{.heading = fmt::format("Engines on {}, in tok/s over {}", lines[0].first->model, counted(std::to_string(lines[0].first->samples.size()), "round"))};
+  Page page{.heading =
+                fmt::format("Engines on {}, in tok/s over {}", lines[0].first->model,
+                            counted(std::to_string(lines[0].first->samples.size()), "round"))};
   page.table.columns = {{"backend"},
                         {"prefill " + lines[0].first->test, "", true},
                         {"of ceiling", "", true},

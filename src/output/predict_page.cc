@@ -119,7 +119,8 @@ Page ranking_page(const std::vector<Forecast>& forecasts) {
         std::to_string(shown->first), value_cell(decode), interval_cell(decode),
         value_cell(prefill), decode->basis});
     if (has_need) {
-      row.emplace_back(property_text(any.metrics, "meets_need") == "true" ? "yes" : "no");
+      const char* met = any.metrics.contains("fits") ? "yes" : "if it fits";
+      row.emplace_back(property_text(any.metrics, "meets_need") == "true" ? met : "no");
     }
   }
   page.subheading = "On " + forecasts.front().any().label;

@@ -23,8 +23,8 @@ constexpr std::string_view kPastedTable =
 TEST(BenchLogTest, ReadsTheSameRowsInEveryForm) {
   for (const std::string_view text : std::initializer_list<std::string_view>{
            kPastedTable,
-           "me: look\n> | Test | T/S |\n> |-|-|\n> | pp512 | **1,200.50 +/- 3** | wow\n> | "
-           "tg32@pp64 | 9,25 ┬▒ 0,50 |\n\n| a | b |\n|-|-|\n| 1 | 2 |\n",
+           ("me: look\n> | Test | T/S |\n> |-|-|\n> | pp512 | **1,200.50 +/- 3** | wow\n> | "
+            "tg32@pp64 | 9,25 ┬▒ 0,50 |\n\n| a | b |\n|-|-|\n| 1 | 2 |\n"),
            "test |\u00a0t/s\n-|-\npp512 |\u00a01200.5\ntg32 @ d64 | 9.25\n",
            "test\tt/s\r\npp512\t1200.50 ± 3.00\r\n\x1b[32mtg32 @ d64\t9.25\x1b[0m\r\n",
            "gpu_info,n_prompt,n_gen,n_depth,avg_ts\n\"a, "

@@ -58,6 +58,8 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernel
   parameters.n_threads = parameters.n_threads_batch = 1;
   // Its flash attention sums in half precision; the plain one is the more exact yardstick.
   parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
+  // A build for SSE alone would spend most of its time converting halves.
+  parameters.type_k = parameters.type_v = GGML_TYPE_F32;
   const std::unique_ptr<llama_context, decltype(&llama_free)> context(
       llama_init_from_model(loaded.get(), parameters), llama_free);
   if (context && !adapter.empty()) {
