@@ -100,7 +100,7 @@ def run_case(case: Case, arguments: argparse.Namespace) -> list[Result]:
 
 
 def load_row(arguments: argparse.Namespace) -> list[str]:
-    """Whole processes that load a model and run a token. The bar is the last peer, which repacks."""
+    """Whole processes that load and run a token. The last peer, which repacks, is the bar."""
     with tempfile.TemporaryDirectory() as folder:
         model = f"{folder}/model.gguf"
         commands = [
