@@ -53,6 +53,17 @@ Json page_to_json(const Page& page, const std::string& title) {
   return json;
 }
 
+// Files may hold one test twice, or no speeds at all.
+bool holds_every_speed(const Page& matrix, const Run& run) {
+  size_t cells = 0;
+  for (const std::vector<std::string>& row : matrix.table.rows) {
+    for (size_t column = matrix.table.key_columns; column + 1 < row.size(); ++column) {
+      if (row[column] != "-") ++cells;
+    }
+  }
+  return cells == run.results.size() && (cells == 0 || run.results.front().kind != "probe");
+}
+
 Json pages_of(const Run& run) {
   Json pages = Json::array();
   const auto add = [&](const Page& page, const std::string& title = "") {
@@ -64,8 +75,14 @@ Json pages_of(const Run& run) {
     std::erase_if(matrix.notes, [](const std::string& note) {
       return !note.starts_with("Note: ") && !note.starts_with("This sweep");
     });
-    if (run.command == "import") matrix.heading = "Imported results";
-    add(matrix);
+    if (run.command == "sweep" || holds_every_speed(matrix, run)) {
+      if (run.command == "import") matrix.heading = "Imported results";
+      add(matrix);
+    } else {
+      add({.table = import_page(run, run.results.size()).table}, "Imported results");
+      matrix.heading = "The first of each, side by side";
+      if (run.results.front().kind != "probe") add(matrix);
+    }
     return pages;
   }
   if (run.command == "checkup") {

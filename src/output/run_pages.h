@@ -39,7 +39,7 @@ Page settings_page(const Run& run);
 
 // Environments side by side, with the winner of each row. Both have their own notes of failures.
 Page sweep_page(const Run& run);
-Page import_page(const Run& run);
+Page import_page(const Run& run, size_t most_rows = 200);
 
 // The rows that changed come first.
 Page comparison_page(const Run& run);

@@ -10,7 +10,7 @@
 namespace dyno {
 namespace {
 
-constexpr size_t kMostListedImports = 200;
+constexpr size_t kMostListedProblems = 200;
 
 std::string outcome_cell(const Result& result) {
   if (result.value) return value_cell(&result);
@@ -111,18 +111,18 @@ Page sweep_page(const Run& run) {
     }
     cells.push_back(winner_of(row));
   }
-  add_problems(run, kMostListedImports, page);
+  add_problems(run, kMostListedProblems, page);
   if (!run.complete) page.notes.emplace_back("This sweep has cells left. Run it again to go on.");
   return rows.empty() ? Page{} : page;
 }
 
-Page import_page(const Run& run) {
+Page import_page(const Run& run, size_t most_rows) {
   Page page;
   page.table.columns = {
       {"model"},           {"from"}, {"test"}, {"depth", "", true}, {"parallel", "", true},
       {"value", "", true}, {"unit"}};
   page.table.key_columns = 3;
-  for (size_t index = 0; index < std::min(run.results.size(), kMostListedImports); ++index) {
+  for (size_t index = 0; index < std::min(run.results.size(), most_rows); ++index) {
     const Result& result = run.results[index];
     const std::string variant = property_text(result.settings, "variant");
     page.table.rows.push_back({result.model.empty() ? result.device : result.model,
@@ -131,11 +131,11 @@ Page import_page(const Run& run) {
                                property_text(result.settings, "parallel"), outcome_cell(result),
                                result.unit});
   }
-  if (run.results.size() > kMostListedImports) {
+  if (run.results.size() > most_rows) {
     page.notes.push_back(fmt::format("And {} more results; --format csv has them all.",
-                                     run.results.size() - kMostListedImports));
+                                     run.results.size() - most_rows));
   }
-  add_problems(run, kMostListedImports / 4, page);
+  add_problems(run, kMostListedProblems / 4, page);
   return page;
 }
 

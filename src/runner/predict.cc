@@ -107,6 +107,10 @@ Rig rig_from_file(const Path& path) {
                 describe_errno(errno));
   }
   const Json json = parse_json(decode_text_file(*bytes));
+  if (json.is_discarded()) {
+    throw Error("{} is not valid JSON. Save 'llm-dyno probe --json' again, and leave it unedited.",
+                path.string());
+  }
   std::vector<Result> results;
   try {
     if (member(json, "results").is_array()) json["results"].get_to(results);

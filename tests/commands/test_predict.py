@@ -76,7 +76,7 @@ class PredictTest(CommandTest):
             (["--bandwidth", "9", "--device-class", "apple", "--rpc", "M4"], 2, "Give --memory"),
             (["--device", "RTX 3091"], 2, "nearest is 'RTX 3090'"),
             (["--bandwidth", "400"], 2, "go together"),
-            (["--fingerprint", self.model], 1, "holds no fingerprint"),
+            (["--fingerprint", self.model], 1, "not valid JSON"),
         ):
             self.assertIn(message, self.dyno("predict", self.model, *flags, code=code).stderr)
 

@@ -94,6 +94,12 @@ class ReportTest(CommandTest):
         best = [float(text) for text in page.texts("td.best")]
         self.assertEqual((len(best), best), (11, sorted(best, reverse=True)))
 
+    def test_an_imported_test_that_stands_twice_is_listed_twice(self):
+        rows = [json.dumps({"n_prompt": 0, "n_gen": 8, "avg_ts": speed}) for speed in (12.5, 37.5)]
+        (self.home / "twice.jsonl").write_text("\n".join(rows))
+        self.dyno("import", "twice.jsonl")
+        self.assertLessEqual({"12.5", "37.5"}, set(self.report().texts("td")))
+
     def test_history_marks_a_regression_and_other_commands_have_their_charts(self):
         for behaviour in ("work", "work", "crawl"):
             Path(self.log).unlink(missing_ok=True)
