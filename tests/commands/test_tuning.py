@@ -97,7 +97,7 @@ class TuningTest(CommandTest):
     def test_wrong_usage_says_what_to_type(self):
         for arguments, hint in (
             (["tune"], "MODEL, --show or --clear"),
-            (["tune", self.model, "--backend", "ollama"], "Use cpu"),
+            (["tune", self.model, "--goal", "decode"], "Name it with --backend"),
             (["tune", "--show", "--tuning-folder", self.model], "needs a folder"),
             (["bench", self.model, "--tuning", "always"], "disabled, cached or startup"),
         ):
