@@ -28,6 +28,8 @@ if(DYNO_WARNINGS_AS_ERRORS)
 endif()
 if(DYNO_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # A check on every use of a pointer takes much of the build's time, and a bad one faults anyway.
+  add_compile_options(-fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

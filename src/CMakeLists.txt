@@ -1,4 +1,7 @@
-if(platform_arch STREQUAL "x86_64")
+if(DYNO_SANITIZE_THREADS)
+  # Kernels start no threads, and work is divided alike for all of them.
+  add_compile_definitions(DYNO_REFERENCE_ONLY)
+elseif(platform_arch STREQUAL "x86_64")
   set(simd_sources cpu/avx2.cc cpu/avx_vnni.cc cpu/avx512.cc)
 elseif(platform_arch STREQUAL "aarch64")
   set(simd_sources cpu/neon.cc cpu/i8mm.cc)
@@ -8,11 +11,8 @@ endif()
 # build: unoptimized, their register tiles are too slow even to test.
 set(simd_options -O3 -ffp-contract=fast -fno-math-errno -falign-loops=32)
 if(DYNO_SANITIZE)
-  # Checks on each index and pointer of an unrolled tile would take many minutes to compile.
-  set(simd_options -O1 -fno-sanitize=null,alignment,object-size,pointer-overflow,bounds
-                   -fno-sanitize-address-use-after-scope)
-elseif(DYNO_SANITIZE_THREADS)
-  set(simd_options -O1)
+  # Checks on each index of an unrolled tile would take many minutes to compile.
+  set(simd_options -O1 -fno-sanitize=bounds -fno-sanitize-address-use-after-scope)
 endif()
 set(avx2_options ${simd_options} -mavx2 -mfma -mf16c)
 set_property(SOURCE kernels/cpu/avx2.cc kernels/cpu/avx_vnni.cc PROPERTY COMPILE_OPTIONS

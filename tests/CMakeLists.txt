@@ -79,8 +79,8 @@ function(dyno_command_test name label)
   set_tests_properties(commands.${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77
     ENVIRONMENT "DYNO_BUILD=${CMAKE_BINARY_DIR};DYNO_TEST_CACHE=${test_cache}")
 endfunction()
-foreach(name bench comparing corpus finding_models fingerprint import kernels models processes
-        predict runtimes servers settings_search stored_formats sweeps tuning)
+# Under the sanitizers run those that read files and streams from outside.
+foreach(name corpus finding_models fingerprint import runtimes servers)
   dyno_command_test(${name} commands)
 endforeach()
 foreach(name llama_runtime with_llama_cpp with_servers)
@@ -88,7 +88,8 @@ foreach(name llama_runtime with_llama_cpp with_servers)
 endforeach()
 # These start llama.cpp on every core.
 set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
-foreach(name examples memory published_speeds report workers)
+foreach(name bench comparing examples kernels memory models predict processes published_speeds report
+        settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()
 # The longest start first, so that none is left running alone at the end.

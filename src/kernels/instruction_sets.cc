@@ -27,7 +27,7 @@ const KernelSet* extended_set() {
   return &extended;
 }
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(DYNO_REFERENCE_ONLY)
 // Clang's __builtin_cpu_supports knows it only from version 18.
 bool has_avx_vnni() {
   unsigned features = 0;
@@ -41,7 +41,9 @@ bool has_avx_vnni() {
 
 std::vector<const KernelSet*> available_kernel_sets() {
   std::vector<const KernelSet*> sets;
-#if defined(__x86_64__)
+#if defined(DYNO_REFERENCE_ONLY)
+  // For the thread sanitizer.
+#elif defined(__x86_64__)
   // Every processor with AVX2 and FMA has F16C too.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&

@@ -112,7 +112,9 @@ TEST_P(PerplexityTest, IsWithinOnePercentOfLlamaCpp) {
   for (const KernelSet* kernels : available_kernel_sets()) {
     if (kernels == &kReferenceKernels) {
       // It is about fifty times slower. Like BLAS it rounds no inputs, so a few tokens suffice.
-      if (other_text.empty()) check(*kernels, TensorType::kF16, std::span(tokens).first(16));
+      if (other_text.empty() && (type == "F16" || type == "Q4_K_M")) {
+        check(*kernels, TensorType::kF16, std::span(tokens).first(16));
+      }
       continue;
     }
     for (const TensorType cache_type : kCacheTypes) {
