@@ -69,7 +69,9 @@ def row(case: Case, ours: Result, peers: list[Result]) -> list[str]:
     is_decode = ours["test"].startswith("tg")
     target = case.decode_target if is_decode else case.prefill_target
     needs_roof = is_decode and case.group in ("dense", "large")
-    is_met = share >= NEAR_ROOF or (ratio >= target and not needs_roof)
+    # A roof that a peer beats, or that we pass, has moved since it was probed.
+    is_at_roof = NEAR_ROOF <= share <= 1.05 and ratio >= 1
+    is_met = is_at_roof or (ratio >= target and (share >= NEAR_ROOF or not needs_roof))
     test = ours["test"] + (
         f" at {ours['depth']}, {ours['settings']['kv_type']}" if ours["depth"] else ""
     )

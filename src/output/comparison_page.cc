@@ -70,7 +70,7 @@ std::string title_of(const Pairing& line, const std::vector<Pairing>& lines) {
       !parallel.empty()) {
     title += ", " + parallel + " at once";
   }
-  if (varies(threads)) title += ", " + counted(threads(line), "thread");
+  if (varies(threads) && !threads(line).empty()) title += ", " + counted(threads(line), "thread");
   return varies(labels) ? title + ", " + labels(line) : title;
 }
 
