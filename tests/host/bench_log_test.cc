@@ -21,6 +21,7 @@ constexpr std::string_view kPastedTable =
     "|\n| m | 9 | a | tg32 @ d64 | 9.25 ± 0.50 |\n";
 
 TEST(BenchLogTest, ReadsTheSameRowsInEveryForm) {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): long texts go on over several lines.
   for (const std::string_view text : std::initializer_list<std::string_view>{
            kPastedTable,
            ("me: look\n> | Test | T/S |\n> |-|-|\n> | pp512 | **1,200.50 +/- 3** | wow\n> | "
@@ -41,6 +42,7 @@ TEST(BenchLogTest, ReadsTheSameRowsInEveryForm) {
            "| ot | test | t/s |\n| (a|b)=CPU | pp512 | 1200.5 |\n| none | tg32 @ d64 | 9.25 |\n"}) {
     EXPECT_THAT(log_summary(text), ElementsAre("pp512@0=1200.5", "tg32@64=9.25")) << text;
   }
+  // NOLINTEND(bugprone-suspicious-missing-comma)
 }
 
 TEST(BenchLogTest, KeepsUnknownColumnsAndTheFootersBuild) {
