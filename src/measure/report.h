@@ -5,6 +5,11 @@
 // All that a report shows: runs, and what is known beside them.
 namespace dyno {
 
+// The file that a result was imported from, or its cell's log; empty for neither.
+inline std::string log_path_of(const Result& result) {
+  return result.source.empty() ? property_text(result.metrics, "log") : result.source;
+}
+
 struct ReportedRun {
   Run run;
   std::vector<Result> probe{};      // Of the run's machine, if that is known.

@@ -108,8 +108,7 @@ Json failures_of(const ReportedRun& reported) {
   std::set<std::string> seen;
   for (const Result& result : reported.run.results) {
     if (result.status == Status::kOk) continue;
-    const std::string file =
-        result.source.empty() ? property_text(result.metrics, "log") : result.source;
+    const std::string file = log_path_of(result);
     const std::string where =
         join({result.kind == "kernel" ? result.test : result.model, result.label}, " on ");
     if (!seen.insert(where + file + result.reason).second) continue;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "measure/report.h"
 #include "output/run_pages.h"
 
 namespace dyno {
@@ -19,8 +20,7 @@ std::string outcome_cell(const Result& result) {
 }
 
 std::string failure_note(const Result& result) {
-  const std::string log =
-      result.source.empty() ? property_text(result.metrics, "log") : result.source;
+  const std::string log = log_path_of(result);
   return fmt::format("{}: {}", log.empty() ? result.label : log, result.reason);
 }
 

@@ -39,8 +39,7 @@ std::string log_tail(const Path& path) {
 void add_logs(ReportedRun& reported) {
   std::set<std::string> seen;
   for (const Result& result : reported.run.results) {
-    const std::string path =
-        result.source.empty() ? property_text(result.metrics, "log") : result.source;
+    const std::string path = log_path_of(result);
     if (result.status == Status::kOk || path.empty() || seen.size() == kMostEmbeddedLogs) continue;
     if (seen.insert(path).second) reported.logs[result.id] = log_tail(path);
   }

@@ -29,6 +29,13 @@ double SettingsTrial::speed() const {
   return speeds.empty() || !failure.empty() ? 0 : median(speeds);
 }
 
+void SettingsTrial::sample(const std::function<double(const EngineSettings&)>& measure) {
+  if (!failure.empty()) return;
+  Standing standing;
+  standing.attempt([&] { speeds.push_back(measure(settings)); });
+  failure = standing.reason;
+}
+
 std::vector<EngineSettings> settings_grid(
     const std::vector<SettingChoices>& choices,
     const std::function<bool(const EngineSettings&)>& is_allowed) {
@@ -47,11 +54,7 @@ SettingsTrial& SettingsRace::trial_of(const EngineSettings& settings) {
 }
 
 void SettingsRace::sample(const EngineSettings& settings) {
-  SettingsTrial& trial = trial_of(settings);
-  if (!trial.failure.empty()) return;
-  Standing standing;
-  standing.attempt([&] { trial.speeds.push_back(track_.measure(settings)); });
-  trial.failure = standing.reason;
+  trial_of(settings).sample(track_.measure);
 }
 
 // Defaults can fail, as when they put more on a GPU than it holds.

@@ -18,6 +18,8 @@ struct SettingsTrial {
   int stage = 0;          // 0 in the screening, and then how many heats it has entered.
 
   double speed() const;  // The median; 0 if it failed or has not run.
+  // Runs it once more, unless it has failed.
+  void sample(const std::function<double(const EngineSettings&)>& measure);
 };
 
 // Every way to take at most one change from each choice that `is_allowed`, the defaults first.

@@ -151,10 +151,8 @@ void SettingsSearch::fight(Duel& duel, const std::string& title) {
     stage_ = fmt::format("{}, round {} of {}", title, round + 1, duel_rounds());
     for (const int turn : {0, 1}) {
       SettingsTrial& trial = (round + turn) % 2 == 0 ? duel.first : duel.second;
-      Standing standing;
-      standing.attempt([&] { trial.speeds.push_back(measure(trial.settings)); });
-      trial.failure = standing.reason;
-      if (!standing.is_running()) return;
+      trial.sample(std::bind_front(&SettingsSearch::measure, this));
+      if (!trial.failure.empty()) return;
     }
   }
 }
@@ -171,10 +169,7 @@ void SettingsSearch::audit(const EngineSettings& chosen) {
   for (int round = 0; round < kGridRounds; ++round) {
     stage_ = fmt::format("Full grid, round {} of {}", round + 1, kGridRounds);
     for (SettingsTrial& trial : grid) {
-      Standing standing;
-      if (!trial.failure.empty()) continue;
-      standing.attempt([&] { trial.speeds.push_back(measure(trial.settings)); });
-      trial.failure = standing.reason;
+      trial.sample(std::bind_front(&SettingsSearch::measure, this));
     }
     std::reverse(grid.begin(), grid.end());
   }
