@@ -57,3 +57,8 @@ if(DYNO_TESTS)
     set_target_properties(examples PROPERTIES UNITY_BUILD OFF INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/include")
   endif()
 endif()
+
+if(NOT DYNO_ENGINE_ONLY)
+  include(cmake/cuda.cmake)
+  include(cmake/plugin.cmake)
+endif()

@@ -1,0 +1,1 @@
+# The ggml plug-in and its tests.
