@@ -1,1 +1,101 @@
 # The ggml plug-in and its tests.
+set(DYNO_GGML "" CACHE STRING "Source folders of llama.cpp or ggml, to build a plug-in for each")
+
+if(NOT platform_os STREQUAL "linux")
+  if(DYNO_GGML)
+    message(FATAL_ERROR "The plug-in is for Linux only.")
+  endif()
+  return()
+endif()
+
+foreach(layer base measure hardware model kernels tuner engine)
+  set_target_properties(dyno_${layer} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(dyno_${layer} PRIVATE -fno-semantic-interposition)
+endforeach()
+
+# All but backend.cc, on the public headers in `headers`.
+function(dyno_plugin_core target headers)
+  set(sources admission.cc executor.cc flash_attention.cc mapped_origin.cc products.cc
+              profile_plans.cc weight_buffer.cc)
+  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/plugin/")
+  add_library(${target} STATIC EXCLUDE_FROM_ALL ${sources})
+  set(own "${CMAKE_BINARY_DIR}/layers/plugin")
+  file(MAKE_DIRECTORY "${own}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/plugin" "${own}/plugin" SYMBOLIC)
+  # A folder of their own: a prefix may also hold other versions of our libraries.
+  file(GLOB public_headers "${headers}/ggml*.h")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_headers})
+  file(COPY ${public_headers} DESTINATION "${CMAKE_BINARY_DIR}/ggml-headers/${target}")
+  target_include_directories(${target} PUBLIC "${own}")
+  target_include_directories(${target} SYSTEM BEFORE PUBLIC "${CMAKE_BINARY_DIR}/ggml-headers/${target}")
+  target_link_libraries(${target} PUBLIC dyno_engine ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+endfunction()
+
+# Builds a plug-in, with its manifest, under `parent`, and makes `group` depend on it.
+function(dyno_plugin group source parent)
+  file(REAL_PATH "${source}" ggml EXPAND_TILDE)
+  set(commit "")
+  if(EXISTS "${ggml}/ggml/src/ggml-backend-impl.h")
+    if(EXISTS "${ggml}/.git")
+      execute_process(COMMAND git -C "${ggml}" rev-parse HEAD OUTPUT_VARIABLE commit
+                      OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    endif()
+    string(APPEND ggml /ggml)
+  elseif(NOT EXISTS "${ggml}/src/ggml-backend-impl.h")
+    message(FATAL_ERROR "${ggml} has no ggml-backend-impl.h. Name the source folder of llama.cpp or "
+                        "ggml: make plugin GGML=FOLDER")
+  endif()
+  file(STRINGS "${ggml}/CMakeLists.txt" numbers REGEX "^set\\(GGML_VERSION_(MAJOR|MINOR|PATCH) ")
+  list(TRANSFORM numbers REPLACE "[^0-9]" "")
+  list(JOIN numbers . version)
+  if(version VERSION_LESS 0.12.0)
+    message(FATAL_ERROR "The plug-in needs ggml 0.12.0 or later, and ${ggml} is older, or a fork.")
+  endif()
+  string(SUBSTRING "${commit}" 0 8 short_commit)
+  string(REGEX REPLACE "-$" "" tag "${version}-${short_commit}")
+  set(target ${group}-${tag})
+  set(folder "${parent}/plugin-${tag}")
+
+  dyno_plugin_core(${target}-core "${ggml}/include")
+  add_library(${target} MODULE EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/src/plugin/backend.cc")
+  target_include_directories(${target} SYSTEM PRIVATE "${ggml}/src")
+  target_compile_definitions(${target} PRIVATE DYNO_GGML_VERSION="${version}" DYNO_GGML_COMMIT="${commit}")
+  target_link_libraries(${target} PRIVATE ${target}-core)
+  # It links no ggml, and so takes whichever the program has.
+  target_link_options(${target} PRIVATE -Wl,--as-needed,--gc-sections,-z,nodelete
+                      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/plugin/exports.map")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ggml-dyno LIBRARY_OUTPUT_DIRECTORY "${folder}/lib")
+  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+    BYPRODUCTS "${folder}/manifest.json"
+    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=plugin -DVERSION=${PROJECT_VERSION}
+            -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch} -DTAG=-${tag}
+            -DEXECUTABLE=lib/libggml-dyno.so -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake"
+    COMMAND sed -i s,bin/llm-dyno-plugin,lib/libggml-dyno.so, "${folder}/manifest.json")
+  add_dependencies(${group} ${target})
+endfunction()
+
+add_custom_target(llm-dyno-plugin)
+foreach(source IN LISTS DYNO_GGML)
+  dyno_plugin(llm-dyno-plugin "${source}" "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes")
+endforeach()
+
+target_sources(dyno_backends PRIVATE src/backends/plugin.cc)
+target_sources(dyno_cli PRIVATE src/cli/exec.cc)
+if(NOT DYNO_TESTS)
+  return()
+endif()
+target_sources(compute_test PRIVATE tests/compute/strided_attention_test.cc)
+
+# All but the private interface is tested against an installed ggml.
+set(DYNO_TESTED_GGML "$ENV{HOME}/.cache/llm-dyno-tests/llama.cpp" CACHE PATH "")
+if(EXISTS "${DYNO_TESTED_GGML}/include/ggml.h")
+  dyno_plugin_core(tested_plugin_core "${DYNO_TESTED_GGML}/include")
+  dyno_test(plugin SOURCES tests/plugin/flash_attention_test.cc tests/plugin/graph_pair.cc
+                           tests/plugin/loading_test.cc tests/plugin/products_test.cc
+            LIBRARIES tested_plugin_core)
+  foreach(library ggml ggml-cpu ggml-base)
+    target_link_libraries(plugin_test PRIVATE "${DYNO_TESTED_GGML}/lib/lib${library}.so")
+  endforeach()
+  target_link_options(plugin_test PRIVATE -Wl,--allow-shlib-undefined)
+endif()

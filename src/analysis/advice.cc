@@ -15,6 +15,8 @@ constexpr double kNearRoof = 0.7;
 // No vectorized engine in the figures that we have is this far below a CPU's roof.
 constexpr double kScalarShareOfRoof = 0.2;
 constexpr double kDominantCacheShare = 1.0 / 3;
+// The plug-in keeps most of our engine's speed, so less than this might leave no gain.
+constexpr double kPluginWorthy = 1.2;
 
 struct Disturbance {
   const char* warning;
@@ -40,6 +42,14 @@ double share_of_ceiling(const Result& result) {
   return result.ceiling ? result.value.value() / *result.ceiling : 0;
 }
 
+bool is_our_twin(const Result& ours, const Result& theirs) {
+  const auto has_same = [&](const char* key) {
+    return property_text(ours.settings, key) == property_text(theirs.settings, key);
+  };
+  return ours.backend == "cpu" && ours.test == theirs.test && ours.depth == theirs.depth &&
+         has_same("threads") && has_same("parallel");
+}
+
 // One backend's speeds.
 class Adviser {
  public:
@@ -61,6 +71,7 @@ class Adviser {
     check_vectors(is_disturbed);
     check_cache();
     if (lead().ceiling) name_roof(is_disturbed);
+    offer_plugin();
     return std::move(advice_);
   }
 
@@ -164,6 +175,33 @@ class Adviser {
                     others_are_fast ? fmt::format(": our {} kernels ran {:.1f}x as fast", ours,
                                                   our_speed / lead().value.value())
                                     : ""));
+  }
+
+  // Forks that list no backends cannot load one.
+  void offer_plugin() {
+    const bool can_load = lead().backend == "llama" || lead().settings.contains("backends");
+    const bool has_tried =
+        std::any_of(run_.results.begin(), run_.results.end(),
+                    [](const Result& result) { return result.settings.contains("plugin"); });
+    if (!can_load || has_tried || !is_on_cpu() || !property_text(run_.machine, "gpus").empty()) {
+      return;
+    }
+    double gain = kPluginWorthy;
+    std::string test;
+    for (const Result* theirs : speeds_) {
+      for (const Result& ours : run_.results) {
+        if (!is_our_twin(ours, *theirs) || ours.value.value_or(0) <= gain * theirs->value.value()) {
+          continue;
+        }
+        gain = ours.value.value() / theirs->value.value();
+        test = ours.test;
+      }
+    }
+    if (test.empty()) return;
+    add("plugin", fmt::format("Our kernels ran {} {:.1f}x as fast, and llama.cpp can load them. "
+                              "Build them with 'make plugin GGML=SOURCE_FOLDER', and see your gain "
+                              "with --backend llama-bench --with-plugin.",
+                              test, gain));
   }
 
   void check_cache() {

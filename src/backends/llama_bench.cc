@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/llama_bench_command.h"
+#include "backends/plugin.h"
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -61,12 +62,30 @@ int64_t listed_device_bytes(std::string_view listing) {
   return total;
 }
 
+// llama.cpp runs on without a plug-in that declines, and that speed must not pass for the
+// plug-in's.
+void require_plugin(const Properties& columns, const ChildProcess& process) {
+  if (property_text(columns, "backends").find("dyno") != std::string::npos) return;
+  for (const std::string_view line : split(process.error_output(), '\n')) {
+    if (line.find("plug-in") != line.npos || line.find("libggml-dyno") != line.npos) {
+      throw Unavailable("{}", line);
+    }
+  }
+  throw Unavailable(
+      "this llama-bench did not try to load the plug-in. It needs llama.cpp itself, with shared "
+      "libraries, and a launcher that passes on the environment.");
+}
+
 class LlamaBenchBackend final : public Backend {
  public:
-  explicit LlamaBenchBackend(const std::string& command) : text_(command), command_(command) {}
+  LlamaBenchBackend(const std::string& command, bool with_plugin)
+      : text_(command), command_(command), with_plugin_(with_plugin) {}
 
   std::string kind() const override { return "llama-bench"; }
-  Properties settings() const override { return {{"command", text_}}; }
+  Properties settings() const override {
+    if (with_plugin_) return {{"command", "llm-dyno exec -- " + text_}, {"plugin", true}};
+    return {{"command", text_}};
+  }
 
   void prepare(const ModelSource& /*source*/, const Deadline& deadline) override {
     if (!find_program(command_.program())) {
@@ -75,6 +94,7 @@ class LlamaBenchBackend final : public Backend {
           "build with --backend llama-bench=PATH.",
           command_.program());
     }
+    if (with_plugin_) plugin_variables({});
     // Some builds print their help on standard error, or exit with 1 after it.
     ChildProcess process(command_.with({"--help"}));
     const Outcome outcome = collect(process, deadline);
@@ -129,6 +149,7 @@ class LlamaBenchBackend final : public Backend {
       round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
       round.settings = row.settings;
     }
+    if (with_plugin_) require_plugin(round.settings, process);
     const auto setting_of = [&](const char* key, double fallback) {
       return static_cast<int>(
           std::clamp(property_number(round.settings, key).value_or(fallback), -1.0, 1e6));
@@ -151,7 +172,9 @@ class LlamaBenchBackend final : public Backend {
  private:
   ProcessCommand round_command(const Workload& workload) const {
     try {
-      return command_.for_round(workload, help_);
+      ProcessCommand command = command_.for_round(workload, help_);
+      if (with_plugin_) command.variables.merge(plugin_variables(workload.profiles));
+      return command;
     } catch (const Unavailable&) {
       if (help_failure_.empty()) throw;
       throw Error("{}", help_failure_);  // A flag is not missing: the program does not run.
@@ -160,14 +183,15 @@ class LlamaBenchBackend final : public Backend {
 
   std::string text_;
   LlamaBenchCommand command_;
+  bool with_plugin_;
   std::string help_;
   std::string help_failure_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_llama_bench_backend(const std::string& command) {
-  return std::make_unique<LlamaBenchBackend>(command);
+std::unique_ptr<Backend> make_llama_bench_backend(const std::string& command, bool with_plugin) {
+  return std::make_unique<LlamaBenchBackend>(command, with_plugin);
 }
 
 }  // namespace dyno

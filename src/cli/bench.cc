@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/llama_bench.h"
 #include "base/environment.h"
 #include "base/text.h"
 #include "cli/flag_values.h"
@@ -24,6 +25,7 @@ struct BenchFlags {
   std::optional<std::string> evaluation_text;
   std::optional<std::string> lora;
   bool profile = false;
+  bool with_plugin = false;
   MeasuringFlags measuring;
 };
 
@@ -69,12 +71,31 @@ BenchRequest parse_request(const BenchFlags& flags) {
   return request;
 }
 
+// Each llama-bench is followed by itself with the plug-in.
+std::vector<Contender> with_plugin_twins(std::vector<Contender> plain) {
+  std::vector<Contender> all;
+  for (Contender& contender : plain) {
+    const Contender& added = all.emplace_back(std::move(contender));
+    if (added.backend->kind() != "llama-bench") continue;
+    Contender twin(make_llama_bench_backend(property_text(added.backend->settings(), "command"),
+                                            /*with_plugin=*/true),
+                   /*named=*/true);
+    twin.label = added.label + "+plugin";
+    all.push_back(std::move(twin));
+  }
+  if (all.size() == plain.size()) {
+    throw UsageError("--with-plugin runs llama-bench twice. Add --backend llama-bench=PATH.");
+  }
+  return all;
+}
+
 std::vector<Contender> choose_contenders(const BenchFlags& flags, Measurement& measurement) {
   const MeasuringFlags& measuring = flags.measuring;
   const bool only_ours =
       measuring.compare || measuring.save_baseline || flags.lora || flags.profile;
   std::vector<Contender> contenders = make_contenders(
       flags.backends.empty() && only_ours ? std::vector<std::string>{"cpu"} : flags.backends);
+  if (flags.with_plugin) contenders = with_plugin_twins(std::move(contenders));
   const bool has_ours =
       std::any_of(contenders.begin(), contenders.end(),
                   [](const Contender& contender) { return contender.backend->kind() == "cpu"; });
@@ -137,6 +158,8 @@ void add_bench_command(Command& root) {
                      "Also check the answers: math, perplexity");
   command.option("--eval-text", "FILE", flags->evaluation_text, "The text for --eval perplexity");
   command.option("--lora", "FILE", flags->lora, kLoraHelp);
+  command.flag("--with-plugin", flags->with_plugin,
+               "Run each llama-bench again on our kernels, and compare the two");
   command.flag("--profile", flags->profile, "Split our engine's forward pass by operation");
   flags->measuring.declare(command,
                            "Time for each backend (default 20, unless -p, -n, -d or -r is given)");

@@ -16,6 +16,7 @@ void add_import_command(Command& root);
 void add_compare_command(Command& root);
 void add_probe_command(Command& root);
 void add_generate_command(Command& root);
+void add_exec_command(Command& root);
 void add_runs_command(Command& root);
 void add_show_command(Command& root);
 void add_model_command(Command& root);

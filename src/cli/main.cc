@@ -16,6 +16,7 @@ int main(int count, char** words) {
       dyno::add_import_command(root);
       dyno::add_probe_command(root);
       dyno::add_generate_command(root);
+      dyno::add_exec_command(root);
       dyno::add_runs_command(root);
       dyno::add_show_command(root);
       dyno::add_compare_command(root);

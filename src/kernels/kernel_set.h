@@ -88,6 +88,49 @@ struct AttentionKernels {
   void (*attend)(const AttentionTask& task);
 };
 
+inline constexpr TensorType kStridedCacheTypes[] = {TensorType::kF16, TensorType::kBF16,
+                                                    TensorType::kQ8_0, TensorType::kQ4_0};
+inline constexpr int kStridedHeadStep = 16;
+
+// Keys or values in another engine's cache: a row, as GGUF stores it, for each head and position.
+struct StridedRows {
+  const uint8_t* data;
+  TensorType type;  // One of kStridedCacheTypes.
+  int size;         // A multiple of kStridedHeadStep.
+  int64_t position_bytes;
+  int64_t head_bytes;
+};
+
+// Attention of neighbouring KV heads over part of such a cache, where a mask says who sees what.
+struct StridedAttentionTask {
+  const float* queries;
+  int64_t query_stride;  // In floats, from one token to the next.
+  int64_t query_head_stride;
+  float* outputs;  // [token][head][value size]
+  int64_t output_stride;
+  int tokens;
+  int kv_heads;
+  int group;  // Query heads for each KV head.
+  StridedRows keys;
+  StridedRows values;
+  int begin;
+  int end;
+  float scale;
+  float score_limit = 0;  // If not 0, a score becomes limit * tanh(score / limit).
+  // [token][position], in half precision, added to the scores. Minus infinity hides a position.
+  const uint16_t* mask = nullptr;
+  int64_t mask_stride = 0;
+  const int32_t* places = nullptr;  // Each position's row in the cache. Without them, its own.
+  const float* sinks = nullptr;     // These two as in AttentionTask.
+  float* log2_sums = nullptr;
+  uint8_t* scratch = nullptr;
+};
+
+struct StridedAttentionKernels {
+  int64_t (*scratch_bytes)(int tokens_times_heads, int key_size, int value_size);
+  void (*attend)(const StridedAttentionTask& task);
+};
+
 // Which two values of a head RoPE turns together.
 enum class RopePairing { kAdjacent, kHalves };
 
@@ -136,6 +179,7 @@ struct KernelSet {
   // Null for a type that is not in kWeightTypes, or not in kCacheTypes.
   const MatrixKernels* (*matrix)(TensorType weight_type);
   const AttentionKernels* (*attention)(TensorType cache_type);
+  StridedAttentionKernels strided_attention;
   RowKernels row;
   LowRankKernels low_rank;
   ProbeKernels probe;

@@ -6,8 +6,10 @@
 namespace dyno {
 namespace {
 
-// The first of the candidate's kind, unless that is the candidate itself.
+// The first of the candidate's kind, unless that is the candidate itself. One with the plug-in
+// comes straight after its twin without.
 const Contender* baseline_of(const Contender& candidate, const std::vector<Contender>& contenders) {
+  if (candidate.backend->settings().contains("plugin")) return &candidate - 1;
   for (const Contender& other : contenders) {
     if (&other == &candidate) break;
     if (other.backend->kind() == candidate.backend->kind()) return &other;

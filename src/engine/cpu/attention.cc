@@ -1,19 +1,16 @@
 #include "engine/cpu/attention.h"
 
 #include <algorithm>
-#include <cmath>
+
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "engine/cpu/attention_parts.h"
 #include "engine/cpu/row_steps.h"
 
 namespace dyno::cpu {
 namespace {
-
-// Enough rows to pay for converting each block of the cache; their queries and outputs still fit
-// the second cache with room to spare.
-constexpr int kTaskRows = 192;
 
 // All the query heads of `kv_head`, for one sequence's tokens, over all that they see.
 AttentionTask whole_task(const AttentionStep& step, const SequenceRun& run, int64_t first_token,
@@ -58,7 +55,8 @@ void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache, co
   workers_.end_of(Operation::kRopeAndStore);
   if (step.queries == nullptr) return;
   const int group = step.heads / cache.shape.kv_heads;
-  const int task_tokens = std::min(static_cast<int>(places_.size()), divide_up(kTaskRows, group));
+  const int task_tokens =
+      std::min(static_cast<int>(places_.size()), divide_up(kAttentionTaskRows, group));
   workers_.reserve_scratch(
       cache.kernels->scratch_bytes(task_tokens * group, cache.shape.head_size));
   tasks_.clear();
@@ -178,28 +176,15 @@ void AttentionRunner::point_parts_at_their_rows() {
   }
 }
 
-// Each part counts by its share of the softmax's denominator.
 void AttentionRunner::merge(const Split& split) {
   const AttentionTask& whole = split.whole;
   const int size = whole.head_size;
   const int64_t rows = int64_t{whole.tokens} * whole.heads;
   for (int64_t row = 0; row < rows; ++row) {
-    const auto index = [&](int part) { return split.first_row + part * rows + row; };
-    float largest = -HUGE_VALF;
-    for (int part = 0; part < split.parts; ++part) {
-      largest = std::max(largest, part_sums_[index(part)]);
-    }
-    float total = 0;
-    for (int part = 0; part < split.parts; ++part) {
-      total += part_sums_[index(part)] = std::exp2(part_sums_[index(part)] - largest);
-    }
-    float* output =
-        whole.outputs + row / whole.heads * whole.output_stride + row % whole.heads * size;
-    std::fill_n(output, size, 0.0F);
-    for (int part = 0; part < split.parts; ++part) {
-      workers_.kernels().row.add_scaled(output, &part_outputs_[index(part) * size],
-                                        part_sums_[index(part)] / total, size);
-    }
+    const int64_t first = split.first_row + row;
+    merge_parts(workers_.kernels().row,
+                {&part_outputs_[first * size], &part_sums_[first], split.parts, rows}, size,
+                whole.outputs + row / whole.heads * whole.output_stride + row % whole.heads * size);
   }
 }
 

@@ -8,7 +8,13 @@ namespace dyno::cpu {
 
 void PreparedInputs::reset(const Input& input) {
   input_ = input;
+  scattered_ = {};
   forms_in_use_ = 0;
+}
+
+void PreparedInputs::reset(std::span<const float* const> tokens) {
+  reset({nullptr, static_cast<int>(tokens.size())});
+  scattered_ = tokens;
 }
 
 const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
@@ -37,7 +43,7 @@ const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
   }
   workers_.reserve_scratch(float_bytes);
   for_each_token(workers_, input_.tokens, columns, [&](int64_t token, int thread) {
-    const float* values = input_.values + token * columns;
+    const float* values = scattered_.empty() ? input_.values + token * columns : scattered_[token];
     if (input_.norm.weights != nullptr) {
       auto* normalized = reinterpret_cast<float*>(workers_.scratch(thread));
       normalize_row(workers_.kernels().row, input_.norm, values, columns, normalized);

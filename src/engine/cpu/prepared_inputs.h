@@ -15,6 +15,8 @@ class PreparedInputs {
 
   // Starts a step. What rows_for returned before is no longer valid.
   void reset(const Input& input);
+  // The same, for tokens that may lie anywhere.
+  void reset(std::span<const float* const> tokens);
 
   // A pointer for each token.
   const uint8_t* const* rows_for(const PackedMatrix& matrix);
@@ -29,6 +31,7 @@ class PreparedInputs {
 
   Workers& workers_;
   Input input_;
+  std::span<const float* const> scattered_;
   std::deque<Form> forms_;  // Kept between steps for their memory.
   size_t forms_in_use_ = 0;
 };

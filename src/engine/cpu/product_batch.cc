@@ -105,15 +105,23 @@ void ProductBatch::run_task(const Entry& entry, int64_t task, uint8_t* scratch) 
                              operand.bias + product.expert * width + first_row, 1, rows);
     }
   };
-  float* outputs = product.outputs + first_token * width + first_row;
-  if (product.up.matrix == nullptr) return multiply(product.weights, outputs, width);
-  auto* gates = reinterpret_cast<float*>(scratch + kProductScratchBytes);
-  float* ups = gates + kMostTaskOutputs;
-  multiply(product.weights, gates, rows);
-  multiply(product.up, ups, rows);
-  row_kernels.gate(gates, ups, tokens * rows, product.activation);
+  const auto output_of = [&](int64_t token) {
+    token += first_token;
+    return first_row + (product.scattered_outputs == nullptr ? product.outputs + token * width
+                                                             : product.scattered_outputs[token]);
+  };
+  if (product.up.matrix == nullptr && product.scattered_outputs == nullptr) {
+    return multiply(product.weights, output_of(0), width);
+  }
+  auto* results = reinterpret_cast<float*>(scratch + kProductScratchBytes);
+  multiply(product.weights, results, rows);
+  if (product.up.matrix != nullptr) {
+    float* ups = results + kMostTaskOutputs;
+    multiply(product.up, ups, rows);
+    row_kernels.gate(results, ups, tokens * rows, product.activation);
+  }
   for (int64_t token = 0; token < tokens; ++token) {
-    std::memcpy(outputs + token * width, gates + token * rows, rows * sizeof(float));
+    std::memcpy(output_of(token), results + token * rows, rows * sizeof(float));
   }
 }
 

@@ -23,6 +23,7 @@ struct Product {
   int tokens = 0;
   float* outputs = nullptr;
   bool accumulate = false;
+  float* const* scattered_outputs = nullptr;  // In place of `outputs`, a row for each token.
 };
 
 // Independent products that run together, with one barrier at the end of them all.

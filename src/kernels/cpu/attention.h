@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/attention_tiles.h"
+#include "kernels/cpu/online_softmax.h"
 
 // Flash attention. A row is one query head of one token; all the rows of a task share a KV head,
 // so each block of the cache is read once for all of them.
@@ -9,23 +10,20 @@ namespace dyno::simd {
 template <class Isa, class Cache>
 class Attention {
   using Floats = typename Isa::Floats;
+  using Softmax = OnlineSoftmax<Isa>;
   using Expanded = FloatRows<Isa, TensorType::kF32>;
 
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kRows = Isa::kAttentionTileRows;
   static constexpr int kVectors = Isa::kAttentionTileVectors;
-  static constexpr int kBlockVectors = kPositions / kLanes;
+
   static constexpr int kGroupVectors =
       kVectors * kLanes > kScaledDimensions ? kScaledDimensions / kLanes : kVectors;
-  static constexpr float kNothing = -__builtin_inff();
-  // A row's scores are measured from a base that is raised only when one passes it by this much,
-  // in powers of two. Most blocks then need neither a maximum across lanes nor rescaling.
-  static constexpr float kHeadroom = 16;
 
   // Scratch memory, in floats. Every array starts on a cache line.
   static int64_t scratch_bytes(int rows, int head_size) {
     const int64_t width = padded_head(head_size);
-    return (rows * (3 * width + 16) + round_up(rows, 16) + 2 * (kRows + width) * kPositions) * 4;
+    return (Softmax::floats(rows, width) + 2 * width * rows + 2 * (kRows + width) * kPositions) * 4;
   }
 
   explicit Attention(const AttentionTask& task)
@@ -33,10 +31,8 @@ class Attention {
         rows_(task.tokens * task.heads),
         width_(padded_head(task.head_size)),
         queries_(reinterpret_cast<float*>(task.scratch)),
-        outputs_(queries_ + rows_ * width_),
-        sums_(outputs_ + rows_ * width_),
-        bases_(sums_ + rows_ * 16),
-        scores_(bases_ + round_up(rows_, 16)),
+        softmax_(queries_ + rows_ * width_, rows_, width_),
+        scores_(queries_ + rows_ * width_ + Softmax::floats(rows_, width_)),
         of_group_(scores_ + kRows * kPositions),
         expanded_(of_group_ + kRows * kPositions) {}
 
@@ -63,13 +59,8 @@ class Attention {
   }
 
   void start() {
-    __builtin_memset(outputs_, 0, rows_ * (width_ + 16) * sizeof(float));
     for (int row = 0; row < rows_; ++row) {
-      bases_[row] = -1e30F;
-      if (task_.sinks != nullptr) {
-        bases_[row] = task_.sinks[row % task_.heads] * kLog2OfE;
-        sums_[row * 16] = 1;
-      }
+      if (task_.sinks != nullptr) softmax_.add_sink(row, task_.sinks[row % task_.heads]);
       const float* query = task_.queries + offset_of(row, task_.query_stride);
       for (int first = 0; first < task_.head_size; first += kLanes) {
         store(queries_ + row * width_ + first,
@@ -84,14 +75,8 @@ class Attention {
 
   void finish() {
     for (int row = 0; row < rows_; ++row) {
-      const float sum = Isa::sum_lanes(load<Floats>(sums_ + row * 16));
-      const float inverse = sum == 0 ? 0 : 1 / sum;
-      float* output = task_.outputs + offset_of(row, task_.output_stride);
-      for (int first = 0; first < task_.head_size; first += kLanes) {
-        store_some<Isa>(output + first, load<Floats>(outputs_ + row * width_ + first) * inverse,
-                        task_.head_size - first);
-      }
-      if (task_.log2_sums != nullptr) task_.log2_sums[row] = bases_[row] + __builtin_log2f(sum);
+      softmax_.finish(row, task_.outputs + offset_of(row, task_.output_stride), task_.head_size,
+                      task_.log2_sums == nullptr ? nullptr : task_.log2_sums + row);
     }
   }
 
@@ -144,7 +129,7 @@ class Attention {
         weigh(row + index, scores_ + index * kPositions, all_seen ? 0 : hidden(row + index),
               all_seen ? kPositions : visible(row + index));
       }
-      gather(count, values, seen, outputs_ + row * width_);
+      gather(count, values, seen, softmax_.outputs(row));
       row += count;
     }
   }
@@ -159,14 +144,14 @@ class Attention {
         }
       });
     } else {
-      multiply<false>(queries_ + first_row * width_, width_, rows, keys, task_.head_size, positions,
-                      scores_, kPositions);
+      multiply_rows<Isa, false>(queries_ + first_row * width_, width_, rows, keys, task_.head_size,
+                                positions, scores_, kPositions);
     }
   }
 
   template <class Values>
   void gather(int rows, const Values& values, int positions, float* outputs) {
-    multiply<true>(scores_, kPositions, rows, values, positions, width_, outputs, width_);
+    multiply_rows<Isa, true>(scores_, kPositions, rows, values, positions, width_, outputs, width_);
   }
 
   // The scales go into the weights, where there are fewer numbers to multiply than in the codes.
@@ -179,73 +164,26 @@ class Attention {
           store(of_group_ + index, load<Floats>(scores_ + index) * scales);
         }
       }
-      multiply<true, kGroupVectors>(of_group_, kPositions, rows, values.codes(group), positions,
-                                    kScaledDimensions, outputs + group * kScaledDimensions, width_);
+      multiply_rows<Isa, true, kGroupVectors>(of_group_, kPositions, rows, values.codes(group),
+                                              positions, kScaledDimensions,
+                                              outputs + group * kScaledDimensions, width_);
     }
   }
 
-  // Turns one row's scores into softmax weights, not yet divided by their sum. It sees the
-  // positions from `begin` to `end`.
+  // The row sees the positions from `begin` to `end`.
   DYNO_INLINE void weigh(int row, float* scores, int begin, int end) {
-    Floats shifted[kBlockVectors];
-    auto largest = splat<Floats>(kNothing);
-    DYNO_UNROLL
-    for (int index = 0; index < kBlockVectors; ++index) {
-      shifted[index] = load<Floats>(scores + index * kLanes);
-      if (begin > 0 || end < kPositions) {
-        const auto places = lane_numbers<Isa>() + index * kLanes;
-        const auto is_seen = (places >= begin) & (places < end);
-        shifted[index] = is_seen ? shifted[index] : splat<Floats>(kNothing);
-      }
-      largest = larger(largest, shifted[index]);
-    }
-    auto sums = load<Floats>(sums_ + row * 16);
-    if (Isa::any_above(largest, bases_[row] + kHeadroom)) {
-      const float base = Isa::largest_lane(largest);
-      const Floats factor = power_of_two<Isa>(splat<Floats>(bases_[row] - base));
-      bases_[row] = base;
-      sums *= factor;
-      for (int first = 0; first < width_; first += kLanes) {
-        float* output = outputs_ + row * width_ + first;
-        store(output, load<Floats>(output) * factor);
-      }
-    }
-    const float base = bases_[row];
-    DYNO_UNROLL
-    for (int index = 0; index < kBlockVectors; ++index) {
-      const Floats weights = power_of_two<Isa>(shifted[index] - base);
-      store(scores + index * kLanes, weights);
-      sums += weights;
-    }
-    store(sums_ + row * 16, sums);
-  }
-
-  // results[rows][columns] (+)= factors[rows][depth] * source[depth][columns]
-  template <bool Accumulate, int Vectors = kVectors, class Source>
-  static void multiply(const float* factors, int64_t stride, int rows, const Source& source,
-                       int depth, int columns, float* results, int64_t result_stride) {
-    with_constant<kRows>(rows, [&]<int Rows>(Constant<Rows>) {
-      int column = 0;
-      for (; column + Vectors * kLanes <= columns; column += Vectors * kLanes) {
-        multiply_tile<Isa, Rows, Vectors, Accumulate>(factors, stride, source, depth, column,
-                                                      results, result_stride);
-      }
-      if constexpr (Accumulate && Source::kBytes > 1) {
-        for (; column < columns; column += kLanes) {
-          multiply_tile<Isa, Rows, 1, true>(factors, stride, source, depth, column, results,
-                                            result_stride);
-        }
-      }
+    softmax_.weigh(row, scores, [&](Floats vector, int position) {
+      if (begin <= 0 && end >= kPositions) return vector;
+      const auto places = lane_numbers<Isa>() + position;
+      return ((places >= begin) & (places < end)) ? vector : splat<Floats>(Softmax::kNothing);
     });
   }
 
   const AttentionTask& task_;
   const int rows_;
   const int width_;
-  float* const queries_;   // [row][width], scaled so that scores come in powers of two.
-  float* const outputs_;   // [row][width]
-  float* const sums_;      // [row][16]: the softmax's denominator, spread over lanes.
-  float* const bases_;     // [row]
+  float* const queries_;  // [row][width], scaled so that scores come in powers of two.
+  Softmax softmax_;
   float* const scores_;    // [kRows][kPositions]
   float* const of_group_;  // The same, for one group of a quantized cache.
   float* const expanded_;  // One block's keys and values.

@@ -23,12 +23,18 @@ template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
   for_each_cell<Rows, Vectors>([&](int row, int vector) {
     sums[row][vector] = Accumulate ? load<Floats>(result(row, vector)) : Floats{};
   });
-  constexpr int kStepBytes = Vectors * Isa::kLanes * Source::kBytes;
-  const uint8_t* ahead = source.data + int64_t{column} * depth * Source::kBytes +
-                         larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
+  // Floats are already in cache, but may name half-precision rows to fetch meanwhile.
+  constexpr bool kNamesUpcoming = requires {
+    source.upcoming;
+  };
+  constexpr int kFetchedBytes = kNamesUpcoming ? 2 : Source::kBytes;
+  constexpr int kStepBytes = Vectors * Isa::kLanes * kFetchedBytes;
+  const uint8_t* ahead =
+      source.data + larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
+  if constexpr (kNamesUpcoming) ahead = source.upcoming;
+  ahead += int64_t{column} * depth * kFetchedBytes;
   for (int64_t step = 0; step < depth; ++step) {
-    // Floats are already expanded, and in cache.
-    if constexpr (Source::kBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
+    if constexpr (kFetchedBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
     Floats vectors[Vectors];
     DYNO_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
@@ -40,6 +46,25 @@ template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
   }
   for_each_cell<Rows, Vectors>(
       [&](int row, int vector) { store(result(row, vector), sums[row][vector]); });
+}
+
+// results[rows][columns] (+)= factors[rows][depth] * source[depth][columns]
+template <class Isa, bool Accumulate, int Vectors = Isa::kAttentionTileVectors, class Source>
+void multiply_rows(const float* factors, int64_t stride, int rows, const Source& source, int depth,
+                   int columns, float* results, int64_t result_stride) {
+  with_constant<Isa::kAttentionTileRows>(rows, [&]<int Rows>(Constant<Rows>) {
+    int column = 0;
+    for (; column + Vectors * Isa::kLanes <= columns; column += Vectors * Isa::kLanes) {
+      multiply_tile<Isa, Rows, Vectors, Accumulate>(factors, stride, source, depth, column, results,
+                                                    result_stride);
+    }
+    if constexpr (Accumulate && Source::kBytes > 1) {
+      for (; column < columns; column += Isa::kLanes) {
+        multiply_tile<Isa, Rows, 1, true>(factors, stride, source, depth, column, results,
+                                          result_stride);
+      }
+    }
+  });
 }
 
 template <class Isa>

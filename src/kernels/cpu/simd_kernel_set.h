@@ -5,6 +5,7 @@
 #include "kernels/cpu/peaks.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/rows.h"
+#include "kernels/cpu/strided_attention.h"
 
 namespace dyno::simd {
 
@@ -27,6 +28,7 @@ constexpr KernelSet make_kernel_set(const char* name) {
   return {name,
           find_matrix<Isa>,
           find_attention<Isa>,
+          StridedAttention<Isa>::kKernels,
           Rows<Isa>::kKernels,
           LowRank<Isa>::kKernels,
           Peaks<Isa>::kKernels};

@@ -60,6 +60,7 @@ void ThreadPool::divide(int64_t tasks) {
 }
 
 void ThreadPool::dispatch(const void* body, Call call) {
+  if (team_ != nullptr) return team_(size(), call, body);
   body_ = body;
   call_ = call;
   busy_workers_.store(size() - 1, std::memory_order_relaxed);

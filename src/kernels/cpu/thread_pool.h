@@ -10,9 +10,15 @@ namespace dyno {
 // Pinned threads for work that comes in steps of microseconds. The calling thread is thread 0.
 class ThreadPool {
  public:
+  using Call = void (*)(const void* body, int thread);
+  // Another library's threads: makes the call on at most `threads` of them, numbered from 0.
+  using Team = void (*)(int threads, Call call, const void* body);
+
   // Thread i is pinned to cpus[i] until the pool ends. With more threads than CPUs none is pinned,
   // and idle ones yield instead of spinning.
   ThreadPool(int threads, const std::vector<int>& cpus);
+  // Starts no threads. A team may have fewer than it is asked for, which only for_each allows for.
+  ThreadPool(int threads, Team team) : team_(team), shares_(static_cast<size_t>(threads)) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -60,7 +66,6 @@ class ThreadPool {
       return {first, first + count < end ? first + count : end};
     }
   };
-  using Call = void (*)(const void* body, int thread);
 
   void divide(int64_t tasks);
   void dispatch(const void* body, Call call);
@@ -72,7 +77,8 @@ class ThreadPool {
   const void* body_ = nullptr;
   Call call_ = nullptr;  // Null tells the workers to end.
   alignas(128) std::atomic<int> busy_workers_{0};
-  alignas(128) bool pinned_;
+  alignas(128) bool pinned_ = false;
+  Team team_ = nullptr;
   std::vector<int> affinity_before_;
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kernels/kernel_set.h"
+#include "kernels/reference/strided_attention.h"
 #include "model/quantize.h"
 
 namespace dyno {
@@ -254,8 +255,12 @@ int64_t count_multiply_adds(int rounds) {
 }  // namespace
 
 constinit const KernelSet kReferenceKernels{
-    "reference",           find_matrix<>,
-    find_attention<>,      {rms_norm, layer_norm, rope, gate, add_scaled},
-    {narrow, add_widened}, {read_words, count_multiply_adds<float>, count_multiply_adds<int32_t>}};
+    "reference",
+    find_matrix<>,
+    find_attention<>,
+    reference::StridedAttention::kKernels,
+    {rms_norm, layer_norm, rope, gate, add_scaled},
+    {narrow, add_widened},
+    {read_words, count_multiply_adds<float>, count_multiply_adds<int32_t>}};
 
 }  // namespace dyno

@@ -1,0 +1,67 @@
+#include "plugin/executor.h"
+
+#include <fmt/core.h>
+
+#include "engine/tuning/cpu_target.h"
+
+namespace dyno::plugin {
+
+// ggml's own kernels are about as fast for the others, and it may use them in other ways than as
+// factors.
+bool wants_weights(const ggml_tensor& weights) {
+  return ggml_is_quantized(weights.type);
+}
+
+Executor::Crew::Crew(const Surroundings& surroundings, int threads)
+    : workers(surroundings.kernels, threads, surroundings.team),
+      plans(make_cpu_target(surroundings.kernels, surroundings.machine, threads).identity,
+            surroundings.profiles) {}
+
+// With "-fa auto", llama.cpp first lays out a step of one token, and turns flash attention off if
+// that falls to another device than the layer's own. So it is left to the CPU until a larger step
+// has been seen, or any has been computed.
+bool Executor::takes_attention(const ggml_tensor& node) {
+  if (node.op == GGML_OP_FLASH_ATTN_EXT && node.src[0]->ne[1] > 1) is_past_probe_ = true;
+  return is_past_probe_ && can_attend(node);
+}
+
+void Executor::compute(ggml_cgraph& graph) {
+  is_past_probe_ = true;
+  Crew& crew = crews_.try_emplace(threads_, surroundings_, threads_).first->second;
+  pending_.clear();
+  for (const ggml_tensor* node : std::span(ggml_graph_nodes(&graph), ggml_graph_n_nodes(&graph))) {
+    if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0 || ggml_nelements(node) == 0) continue;
+    if (node->op == GGML_OP_FLASH_ATTN_EXT) {
+      multiply_pending(crew);
+      crew.attention.run(*node);
+      ++attention_nodes_;
+    } else if (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) {
+      if (!pending_.empty() && !share_input(*pending_.front(), *node)) multiply_pending(crew);
+      pending_.push_back(node);
+    }
+  }
+  multiply_pending(crew);
+}
+
+void Executor::multiply_pending(Crew& crew) {
+  if (pending_.empty()) return;
+  const ggml_tensor& first = *pending_.front();
+  const auto& request = static_cast<const Weight*>(owner_of(*first.src[0]).extra)->request;
+  const bool has_experts = first.op == GGML_OP_MUL_MAT_ID;
+  const auto turns = static_cast<int>(has_experts ? first.ne[1] : 1);
+  const cpu::CpuPlan* plan =
+      request ? crew.plans.find(*request, static_cast<int>(ggml_nrows(&first) / turns), turns)
+              : nullptr;
+  crew.products.run(pending_, cpu::cpu_plan(plan));
+  (has_experts ? expert_nodes_ : dense_nodes_) += std::ssize(pending_);
+  if (plan != nullptr) tuned_nodes_ += std::ssize(pending_);
+  pending_.clear();
+}
+
+std::string Executor::describe_work() const {
+  return fmt::format(
+      "ran {} dense products and {} of experts, {} of them with a tuned plan, and {} attentions",
+      dense_nodes_, expert_nodes_, tuned_nodes_, attention_nodes_);
+}
+
+}  // namespace dyno::plugin

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+
+#include "hardware/survey.h"
+#include "plugin/flash_attention.h"
+#include "plugin/products.h"
+#include "plugin/profile_plans.h"
+
+namespace dyno::plugin {
+
+// What all of a process's backends and buffers share.
+struct Surroundings {
+  const KernelSet& kernels;
+  Machine machine;
+  ThreadPool::Team team;
+  Path profiles;  // Empty for heuristic plans.
+};
+
+// Whether a model's matrix is better off in a WeightBuffer than with ggml.
+bool wants_weights(const ggml_tensor& weights);
+
+// The work of one of ggml's backends.
+class Executor {
+ public:
+  explicit Executor(const Surroundings& surroundings)
+      : surroundings_(surroundings), threads_(surroundings.machine.placement.default_threads) {}
+
+  void set_threads(int threads) { threads_ = std::max(threads, 1); }
+
+  bool takes_attention(const ggml_tensor& node);
+
+  // Of nodes that can_multiply or can_attend accepts, and views.
+  void compute(ggml_cgraph& graph);
+
+  // How many nodes of each kind it has computed, as a sentence.
+  std::string describe_work() const;
+
+ private:
+  // llama.cpp may have one thread count for prompts and another for decoding.
+  struct Crew {
+    Crew(const Surroundings& surroundings, int threads);
+
+    cpu::Workers workers;
+    Products products{workers};
+    FlashAttention attention{workers};
+    ProfilePlans plans;
+  };
+
+  void multiply_pending(Crew& crew);
+
+  const Surroundings& surroundings_;
+  int threads_;
+  std::map<int, Crew> crews_;
+  std::vector<const ggml_tensor*> pending_;
+  std::atomic<bool> is_past_probe_ = false;
+  int64_t dense_nodes_ = 0;
+  int64_t expert_nodes_ = 0;
+  int64_t tuned_nodes_ = 0;
+  int64_t attention_nodes_ = 0;
+};
+
+}  // namespace dyno::plugin

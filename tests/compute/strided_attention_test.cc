@@ -1,0 +1,66 @@
+#include <cmath>
+
+#include "model/half.h"
+#include "model/random_weights.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+class StridedAttentionTest : public KernelTest {};
+DYNO_ON_EVERY_SET(StridedAttentionTest);
+
+// Positions lie backwards in the cache. Hidden ones have no place, or one that holds NaNs.
+TEST_P(StridedAttentionTest, MatchesTheReferenceAndReadsNoHiddenRow) {
+  constexpr int kTokens = 5;
+  constexpr int kHeads = 6;
+  constexpr int kSize = 96;
+  constexpr int kEnd = 203;
+  std::vector<int32_t> places(kEnd);
+  std::vector<uint16_t> mask(kTokens * kEnd, float_to_half(-HUGE_VALF));
+  for (int at = 0; at < kEnd; ++at) {
+    const bool is_hidden = at % 7 == 0 || at / 64 == 1;
+    places[at] = is_hidden ? -(at % 2) : kEnd - at;
+    for (int token = 1; token < kTokens && !is_hidden; ++token) {
+      if (at < 60 * token) mask[token * kEnd + at] = float_to_half(static_cast<float>(at % 3));
+    }
+  }
+  const std::vector<float> queries = random_floats(kTokens * kHeads * kSize, random);
+  const std::vector<float> sinks = random_floats(kHeads, random, 6);
+  for (const TensorType type : kStridedCacheTypes) {
+    const int64_t row_bytes = stored_bytes(type, kSize);
+    std::vector<uint8_t> cache(4 * row_bytes * (kEnd + 1), 0xff);
+    fill_random_weights(type, 4 * kSize * kEnd, 1, random, &cache[4 * row_bytes]);
+    const auto answer_of = [&](const KernelSet& set) {
+      std::vector<float> answer(kTokens * kHeads * (kSize + 1));
+      const Bytes scratch(set.strided_attention.scratch_bytes(kTokens * kHeads, kSize, kSize),
+                          0xff);
+      set.strided_attention.attend({queries.data(),
+                                    kHeads * kSize,
+                                    kSize,
+                                    answer.data(),
+                                    kHeads * kSize,
+                                    kTokens,
+                                    2,
+                                    3,
+                                    {cache.data(), type, kSize, 4 * row_bytes, row_bytes},
+                                    {&cache[2 * row_bytes], type, kSize, 4 * row_bytes, row_bytes},
+                                    0,
+                                    kEnd,
+                                    0.4F,
+                                    type == TensorType::kF16 ? 0.0F : 4.0F,
+                                    mask.data(),
+                                    kEnd,
+                                    places.data(),
+                                    sinks.data(),
+                                    &answer[kTokens * kHeads * kSize],
+                                    scratch.data()});
+      return answer;
+    };
+    EXPECT_LT(relative_error(answer_of(kernels()), answer_of(kReferenceKernels)), 1e-5)
+        << type_name(type);
+  }
+}
+
+}  // namespace
+}  // namespace dyno::test
