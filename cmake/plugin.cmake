@@ -66,6 +66,11 @@ function(dyno_plugin group source parent)
   target_link_options(${target} PRIVATE -Wl,--as-needed,--gc-sections,-z,nodelete
                       "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/plugin/exports.map")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ggml-dyno LIBRARY_OUTPUT_DIRECTORY "${folder}/lib")
+  add_library(${target}-preload MODULE EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/src/plugin/preload.cc")
+  target_link_libraries(${target}-preload PRIVATE -Wl,--as-needed ${CMAKE_DL_LIBS})
+  set_target_properties(${target}-preload PROPERTIES OUTPUT_NAME dyno-preload LIBRARY_OUTPUT_DIRECTORY "${folder}/lib")
+  add_dependencies(${target} ${target}-preload)
+  set_property(TARGET ${target} PROPERTY LINK_DEPENDS "${folder}/lib/libdyno-preload.so")
   add_custom_command(TARGET ${target} POST_BUILD VERBATIM
     BYPRODUCTS "${folder}/manifest.json"
     COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=plugin -DVERSION=${PROJECT_VERSION}
@@ -85,6 +90,8 @@ target_sources(dyno_cli PRIVATE src/cli/exec.cc)
 if(NOT DYNO_TESTS)
   return()
 endif()
+dyno_command_test(plugin release-only)
+dyno_command_test(with_plugin peer)
 target_sources(compute_test PRIVATE tests/compute/strided_attention_test.cc)
 
 # All but the private interface is tested against an installed ggml.

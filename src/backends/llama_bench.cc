@@ -145,7 +145,8 @@ class LlamaBenchBackend final : public Backend {
       const LlamaBenchRow& row = find_row(rows, test, process);
       round.tokens_per_second.push_back(test.parallel == 1 ? std::optional(row.tokens_per_second)
                                                            : std::nullopt);
-      round.device = row.device;
+      // It lists the plug-in after the CPU.
+      round.device = row.device.substr(0, row.device.find(", llm-dyno"));
       round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
       round.settings = row.settings;
     }

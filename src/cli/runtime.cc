@@ -38,8 +38,10 @@ ExitCode print_runtimes(bool json) {
   for (const CatalogEntry& entry : list_runtimes()) {
     const Manifest& manifest = entry.manifest;
     std::string reason = entry.problem;
-    if (reason.empty() && !chosen.emplace(manifest.backend, manifest.folder.string()).second) {
-      reason = fmt::format("{} comes first, by rank, version or place", chosen[manifest.backend]);
+    // Each plug-in serves another ggml.
+    const std::string& job = manifest.backend == "plugin" ? manifest.id : manifest.backend;
+    if (reason.empty() && !chosen.emplace(job, manifest.folder.string()).second) {
+      reason = fmt::format("{} comes first, by rank, version or place", chosen[job]);
     }
     std::string state = reason.empty() ? "chosen" : "passed over";
     if (reason.empty() && !(reason = verification_failure(entry)).empty()) state = "damaged";

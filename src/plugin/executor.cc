@@ -17,11 +17,14 @@ Executor::Crew::Crew(const Surroundings& surroundings, int threads)
       plans(make_cpu_target(surroundings.kernels, surroundings.machine, threads).identity,
             surroundings.profiles) {}
 
-// With "-fa auto", llama.cpp first lays out a step of one token, and turns flash attention off if
-// that falls to another device than the layer's own. So it is left to the CPU until a larger step
-// has been seen, or any has been computed.
+// With "-fa auto", llama.cpp first lays out a small step, and turns flash attention off if that
+// falls to another device than the layer's own. So attention is left to the CPU until a step of
+// another size has been seen, or any has been computed.
 bool Executor::takes_attention(const ggml_tensor& node) {
-  if (node.op == GGML_OP_FLASH_ATTN_EXT && node.src[0]->ne[1] > 1) is_past_probe_ = true;
+  if (node.op != GGML_OP_FLASH_ATTN_EXT) return false;
+  const int64_t tokens = node.ne[2] * node.ne[3];
+  if (probe_tokens_ == 0) probe_tokens_ = tokens;
+  is_past_probe_ = is_past_probe_ || tokens != probe_tokens_;
   return is_past_probe_ && can_attend(node);
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-
 #include "hardware/survey.h"
 #include "plugin/flash_attention.h"
 #include "plugin/products.h"
@@ -53,7 +51,8 @@ class Executor {
   int threads_;
   std::map<int, Crew> crews_;
   std::vector<const ggml_tensor*> pending_;
-  std::atomic<bool> is_past_probe_ = false;
+  int64_t probe_tokens_ = 0;
+  bool is_past_probe_ = false;
   int64_t dense_nodes_ = 0;
   int64_t expert_nodes_ = 0;
   int64_t tuned_nodes_ = 0;

@@ -110,7 +110,7 @@ TEST(PluginAttention, WaitsUntilLlamaCppHasChosenFlashAttention) {
   plugin::Executor executor(pair.surroundings());
   std::vector<bool> taken;
   GraphPair(selected_kernel_set(), 1).error_of([&](GraphPair::Builder& make) {
-    for (const int tokens : {1, 1, 8, 1}) {
+    for (const int tokens : {4, 4, 8, 4}) {
       taken.push_back(executor.takes_attention(*attention_node(make, {.tokens = tokens})));
     }
     return std::vector<ggml_tensor*>();

@@ -1,0 +1,83 @@
+"""The host's side of the plug-in, with a stand-in for the library."""
+
+import hashlib
+import json
+import shutil
+import signal
+import sys
+
+from harness import PROGRAM, QUICK, RUNTIME, CommandTest, find
+
+SHOW = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)])); sys.exit(7)"
+
+
+class PluginTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        # A copy of the program, so that no plug-in of this build is found beside it.
+        (self.home / "bin").mkdir()
+        shutil.copy(PROGRAM, self.home / "bin")
+        shutil.copytree(RUNTIME, self.home / "lib/llm-dyno/runtimes/cpu")
+        self.launcher = ["sh", "-c", 'shift; exec "$0" "$@"', self.home / "bin/llm-dyno"]
+
+    def install(self, name):
+        folder = self.home / name
+        (folder / "lib").mkdir(parents=True)
+        (folder / "lib/libggml-dyno.so").write_text(name)
+        manifest = json.loads((RUNTIME / "manifest.json").read_text())
+        manifest |= {"id": name, "backend": "plugin", "executable": "lib/libggml-dyno.so"}
+        manifest["files"] = {"lib/libggml-dyno.so": hashlib.sha256(name.encode()).hexdigest()}
+        (folder / "manifest.json").write_text(json.dumps(manifest))
+        self.dyno("runtime", "install", folder)
+        [library] = self.home.glob(f"data/runtimes/{name}-*/lib/libggml-dyno.so")
+        return library
+
+    def test_exec_passes_on_the_words_the_libraries_and_the_exit_code(self):
+        libraries = [str(self.install(name)) for name in ("a", "b")]
+        words = ["--help", "--", "[x,y]", "", "$HOME; y", "--Tuning", "bench"]
+        outcome = self.dyno("exec", "--", sys.executable, "-c", SHOW, *words, code=7)
+        given, variables = json.loads(outcome.stdout)
+        self.assertEqual(given, words)
+        self.assertEqual(
+            [variables["GGML_BACKEND_PATH"], variables["LLM_DYNO_OTHER_PLUGINS"]], libraries
+        )
+        self.assertTrue(variables["LLM_DYNO_PLUGIN_PROFILES"].startswith(str(self.home)))
+        outcome = self.dyno(
+            "exec", "--tuning", "disabled", "--", sys.executable, "-c", SHOW, code=7
+        )
+        self.assertEqual(json.loads(outcome.stdout)[1]["LLM_DYNO_PLUGIN_PROFILES"], "none")
+        self.dyno("exec", "--", "sh", "-c", "kill -TERM $$", code=-signal.SIGTERM)
+        listed = self.document("runtime", "list")["runtimes"]
+        self.assertEqual([r["state"] for r in listed if r["backend"] == "plugin"], ["chosen"] * 2)
+
+    def test_exec_says_what_is_missing_or_damaged(self):
+        self.assertIn("make plugin", self.dyno("exec", "--", "true", code=1).stderr)
+        library = self.install("a")
+        self.assertIn("after '--'", self.dyno("exec", "true", code=2).stderr)
+        self.assertIn("cannot run absent", self.dyno("exec", "--", "absent", code=1).stderr)
+        library.write_text("changed")
+        self.assertIn("checksum", self.dyno("exec", "--", "true", code=1).stderr)
+
+    def test_each_llama_bench_is_paired_with_itself_and_the_plugin(self):
+        self.install("a")
+        backends = [*self.scripted(), *self.scripted(name="B")]
+        document = self.document("bench", self.model, *backends, "--with-plugin", *QUICK)
+        results = {result["id"]: result for result in document["results"]}
+        pairs = [(results[c["baseline"]], results[c["candidate"]]) for c in document["comparisons"]]
+        twins = [(plain, ours) for plain, ours in pairs if ours["settings"].get("plugin")]
+        self.assertEqual(len(twins), 4)
+        for plain, ours in twins:
+            self.assertEqual(ours["label"], plain["label"] + "+plugin")
+            self.assertEqual(ours["device"], plain["device"])
+            self.assertNotIn("backends", plain["settings"])
+
+    def test_a_plugin_that_declines_gives_no_speed(self):
+        work = ["bench", self.model, *self.scripted("decline"), "--with-plugin", *QUICK]
+        for reason in ("make plugin", "another ggml"):
+            document = self.document(*work, code=1)
+            self.assertEqual(find(document, "llama-bench", "tg2")["status"], "ok")
+            declined = find(document, "llama-bench+plugin", "tg2")
+            self.assertEqual(declined["status"], "unavailable")
+            self.assertIn(reason, declined["reason"])
+            self.install(reason.replace(" ", "-"))
+        self.dyno("bench", self.model, "--backend", "cpu", "--with-plugin", code=2)
