@@ -35,6 +35,21 @@ bool has_avx_vnni() {
   return __get_cpuid_count(7, 1, &features, &ignored, &ignored, &ignored) != 0 &&
          (features & 0x10U) != 0;
 }
+
+// Zen's BF16 instruction does the work of two multiply-adds in the time of one. Intel's has not
+// been timed.
+const KernelSet* avx512_set() {
+  if (!__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx512bf16")) return &kAvx512Kernels;
+  static const KernelSet with_bfloats = [] {
+    KernelSet set = kAvx512Kernels;
+    set.matrix = [](TensorType type) {
+      return type == TensorType::kBF16 ? &kAvx512BfloatKernels.matrix : kAvx512Kernels.matrix(type);
+    };
+    set.probe.bfloat_peak = kAvx512BfloatKernels.peak;
+    return set;
+  }();
+  return &with_bfloats;
+}
 #endif
 
 }  // namespace
@@ -48,7 +63,7 @@ std::vector<const KernelSet*> available_kernel_sets() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      sets.push_back(&kAvx512Kernels);
+      sets.push_back(avx512_set());
     }
     if (has_avx_vnni()) sets.push_back(extended_set<kAvx2Kernels, kAvxVnniKernels>());
     sets.push_back(&kAvx2Kernels);

@@ -172,6 +172,7 @@ struct ProbeKernels {
   // `rounds` is at most 2^24, up to which a float counts exactly.
   int64_t (*float_peak)(int rounds);
   int64_t (*integer_peak)(int rounds);
+  int64_t (*bfloat_peak)(int rounds) = nullptr;  // Where BF16 has an instruction of its own.
 };
 
 struct KernelSet {
@@ -192,6 +193,12 @@ struct IntegerKernels {
   int64_t (*integer_peak)(int rounds);
 };
 
+// What an instruction for BF16 products changes.
+struct BfloatKernels {
+  MatrixKernels matrix;
+  int64_t (*peak)(int rounds);
+};
+
 // Each is built only for its architecture, and may be used only if instruction_sets.h offers it.
 extern const KernelSet kReferenceKernels;
 extern const KernelSet kAvx2Kernels;
@@ -199,5 +206,6 @@ extern const KernelSet kAvx512Kernels;
 extern const KernelSet kNeonKernels;
 extern const IntegerKernels kAvxVnniKernels;
 extern const IntegerKernels kI8mmKernels;
+extern const BfloatKernels kAvx512BfloatKernels;
 
 }  // namespace dyno

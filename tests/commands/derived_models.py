@@ -19,7 +19,7 @@ if kind == "adapter":
         if tensor.name.startswith("blk.") and len(tensor.shape) == 2:
             columns, rows = tensor.shape
             for name, shape in (("a", (RANK, columns)), ("b", (rows, RANK))):
-                values = random.normal(0, 0.12, shape).astype(np.float16)
+                values = random.normal(0, 0.06, shape).astype(np.float16)
                 writer.add_tensor(f"{tensor.name}.lora_{name}", values)
 else:
     for key, field in reader.fields.items():

@@ -33,7 +33,7 @@ if not list(BUILD.glob("lib/llm-dyno/runtimes/plugin-*/manifest.json")):
 class WithPluginTest(CommandTest):
     def launch(self, has_plugin, program, *arguments):
         words = [*([PROGRAM, "exec", "--"] if has_plugin else []), TOOLS / program, *arguments]
-        variables = environment(self.home, LLM_DYNO_PLUGIN_LOG="1")
+        variables = environment(self.home, LLM_DYNO_PLUGIN_LOG="1", OMP_WAIT_POLICY="passive")
         with self.log.open("w") as log:
             process = subprocess.Popen(words, env=variables, stdout=log, stderr=log)
         self.addCleanup(process.wait)
@@ -46,8 +46,8 @@ class WithPluginTest(CommandTest):
         self.assertEqual(bool(did_work), has_plugin, self.log.read_text())
 
     def perplexity(self, has_plugin, *flags):
-        text = Path(__file__).parents[1] / "data/prose.txt"
-        work = ["-m", REAL_MODEL, *flags, "-f", text, "-c", "256", "-b", "512", "--chunks", "3"]
+        text = os.environ.get("LLM_DYNO_TEST_TEXT", Path(__file__).parents[1] / "data/prose.txt")
+        work = ["-m", REAL_MODEL, *flags, "-f", text, "-c", "256", "-b", "512", "--chunks", "16"]
         self.finish(has_plugin, self.launch(has_plugin, "llama-perplexity", *work))
         return float(re.search(r"Final estimate: PPL = ([\d.]+)", self.log.read_text())[1])
 
@@ -100,11 +100,13 @@ class WithPluginTest(CommandTest):
     def test_four_requests_at_once_with_an_adapter_and_without(self):
         adapter = ["--lora", self.derive("adapter")]
         base, adapted = (
-            [self.serve(has_plugin, "-m", REAL_MODEL, "-np", "4", *flags) for has_plugin in (True, False)]
+            [
+                self.serve(has_plugin, "-m", REAL_MODEL, "-np", "4", *flags)
+                for has_plugin in (True, False)
+            ]
             for flags in ([], ["--kv-unified", *adapter])
         )
         effect = self.distance(base[1], adapted[1])
-        print(self.distance(*base), self.distance(*adapted), effect)
         self.assertLess(self.distance(*base), 0.1)
         self.assertLess(self.distance(*adapted), effect / 3)
 

@@ -187,7 +187,7 @@ TEST_P(ProductTest, LosesNoMoreThanEightBitRounding) {
   // Uniform inputs rounded to 255 levels are off by 1/254 of their own spread.
   for (const TensorType type : kWeightTypes) {
     expect_like_reference(random_weights(type, 64, 256), random_floats(12 * 256, random),
-                          is_quantized(type) ? 1.25 / 254 : 1e-5);
+                          is_quantized(type) || type == TensorType::kBF16 ? 1.25 / 254 : 1e-5);
   }
 }
 

@@ -36,11 +36,18 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
   const auto* file = tensor.file == nullptr
                          ? tensor.memory
                          : reinterpret_cast<const uint8_t*>(tensor.file->bytes().data());
-  const int64_t batch = divide_up(kResidentFileBytes, tile_bytes);
-  for (int64_t first = 0; first < experts * tiles; first += batch) {
-    const int64_t count = std::min(batch, experts * tiles - first);
-    pool.for_each(count, [&](int64_t task, int /*thread*/) {
-      const int64_t tile = first + task;
+  // Each thread packs the run of tiles that a product will give it, and so puts their pages on its
+  // own memory node.
+  const int64_t threads = pool.size();
+  const int64_t all = experts * tiles;
+  const int64_t share = divide_up(all, threads);
+  const int64_t batch = divide_up(kResidentFileBytes, tile_bytes * threads);
+  for (int64_t first = 0; first < share; first += batch) {
+    const int64_t count = std::min(batch, share - first);
+    pool.for_each(count * threads, [&](int64_t task, int /*thread*/) {
+      const int64_t owner = task / count;
+      const int64_t tile = all * owner / threads + first + task % count;
+      if (tile >= all * (owner + 1) / threads) return;
       kernels->pack_tile(file + offset_of(tile), std::min(kTileRows, rows - first_row(tile)),
                          columns, memory + tile * tile_bytes);
     });

@@ -9,6 +9,7 @@
 #include <immintrin.h>
 #pragma GCC diagnostic pop
 
+#include "kernels/cpu/bfloat_pairs.h"
 #include "kernels/cpu/simd_kernel_set.h"
 
 namespace dyno {
@@ -83,8 +84,17 @@ struct Avx512 {
   }
 };
 
+struct Avx512Bfloats : Avx512 {
+  DYNO_INLINE static Floats dot_bfloats(Floats sums, Floats weights, Words inputs) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
+    return sums;
+  }
+};
+
 }  // namespace
 
 constinit const KernelSet kAvx512Kernels = simd::make_kernel_set<Avx512>("avx512");
+constinit const BfloatKernels kAvx512BfloatKernels{simd::BfloatPairs<Avx512Bfloats>::kKernels,
+                                                   simd::Peaks<Avx512Bfloats>::bfloat_peak};
 
 }  // namespace dyno

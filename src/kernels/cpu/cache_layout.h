@@ -69,9 +69,7 @@ struct FloatCache {
     if constexpr (Type == TensorType::kF16) {
       Isa::store_halves(target, values);
     } else {
-      const auto bits = typename Isa::Words(values);
-      store(target, __builtin_convertvector((bits + 0x7fffU + (bits >> 16 & 1U)) >> 16,
-                                            typename Isa::Shorts));
+      store(target, round_to_bfloats<Isa>(values));
     }
   }
 };

@@ -17,6 +17,12 @@ struct FloatValues {
 };
 
 template <class Isa>
+DYNO_INLINE typename Isa::Shorts round_to_bfloats(typename Isa::Floats values) {
+  const auto bits = typename Isa::Words(values);
+  return __builtin_convertvector((bits + 0x7fffU + (bits >> 16 & 1U)) >> 16, typename Isa::Shorts);
+}
+
+template <class Isa>
 struct FloatInput {
   static int64_t bytes(int columns) { return columns * int64_t{sizeof(float)}; }
 
@@ -64,6 +70,14 @@ template <class Isa, class Weights, int Panels, int Tokens>
 struct FloatTile {
   using Floats = typename Isa::Floats;
 
+  DYNO_INLINE static void add_product(Floats& total, Floats weights, const float* input) {
+    if constexpr (requires { Isa::dot_bfloats; }) {
+      total = Isa::dot_bfloats(total, weights, splat<typename Isa::Words>(load<uint32_t>(input)));
+    } else {
+      total += weights * *input;
+    }
+  }
+
   [[gnu::noinline, gnu::flatten]] static void multiply(const ProductTile& tile) {
     const float* inputs[Tokens];
     DYNO_UNROLL
@@ -89,7 +103,7 @@ struct FloatTile {
           weights[panel] = Weights::at(block + panel * tile.panel_stride, column);
         }
         for_each_cell<Tokens, Panels>([&](int token, int panel) {
-          totals[token][panel] += weights[panel] * inputs[token][first + column];
+          add_product(totals[token][panel], weights[panel], inputs[token] + first + column);
         });
       }
       block += Weights::kBlockBytes;

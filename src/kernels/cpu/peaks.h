@@ -98,6 +98,14 @@ class Peaks {
 
  public:
   static constexpr ProbeKernels kKernels{read, float_peak, integer_peak};
+
+  // Each step adds two, and a float counts such sums exactly up to 2^25.
+  static int64_t bfloat_peak(int rounds) {
+    return run_chains(
+        rounds, Floats(splat<Words>(0x3f803f80U)),
+        [](Floats sum, Floats ones) { return Isa::dot_bfloats(sum, ones, Words(ones)); },
+        [](Floats sum) { return add_lanes(sum); });
+  }
 };
 
 }  // namespace dyno::simd
