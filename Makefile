@@ -1,6 +1,6 @@
 # A thin front for the CMake presets.
 
-.PHONY: all run llama-runtime test sanitize test-arm64 lint format clean
+.PHONY: all run llama-runtime package test fuzz sanitize test-arm64 lint format clean
 .NOTPARALLEL:
 
 all:
@@ -20,8 +20,12 @@ llama-runtime:
 	cmake --preset release --log-level=WARNING -DDYNO_LLAMA="$$LLAMA"
 	cmake --build --preset release --target llm-dyno llm-dyno-llama
 
+package: all
+	@scripts/install-packages.sh package
+	cpack --config build/CPackConfig.cmake
+
 test:
-	@scripts/install-packages.sh build test
+	@scripts/install-packages.sh build package test
 	@scripts/prepare-test-inputs.sh
 	cmake --preset test --log-level=WARNING
 	cmake --build --preset test
@@ -35,6 +39,12 @@ sanitize:
 	cmake --preset threads --log-level=WARNING
 	cmake --build --preset threads
 	ctest --preset threads
+
+fuzz:
+	@scripts/install-packages.sh build fuzz
+	cmake --preset fuzz --log-level=WARNING
+	cmake --build --preset fuzz
+	scripts/fuzz.sh
 
 test-arm64:
 	@scripts/install-packages.sh build test arm64

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the system packages that are missing from the named groups: build, test, arm64, lint.
+# Installs the system packages that are missing from the named groups: build, package, test, arm64,
+# lint, fuzz.
 set -euo pipefail
 
 debian_packages() {
@@ -7,9 +8,11 @@ debian_packages() {
     build) echo make g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev nlohmann-json3-dev \
       libsqlite3-dev libhwloc-dev libpcre2-dev libssl-dev libtomlplusplus-dev \
       libcurl4-openssl-dev libjs-chart.js ;;
+    package) echo dpkg-dev file ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 python3-venv ca-certificates \
       procps qemu-user mesa-vulkan-drivers openssh-client openssh-server iproute2 \
-      chromium-headless-shell fonts-dejavu-core ;;
+      chromium-headless-shell fonts-dejavu-core locales time groff-base zsh fish ;;
+    fuzz) echo clang libclang-rt-dev ;;
     arm64) [[ $(uname -m) == aarch64 ]] || echo g++-aarch64-linux-gnu ;;
     lint) echo git clang-format clang-tidy shellcheck ;;
     *) echo "unknown package group: $1" >&2 && return 2 ;;

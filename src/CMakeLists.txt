@@ -1,5 +1,5 @@
-if(DYNO_SANITIZE_THREADS)
-  # Kernels start no threads, and work is divided alike for all of them.
+if(DYNO_SANITIZE_THREADS OR DYNO_FUZZ)
+  # Kernels start no threads and parse nothing, and work is divided alike for all of them.
   add_compile_definitions(DYNO_REFERENCE_ONLY)
 elseif(platform_arch STREQUAL "x86_64")
   set(simd_sources cpu/avx2.cc cpu/avx_vnni.cc cpu/avx512.cc)
@@ -98,9 +98,10 @@ dyno_layer(backends
           runtime_catalog.cc runtime_identity.cc runtime_process.cc runtime_tuning.cc
           engine_settings.cc servers/address.cc servers/ollama_header.cc servers/private_ollama.cc
           servers/ollama.cc servers/openai.cc servers/prompt_writer.cc servers/reply_checks.cc
-          servers/server_api.cc servers/server_backend.cc
+          servers/reply_stream.cc servers/server_api.cc servers/server_backend.cc
   USES formats model protocol)
-dyno_layer(store SOURCES database.cc result_store.cc USES measure LIBRARIES SQLite::SQLite3)
+dyno_layer(store SOURCES database.cc repair.cc result_store.cc schema.cc
+  USES measure LIBRARIES SQLite::SQLite3)
 dyno_layer(analysis
   SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
           targets_file.cc advice.cc calibration.cc engine_record.cc placement.cc prediction.cc
@@ -128,7 +129,7 @@ dyno_embed_report_assets(dyno_output "${CMAKE_CURRENT_SOURCE_DIR}/output/report"
 dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
           model.cc probe.cc runs.cc runtime.cc show.cc import.cc sweep.cc tune.cc work_flags.cc
-          checkup.cc predict.cc report.cc reporting.cc
+          checkup.cc predict.cc report.cc reporting.cc manual_page.cc typed_words.cc
   USES output sweep LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")

@@ -38,13 +38,15 @@ if(DYNO_ENGINE_ONLY)
 endif()
 
 find_package(rapidcheck CONFIG REQUIRED)
+add_subdirectory(fuzz)
 dyno_test(host
   SOURCES host/backends_test.cc host/base_test.cc host/bench_log_test.cc
-          host/comparison_test.cc host/disturbances_test.cc
+          host/comparison_test.cc host/disturbances_test.cc host/fuzz_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
           host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
           host/advice_test.cc host/prediction_test.cc host/report_test.cc host/settings_test.cc
-  LIBRARIES dyno_cli rapidcheck)
+  LIBRARIES dyno_cli fuzz_targets rapidcheck)
+target_compile_definitions(host_test PRIVATE DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 if(NOT DYNO_SANITIZE)
   dyno_test(peer SOURCES peer/cache_size_test.cc peer/llama_cpp_test.cc peer/llama_oracle.cc
@@ -88,12 +90,20 @@ foreach(name llama_runtime with_llama_cpp with_servers)
 endforeach()
 # These start llama.cpp on every core.
 set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
-foreach(name bench comparing examples kernels memory models predict processes published_speeds report
-        settings_search stored_formats sweeps tuning workers)
+foreach(name bench comparing examples help kernels memory models predict processes published_speeds
+        report saved_files settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()
 # The longest start first, so that none is left running alone at the end.
-set_tests_properties(commands.workers commands.with_llama_cpp commands.report PROPERTIES COST 100)
+set_tests_properties(commands.workers commands.with_llama_cpp PROPERTIES COST 100)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT DYNO_SANITIZE)
+  add_library(faulty_disk MODULE support/faulty_disk.cc)
+  target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
+  foreach(name durability limits package)
+    dyno_command_test(${name} release-only)
+  endforeach()
+  set_tests_properties(commands.package PROPERTIES COST 100)
+endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   dyno_command_test(portability release-only)
 endif()

@@ -146,6 +146,7 @@ std::optional<RigDevice> probed_device(const DeviceFigures& figures) {
 RigDevice typical_host() {
   RigDevice host = device_of_class(DeviceClass::kCpu, 60);
   host.name = "host";
+  host.is_stand_in = true;
   host.memory_bytes = 64 * kGibibyte;
   host.origin = "typical; see --host-bandwidth, --host-memory";
   return host;

@@ -23,6 +23,7 @@ struct RigDevice {
   int64_t memory_bytes = 0;  // That a model may use; 0 for no known limit.
   bool is_unified = false;   // Its memory is the host's.
   bool is_remote = false;    // An RPC worker.
+  bool is_stand_in = false;  // For a host that nothing is known of.
   std::string origin{};      // Of its figures.
 
   bool is_cpu() const { return kind == DeviceClass::kCpu; }

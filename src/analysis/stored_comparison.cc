@@ -1,6 +1,7 @@
 #include "analysis/stored_comparison.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 
@@ -74,7 +75,7 @@ Properties traits_of(const Result& result) {
   return traits;
 }
 
-void add_differences(const Properties& before, const Properties& after,
+void add_differences(const Properties& before, const Properties& after, std::set<std::string>& seen,
                      std::vector<std::string>& all) {
   Properties keys = before;
   keys.insert(after.begin(), after.end());
@@ -86,7 +87,7 @@ void add_differences(const Properties& before, const Properties& after,
     };
     const std::string text =
         fmt::format("{}: {} against {}", entry.first, shown(before), shown(after));
-    if (shown(before) != shown(after) && std::find(all.begin(), all.end(), text) == all.end()) {
+    if (shown(before) != shown(after) && seen.insert(text).second) {
       all.push_back(text);
     }
   }
@@ -109,14 +110,15 @@ Run compare_stored_runs(const Run& baseline, const Run& candidate, double thresh
           .machine = candidate.machine,
           .complete = true,
           .baseline = {{"run", baseline.id}, {"saved", baseline.started}}};
-  add_differences(baseline.machine, candidate.machine, run.differences);
+  std::set<std::string> seen;
+  add_differences(baseline.machine, candidate.machine, seen, run.differences);
   for (const auto& [old_row, new_row] : pairs) {
     const Comparison comparison = compare_unpaired(speeds_of(*old_row), speeds_of(*new_row),
                                                    threshold, static_cast<int>(pairs.size()));
     run.comparisons.push_back(comparing(comparison, *old_row, *new_row));
     run.results.push_back(*old_row);
     if (new_row->id != old_row->id) run.results.push_back(*new_row);
-    add_differences(traits_of(*old_row), traits_of(*new_row), run.differences);
+    add_differences(traits_of(*old_row), traits_of(*new_row), seen, run.differences);
   }
   if (before.size() + after.size() > 2 * pairs.size()) {
     run.differences.push_back(fmt::format("tests that the other run lacks: {} against {}",

@@ -6,24 +6,6 @@
 #include "base/text.h"
 
 namespace dyno {
-namespace {
-
-constexpr EngineSetting kEngineSettings[] = {
-    {"threads", "-t", "--threads", "num_thread"},
-    {"cpu_mask", "-C", "--cpu-mask"},
-    {"batch", "-b", "--batch-size"},
-    {"ubatch", "-ub", "--ubatch-size", "num_batch"},
-    {"flash_attention", "-fa", "--flash-attn", nullptr, "OLLAMA_FLASH_ATTENTION"},
-    {"gpu_layers", "-ngl", "--n-gpu-layers", "num_gpu"},
-    {"cpu_experts", "-ncmoe", "--n-cpu-moe"},
-    {"tensor_split", "-ts", "--tensor-split"},
-    {"kv_type", "-ctk", "--cache-type-k", nullptr, "OLLAMA_KV_CACHE_TYPE"}};
-
-}  // namespace
-
-std::span<const EngineSetting> engine_settings() {
-  return kEngineSettings;
-}
 
 std::vector<std::string> llama_flags(const EngineSettings& settings, LlamaProgram program,
                                      bool spells_switches) {

@@ -20,7 +20,21 @@ struct EngineSetting {
   const char* ollama_option = nullptr;
   const char* ollama_variable = nullptr;
 };
-std::span<const EngineSetting> engine_settings();
+
+inline constexpr EngineSetting kEngineSettings[] = {
+    {"threads", "-t", "--threads", "num_thread"},
+    {"cpu_mask", "-C", "--cpu-mask"},
+    {"batch", "-b", "--batch-size"},
+    {"ubatch", "-ub", "--ubatch-size", "num_batch"},
+    {"flash_attention", "-fa", "--flash-attn", nullptr, "OLLAMA_FLASH_ATTENTION"},
+    {"gpu_layers", "-ngl", "--n-gpu-layers", "num_gpu"},
+    {"cpu_experts", "-ncmoe", "--n-cpu-moe"},
+    {"tensor_split", "-ts", "--tensor-split"},
+    {"kv_type", "-ctk", "--cache-type-k", nullptr, "OLLAMA_KV_CACHE_TYPE"}};
+
+constexpr std::span<const EngineSetting> engine_settings() {
+  return kEngineSettings;
+}
 
 // Words for llama-server, or for a llama-bench whose -fa takes 0 and 1 unless it `spells_switches`.
 enum class LlamaProgram { kServer, kBench };

@@ -64,7 +64,7 @@ void download(const Download& job) {
   std::error_code ignored;  // open() reports it.
   std::filesystem::create_directories(partial.parent_path(), ignored);
   const FileDescriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-  if (!file.is_open()) throw Error("cannot write {}: {}", partial.string(), describe_errno(errno));
+  if (!file.is_open()) throw_unwritable(partial, errno);
   if (flock(file.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error("another llm-dyno is downloading {}. Wait for it to finish.", job.title);
   }

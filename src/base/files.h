@@ -33,6 +33,9 @@ class FileDescriptor {
 // Nothing when the file cannot be read. Reading stops once `enough_bytes` have come.
 std::optional<std::string> read_file(const Path& path, int64_t enough_bytes = INT64_MAX);
 
+// `code` is an errno.
+[[noreturn]] void throw_unwritable(const Path& path, int code);
+
 // `path` is for the message if it fails.
 void write_all(const FileDescriptor& file, std::string_view bytes, const Path& path);
 
@@ -48,6 +51,8 @@ class AtomicFile {
   void commit();
 
  private:
+  bool claim_partial(int number);
+
   Path path_;
   Path partial_path_;
   FileDescriptor file_;

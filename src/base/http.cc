@@ -152,12 +152,7 @@ bool is_loopback_url(const std::string& url) {
 }
 
 std::string redacted(std::string text, std::string_view secret) {
-  constexpr std::string_view kMark = "[key]";
-  for (size_t found = 0; !secret.empty() && (found = text.find(secret, found)) != std::string::npos;
-       found += kMark.size()) {
-    text.replace(found, secret.size(), kMark);
-  }
-  return text;
+  return secret.empty() ? text : replace_all(text, secret, "[key]");
 }
 
 }  // namespace dyno

@@ -30,6 +30,10 @@ void install_interrupt_handlers() {
   struct sigaction inherited {};
   sigaction(SIGHUP, nullptr, &inherited);
   if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // nohup must work.
+  // A file that reaches its size limit is then an error, as on a full disk. Unlike an ignored
+  // signal, a handler does not pass to children.
+  action.sa_handler = [](int /*number*/) {};
+  sigaction(SIGXFSZ, &action, nullptr);
 }
 
 void throw_if_interrupted() {

@@ -10,8 +10,12 @@ namespace dyno {
 
 using Json = nlohmann::ordered_json;
 
-// A discarded value (is_discarded) unless `text` is JSON nested at most 64 deep.
+// A discarded value (is_discarded) unless `text` is JSON nested at most 64 deep. Keys keep their
+// order, unless some object has hundreds.
 Json parse_json(std::string_view text);
+
+// Whether that limit is why a text is discarded.
+bool is_json_too_deep(std::string_view text);
 
 // For JSON from elsewhere, in which anything may be absent or of another type: then these give
 // null, an empty text, and nothing.

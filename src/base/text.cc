@@ -56,6 +56,15 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return joined;
 }
 
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string replaced;
+  for (size_t found = text.find(from); found != std::string_view::npos; found = text.find(from)) {
+    replaced.append(text.substr(0, found)).append(to);
+    text.remove_prefix(found + from.size());
+  }
+  return replaced.append(text);
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) {
   text = trim(text);
   int64_t value = 0;
@@ -164,11 +173,7 @@ std::string shell_word(std::string_view word) {
            std::string_view("@%+:,./_-=").find(static_cast<char>(letter)) != std::string_view::npos;
   });
   if (is_plain && !word.empty() && !word.starts_with('=')) return std::string(word);
-  std::string text = "'";
-  for (const char letter : word) {
-    text += letter == '\'' ? std::string(R"('"'"')") : std::string(1, letter);
-  }
-  return text + "'";
+  return "'" + replace_all(word, "'", R"('"'"')") + "'";
 }
 
 size_t utf8_length(char lead) {

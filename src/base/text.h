@@ -13,6 +13,7 @@ bool equal_ignoring_case(std::string_view left, std::string_view right);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 // The whole of `text`, less surrounding spaces, as a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);

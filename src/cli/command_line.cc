@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/error.h"
+#include "cli/outline.h"
 #include "output/render.h"
 
 namespace dyno {
@@ -20,12 +21,48 @@ Start with: llm-dyno checkup
 'llm-dyno --help' lists every command.
 )";
 
+constexpr std::string_view kExampleLabel = "Example: ";
+
+ArgumentOutline outline_of(const CLI::Option& option) {
+  std::vector<std::string> spellings;
+  for (const std::string& name : option.get_snames()) spellings.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) spellings.push_back("--" + name);
+  if (spellings.empty()) spellings.push_back(option.get_name());
+  return {spellings, option.get_items_expected_min() > 0 ? option.get_type_name() : "",
+          option.get_description(), option.get_required(), option.get_expected_max() > 1};
+}
+
+CommandOutline outline_of(const CLI::App& app) {
+  CommandOutline outline{app.get_name(), app.get_description(),
+                         app.get_footer().substr(kExampleLabel.size())};
+  for (const CLI::Option* option : app.get_options()) {
+    outline.arguments.push_back(outline_of(*option));
+  }
+  for (const CLI::App* command : app.get_subcommands(nullptr)) {
+    outline.commands.push_back(outline_of(*command));
+  }
+  return outline;
+}
+
+[[noreturn]] void refuse_usage(const CLI::App& app, const std::vector<std::string>& words,
+                               const char* fault) {
+  if (const std::string mistype = describe_mistype(outline_of(app), words); !mistype.empty()) {
+    throw UsageError("{}", mistype);
+  }
+  std::string command = app.get_name();
+  for (const CLI::App* level = &app; !level->get_subcommands().empty();) {
+    level = level->get_subcommands().front();
+    command += " " + level->get_name();
+  }
+  throw UsageError("{}. See '{} --help'.", fault, command);
+}
+
 }  // namespace
 
 Command Command::add_command(const std::string& name, const std::string& summary,
                              const std::string& example) {
   CLI::App* app = app_.add_subcommand(name, summary);
-  app->footer("Example: llm-dyno " + example);
+  app->footer(fmt::format("{}llm-dyno {}", kExampleLabel, example));
   return {*app, chosen_};
 }
 
@@ -84,20 +121,34 @@ ExitCode run_command_line(const std::vector<std::string>& arguments,
   app.set_version_flag("--version", "llm-dyno " DYNO_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
-  app.footer("Start with: llm-dyno checkup");
+  app.footer(fmt::format("{}llm-dyno checkup", kExampleLabel));
   Command::Action chosen;
   Command root(app, chosen);
   declare_commands(root);
+  bool wants_manual = false;
+  root.flag("--manual", wants_manual, "Print the man page, in roff");
+  std::vector<std::string> words = arguments;
+  const std::string first = words.empty() ? "" : words.front();
+  if (first == "--complete") {  // For the scripts in completions/.
+    print_output(completions(outline_of(app), {words.begin() + 1, words.end()}));
+    return kDone;
+  }
+  if (first == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& failure) {
-    if (failure.get_exit_code() == 0) return static_cast<ExitCode>(app.exit(failure));
-    std::string command = "llm-dyno";
-    for (const CLI::App* level = &app; !level->get_subcommands().empty();) {
-      level = level->get_subcommands().front();
-      command += " " + level->get_name();
+    // CLI11 answers --help even beside a word that it does not know.
+    if (failure.get_exit_code() != 0 || !describe_mistype(outline_of(app), words).empty()) {
+      refuse_usage(app, words, failure.what());
     }
-    throw UsageError("{}. See '{} --help'.", failure.what(), command);
+    return static_cast<ExitCode>(app.exit(failure));
+  }
+  if (wants_manual) {
+    print_output(manual_page(outline_of(app), DYNO_VERSION));
+    return kDone;
   }
   if (chosen) return chosen(arguments);
   print_output(arguments.empty() ? kShortHelp : app.help());

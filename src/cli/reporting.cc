@@ -92,7 +92,7 @@ bool ReportFlags::write_if_asked(const Run& run) const {
     print_note("Report: " + write({run}));
     return true;
   } catch (const std::runtime_error& failure) {
-    print_error(fmt::format("{} Write the report with: llm-dyno report {} -o FILE", failure.what(),
+    print_error(fmt::format("{}\nWrite the report with: llm-dyno report {} -o FILE", failure.what(),
                             run.id));
     return false;
   }

@@ -44,9 +44,7 @@ std::string as_table(const std::vector<RunSummary>& summaries) {
 
 ExitCode list_runs(const RunsFlags& flags) {
   const int limit = flags.limit ? parse_count("--limit", *flags.limit, 1, INT_MAX) : INT_MAX;
-  const Path path = ResultStore::default_path();
-  const std::vector<RunSummary> summaries =
-      std::filesystem::exists(path) ? ResultStore(path).list(limit) : std::vector<RunSummary>();
+  const std::vector<RunSummary> summaries = ResultStore(ResultStore::default_path()).list(limit);
   print_output(flags.json ? as_json(summaries) : as_table(summaries));
   if (summaries.empty()) {
     print_note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "formats/bench_tables.h"
@@ -17,6 +18,9 @@ namespace dyno {
 namespace {
 
 constexpr int kWeakestRank = 1000;
+// A header or a fact is repeated in every row, and no true one is nearly so long.
+constexpr size_t kLongestHeaderBytes = 4096;
+constexpr size_t kLongestFactBytes = 1024;
 constexpr std::string_view kBanners[] = {"ggml_cuda_init:", "ggml_vulkan:", "ggml_metal_",
                                          "load_backend:", "llama_model_loader:"};
 
@@ -69,13 +73,14 @@ bool reads_like_prose(std::string_view line) {
 }
 
 // What `llm-dyno bench --json` printed, as in the log of a sweep's cell on one of our backends.
-std::vector<Result> own_results_in(std::string_view text) {
+std::vector<Result> own_results_in(std::string_view text, std::string_view source) {
   const size_t start = text.find("{\n  \"schema\": ");
   const size_t end = text.find("\n}", start);
   if (end == std::string_view::npos) return {};
   try {
-    auto results =
-        parse_json(text.substr(start, end + 2 - start)).at("results").get<std::vector<Result>>();
+    const Json document = parse_json(text.substr(start, end + 2 - start));
+    require_known_schema(document, source);
+    auto results = document.at("results").get<std::vector<Result>>();
     for (Result& result : results) {
       result.id.clear();
       result.basis = "imported";
@@ -92,18 +97,26 @@ class LogReader {
       : text_(std::move(text)), file_name_(file_name) {}
 
   BenchLog read() {
-    if (std::vector<Result> own = own_results_in(text_); !own.empty()) return {std::move(own)};
+    const std::string_view source = file_name_.empty() ? "the output" : file_name_;
+    if (is_json_too_deep(text_)) {
+      throw Error("{} holds JSON nested beyond the limit of 64, which no benchmark writes.",
+                  source);
+    }
+    if (std::vector<Result> own = own_results_in(text_, source); !own.empty()) {
+      return {std::move(own)};
+    }
     const std::vector<std::string_view> objects = flat_json_objects(text_);
     auto object = objects.begin();
-    const std::vector<std::string_view> lines = split(text_, '\n');
-    for (size_t index = 0; index < lines.size(); ++index) {
-      const std::string_view line = lines[index];
+    for (std::string_view rest = text_; !rest.empty();) {
+      const std::string_view line = rest.substr(0, rest.find('\n'));
+      rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+      if (line.empty()) continue;
       for (;
            object != objects.end() && object->data() + object->size() <= line.data() + line.size();
            ++object) {
         read_object(*object);
       }
-      if (!read_table_line(line, index + 1 < lines.size() && is_table_rule(lines[index + 1]))) {
+      if (!read_table_line(line, is_table_rule(rest.substr(0, rest.find('\n'))))) {
         read_remark(line);
       }
     }
@@ -160,7 +173,7 @@ class LogReader {
       add(columns ? results_of_row(*columns) : std::vector<Result>(), line);
       return true;
     }
-    if (std::optional<TableHeader> header = TableHeader::read(line)) {
+    if (auto header = line.size() > kLongestHeaderBytes ? std::nullopt : TableHeader::read(line)) {
       if (awaits_footer_) keep_best(log_.failure, std::exchange(sign_, std::nullopt));
       header_ = std::move(header);
       awaits_footer_ = header_->is_markdown() && header_->has("test");
@@ -187,7 +200,7 @@ class LogReader {
     const std::string_view commit = between(line, "build: ", " (");
     const auto number = parse_integer(between(
         line.substr(commit.empty() ? line.size() : commit.data() - line.data()), " (", ")"));
-    if (number && awaits_footer_) {
+    if (number && awaits_footer_ && commit.size() <= kLongestFactBytes) {
       for (Result& row : std::span(log_.rows).subspan(first_of_table_)) {
         row.settings.insert({{"build_commit", std::string(commit)}, {"build_number", *number}});
       }
@@ -200,7 +213,7 @@ class LogReader {
     }
     // Around a pasted table, people speak of other failures in the same words.
     if (is_log_ || has_banner_ || !reads_like_prose(line)) keep_best(sign_, failure_sign_in(line));
-    read_facts(line);
+    if (line.size() <= kLongestFactBytes) read_facts(line);
   }
 
   // What a table's own columns lack.
@@ -297,6 +310,34 @@ std::vector<Result> BenchLog::results() const {
 
 BenchLog read_bench_log(std::string_view bytes, std::string_view file_name) {
   return LogReader(with_plain_spaces(without_colours(decode_text_file(bytes))), file_name).read();
+}
+
+std::vector<Result> results_in_log(std::string_view bytes, const std::string& file_name) {
+  std::vector<Result> results = read_bench_log(bytes, file_name).results();
+  // A file with several models is not named for one.
+  const bool has_one_model = std::all_of(results.begin(), results.end(), [&](const Result& result) {
+    return result.model == results.front().model;
+  });
+  const std::optional<LogName> name = has_one_model ? parse_log_name(file_name) : std::nullopt;
+  for (Result& result : results) {
+    const std::string own_model = result.model;
+    if (name) name->apply(result);
+    if (result.metrics.contains("model_n_params")) {
+      result.model = own_model;  // Its row named the file.
+    }
+    const bool lists_rpc =
+        property_text(result.settings, "backends").find("RPC") != std::string::npos;
+    if (!lists_rpc && !(name && name->uses_rpc)) continue;
+    if (const std::string why = why_rpc_did_no_work(result, 1); !why.empty()) {
+      result.warnings.push_back(
+          {"rpc-unused", fmt::format("a row is no RPC result, since {}.", why)});
+    } else if (name && name->uses_rpc) {
+      // A sweep of ours says so in its log. The scripts before it had no tunnel.
+      result.settings["link"] =
+          decode_text_file(bytes).find("# link: tunnel") != std::string::npos ? "tunnel" : "direct";
+    }
+  }
+  return results;
 }
 
 }  // namespace dyno

@@ -30,13 +30,7 @@ std::vector<std::string> csv_cells(std::string_view line, char delimiter) {
 
 // Without the emphasis that people add to a figure.
 std::string plain_cell(std::string_view cell) {
-  std::string text(trim(cell));
-  for (const std::string_view mark : {"**", "`"}) {
-    for (size_t place = 0; (place = text.find(mark, place)) != std::string::npos;) {
-      text.erase(place, mark.size());
-    }
-  }
-  return text;
+  return replace_all(replace_all(trim(cell), "**", ""), "`", "");
 }
 
 }  // namespace
@@ -97,9 +91,11 @@ std::optional<BenchColumns> TableHeader::read_row(std::string_view line) const {
   // llama-bench does not escape the bars in a pattern of tensors.
   const auto pattern = static_cast<size_t>(
       std::find(names_.begin(), names_.end(), "tensor_buft_overrides") - names_.begin());
-  while (is_markdown() && pattern < names_.size() && cells.size() > names_.size()) {
-    cells[pattern] += "|" + cells[pattern + 1];
-    cells.erase(cells.begin() + static_cast<int64_t>(pattern) + 1);
+  if (is_markdown() && pattern < names_.size() && cells.size() > names_.size()) {
+    const auto first = cells.begin() + static_cast<int64_t>(pattern);
+    const auto end = first + 1 + (std::ssize(cells) - std::ssize(names_));
+    *first = join({first, end}, "|");
+    cells.erase(first + 1, end);
   }
   while (cells.size() > names_.size() && trim(cells.back()).empty()) cells.pop_back();
   if (cells.size() != names_.size()) return std::nullopt;

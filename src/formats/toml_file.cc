@@ -10,6 +10,7 @@ namespace dyno {
 namespace {
 
 constexpr int64_t kLargestTomlBytes = kMebibyte;
+constexpr int kMostKeyParts = 16;
 
 std::string plain_key(std::string_view key) {
   std::string name = to_lower(trim(key));
@@ -18,11 +19,39 @@ std::string plain_key(std::string_view key) {
   return name;
 }
 
+// The length of the comment or the quoted text that starts here, or else 1.
+size_t toml_token_length(std::string_view text) {
+  if (text[0] == '#') return std::min(text.size(), text.find('\n'));
+  if (text[0] != '"' && text[0] != '\'') return 1;
+  const std::string_view quote = text.substr(0, text.starts_with(std::string(3, text[0])) ? 3 : 1);
+  size_t end = quote.size();
+  while (end < text.size() && !text.substr(end).starts_with(quote)) {
+    end += text[end] == '\\' && quote[0] == '"' ? 2 : 1;
+  }
+  // Text between three quotes may end in more of them.
+  return std::min(text.size(), quote.size() == 1 ? end + 1 : text.find_first_not_of(quote, end));
+}
+
+// toml++ limits the nesting of brackets, but overflows its stack on a key such as a.a.a.a...
+bool has_too_deep_key(std::string_view text) {
+  for (int parts = 1; !text.empty(); text.remove_prefix(toml_token_length(text))) {
+    if (text[0] == '.' && ++parts > kMostKeyParts) return true;
+    if (text[0] == '\n' || text[0] == ',' || text[0] == '=') parts = 1;
+  }
+  return false;
+}
+
 }  // namespace
 
 TomlFile::TomlFile(std::string_view bytes, std::string source) : source_(std::move(source)) {
+  const std::string text = decode_text_file(bytes);
+  if (has_too_deep_key(text)) {
+    throw UsageError(
+        "{} has a key nested beyond the limit of {} parts, or text with no quotes around it.",
+        source_, kMostKeyParts);
+  }
   try {
-    top_ = toml::parse(decode_text_file(bytes));
+    top_ = toml::parse(text);
   } catch (const toml::parse_error& failure) {
     throw UsageError("{}, line {}: this is not valid TOML: {}. Text goes in straight quotes.",
                      source_, failure.source().begin.line, failure.description());

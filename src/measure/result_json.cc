@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "measure/device_figures.h"
 
 namespace dyno {
@@ -108,9 +109,12 @@ void add_findings(const Run& run, Json& json) {
 }  // namespace
 
 Json properties_to_json(const Properties& properties) {
-  Json object = Json::object();
+  Json::object_t object;
+  object.reserve(properties.size());
   for (const auto& property : properties) {
-    std::visit([&](const auto& value) { object[property.first] = value; }, property.second);
+    // The keys differ already, and looking each up would take time in their square.
+    std::visit([&](const auto& value) { object.emplace_back(property.first, value); },
+               property.second);
   }
   return object;
 }
@@ -211,6 +215,12 @@ void from_json(const Json& json, Run& run) {
   json.value("assumptions", Json::array()).get_to(run.assumptions);
 }
 
+void require_known_schema(const Json& document, std::string_view source) {
+  if (number_in(document, "schema") > kResultSchema) {
+    throw Error("{} is from a newer llm-dyno. Update llm-dyno to read it.", source);
+  }
+}
+
 Json run_with_findings(const Run& run) {
   Json json = run;
   add_findings(run, json);
@@ -228,15 +238,21 @@ Json run_document(const Run& run) {
   return json;
 }
 
-Json result_with_findings(const Result& result, const Run& run) {
-  Json json = result;
+void for_each_row(const Run& run, const std::function<void(const Json&)>& take) {
+  std::map<std::string_view, const Comparison*> comparisons;
   for (const Comparison& comparison : run.comparisons) {
-    if (comparison.candidate == result.id) json["comparison"] = comparison_to_json(comparison);
+    comparisons[comparison.candidate] = &comparison;
   }
-  for (const TargetOutcome& target : run.targets) {
-    if (target.result == result.id) json["targets"].push_back(target_to_json(target));
+  for (const Result& result : run.results) {
+    Json json = result;
+    if (comparisons.contains(result.id)) {
+      json["comparison"] = comparison_to_json(*comparisons.at(result.id));
+    }
+    for (const TargetOutcome& target : run.targets) {
+      if (target.result == result.id) json["targets"].push_back(target_to_json(target));
+    }
+    take(json);
   }
-  return json;
 }
 
 }  // namespace dyno

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/json.h"
 #include "measure/result.h"
 
@@ -25,7 +27,10 @@ Json run_with_findings(const Run& run);
 // {"schema": ..., "run": ..., "results": [...]}, then any comparisons and targets.
 Json run_document(const Run& run);
 
-// For formats that have only rows: a result with the comparison and the targets that judge it.
-Json result_with_findings(const Result& result, const Run& run);
+// Throws for a document from a newer llm-dyno. `source` names it.
+void require_known_schema(const Json& document, std::string_view source);
+
+// For formats that have only rows: each result, with the comparison and the targets that judge it.
+void for_each_row(const Run& run, const std::function<void(const Json&)>& take);
 
 }  // namespace dyno

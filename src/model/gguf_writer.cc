@@ -96,8 +96,8 @@ std::string GgufWriter::header() const {
 }
 
 void GgufWriter::write(const Path& path) const {
+  AtomicFile file(path);  // First, since it frees what a killed writer left.
   require_disk_space(path, file_bytes());
-  AtomicFile file(path);
   file.write(header());
   std::string batch;
   for (const PendingTensor& tensor : tensors_) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -51,15 +52,16 @@ std::vector<std::string> advice_notes(const Run& run) {
   return notes;
 }
 
-std::vector<std::string> problem_notes(const Run& run) {
+std::vector<std::string> problem_notes(const Run& run, Failures failures) {
   std::vector<std::string> notes;
+  std::set<std::string> seen;
   const auto add = [&](const std::string& note) {
-    if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
+    if (seen.insert(note).second) notes.push_back(note);
   };
   std::map<std::pair<std::string, std::string>, int> rows_by_failure;
   for (const Result& result : run.results) ++rows_by_failure[{result.label, result.reason}];
   for (const Result& result : run.results) {
-    if (result.status != Status::kOk) {
+    if (result.status != Status::kOk && failures == Failures::kNoted) {
       // A backend fails as a whole, and so may a runtime; a kernel case fails by itself.
       const bool alone =
           result.kind == "kernel" && rows_by_failure[{result.label, result.reason}] == 1;

@@ -51,36 +51,53 @@ std::vector<std::string> notes_of(const Run& run, const std::vector<Pairing>& li
   return notes;
 }
 
-// With what tells it from other rows of the same test.
-std::string title_of(const Pairing& line, const std::vector<Pairing>& lines) {
-  const auto varies = [&](auto trait) {
-    return std::any_of(lines.begin(), lines.end(),
-                       [&](const Pairing& other) { return trait(other) != trait(line); });
-  };
-  const auto threads = [](const Pairing& any) {
-    return property_text(any.candidate->settings, "threads");
-  };
-  const auto labels = [](const Pairing& any) {
-    const std::string& label = any.candidate->label;
-    return label == any.baseline->label ? label : label + " against " + any.baseline->label;
-  };
+std::string threads_of(const Pairing& line) {
+  return property_text(line.candidate->settings, "threads");
+}
+
+std::string labels_of(const Pairing& line) {
+  const std::string& label = line.candidate->label;
+  return label == line.baseline->label ? label : label + " against " + line.baseline->label;
+}
+
+std::string model_of(const Pairing& line) {
+  return line.candidate->kind == "bench" ? line.candidate->model : "";
+}
+
+bool varies(const std::vector<Pairing>& lines, std::string (*trait)(const Pairing&)) {
+  return std::any_of(lines.begin(), lines.end(),
+                     [&](const Pairing& line) { return trait(line) != trait(lines.front()); });
+}
+
+// What tells a row from others of the same test.
+struct TitleParts {
+  bool model;
+  bool threads;
+  bool labels;
+};
+
+std::string title_of(const Pairing& line, const TitleParts& parts) {
   std::string title = line.comparison->test;
   if (line.candidate->depth > 0) title += fmt::format(" at depth {}", line.candidate->depth);
   if (const std::string parallel = property_text(line.candidate->settings, "parallel");
       !parallel.empty()) {
     title += ", " + parallel + " at once";
   }
-  if (varies(threads) && !threads(line).empty()) title += ", " + counted(threads(line), "thread");
-  return varies(labels) ? title + ", " + labels(line) : title;
+  if (parts.model && !model_of(line).empty()) title = model_of(line) + " " + title;
+  if (parts.threads && !threads_of(line).empty()) {
+    title += ", " + counted(threads_of(line), "thread");
+  }
+  return parts.labels ? title + ", " + labels_of(line) : title;
 }
 
 }  // namespace
 
 Page comparison_page(const Run& run) {
+  std::map<std::string_view, const Result*> by_id;
+  for (const Result& result : run.results) by_id.emplace(result.id, &result);
   std::vector<Pairing> lines;
   for (const Comparison& comparison : run.comparisons) {
-    const Pairing line{&comparison, run.find_result(comparison.baseline),
-                       run.find_result(comparison.candidate)};
+    const Pairing line{&comparison, by_id[comparison.baseline], by_id[comparison.candidate]};
     if (line.baseline != nullptr && line.candidate != nullptr) lines.push_back(line);
   }
   if (lines.empty()) return {};
@@ -102,12 +119,14 @@ Page comparison_page(const Run& run) {
                         {"95%", "interval", true},
                         {"baseline", one_unit ? unit : "", true},
                         {"candidate", one_unit ? unit : "", true}};
+  const TitleParts parts{varies(lines, model_of), varies(lines, threads_of),
+                         varies(lines, labels_of)};
   for (const Pairing& line : lines) {
     const Comparison& comparison = *line.comparison;
     const std::optional<Interval>& interval = comparison.interval;
     const std::string suffix = one_unit ? "" : " " + line.candidate->unit;
     page.table.rows.push_back(
-        {title_of(line, lines),
+        {title_of(line, parts),
          std::string(verdict_name(comparison.verdict)) +
              (comparison.confirmed ? ", confirmed" : ""),
          fmt::format("{:.3f}", comparison.ratio),

@@ -22,21 +22,18 @@ std::string field(const Json& value) {
   std::string text = value.is_string() ? value.get<std::string>() : to_text(value);
   if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
   if (text.find_first_of(",;\"\r\n\t") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + "\"";
+  return '"' + replace_all(text, "\"", "\"\"") + '"';
 }
 
 }  // namespace
 
 std::string render_csv(const Run& run) {
   std::string text = join({std::begin(kColumns), std::end(kColumns)}, ",") + "\n";
-  for (const Result& result : run.results) {
-    const Json record = result_with_findings(result, run);
+  for_each_row(run, [&](const Json& record) {
     std::vector<std::string> fields;
     for (const char* key : kColumns) fields.push_back(field(record.value(key, Json())));
     text += join(fields, ",") + "\n";
-  }
+  });
   return text;
 }
 

@@ -70,11 +70,7 @@ Json pages_of(const Run& run) {
     if (!page.table.rows.empty() || !page.notes.empty()) pages.push_back(page_to_json(page, title));
   };
   if (run.command == "sweep" || run.command == "import") {
-    Page matrix = sweep_page(run);
-    // Failures have a list of their own.
-    std::erase_if(matrix.notes, [](const std::string& note) {
-      return !note.starts_with("Note: ") && !note.starts_with("This sweep");
-    });
+    Page matrix = sweep_page(run, Failures::kLeftOut);
     if (run.command == "sweep" || holds_every_speed(matrix, run)) {
       if (run.command == "import") matrix.heading = "Imported results";
       add(matrix);
@@ -95,11 +91,7 @@ Json pages_of(const Run& run) {
     for (const Page& page : result_pages(run)) add(page);
   }
   add(comparison_page(run));
-  Page warnings{.notes = problem_notes(run)};
-  std::erase_if(warnings.notes, [](const std::string& note) {
-    return !note.starts_with("Note: ") && !note.starts_with("This run");
-  });
-  add(warnings);
+  add({.notes = problem_notes(run, Failures::kLeftOut)});
   return pages;
 }
 
@@ -176,10 +168,7 @@ std::string render_html(const Report& report,
     anonymize(data, runs, *private_names);
   }
   // With no "<" in it, the data can neither end its element nor open a comment.
-  std::string text;
-  for (const char letter : to_text(data)) {
-    text += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
-  }
+  const std::string text = replace_all(to_text(data), "<", "\\u003c");
   return fmt::format(kPageTemplate, kReportStyle, text, kChartLibrary, kReportScript);
 }
 

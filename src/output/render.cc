@@ -16,17 +16,9 @@
 namespace dyno {
 namespace {
 
-constexpr std::pair<std::string_view, Format> kFormats[] = {{"table", Format::kTable},
-                                                            {"json", Format::kJson},
-                                                            {"jsonl", Format::kJsonLines},
-                                                            {"csv", Format::kCsv},
-                                                            {"md", Format::kMarkdown}};
-
 std::string render_json_lines(const Run& run) {
   std::string text;
-  for (const Result& result : run.results) {
-    text += to_text(result_with_findings(result, run)) + "\n";
-  }
+  for_each_row(run, [&](const Json& row) { text += to_text(row) + "\n"; });
   return text;
 }
 

@@ -10,6 +10,12 @@ namespace dyno {
 
 enum class Format { kTable, kJson, kJsonLines, kCsv, kMarkdown };
 
+inline constexpr std::pair<std::string_view, Format> kFormats[] = {{"table", Format::kTable},
+                                                                   {"json", Format::kJson},
+                                                                   {"jsonl", Format::kJsonLines},
+                                                                   {"csv", Format::kCsv},
+                                                                   {"md", Format::kMarkdown}};
+
 // Throws UsageError.
 Format parse_format(std::string_view name);
 

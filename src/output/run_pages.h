@@ -5,6 +5,9 @@
 
 namespace dyno {
 
+// A report has a list of failures, apart from the notes.
+enum class Failures { kNoted, kLeftOut };
+
 // A run's own pages: all but its comparison, its problems and its advice.
 std::vector<Page> result_pages(const Run& run);
 
@@ -38,7 +41,7 @@ Page model_ranking_page(const Run& run);
 Page settings_page(const Run& run);
 
 // Environments side by side, with the winner of each row. Both have their own notes of failures.
-Page sweep_page(const Run& run);
+Page sweep_page(const Run& run, Failures failures = Failures::kNoted);
 Page import_page(const Run& run, size_t most_rows = 200);
 
 // The rows that changed come first.
@@ -62,6 +65,6 @@ std::vector<std::string> rate_cells(const Result& result);
 std::vector<std::string> advice_notes(const Run& run);
 
 // Each distinct failure and warning, once.
-std::vector<std::string> problem_notes(const Run& run);
+std::vector<std::string> problem_notes(const Run& run, Failures failures = Failures::kNoted);
 
 }  // namespace dyno

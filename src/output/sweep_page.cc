@@ -25,13 +25,13 @@ std::string failure_note(const Result& result) {
 }
 
 // Each distinct failure and warning, once.
-void add_problems(const Run& run, size_t most, Page& page) {
+void add_problems(const Run& run, Failures failures, size_t most, Page& page) {
   std::set<std::string> seen;
   const auto add = [&](const std::string& note) {
     if (seen.insert(note).second && seen.size() <= most) page.notes.push_back(note);
   };
   for (const Result& result : run.results) {
-    if (result.status != Status::kOk) add(failure_note(result));
+    if (result.status != Status::kOk && failures == Failures::kNoted) add(failure_note(result));
     for (const Warning& warning : result.warnings) add("Note: " + warning.message);
   }
   if (seen.size() > most) {
@@ -66,7 +66,7 @@ std::string winner_of(const MatrixRow& row) {
 
 }  // namespace
 
-Page sweep_page(const Run& run) {
+Page sweep_page(const Run& run, Failures failures) {
   std::vector<std::string> labels;
   std::set<std::string> links;
   for (const Result& result : run.results) {
@@ -111,7 +111,7 @@ Page sweep_page(const Run& run) {
     }
     cells.push_back(winner_of(row));
   }
-  add_problems(run, kMostListedProblems, page);
+  add_problems(run, failures, kMostListedProblems, page);
   if (!run.complete) page.notes.emplace_back("This sweep has cells left. Run it again to go on.");
   return rows.empty() ? Page{} : page;
 }
@@ -135,7 +135,7 @@ Page import_page(const Run& run, size_t most_rows) {
     page.notes.push_back(fmt::format("And {} more results; --format csv has them all.",
                                      run.results.size() - most_rows));
   }
-  add_problems(run, kMostListedProblems / 4, page);
+  add_problems(run, Failures::kNoted, kMostListedProblems / 4, page);
   return page;
 }
 

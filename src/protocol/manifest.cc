@@ -39,13 +39,17 @@ Path resolve_inside(const Manifest& manifest, const Path& folder, const Path& fi
 }  // namespace
 
 Manifest read_manifest(const Path& folder) {
+  return parse_manifest(read_file(folder / "manifest.json").value_or(""), folder);
+}
+
+Manifest parse_manifest(std::string_view text, const Path& folder) {
   const Path path = folder / "manifest.json";
-  const Json json = parse_json(read_file(path).value_or(""));
+  const Json json = parse_json(text);
   if (!json.is_object()) throw Error("{} is missing or is not valid JSON", path.string());
   Manifest manifest{.folder = folder};
   try {
     if (json.at("format").get<int>() > kManifestFormat) {
-      throw Error("{} is for a newer llm-dyno", path.string());
+      throw Error("{} is for a newer llm-dyno, so update this one to use it", path.string());
     }
     json.at("id").get_to(manifest.id);
     json.at("version").get_to(manifest.version);

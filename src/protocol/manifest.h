@@ -25,6 +25,7 @@ struct Manifest {
 };
 
 Manifest read_manifest(const Path& folder);
+Manifest parse_manifest(std::string_view text, const Path& folder);
 
 void write_manifest(const Manifest& manifest);
 

@@ -105,6 +105,7 @@ Message decode(std::string_view line) {
     const Json json = parse_json(line);
     return decode_as(json, json.at("type").get<std::string>());
   } catch (const Json::exception&) {
+    if (is_json_too_deep(line)) throw Error("a message is nested beyond the limit of 64");
     throw Error("this line is not a valid message: {:.200}", line);
   }
 }

@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/bench_log.h"
-#include "formats/log_name.h"
 #include "formats/mesh_llm.h"
 #include "measure/result_json.h"
 #include "runner/gpu_probe.h"
@@ -46,34 +45,6 @@ std::string read_within_limit(const Path& path, const std::string& source) {
 }
 
 }  // namespace
-
-std::vector<Result> results_in_log(std::string_view bytes, const std::string& file_name) {
-  std::vector<Result> results = read_bench_log(bytes, file_name).results();
-  // A file with several models is not named for one.
-  const bool has_one_model = std::all_of(results.begin(), results.end(), [&](const Result& result) {
-    return result.model == results.front().model;
-  });
-  const std::optional<LogName> name = has_one_model ? parse_log_name(file_name) : std::nullopt;
-  for (Result& result : results) {
-    const std::string own_model = result.model;
-    if (name) name->apply(result);
-    if (result.metrics.contains("model_n_params")) {
-      result.model = own_model;  // Its row named the file.
-    }
-    const bool lists_rpc =
-        property_text(result.settings, "backends").find("RPC") != std::string::npos;
-    if (!lists_rpc && !(name && name->uses_rpc)) continue;
-    if (const std::string why = why_rpc_did_no_work(result, 1); !why.empty()) {
-      result.warnings.push_back(
-          {"rpc-unused", fmt::format("a row is no RPC result, since {}.", why)});
-    } else if (name && name->uses_rpc) {
-      // A sweep of ours says so in its log. The scripts before it had no tunnel.
-      result.settings["link"] =
-          decode_text_file(bytes).find("# link: tunnel") != std::string::npos ? "tunnel" : "direct";
-    }
-  }
-  return results;
-}
 
 bool Importer::add_file(const Path& path, const std::string& source) {
   throw_if_interrupted();

@@ -23,7 +23,4 @@ class Importer {
   bool add_file(const Path& path, const std::string& source);
 };
 
-// A log's results, with all that its file's name says. None if it is no benchmark's.
-std::vector<Result> results_in_log(std::string_view bytes, const std::string& file_name);
-
 }  // namespace dyno

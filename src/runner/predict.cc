@@ -85,7 +85,7 @@ Rig rig_of_probe(const std::vector<Result>& probed) {
   if (!std::all_of(rig.accelerators.begin(), rig.accelerators.end(),
                    std::mem_fn(&RigDevice::is_unified))) {
     std::erase_if(rig.accelerators, std::mem_fn(&RigDevice::is_unified));
-  } else if (!rig.accelerators.empty() && rig.host.name == typical_host().name) {
+  } else if (!rig.accelerators.empty() && rig.host.is_stand_in) {
     rig.host.memory_bytes = rig.accelerators.front().memory_bytes;
   }
   return rig;
@@ -111,6 +111,7 @@ Rig rig_from_file(const Path& path) {
     throw Error("{} is not valid JSON. Save 'llm-dyno probe --json' again, and leave it unedited.",
                 path.string());
   }
+  require_known_schema(json, path.string());
   std::vector<Result> results;
   try {
     if (member(json, "results").is_array()) json["results"].get_to(results);
@@ -122,7 +123,7 @@ Rig rig_from_file(const Path& path) {
     results = imported_results(parse_mesh_llm(*bytes, path.string()), path);
   }
   Rig rig = rig_of_probe(results);
-  if (rig.accelerators.empty() && rig.host.name == typical_host().name) {
+  if (rig.accelerators.empty() && rig.host.is_stand_in) {
     throw Error(
         "{} holds no fingerprint. Give the output of 'llm-dyno probe --json', or mesh-llm's "
         "benchmark-fingerprint.json.",

@@ -57,7 +57,7 @@ SettingChoices batch_choices(int prompt_tokens) {
 // The cost model's best and its neighbours, since its buffers are estimates.
 SettingChoices placement_choices(const SettingsSpace& space, bool may_move_experts) {
   if (space.rig.accelerators.empty()) return {};
-  const CostModel cost(space.model, TensorType::kF16);
+  const CostModel& cost = space.cost_with(TensorType::kF16);
   const Placement best =
       Placement::choose(cost, space.rig, space.context,
                         may_move_experts ? Offload{} : Offload{.cpu_expert_layers = 0});
@@ -122,10 +122,14 @@ std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const
   return all;
 }
 
+const CostModel& SettingsSpace::cost_with(TensorType cache_type) const {
+  return costs.try_emplace(cache_type, model, cache_type).first->second;
+}
+
 bool SettingsSpace::allows(const EngineSettings& settings) const {
   if (!checks_memory) return true;
   const std::string type = settings.contains("kv_type") ? settings.at("kv_type") : "f16";
-  const CostModel cost(model, find_weight_type(type).value());
+  const CostModel& cost = cost_with(find_weight_type(type).value());
   Rig used = rig;
   if (settings.contains("tensor_split")) {
     const std::vector<std::string_view> shares = split(settings.at("tensor_split"), '/');

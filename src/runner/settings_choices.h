@@ -17,6 +17,9 @@ struct SettingsSpace {
   int context = 0;
   bool may_change_accuracy = false;
   bool checks_memory = true;
+  mutable std::map<TensorType, CostModel> costs{};  // Those made so far.
+
+  const CostModel& cost_with(TensorType cache_type) const;
 
   // Those that the backend takes.
   std::vector<SettingChoices> choices(const Backend& backend) const;

@@ -2,8 +2,6 @@
 
 #include <sqlite3.h>
 
-#include "base/error.h"
-
 namespace dyno {
 namespace {
 
@@ -21,19 +19,41 @@ Database::Database(Path path) : path_(std::move(path)), connection_(nullptr, sql
 
 void Database::fail() const {
   const int code = sqlite3_errcode(connection_.get());
-  throw Error("cannot use the results database {}: {}. {}", path_.string(),
-              sqlite3_errmsg(connection_.get()),
-              code == SQLITE_CORRUPT || code == SQLITE_NOTADB
-                  ? "Move it aside, and a new one will be started."
-                  : "Check the folder and its disk, or set LLM_DYNO_HOME to another.");
+  const std::string_view cause = sqlite3_errmsg(connection_.get());
+  // SQLite has no code of its own for one byte of its header.
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || cause == "unsupported file format") {
+    throw DatabaseDamaged(
+        "the results database {} is damaged: {}. Move it aside, and a new one will be started.",
+        path_.string(), cause);
+  }
+  throw Error(
+      "cannot use the results database {}: {}. Check the folder and its disk, or set LLM_DYNO_HOME "
+      "to another.",
+      path_.string(), cause);
 }
 
-void Database::roll_back() {
-  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+void Database::leave_file() {
+  Database copy(":memory:");
+  sqlite3_backup* backup =
+      sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
+  if (backup != nullptr) sqlite3_backup_step(backup, -1);
+  copy.path_ = path_;
+  if (backup == nullptr || sqlite3_backup_finish(backup) != SQLITE_OK) copy.fail();
+  connection_ = std::move(copy.connection_);
 }
 
-std::vector<Database::Row> Database::query(const std::string& statement,
-                                           std::initializer_list<std::string_view> values) {
+void Database::transaction(const std::function<void()>& body) {
+  query("BEGIN IMMEDIATE");
+  try {
+    body();
+    query("COMMIT");
+  } catch (...) {
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+std::vector<Database::Row> Database::query(const std::string& statement, const Values& values) {
   sqlite3_stmt* raw = nullptr;
   if (sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &raw, nullptr) != SQLITE_OK) {
     fail();

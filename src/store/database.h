@@ -1,44 +1,44 @@
 #pragma once
 
-#include <initializer_list>
+#include <functional>
+
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/files.h"
 
 struct sqlite3;
 
 namespace dyno {
 
+// The file is no database, or not a whole one.
+class DatabaseDamaged : public Error {
+ public:
+  using Error::Error;
+};
+
 // A thin layer over SQLite in which values are always bound, never spliced into statements.
 class Database {
  public:
   using Row = std::vector<std::string>;
+  using Values = std::vector<std::string_view>;
 
   explicit Database(Path path);
 
   const Path& path() const { return path_; }
 
+  // From now on, works on a copy in memory.
+  void leave_file();
+
   // Runs one statement. Columns convert values to and from text by their declared type.
-  std::vector<Row> query(const std::string& statement,
-                         std::initializer_list<std::string_view> values = {});
+  std::vector<Row> query(const std::string& statement, const Values& values = {});
 
   // All of `body` or none of it.
-  template <class Body>
-  void transaction(Body body) {
-    query("BEGIN IMMEDIATE");
-    try {
-      body();
-      query("COMMIT");
-    } catch (...) {
-      roll_back();
-      throw;
-    }
-  }
+  void transaction(const std::function<void()>& body);
 
  private:
-  void roll_back();
   [[noreturn]] void fail() const;
 
   Path path_;

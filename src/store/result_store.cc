@@ -3,48 +3,27 @@
 #include <nlohmann/json.hpp>
 
 #include "base/environment.h"
-#include "base/error.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "measure/result_json.h"
+#include "store/repair.h"
 
 namespace dyno {
 namespace {
 
-// PRAGMA user_version counts how many of these a database has had. Add to the end; never edit one.
-// A document is the whole record in the result format; the columns beside it are for finding it.
-constexpr const char* kMigrations[] = {
-    "CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, document TEXT NOT "
-    "NULL)",
-    "CREATE TABLE results (run_id TEXT NOT NULL REFERENCES runs (id), position INTEGER NOT NULL,"
-    " kind TEXT NOT NULL, label TEXT NOT NULL, model TEXT NOT NULL, test TEXT NOT NULL,"
-    " status TEXT NOT NULL, document TEXT NOT NULL, PRIMARY KEY (run_id, position))",
-    "CREATE TABLE imports (fingerprint TEXT PRIMARY KEY, result_id TEXT NOT NULL)",
-};
+constexpr std::string_view kIsSpeed = "(kind = 'bench' AND test GLOB '[pt][pg][0-9]*')";
 
-const Path& with_folder(const Path& path) {
-  std::error_code ignored;  // Opening the database reports it.
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  return path;
-}
-
-int64_t stored_version(Database& database) {
-  const int64_t version =
-      parse_integer(database.query("PRAGMA user_version").at(0).at(0)).value_or(0);
-  if (version < 0 || version > std::ssize(kMigrations)) {
-    throw Error(
-        "{} was written by a newer llm-dyno. Update llm-dyno, or set LLM_DYNO_HOME to "
-        "another folder.",
-        database.path().string());
-  }
-  return version;
-}
-
-template <class Record>
-Record parse_record(const std::string& document, const Database& database) {
-  try {
-    return parse_json(document).get<Record>();
-  } catch (const Json::exception&) {
-    throw Error("a record in {} is damaged: {:.200}", database.path().string(), document);
+void write_run(const Run& run, Database& database) {
+  database.query(
+      "INSERT INTO runs (id, document) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET document = "
+      "?2",
+      {run.id, to_text(run_with_findings(run))});
+  database.query("DELETE FROM results WHERE run_id = ?", {run.id});
+  for (size_t position = 0; position < run.results.size(); ++position) {
+    const Result& result = run.results[position];
+    database.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                   {run.id, std::to_string(position), result.kind, result.label, result.model,
+                    result.test, status_name(result.status), to_text(result)});
   }
 }
 
@@ -54,104 +33,130 @@ Path ResultStore::default_path() {
   return data_folder() / "results.sqlite";
 }
 
-ResultStore::ResultStore(const Path& path) : database_(with_folder(path)) {
-  if (stored_version(database_) == std::ssize(kMigrations)) return;
-  database_.transaction([&] {
-    // Read again under the lock: another command may have just done this.
-    for (int64_t step = stored_version(database_); step < std::ssize(kMigrations); ++step) {
-      database_.query(kMigrations[step]);
-    }
-    database_.query(fmt::format("PRAGMA user_version = {}", std::size(kMigrations)));
-  });
+void ResultStore::use(StoreAccess access, const std::function<void(Database&)>& work) const {
+  std::error_code ignored;  // Opening the database reports it.
+  if (access == StoreAccess::kWrite) {
+    std::filesystem::create_directories(path_.parent_path(), ignored);
+  }
+  const auto attempt = [&] {
+    const FileDescriptor hold = hold_in_place(path_);
+    std::error_code unknown;
+    const bool is_absent = !std::filesystem::exists(path_, unknown) && !unknown;
+    Database database(access == StoreAccess::kRead && is_absent ? ":memory:" : path_);
+    migrate(database, access);
+    work(database);
+  };
+  try {
+    attempt();
+  } catch (const DatabaseDamaged&) {
+    set_aside_if_damaged(path_);
+    attempt();
+  }
 }
 
-void ResultStore::replace(const Run& run) {
-  database_.query(
-      "INSERT INTO runs (id, document) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET document = "
-      "?2",
-      {run.id, to_text(run_with_findings(run))});
-  database_.query("DELETE FROM results WHERE run_id = ?", {run.id});
-  for (size_t position = 0; position < run.results.size(); ++position) {
-    const Result& result = run.results[position];
-    database_.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    {run.id, std::to_string(position), result.kind, result.label, result.model,
-                     result.test, status_name(result.status), to_text(result)});
+std::vector<Database::Row> ResultStore::read(const std::string& statement,
+                                             const Database::Values& values) const {
+  std::vector<Database::Row> rows;
+  use(StoreAccess::kRead, [&](Database& database) { rows = database.query(statement, values); });
+  return rows;
+}
+
+template <class Record>
+std::optional<Record> ResultStore::parse(const std::string& document) {
+  try {
+    return parse_json(document).get<Record>();
+  } catch (const Json::exception&) {
+    if (!std::exchange(has_warned_, true)) {
+      print_warning(fmt::format("damaged records in {} are passed over. The first is: {:.100}",
+                                path_.string(), document));
+    }
+    return std::nullopt;
   }
 }
 
 void ResultStore::save(const Run& run) {
-  database_.transaction([&] { replace(run); });
+  use(StoreAccess::kWrite,
+      [&](Database& database) { database.transaction([&] { write_run(run, database); }); });
 }
 
 size_t ResultStore::add_imported(Run& run, const std::vector<std::string>& fingerprints) {
   std::vector<Result> all = std::exchange(run.results, {});
-  database_.transaction([&] {
+  const auto add_new = [&](Database& database) {
+    run.results.clear();
     for (size_t index = 0; index < all.size(); ++index) {
-      const auto known = database_.query("SELECT result_id FROM imports WHERE fingerprint = ?",
-                                         {fingerprints.at(index)});
+      const auto known = database.query("SELECT result_id FROM imports WHERE fingerprint = ?",
+                                        {fingerprints.at(index)});
       all[index].id =
           known.empty() ? fmt::format("{}-{}", run.id, run.results.size() + 1) : known[0][0];
       if (!known.empty()) continue;
-      database_.query("INSERT INTO imports VALUES (?, ?)", {fingerprints[index], all[index].id});
+      database.query("INSERT INTO imports VALUES (?, ?)", {fingerprints[index], all[index].id});
       run.results.push_back(all[index]);
     }
-    if (!run.results.empty()) replace(run);
-  });
+    if (!run.results.empty()) write_run(run, database);
+  };
+  use(StoreAccess::kWrite,
+      [&](Database& database) { database.transaction([&] { add_new(database); }); });
   return std::exchange(run.results, std::move(all)).size();
 }
 
 std::vector<RunSummary> ResultStore::list(int64_t most) {
   std::vector<RunSummary> summaries;
-  for (const Database::Row& row : database_.query(
-           "SELECT document FROM runs ORDER BY number DESC LIMIT ?", {std::to_string(most)})) {
-    RunSummary& summary = summaries.emplace_back();
-    summary.run = parse_record<Run>(row[0], database_);
-    for (const Database::Row& group : database_.query(
-             "SELECT label, model, count(*), sum(status IN ('error', 'timeout')) FROM results"
-             " WHERE run_id = ? GROUP BY label ORDER BY min(position)",
-             {summary.run.id})) {
-      summary.labels.push_back(group[0]);
-      summary.model = group[1];
-      summary.results += parse_integer(group[2]).value_or(0);
-      summary.failures += parse_integer(group[3]).value_or(0);
+  use(StoreAccess::kRead, [&](Database& database) {
+    summaries.clear();
+    for (const Database::Row& row : database.query(
+             "SELECT document FROM runs ORDER BY number DESC LIMIT ?", {std::to_string(most)})) {
+      std::optional<Run> run = parse<Run>(row[0]);
+      if (!run) continue;
+      RunSummary& summary = summaries.emplace_back();
+      summary.run = std::move(*run);
+      for (const Database::Row& group : database.query(
+               "SELECT label, model, count(*), sum(status IN ('error', 'timeout')) FROM results"
+               " WHERE run_id = ? GROUP BY label ORDER BY min(position)",
+               {summary.run.id})) {
+        summary.labels.push_back(group[0]);
+        summary.model = group[1];
+        summary.results += parse_integer(group[2]).value_or(0);
+        summary.failures += parse_integer(group[3]).value_or(0);
+      }
     }
-  }
+  });
   return summaries;
+}
+
+std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int64_t most) {
+  std::vector<Run> runs;
+  use(StoreAccess::kRead, [&](Database& database) {
+    runs.clear();
+    for (const Database::Row& row : database.query(
+             "SELECT run_id, results.document FROM runs CROSS JOIN results ON run_id = runs.id"
+             " WHERE status = 'ok' AND " +
+                 condition + " ORDER BY number DESC LIMIT ?",
+             {std::to_string(most)})) {
+      if (runs.empty() || runs.back().id != row[0]) {
+        const auto stored = database.query("SELECT document FROM runs WHERE id = ?", {row[0]});
+        runs.push_back(parse<Run>(stored.empty() ? "" : stored[0][0]).value_or(Run{.id = row[0]}));
+      }
+      if (auto result = parse<Result>(row[1])) runs.back().results.push_back(std::move(*result));
+    }
+  });
+  return runs;
 }
 
 std::vector<Result> ResultStore::latest_speeds(int64_t most,
                                                const std::function<bool(const Run&)>& wanted) {
   std::vector<Result> results;
-  std::map<std::string, bool> is_wanted;
-  for (const Database::Row& row : database_.query(
-           "SELECT run_id, results.document FROM runs CROSS JOIN results ON run_id = runs.id"
-           " WHERE kind = 'bench' AND status = 'ok' AND test GLOB '[pt][pg][0-9]*'"
-           " AND instr(results.document, '\"ran_on\"') ORDER BY number DESC LIMIT ?",
-           {std::to_string(most)})) {
-    const auto [entry, is_new] = is_wanted.try_emplace(row[0]);
-    if (is_new) {
-      const auto run = database_.query("SELECT document FROM runs WHERE id = ?", {row[0]});
-      entry->second = wanted(parse_record<Run>(run.at(0).at(0), database_));
-    }
-    if (entry->second) results.push_back(parse_record<Result>(row[1], database_));
+  for (const Run& run : latest_runs_with(
+           fmt::format(R"({} AND instr(results.document, '"ran_on"'))", kIsSpeed), most)) {
+    if (wanted(run)) results.insert(results.end(), run.results.begin(), run.results.end());
   }
   return results;
 }
 
 std::vector<Run> ResultStore::measured_runs(int64_t most) {
-  std::vector<Run> runs;
-  for (const Database::Row& row : database_.query(
-           "SELECT run_id, results.document FROM runs CROSS JOIN results ON run_id = runs.id"
-           " WHERE status = 'ok' AND (kind = 'kernel' OR (kind = 'bench' AND test GLOB "
-           "'[pt][pg][0-9]*'))"
-           " AND instr(results.document, '\"basis\":\"measured\"') ORDER BY number DESC LIMIT ?",
-           {std::to_string(most)})) {
-    if (runs.empty() || runs.back().id != row[0]) {
-      const auto run = database_.query("SELECT document FROM runs WHERE id = ?", {row[0]});
-      runs.push_back(parse_record<Run>(run.at(0).at(0), database_));
-    }
-    runs.back().results.push_back(parse_record<Result>(row[1], database_));
-  }
+  std::vector<Run> runs = latest_runs_with(
+      fmt::format(R"((kind = 'kernel' OR {}) AND instr(results.document, '"basis":"measured"'))",
+                  kIsSpeed),
+      most);
   std::reverse(runs.begin(), runs.end());
   return runs;
 }
@@ -160,21 +165,22 @@ Run ResultStore::load(const std::string& reference) {
   const std::string wanted = to_lower(trim(reference));
   const std::vector<Database::Row> rows =
       wanted == "last"
-          ? database_.query("SELECT document FROM runs ORDER BY number DESC LIMIT 1")
-          : database_.query(
-                "SELECT document FROM runs WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", {wanted});
+          ? read("SELECT document FROM runs ORDER BY number DESC LIMIT 1", {})
+          : read("SELECT document FROM runs WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2",
+                 {wanted});
   if (rows.empty()) throw Error("there is no run '{}'. 'llm-dyno runs' lists them.", reference);
   if (rows.size() > 1) {
     throw Error(
         "more than one run starts with '{}'. Give more of the id; 'llm-dyno runs' lists them.",
         reference);
   }
-  auto run = parse_record<Run>(rows[0][0], database_);
-  for (const Database::Row& row : database_.query(
-           "SELECT document FROM results WHERE run_id = ? ORDER BY position", {run.id})) {
-    run.results.push_back(parse_record<Result>(row[0], database_));
+  std::optional<Run> run = parse<Run>(rows[0][0]);
+  if (!run) throw Error("the run '{}' is damaged. 'llm-dyno runs' lists the others.", reference);
+  for (const Database::Row& row :
+       read("SELECT document FROM results WHERE run_id = ? ORDER BY position", {run->id})) {
+    if (auto result = parse<Result>(row[0])) run->results.push_back(std::move(*result));
   }
-  return run;
+  return std::move(*run);
 }
 
 }  // namespace dyno

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "measure/result.h"
-#include "store/database.h"
+#include "store/schema.h"
 
 namespace dyno {
 
@@ -15,12 +15,13 @@ struct RunSummary {
   int64_t failures = 0;  // Errors and timeouts.
 };
 
+// Each call opens the database: it creates one, brings an older one up to date, sets a damaged one
+// aside, and refuses a newer one.
 class ResultStore {
  public:
   static Path default_path();
 
-  // Creates the database, or brings an older one up to date. Refuses a newer one.
-  explicit ResultStore(const Path& path);
+  explicit ResultStore(Path path) : path_(std::move(path)) {}
 
   // Adds the run, or replaces what was saved of it before.
   void save(const Run& run);
@@ -43,9 +44,18 @@ class ResultStore {
   std::vector<Run> measured_runs(int64_t most);
 
  private:
-  void replace(const Run& run);
+  // `work` runs a second time if the database proves damaged.
+  void use(StoreAccess access, const std::function<void(Database&)>& work) const;
+  std::vector<Database::Row> read(const std::string& statement,
+                                  const Database::Values& values) const;
+  // Nothing, with a warning, for a damaged record.
+  template <class Record>
+  std::optional<Record> parse(const std::string& document);
+  // The latest first, with only the `most` latest results that meet a condition in SQL.
+  std::vector<Run> latest_runs_with(const std::string& condition, int64_t most);
 
-  Database database_;
+  Path path_;
+  bool has_warned_ = false;
 };
 
 }  // namespace dyno

@@ -45,32 +45,20 @@ Settings settings_for(const Plan& plan, const Context& context, const Environmen
   return all;
 }
 
-// A depth tells contexts apart in a log's name, unless an earlier context has it too.
-bool needs_own_name(const Plan& plan, const Context& context, const Environment& environment) {
-  const Words depths = settings_for(plan, context, environment).at("depth");
-  for (const Context& earlier : plan.contexts) {
-    if (&earlier == &context) break;
-    const Words others = settings_for(plan, earlier, environment).at("depth");
-    if (std::find_first_of(depths.begin(), depths.end(), others.begin(), others.end()) !=
-        depths.end()) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// Of one context, and as yet without a model.
+// Of one context, and as yet without a model. `depths` are those of the contexts before it.
 std::vector<Cell> combinations(const Plan& plan, const Context& context,
-                               const Environment& environment) {
+                               const Environment& environment, std::set<std::string>& depths) {
+  const Settings settings = settings_for(plan, context, environment);
   std::vector<Cell> cells{
       {nullptr,
        &environment,
        {},
        {.model = "", .environment = environment.name, .uses_rpc = environment.uses_workers}}};
-  if (needs_own_name(plan, context, environment)) {
-    cells[0].name.parts.push_back("context-" + context.name);
-  }
-  for (const auto& [key, values] : settings_for(plan, context, environment)) {
+  // A depth tells contexts apart in a log's name, unless an earlier context has it too.
+  const size_t depths_if_all_new = depths.size() + settings.at("depth").size();
+  depths.insert(settings.at("depth").begin(), settings.at("depth").end());
+  if (depths.size() < depths_if_all_new) cells[0].name.parts.push_back("context-" + context.name);
+  for (const auto& [key, values] : settings) {
     for (const Cell& partial : std::exchange(cells, {})) {
       for (std::string value : values) {
         Cell& cell = cells.emplace_back(partial);
@@ -167,8 +155,9 @@ std::vector<Cell> list_cells(const Plan& plan, const std::vector<Model>& models)
   std::vector<Cell> cells;
   for (const Environment& environment : plan.environments) {
     std::vector<Cell> patterns;
+    std::set<std::string> depths;
     for (const Context& context : plan.contexts) {
-      for (Cell& cell : combinations(plan, context, environment)) {
+      for (Cell& cell : combinations(plan, context, environment, depths)) {
         patterns.push_back(std::move(cell));
       }
     }

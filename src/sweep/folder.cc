@@ -31,7 +31,7 @@ Json read_own_file(const Path& path) {
 void move_file(const Path& source, const Path& target) {
   std::error_code failure;
   fs::rename(source, target, failure);
-  if (failure) throw Error("cannot write {}: {}", target.string(), failure.message());
+  if (failure) throw_unwritable(target, failure.value());
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ Model describe_model(const std::string& argument) {
   std::string name = is_model_file_name(path) ? path.stem().string() : source.name();
   std::replace(name.begin(), name.end(), '/', '_');
   for (size_t place = 0; (place = name.find("__")) != std::string::npos;) name.erase(place, 1);
-  return {is_made ? argument : path.string(),
+  return {is_made ? source.name() : path.string(),
           path,
           name,
           fmt::format("{} {}", header.weight_bytes(), changed),

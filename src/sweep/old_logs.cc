@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "runner/import.h"
+#include "formats/bench_log.h"
 #include "sweep/settings.h"
 
 namespace dyno::sweep {

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kLargestPort = 65535;
 constexpr int kLargestSetting = 1 << 24;
+constexpr size_t kMostTestSizes = 256;  // As for a flag of `bench`; every cell holds them all.
 constexpr std::string_view kOwnFlags[] = {"-m",     "--model",      "-o",   "--output",
                                           "-oe",    "--output-err", "-rpc", "--rpc",
                                           "--json", "--format"};
@@ -171,6 +172,9 @@ class PlanReader {
           settings[key].push_back(text);
         }
       }
+      if (rule.lists_tests && seen.size() > kMostTestSizes) {
+        file_.refuse(*fields.at(key), fmt::format("'{}' is beyond the limit of 256 values.", key));
+      }
       if (fields.contains(key) && (seen.empty() || (key == "deadline_secs" && seen.size() > 1))) {
         file_.refuse(*fields.at(key), fmt::format("'{}' needs a value.", key));
       }
@@ -235,7 +239,11 @@ class PlanReader {
       if (kind == "llama-bench" && environment.backend.find('=') != std::string::npos) {
         throw UsageError("give llama-bench's command as launcher, llama_bench and flags.");
       }
-      if (kind == "llama-bench") environment.backend = kind;
+      // Letter case may matter to a device, a folder or a URL, but not to the kind.
+      const size_t kind_end =
+          std::min(environment.backend.find_first_of(":="), environment.backend.size());
+      environment.backend =
+          kind == "llama-bench" ? kind : kind + environment.backend.substr(kind_end);
     } catch (const UsageError& failure) {
       file_.refuse(*fields.at("backend"), failure.what());
     }

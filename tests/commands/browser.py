@@ -76,6 +76,10 @@ class Browser:
     def texts(self, selector):
         return self.value(f"[...document.querySelectorAll({selector!r})].map(n => n.textContent)")
 
+    def charts(self):
+        """The label of each that is drawn, one to a line."""
+        return "\n".join(self.value("Object.values(Chart.instances).map(c => c.canvas.ariaLabel)"))
+
     def complaints(self):
         """Console output, exceptions, and any request but the page's own."""
         urls = [event["request"]["url"] for event in self.seen("Network.requestWillBeSent")]

@@ -88,6 +88,7 @@ def find(document, label, test):
 
 class CommandTest(unittest.TestCase):
     launcher = ()
+    executable = PROGRAM
 
     def setUp(self):
         self.home = new_folder()
@@ -97,7 +98,7 @@ class CommandTest(unittest.TestCase):
 
     def start(self, *arguments, **variables):
         process = subprocess.Popen(
-            [*self.launcher, PROGRAM, *map(str, arguments)],
+            [*self.launcher, self.executable, *map(str, arguments)],
             env=environment(self.home, **variables),
             cwd=self.home,
             stdout=subprocess.PIPE,

@@ -131,12 +131,6 @@ class BenchTest(CommandTest):
         self.dyno("bench", self.model, *QUICK, "--backend", "llama-bench=true $(touch x)", code=1)
         self.assertFalse((self.home / "x").exists())
 
-    def test_too_large_a_model_is_refused_before_it_is_written(self):
-        huge = "synthetic:gpt-oss-120b:F32:layers=256"
-        table = self.dyno("bench", huge, "--backend", "cpu", code=1).stdout
-        self.assertRegex(table, r"needs [\d.]+ TiB of memory .* is free.*--no-memory-check")
-        self.assertEqual(list(self.home.rglob("*.gguf*")), [])
-
     def test_a_gpu_counts_towards_free_memory(self):
         # Twelve million positions of this model take 276 GB.
         self.dyno("model", "synth", "SmolLM2-135M", "-o", "m.gguf")

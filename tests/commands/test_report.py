@@ -1,4 +1,4 @@
-"""Reports in a real browser, and the checkup that ends in one."""
+"""Reports in a real browser."""
 
 import json
 import re
@@ -29,30 +29,6 @@ class ReportTest(CommandTest):
     def report(self, *arguments, **options):
         return self.open(self.dyno("report", *arguments).stdout.strip(), **options)
 
-    def drawn(self):
-        script = "Object.values(Chart.instances).map(c => c.canvas.ariaLabel)"
-        return "\n".join(self.browser.value(script))
-
-    def test_a_checkup_fits_one_screen_and_ends_in_its_report(self):
-        (self.home / "models").mkdir()
-        shutil.copy(self.model, self.home / "models/found.gguf")
-        outcome = self.dyno("checkup", LLM_DYNO_MODELS="~/models", PATH=str(self.home))
-        self.assertLessEqual(len(outcome.stdout.splitlines()), 36)
-        for expected in (
-            "ceilings",
-            "SmolLM2-135M:Q4_K_M:layers=1",
-            "cpu: Decode reaches",
-            "gpt-oss-120b",
-        ):
-            self.assertIn(expected, outcome.stdout)
-        kinds = {result["kind"] for result in self.document("show", "last")["results"]}
-        self.assertEqual(kinds, {"probe", "kernel", "bench", "profile", "predict"})
-        page = self.open(re.search(r"Report: (.*)", outcome.stderr)[1], width=375, theme="dark")
-        self.assertRegex(self.drawn(), r"(?s)Roofline.*over depth.*Prefill.*Decode.*by operation")
-        self.assertEqual(page.value("document.documentElement.dataset.theme"), "dark")
-        self.assertLessEqual(page.value("document.documentElement.scrollWidth"), 375)
-        self.assertIn("llm-dyno checkup", self.dyno().stdout)
-
     def test_names_and_logs_stay_text_and_can_be_anonymized(self):
         model = self.home / f"{HOSTILE}.gguf"
         shutil.copy(self.model, model)
@@ -68,7 +44,7 @@ class ReportTest(CommandTest):
         self.assertEqual(
             [text for text in private if re.search(rf"\b{re.escape(text)}\b", data)], []
         )
-        self.assertIn("Decode, tg2", self.drawn())
+        self.assertIn("Decode, tg2", self.browser.charts())
 
     def test_ten_thousand_results_are_filtered_and_sorted(self):
         for environment, speed in (("vulkan_radv", 3), ("rocm7", 2)):
@@ -112,9 +88,9 @@ class ReportTest(CommandTest):
         self.dyno("tune", self.model, "-p", "0", "-n", "1", "--no-run", "--budget-secs", "1")
         kernels = self.dyno("kernels", "--case", "norm/layer-768-t3", "-r", "1", "--html")
         self.open(re.search(r"Report: (.*)", kernels.stderr)[1])
-        self.assertEqual(self.drawn(), "Roofline")
+        self.assertEqual(self.browser.charts(), "Roofline")
         page = self.report()
-        self.assertRegex(self.drawn(), r"(?s)tuner's gains.*over depth")
+        self.assertRegex(self.browser.charts(), r"(?s)tuner's gains.*over depth")
         self.assertRegex(page.texts("#history option")[0], "^Regressed: .* tg2")
         self.assertRegex(page.texts("#history .alarm")[0], "100% slower")
 

@@ -1,10 +1,8 @@
-#include <rapidcheck.h>
-#include <rapidcheck/detail/TestListenerAdapter.h>
-
 #include <cmath>
 #include <numeric>
 
 #include "measure/series.h"
+#include "support/properties.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -28,24 +26,6 @@ struct NoisyRatios {
   double spread = 0.03;
   double skew = 2;
 };
-
-// Always from the same seed, so that a failure can be had again.
-template <class Property>
-void expect_property(Property property) {
-  rc::detail::TestParams parameters;
-  parameters.seed = 1;
-  parameters.maxSuccess = 20;
-  rc::detail::TestListenerAdapter quiet;
-  const rc::detail::TestResult result =
-      rc::detail::checkTestable(property, rc::detail::TestMetadata{}, parameters, quiet);
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
-}
-
-int any_of_range(int least, int most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
-}
 
 NoisyRatios any_noise() {
   return {Random(any_of_range(0, 1 << 30)), any_of_range(50, 200) / 100.0,

@@ -113,14 +113,16 @@ TEST(StoreTest, GivesBackWhatWasSavedLast) {
   EXPECT_EQ(runs[1].failures, 1);
 }
 
-TEST(StoreTest, LeavesANewerOrDamagedDatabaseAlone) {
+TEST(StoreTest, PassesOverADamagedRecord) {
   const TemporaryFolder folder;
-  Database(folder / "newer").query("PRAGMA user_version = 999");
-  EXPECT_THAT(failure_of([&] { ResultStore{folder / "newer"}; }), HasSubstr("newer llm-dyno"));
-  const std::string garbage(4096, 'x');
-  EXPECT_THAT(failure_of([&] { ResultStore{folder.write("damaged", garbage)}; }),
-              HasSubstr("Move it aside"));
-  EXPECT_EQ(read_file(folder / "damaged"), garbage);
+  ResultStore store(folder / "results.sqlite");
+  for (const char* id : {"a", "b"}) store.save(sample_run(id));
+  Database database(folder / "results.sqlite");
+  database.query("UPDATE runs SET document = '{' WHERE id = 'b'");
+  database.query("UPDATE results SET document = '{}' WHERE position = 0");
+  EXPECT_EQ(store.list(10).size(), 1U);
+  EXPECT_EQ(store.load("a").results.size(), sample_run("a").results.size() - 1);
+  EXPECT_THAT(failure_of([&] { store.load("b"); }), HasSubstr("is damaged"));
 }
 
 }  // namespace

@@ -50,6 +50,18 @@ void copy_tensor(const Json& tensor, GgufWriter& writer) {
 
 }  // namespace
 
+std::unique_ptr<GgufModel> header_of_description(const Json& shown, const std::string& name) {
+  if (member(shown, "tensors").empty()) {
+    throw Error("Ollama lists no tensors for {}. Update it, or give the model's GGUF file.", name);
+  }
+  GgufWriter writer;
+  for (const auto& item : member(shown, "model_info").items()) {
+    copy_key(item.key(), item.value(), writer);
+  }
+  for (const Json& tensor : shown["tensors"]) copy_tensor(tensor, writer);
+  return std::make_unique<GgufModel>(writer, name);
+}
+
 std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std::string& name) {
   std::string text;
   // Unless it is verbose, it leaves out the figures that differ by layer.
@@ -62,15 +74,7 @@ std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std:
   run_exchanges({&exchange, 1}, Deadline(kDescriptionSeconds));
   const Json shown = parse_json(text);
   if (!exchange.succeeded() || !member(shown, "model_info").is_object()) return nullptr;
-  if (member(shown, "tensors").empty()) {
-    throw Error(
-        "the Ollama at {} lists no tensors for {}. Update it, or give the model's GGUF file.", url,
-        name);
-  }
-  GgufWriter writer;
-  for (const auto& item : shown["model_info"].items()) copy_key(item.key(), item.value(), writer);
-  for (const Json& tensor : shown["tensors"]) copy_tensor(tensor, writer);
-  return std::make_unique<GgufModel>(writer, name);
+  return header_of_description(shown, name);
 }
 
 }  // namespace dyno

@@ -2,9 +2,13 @@
 
 #include <memory>
 
+#include "base/json.h"
 #include "model/gguf_model.h"
 
 namespace dyno {
+
+// From what /api/show answered.
+std::unique_ptr<GgufModel> header_of_description(const Json& shown, const std::string& name);
 
 // The header of a model that a running Ollama has, from its description. Null if that server does
 // not answer, or has no such model.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/backend.h"
+#include "backends/servers/reply_stream.h"
 #include "base/http.h"
-#include "base/json.h"
 
 namespace dyno {
 
@@ -12,24 +12,6 @@ struct Prompt {
   int most_tokens = 1;
   bool may_use_cache = false;
   bool runs_on = true;  // Past the end of its text, where the server can be made to.
-};
-
-// What a server does not report is absent. Times are in seconds.
-struct Reply {
-  std::string text;
-  std::vector<double> text_times;  // Of each piece that had any, from the sending of the request.
-  double end_time = 0;
-  std::optional<double> prompt_tokens;  // With the cached ones.
-  std::optional<double> cached_tokens;
-  std::optional<double> generated_tokens;
-  std::optional<double> prefill_seconds;  // By the server's own clock, as is the next.
-  std::optional<double> decode_seconds;   // From the first token to the last.
-  bool finished = false;
-  bool reached_limit = false;
-  int http_status = 0;
-  std::string failure;
-
-  double first_text_time() const { return text_times.empty() ? end_time : text_times.front(); }
 };
 
 // One wire format. Its calls throw Unavailable, Timeout or Error.
@@ -53,6 +35,9 @@ class ServerApi {
   // After a failed reply: whether it has found another way to ask.
   virtual bool adapt(const Reply& /*failed*/) { return false; }
 
+  // Reads one reply in this format.
+  ReplyStream open_stream() const;
+
   // All at once. A reply that fails says so itself.
   std::vector<Reply> ask(const std::vector<Prompt>& prompts, const Deadline& deadline) const;
 
@@ -67,8 +52,6 @@ class ServerApi {
   Json call(std::string_view path, const Json& body, const Deadline& deadline) const;
 
  private:
-  void read_line(std::string_view line, double time, Reply& reply) const;
-
   std::string url_;
   std::string key_;
 };

@@ -3,21 +3,13 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "engine/tokenizer/pair_merger.h"
 
 namespace dyno {
 namespace {
 
 constexpr std::string_view kSpaceMark = "\u2581";
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string replaced;
-  for (size_t found = text.find(from); found != std::string_view::npos; found = text.find(from)) {
-    replaced.append(text.substr(0, found)).append(to);
-    text.remove_prefix(found + from.size());
-  }
-  return replaced.append(text);
-}
 
 }  // namespace
 

@@ -1,0 +1,50 @@
+# Installs the program, and makes packages of it. It finds its runtimes at ../lib/llm-dyno from
+# itself, whatever the system's own names for those folders, so that a prefix can be moved.
+install(TARGETS llm-dyno DESTINATION bin)
+
+# As they were built: a new library path, or stripping, would break their manifests' checksums.
+set(built_parts "${CMAKE_BINARY_DIR}/lib/llm-dyno")
+install(DIRECTORY "${built_parts}" DESTINATION lib USE_SOURCE_PERMISSIONS
+        REGEX "/runtimes/llama-[^/]*$" EXCLUDE)
+# A llama runtime belongs to one llama.cpp on this machine, so it goes into no package.
+install(CODE "
+  file(GLOB manifests \"${built_parts}/runtimes/llama-*/manifest.json\")
+  foreach(manifest IN LISTS manifests)
+    cmake_path(GET manifest PARENT_PATH folder)
+    file(INSTALL \"\${folder}\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/llm-dyno/runtimes\"
+         USE_SOURCE_PERMISSIONS)
+  endforeach()" COMPONENT this_machine)
+
+set(manual "${CMAKE_BINARY_DIR}/llm-dyno.1")
+add_custom_command(OUTPUT "${manual}" COMMAND llm-dyno --manual > "${manual}" DEPENDS llm-dyno)
+add_custom_target(manual ALL DEPENDS "${manual}")
+install(FILES "${manual}" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+
+set(shared "${CMAKE_INSTALL_DATAROOTDIR}")
+install(FILES completions/llm-dyno.bash DESTINATION "${shared}/bash-completion/completions"
+        RENAME llm-dyno)
+install(FILES completions/llm-dyno.fish DESTINATION "${shared}/fish/vendor_completions.d")
+# Debian's zsh looks in the second under /usr, and every zsh in the first under other prefixes.
+foreach(folder site-functions vendor-completions)
+  install(FILES completions/_llm-dyno DESTINATION "${shared}/zsh/${folder}")
+endforeach()
+
+install(FILES README.md TYPE DOC)
+install(FILES LICENSE TYPE DOC RENAME copyright)
+install(DIRECTORY docs examples TYPE DOC)
+
+set(CPACK_GENERATOR TGZ)
+if(EXISTS /etc/debian_version)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_PACKAGE_DIRECTORY "${CMAKE_BINARY_DIR}/packages")
+set(CPACK_PACKAGE_FILE_NAME "llm-dyno-${PROJECT_VERSION}-${platform_os}-${platform_arch}")
+set(CPACK_INSTALL_CMAKE_PROJECTS "${CMAKE_BINARY_DIR};llm-dyno;Unspecified;/")
+set(CPACK_PACKAGE_CONTACT "The llm-dyno project" CACHE STRING "The maintainer that a package names")
+set(CPACK_PACKAGE_DESCRIPTION "Measures a machine's ceilings, and how near each engine comes to them
+on a GGUF model. It also tunes, predicts, compares builds and sweeps across hosts.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS openssh-client)
+include(CPack)

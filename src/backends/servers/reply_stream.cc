@@ -1,0 +1,69 @@
+#include "backends/servers/reply_stream.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/http.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+constexpr size_t kLongestStreamLineBytes = 16 * kMebibyte;
+
+}  // namespace
+
+void ReplyStream::add(std::string_view bytes, double seconds) {
+  reply_.end_time = seconds;
+  while (true) {
+    const size_t end = bytes.find('\n');
+    if (unread_.append(bytes.substr(0, end)).size() > kLongestStreamLineBytes) {
+      throw Error("the server sent a line beyond the limit of 16 MiB");
+    }
+    if (end == std::string_view::npos) return;
+    read_line(std::exchange(unread_, {}));
+    bytes.remove_prefix(end + 1);
+  }
+}
+
+Reply ReplyStream::finish(const std::string& failure) {
+  try {
+    if (!failure.empty()) throw Error("{}", failure);
+    read_line(unread_);
+    if (!reply_.finished) throw Error("the stream ended before its last message");
+  } catch (const Error& error) {
+    reply_.failure = error.what();
+  }
+  reply_.text = redacted(std::move(reply_.text), key_);
+  return std::move(reply_);
+}
+
+// Either a line of JSON, or one of a server-sent event, of which only the data matters.
+void ReplyStream::read_line(std::string_view line) {
+  const bool is_error = line.starts_with("error:");
+  if (line.starts_with("data:") || is_error) line.remove_prefix(line.find(':') + 1);
+  line = trim(line);
+  if (is_error) {
+    throw Error("the server failed in mid-stream: {:.300}", redacted(std::string(line), key_));
+  }
+  if (line == "[DONE]") reply_.finished = true;
+  if (!line.starts_with('{')) return;
+  const Json event = parse_json(line);
+  if (event.is_discarded()) {
+    if (is_json_too_deep(line)) throw Error("the server sent JSON nested beyond the limit of 64");
+    throw Error("the server sent broken JSON: {:.100}", redacted(std::string(line), key_));
+  }
+  if (const Json& error = member(event, "error"); !error.is_null()) {
+    throw Error("the server failed in mid-stream: {:.300}",
+                redacted(to_text(error.contains("message") ? error["message"] : error), key_));
+  }
+  const std::string text = read_event_(event, reply_);
+  if (text.empty()) return;
+  reply_.text_times.push_back(reply_.end_time);
+  if (reply_.text.append(text).size() > kLongestStreamLineBytes) {
+    throw Error("the reply is beyond the limit of 16 MiB");
+  }
+}
+
+}  // namespace dyno

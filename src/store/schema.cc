@@ -1,0 +1,56 @@
+#include "store/schema.h"
+
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+// PRAGMA user_version counts how many of these a database has had. Add to the end; never edit one.
+// A document is the whole record in the result format; the columns beside it are for finding it.
+constexpr const char* kMigrations[] = {
+    "CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, document TEXT NOT "
+    "NULL)",
+    "CREATE TABLE results (run_id TEXT NOT NULL REFERENCES runs (id), position INTEGER NOT NULL,"
+    " kind TEXT NOT NULL, label TEXT NOT NULL, model TEXT NOT NULL, test TEXT NOT NULL,"
+    " status TEXT NOT NULL, document TEXT NOT NULL, PRIMARY KEY (run_id, position))",
+    "CREATE TABLE imports (fingerprint TEXT PRIMARY KEY, result_id TEXT NOT NULL)",
+};
+
+int64_t stored_version(Database& database) {
+  const int64_t version =
+      parse_integer(database.query("PRAGMA user_version").at(0).at(0)).value_or(0);
+  if (version < 0 || version > std::ssize(kMigrations)) {
+    throw Error(
+        "{} was written by a newer llm-dyno. Update llm-dyno, or set LLM_DYNO_HOME to "
+        "another folder.",
+        database.path().string());
+  }
+  return version;
+}
+
+void apply_migrations(Database& database) {
+  database.transaction([&] {
+    // Read again under the lock: another command may have just done this.
+    for (int64_t step = stored_version(database); step < std::ssize(kMigrations); ++step) {
+      database.query(kMigrations[step]);
+    }
+    database.query(fmt::format("PRAGMA user_version = {}", std::size(kMigrations)));
+  });
+}
+
+}  // namespace
+
+void migrate(Database& database, StoreAccess access) {
+  if (stored_version(database) == std::ssize(kMigrations)) return;
+  try {
+    apply_migrations(database);
+  } catch (const DatabaseDamaged&) {
+    throw;
+  } catch (const Error&) {
+    if (access == StoreAccess::kWrite) throw;
+    database.leave_file();
+    apply_migrations(database);
+  }
+}
+
+}  // namespace dyno

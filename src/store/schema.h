@@ -1,0 +1,13 @@
+#pragma once
+
+#include "store/database.h"
+
+namespace dyno {
+
+enum class StoreAccess { kRead, kWrite };
+
+// Creates the tables, or brings older ones up to date. Refuses a newer database. One that is only
+// to be read, and cannot be written, is migrated in memory.
+void migrate(Database& database, StoreAccess access);
+
+}  // namespace dyno

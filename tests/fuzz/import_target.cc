@@ -1,0 +1,72 @@
+// Other tools' output, up to where it is stored and printed. The first line is the file's name.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "formats/bench_log.h"
+#include "formats/llama_bench_json.h"
+#include "formats/mesh_llm.h"
+#include "fuzz/targets.h"
+#include "measure/result_json.h"
+#include "output/render.h"
+
+namespace dyno::fuzz {
+namespace {
+
+void read_import(std::string_view input) {
+  const std::string name(input.substr(0, std::min<size_t>(input.find('\n'), 255)));
+  input.remove_prefix(name.size());
+  if (name == "mesh") {
+    require(parse_mesh_llm(write_mesh_llm(parse_mesh_llm(input, name)), name).at(0).p50 > 0,
+            "a fingerprint can be written again");
+    return;
+  }
+  parse_llama_bench_json(input);
+  const Run run{.command = "import", .results = results_in_log(input, name)};
+  if (run.results.empty()) throw Error("it holds no results");
+  for (const Result& result : run.results) {
+    require(result.value.has_value() == (result.status == Status::kOk),
+            "a result has a value or a failure");
+    require(std::isfinite(result.value.value_or(0)), "a value is a number");
+    const std::string stored = to_text(result);
+    require(parse_json(stored).get<Result>().value == result.value, "a result can be read back");
+  }
+  for (const Format format : {Format::kTable, Format::kCsv, Format::kMarkdown}) {
+    render_run(run, format, {});
+  }
+}
+
+std::vector<std::string> import_seeds() {
+  const Run own{.command = "bench",
+                .results = {{.kind = "bench", .test = "tg8", .unit = "tok/s", .value = 2.5}}};
+  return {
+      R"log(m-00001-of-00002__env__longctx64__fa1__rpc.log
+ggml_vulkan: 0 = Card | uma: 1
+llama_model_loader: loaded 3 tensors from /models/m.gguf (version 3)
+| model | size | params | backend | ngl | ts | ot | test | t/s |
+|---|--:|-|-|-|-|-|-|-|
+| m | 1 GiB | 1 B | RPC | 9 | 0.00/1.00 | (a|b)=CPU | pp 512 | **1,200.50** ± 3.00 |
+| m | 1 GiB | 1 B | RPC | 9 | 0.00/1.00 | none | tg32 @ d64 | 9.25 ± 0.50 |
+
+build: 1a2b (7)
+| m | 1 GiB | 1 B | CPU | pp8+tg8 | 9 ± 1 |
+main: error: failed to load model)log",
+      R"(batched.txt
+## m
+main: n_kv_max = 9, n_ubatch = 4
+| PP | TG | B | N_KV | S_PP t/s | S_TG t/s |
+| 128 | 32 | 2 | 320 | 50.5 | 7 |)",
+      "a.csv\ngpu_info;n_prompt;n_gen;n_depth;avg_ts\r\n\"a \"\"b\"\"\";512;0;64,0;1 200,5\r\n",
+      "a.sql\nINSERT INTO test (build_commit, n_prompt, avg_ts) VALUES ('it's', '512', '12.5');",
+      R"(a.json
+[{"model_filename": "m.gguf", "n_gen": 32, "avg_ts": 8, "samples_ts": [1, 2, 3, 4, "5", 6e1]},
+{"pp": 512, "tg": 128, "n_kv": 1024, "speed_pp": 40, "speed_tg": 7}])",
+      R"(mesh
+{"gpus": [{"name": "a", "vram_bytes": 8, "p50_gbps": 9, "p90_gbps": 9.5}], "timestamp_secs": 1})",
+      "own.log\n" + render_run(own, Format::kJson, {})};
+}
+
+}  // namespace
+
+const Target kImport{"import", read_import, import_seeds};
+
+}  // namespace dyno::fuzz
