@@ -1,7 +1,9 @@
 #include "base/json.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 #include <vector>
 
 namespace dyno {
@@ -71,6 +73,21 @@ std::optional<double> number_in(const Json& object, const char* key) {
   const Json& value = member(object, key);
   return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
 }
+
+template <class Integer>
+Integer whole_number(const Json& value) {
+  const auto number = value.get<double>();
+  if (value.is_number_unsigned()) {
+    if (std::in_range<Integer>(value.get<uint64_t>())) return value.get<Integer>();
+  } else if (number == std::floor(number) &&
+             std::abs(number) < -static_cast<double>(std::numeric_limits<Integer>::min())) {
+    return value.get<Integer>();
+  }
+  throw Json::out_of_range::create(406, to_text(value) + " is no whole number of the size allowed",
+                                   nullptr);
+}
+template int whole_number(const Json& value);
+template int64_t whole_number(const Json& value);
 
 std::string to_text(const Json& value, bool indented) {
   return value.dump(indented ? 2 : -1, ' ', false, Json::error_handler_t::replace);

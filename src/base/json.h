@@ -23,6 +23,10 @@ const Json& member(const Json& object, const char* key);
 std::string text_in(const Json& object, const char* key);
 std::optional<double> number_in(const Json& object, const char* key);
 
+// As get<Integer>(), which would wrap or cut off a number that does not fit. For int and int64_t.
+template <class Integer>
+Integer whole_number(const Json& value);
+
 // One line, or indented. Bytes that are not UTF-8 become U+FFFD.
 std::string to_text(const Json& value, bool indented = false);
 

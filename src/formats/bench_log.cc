@@ -84,6 +84,10 @@ std::vector<Result> own_results_in(std::string_view text, std::string_view sourc
     for (Result& result : results) {
       result.id.clear();
       result.basis = "imported";
+      if (result.status != Status::kOk) result.value.reset();
+      if (result.status != Status::kOk || result.value) continue;
+      result.status = Status::kError;
+      result.reason = "its value cannot be read";
     }
     return results;
   } catch (const Json::exception&) {

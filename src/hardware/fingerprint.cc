@@ -44,7 +44,7 @@ bool Fingerprint::has_failure() const {
 std::optional<Fingerprint> load_fingerprint(const Path& path) {
   try {
     const Json json = parse_json(read_file(path).value_or(""));
-    if (json.at("format").get<int>() > kFingerprintFormat) {
+    if (json.at("format").get<double>() > kFingerprintFormat) {
       throw Error(
           "{} was written by a newer llm-dyno, and is left as it is. Update llm-dyno to use it.",
           path.string());
@@ -55,7 +55,8 @@ std::optional<Fingerprint> load_fingerprint(const Path& path) {
                             {},
                             text_in(json, "gpu_runtime")};
     for (const Json& gpu : member(json, "gpus")) {
-      fingerprint.gpus.push_back({gpu.at("name"), gpu.at("memory_bytes"), gpu.at("unified")});
+      fingerprint.gpus.push_back(
+          {gpu.at("name"), whole_number<int64_t>(gpu.at("memory_bytes")), gpu.at("unified")});
     }
     return fingerprint;
   } catch (const Json::exception&) {

@@ -43,7 +43,7 @@ Comparison comparison_from_json(const Json& json) {
           .verdict = parse_verdict(json.at("verdict").get<std::string>()),
           .reason = json.value("reason", ""),
           .threshold = json.at("threshold"),
-          .rounds = json.at("rounds"),
+          .rounds = whole_number<int>(json.at("rounds")),
           .paired = json.at("paired"),
           .confirmed = json.at("confirmed")};
 }
@@ -165,7 +165,7 @@ void from_json(const Json& json, Result& result) {
             .device = text("device"),
             .model = text("model"),
             .test = text("test"),
-            .depth = json.at("depth").get<int64_t>(),
+            .depth = whole_number<int64_t>(json.at("depth")),
             .settings = properties_from_json(json.at("settings")),
             .basis = text("basis"),
             .status = parse_status(text("status")),

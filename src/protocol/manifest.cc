@@ -48,16 +48,16 @@ Manifest parse_manifest(std::string_view text, const Path& folder) {
   if (!json.is_object()) throw Error("{} is missing or is not valid JSON", path.string());
   Manifest manifest{.folder = folder};
   try {
-    if (json.at("format").get<int>() > kManifestFormat) {
+    if (json.at("format").get<double>() > kManifestFormat) {
       throw Error("{} is for a newer llm-dyno, so update this one to use it", path.string());
     }
     json.at("id").get_to(manifest.id);
     json.at("version").get_to(manifest.version);
-    json.at("protocol").get_to(manifest.protocol);
+    manifest.protocol = whole_number<int>(json.at("protocol"));
     json.at("platform").at("os").get_to(manifest.operating_system);
     json.at("platform").at("arch").get_to(manifest.architecture);
     json.at("backend").get_to(manifest.backend);
-    json.at("rank").get_to(manifest.rank);
+    manifest.rank = whole_number<int>(json.at("rank"));
     json.at("executable").get_to(manifest.executable);
     json.at("files").get_to(manifest.sha256_by_file);
     manifest.llama_folder = text_in(member(json, "llama"), "folder");

@@ -16,8 +16,8 @@ void to_json(Json& json, const GpuInfo& gpu) {
 }
 
 void from_json(const Json& json, GpuInfo& gpu) {
-  gpu = {json.at("name"), json.at("description"), json.at("memory_bytes"), json.at("unified"),
-         json.at("bus")};
+  gpu = {json.at("name"), json.at("description"), whole_number<int64_t>(json.at("memory_bytes")),
+         json.at("unified"), json.at("bus")};
 }
 
 namespace {
@@ -70,6 +70,19 @@ std::string_view describe(CountPlans& /*message*/, Field /*field*/) {
   return "count_plans";
 }
 
+template <class Value>
+void read_field(const Json& json, Value& value) {
+  if constexpr (std::is_same_v<Value, int> || std::is_same_v<Value, int64_t>) {
+    value = whole_number<Value>(json);
+  } else if constexpr (std::is_same_v<Value, std::vector<int>>) {
+    for (const Json& element : json.get_ref<const Json::array_t&>()) {
+      value.push_back(whole_number<int>(element));
+    }
+  } else {
+    json.get_to(value);
+  }
+}
+
 template <size_t Index = 0>
 Message decode_as(const Json& json, const std::string& type) {
   if constexpr (Index == std::variant_size_v<Message>) {
@@ -81,7 +94,7 @@ Message decode_as(const Json& json, const std::string& type) {
     }
     describe(message, [&](std::string_view key, auto& value) {
       const bool is_optional = key == "sequences" || key == "profiles" || key == "settings";
-      if (!is_optional || json.contains(key)) json.at(key).get_to(value);
+      if (!is_optional || json.contains(key)) read_field(json.at(key), value);
     });
     return message;
   }

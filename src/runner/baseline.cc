@@ -47,7 +47,7 @@ struct Record {
 std::optional<Record> read_record(const Path& folder) {
   try {
     const Json json = parse_json(read_file(folder / "baseline.json").value_or(""));
-    if (json.at("format").get<int>() > kBaselineFormat) {
+    if (json.at("format").get<double>() > kBaselineFormat) {
       throw Error("the baseline in {} is from a newer llm-dyno. Update it, or use another name.",
                   folder.string());
     }

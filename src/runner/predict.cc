@@ -133,8 +133,6 @@ Rig rig_from_file(const Path& path) {
 }
 
 std::vector<EngineRecord> stored_engine_records(const Machine& machine, const Run* before) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(ResultStore::default_path(), ignored)) return {};
   try {
     const auto is_this_machine = [&, current = machine.properties()](const Run& run) {
       if (before != nullptr && (run.id == before->id || run.started > before->started)) {

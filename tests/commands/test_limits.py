@@ -6,11 +6,12 @@ What each command used is printed.
 
 import json
 import os
+import socket
 import struct
 import subprocess
 from pathlib import Path
 
-from harness import PROGRAM, QUICK, environment
+from harness import PROGRAM, QUICK, environment, find
 from scripted_servers import Ollama
 from sweeping import SweepTest
 
@@ -175,9 +176,13 @@ class LimitTest(SweepTest):
         self.assertEqual(list(self.home.rglob("*.gguf*")), [])
         self.assertIn("TiB", self.capped("predict", huge, mebibytes=200))
 
-    def test_a_silent_child_or_server_meets_its_deadline_without_spinning(self):
-        server = Ollama(self, "hang")
-        backends = [*self.scripted("hang"), "--backend", f"ollama={server.url}"]
-        for model, backend in ((self.model, backends[:2]), ("tiny", backends[2:])):
-            table = self.capped("bench", model, *backend, *QUICK, "--max-secs=1", seconds=2, code=1)
-            self.assertRegex(table, "timeout: .*did not (finish|answer)")
+    def test_a_silent_child_and_a_silent_server_meet_their_deadlines(self):
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            server = ["--backend", f"ollama=http://127.0.0.1:{silent.getsockname()[1]}"]
+            work = [*QUICK, "--max-secs=0.5", "--json"]
+            printed = self.capped(
+                "bench", self.model, *self.scripted("hang"), *server, *work, code=1
+            )
+        document = json.JSONDecoder().raw_decode(printed)[0]
+        for label in ("llama-bench", "ollama"):
+            self.assertEqual(find(document, label, "tg2")["status"], "timeout")

@@ -1,6 +1,7 @@
 """What any release stored must open, whole, in this one."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -79,3 +80,39 @@ class StoredFormatTest(CommandTest):
             stored = json.loads((release / "sweep/small__sample.log.json").read_text())["results"]
             for result, expected in zip(shown["results"], stored, strict=True):
                 self.assert_contains(result, expected | {"id": result["id"]})
+
+    def test_a_newer_file_of_any_format_is_refused_and_left_as_it_is(self):
+        self.build("scripted")
+        kernels = ["kernels", "--case", "matmul/q4_0-64x64-t1", "-r", "1"]
+        self.dyno(*kernels, "--save-baseline")
+        (self.home / "plan.toml").write_text(
+            f'models = {json.dumps(str(self.model))}\nenvironment.name = "sample"'
+        )
+        shutil.copytree(RELEASES[0] / "sweep", self.home / "results/.llm-dyno")
+        (self.home / "own.json").write_text(self.dyno("probe", "--json").stdout)
+
+        def assert_refused(file, newer, command, code):
+            present = file.read_bytes()
+            file.write_bytes(newer)
+            outcome = self.dyno(*command, code=code)
+            self.assertIn("newer llm-dyno", outcome.stdout + outcome.stderr)
+            self.assertEqual(file.read_bytes(), newer)
+            file.write_bytes(present)
+
+        for pattern, command, code in (
+            ("cache/fingerprint.json", ["probe", "--force"], 0),
+            ("data/baselines/*/baseline.json", [*kernels, "--save-baseline"], 1),
+            ("data/runtimes/*/manifest.json", ["runtime", "verify"], 1),
+            ("results/.llm-dyno/progress.json", ["sweep", "plan.toml"], 1),
+            ("results/.llm-dyno/*.log.json", ["sweep", "plan.toml"], 1),
+            ("own.json", ["import", "own.json"], 1),
+            ("own.json", ["predict", self.model, "--device", "own.json"], 1),
+        ):
+            [file] = self.home.glob(pattern)
+            newer = re.sub(rb'"(format|schema)": 1', rb'"\1": 2', file.read_bytes())
+            assert_refused(file, newer, command, code)
+        database = self.home / "data/results.sqlite"
+        newer = bytearray(database.read_bytes())
+        newer[63] += 1  # The last byte of SQLite's user_version.
+        for command, code in ((["runs"], 1), (kernels, 0)):
+            assert_refused(database, newer, command, code)

@@ -3,6 +3,7 @@
 
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/random.h"
 #include "fuzz/targets.h"
 
 namespace dyno::fuzz {
@@ -27,6 +28,20 @@ extern "C" int LLVMFuzzerInitialize(const int* count, char*** words) {
     write_file_atomically(Path((*words)[1]) / fmt::format("seed-{}", index), seeds[index]);
   }
   return 0;
+}
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* bytes, size_t size, size_t room);
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t room, unsigned seed) {
+  Random random(seed);
+  const std::string changed =
+      random.below(4) > 0
+          ? ""
+          : with_number_replaced({bytes, bytes + size}, random.next() % (size + 1),
+                                 kEdgeNumbers[random.next() % std::size(kEdgeNumbers)]);
+  if (changed.empty() || changed.size() > room) return LLVMFuzzerMutate(bytes, size, room);
+  std::copy(changed.begin(), changed.end(), bytes);
+  return changed.size();
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {

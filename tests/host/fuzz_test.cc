@@ -23,6 +23,19 @@ TEST_P(FuzzTest, ReadsItsSeedsAndSurvivesPastFindings) {
   }
 }
 
+TEST_P(FuzzTest, ReadsOrRefusesAnyNumberAtItsEdges) {
+  for (const std::string& seed : GetParam()->seeds()) {
+    if (seed.starts_with("GGUF")) continue;
+    for (size_t place = 0; (place = seed.find_first_of("0123456789", place)) != std::string::npos;
+         place = seed.find_first_not_of("0123456789.e", place)) {
+      for (const char* number : fuzz::kEdgeNumbers) {
+        const std::string input = fuzz::with_number_replaced(seed, place, number);
+        EXPECT_NO_THROW(GetParam()->accepts(input)) << input;
+      }
+    }
+  }
+}
+
 TEST_P(FuzzTest, ReadsOrRefusesAChangedSeed) {
   const std::vector<std::string> seeds = GetParam()->seeds();
   const std::vector<std::string> pieces{"",  "0", "-",  "e99",      "99999999999999999999",

@@ -9,7 +9,9 @@
 namespace dyno::test {
 namespace {
 
-constexpr size_t kWindowTokens = 1024;
+// llama.cpp's attention takes a third of the time in long windows, and no weight type bears on it.
+constexpr size_t kLongWindowTokens = 1024;
+constexpr size_t kShortWindowTokens = 256;
 constexpr double kTolerance = 0.01;
 
 // For each position but the last of its window.
@@ -26,10 +28,10 @@ struct Predictions {
 
 using LogitsOf = std::function<std::vector<float>(std::span<const int>)>;
 
-Predictions predict(std::span<const int> tokens, const LogitsOf& logits_of) {
+Predictions predict(std::span<const int> tokens, size_t window_tokens, const LogitsOf& logits_of) {
   Predictions predictions;
   while (!tokens.empty()) {
-    const std::span<const int> window = tokens.first(std::min(kWindowTokens, tokens.size()));
+    const std::span<const int> window = tokens.first(std::min(window_tokens, tokens.size()));
     tokens = tokens.subspan(window.size());
     const std::vector<float> logits = logits_of(window);
     const size_t vocabulary = logits.size() / window.size();
@@ -56,7 +58,7 @@ double agreement(const Predictions& ours, const Predictions& theirs) {
 class PerplexityTest : public RealModelTest, public testing::WithParamInterface<std::string> {
  protected:
   void check(const KernelSet& kernels, TensorType cache_type, std::span<const int> scored) {
-    const Predictions ours = predict(scored, [&](std::span<const int> window) {
+    const Predictions ours = predict(scored, window_tokens, [&](std::span<const int> window) {
       return all_logits(path, kernels, window, {.threads = 1, .cache_type = cache_type});
     });
     const size_t count = ours.surprises.size();
@@ -83,11 +85,12 @@ class PerplexityTest : public RealModelTest, public testing::WithParamInterface<
 
   Path path = real_model(GetParam());
   std::vector<int> tokens;
+  size_t window_tokens = kLongWindowTokens;
 
  private:
   const Predictions& theirs(oracle::Kernels kernels) {
     if (!answers_.contains(kernels)) {
-      answers_[kernels] = predict(tokens, [&](std::span<const int> window) {
+      answers_[kernels] = predict(tokens, window_tokens, [&](std::span<const int> window) {
         return oracle::logits(path, window, kernels);
       });
     }
@@ -109,6 +112,9 @@ TEST_P(PerplexityTest, IsWithinOnePercentOfLlamaCpp) {
   const std::string other_text = environment_variable("LLM_DYNO_TEST_TEXT");
   tokens = Tokenizer(model.metadata())
                .encode(other_text.empty() ? prose() : read_file(other_text).value());
+  if (other_text.empty() && type != "F16" && type != "BF16" && type != "Q4_K_M") {
+    window_tokens = kShortWindowTokens;
+  }
   for (const KernelSet* kernels : available_kernel_sets()) {
     if (kernels == &kReferenceKernels) {
       // It is about fifty times slower. Like BLAS it rounds no inputs, so a few tokens suffice.

@@ -91,11 +91,23 @@ std::string decode_fault(const AskedWork& asked, const Reply& reply) {
              : "the reply came in one piece, so its tokens cannot be timed";
 }
 
+// Within these bounds, no speed can be infinite.
+bool has_possible_figures(const Reply& reply) {
+  constexpr double kMostTokens = 1e12;
+  constexpr double kLeastSeconds = 1e-12;
+  for (const auto& tokens : {reply.prompt_tokens, reply.cached_tokens, reply.generated_tokens}) {
+    if (std::abs(tokens.value_or(0)) > kMostTokens) return false;
+  }
+  return reply.prefill_seconds.value_or(1) > kLeastSeconds &&
+         reply.decode_seconds.value_or(1) > kLeastSeconds;
+}
+
 }  // namespace
 
 std::string reply_fault(const AskedWork& asked, const Reply& reply, const Reply* prefix) {
   if (prefix != nullptr && !prefix->failure.empty()) return prefix->failure;
   if (!reply.failure.empty()) return reply.failure;
+  if (!has_possible_figures(reply)) return "the server gave an impossible count or time";
   if (asked.test.is_prefill()) return prefill_fault(asked, reply, prefix);
   // Replies that are timed together would have each other's prompts in their time.
   const std::string fault =
