@@ -14,6 +14,12 @@ llm-dyno \- a dynamometer for local LLM inference
 .SH SYNOPSIS
 .B llm\-dyno
 .IR COMMAND " [" ARGUMENT ]...
+.br
+.B llm\-dyno
+.RI [ COMMAND ]
+.B \-\-help
+.br
+.B llm\-dyno \-\-version
 .SH DESCRIPTION
 Measures how fast this machine can go, and how near each engine comes to that on a GGUF model.
 Start with

@@ -73,6 +73,7 @@ std::string salvage(const Path& source, const Path& target) {
   try {
     damaged.query("PRAGMA writable_schema = ON");  // Or it reads nothing of a file that is cut off.
     damaged.query("PRAGMA cell_size_check = ON");
+    stored_version(damaged);  // A newer one is for a newer llm-dyno to mend.
   } catch (const DatabaseDamaged&) {
     return "0";
   }

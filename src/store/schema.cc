@@ -16,18 +16,6 @@ constexpr const char* kMigrations[] = {
     "CREATE TABLE imports (fingerprint TEXT PRIMARY KEY, result_id TEXT NOT NULL)",
 };
 
-int64_t stored_version(Database& database) {
-  const int64_t version =
-      parse_integer(database.query("PRAGMA user_version").at(0).at(0)).value_or(0);
-  if (version < 0 || version > std::ssize(kMigrations)) {
-    throw Error(
-        "{} was written by a newer llm-dyno. Update llm-dyno, or set LLM_DYNO_HOME to "
-        "another folder.",
-        database.path().string());
-  }
-  return version;
-}
-
 void apply_migrations(Database& database) {
   database.transaction([&] {
     // Read again under the lock: another command may have just done this.
@@ -39,6 +27,18 @@ void apply_migrations(Database& database) {
 }
 
 }  // namespace
+
+int64_t stored_version(Database& database) {
+  const int64_t version =
+      parse_integer(database.query("PRAGMA user_version").at(0).at(0)).value_or(0);
+  if (version < 0 || version > std::ssize(kMigrations)) {
+    throw Error(
+        "{} was written by a newer llm-dyno. Update llm-dyno, or set LLM_DYNO_HOME to "
+        "another folder.",
+        database.path().string());
+  }
+  return version;
+}
 
 void migrate(Database& database, StoreAccess access) {
   if (stored_version(database) == std::ssize(kMigrations)) return;

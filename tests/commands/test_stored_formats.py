@@ -106,7 +106,7 @@ class StoredFormatTest(CommandTest):
             ("results/.llm-dyno/progress.json", ["sweep", "plan.toml"], 1),
             ("results/.llm-dyno/*.log.json", ["sweep", "plan.toml"], 1),
             ("own.json", ["import", "own.json"], 1),
-            ("own.json", ["predict", self.model, "--device", "own.json"], 1),
+            ("own.json", ["predict", self.model, "--fingerprint", "own.json"], 1),
         ):
             [file] = self.home.glob(pattern)
             newer = re.sub(rb'"(format|schema)": 1', rb'"\1": 2', file.read_bytes())
