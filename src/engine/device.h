@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -129,6 +130,10 @@ class Device {
   virtual void write(std::span<const float> host, float* device) = 0;
   // Waits for all earlier operations.
   virtual void read(const float* device, std::span<float> host) = 0;
+  // The same wait, for a device that works while its caller goes on.
+  virtual void finish() {}
+  // How long the operations that `work` asks for take. It may neither read nor write.
+  virtual double seconds_of(const std::function<void()>& work) { return wall_seconds_of(work); }
   // Every product with the matrix includes the update, if there is one.
   virtual const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) = 0;
   virtual Cache* create_cache(const CacheShape& shape) = 0;

@@ -5,6 +5,13 @@
 
 namespace dyno {
 
+template <class Work>
+double wall_seconds_of(const Work& work) {
+  const Stopwatch stopwatch;
+  work();
+  return stopwatch.seconds();
+}
+
 // Shares out all the time since its start among the operations, with no gap and no overlap.
 class OperationTimer {
  public:

@@ -103,6 +103,8 @@ std::span<const float> Transformer::forward(std::span<const int> tokens, int log
              std::clamp(logit_tokens - later, 0, count));
     tokens = tokens.subspan(static_cast<size_t>(count));
   }
+  // Or, with no logits to wait for, the work would fall into the time of whatever comes next.
+  if (logits_.empty()) device_.finish();
   return logits_;
 }
 

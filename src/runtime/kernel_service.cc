@@ -6,13 +6,6 @@
 #include "runtime/model_case.h"
 
 namespace dyno {
-namespace {
-
-// Beside this, reading the clock costs nothing.
-constexpr double kShortestBatchSeconds = 50e-6;
-
-}  // namespace
-
 protocol::Measured KernelService::prepare(const protocol::Prepare& request, Provider& provider) {
   case_.reset();
   device_.reset();
@@ -30,6 +23,7 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
         std::min<int>(request.threads, std::max<int>(1, static_cast<int>(cpus_.size()))), cpus_);
   };
   const CaseAllowances allowances = provider.allowances();
+  shortest_batch_seconds_ = allowances.shortest_batch_seconds;
   protocol::Loaded unused;
   std::unique_ptr<DeviceCase> prepared =
       shape.runs_model()
@@ -38,11 +32,7 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
                 provider.load({request.model, request.threads, "f16", shape.tokens}, unused),
                 make_reference)
           : make_device_case({shape, device_.get(), request.rotation_bytes, allowances});
-  const auto call = [&] {
-    const Stopwatch stopwatch;
-    prepared->run();
-    call_seconds_ = stopwatch.seconds();
-  };
+  const auto call = [&] { call_seconds_ = prepared->time_calls(device_.get(), 1); };
   call();
   if (request.check) prepared->check(allowances);
   for (int64_t left = allowances.needs_rehearsal ? prepared->distinct_calls() : 0; left > 0;
@@ -53,22 +43,18 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
   return {call_seconds_};
 }
 
-double KernelService::time_calls(int64_t calls) {
-  const Stopwatch stopwatch;
-  for (int64_t call = 0; call < calls; ++call) case_->run();
-  return stopwatch.seconds() / static_cast<double>(calls);
-}
-
 // The median passes over the calls that an interrupt or another process broke into.
 protocol::Measured KernelService::sample(const protocol::Sample& request) {
   if (!case_) throw Error("no case is prepared");
   const Stopwatch total;
-  while (total.seconds() < request.warm_up_seconds) call_seconds_ = time_calls(1);
+  while (total.seconds() < request.warm_up_seconds) {
+    call_seconds_ = case_->time_calls(device_.get(), 1);
+  }
   const auto batch =
-      static_cast<int64_t>(kShortestBatchSeconds / std::max(call_seconds_, 1e-8)) + 1;
+      static_cast<int64_t>(shortest_batch_seconds_ / std::max(call_seconds_, 1e-8)) + 1;
   std::vector<double> times;
   do {
-    times.push_back(time_calls(batch));
+    times.push_back(case_->time_calls(device_.get(), batch));
   } while (total.seconds() < request.seconds);
   call_seconds_ = median(times);
   return {call_seconds_};

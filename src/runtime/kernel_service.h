@@ -12,12 +12,11 @@ class KernelService {
   protocol::Measured sample(const protocol::Sample& request);
 
  private:
-  double time_calls(int64_t calls);
-
   std::vector<int> cpus_ = thread_affinity();  // Before any thread is pinned.
   std::unique_ptr<Device> device_;
   std::unique_ptr<DeviceCase> case_;
   double call_seconds_ = 0;  // The latest estimate.
+  double shortest_batch_seconds_ = 0;
 };
 
 }  // namespace dyno

@@ -72,7 +72,7 @@ class AttentionCase final : public DeviceCase {
     for (const auto& [offset, expected] : expected_) {
       // The two may round a cached value that lies on a border to different sides.
       require_agreement(copy_from(device_, step_.outputs + offset, std::ssize(expected)), expected,
-                        allowances.tolerance(is_quantized(shape_.type) ? 2e-2 : 2e-3));
+                        allowances.tolerance(is_quantized(shape_.type) ? 2e-2 : 2e-3, shape_.type));
     }
   }
 

@@ -17,6 +17,21 @@ constexpr int64_t kSmallestCopyBytes = 32 * kKibibyte;
 
 }  // namespace
 
+double CaseAllowances::tolerance(double ours, TensorType type) const {
+  // Twice the largest error of one rounding. Attention has two, and a softmax between them.
+  if (rounds_to_16_bits && type == TensorType::kF16) ours = std::max(ours, 0x1p-10);
+  if (rounds_to_16_bits && type == TensorType::kBF16) ours = std::max(ours, 0x1p-7);
+  return std::max(ours, least_tolerance);
+}
+
+double DeviceCase::time_calls(Device* device, int64_t calls) {
+  const auto work = [&] {
+    for (int64_t call = 0; call < calls; ++call) run();
+  };
+  return (device == nullptr ? wall_seconds_of(work) : device->seconds_of(work)) /
+         static_cast<double>(calls);
+}
+
 int64_t CaseSetting::copies(int64_t bytes) const {
   if (!shape.rotates() && !is_trial) return 1;
   return std::max<int64_t>(1, divide_up(std::max(rotation_bytes, allowances.least_rotation_bytes),

@@ -12,10 +12,12 @@
 // that a fault in how work is divided cannot be on both sides.
 namespace dyno {
 
-// What an engine other than ours needs of the cases.
+// What a GPU, or an engine other than ours, needs of the cases.
 struct CaseAllowances {
   double least_tolerance = 0;
   int64_t least_rotation_bytes = 0;
+  double shortest_batch_seconds = 50e-6;  // Of calls timed together. Beside it, a clock is exact.
+  bool rounds_to_16_bits = false;         // Whatever is multiplied with F16 or BF16 values.
   bool needs_rehearsal = false;  // The first call with any copy is slow, and must not be timed.
   // For weight types that we cannot decode.
   void (*draw_other_type)(TensorType type, int64_t columns, int64_t rows, Random& random,
@@ -23,7 +25,8 @@ struct CaseAllowances {
   void (*decode_other_type)(TensorType type, const uint8_t* stored,
                             std::span<float> values) = nullptr;
 
-  double tolerance(double ours) const { return ours > least_tolerance ? ours : least_tolerance; }
+  // `type` is that of the weights or the cache.
+  double tolerance(double ours, TensorType type = TensorType::kF32) const;
 };
 
 struct CaseSetting {
@@ -44,6 +47,8 @@ class DeviceCase {
 
   // One call of the kernel: what is timed.
   virtual void run() = 0;
+  // The seconds of one of so many calls, by the device's clock if there is a device.
+  double time_calls(Device* device, int64_t calls);
   // After this many, calls repeat.
   virtual int64_t distinct_calls() const { return 1; }
 

@@ -52,7 +52,8 @@ class ProductCase final : public DeviceCase {
         device_.read(outputs_ + int64_t{tokens[index]} * shape_.rows,
                      std::span(actual).subspan(index * rows, rows));
       }
-      require_agreement(actual, expected, allowances.tolerance(product_tolerance(shape_.type)));
+      require_agreement(actual, expected,
+                        allowances.tolerance(product_tolerance(shape_.type), shape_.type));
     }
   }
 

@@ -9,11 +9,9 @@
 namespace dyno {
 
 TuningTarget make_cpu_target(const KernelSet& kernels, const Machine& machine, int threads) {
-  // In whole units, since the system's own share of memory moves a little from boot to boot.
-  const int64_t memory_bytes = (machine.memory_bytes + kGibibyte / 2) / kGibibyte * kGibibyte;
   const cpu::CoreCaches caches{machine.first_cache_bytes, machine.second_cache_bytes};
-  return {.identity = {machine.cpu_name, kernels.name, machine.placement.cores, memory_bytes,
-                       threads, DYNO_KERNEL_SET},
+  return {.identity = {machine.cpu_name, kernels.name, machine.placement.cores,
+                       whole_gibibytes(machine.memory_bytes), threads, DYNO_KERNEL_SET},
           .candidates =
               [&kernels, caches](const Request& request, Breadth breadth) {
                 return cpu::candidate_plans(request, kernels, caches, breadth);

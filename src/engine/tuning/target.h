@@ -2,10 +2,16 @@
 
 #include <memory>
 
+#include "base/units.h"
 #include "dyno/tuner.h"
-#include "engine/device.h"
+#include "engine/cases/device_case.h"
 
 namespace dyno {
+
+// For an identity: the system's own share of memory moves a little from boot to boot.
+inline int64_t whole_gibibytes(int64_t bytes) {
+  return (bytes + kGibibyte / 2) / kGibibyte * kGibibyte;
+}
 
 // All that tuning needs to know of a device.
 struct TuningTarget {
@@ -14,6 +20,8 @@ struct TuningTarget {
   std::function<bool(const Request&, const Plan&)> knows;
   std::function<std::unique_ptr<Device>()> make_device;
   int64_t cold_bytes = 0;  // Weights are cold once this much else has been read.
+  CaseAllowances allowances{};
+  bool is_gpu = false;
 
   Choice lookup(Tuner& tuner, const Request& request) const {
     return tuner.lookup(request, candidates(request, Breadth::kLikely).front(),

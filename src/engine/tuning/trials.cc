@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "base/clock.h"
 #include "base/error.h"
 #include "engine/cases/device_case.h"
 #include "hardware/survey.h"
@@ -18,6 +17,7 @@ constexpr int64_t kThreadWeights = 16'000'000;
 // With fewer, rounding the inputs would outweigh the product.
 constexpr int64_t kFewestThreadRows = 128;
 constexpr int kMostTrialPositions = 8192;
+constexpr int kMostGpuTrialPositions = 32768;
 // Shorter calls are timed several together.
 constexpr double kShortestSampleSeconds = 1e-3;
 
@@ -57,10 +57,10 @@ KernelCase part_of(const ExpertsRequest& whole, int64_t threads) {
 }
 
 // One sequence, which needs splitting most. A window limits the length, and changes little else.
-KernelCase part_of(const AttentionRequest& attention, int64_t /*threads*/) {
+KernelCase attention_case(const AttentionRequest& attention, int most_positions) {
   const int positions = std::min(
       {attention.max_context, attention.sliding_window > 0 ? attention.sliding_window : INT32_MAX,
-       kMostTrialPositions});
+       most_positions});
   const bool is_paged = attention.family == AttentionFamily::kPaged;
   return parse_kernel_case(fmt::format("attention/{}-{}-h{}-kv{}-d{}-n{}{}",
                                        is_paged ? "paged" : "decode", attention.kv_type,
@@ -68,33 +68,52 @@ KernelCase part_of(const AttentionRequest& attention, int64_t /*threads*/) {
                                        attention.head_size, positions, is_paged ? "-s1" : ""));
 }
 
+KernelCase part_of(const AttentionRequest& attention, int64_t /*threads*/) {
+  return attention_case(attention, kMostTrialPositions);
+}
+
 KernelCase part_of(const CustomRequest& custom, int64_t /*threads*/) {
   throw Unavailable("the engine has no kernel called '{}'", custom.kernel);
+}
+
+// A GPU's best plan for a matrix holds for that size alone. Gate and up are two of one size.
+KernelCase gpu_trial_shape(const Request& request, int multiprocessors) {
+  if (const auto* attention = std::get_if<AttentionRequest>(&request)) {
+    return attention_case(*attention, kMostGpuTrialPositions);
+  }
+  KernelCase shape = trial_shape(request, multiprocessors);
+  if (const auto* dense = std::get_if<DenseRequest>(&request)) {
+    shape.rows = dense->output_features / (dense->role == DenseRole::kGateAndUp ? 2 : 1);
+  }
+  return shape;
 }
 
 class CaseTrial {
  public:
   CaseTrial(const TuningTarget& target, Request request, const KernelCase& shape)
       : request_(std::move(request)),
+        allowances_(target.allowances),
         device_(target.make_device()),
         case_(make_device_case(
             {.shape = shape,
              .device = device_.get(),
              .rotation_bytes = std::min(target.cold_bytes, free_memory_bytes() / 8),
+             .allowances = allowances_,
              .is_trial = true})) {}
 
   // Throws, with the size of the error.
   void check(const Plan& plan) {
     use(plan);
     case_->restart();
-    fastest_seconds_ = std::min(fastest_seconds_, time_calls(1));
-    case_->check({});
+    fastest_seconds_ = std::min(fastest_seconds_, case_->time_calls(device_.get(), 1));
+    case_->check(allowances_);
   }
 
   double sample_seconds(const Plan& plan) {
     use(plan);
-    return time_calls(static_cast<int>(kShortestSampleSeconds / std::max(fastest_seconds_, 1e-7)) +
-                      1);
+    return case_->time_calls(
+        device_.get(),
+        static_cast<int>(kShortestSampleSeconds / std::max(fastest_seconds_, 1e-7)) + 1);
   }
 
  private:
@@ -105,13 +124,8 @@ class CaseTrial {
     case_->plan = compiled;
   }
 
-  double time_calls(int calls) {
-    const Stopwatch stopwatch;
-    for (int call = 0; call < calls; ++call) case_->run();
-    return stopwatch.seconds() / calls;
-  }
-
   Request request_;
+  CaseAllowances allowances_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<DeviceCase> case_;
   std::map<Plan, const DevicePlan*> plans_;
@@ -126,7 +140,8 @@ KernelCase trial_shape(const Request& request, int threads) {
 
 Trial make_trial(const TuningTarget& target, const Request& request, Breadth breadth) {
   std::vector<Plan> candidates = target.candidates(request, breadth);
-  const KernelCase shape = trial_shape(request, target.identity.threads);
+  const KernelCase shape = target.is_gpu ? gpu_trial_shape(request, target.identity.cores)
+                                         : trial_shape(request, target.identity.threads);
   const auto trial = std::make_shared<CaseTrial>(target, request, shape);
   return {.candidates = std::move(candidates),
           .is_correct =
