@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+namespace dyno::cuda {
+
+// Aligned, so that each moves in one instruction.
+template <class Value, int Count>
+struct alignas(Count * sizeof(Value)) Packet {
+  Value at[Count];
+};
+
+using Words = Packet<uint32_t, 4>;
+using Floats = Packet<float, 4>;
+
+struct Index {
+  int x = 1;
+  int y = 1;
+  int z = 1;
+
+  bool operator==(const Index&) const = default;
+};
+
+}  // namespace dyno::cuda

@@ -1,0 +1,188 @@
+// What the runtime asks of CUDA, and what it makes of CUDA's failures. Only on the emulation.
+#include <set>
+
+#include "cuda/emulation/intrinsics.h"
+#include "cuda/emulation/machine.h"
+#include "cuda/gpu_test.h"
+#include "engine/cuda/plans.h"
+#include "engine/tuning/startup.h"
+#include "engine/tuning/trials.h"
+#include "runtime/cuda/cuda_probe.h"
+#include "runtime/cuda/cuda_provider.h"
+
+namespace dyno::test {
+namespace {
+
+using cuda::emulation::machine;
+
+class DriverTest : public GpuTest {
+ protected:
+  ~DriverTest() override { machine = {}; }
+
+  static std::unique_ptr<Session> load(const Path& model, const Path& profiles = {}) {
+    protocol::Loaded times;
+    return cuda::make_cuda_provider("")->load({model, 1, "f16", 80, "", 1, profiles}, times);
+  }
+};
+
+TEST_F(DriverTest, SaysWhetherTheDriverOrTheGpuIsMissing) {
+  const auto reason = [](const cuda::emulation::Machine& own, const char* name = "") {
+    machine = own;
+    return failure_of<Unavailable>([&] { cuda::make_cuda_provider(name); });
+  };
+  EXPECT_THAT(reason({.driver_version = 0}), HasSubstr("no NVIDIA driver"));
+  EXPECT_THAT(reason({.driver_version = 11040}), HasSubstr("is for CUDA 11.4"));
+  EXPECT_THAT(reason({.capabilities = {}}), HasSubstr("sees no GPU"));
+  EXPECT_THAT(reason({.capabilities = {75}}), HasSubstr("compute capability 7.5"));
+  EXPECT_THAT(reason({.capabilities = {75, 86}}, "0"), HasSubstr("Use cuda:1 (Emulated GPU 1)"));
+}
+
+TEST_F(DriverTest, DescribesEveryGpuInOrderOrTheOneThatIsNamed) {
+  machine.capabilities = {80, 61, 120};
+  const protocol::Described all = cuda::make_cuda_provider("")->describe();
+  ASSERT_EQ(all.gpus.size(), 2);
+  EXPECT_EQ(all.gpus[0].name + " " + all.gpus[1].name + " " + all.gpus[1].bus,
+            "CUDA0 CUDA2 0000:0c:00.0");
+  const protocol::Described one = cuda::make_cuda_provider("cuda2")->describe();
+  EXPECT_EQ(one.gpus.size(), 1);
+  EXPECT_EQ(machine.selected_gpu, 2);
+  EXPECT_THAT(one.instruction_set, testing::MatchesRegex("sm_120, CUDA [0-9.]+, cuBLASLt 13.1.2"));
+}
+
+TEST_F(DriverTest, RunningOutOfMemoryGivesBothFigures) {
+  const Path model = small_model("llama");
+  machine.memory_bytes = 100 * kKibibyte;
+  EXPECT_THAT(failure_of([&] { load(model); }),
+              testing::ContainsRegex("needs at least 1.[0-9]+ MiB, and 100 KiB is free"));
+  const auto device = cuda::make_cuda_device(gpu, 1);
+  device->allocate(10 * kKibibyte);
+  EXPECT_THAT(failure_of([&] { device->allocate(20 * kKibibyte); }),
+              HasSubstr("needs at least 120 KiB, and 100 KiB is free"));
+}
+
+TEST_F(DriverTest, EveryDecodeStepIsOneLaunchOfTheSameGraph) {
+  const auto session = load(small_model("gpt-oss"));
+  const std::vector<int> token{3};
+  session->forward(random_tokens(62, kVocabulary), 0);
+  session->forward(token, 1);
+  const cuda::emulation::Machine before = machine;
+  for (int step = 0; step < 3; ++step) session->forward(token, 1);  // Into a new page.
+  EXPECT_EQ(machine.graph_launches, before.graph_launches + 3);
+  EXPECT_EQ(machine.graphs_made, before.graphs_made);
+  EXPECT_EQ(machine.direct_launches, before.direct_launches);
+  EXPECT_GT(before.direct_launches, 0) << "the prompt's work was left waiting";
+}
+
+TEST_F(DriverTest, AFailedLaunchIsAnErrorAndEndsItsCapture) {
+  const auto session = load(small_model("llama"));
+  machine.launches_before_failure = 3;
+  EXPECT_THAT(failure_of([&] { session->forward(std::vector{1}, 1); }),
+              HasSubstr("could not start a kernel"));
+  EXPECT_EQ(session->forward(std::vector{1}, 1).size(), kVocabulary);
+}
+
+TEST_F(DriverTest, OverlapsLaunchesOnlyFromHopperOn) {
+  machine.capabilities = {89, 90};
+  for (const char* name : {"0", "1"}) {
+    gpu = cuda::select_gpu(name);
+    expect_right("matmul/q4_0-8x32-t1");
+    EXPECT_EQ(machine.overlapping_launches, gpu.ordinal);
+  }
+}
+
+TEST_F(DriverTest, UsesThePlansAlgorithmOrTheFirstOrOurOwnKernel) {
+  const DenseRequest request{.role = DenseRole::kDown};
+  for (const auto& [wanted, used] : {std::pair{2, 2}, {7, 0}}) {
+    expect_right("matmul/f16-9x40-t1", request, {"cublaslt", {{"algorithm", wanted}}});
+    EXPECT_EQ(machine.last_algorithm, used);
+  }
+  machine = {.blas_has_algorithms = false};
+  expect_right("matmul/q4_0-9x64-t20");
+  EXPECT_EQ(machine.blas_products, 0);
+}
+
+TEST_F(DriverTest, ChargesEveryOperationOfAProfile) {
+  const auto session = load(small_model("qwen3moe", "Q4_0"));
+  OperationTimer timer;
+  session->set_timer(&timer);
+  session->forward(std::vector{1}, 1);
+  EXPECT_THAT(timer.seconds(), testing::Each(testing::Gt(0)));
+  EXPECT_EQ(machine.graph_launches, 0);
+}
+
+// With every time a second, a rate is the amount of work that was counted.
+TEST_F(DriverTest, TheProbeCountsWhatItsLoopsDid) {
+  const std::vector<Result> results = cuda::probe_gpu(gpu, 100'000, {1, 3, 1, 16, 0});
+  std::map<std::string, double> amounts;
+  for (const Result& result : results) amounts[result.test] = result.value.value();
+  const double multiply_adds = 4 * 256 * 3 * 16;
+  EXPECT_THAT(amounts,
+              ElementsAre(testing::Pair("bandwidth", testing::DoubleEq(3 * 32768e-9)),
+                          testing::Pair("fp16", testing::DoubleEq(4e-12 * multiply_adds)),
+                          testing::Pair("fp16-tensor", testing::DoubleEq(2e-12 * 16 * 16 * 16)),
+                          testing::Pair("fp32", testing::DoubleEq(2e-12 * multiply_adds))));
+  EXPECT_DOUBLE_EQ(results[0].ceiling.value(), 3200);
+  EXPECT_TRUE(results[0].warnings.empty());
+  EXPECT_TRUE(cuda::probe_gpu(gpu, 1, {1, 1, 1, 16, 0})[0].has_warning("small-buffer"));
+}
+
+TEST_F(DriverTest, TunesEveryKindOfShapeAndUsesTheProfileOnlyOnTheSameGpu) {
+  TuningTarget target = cuda::make_cuda_target(gpu, 1);
+  // Races are slow to emulate, so each has only the heuristic and its furthest rival.
+  target.candidates = [](const Request& request, Breadth breadth) {
+    const std::vector<Plan> all = cuda::candidate_plans(request, breadth);
+    return std::vector{all.front(), all.back()};
+  };
+  const Path model = small_model("qwen3moe", "Q4_0");
+  std::vector<Request> requests =
+      requests_in(GgufModel(model), {.context = 80, .sequence_counts = {1}});
+  std::set<size_t> kinds;
+  Tuner tuner(target.identity, {TuningMode::kStartup, folder / "profiles", 1e6,
+                                [](const std::string& warning) { ADD_FAILURE() << warning; }});
+  for (const Request& request : requests) {
+    if (!kinds.insert(request.index()).second) continue;
+    const Trial trial = make_trial(target, request, Breadth::kLikely);
+    for (const Plan& plan : trial.candidates) EXPECT_TRUE(trial.is_correct(plan));
+    ASSERT_TRUE(tuner.claim(request));
+    tuner.record(request, {.winner = trial.candidates.back(),
+                           .heuristic = trial.candidates.front(),
+                           .seconds = 1,
+                           .heuristic_seconds = 1});
+  }
+  EXPECT_EQ(kinds.size(), 3);
+  for (const auto& [capability, measured] : {std::pair{90, 3}, {80, 0}}) {
+    machine.capabilities = {capability};
+    const auto session = load(model, folder / "profiles");
+    session->forward(std::vector{1}, 1);
+    EXPECT_EQ(session->plans_used().measured, measured);
+  }
+}
+
+TEST_F(DriverTest, KnowsOnlyItsOwnPlans) {
+  const DenseRequest prompt{.tokens = 512, .weight_format = "q4_k"};
+  EXPECT_EQ(cuda::candidate_plans(prompt, Breadth::kLikely).front().name, "cublaslt");
+  EXPECT_EQ(cuda::candidate_plans(DenseRequest{}, Breadth::kLikely).front().name, "vector");
+  for (const Plan& plan :
+       {Plan{"streamed"}, {"vector", {{"split", 3}, {"prefetch", 0}}}, {"direct"}}) {
+    EXPECT_FALSE(cuda::read_plan(DenseRequest{}, plan)) << describe(plan);
+  }
+}
+
+void emulate(void (*body)()) {
+  const cuda::emulation::EmulatedKernel kernel{
+      [](const void* own) { (*static_cast<void (*const*)()>(own))(); }, 0, 64};
+  cuda::emulation::run_grid(kernel, &body, {}, 64, 16);
+}
+
+TEST(EmulationDeathTest, CatchesWhatWouldGoWrongOnAGpu) {
+  EXPECT_DEATH(emulate([] {}), "wait for the kernels before");
+  EXPECT_DEATH(emulate([] { cuda::shuffle_xor(1, cuda::thread_index() < 7 ? 1 : 2); }),
+               "all lanes");
+#ifdef __SANITIZE_ADDRESS__
+  EXPECT_DEATH(emulate([] { static_cast<int*>(cuda::shared_memory())[4] = 1; }),
+               "heap-buffer-overflow");
+#endif
+}
+
+}  // namespace
+}  // namespace dyno::test

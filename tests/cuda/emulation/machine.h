@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <vector>
+
+// The tests link these files in place of CUDA's runtime and of cuBLASLt. They have no clock: any
+// two events are a second apart.
+namespace dyno::cuda::emulation {
+
+// What a test may change, and what it may count.
+struct Machine {
+  int driver_version = CUDART_VERSION;
+  std::vector<int> capabilities{90};  // One for each GPU.
+  int64_t memory_bytes = int64_t{1} << 30;
+  bool blas_has_algorithms = true;
+  int launches_before_failure = -1;
+
+  int selected_gpu = 0;
+  int direct_launches = 0;  // Of kernels and products, outside any graph.
+  int overlapping_launches = 0;
+  int graphs_made = 0;
+  int graph_launches = 0;
+  int blas_products = 0;
+  int last_algorithm = 0;
+};
+extern Machine machine;
+
+// Runs it, or adds it to the graph that the stream is capturing.
+void submit(cudaStream_t stream, std::function<void()> work, bool is_our_kernel = false);
+
+// Ends the process unless these bytes lie inside one allocation.
+void require_on_gpu(const void* address, size_t bytes);
+
+}  // namespace dyno::cuda::emulation
