@@ -52,9 +52,13 @@ MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_byt
     const std::string device = property_text(result.settings, "runtime_device");
     if (device.empty() || result.test != "bandwidth" || result.samples.empty()) continue;
     roofs.gpus[device] = {1e9 * quantile(result.samples, 0.9), HUGE_VAL, HUGE_VAL};
+    if (const std::string other = property_text(result.settings, "other_runtime_device");
+        !other.empty()) {
+      roofs.gpus[other] = roofs.gpus[device];
+    }
   }
   const auto is_second_gpu = [](const Result& result) { return result.label == "gpu1"; };
-  if (roofs.gpus.size() == 1 && std::none_of(results.begin(), results.end(), is_second_gpu)) {
+  if (!roofs.gpus.empty() && std::none_of(results.begin(), results.end(), is_second_gpu)) {
     roofs.gpus.emplace(kOnlyGpu, roofs.gpus.begin()->second);
   }
   return roofs;

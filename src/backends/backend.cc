@@ -13,6 +13,17 @@
 
 namespace dyno {
 
+namespace {
+
+// The second is WSL's.
+bool has_nvidia_driver() {
+  std::error_code ignored;
+  return std::filesystem::exists("/dev/nvidiactl", ignored) ||
+         std::filesystem::exists("/dev/dxg", ignored);
+}
+
+}  // namespace
+
 std::vector<SpeedTest> Workload::tests() const {
   std::vector<SpeedTest> all;
   for (const int parallel : parallels) {
@@ -64,18 +75,21 @@ std::unique_ptr<Backend> make_backend(const std::string& specification, bool nam
   }
   if (kind == "openai") return make_server_backend(kind, make_openai_api(server_url(value), named));
   throw UsageError(
-      "there is no backend '{}'. Use cpu, llama[:DEVICE][=FOLDER], llama-bench[=COMMAND], "
-      "ollama[=URL] or openai=URL.",
+      "there is no backend '{}'. Use cpu, cuda[:DEVICE], llama[:DEVICE][=FOLDER], "
+      "llama-bench[=COMMAND], ollama[=URL] or openai=URL.",
       kind);
 }
 
 std::vector<std::string> find_backends() {
   std::vector<std::string> found{"cpu"};
   const std::vector<CatalogEntry> runtimes = list_runtimes();
-  if (std::any_of(runtimes.begin(), runtimes.end(),
-                  [](const CatalogEntry& entry) { return entry.manifest.backend == "llama"; })) {
-    found.emplace_back("llama");
-  }
+  const auto has_runtime = [&](const char* backend) {
+    return std::any_of(runtimes.begin(), runtimes.end(), [&](const CatalogEntry& entry) {
+      return entry.manifest.backend == backend;
+    });
+  };
+  if (has_runtime("cuda") && has_nvidia_driver()) found.emplace_back("cuda");
+  if (has_runtime("llama")) found.emplace_back("llama");
   found.emplace_back("llama-bench");
   for (const std::string& server : discover_servers(discovery_urls())) found.push_back(server);
   return found;

@@ -53,12 +53,12 @@ class RuntimeBackend final : public Backend {
       round.tokens_per_second.emplace_back(
           1.0 * test.tokens * test.parallel /
           process.ask<protocol::Measured>(measure, deadline).seconds);
-      if (!workload.profile || kind() != "cpu") continue;
+      if (!workload.profile || !is_our_engine(kind())) continue;
       const protocol::Profile request{test.is_prefill(), test.tokens, test.depth, test.parallel};
       round.seconds_by_operation[round.tokens_per_second.size() - 1] =
           process.ask<protocol::Profiled>(request, deadline).seconds_by_operation;
     }
-    if (kind() == "cpu") note_plans(process, deadline, round);
+    if (is_our_engine(kind())) note_plans(process, deadline, round);
     round.peak_memory_bytes = process.finish(deadline).peak_resident_bytes;
     return round;
   }
@@ -113,16 +113,19 @@ class RuntimeBackend final : public Backend {
 }  // namespace
 
 Runtime RuntimeChoice::find() const {
-  return kind == "llama" ? choose_llama_runtime(device, folder) : choose_runtime(kind);
+  if (kind == "llama") return choose_llama_runtime(device, folder);
+  // With no argument, the cuda runtime would describe every GPU, though it runs on one.
+  return {choose_runtime(kind), kind == "cuda" && device.empty() ? "first" : device};
 }
 
 std::optional<RuntimeChoice> parse_runtime_choice(std::string_view specification) {
   const std::string_view head = trim(specification.substr(0, specification.find('=')));
   const std::string kind = to_lower(head.substr(0, head.find(':')));
   if (kind == "cpu" && trim(specification).size() == kind.size()) return RuntimeChoice{kind};
-  if (kind != "llama") return std::nullopt;
+  if (kind != "llama" && kind != "cuda") return std::nullopt;
   RuntimeChoice choice{kind, std::string(head.substr(std::min(head.size(), kind.size() + 1)))};
   if (const size_t equals = specification.find('='); equals != std::string_view::npos) {
+    if (kind == "cuda") throw UsageError("--backend cuda takes no '='. Name a GPU as in cuda:1.");
     choice.folder = specification.substr(equals + 1);
     if (choice.folder.empty()) {
       throw UsageError("--backend llama= needs llama.cpp's build folder after the '='.");

@@ -5,7 +5,12 @@
 
 namespace dyno {
 
-// cpu, or llama[:DEVICE][=FOLDER].
+// Whether a kind of backend is our own engine, which has plans and can be profiled.
+inline bool is_our_engine(std::string_view kind) {
+  return kind == "cpu" || kind == "cuda";
+}
+
+// cpu, cuda[:DEVICE] or llama[:DEVICE][=FOLDER].
 struct RuntimeChoice {
   std::string kind;
   std::string device{};

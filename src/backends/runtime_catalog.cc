@@ -77,8 +77,9 @@ Manifest choose_runtime(const std::string& backend, const std::vector<Path>& roo
     if (problem.empty() && !best) best = manifest;
   }
   if (best) return *best;
-  throw Unavailable("there is no usable {} runtime in {}. Run 'make' to build it.{}", backend,
-                    join({roots.begin(), roots.end()}, " or "), passed_over);
+  throw Unavailable("there is no usable {} runtime in {}. Run '{}' to build it.{}", backend,
+                    join({roots.begin(), roots.end()}, " or "),
+                    backend == "cuda" ? "make cuda" : "make", passed_over);
 }
 
 Manifest install_runtime(const Path& folder) {

@@ -1,8 +1,7 @@
 #include <unistd.h>
 
 #include "analysis/memory_check.h"
-#include "backends/runtime_catalog.h"
-#include "backends/runtime_process.h"
+#include "backends/runtime_backend.h"
 #include "backends/runtime_tuning.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -23,6 +22,7 @@ constexpr double kSilenceSeconds = 3600;
 struct GenerateFlags {
   std::string model;
   std::string prompt;
+  std::optional<std::string> backend;
   std::optional<std::string> tokens;
   std::optional<std::string> threads;
   std::optional<std::string> kv_type;
@@ -31,7 +31,13 @@ struct GenerateFlags {
   bool skip_memory_check = false;
 };
 
-protocol::Load parse_load(const GenerateFlags& flags, int most_tokens) {
+RuntimeChoice parse_engine(const std::string& backend) {
+  const std::optional<RuntimeChoice> choice = parse_runtime_choice(backend);
+  if (choice && is_our_engine(choice->kind)) return *choice;
+  throw UsageError("'generate' has no backend '{}'. Use cpu or cuda[:DEVICE].", backend);
+}
+
+protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_cpu) {
   protocol::Load request;
   // No token is shorter than a byte, and the cache's unused pages cost nothing.
   request.context = static_cast<int>(flags.prompt.size()) + most_tokens + 8;
@@ -45,7 +51,7 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens) {
   // The host has no tokenizer; a token is about four bytes of English.
   const std::string shortfall = memory_shortfall(
       source.model(), kv_type, std::ssize(flags.prompt) / 4 + most_tokens, free_memory_bytes());
-  if (!shortfall.empty() && !flags.skip_memory_check) throw Error("{}", shortfall);
+  if (on_cpu && !shortfall.empty() && !flags.skip_memory_check) throw Error("{}", shortfall);
   request.model = source.file().string();
   return request;
 }
@@ -64,19 +70,20 @@ void print_summary(const protocol::Generated& summary) {
 ExitCode run_generate(const GenerateFlags& flags) {
   const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
   const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
-  const protocol::Load load = parse_load(flags, most_tokens);
+  const RuntimeChoice engine = parse_engine(flags.backend.value_or("cpu"));
+  const protocol::Load load = parse_load(flags, most_tokens, engine.kind == "cpu");
   if (flags.tuning.tunes_at_startup()) {
     const int prompt_tokens = static_cast<int>(flags.prompt.size()) / 4;
-    tune_at_startup(choose_runtime("cpu"), {load.model,
-                                            load.threads,
-                                            load.kv_type,
-                                            load.context,
-                                            {1},
-                                            {prompt_tokens},
-                                            load.profiles,
-                                            kStartupBudgetSeconds});
+    tune_at_startup(engine.find(), {load.model,
+                                    load.threads,
+                                    load.kv_type,
+                                    load.context,
+                                    {1},
+                                    {prompt_tokens},
+                                    load.profiles,
+                                    kStartupBudgetSeconds});
   }
-  RuntimeProcess runtime(choose_runtime("cpu"), Deadline(kSilenceSeconds));
+  RuntimeProcess runtime(engine.find(), Deadline(kSilenceSeconds));
   runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
   const bool on_terminal = isatty(STDOUT_FILENO) != 0;
   const protocol::Generated summary = runtime.generate(
@@ -101,6 +108,7 @@ void add_generate_command(Command& root) {
                        "generate model.gguf -p 'The capital of France is' -n 16");
   command.require("MODEL", flags->model, kModelHelp);
   command.require("-p,--prompt", flags->prompt, "The text to continue; no chat template is added");
+  command.option("--backend", "B", flags->backend, "cpu (default) or cuda[:DEVICE]");
   command.option("-n,--n-gen", "N", flags->tokens, "The most tokens to generate (default 128)");
   command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
   command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);

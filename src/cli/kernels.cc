@@ -25,12 +25,14 @@ std::vector<RuntimeChoice> parse_runtimes(const KernelsFlags& flags) {
   for (const std::string& text : flags.backends) {
     const std::optional<RuntimeChoice> choice = parse_runtime_choice(text);
     if (!choice) {
-      throw UsageError("'kernels' has no backend '{}'. Use cpu or llama[:DEVICE][=FOLDER].", text);
+      throw UsageError(
+          "'kernels' has no backend '{}'. Use cpu, cuda[:DEVICE] or llama[:DEVICE][=FOLDER].",
+          text);
     }
     choices.push_back(*choice);
   }
   // One other engine is shown beside ours, and ours is judged against it.
-  if (choices.empty() || (choices.size() == 1 && choices[0].kind != "cpu")) {
+  if (choices.empty() || (choices.size() == 1 && !is_our_engine(choices[0].kind))) {
     choices.push_back({"cpu"});
   }
   return choices;
@@ -122,8 +124,9 @@ void add_kernels_command(Command& root) {
   command.flag("--quick", selection.quick, "Fewer shapes and shorter samples");
   command.option("--model", "MODEL", selection.model, "Take the shapes from this model");
   command.flag("--list", flags->list, "Print the cases' names, and run nothing");
-  command.repeatable("--backend", "B", flags->backends,
-                     "cpu (default), or llama[:DEVICE][=FOLDER] beside it; repeat it for more");
+  command.repeatable(
+      "--backend", "B", flags->backends,
+      "cpu (default), cuda[:DEVICE], or llama[:DEVICE][=FOLDER] beside cpu; repeat it for more");
   command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
   command.option("--targets", "FILE", flags->targets,
                  "A TOML file, in place of the built-in targets");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/runtime_backend.h"
 #include "base/environment.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -10,6 +11,7 @@
 #include "formats/mesh_llm.h"
 #include "runner/gpu_probe.h"
 #include "runner/run_recorder.h"
+#include "runner/standing.h"
 
 namespace dyno {
 namespace {
@@ -19,6 +21,7 @@ constexpr int64_t kLargestFingerprintBytes = kMebibyte;
 struct ProbeFlags {
   bool force = false;
   std::optional<std::string> read;
+  std::optional<std::string> backend;
   FormatFlags output;
 };
 
@@ -57,9 +60,48 @@ std::string as_mesh_llm(const Run& run) {
   return write_mesh_llm(devices);
 }
 
+std::optional<RuntimeChoice> parse_probed_backend(const ProbeFlags& flags) {
+  if (!flags.backend) return std::nullopt;
+  std::optional<RuntimeChoice> choice = parse_runtime_choice(*flags.backend);
+  if (choice && is_our_engine(choice->kind) && !flags.read) return choice;
+  throw UsageError(
+      "'probe' takes --backend cpu or cuda[:DEVICE], and not with --read. Without it, every device "
+      "is shown.");
+}
+
+// The fingerprint's rows for one backend, or else a row that says why it has none.
+ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, Reprobe reprobe) {
+  ProbeOutcome outcome;
+  Standing standing;
+  standing.attempt([&] {
+    const std::vector<protocol::GpuInfo> gpus = describe_runtime(choice.find()).gpus;
+    outcome = obtain_fingerprint(machine, reprobe);
+    std::erase_if(outcome.fingerprint.results, [&](const Result& result) {
+      const std::string device = property_text(result.settings, "runtime_device");
+      return result.backend != choice.kind ||
+             (!choice.device.empty() && !device.empty() && device != gpus.at(0).name);
+    });
+    if (outcome.fingerprint.results.empty()) {
+      throw Unavailable("the cached probe was made without it. Run 'llm-dyno probe --force'.");
+    }
+  });
+  if (standing.is_running()) return outcome;
+  return {{utc_timestamp(),
+           {},
+           {{.kind = "probe",
+             .backend = choice.kind,
+             .label = choice.label(),
+             .device = choice.label(),
+             .test = "bandwidth",
+             .status = standing.status,
+             .reason = standing.reason,
+             .unit = "GB/s"}}}};
+}
+
 ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
   const bool for_mesh_llm = equal_ignoring_case(flags.output.name.value_or(""), "mesh-llm");
   const Format format = for_mesh_llm ? Format::kJson : flags.output.format();
+  const std::optional<RuntimeChoice> backend = parse_probed_backend(flags);
   const Machine machine = survey_machine_and_gpus();
   RunRecorder recorder("probe", arguments, machine);
   Run& run = recorder.run();
@@ -68,16 +110,19 @@ ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::strin
   if (flags.read) {
     read_fingerprint_file(*flags.read, run);
   } else {
+    const Reprobe reprobe = flags.force ? Reprobe::kAlways : Reprobe::kIfStaleOrFailed;
     outcome =
-        obtain_fingerprint(machine, flags.force ? Reprobe::kAlways : Reprobe::kIfStaleOrFailed);
+        backend ? probe_backend(*backend, machine, reprobe) : obtain_fingerprint(machine, reprobe);
     run.set_results(outcome.fingerprint.results);
     // A cached probe is no new measurement: it is not stored again, and keeps its own date.
     run.started = outcome.fingerprint.measured;
     if (!outcome.cached) recorder.save(/*complete=*/true);
   }
+  const bool is_missing = backend && !run.results.front().value;
+  if (is_missing && for_mesh_llm) throw Error("{}", run.results.front().reason);
   print_output(for_mesh_llm ? as_mesh_llm(run) : render_run(run, format, output_style()));
   if (outcome.cached) print_note("These figures are cached. Measure again with --force.");
-  return outcome.fingerprint.has_failure() ? kFailed : kDone;
+  return is_missing || outcome.fingerprint.has_failure() ? kFailed : kDone;
 }
 
 }  // namespace
@@ -87,6 +132,8 @@ void add_probe_command(Command& root) {
   Command command = root.add_command(
       "probe", "Measure each device's bandwidth and arithmetic ceilings", "probe --force");
   command.flag("--force", flags->force, "Measure again, even if the figures are cached");
+  command.option("--backend", "B", flags->backend,
+                 "Show only cpu, or only the GPUs of cuda[:DEVICE]");
   command.option("--read", "FILE", flags->read,
                  "Show mesh-llm's benchmark-fingerprint.json, and measure nothing");
   flags->output.declare(command, ", or mesh-llm");

@@ -28,16 +28,17 @@ struct TuneFlags {
 };
 
 void clear_all(const Path& folder) {
-  print_note(
-      fmt::format("Removed {} from {}.",
-                  counted(std::to_string(read_profiles(folder, /*clear=*/true).removed), "profile"),
-                  folder.string()));
+  print_note(fmt::format(
+      "Removed {} from {}.",
+      counted(std::to_string(read_profiles({"cpu"}, folder, /*clear=*/true).removed), "profile"),
+      folder.string()));
 }
 
-ExitCode show_profiles(const TuneFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode show_profiles(const TuneFlags& flags, const RuntimeChoice& engine,
+                       const std::vector<std::string>& arguments) {
   const Format format = flags.measuring.output.format();
   const Path folder = flags.tuning.profiles();
-  protocol::Tuned listed = read_profiles(folder, /*clear=*/false);
+  protocol::Tuned listed = read_profiles(engine, folder, /*clear=*/false);
   for (const std::string& warning : listed.warnings) print_warning(warning);
   if (listed.results.empty()) {
     print_note(
@@ -105,7 +106,8 @@ ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
 }
 
 ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& arguments) {
-  if (flags.backend && !equal_ignoring_case(trim(*flags.backend), "cpu")) {
+  const std::optional<RuntimeChoice> engine = parse_runtime_choice(flags.backend.value_or("cpu"));
+  if (!engine || !is_our_engine(engine->kind)) {
     return search_settings(flags, *flags.backend, arguments);
   }
   if (flags.goal || flags.may_change_accuracy) {
@@ -117,7 +119,7 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
         "--show lists every stored plan, since plans belong to shapes. Give it no MODEL and no "
         "--clear.");
   }
-  if (flags.show) return show_profiles(flags, arguments);
+  if (flags.show) return show_profiles(flags, *engine, arguments);
   if (flags.model.empty() && !flags.clear) {
     throw UsageError("'tune' needs a MODEL, --show or --clear.");
   }
@@ -127,7 +129,7 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
   }
   TuneRequest request{flags.work.request(),
                       parse_seconds("--budget-secs", flags.budget.value_or("30")), flags.audit,
-                      !flags.skip_run};
+                      !flags.skip_run, *engine};
   request.work.options = flags.measuring.options();
   request.work.check_memory = !flags.measuring.skip_memory_check;
   request.work.profiles = flags.tuning.profiles();
@@ -148,8 +150,8 @@ void add_tune_command(Command& root) {
       "tune model.gguf -d 0,4096");
   command.allow("MODEL", flags->model, kModelHelp);
   command.option("--backend", "B", flags->backend,
-                 "cpu (default) for plans; llama-bench[=COMMAND], llama[:DEVICE][=FOLDER] or "
-                 "ollama for settings");
+                 "cpu (default) or cuda[:DEVICE] for plans; llama-bench[=COMMAND], "
+                 "llama[:DEVICE][=FOLDER] or ollama for settings");
   command.option("--goal", "G", flags->goal,
                  "Of settings: decode (default), prefill, or latency of -p and -n");
   command.flag("--allow-accuracy-change", flags->may_change_accuracy,

@@ -39,6 +39,15 @@ Page devices_page(const Run& run) {
     if (repeats > 1) page.table.rows.back()[0] = fmt::format("{}× {}", repeats, device.name);
     previous = row;
   }
+  for (const Result& result : run.results) {
+    if (const auto share = property_number(result.metrics, "share_of_rated")) {
+      page.notes.push_back(fmt::format("{} reads at {:.0f}% of its rated {} GB/s.", result.label,
+                                       100 * *share, shown(result.ceiling)));
+    } else if (result.test == "fp16-tensor") {
+      page.notes.push_back(fmt::format("{}'s tensor cores reach {} TFLOPS in fp16.", result.label,
+                                       shown(result.value)));
+    }
+  }
   const std::string gpus = property_text(run.machine, "gpus");
   page.heading = fmt::format("Probed {}{}", run.started, gpus.empty() ? "" : ", with " + gpus);
   return page;

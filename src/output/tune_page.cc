@@ -81,7 +81,8 @@ std::vector<Page> tune_pages(const Run& run) {
     if (!shapes.empty()) pages.push_back(shapes_page(std::exchange(shapes, {})));
   };
   for (const Result& result : run.results) {
-    if (result.kind != "tune") continue;
+    // A runtime that could not start is among the run's problems.
+    if (result.kind != "tune" || result.test == "start") continue;
     // A listing has a page for each file, and a run one for each thread count.
     if (result.model.empty() && !shapes.empty() && shapes.back()->source != result.source) {
       end_page();

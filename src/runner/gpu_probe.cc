@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/llama_runtime.h"
+#include "backends/runtime_catalog.h"
 #include "base/environment.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -15,9 +16,25 @@ namespace {
 
 constexpr double kProbeSeconds = 25;
 
+// The GPUs that one runtime sees.
+struct Listing : Standing {
+  Listing(std::string own_kind, const std::function<Runtime()>& find) : kind(std::move(own_kind)) {
+    attempt([&] {
+      runtime = find();
+      gpus = describe_runtime(runtime).gpus;
+    });
+  }
+
+  bool is_broken() const { return status == Status::kError || status == Status::kTimeout; }
+
+  std::string kind;
+  Runtime runtime{{}};
+  std::vector<protocol::GpuInfo> gpus;
+};
+
 struct ReachableGpu {
   Gpu gpu;
-  std::string runtime_device{};  // Empty if no runtime reaches it.
+  std::map<std::string, std::string> names{};  // By the kind of each runtime that reaches it.
 };
 
 bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
@@ -25,25 +42,21 @@ bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
   return seen.description.find(gpu.name) != std::string::npos;
 }
 
-// The survey's GPUs in its order, then those that only the runtime knows.
-std::vector<ReachableGpu> merge_gpus(const std::vector<Gpu>& surveyed,
-                                     const std::vector<protocol::GpuInfo>& seen) {
-  std::vector<ReachableGpu> all;
-  all.reserve(surveyed.size() + seen.size());
-  for (const Gpu& gpu : surveyed) all.push_back({gpu});
-  for (const protocol::GpuInfo& info : seen) {
+// Those that only this runtime knows go last.
+void merge_gpus(const Listing& listing, std::vector<ReachableGpu>& all) {
+  for (const protocol::GpuInfo& info : listing.gpus) {
     auto match = std::find_if(all.begin(), all.end(), [&](const ReachableGpu& other) {
       // One card may be offered twice, by CUDA and by Vulkan; only its address shows that.
-      return is_same_gpu(other.gpu, info) && (other.runtime_device.empty() || !info.bus.empty());
+      return is_same_gpu(other.gpu, info) &&
+             (!other.names.contains(listing.kind) || !info.bus.empty());
     });
     if (match == all.end()) {
       match = all.insert(
           match, ReachableGpu{Gpu{info.description, info.memory_bytes, info.unified, info.bus}});
     }
-    if (match->runtime_device.empty()) match->runtime_device = info.name;
+    match->names.emplace(listing.kind, info.name);
     if (match->gpu.memory_bytes == 0) match->gpu.memory_bytes = info.memory_bytes;
   }
-  return all;
 }
 
 Result rated_result(const Gpu& gpu, const std::string& why_unmeasured) {
@@ -76,9 +89,9 @@ void label_as_gpu(std::vector<Result> own, const Gpu& gpu, size_t index, std::ve
   }
 }
 
-Result failed_probe(const Standing& standing) {
+Result failed_probe(const std::string& kind, const Standing& standing) {
   return {
-      .backend = "llama",
+      .backend = kind,
       .test = "bandwidth",
       .status = standing.status,
       .reason =
@@ -89,9 +102,36 @@ Result failed_probe(const Standing& standing) {
       .unit = "GB/s"};
 }
 
-}  // namespace
+std::vector<Result> probe_with(const Listing& listing, const ReachableGpu& reachable) {
+  show_progress(fmt::format("Probing {}...", reachable.gpu.name));
+  Runtime runtime = listing.runtime;
+  runtime.device = reachable.names.at(listing.kind);
+  std::vector<Result> results;
+  Standing probing;
+  probing.attempt([&] { results = run_probe(runtime); });
+  if (!probing.is_running()) return {failed_probe(listing.kind, probing)};
+  for (const auto& [kind, name] : reachable.names) {
+    if (name != runtime.device) results.front().settings["other_runtime_device"] = name;
+  }
+  return results;
+}
 
-std::string gpu_runtime_key() {
+// Our own loops come nearer to the hardware's limits than ggml's products do.
+std::vector<Result> probe_one(const ReachableGpu& reachable, const Listing& cuda,
+                              const Listing& llama) {
+  for (const Listing* listing : {&cuda, &llama}) {
+    if (reachable.names.contains(listing->kind)) return probe_with(*listing, reachable);
+  }
+  const bool is_nvidia = reachable.gpu.name.starts_with("NVIDIA");
+  if (is_nvidia && cuda.is_broken()) return {failed_probe(cuda.kind, cuda)};
+  if (llama.is_broken()) return {failed_probe(llama.kind, llama)};
+  const Listing& nearest = is_nvidia && !cuda.is_running() ? cuda : llama;
+  return {rated_result(reachable.gpu, nearest.is_running()
+                                          ? "build llama.cpp with a backend for it."
+                                          : nearest.reason)};
+}
+
+std::string llama_runtime_key() {
   try {
     const Runtime runtime = choose_llama_runtime("", "");
     std::string key = runtime.library_folder.string();
@@ -103,6 +143,23 @@ std::string gpu_runtime_key() {
   } catch (const Error&) {
     return "";
   }
+}
+
+}  // namespace
+
+std::string gpu_runtime_key(const std::vector<Gpu>& surveyed) {
+  const std::vector<CatalogEntry> runtimes = list_runtimes();
+  const bool has_cuda =
+      std::any_of(runtimes.begin(), runtimes.end(), [](const CatalogEntry& entry) {
+        return entry.manifest.backend == "cuda" && entry.problem.empty();
+      });
+  if (!has_cuda || surveyed.empty()) return llama_runtime_key();
+  return llama_runtime_key() + ";cuda;" + environment_variable("CUDA_VISIBLE_DEVICES");
+}
+
+protocol::Described describe_runtime(const Runtime& runtime) {
+  const Deadline deadline(kProbeSeconds);
+  return RuntimeProcess(runtime, deadline).ask<protocol::Described>(protocol::Describe{}, deadline);
 }
 
 std::vector<Result> run_probe(const Runtime& runtime) {
@@ -122,34 +179,19 @@ std::vector<Result> run_probe(const Runtime& runtime) {
   return std::move(probed.results);
 }
 
-std::vector<Result> probe_gpus(std::vector<Gpu> surveyed) {
-  Runtime runtime{{}};
-  std::vector<protocol::GpuInfo> seen;
-  Standing listing;
-  listing.attempt([&] {
-    runtime = choose_llama_runtime("", "");
-    const Deadline deadline(kProbeSeconds);
-    seen = RuntimeProcess(runtime, deadline)
-               .ask<protocol::Described>(protocol::Describe{}, deadline)
-               .gpus;
-  });
-  const bool is_broken = listing.status == Status::kError || listing.status == Status::kTimeout;
-  // A broken runtime must show, even where the survey knows of no GPU.
-  if (is_broken && surveyed.empty()) surveyed.push_back({"any GPU"});
+std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed) {
+  const Listing cuda("cuda", [] { return choose_runtime("cuda"); });
+  const Listing llama("llama", [] { return choose_llama_runtime("", ""); });
+  std::vector<ReachableGpu> all;
+  all.reserve(surveyed.size());
+  for (const Gpu& gpu : surveyed) all.push_back({gpu});
+  merge_gpus(cuda, all);
+  merge_gpus(llama, all);
+  // A broken llama runtime must show, even where the survey knows of no GPU.
+  if (llama.is_broken() && all.empty()) all.push_back({{"any GPU"}});
   std::vector<Result> results;
-  size_t index = 0;
-  for (const auto& [gpu, device] : merge_gpus(surveyed, seen)) {
-    std::vector<Result> own{rated_result(
-        gpu, listing.is_running() ? "build llama.cpp with a backend for it." : listing.reason)};
-    if (is_broken) own = {failed_probe(listing)};
-    if (!device.empty()) {
-      show_progress(fmt::format("Probing {}...", gpu.name));
-      runtime.device = device;
-      Standing probing;
-      probing.attempt([&] { own = run_probe(runtime); });
-      if (!probing.is_running()) own = {failed_probe(probing)};
-    }
-    label_as_gpu(own, gpu, index++, results);
+  for (size_t index = 0; index < all.size(); ++index) {
+    label_as_gpu(probe_one(all[index], cuda, llama), all[index].gpu, index, results);
   }
   return results;
 }

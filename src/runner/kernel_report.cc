@@ -95,7 +95,7 @@ void KernelBench::report(Run& run) const {
     const auto [index, position] = key;
     const Result& result = run.results[place];
     const Result*& chosen = judged[result.test];
-    if (result.label != kBaselineLabel && (chosen == nullptr || chosen->backend != "cpu")) {
+    if (result.label != kBaselineLabel && (chosen == nullptr || !is_our_engine(chosen->backend))) {
       chosen = &result;
     }
     if (position == 0 || !both_run(position, index) || series_[index].at(position).is_empty()) {

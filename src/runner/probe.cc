@@ -39,7 +39,7 @@ Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) 
 
 ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
   const Path path = cache_folder() / "fingerprint.json";
-  const std::string runtime_key = gpu_runtime_key();
+  const std::string runtime_key = gpu_runtime_key(machine.gpus);
   std::optional<Fingerprint> cached;
   try {
     cached = load_fingerprint(path);

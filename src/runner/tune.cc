@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backends/runtime_catalog.h"
 #include "backends/runtime_tuning.h"
 #include "runner/machine_lock.h"
+#include "runner/standing.h"
 
 namespace dyno {
 namespace {
@@ -24,19 +24,33 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
        size /= 2) {
     request.prompt_sizes.push_back(size);
   }
-  const MachineLock lock;
-  RuntimeProcess process(choose_runtime("cpu"), Deadline(kRuntimeStartSeconds));
-  tune_on(process, request, [&](Result result) {
-    result.backend = result.label = "cpu";
+  const auto keep = [&](Result result) {
+    result.backend = request_.engine.kind;
+    result.label = request_.engine.label();
     result.model = source_.name();
     shapes_.push_back(std::move(result));
     on_results();
+  };
+  const MachineLock lock;
+  std::optional<RuntimeProcess> process;
+  Standing starting;
+  starting.attempt([&] {
+    const Deadline deadline(kRuntimeStartSeconds);
+    process.emplace(request_.engine.find(), deadline)
+        .ask<protocol::Described>(protocol::Describe{}, deadline);
   });
-  process.finish(Deadline(kRuntimeStartSeconds));
+  if (!starting.is_running()) {
+    request_.runs_model = false;
+    return keep(
+        {.kind = "tune", .test = "start", .status = starting.status, .reason = starting.reason});
+  }
+  tune_on(*process, request, keep);
+  process->finish(Deadline(kRuntimeStartSeconds));
 }
 
 void Tune::run(const std::function<void()>& on_results) {
-  std::vector<Contender> contenders = make_contenders({"cpu", "cpu"});
+  std::vector<Contender> contenders =
+      make_contenders({request_.engine.label(), request_.engine.label()});
   contenders[0].label = "heuristic";
   contenders[0].profiles = Path();
   contenders[1].label = "tuned";
@@ -58,16 +72,23 @@ void Tune::report(Run& run) const {
 }
 
 bool Tune::any_failed(const Run& run) const {
-  return std::any_of(shapes_.begin(), shapes_.end(), std::mem_fn(&Result::is_failure)) ||
+  return std::any_of(shapes_.begin(), shapes_.end(),
+                     [](const Result& shape) {
+                       return shape.is_failure() || shape.status == Status::kUnavailable;
+                     }) ||
          (request_.runs_model && bench_ && bench_->any_failed(run));
 }
 
-protocol::Tuned read_profiles(const Path& folder, bool clear) {
+protocol::Tuned read_profiles(const RuntimeChoice& engine, const Path& folder, bool clear) {
   const Deadline deadline(kRuntimeStartSeconds);
-  RuntimeProcess process(choose_runtime("cpu"), deadline);
+  RuntimeProcess process(engine.find(), deadline);
   auto listed = process.ask<protocol::Tuned>(protocol::Profiles{folder.string(), clear}, deadline);
   process.finish(deadline);
-  for (Result& result : listed.results) result.backend = result.label = "cpu";
+  for (Result& result : listed.results) {
+    // A profile does not name its runtime, but a GPU's has a compute capability.
+    result.backend = result.label =
+        property_text(result.settings, "instruction_set").starts_with("sm_") ? "cuda" : "cpu";
+  }
   return listed;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/runtime_backend.h"
 #include "runner/bench.h"
 
 namespace dyno {
@@ -9,6 +10,7 @@ struct TuneRequest {
   double budget_seconds = 0;
   bool audit = false;
   bool runs_model = true;
+  RuntimeChoice engine{"cpu"};
 };
 
 // Tunes a model's shapes, and then runs it with and without the plans in interleaved rounds.
@@ -33,6 +35,6 @@ class Tune {
 };
 
 // Every profile's plans in a folder, as results; after removing them all, if asked.
-protocol::Tuned read_profiles(const Path& folder, bool clear);
+protocol::Tuned read_profiles(const RuntimeChoice& engine, const Path& folder, bool clear);
 
 }  // namespace dyno
