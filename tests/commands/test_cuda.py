@@ -125,4 +125,4 @@ class WithoutGpuTest(CommandTest):
                 if "=>" in line and str(bundle) not in line:
                     self.assertRegex(line, r"lib(c|m|dl|rt|pthread|resolv|cublasLt)\.so")
         self.assertRegex(self.output_of(bundle / "run", code=1), ABSENCE)
-        self.assertIn("cuda-linux", self.output_of(bundle / "run", "runtime", "verify"))
+        self.assertIn("cuda: ok", self.output_of(bundle / "run", "runtime", "verify"))

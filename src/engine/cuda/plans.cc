@@ -27,13 +27,13 @@ void add_vector_plans(bool is_wide, std::vector<Plan>& plans) {
 
 std::vector<Plan> plans_for(const DenseRequest& dense, bool is_wide) {
   const std::optional<TensorType> type = find_weight_type(dense.weight_format);
-  std::vector<Plan> plans;
   // Q, K and V are three calls, whose sizes the request does not give; and what cuBLASLt suggests
   // for one size says nothing of another.
   const int algorithms =
       dense.role == DenseRole::kAttentionQkv ? 1 : Blas::kMostAlgorithms / (is_wide ? 1 : 2);
+  std::vector<Plan> plans(static_cast<size_t>(algorithms));
   for (int algorithm = 0; algorithm < algorithms; ++algorithm) {
-    plans.push_back({"cublaslt", {{"algorithm", algorithm}}});
+    plans[algorithm] = {"cublaslt", {{"algorithm", algorithm}}};
   }
   if (dense.tokens <= kMostVectorTokens) add_vector_plans(is_wide, plans);
   if (!kHeuristic.wants_blas(dense.tokens, type && is_quantized(*type))) {

@@ -23,9 +23,12 @@ int64_t prepared_row_bytes(RowForm form, int64_t columns) {
 }
 
 // As fine as lets every warp start at once: a few blocks left for a second wave would leave the
-// memory idle.
+// memory idle. Where there must be a few waves, shorter blocks shorten the last.
 int split_shift(const GpuPlan& plan, int64_t unsplit_warps, int64_t resident_warps, int units) {
   if (plan.split > 0) return std::countr_zero(static_cast<unsigned>(plan.split));
+  if (unsplit_warps > resident_warps) {
+    return unsplit_warps < 4 * resident_warps && units > kLanes ? 1 : 0;
+  }
   int shift = 0;
   while (1 << shift < kVectorWarps && kLanes << shift < units &&
          2 * unsplit_warps << shift <= resident_warps) {

@@ -79,6 +79,11 @@ DYNO_DEVICE Words load_once(const Words* address) {
   return {{words.x, words.y, words.z, words.w}};
 }
 
+// To save registers, the compiler would move loads down to their use, where each waits by itself.
+DYNO_DEVICE void keep_loads_above() {
+  __syncwarp(__activemask());
+}
+
 template <class Value>
 DYNO_DEVICE Value atomic_add(Value* address, Value value) {
   return atomicAdd(address, value);

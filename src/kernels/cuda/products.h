@@ -9,13 +9,13 @@ namespace dyno::cuda {
 // The most blocks whose threads have all the registers that they need.
 constexpr int resident_products(Codes codes, int tokens) {
   if (tokens > 1) return 3;
-  return codes == Codes::kFloat4 ? 6 : 7;
+  return codes > Codes::kBits4 ? 6 : 7;
 }
 
 // A warp takes four rows, and its lanes neighbouring units of them.
 //
-// To fill an H100's memory, each multiprocessor must have some 20 KB on its way. For one token, 28
-// warps with at least 2 KB each have nearly three times that. A launch takes as long as reading
+// To fill an H100's memory, each multiprocessor must have some 20 KB on its way. For one token, 24
+// or 28 warps with at least 2 KB each have over twice that. A launch takes as long as reading
 // several megabytes, so the start of each row is fetched while the kernels before are still
 // running.
 template <Codes OwnCodes, Scales OwnScales, int Tokens>
@@ -133,6 +133,7 @@ struct VectorProduct
       for (int row = 0; row < kWarpRows; ++row) {
         weights[row].load(rows + row * layout.bytes, layout, unit);
       }
+      keep_loads_above();
       std::conditional_t<Weights::kIsInteger, IntegerStep, FloatStep> decoded;
       DYNO_UNROLL
       for (int row = 0; row < kWarpRows; ++row) decoded.decode(row, weights[row], layout.code_zero);

@@ -68,6 +68,8 @@ inline Words load_once(const Words* address) {
   return *address;
 }
 
+inline void keep_loads_above() {}
+
 template <class Value>
 Value atomic_add(Value* address, Value value) {
   const Value before = *address;
