@@ -1,6 +1,6 @@
 # A thin front for the CMake presets.
 
-.PHONY: all run llama-runtime test sanitize test-arm64 lint format clean
+.PHONY: all run cuda cuda-bundle llama-runtime test sanitize test-arm64 lint format clean
 .NOTPARALLEL:
 
 all:
@@ -13,6 +13,16 @@ all:
 
 run: all
 	build/bin/llm-dyno checkup
+
+cuda:
+	@scripts/install-packages.sh build
+	cmake --preset release --log-level=WARNING -DDYNO_CUDA=ON
+	cmake --build --preset release
+
+cuda-bundle:
+	@scripts/install-packages.sh build test
+	cmake --preset test --log-level=WARNING -DDYNO_CUDA=ON
+	cmake --build --preset test --target cuda-bundle
 
 llama-runtime:
 	@test -n "$$LLAMA" || { echo "Name llama.cpp's build folder: make llama-runtime LLAMA=FOLDER" >&2; exit 2; }
@@ -47,7 +57,7 @@ lint:
 	scripts/lint.sh
 
 format:
-	git ls-files -z '*.cc' '*.h' | xargs -0 clang-format -i
+	git ls-files -z '*.cc' '*.cu' '*.h' | xargs -0 clang-format -i
 
 clean:
 	rm -rf build

@@ -10,7 +10,7 @@ files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 python_environment lint-tools ruff==0.17.8 mypy==2.5.0 "${model_packages[@]}"
 tools=$test_cache/lint-tools/bin
 
-files '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
+files '*.cc' '*.cu' '*.h' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/ruff" check .
 "$tools/ruff" format --check .

@@ -88,7 +88,7 @@ foreach(name llama_runtime with_llama_cpp with_servers)
 endforeach()
 # These start llama.cpp on every core.
 set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
-foreach(name bench comparing examples kernels memory models predict processes published_speeds report
+foreach(name bench comparing cuda examples kernels memory models predict processes published_speeds report
         settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()

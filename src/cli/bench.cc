@@ -1,4 +1,5 @@
 #include "runner/bench.h"
+#include "backends/runtime_backend.h"
 
 #include <algorithm>
 
@@ -99,8 +100,11 @@ std::vector<Contender> choose_contenders(const BenchFlags& flags, Measurement& m
   const bool has_ours =
       std::any_of(contenders.begin(), contenders.end(),
                   [](const Contender& contender) { return contender.backend->kind() == "cpu"; });
-  if (flags.profile && !has_ours) {
-    throw UsageError("--profile looks inside our own engine. Add --backend cpu.");
+  const auto is_ours = [](const Contender& contender) {
+    return is_our_engine(contender.backend->kind());
+  };
+  if (flags.profile && std::none_of(contenders.begin(), contenders.end(), is_ours)) {
+    throw UsageError("--profile looks inside our own engine. Add --backend cpu or cuda.");
   }
   if (const auto saved = measurement.saved_runtime(has_ours, contenders.size())) {
     contenders.insert(contenders.begin(), make_baseline_contender(*saved));
@@ -149,9 +153,10 @@ void add_bench_command(Command& root) {
       "bench", "Time a model on each backend, beside the machine's ceiling",
       "bench model.gguf --backend cpu --backend llama-bench=~/llama.cpp/build/bin/llama-bench");
   command.require("MODEL", flags->model, kModelHelp);
-  command.repeatable("--backend", "B", flags->backends,
-                     "cpu, llama[:DEVICE][=FOLDER], llama-bench[=COMMAND], ollama[=URL] or "
-                     "openai=URL; repeat it for more (default: all that are found)");
+  command.repeatable(
+      "--backend", "B", flags->backends,
+      "cpu, cuda[:DEVICE], llama[:DEVICE][=FOLDER], llama-bench[=COMMAND], "
+      "ollama[=URL] or openai=URL; repeat it for more (default: all that are found)");
   flags->work.declare(command);
   flags->tuning.declare(command);
   command.repeatable("--eval", "CHECK", flags->evaluations,

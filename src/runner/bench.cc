@@ -6,7 +6,7 @@
 
 #include "analysis/advice.h"
 #include "analysis/memory_check.h"
-#include "backends/runtime_catalog.h"
+#include "backends/runtime_backend.h"
 #include "backends/runtime_identity.h"
 #include "backends/runtime_tuning.h"
 #include "base/error.h"
@@ -172,10 +172,10 @@ void Bench::set_up() {
 // In a process of its own, so that no round's time or memory holds any of it.
 void Bench::tune_missing_plans() {
   for (Contender& contender : contenders_) {
-    if (contender.backend->kind() != "cpu" || contender.profiles) continue;
+    if (!is_our_engine(contender.backend->kind()) || contender.profiles) continue;
     contender.attempt([&] {
       for (const int threads : request_.thread_counts) {
-        tune_at_startup(choose_runtime("cpu"),
+        tune_at_startup(parse_runtime_choice(contender.backend->name()).value().find(),
                         tuning_of(workload_at(threads), kStartupBudgetSeconds));
       }
     });

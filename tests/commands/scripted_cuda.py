@@ -1,4 +1,4 @@
-"""Stands in for the cuda runtime on two invented GPUs. The cpu runtime does the work."""
+"""Stands in for a runtime on two invented GPUs. The cpu runtime does the work."""
 
 import json
 import subprocess
@@ -9,8 +9,8 @@ script = json.loads(Path(__file__).with_name("script.json").read_text())
 choice = sys.argv[1] if len(sys.argv) > 1 else ""
 # CUDA puts the fastest first, whatever its address.
 gpus = [
-    {"name": "CUDA0", "description": "NVIDIA Fast", "bus": "0000:08:00.0"},
-    {"name": "CUDA1", "description": "NVIDIA Slow", "bus": "0000:07:00.0"},
+    {"name": script["prefix"] + "0", "description": "NVIDIA Fast", "bus": "0000:08:00.0"},
+    {"name": script["prefix"] + "1", "description": "NVIDIA Slow", "bus": "0000:07:00.0"},
 ]
 gpus = [gpu | {"memory_bytes": 1 << 30, "unified": False} for gpu in gpus]
 own = gpus[choice.endswith("1")]

@@ -19,16 +19,19 @@ NORM = "norm/rms-64-t1"
 class ScriptedGpuTest(CommandTest):
     def setUp(self):
         super().setUp()
-        folder = self.home / "data/runtimes/gpu"
+        self.install("CUDA", backend="cuda")
+
+    def install(self, prefix, **entries):
+        folder = self.home / "data/runtimes" / prefix
         folder.mkdir(parents=True)
         source = Path(__file__).with_name("scripted_cuda.py").read_text()
         (folder / "run").write_text(f"#!{sys.executable} -S\n{source}")
         (folder / "run").chmod(0o755)
-        script = {"cpu": str(BUILT_RUNTIME), "log": str(self.log)}
+        script = {"cpu": str(BUILT_RUNTIME), "log": str(self.log), "prefix": prefix}
         (folder / "script.json").write_text(json.dumps(script))
         files = {"run": sha256((folder / "run").read_bytes()).hexdigest()}
         manifest = json.loads((RUNTIME / "manifest.json").read_text())
-        manifest |= {"id": "gpu", "backend": "cuda", "rank": 9, "executable": "run", "files": files}
+        manifest |= {"id": prefix, "rank": 9, "executable": "run", "files": files} | entries
         (folder / "manifest.json").write_text(json.dumps(manifest))
 
     def test_every_gpu_is_probed_in_order_and_sets_its_own_ceilings(self):
@@ -53,6 +56,29 @@ class ScriptedGpuTest(CommandTest):
         self.assertEqual((fast["device"], fast["metrics"]["ran_on"]), ("NVIDIA Fast", "gpu"))
         self.assertAlmostEqual(fast["ceiling"] / slow["ceiling"], 3)
         self.assertIn("heuristic_plans", fast["settings"])
+
+    def test_a_gpu_that_llama_cpp_also_reaches_is_probed_once_for_both(self):
+        self.build("scripted")
+        (self.home / "llama/lib").mkdir(parents=True)
+        (self.home / "llama/lib/libllama.so").touch()
+        (self.home / "llama/include").mkdir()
+        for name in ("llama", "ggml", "ggml-backend", "ggml-alloc"):
+            (self.home / f"llama/include/{name}.h").touch()
+        checksum = sha256(sha256().hexdigest().encode() * 4).hexdigest()
+        llama = {"folder": str(self.home / "llama"), "headers_sha256": checksum}
+        self.install("Vulkan", backend="llama", llama=llama)
+        backends = ["--backend", "cuda:1", "--backend", "llama:Vulkan1"]
+        results = self.document("bench", self.model, *backends, *QUICK)["results"]
+        ours, theirs = (row["ceiling"] for row in results if row["test"] == "tg2")
+        self.assertEqual(ours, theirs)
+        probed = [name for name, kind in self.calls() if kind == "probe" and name != "scripted"]
+        self.assertEqual(probed, ["CUDA0", "CUDA1"])
+
+    def test_a_bench_may_profile_and_tune_at_its_start(self):
+        flags = ["--backend", "cuda", "--profile", "--tuning", "startup"]
+        document = self.document("bench", self.model, *flags, "-n", "2", "-r", "1")
+        self.assertEqual(find(document, "cuda", "tg2/head")["status"], "ok")
+        self.assertIn(["first", "tune"], self.calls())
 
     def test_kernels_tuning_and_text_go_to_the_named_gpu(self):
         gpu = ["--backend", "cuda:1"]

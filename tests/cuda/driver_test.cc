@@ -81,6 +81,17 @@ TEST_F(DriverTest, AFailedLaunchIsAnErrorAndEndsItsCapture) {
   EXPECT_EQ(session->forward(std::vector{1}, 1).size(), kVocabulary);
 }
 
+// Whole rows are prefetched, warps share them, and some parts of the cache are empty.
+TEST_F(DriverTest, DividesTheWorkAsForAnH100) {
+  gpu.multiprocessors = 132;
+  gpu.second_cache_bytes = 50 * kMebibyte;
+  for (const char* name :
+       {"matmul/q6_k-37x4352-t1", "matmul/f16-37x1001-t5", "matmul/mxfp4-9x2880-t1",
+        "attention/decode-f16-h4-kv1-d128-n1100", "norm/rms-4099-t5"}) {
+    expect_right(name);
+  }
+}
+
 TEST_F(DriverTest, OverlapsLaunchesOnlyFromHopperOn) {
   machine.capabilities = {89, 90};
   for (const char* name : {"0", "1"}) {
