@@ -1,6 +1,7 @@
 # A thin front for the CMake presets.
 
-.PHONY: all run llama-runtime package test fuzz sanitize test-arm64 lint format clean
+.PHONY: all run cuda cuda-bundle llama-runtime plugin package test fuzz sanitize test-arm64 lint \
+        format clean
 .NOTPARALLEL:
 
 all:
@@ -14,11 +15,27 @@ all:
 run: all
 	build/bin/llm-dyno checkup
 
+cuda:
+	@scripts/install-packages.sh build
+	cmake --preset release --log-level=WARNING -DDYNO_CUDA=ON
+	cmake --build --preset release
+
+cuda-bundle:
+	@scripts/install-packages.sh build test
+	cmake --preset test --log-level=WARNING -DDYNO_CUDA=ON
+	cmake --build --preset test --target cuda-bundle
+
 llama-runtime:
 	@test -n "$$LLAMA" || { echo "Name llama.cpp's build folder: make llama-runtime LLAMA=FOLDER" >&2; exit 2; }
 	@scripts/install-packages.sh build
 	cmake --preset release --log-level=WARNING -DDYNO_LLAMA="$$LLAMA"
 	cmake --build --preset release --target llm-dyno llm-dyno-llama
+
+plugin:
+	@test -n "$$GGML" || { echo "Name llama.cpp's or ggml's source folder: make plugin GGML=FOLDER" >&2; exit 2; }
+	@scripts/install-packages.sh build
+	cmake --preset release --log-level=WARNING -DDYNO_GGML="$$GGML"
+	cmake --build --preset release --target llm-dyno llm-dyno-plugin
 
 package: all
 	@scripts/install-packages.sh package
@@ -57,7 +74,7 @@ lint:
 	scripts/lint.sh
 
 format:
-	git ls-files -z '*.cc' '*.h' | xargs -0 clang-format -i
+	git ls-files -z '*.cc' '*.cu' '*.h' | xargs -0 clang-format -i
 
 clean:
 	rm -rf build

@@ -1,5 +1,11 @@
 find_package(Threads REQUIRED)
 
+# scripts/prepare-test-inputs.sh and scripts/install-cuda.sh fill this folder.
+set(test_cache "$ENV{LLM_DYNO_TEST_CACHE}")
+if(NOT test_cache)
+  set(test_cache "$ENV{HOME}/.cache/llm-dyno-tests")
+endif()
+
 if(DYNO_ENGINE_ONLY)
   # A cross build can use the host's fmt headers, but must see none of the host's other headers.
   find_path(DYNO_FMT_PARENT fmt/core.h REQUIRED)

@@ -5,10 +5,11 @@ install(TARGETS llm-dyno DESTINATION bin)
 # As they were built: a new library path, or stripping, would break their manifests' checksums.
 set(built_parts "${CMAKE_BINARY_DIR}/lib/llm-dyno")
 install(DIRECTORY "${built_parts}" DESTINATION lib USE_SOURCE_PERMISSIONS
-        REGEX "/runtimes/llama-[^/]*$" EXCLUDE)
-# A llama runtime belongs to one llama.cpp on this machine, so it goes into no package.
+        REGEX "/runtimes/(llama|plugin)-[^/]*$" EXCLUDE)
+# A llama runtime or a plug-in belongs to one llama.cpp on this machine, so it goes into no package.
 install(CODE "
-  file(GLOB manifests \"${built_parts}/runtimes/llama-*/manifest.json\")
+  file(GLOB manifests \"${built_parts}/runtimes/llama-*/manifest.json\"
+       \"${built_parts}/runtimes/plugin-*/manifest.json\")
   foreach(manifest IN LISTS manifests)
     cmake_path(GET manifest PARENT_PATH folder)
     file(INSTALL \"\${folder}\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/llm-dyno/runtimes\"

@@ -1,8 +1,10 @@
-# The ggml plug-in and its tests.
-set(DYNO_GGML "" CACHE STRING "Source folders of llama.cpp or ggml, to build a plug-in for each")
+# The ggml plug-in: one for each source folder of llama.cpp or ggml in -DDYNO_GGML="FOLDER;...". The
+# names are not kept, so that a plain build does not fail once a folder has gone.
+set(ggml_folders "${DYNO_GGML}")
+unset(DYNO_GGML CACHE)
 
 if(NOT platform_os STREQUAL "linux")
-  if(DYNO_GGML)
+  if(ggml_folders)
     message(FATAL_ERROR "The plug-in is for Linux only.")
   endif()
   return()
@@ -32,8 +34,8 @@ function(dyno_plugin_core target headers)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endfunction()
 
-# Builds a plug-in, with its manifest, under `parent`, and makes `group` depend on it.
-function(dyno_plugin group source parent)
+# Builds a plug-in and its manifest, beside the runtimes.
+function(dyno_plugin source)
   file(REAL_PATH "${source}" ggml EXPAND_TILDE)
   set(commit "")
   if(EXISTS "${ggml}/ggml/src/ggml-backend-impl.h")
@@ -54,8 +56,8 @@ function(dyno_plugin group source parent)
   endif()
   string(SUBSTRING "${commit}" 0 8 short_commit)
   string(REGEX REPLACE "-$" "" tag "${version}-${short_commit}")
-  set(target ${group}-${tag})
-  set(folder "${parent}/plugin-${tag}")
+  set(target llm-dyno-plugin-${tag})
+  set(folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes/plugin-${tag}")
 
   dyno_plugin_core(${target}-core "${ggml}/include")
   add_library(${target} MODULE EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/src/plugin/backend.cc")
@@ -71,38 +73,11 @@ function(dyno_plugin group source parent)
   set_target_properties(${target}-preload PROPERTIES OUTPUT_NAME dyno-preload LIBRARY_OUTPUT_DIRECTORY "${folder}/lib")
   add_dependencies(${target} ${target}-preload)
   set_property(TARGET ${target} PROPERTY LINK_DEPENDS "${folder}/lib/libdyno-preload.so")
-  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
-    BYPRODUCTS "${folder}/manifest.json"
-    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=plugin -DVERSION=${PROJECT_VERSION}
-            -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch} -DTAG=-${tag}
-            -DEXECUTABLE=lib/libggml-dyno.so -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake"
-    COMMAND sed -i s,bin/llm-dyno-plugin,lib/libggml-dyno.so, "${folder}/manifest.json")
-  add_dependencies(${group} ${target})
+  dyno_manifest(${target} plugin "${folder}" lib/libggml-dyno.so -DTAG=-${tag})
+  add_dependencies(llm-dyno-plugin ${target})
 endfunction()
 
 add_custom_target(llm-dyno-plugin)
-foreach(source IN LISTS DYNO_GGML)
-  dyno_plugin(llm-dyno-plugin "${source}" "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes")
+foreach(source IN LISTS ggml_folders)
+  dyno_plugin("${source}")
 endforeach()
-
-target_sources(dyno_backends PRIVATE src/backends/plugin.cc)
-target_sources(dyno_cli PRIVATE src/cli/exec.cc)
-if(NOT DYNO_TESTS)
-  return()
-endif()
-dyno_command_test(plugin release-only)
-dyno_command_test(with_plugin peer)
-target_sources(compute_test PRIVATE tests/compute/strided_attention_test.cc)
-
-# All but the private interface is tested against an installed ggml.
-set(DYNO_TESTED_GGML "$ENV{HOME}/.cache/llm-dyno-tests/llama.cpp" CACHE PATH "")
-if(EXISTS "${DYNO_TESTED_GGML}/include/ggml.h")
-  dyno_plugin_core(tested_plugin_core "${DYNO_TESTED_GGML}/include")
-  dyno_test(plugin SOURCES tests/plugin/flash_attention_test.cc tests/plugin/graph_pair.cc
-                           tests/plugin/loading_test.cc tests/plugin/products_test.cc
-            LIBRARIES tested_plugin_core)
-  foreach(library ggml ggml-cpu ggml-base)
-    target_link_libraries(plugin_test PRIVATE "${DYNO_TESTED_GGML}/lib/lib${library}.so")
-  endforeach()
-  target_link_options(plugin_test PRIVATE -Wl,--allow-shlib-undefined)
-endif()

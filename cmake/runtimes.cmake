@@ -9,6 +9,15 @@ else()
   set(platform_arch other)
 endif()
 
+# Writes `folder`'s manifest whenever `target` is linked. Further arguments go to the script.
+function(dyno_manifest target backend folder executable)
+  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+    BYPRODUCTS "${folder}/manifest.json"
+    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=${backend} -DEXECUTABLE=${executable}
+            -DVERSION=${PROJECT_VERSION} -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch}
+            ${ARGN} -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake")
+endfunction()
+
 # Builds a runtime of this backend in `folder`, with its manifest.
 function(dyno_runtime target backend folder)
   cmake_parse_arguments(PARSE_ARGV 3 runtime "" "" "SOURCES;MANIFEST")
@@ -17,9 +26,5 @@ function(dyno_runtime target backend folder)
   target_link_libraries(${target} PRIVATE dyno_runtime)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME llm-dyno-${backend} RUNTIME_OUTPUT_DIRECTORY "${folder}/bin")
-  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
-    BYPRODUCTS "${folder}/manifest.json"
-    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${folder}" -DBACKEND=${backend} -DVERSION=${PROJECT_VERSION}
-            -DPROTOCOL=1 -DOS=${platform_os} -DARCH=${platform_arch} ${runtime_MANIFEST}
-            -P "${PROJECT_SOURCE_DIR}/cmake/write_manifest.cmake")
+  dyno_manifest(${target} ${backend} "${folder}" bin/llm-dyno-${backend} ${runtime_MANIFEST})
 endfunction()

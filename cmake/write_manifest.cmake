@@ -1,6 +1,5 @@
 # Writes FOLDER/manifest.json for a runtime, with a checksum of every file in FOLDER.
-# Run as: cmake -DFOLDER=... -DBACKEND=... -DVERSION=... -DPROTOCOL=... -DOS=... -DARCH=... -P
-# A llama runtime also has TAG, LLAMA_FOLDER and LLAMA_HEADERS.
+# dyno_manifest runs it. A plug-in also has a TAG; a llama runtime TAG, LLAMA_FOLDER and LLAMA_HEADERS.
 file(GLOB_RECURSE files RELATIVE "${FOLDER}" "${FOLDER}/bin/*" "${FOLDER}/lib/*")
 set(entries)
 foreach(file IN LISTS files)
@@ -22,7 +21,7 @@ file(WRITE "${FOLDER}/manifest.json" "{
   \"platform\": {\"os\": \"${OS}\", \"arch\": \"${ARCH}\"},
   \"backend\": \"${BACKEND}\",
   \"rank\": 0,
-  \"executable\": \"bin/llm-dyno-${BACKEND}\",${llama}
+  \"executable\": \"${EXECUTABLE}\",${llama}
   \"files\": {
 ${entries}
   }

@@ -16,7 +16,7 @@ if(DYNO_SANITIZE)
 endif()
 set(avx2_options ${simd_options} -mavx2 -mfma -mf16c)
 set_property(SOURCE kernels/cpu/avx2.cc kernels/cpu/avx_vnni.cc PROPERTY COMPILE_OPTIONS
- ${avx2_options})
+             ${avx2_options})
 set_property(SOURCE kernels/cpu/avx512.cc PROPERTY COMPILE_OPTIONS ${avx2_options}
              -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 set_property(SOURCE kernels/cpu/neon.cc PROPERTY COMPILE_OPTIONS ${simd_options}
@@ -96,9 +96,9 @@ target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
 dyno_layer(backends
   SOURCES backend.cc llama_bench.cc llama_bench_command.cc llama_runtime.cc runtime_backend.cc
           runtime_catalog.cc runtime_identity.cc runtime_process.cc runtime_tuning.cc
-          engine_settings.cc servers/address.cc servers/ollama_header.cc servers/private_ollama.cc
-          servers/ollama.cc servers/openai.cc servers/prompt_writer.cc servers/reply_checks.cc
-          servers/reply_stream.cc servers/server_api.cc servers/server_backend.cc
+          engine_settings.cc plugin.cc servers/address.cc servers/ollama_header.cc
+          servers/private_ollama.cc servers/ollama.cc servers/openai.cc servers/prompt_writer.cc
+          servers/reply_checks.cc servers/reply_stream.cc servers/server_api.cc servers/server_backend.cc
   USES formats model protocol)
 dyno_layer(store SOURCES database.cc repair.cc result_store.cc schema.cc
   USES measure LIBRARIES SQLite::SQLite3)
@@ -129,7 +129,7 @@ dyno_embed_report_assets(dyno_output "${CMAKE_CURRENT_SOURCE_DIR}/output/report"
 dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
           model.cc probe.cc runs.cc runtime.cc show.cc import.cc sweep.cc tune.cc work_flags.cc
-          checkup.cc predict.cc report.cc reporting.cc manual_page.cc typed_words.cc
+          checkup.cc exec.cc predict.cc report.cc reporting.cc manual_page.cc typed_words.cc
   USES output sweep LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")
@@ -150,4 +150,4 @@ if(llama_folder)
   dyno_llama_runtime(llm-dyno-llama "${llama_folder}" "${runtimes_folder}")
   set_target_properties(llm-dyno-llama PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
-dyno_forbid_layers(llm-dyno kernels tuner engine runtime)
+dyno_forbid_layers(llm-dyno kernels tuner engine runtime plugin)

@@ -1,9 +1,3 @@
-# scripts/prepare-test-inputs.sh fills this folder.
-set(test_cache "$ENV{LLM_DYNO_TEST_CACHE}")
-if(NOT test_cache)
-  set(test_cache "$ENV{HOME}/.cache/llm-dyno-tests")
-endif()
-
 if(CMAKE_CROSSCOMPILING)
   set(INSTALL_GTEST OFF)
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
@@ -28,7 +22,8 @@ function(dyno_test name)
 endfunction()
 
 dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/lora_test.cc
-                          compute/plans_test.cc compute/product_test.cc compute/row_test.cc)
+                          compute/plans_test.cc compute/product_test.cc compute/row_test.cc
+                          compute/strided_attention_test.cc)
 if(CMAKE_CROSSCOMPILING)
   add_test(NAME WithoutI8mm COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu neoverse-n1
            $<TARGET_FILE:compute_test> --gtest_filter=*KnownAnswer*)
@@ -48,26 +43,39 @@ dyno_test(host
   LIBRARIES dyno_cli fuzz_targets rapidcheck)
 target_compile_definitions(host_test PRIVATE DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
+set(llama "${test_cache}/llama.cpp")
+function(dyno_link_llama_cpp target)
+  foreach(library IN LISTS ARGN)
+    target_link_libraries(${target} PRIVATE "${llama}/lib/lib${library}${CMAKE_SHARED_LIBRARY_SUFFIX}")
+  endforeach()
+  if(NOT APPLE)
+    target_link_options(${target} PRIVATE -Wl,--allow-shlib-undefined)
+  endif()
+endfunction()
+
 if(NOT DYNO_SANITIZE)
   dyno_test(peer SOURCES peer/cache_size_test.cc peer/llama_cpp_test.cc peer/llama_oracle.cc
- peer/perplexity_test.cc)
+                         peer/perplexity_test.cc)
   set_property(SOURCE peer/perplexity_test.cc PROPERTY COMPILE_OPTIONS -O2)  # It sums every logit.
   target_compile_definitions(peer_test PRIVATE DYNO_TEST_CACHE="${test_cache}"
                              DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-  set(llama "${test_cache}/llama.cpp")
   if(EXISTS "${llama}/complete")
     # Only the oracle sees that folder, and last: it also holds other versions of our libraries.
     set_property(SOURCE peer/llama_oracle.cc PROPERTY COMPILE_OPTIONS
                  -DDYNO_HAVE_LLAMA -idirafter "${llama}/include")
-    foreach(library llama ggml ggml-base)
-      target_link_libraries(peer_test PRIVATE "${llama}/lib/lib${library}${CMAKE_SHARED_LIBRARY_SUFFIX}")
-    endforeach()
-    if(NOT APPLE)
-      target_link_options(peer_test PRIVATE -Wl,--allow-shlib-undefined)
-    endif()
+    dyno_link_llama_cpp(peer_test llama ggml ggml-base)
     # Apart from the program's own runtimes, since this llama.cpp is no speed baseline.
     dyno_llama_runtime(tested_llama_runtime "${llama}" "${CMAKE_CURRENT_BINARY_DIR}")
   endif()
+endif()
+
+# All of the plug-in but the file with ggml's private header.
+if(platform_os STREQUAL "linux" AND NOT DYNO_SANITIZE AND EXISTS "${llama}/complete")
+  dyno_plugin_core(tested_plugin_core "${llama}/include")
+  dyno_test(plugin SOURCES plugin/flash_attention_test.cc plugin/graph_pair.cc plugin/loading_test.cc
+                           plugin/products_test.cc
+            LIBRARIES tested_plugin_core)
+  dyno_link_llama_cpp(plugin_test ggml ggml-cpu ggml-base)
 endif()
 
 dyno_runtime(faulty_runtime cpu "${CMAKE_CURRENT_BINARY_DIR}/faulty-runtime"
@@ -90,8 +98,8 @@ foreach(name llama_runtime with_llama_cpp with_servers)
 endforeach()
 # These start llama.cpp on every core.
 set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
-foreach(name bench comparing examples help kernels memory models predict processes published_speeds
-        report saved_files settings_search stored_formats sweeps tuning workers)
+foreach(name bench comparing cuda examples help kernels memory models predict processes
+        published_speeds report saved_files settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()
 # The longest start first, so that none is left running alone at the end.
@@ -99,9 +107,10 @@ set_tests_properties(commands.workers commands.with_llama_cpp PROPERTIES COST 10
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT DYNO_SANITIZE)
   add_library(faulty_disk MODULE support/faulty_disk.cc)
   target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
-  foreach(name durability limits package)
+  foreach(name durability limits package plugin)
     dyno_command_test(${name} release-only)
   endforeach()
+  dyno_command_test(with_plugin peer)
   set_tests_properties(commands.package PROPERTIES COST 100)
 endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
