@@ -76,8 +76,6 @@ if(NOT DYNO_SANITIZE)
   dyno_runtime(llm-dyno-cuda cuda "${cuda_folder}" SOURCES src/runtime/cuda/main.cc)
   target_link_libraries(llm-dyno-cuda PRIVATE dyno_cuda dyno_cuda_kernels)
   add_dependencies(llm-dyno llm-dyno-cuda)
-  # As a folder, which CMake copies untouched, so that the manifest's checksum holds.
-  install(DIRECTORY "${cuda_folder}" DESTINATION lib/llm-dyno/runtimes USE_SOURCE_PERMISSIONS)
 endif()
 dyno_forbid_layers(llm-dyno cuda cuda_kernels)
 

@@ -34,7 +34,7 @@ Warning above_ceiling() {
 
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
   const Roofs roofs{1e9 * fastest(results, "bandwidth"), 1e12 * fastest(results, "fp32"),
-                    1e12 * fastest(results, "int8"), cache_bytes};
+                    1e12 * fastest(results, "int8"), cache_bytes, 1e12 * fastest(results, "bf16")};
   if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) {
     return std::nullopt;
   }
@@ -65,7 +65,10 @@ MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_byt
 }
 
 Bound roofline(const Work& work, double span_bytes, const Roofs& roofs) {
-  const double floats = work.float_operations / roofs.float_operations;
+  const double bfloats =
+      roofs.bfloat_operations > roofs.float_operations ? work.bfloat_operations : 0;
+  const double bfloat_seconds = bfloats > 0 ? bfloats / roofs.bfloat_operations : 0;
+  const double floats = (work.float_operations - bfloats) / roofs.float_operations + bfloat_seconds;
   // Quantized weights can be multiplied as floats too, where that is faster.
   const double integers =
       work.integer_operations / std::max(roofs.integer_operations, roofs.float_operations);
@@ -73,7 +76,8 @@ Bound roofline(const Work& work, double span_bytes, const Roofs& roofs) {
   if (const double reading = work.bytes / roofs.bytes; !fits && reading > floats + integers) {
     return {reading, false, "bandwidth"};
   }
-  return {floats + integers, fits, integers > floats ? "int8" : "fp32"};
+  if (integers > floats) return {floats + integers, fits, "int8"};
+  return {floats + integers, fits, 2 * bfloat_seconds > floats ? "bf16" : "fp32"};
 }
 
 void add_work_metrics(const Work& work, double span_bytes, const std::optional<Roofs>& roofs,

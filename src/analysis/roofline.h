@@ -15,6 +15,7 @@ struct Roofs {
   double float_operations = 0;
   double integer_operations = 0;
   int64_t cache_bytes = 0;
+  double bfloat_operations = 0;  // Where BF16 has an instruction of its own.
 };
 
 // Takes the fast end of each probe, its 90th percentile, at the best thread count. Nothing unless

@@ -39,8 +39,14 @@ RuntimeProcess::RuntimeProcess(const Runtime& runtime, const Deadline& deadline)
 protocol::Message RuntimeProcess::receive(const Deadline& deadline) {
   const std::optional<std::string> line = process_.read_line(deadline);
   if (!line) {
-    const std::string ending = process_.wait(deadline).describe();
-    throw Error("{}", process_.explain(fmt::format("the runtime {} before it answered", ending)));
+    const ProcessExit ending = process_.wait(deadline);
+    const std::string reason =
+        process_.explain(fmt::format("the runtime {} before it answered", ending.describe()));
+    if (ending.code == 127 &&
+        reason.find("error while loading shared libraries") != std::string::npos) {
+      throw Unavailable("{}\nInstall that library, or add its folder to LD_LIBRARY_PATH.", reason);
+    }
+    throw Error("{}", reason);
   }
   protocol::Message message;
   try {

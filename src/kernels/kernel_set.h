@@ -127,7 +127,7 @@ struct StridedAttentionTask {
 };
 
 struct StridedAttentionKernels {
-  int64_t (*scratch_bytes)(int tokens_times_heads, int key_size, int value_size);
+  int64_t (*scratch_bytes)(const StridedAttentionTask& task);
   void (*attend)(const StridedAttentionTask& task);
 };
 

@@ -30,8 +30,10 @@ Work with_operations_repeated(const Work& work, double times) {
 }  // namespace
 
 Work multiply_add(TensorType type, double bytes, double count) {
-  return is_quantized(type) ? Work{.bytes = bytes, .integer_operations = 2 * count}
-                            : Work{.bytes = bytes, .float_operations = 2 * count};
+  if (is_quantized(type)) return {.bytes = bytes, .integer_operations = 2 * count};
+  return {.bytes = bytes,
+          .float_operations = 2 * count,
+          .bfloat_operations = type == TensorType::kBF16 ? 2 * count : 0};
 }
 
 Work total_of(const ByOperation<Work>& parts) {
@@ -44,11 +46,13 @@ Work& Work::operator+=(const Work& other) {
   bytes += other.bytes;
   integer_operations += other.integer_operations;
   float_operations += other.float_operations;
+  bfloat_operations += other.bfloat_operations;
   return *this;
 }
 
 Work Work::operator*(double factor) const {
-  return {bytes * factor, integer_operations * factor, float_operations * factor};
+  return {bytes * factor, integer_operations * factor, float_operations * factor,
+          bfloat_operations * factor};
 }
 
 CostModel::CostModel(const GgufModel& model, TensorType cache_type)

@@ -13,6 +13,7 @@ struct Work {
   double bytes = 0;
   double integer_operations = 0;  // On quantized data.
   double float_operations = 0;
+  double bfloat_operations = 0;  // The part of those that is on BF16 data.
 
   Work& operator+=(const Work& other);
   Work operator*(double factor) const;

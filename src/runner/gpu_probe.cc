@@ -15,6 +15,9 @@ namespace dyno {
 namespace {
 
 constexpr double kProbeSeconds = 25;
+// The driver may first have to translate every kernel for a newer GPU, and keeps none if it is cut
+// off.
+constexpr double kCudaProbeSeconds = 240;
 
 // The GPUs that one runtime sees.
 struct Listing : Standing {
@@ -163,7 +166,7 @@ protocol::Described describe_runtime(const Runtime& runtime) {
 }
 
 std::vector<Result> run_probe(const Runtime& runtime) {
-  const Deadline deadline(kProbeSeconds);
+  const Deadline deadline(runtime.manifest.backend == "cuda" ? kCudaProbeSeconds : kProbeSeconds);
   RuntimeProcess process(runtime, deadline);
   auto probed = process.ask<protocol::Probed>(protocol::Probe{free_memory_bytes() / 2}, deadline);
   const auto is_sound = [](const Result& result) {

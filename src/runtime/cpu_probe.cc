@@ -163,6 +163,9 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
   }
   add("fp32", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.float_peak));
   add("int8", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.integer_peak));
+  if (kernels.probe.bfloat_peak != nullptr) {
+    add("bf16", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.bfloat_peak));
+  }
 
   for (int turn = 0; turn < kVisits && (turn == 0 || total.seconds() < kLastVisitSeconds); ++turn) {
     for (Measurement& measurement : measurements) visit(measurement, placement);

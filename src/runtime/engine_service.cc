@@ -12,6 +12,8 @@ namespace dyno {
 namespace {
 
 constexpr int kWarmUpTokens = 512;  // One batch.
+// A GPU's buffers grow in the first, so its lasting graph is made in the second.
+constexpr int kWarmUpSteps = 2;
 
 // Arithmetic on NaN has a speed of its own, and is no use to anyone.
 void require_finite(std::span<const float> logits) {
@@ -71,8 +73,8 @@ std::vector<int> EngineService::start_test(const protocol::Measure& test) {
   }
   go_to_depth(test);
   std::vector<int> drawn = random_tokens(test.tokens * test.sequences);
-  run_test({test.prefill, test.prefill ? std::min(test.tokens, kWarmUpTokens) : 1, test.depth,
-            test.prefill ? 1 : test.sequences},
+  run_test({test.prefill, std::min(test.tokens, test.prefill ? kWarmUpTokens : kWarmUpSteps),
+            test.depth, test.prefill ? 1 : test.sequences},
            drawn);
   go_to_depth(test);
   return drawn;

@@ -47,6 +47,11 @@ if behaviour == "mind-settings" and flags.get("-ub") == "128":
 device = (
     {"backends": "CUDA", "gpu_info": "Card"} if behaviour == "offload" else {"cpu_info": "Chip"}
 )
+if "GGML_BACKEND_PATH" in os.environ:
+    if behaviour == "decline":
+        print("llm-dyno plug-in: not loaded: another ggml", file=sys.stderr)
+    else:
+        device = {"backends": "dyno", "cpu_info": "Chip, llm-dyno's CPU kernels"}
 for depth in flags.get("-d", "0").split(","):
     for flag, column in (("-p", "n_prompt"), ("-n", "n_gen")):
         for size in filter(None, map(int, flags[flag].split(","))):

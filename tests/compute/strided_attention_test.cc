@@ -10,9 +10,10 @@ namespace {
 class StridedAttentionTest : public KernelTest {};
 DYNO_ON_EVERY_SET(StridedAttentionTest);
 
-// Positions lie backwards in the cache. Hidden ones have no place, or one that holds NaNs.
+// Positions lie backwards in the cache. Hidden ones have no place, or one that holds NaNs. The
+// first block is seen by enough tokens to be converted at once, and the last ones are streamed.
 TEST_P(StridedAttentionTest, MatchesTheReferenceAndReadsNoHiddenRow) {
-  constexpr int kTokens = 5;
+  constexpr int kTokens = 9;
   constexpr int kHeads = 6;
   constexpr int kSize = 96;
   constexpr int kEnd = 203;
@@ -22,7 +23,7 @@ TEST_P(StridedAttentionTest, MatchesTheReferenceAndReadsNoHiddenRow) {
     const bool is_hidden = at % 7 == 0 || at / 64 == 1;
     places[at] = is_hidden ? -(at % 2) : kEnd - at;
     for (int token = 1; token < kTokens && !is_hidden; ++token) {
-      if (at < 60 * token) mask[token * kEnd + at] = float_to_half(static_cast<float>(at % 3));
+      if (at < 26 * token) mask[token * kEnd + at] = float_to_half(static_cast<float>(at % 3));
     }
   }
   const std::vector<float> queries = random_floats(kTokens * kHeads * kSize, random);
@@ -33,28 +34,29 @@ TEST_P(StridedAttentionTest, MatchesTheReferenceAndReadsNoHiddenRow) {
     fill_random_weights(type, 4 * kSize * kEnd, 1, random, &cache[4 * row_bytes]);
     const auto answer_of = [&](const KernelSet& set) {
       std::vector<float> answer(kTokens * kHeads * (kSize + 1));
-      const Bytes scratch(set.strided_attention.scratch_bytes(kTokens * kHeads, kSize, kSize),
-                          0xff);
-      set.strided_attention.attend({queries.data(),
-                                    kHeads * kSize,
-                                    kSize,
-                                    answer.data(),
-                                    kHeads * kSize,
-                                    kTokens,
-                                    2,
-                                    3,
-                                    {cache.data(), type, kSize, 4 * row_bytes, row_bytes},
-                                    {&cache[2 * row_bytes], type, kSize, 4 * row_bytes, row_bytes},
-                                    0,
-                                    kEnd,
-                                    0.4F,
-                                    type == TensorType::kF16 ? 0.0F : 4.0F,
-                                    mask.data(),
-                                    kEnd,
-                                    places.data(),
-                                    sinks.data(),
-                                    &answer[kTokens * kHeads * kSize],
-                                    scratch.data()});
+      StridedAttentionTask task{queries.data(),
+                                kHeads * kSize,
+                                kSize,
+                                answer.data(),
+                                kHeads * kSize,
+                                kTokens,
+                                2,
+                                3,
+                                {cache.data(), type, kSize, 4 * row_bytes, row_bytes},
+                                {&cache[2 * row_bytes], type, kSize, 4 * row_bytes, row_bytes},
+                                0,
+                                kEnd,
+                                0.4F,
+                                type == TensorType::kF16 ? 0.0F : 4.0F,
+                                mask.data(),
+                                kEnd,
+                                places.data(),
+                                sinks.data(),
+                                &answer[kTokens * kHeads * kSize],
+                                nullptr};
+      const Bytes scratch(set.strided_attention.scratch_bytes(task), 0xff);
+      task.scratch = scratch.data();
+      set.strided_attention.attend(task);
       return answer;
     };
     EXPECT_LT(relative_error(answer_of(kernels()), answer_of(kReferenceKernels)), 1e-5)

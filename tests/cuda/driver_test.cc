@@ -101,12 +101,30 @@ TEST_F(DriverTest, OverlapsLaunchesOnlyFromHopperOn) {
   }
 }
 
+TEST_F(DriverTest, GoesByWhatTheKernelsWereCompiledFor) {
+  machine.compiled_capabilities = {80};
+  expect_right("matmul/q4_0-8x32-t1");
+  EXPECT_EQ(machine.overlapping_launches, 0);
+  machine.compiled_capabilities = {120};
+  EXPECT_THAT(failure_of<Unavailable>([&] { cuda::make_cuda_device(gpu, 1); }),
+              HasSubstr("-DDYNO_CUDA_ARCHITECTURES=90"));
+}
+
+TEST_F(DriverTest, RunningOutOfMemoryInsideCudaGivesItsFiguresToo) {
+  const auto session = load(small_model("llama"));
+  machine.has_room_for_graphs = false;
+  EXPECT_THAT(failure_of([&] { session->forward(std::vector{1}, 1); }),
+              testing::ContainsRegex("to upload a graph: .* MiB is in use, and .* is free"));
+}
+
 TEST_F(DriverTest, UsesThePlansAlgorithmOrTheFirstOrOurOwnKernel) {
   const DenseRequest request{.role = DenseRole::kDown};
   for (const auto& [wanted, used] : {std::pair{2, 2}, {7, 0}}) {
     expect_right("matmul/f16-9x40-t1", request, {"cublaslt", {{"algorithm", wanted}}});
     EXPECT_EQ(machine.last_algorithm, used);
   }
+  expect_right("matmul/f16-9x40-t3", request, {"cublaslt", {{"algorithm", 2}}});
+  EXPECT_EQ(machine.last_algorithm, 0) << "it was tuned for one token";
   machine = {.blas_has_algorithms = false};
   expect_right("matmul/q4_0-9x64-t20");
   EXPECT_EQ(machine.blas_products, 0);

@@ -42,6 +42,21 @@ TEST(AdviceTest, NamesABuildWithoutVectorsByItsFeaturesOrItsSpeed) {
   EXPECT_THAT(advice_codes({listed}), ElementsAre("roof"));
 }
 
+TEST(AdviceTest, OffersThePluginWhereOurKernelsWereFasterAndItCanLoad) {
+  const auto offers = [](const Result& theirs, const Properties& machine = {}) {
+    const std::vector<std::string> codes =
+        advice_codes({advised_speed("cpu", 85), theirs}, machine);
+    return std::count(codes.begin(), codes.end(), "plugin") == 1;
+  };
+  Result theirs = advised_speed("llama-bench", 50);
+  EXPECT_FALSE(offers(theirs)) << "a fork that lists no backends";
+  theirs.settings["backends"] = "CPU";
+  EXPECT_TRUE(offers(theirs));
+  EXPECT_FALSE(offers(theirs, {{"gpus", "RTX 3060"}}));
+  theirs.value = 84;
+  EXPECT_FALSE(offers(theirs));
+}
+
 TEST(AdviceTest, BlamesWhatTheRunShowsAndNotTheBuild) {
   const Result slow = advised_speed("llama-bench", 6);
   EXPECT_THAT(advice_codes({slow}, {{"usable_threads", 2}}),

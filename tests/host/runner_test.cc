@@ -58,6 +58,15 @@ TEST(RooflineTest, TakesTheSlowerOfMemoryAndArithmetic) {
   EXPECT_EQ(bound({5, 0, 1}, 100), "0.5 bandwidth");
 }
 
+TEST(RooflineTest, BfloatsHaveTheirOwnRoofOnlyWhereOneWasProbed) {
+  Work work = multiply_add(TensorType::kBF16, 1, 400);
+  work += multiply_add(TensorType::kF16, 1, 50);
+  EXPECT_EQ(roofline(work, 2, {10, 100, 400, 5}).least_seconds, 9);
+  const Bound bound = roofline(work, 2, {10, 100, 400, 5, 200});
+  EXPECT_EQ(bound.least_seconds, 5);
+  EXPECT_EQ(bound.roof, "bf16");
+}
+
 TEST(RooflineTest, UsesTheFastEndOfTheBestThreadCount) {
   std::vector<Result> probe{{.test = "bandwidth", .samples = {10, 20}},
                             {.test = "bandwidth", .samples = {15}},

@@ -5,9 +5,9 @@
 
 namespace dyno {
 
-// Rounding an input to 8 bits costs about 0.4%.
+// Rounding an input to 8 bits costs about 0.4%, and to BF16 about 0.2%.
 inline double product_tolerance(TensorType type) {
-  return is_quantized(type) ? 1e-2 : 1e-4;
+  return is_quantized(type) || type == TensorType::kBF16 ? 1e-2 : 1e-4;
 }
 
 double plain_dot(const float* left, const float* right, int64_t count);

@@ -14,6 +14,7 @@ constexpr uint64_t kWorkspaceBytes = 32 * kMebibyte;
 
 void check_blas(cublasStatus_t status, const char* purpose) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) fail_for_memory(purpose);
   throw Error("cuBLASLt could not {}: {}. CUBLASLT_LOG_LEVEL=1 makes it say why.", purpose,
               cublasLtGetStatusString(status));
 }

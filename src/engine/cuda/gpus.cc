@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "hardware/gpu.h"
 
 namespace dyno::cuda {
@@ -63,8 +64,25 @@ GpuFacts facts_of(int ordinal) {
 
 }  // namespace
 
+void fail_for_memory(const char* purpose) {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  // Where there was no room to open the GPU, this fails too.
+  const std::string figures =
+      cudaMemGetInfo(&free_bytes, &total_bytes) != cudaSuccess
+          ? ""
+          : fmt::format(": {} is in use, and {} is free",
+                        format_bytes(static_cast<int64_t>(total_bytes - free_bytes)),
+                        format_bytes(static_cast<int64_t>(free_bytes)));
+  throw Error(
+      "the GPU has too little memory to {}{}. Use a smaller model or depth, or stop what else runs "
+      "there.",
+      purpose, figures);
+}
+
 void check(cudaError_t status, const char* purpose) {
   if (status == cudaSuccess) return;
+  if (status == cudaErrorMemoryAllocation) fail_for_memory(purpose);
   throw Error("CUDA could not {}: {} ({}). Check the GPU with nvidia-smi.", purpose,
               cudaGetErrorString(status), cudaGetErrorName(status));
 }

@@ -11,6 +11,9 @@ namespace dyno::cuda {
 // Throws unless the call succeeded. `purpose` goes on from "CUDA could not".
 void check(cudaError_t status, const char* purpose);
 
+// For CUDA's own allocations, whose sizes are not known.
+[[noreturn]] void fail_for_memory(const char* purpose);
+
 // Owns a handle of CUDA's. A failure to release it has nobody to go to.
 template <class Handle, auto Release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,

@@ -97,7 +97,10 @@ std::optional<GpuPlan> read_plan(const Request& request, const Plan& plan) {
   const std::vector<Plan> known = candidate_plans(request, Breadth::kExhaustive);
   if (std::find(known.begin(), known.end(), plan) == known.end()) return std::nullopt;
   GpuPlan own;
-  if (std::holds_alternative<DenseRequest>(request)) own.uses_blas = plan.name == "cublaslt";
+  if (const auto* dense = std::get_if<DenseRequest>(&request)) {
+    own.uses_blas = plan.name == "cublaslt";
+    own.tuned_tokens = dense->tokens;
+  }
   if (std::holds_alternative<ExpertsRequest>(request)) {
     own.groups_by_expert = plan.name == "grouped";
   }

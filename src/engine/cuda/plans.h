@@ -11,7 +11,8 @@ namespace dyno::cuda {
 struct GpuPlan : DevicePlan {
   std::optional<bool> uses_blas{};
   int algorithm = 0;
-  int split = 0;  // Warps that share a row; with 0, by how many the GPU holds.
+  int tuned_tokens = 0;  // For another count, cuBLASLt suggests other algorithms.
+  int split = 0;         // Warps that share a row; with 0, by how many the GPU holds.
   // Of the second cache. A quarter of an H100's is 4 us of reading, about the pause between
   // products.
   int prefetch_percent = 25;

@@ -73,7 +73,7 @@ void Products::run_without_updates(const ProductInputs& inputs,
   for (const Projection& projection : projections) {
     const GpuMatrix& matrix = on_gpu(projection.matrix);
     if (!inputs.is_routed() && plan.wants_blas(inputs.slots, !matrix.encoding.is_plain()) &&
-        run_blas(inputs, projection, plan.algorithm)) {
+        run_blas(inputs, projection, inputs.slots == plan.tuned_tokens ? plan.algorithm : 0)) {
       continue;
     }
     if (!alike.empty() && (alike.size() == ProductArguments::kMostParts ||

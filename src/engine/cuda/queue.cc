@@ -17,9 +17,24 @@ Owned<cudaEvent_t, cudaEventDestroy> make_event() {
   return Owned<cudaEvent_t, cudaEventDestroy>(event);
 }
 
+// It may be below the GPU's, and kernels compiled for less than 9.0 do not wait for each other.
+int compiled_capability(const GpuFacts& gpu) {
+  cudaFuncAttributes attributes{};
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, row_kernel().entry);
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
+      status == cudaErrorUnsupportedPtxVersion) {
+    throw Unavailable(
+        "this build has no kernels that {} can run. Build it with -DDYNO_CUDA_ARCHITECTURES={}.",
+        gpu.name, gpu.capability);
+  }
+  check(status, "load our kernels");
+  return attributes.ptxVersion;
+}
+
 }  // namespace
 
-Queue::Queue(GpuFacts gpu) : gpu_(std::move(gpu)) {
+Queue::Queue(GpuFacts gpu)
+    : gpu_(std::move(gpu)), may_overlap_(compiled_capability(gpu_) >= kFirstOverlappingCapability) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
   stream_.reset(stream);
@@ -70,13 +85,12 @@ void Queue::start(Command& command, bool follows_our_kernel) {
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t launch{
-      .gridDim = dim3(x, y, z),
-      .blockDim = dim3(command.threads),
-      .dynamicSmemBytes = static_cast<size_t>(command.shared_bytes),
-      .stream = stream_.get(),
-      .attrs = &overlap,
-      .numAttrs = follows_our_kernel && gpu_.capability >= kFirstOverlappingCapability ? 1U : 0U};
+  const cudaLaunchConfig_t launch{.gridDim = dim3(x, y, z),
+                                  .blockDim = dim3(command.threads),
+                                  .dynamicSmemBytes = static_cast<size_t>(command.shared_bytes),
+                                  .stream = stream_.get(),
+                                  .attrs = &overlap,
+                                  .numAttrs = follows_our_kernel && may_overlap_ ? 1U : 0U};
   void* arguments = std::visit([](auto& own) -> void* { return &own; }, command.arguments);
   check(cudaLaunchKernelExC(&launch, command.entry, &arguments), "start a kernel");
 }

@@ -77,6 +77,7 @@ class Queue {
   void wait();
 
   GpuFacts gpu_;
+  bool may_overlap_;
   Memory memory_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   std::optional<Blas> blas_;

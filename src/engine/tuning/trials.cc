@@ -76,14 +76,16 @@ KernelCase part_of(const CustomRequest& custom, int64_t /*threads*/) {
   throw Unavailable("the engine has no kernel called '{}'", custom.kernel);
 }
 
-// A GPU's best plan for a matrix holds for that size alone. Gate and up are two of one size.
+// A GPU's best plan for a matrix holds for that size alone. Gate and up are one launch of our
+// kernel in a decode step, and two calls of cuBLASLt in a prompt.
 KernelCase gpu_trial_shape(const Request& request, int multiprocessors) {
   if (const auto* attention = std::get_if<AttentionRequest>(&request)) {
     return attention_case(*attention, kMostGpuTrialPositions);
   }
   KernelCase shape = trial_shape(request, multiprocessors);
   if (const auto* dense = std::get_if<DenseRequest>(&request)) {
-    shape.rows = dense->output_features / (dense->role == DenseRole::kGateAndUp ? 2 : 1);
+    const bool is_halved = dense->role == DenseRole::kGateAndUp && dense->phase != Phase::kDecode;
+    shape.rows = dense->output_features / (is_halved ? 2 : 1);
   }
   return shape;
 }

@@ -23,18 +23,12 @@ template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
   for_each_cell<Rows, Vectors>([&](int row, int vector) {
     sums[row][vector] = Accumulate ? load<Floats>(result(row, vector)) : Floats{};
   });
-  // Floats are already in cache, but may name half-precision rows to fetch meanwhile.
-  constexpr bool kNamesUpcoming = requires {
-    source.upcoming;
-  };
-  constexpr int kFetchedBytes = kNamesUpcoming ? 2 : Source::kBytes;
-  constexpr int kStepBytes = Vectors * Isa::kLanes * kFetchedBytes;
-  const uint8_t* ahead =
-      source.data + larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
-  if constexpr (kNamesUpcoming) ahead = source.upcoming;
-  ahead += int64_t{column} * depth * kFetchedBytes;
+  constexpr int kStepBytes = Vectors * Isa::kLanes * Source::kBytes;
+  const uint8_t* ahead = source.data + int64_t{column} * depth * Source::kBytes +
+                         larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
   for (int64_t step = 0; step < depth; ++step) {
-    if constexpr (kFetchedBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
+    // Floats are already expanded, and in cache.
+    if constexpr (Source::kBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
     Floats vectors[Vectors];
     DYNO_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {

@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/attention_tiles.h"
 #include "kernels/cpu/online_softmax.h"
-#include "kernels/cpu/strided_rows.h"
+#include "kernels/cpu/strided_tiles.h"
 
 namespace dyno::simd {
 
@@ -16,24 +16,25 @@ class StridedAttention {
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kRows = Isa::kAttentionTileRows;
 
-  // A block as floats. A product with it fetches the stored rows that are needed after it.
-  struct Expanded : FloatRows<Isa, TensorType::kF32> {
-    const uint8_t* upcoming;
-  };
+  using Expanded = FloatRows<Isa, TensorType::kF32>;
 
-  static int64_t scratch_bytes(int rows, int key_size, int value_size) {
-    return 4 * (int64_t{rows} * (key_size + kPositions) + Softmax::floats(rows, value_size) +
-                int64_t{kRows + key_size + value_size} * kPositions);
+  // With more rows for a KV head, converting its block once beats converting it in every tile.
+  static constexpr int kMostStreamedRows = 16;
+
+  static int64_t scratch_bytes(const StridedAttentionTask& task) {
+    const int64_t rows = int64_t{task.kv_heads} * round_up(task.tokens * task.group, kStreamedRows);
+    return 4 * (rows * task.keys.size + Softmax::floats(rows, task.values.size) +
+                (task.tokens + rows + task.keys.size + task.values.size) * kPositions);
   }
 
   explicit StridedAttention(const StridedAttentionTask& task)
       : task_(task),
-        head_rows_(task.tokens * task.group),
+        head_rows_(round_up(task.tokens * task.group, kStreamedRows)),
         rows_(int64_t{task.kv_heads} * head_rows_),
         queries_(reinterpret_cast<float*>(task.scratch)),
         masks_(queries_ + rows_ * task.keys.size),
-        scores_(masks_ + rows_ * kPositions),
-        keys_(scores_ + kRows * kPositions),
+        scores_(masks_ + task.tokens * kPositions),
+        keys_(scores_ + rows_ * kPositions),
         values_(keys_ + task.keys.size * kPositions),
         softmax_(values_ + task.values.size * kPositions, rows_, task.values.size) {}
 
@@ -46,13 +47,18 @@ class StridedAttention {
     attention.finish();
   }
 
-  // Rows are in the order [KV head][token][head of its group].
+  // Rows are in the order [KV head][token][head of its group], with each KV head padded to whole
+  // tiles.
   int64_t token_of(int64_t row) const { return row % head_rows_ / task_.group; }
-  int64_t head_of(int64_t row) const { return row / head_rows_ * task_.group + row % task_.group; }
+  int64_t head_of(int64_t row) const {
+    return row / head_rows_ * task_.group + row % head_rows_ % task_.group;
+  }
 
   void start() {
     const float scale = task_.scale * kLog2OfE;
+    __builtin_memset(queries_, 0, rows_ * task_.keys.size * sizeof(float));
     for (int64_t row = 0; row < rows_; ++row) {
+      if (token_of(row) >= task_.tokens) continue;
       if (task_.sinks != nullptr) softmax_.add_sink(row, task_.sinks[head_of(row)]);
       const float* query = task_.queries + token_of(row) * task_.query_stride +
                            head_of(row) * task_.query_head_stride;
@@ -67,6 +73,7 @@ class StridedAttention {
     for (int64_t row = 0; row < rows_; ++row) {
       const int64_t token = token_of(row);
       const int64_t head = head_of(row);
+      if (token >= task_.tokens) continue;
       softmax_.finish(row, task_.outputs + token * task_.output_stride + head * size, size,
                       task_.log2_sums == nullptr
                           ? nullptr
@@ -127,53 +134,68 @@ class StridedAttention {
       key_offsets[index] = place * task_.keys.position_bytes;
       value_offsets[index] = place * task_.values.position_bytes;
     }
-    const int64_t next =
-        larger<int64_t>(0, place_of(first + kPositions < task_.end ? first + kPositions : first));
+    const int first_row = first_token_ * task_.group;
+    const int end_row = end_token_ * task_.group;
+    if (end_row - first_row <= kMostStreamedRows) {
+      return stream_block(key_offsets, value_offsets, positions,
+                          first_row / kStreamedRows * kStreamedRows, end_row);
+    }
     for (int64_t head = 0; head < task_.kv_heads; ++head) {
-      const auto expand = [&](RowExpander::Expand into, const StridedRows& stored,
-                              const int64_t* offsets, float* target, int width) {
-        into(stored.data + head * stored.head_bytes, offsets, stored.size, target);
-        // If all of the next block's bytes are this task's, each head fetches a share of them.
-        const bool is_whole = task_.kv_heads * stored.head_bytes == stored.position_bytes;
-        const int64_t place = next + head * kPositions / task_.kv_heads;
-        const auto* floats = reinterpret_cast<const uint8_t*>(target);
-        return Expanded{{floats, width},
-                        is_whole ? stored.data + place * stored.position_bytes : floats};
-      };
-      add_head(head,
-               expand(expander_for<Isa>(task_.keys.type).keys, task_.keys, key_offsets, keys_,
-                      kPositions),
-               expand(expander_for<Isa>(task_.values.type).values, task_.values, value_offsets,
-                      values_, task_.values.size),
-               positions);
+      readers_for<Isa>(task_.keys.type)
+          .expand_keys(task_.keys.data + head * task_.keys.head_bytes, key_offsets, task_.keys.size,
+                       keys_);
+      readers_for<Isa>(task_.values.type)
+          .expand_values(task_.values.data + head * task_.values.head_bytes, value_offsets,
+                         task_.values.size, values_);
+      add_expanded(head, positions, first_row, end_row);
     }
   }
 
-  void add_head(int64_t head, const Expanded& keys, const Expanded& values, int positions) {
-    int row = first_token_ * task_.group;
-    const int end_row = end_token_ * task_.group;
+  void stream_block(const int64_t* key_offsets, const int64_t* value_offsets, int positions,
+                    int64_t first_row, int end_row) {
+    const int rows = round_up(end_row, kStreamedRows) - static_cast<int>(first_row);
+    float* scores = scores_ + first_row * kPositions;
+    readers_for<Isa>(task_.keys.type)
+        .score({task_.keys, key_offsets, positions, task_.kv_heads, head_rows_, rows, scores,
+                queries_ + first_row * task_.keys.size});
+    const int real_rows = smaller(rows, task_.tokens * task_.group - static_cast<int>(first_row));
+    for (int64_t head = 0; head < task_.kv_heads; ++head) {
+      weigh(head, static_cast<int>(first_row), real_rows, scores + head * head_rows_ * kPositions);
+    }
+    readers_for<Isa>(task_.values.type)
+        .gather({task_.values, value_offsets, positions, task_.kv_heads, head_rows_, rows, scores,
+                 softmax_.outputs(first_row)});
+  }
+
+  void add_expanded(int64_t head, int positions, int row, int end_row) {
     const int key_size = task_.keys.size;
+    const Expanded keys{reinterpret_cast<const uint8_t*>(keys_), kPositions};
+    const Expanded values{reinterpret_cast<const uint8_t*>(values_), task_.values.size};
     for (int tiles = divide_up(end_row - row, kRows); tiles > 0; --tiles) {
       const int count = divide_up(end_row - row, tiles);
       const int64_t first = head * head_rows_ + row;
       multiply_rows<Isa, false>(queries_ + first * key_size, key_size, count, keys, key_size,
                                 kPositions, scores_, kPositions);
-      if (task_.score_limit != 0) limit_scores(count);
-      for (int index = 0; index < count; ++index) {
-        const float* biases = masks_ + (row + index) / task_.group * kPositions;
-        softmax_.weigh(
-            first + index, scores_ + index * kPositions,
-            [&](Floats scores, int position) { return scores + load<Floats>(biases + position); });
-      }
+      weigh(head, row, count, scores_);
       multiply_rows<Isa, true>(scores_, kPositions, count, values, positions, task_.values.size,
                                softmax_.outputs(first), task_.values.size);
       row += count;
     }
   }
 
+  void weigh(int64_t head, int first_row, int rows, float* scores) {
+    if (task_.score_limit != 0) limit_scores(scores, scores + rows * kPositions);
+    for (int row = first_row; row < first_row + rows; ++row, scores += kPositions) {
+      const float* biases = masks_ + row / task_.group * kPositions;
+      softmax_.weigh(head * head_rows_ + row, scores, [&](Floats vector, int position) {
+        return vector + load<Floats>(biases + position);
+      });
+    }
+  }
+
   // limit * tanh(score / limit)
-  void limit_scores(int rows) {
-    for (float* scores = scores_; scores < scores_ + rows * kPositions; scores += kLanes) {
+  void limit_scores(float* scores, const float* end) const {
+    for (; scores < end; scores += kLanes) {
       const Floats grown = power_of_two<Isa>(
           smaller(load<Floats>(scores) * (2 / task_.score_limit), splat<Floats>(64.0F)));
       store(scores, (grown - 1.0F) / (grown + 1.0F) * (task_.score_limit * kLog2OfE));
@@ -185,7 +207,7 @@ class StridedAttention {
   const int64_t rows_;
   float* const queries_;  // [row][key size], scaled so that scores come in powers of two.
   float* const masks_;    // [token][position], of this block.
-  float* const scores_;   // [kRows][position]
+  float* const scores_;   // [row][position]
   float* const keys_;
   float* const values_;
   Softmax softmax_;

@@ -37,33 +37,36 @@ DYNO_INLINE typename Isa::Floats interleave(typename Isa::Floats left, typename 
   }
 }
 
-template <class Isa, int Run, int Span, int Distance>
-DYNO_INLINE void interleave_all(typename Isa::Floats (&square)[Isa::kLanes]) {
+// One stage of a transposition. With `Adds`, only the sum of each pair is kept, in its first.
+template <class Isa, bool Adds, int Run, int Span, int Distance>
+DYNO_INLINE void interleave_pairs(typename Isa::Floats (&square)[Isa::kLanes]) {
   DYNO_UNROLL
   for (int index = 0; index < Isa::kLanes; ++index) {
     if ((index & Distance) != 0) continue;
-    const auto left = square[index];
-    const auto right = square[index + Distance];
-    square[index] = interleave<Isa, Run, Span, false>(left, right);
-    square[index + Distance] = interleave<Isa, Run, Span, true>(left, right);
+    const auto lower = interleave<Isa, Run, Span, false>(square[index], square[index + Distance]);
+    const auto upper = interleave<Isa, Run, Span, true>(square[index], square[index + Distance]);
+    square[index] = Adds ? lower + upper : lower;
+    square[index + Distance] = upper;
   }
 }
 
-template <class Isa>
+template <class Isa, bool Adds = false>
 DYNO_INLINE void transpose_square(typename Isa::Floats (&square)[Isa::kLanes]) {
-  interleave_all<Isa, 1, 4, 2>(square);
-  interleave_all<Isa, 1, 4, 1>(square);
-  if constexpr (Isa::kLanes >= 8) interleave_all<Isa, 4, 8, 4>(square);
-  if constexpr (Isa::kLanes >= 16) interleave_all<Isa, 8, 16, 8>(square);
+  interleave_pairs<Isa, Adds, 1, 4, 2>(square);
+  interleave_pairs<Isa, Adds, 1, 4, 1>(square);
+  if constexpr (Isa::kLanes >= 8) interleave_pairs<Isa, Adds, 4, 8, 4>(square);
+  if constexpr (Isa::kLanes >= 16) interleave_pairs<Isa, Adds, 8, 16, 8>(square);
 }
 
-// Both read `size` numbers from each of a block's rows, which start `offsets` after `data`.
-struct RowExpander {
-  using Expand = void (*)(const uint8_t* data, const int64_t* offsets, int size, float* target);
-  Expand keys;    // To [dimension][position].
-  Expand values;  // To [position][dimension].
-};
+// Each lane of the result is the sum across one of the vectors, which are spoilt.
+template <class Isa>
+DYNO_INLINE typename Isa::Floats sum_each(typename Isa::Floats (&square)[Isa::kLanes]) {
+  transpose_square<Isa, true>(square);
+  return square[0];
+}
 
+// Both read `size` numbers from each of a block's rows, which start `offsets` after `data`. Keys
+// become [dimension][position], and values [position][dimension].
 template <class Isa, TensorType Type>
 struct StridedBlock {
   static void expand_keys(const uint8_t* data, const int64_t* offsets, int size, float* target) {
@@ -91,17 +94,6 @@ struct StridedBlock {
       }
     }
   }
-
-  static constexpr RowExpander kExpander{expand_keys, expand_values};
 };
-
-// `type` is one of kStridedCacheTypes.
-template <class Isa>
-const RowExpander& expander_for(TensorType type) {
-  using enum TensorType;
-  if (type == kF16) return StridedBlock<Isa, kF16>::kExpander;
-  if (type == kBF16) return StridedBlock<Isa, kBF16>::kExpander;
-  return type == kQ8_0 ? StridedBlock<Isa, kQ8_0>::kExpander : StridedBlock<Isa, kQ4_0>::kExpander;
-}
 
 }  // namespace dyno::simd

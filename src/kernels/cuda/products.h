@@ -9,13 +9,14 @@ namespace dyno::cuda {
 // The most blocks whose threads have all the registers that they need.
 constexpr int resident_products(Codes codes, int tokens) {
   if (tokens > 1) return 3;
-  return codes > Codes::kBits4 ? 6 : 7;
+  if (codes == Codes::kBits6) return 5;
+  return codes >= Codes::kBits4 ? 6 : 7;
 }
 
 // A warp takes four rows, and its lanes neighbouring units of them.
 //
-// To fill an H100's memory, each multiprocessor must have some 20 KB on its way. For one token, 24
-// or 28 warps with at least 2 KB each have over twice that. A launch takes as long as reading
+// To fill an H100's memory, each multiprocessor must have some 20 KB on its way. For one token, 20
+// to 28 warps with at least 2 KB each have twice that. A launch takes as long as reading
 // several megabytes, so the start of each row is fetched while the kernels before are still
 // running.
 template <Codes OwnCodes, Scales OwnScales, int Tokens>

@@ -12,8 +12,8 @@
 namespace dyno::reference {
 
 class StridedAttention {
-  static int64_t scratch_bytes(int /*rows*/, int key_size, int value_size) {
-    return 8 * int64_t{value_size} + 4 * int64_t{std::max(key_size, value_size)};
+  static int64_t scratch_bytes(const StridedAttentionTask& task) {
+    return 8 * int64_t{task.values.size} + 4 * int64_t{std::max(task.keys.size, task.values.size)};
   }
 
   static std::span<float> read_row(const StridedAttentionTask& task, const StridedRows& rows,

@@ -13,6 +13,8 @@ namespace dyno::cuda::emulation {
 struct Machine {
   int driver_version = CUDART_VERSION;
   std::vector<int> capabilities{90};  // One for each GPU.
+  std::vector<int> compiled_capabilities{80, 90};
+  bool has_room_for_graphs = true;
   int64_t memory_bytes = int64_t{1} << 30;
   bool blas_has_algorithms = true;
   int launches_before_failure = -1;

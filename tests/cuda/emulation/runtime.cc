@@ -165,6 +165,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return unless_capturing(stream);
 }
 
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*entry*/) {
+  attributes->ptxVersion = 0;
+  for (const int compiled : machine.compiled_capabilities) {
+    if (compiled <= machine.capabilities.at(machine.selected_gpu))
+      attributes->ptxVersion = compiled;
+  }
+  return attributes->ptxVersion > 0 ? cudaSuccess : cudaErrorNoKernelImageForDevice;
+}
+
 cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute attribute, int value) {
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > kMostSharedBytes) {
     return cudaErrorInvalidValue;
@@ -231,6 +240,7 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
 }
 
 cudaError_t cudaGraphUpload(cudaGraphExec_t /*executable*/, cudaStream_t stream) {
+  if (!machine.has_room_for_graphs) return cudaErrorMemoryAllocation;
   return unless_capturing(stream);
 }
 
