@@ -77,6 +77,11 @@ class RuntimeTest(CommandTest):
             (f"{hello}; echo nonsense; cat", "error", "broke the protocol.*nonsense"),
             (f"{hello}; {hello}; cat", "error", "out of turn"),
             (f"{hello}; sleep 900", "timeout", "did not finish.*\ntrouble"),
+            (
+                "echo 'error while loading shared libraries: libabsent.so' >&2; exit 127",
+                "unavailable",
+                "libabsent.so\nInstall that library",
+            ),
             (hello.replace("1", "7"), "error", "speaks protocol 7"),
         ]
         for rank, (script, status, reason) in enumerate(cases, start=10):

@@ -20,7 +20,7 @@ add_library(cuda_driver_test OBJECT EXCLUDE_FROM_ALL driver_test.cc)
 target_link_libraries(cuda_driver_test PRIVATE test_support dyno_cuda)
 
 # These two need a GPU, and go into the bundle.
-add_executable(gpu-tests ${shared_tests})
+add_executable(gpu-tests ${shared_tests} overlap_test.cc)
 add_executable(gpu-targets targets.cc)
 target_link_libraries(gpu-tests PRIVATE test_support)
 foreach(target gpu-tests gpu-targets)
