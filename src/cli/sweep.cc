@@ -124,7 +124,8 @@ void add_sweep_command(Command& root) {
   Command command = root.add_command(
       "sweep", "Run models x environments x contexts, on one host or over RPC; resumable",
       "sweep plan.toml --dry-run");
-  command.require("PLAN", flags->plan, "A TOML file; start from the manual's examples/one-host.toml");
+  command.require("PLAN", flags->plan,
+                  "A TOML file; start from the manual's examples/one-host.toml");
   command.flag("--dry-run", flags->dry_run, "Print every command, and run nothing");
   command.flag("--retry-failed", flags->retry_failed, "Run failed cells again too");
   command.flag("--detach", flags->detach,
