@@ -29,7 +29,7 @@ def probed():
 print(worker.stdout.readline(), end="", flush=True)
 for line in sys.stdin:
     kind = json.loads(line)["type"]
-    with open(script["log"], "a") as log:
+    with Path(script["log"]).open("a") as log:
         print(json.dumps([choice, kind]), file=log)
     if kind == "probe":
         print(json.dumps(probed()), flush=True)
