@@ -13,7 +13,7 @@ bool wants_weights(const ggml_tensor& weights) {
 }
 
 Executor::Crew::Crew(const Surroundings& surroundings, int threads)
-    : workers(surroundings.kernels, threads, surroundings.team),
+    : workers(surroundings.kernels, surroundings.team, threads),
       plans(make_cpu_target(surroundings.kernels, surroundings.machine, threads).identity,
             surroundings.profiles) {}
 

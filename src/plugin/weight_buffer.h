@@ -30,7 +30,7 @@ class WeightBuffer {
   static size_t bytes_for(const ggml_tensor& tensor, const KernelSet& kernels);
 
   WeightBuffer(int64_t bytes, const KernelSet& kernels, int threads, ThreadPool::Team team)
-      : memory_(bytes), kernels_(kernels), pool_(threads, team) {}
+      : memory_(bytes), kernels_(kernels), pool_(team, threads) {}
 
   uint8_t* base() const { return memory_.bytes(); }
 

@@ -15,8 +15,8 @@ class Workers {
   Workers(const KernelSet& kernels, int threads, const std::vector<int>& cpus)
       : kernels_(kernels), pool_(threads, cpus), scratch_(static_cast<size_t>(threads)) {}
 
-  Workers(const KernelSet& kernels, int threads, ThreadPool::Team team)
-      : kernels_(kernels), pool_(threads, team), scratch_(static_cast<size_t>(threads)) {}
+  Workers(const KernelSet& kernels, ThreadPool::Team team, int threads)
+      : kernels_(kernels), pool_(team, threads), scratch_(static_cast<size_t>(threads)) {}
 
   const KernelSet& kernels() const { return kernels_; }
   ThreadPool& pool() { return pool_; }

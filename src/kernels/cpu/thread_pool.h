@@ -18,7 +18,7 @@ class ThreadPool {
   // and idle ones yield instead of spinning.
   ThreadPool(int threads, const std::vector<int>& cpus);
   // Starts no threads. A team may have fewer than it is asked for, which only for_each allows for.
-  ThreadPool(int threads, Team team) : team_(team), shares_(static_cast<size_t>(threads)) {}
+  ThreadPool(Team team, int threads) : team_(team), shares_(static_cast<size_t>(threads)) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
