@@ -152,7 +152,8 @@ bool is_loopback_url(const std::string& url) {
 }
 
 std::string redacted(std::string text, std::string_view secret) {
-  return secret.empty() ? text : replace_all(text, secret, "[key]");
+  if (!secret.empty()) text = replace_all(text, secret, "[key]");
+  return text;
 }
 
 }  // namespace dyno

@@ -122,8 +122,9 @@ void FlashAttention::run(const ggml_tensor& node) {
   }
   const StridedAttentionKernels& kernels = workers_.kernels().strided_attention;
   int64_t scratch_bytes = 0;
-  for (const StridedAttentionTask& task : tasks_)
+  for (const StridedAttentionTask& task : tasks_) {
     scratch_bytes = std::max(scratch_bytes, kernels.scratch_bytes(task));
+  }
   workers_.reserve_scratch(scratch_bytes);
   workers_.pool().for_each(std::ssize(tasks_), [&](int64_t index, int thread) {
     StridedAttentionTask task = tasks_[index];

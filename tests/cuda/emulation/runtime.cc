@@ -168,8 +168,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*entry*/) {
   attributes->ptxVersion = 0;
   for (const int compiled : machine.compiled_capabilities) {
-    if (compiled <= machine.capabilities.at(machine.selected_gpu))
+    if (compiled <= machine.capabilities.at(machine.selected_gpu)) {
       attributes->ptxVersion = compiled;
+    }
   }
   return attributes->ptxVersion > 0 ? cudaSuccess : cudaErrorNoKernelImageForDevice;
 }
