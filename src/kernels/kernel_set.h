@@ -23,6 +23,9 @@ struct ProductTiling {
   // For more, a slab of this many columns is expanded once, and tokens pass over it in tiles.
   int slab_columns;
   int tile_tokens;
+  // Unless 0, a single token reads its rows as several stripes side by side. The processor's own
+  // prefetcher runs only so far ahead of each stream, so several keep more of memory busy.
+  int striped = 1;
 };
 
 // outputs[token][row] (+)= weights[row] . inputs[token]

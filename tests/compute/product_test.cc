@@ -145,6 +145,21 @@ TEST_P(ProductTest, HandlesRaggedRowsAndOddBlockCounts) {
   }
 }
 
+TEST_P(ProductTest, PutsEachStripeOfOneTokenInItsPlace) {
+  for (const TensorType type : kWeightTypes) {
+    const std::vector<float> input = exact_inputs(1, 256);
+    for (const int rows : {64, 157}) {
+      const Weights weights = random_weights(type, rows, 256);
+      expect_like_reference(weights, input, 1e-5, true);
+      ProductTiling whole = kernels().matrix(type)->usual_tiling;
+      whole.striped = 0;
+      EXPECT_LT(relative_error(multiply(kernels(), weights, input, false, whole),
+                               multiply(kernels(), weights, input, false)),
+                1e-6);
+    }
+  }
+}
+
 TEST_P(ProductTest, SumsRowsLongerThanItsScratch) {
   for (const TensorType type : kWeightTypes) {
     expect_like_reference(random_weights(type, 5, 8448), exact_inputs(9, 8448), 1e-5);

@@ -59,6 +59,7 @@ class CandidateLister {
       add("streamed", {{"prefetch", is_likely ? prefetches() : Values{usual.prefetch_bytes}},
                        {"tasks", task_counts(is_likely)}});
     }
+    if (dense.tokens == 1) add_unstriped("streamed");
     if (dense.tokens >= kFewestTiledTokens) {
       // A block's inputs stay in the second cache while a task's rows pass over them.
       const int64_t fitting =
@@ -100,6 +101,7 @@ class CandidateLister {
             experts.tokens == 1 || is_wide() ? prefetches() : Values{usual.prefetch_bytes}},
            {"tasks", task_counts(true)}});
     }
+    if (experts.tokens == 1) add_unstriped("per-token");
     if (2 * tokens_each >= kFewestTiledTokens) {
       add_grouped(is_wide() ? Values{2, 4, 8, 16, 32} : Values{4, 8, 16}, {usual.prefetch_bytes},
                   slabs(), tiles(), task_counts(false));
@@ -187,6 +189,12 @@ class CandidateLister {
     return each_limited(
         is_wide() ? Values{most / 2, most - 2, most - 1, most} : Values{most - 1, most},
         [](int64_t tokens) { return std::max<int64_t>(tokens, 1); });
+  }
+
+  void add_unstriped(const char* name) {
+    add(name, {{"prefetch", {matrix_->usual_tiling.prefetch_bytes}},
+               {"tasks", {kUsual.tasks_per_thread}},
+               {"striped", {0}}});
   }
 
   // Every combination that is not there yet.

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kMostPositions = 1 << 24;
 
-// Reads a plan's parameters, each of which must be there, in range, and read by someone.
+// Reads a plan's parameters, each of which must be in range, and read by someone.
 class ParameterReader {
  public:
   explicit ParameterReader(const Plan& plan) : unread_(plan.parameters) {}
@@ -20,7 +20,10 @@ class ParameterReader {
     if (is_valid_) target = static_cast<int>(entry.mapped());
   }
 
-  void read_streaming(CpuPlan& plan) { read("prefetch", 0, 1 << 16, plan.tiling.prefetch_bytes); }
+  void read_streaming(CpuPlan& plan) {
+    read("prefetch", 0, 1 << 16, plan.tiling.prefetch_bytes);
+    if (unread_.contains("striped")) read("striped", 0, 1, plan.tiling.striped);
+  }
   void read_tasks(CpuPlan& plan) { read("tasks", 1, 1 << 12, plan.tasks_per_thread); }
   void read_tiles(CpuPlan& plan) {
     read("slab", kSlabColumnStep, 1 << 16, plan.tiling.slab_columns, kSlabColumnStep);
@@ -42,6 +45,7 @@ ProductTiling CpuPlan::tiling_for(const MatrixKernels& kernels) const {
                             &ProductTiling::slab_columns, &ProductTiling::tile_tokens}) {
     if (tiling.*number >= 0) chosen.*number = tiling.*number;
   }
+  chosen.striped = tiling.striped;
   return chosen;
 }
 

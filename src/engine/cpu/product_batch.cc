@@ -71,57 +71,72 @@ int64_t ProductBatch::plan_tasks(const CpuPlan& plan) {
 void ProductBatch::run(const CpuPlan& plan) {
   narrow_inputs();
   workers_.reserve_scratch(kProductScratchBytes + 2 * kMostTaskOutputs * int64_t{sizeof(float)});
-  workers_.pool().for_each(plan_tasks(plan), [&](int64_t task, int thread) {
-    const Entry& entry = *std::prev(std::upper_bound(
-        entries_.begin(), entries_.end(), task,
-        [](int64_t wanted, const Entry& candidate) { return wanted < candidate.first_task; }));
-    run_task(entry, task - entry.first_task, workers_.scratch(thread));
+  workers_.pool().for_each_run(plan_tasks(plan), [&](int64_t task, int64_t end, int thread) {
+    while (task < end) {
+      const Entry& entry = *std::prev(std::upper_bound(
+          entries_.begin(), entries_.end(), task,
+          [](int64_t wanted, const Entry& candidate) { return wanted < candidate.first_task; }));
+      task += run_tasks(entry, task - entry.first_task, end - task, workers_.scratch(thread));
+    }
   });
   entries_.clear();
 }
 
-void ProductBatch::run_task(const Entry& entry, int64_t task, uint8_t* scratch) const {
+// Neighbouring tasks of one token become one product, whose stripes are then long.
+int ProductBatch::run_tasks(const Entry& entry, int64_t task, int64_t most_tasks,
+                            uint8_t* scratch) const {
   const Product& product = entry.product;
-  const int64_t width = product.weights.matrix->rows;
   const int row_tasks = divide_up(product.weights.matrix->rows, entry.task_rows);
   const int first_row = static_cast<int>(task % row_tasks) * entry.task_rows;
   const int first_token = static_cast<int>(task / row_tasks) * entry.task_tokens;
-  const int rows = std::min(entry.task_rows, product.weights.matrix->rows - first_row);
-  const int tokens = std::min(entry.task_tokens, product.tokens - first_token);
+  const auto joined = static_cast<int>(
+      product.tokens == 1 ? std::min<int64_t>(most_tasks, kMostTaskOutputs / entry.task_rows) : 1);
+  const int rows = std::min(joined * entry.task_rows, product.weights.matrix->rows - first_row);
+  run_part(
+      entry,
+      {first_row, rows, first_token, std::min(entry.task_tokens, product.tokens - first_token)},
+      scratch);
+  return divide_up(rows, entry.task_rows);
+}
+
+void ProductBatch::run_part(const Entry& entry, const Part& part, uint8_t* scratch) const {
+  const Product& product = entry.product;
+  const int64_t width = product.weights.matrix->rows;
   const RowKernels& row_kernels = workers_.kernels().row;
   const auto multiply = [&](const Operand& operand, float* target, int64_t stride) {
     const PackedMatrix& matrix = *operand.matrix;
-    matrix.kernels->multiply({matrix.from(product.expert, first_row), rows, matrix.columns,
-                              operand.inputs + first_token, tokens, target, stride,
-                              product.accumulate, scratch, entry.tiling});
-    for (int64_t token = 0; token < tokens && matrix.rank > 0; ++token) {
+    matrix.kernels->multiply({matrix.from(product.expert, part.first_row), part.rows,
+                              matrix.columns, operand.inputs + part.first_token, part.tokens,
+                              target, stride, product.accumulate, scratch, entry.tiling});
+    for (int64_t token = 0; token < part.tokens && matrix.rank > 0; ++token) {
       workers_.kernels().low_rank.add_widened(
-          matrix.update_up(product.expert, first_row), matrix.rank, rows,
-          &factors_[operand.first_factor + (first_token + token) * matrix.rank],
+          matrix.update_up(product.expert, part.first_row), matrix.rank, part.rows,
+          &factors_[operand.first_factor + (part.first_token + token) * matrix.rank],
           target + token * stride);
     }
-    for (int64_t token = 0; token < tokens && operand.bias != nullptr; ++token) {
+    for (int64_t token = 0; token < part.tokens && operand.bias != nullptr; ++token) {
       row_kernels.add_scaled(target + token * stride,
-                             operand.bias + product.expert * width + first_row, 1, rows);
+                             operand.bias + product.expert * width + part.first_row, 1, part.rows);
     }
   };
   const auto output_of = [&](int64_t token) {
-    token += first_token;
-    return first_row + (product.scattered_outputs == nullptr ? product.outputs + token * width
-                                                             : product.scattered_outputs[token]);
+    token += part.first_token;
+    return part.first_row + (product.scattered_outputs == nullptr
+                                 ? product.outputs + token * width
+                                 : product.scattered_outputs[token]);
   };
   if (product.up.matrix == nullptr && product.scattered_outputs == nullptr) {
     return multiply(product.weights, output_of(0), width);
   }
   auto* results = reinterpret_cast<float*>(scratch + kProductScratchBytes);
-  multiply(product.weights, results, rows);
+  multiply(product.weights, results, part.rows);
   if (product.up.matrix != nullptr) {
     float* ups = results + kMostTaskOutputs;
-    multiply(product.up, ups, rows);
-    row_kernels.gate(results, ups, tokens * rows, product.activation);
+    multiply(product.up, ups, part.rows);
+    row_kernels.gate(results, ups, part.tokens * part.rows, product.activation);
   }
-  for (int64_t token = 0; token < tokens; ++token) {
-    std::memcpy(output_of(token), results + token * rows, rows * sizeof(float));
+  for (int64_t token = 0; token < part.tokens; ++token) {
+    std::memcpy(output_of(token), results + token * part.rows, part.rows * sizeof(float));
   }
 }
 

@@ -45,6 +45,13 @@ class ProductBatch {
     int64_t first_task = 0;
   };
 
+  struct Part {
+    int first_row;
+    int rows;
+    int first_token;
+    int tokens;
+  };
+
   // One token's input on its way through the narrow half of an update.
   struct Narrowing {
     const Operand* operand;
@@ -54,7 +61,9 @@ class ProductBatch {
 
   void narrow_inputs();
   int64_t plan_tasks(const CpuPlan& plan);
-  void run_task(const Entry& entry, int64_t task, uint8_t* scratch) const;
+  // Runs `task` and perhaps some after it, and returns how many in all.
+  int run_tasks(const Entry& entry, int64_t task, int64_t most_tasks, uint8_t* scratch) const;
+  void run_part(const Entry& entry, const Part& part, uint8_t* scratch) const;
 
   Workers& workers_;
   std::vector<Entry> entries_;

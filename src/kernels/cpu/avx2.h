@@ -55,6 +55,19 @@ struct Avx2 {
     return Wide ? Integers(sums) : Integers(_mm256_madd_epi16(__m256i(sums), _mm256_set1_epi16(1)));
   }
 
+  // Each lane's two 16-bit products, added.
+  DYNO_INLINE static Integers dot_shorts(Words left, Words right) {
+    return Integers(_mm256_madd_epi16(__m256i(left), __m256i(right)));
+  }
+  // Two of each lane's bytes, less `Zero`, as 16-bit numbers.
+  template <int Zero>
+  DYNO_INLINE static Words two_bytes(Words bytes, uint32_t first, uint32_t second) {
+    const Words places =
+        Words{0, 4, 8, 12, 0, 4, 8, 12} * 0x10001U + (0x80008000U | first | second << 16);
+    return Words(_mm256_sub_epi16(_mm256_shuffle_epi8(__m256i(bytes), __m256i(places)),
+                                  _mm256_set1_epi16(Zero)));
+  }
+
   DYNO_INLINE static Words look_up(const uint8_t* table, Words indices) {
     return Words(
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), __m256i(indices)));

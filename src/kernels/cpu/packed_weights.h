@@ -50,6 +50,7 @@ class PackedWeights {
   static constexpr int kFieldBits =
       kLayout.field_bits == 6 && kFields != 16 ? 8 : kLayout.field_bits;
   static constexpr int kFieldLines = kFields * kFieldBits / 32;
+  static constexpr uint32_t kFieldMask = (1U << kFieldBits) - 1;
   static constexpr int kScaleBytes =
       kLayout.float_fields ? 0
                            : kLanes * (kLayout.exponent_scale ? 1 : 2 * (1 + kLayout.has_minimum));
@@ -88,6 +89,11 @@ class PackedWeights {
       }
     }
     return decoded;
+  }
+
+  // Fields 4 * `word` and the next three, a byte each.
+  DYNO_INLINE static Words four_fields(const uint8_t* block, int word) {
+    return unmasked_fields(block, word) & kFieldMask * kEveryByte;
   }
 
   // One step's levels plus kCoding.offset, a byte each.
@@ -197,19 +203,16 @@ class PackedWeights {
     }
   }
 
-  DYNO_INLINE static Floats field(const uint8_t* block, int index) {
+  DYNO_INLINE static Words unmasked_fields(const uint8_t* block, int word) {
     const auto line = [&](int number) { return load<Words>(block + kScaleBytes + number * kLine); };
-    const int word = index / 4;
-    Words packed{};
-    if (word < kFieldLines) {
-      packed = line(word);
-    } else if (kFieldBits == 4) {
-      packed = line(word - kFieldLines) >> 4;
-    } else {
-      packed = (line(0) >> 6 & 0x03 * kEveryByte) | (line(1) >> 4 & 0x0c * kEveryByte) |
-               (line(2) >> 2 & 0x30 * kEveryByte);
-    }
-    const Words bits = packed >> (index % 4 * 8) & ((1U << kFieldBits) - 1);
+    if (word < kFieldLines) return line(word);
+    if (kFieldBits == 4) return line(word - kFieldLines) >> 4;
+    return (line(0) >> 6 & 0x03 * kEveryByte) | (line(1) >> 4 & 0x0c * kEveryByte) |
+           (line(2) >> 2 & 0x30 * kEveryByte);
+  }
+
+  DYNO_INLINE static Floats field(const uint8_t* block, int index) {
+    const Words bits = unmasked_fields(block, index / 4) >> (index % 4 * 8) & kFieldMask;
     if constexpr (kLayout.float_fields) {
       // E4M3's subnormals are worked out apart: as subnormal floats they would be slow.
       return typename Isa::Integers(bits) < 8 ? to_floats<Isa>(bits) * 0x1p-9F

@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "kernels/cpu/float8_weights.h"
 #include "kernels/cpu/float_weights.h"
-#include "kernels/cpu/quantized_tile.h"
+#include "kernels/cpu/whole_scale_tile.h"
 
 // Matrix products. For one token or a few, weights are unpacked in registers as they stream from
 // memory. For many, two panels at a time are expanded into scratch memory, where they stay in
@@ -17,7 +17,10 @@ struct QuantizedProduct {
   using Expanded = ExpandedWeights<Isa, kCoding>;
   using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
   template <class Weights, int Panels, int Tokens>
-  using Tile = QuantizedTile<Isa, Weights, Panels, Tokens>;
+  using Tile =
+      std::conditional_t<HasWholeScales<Isa, Format> && Weights::kFromMemory && Tokens == 1,
+                         WholeScaleTile<Isa, Format, Panels>,
+                         QuantizedTile<Isa, Weights, Panels, Tokens>>;
 
   static constexpr int kBlockColumns = kCoding.block;
   static constexpr int kStoredBlockBytes = Format::kLayout.bytes;
@@ -51,6 +54,7 @@ class Product {
 
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kExpandedPanels = 2;
+  static constexpr int kStripes = 4;
   static constexpr int kSlabBytes =
       Kind::kSlabColumns / Kind::kBlockColumns * Kind::kExpandedBlockBytes;
   static_assert(kExpandedPanels * kSlabBytes <= kProductScratchBytes);
@@ -88,26 +92,52 @@ class Product {
     }
   }
 
-  static void multiply(const ProductTask& task) {
+  // The tile from `row` on, whose panels are `spacing` panels apart.
+  static ProductTile tile_at(const ProductTask& task, int row, int spacing) {
     const int64_t stride = panel_bytes(task.columns);
+    const uint8_t* weights = task.weights + row / kLanes * stride;
+    return {.weights = weights,
+            .panel_stride = spacing * stride,
+            .panel_rows = spacing * kLanes,
+            .inputs = task.inputs,
+            .first_column = 0,
+            .columns = task.columns,
+            .outputs = task.outputs + row,
+            .output_stride = task.output_stride,
+            .rows = task.rows - row,
+            .accumulate = task.accumulate,
+            .upcoming = weights,
+            .prefetch_bytes = task.tiling.prefetch_bytes};
+  }
+
+  // Returns how many rows it did, which is all that make stripes of whole panels.
+  static int multiply_stripes(const ProductTask& task) {
+    const int panels = task.rows / (kStripes * kLanes);
+    const int64_t stripe_bytes = panels * panel_bytes(task.columns);
+    // Stripes of one panel end too soon to get ahead of, and fetch for the next task instead.
+    const int64_t ahead = panels == 1 ? kStripes * stripe_bytes : task.tiling.prefetch_bytes / 2;
+    for (int64_t offset = 0; panels > 1 && offset < ahead; offset += 64) {
+      for (int stripe = 0; stripe < kStripes; ++stripe) {
+        prefetch_ahead<1>(task.weights + stripe * stripe_bytes, offset);
+      }
+    }
+    for (int panel = 0; panel < panels; ++panel) {
+      ProductTile tile = tile_at(task, panel * kLanes, panels);
+      tile.prefetch_bytes = ahead;
+      Kind::template Tile<Packed, kStripes, 1>::multiply(tile);
+    }
+    return panels * kStripes * kLanes;
+  }
+
+  static void multiply(const ProductTask& task) {
     const bool streamed = task.tokens <= task.tiling.streamed_tokens;
+    const bool striped = streamed && task.tokens == 1 && task.tiling.striped != 0;
     const int panels = streamed ? Kind::kStreamedPanels : kExpandedPanels;
-    for (int row = 0; row < task.rows; row += panels * kLanes) {
-      const uint8_t* weights = task.weights + row / kLanes * stride;
-      const ProductTile tile{weights,
-                             stride,
-                             task.inputs,
-                             0,
-                             task.columns,
-                             task.outputs + row,
-                             task.output_stride,
-                             task.rows - row,
-                             task.accumulate,
-                             weights,
-                             task.tiling.prefetch_bytes};
+    for (int row = striped ? multiply_stripes(task) : 0; row < task.rows; row += panels * kLanes) {
+      const ProductTile tile = tile_at(task, row, 1);
       if (streamed) {
         sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(
-            tile, task.tokens, Isa::kStreamedTileTokens, weights);
+            tile, task.tokens, Isa::kStreamedTileTokens, tile.weights);
       } else {
         multiply_expanded(task, tile);
       }

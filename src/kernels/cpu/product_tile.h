@@ -9,6 +9,7 @@ namespace dyno::simd {
 struct ProductTile {
   const uint8_t* weights;
   int64_t panel_stride;
+  int panel_rows;  // From one panel's first row to the next's.
   const uint8_t* const* inputs;
   int first_column;
   int columns;
@@ -39,9 +40,9 @@ template <class Isa>
                                     int tokens, int panels) {
   using Floats = typename Isa::Floats;
   for (int token = 0; token < tokens; ++token) {
-    for (int panel = 0; panel < panels && panel * Isa::kLanes < tile.rows; ++panel) {
-      float* output = tile.outputs + token * tile.output_stride + panel * Isa::kLanes;
-      const int rows = tile.rows - panel * Isa::kLanes;
+    for (int panel = 0; panel < panels && panel * tile.panel_rows < tile.rows; ++panel) {
+      float* output = tile.outputs + token * tile.output_stride + panel * tile.panel_rows;
+      const int rows = tile.rows - panel * tile.panel_rows;
       const Floats before = tile.accumulate ? load_some<Isa>(output, rows) : Floats{};
       store_some<Isa>(output, before + totals[token * panels + panel], rows);
     }

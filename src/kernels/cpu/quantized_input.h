@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/cpu/vectors.h"
 
 namespace dyno::simd {
@@ -24,6 +26,10 @@ struct QuantizedInput {
   uint32_t starts[kGroups];
   // The sum of each group's codes, for weights with a minimum. Scaled, in a block of one group.
   float sums[kGroups];
+  // The same as whole numbers, for WholeScaleTile.
+  struct Unused {};
+  static constexpr bool kHasWholeSums = Isa::kSumsIn16Bits && Block == 256;
+  [[no_unique_address]] std::conditional_t<kHasWholeSums, int16_t[kGroups], Unused> whole_sums;
 
   static int64_t bytes(int columns) { return columns / Block * int64_t{sizeof(QuantizedInput)}; }
 
@@ -59,6 +65,7 @@ struct QuantizedInput {
       const int second_pairs = static_cast<int>(fields >> 16 & 0xffff) - 64 * Group;
       starts[group] = Isa::dot_start(-Offset * first_pairs, -Offset * second_pairs);
       sums[group] = static_cast<float>(first_pairs + second_pairs) * (kGroups == 1 ? scale : 1);
+      if constexpr (kHasWholeSums) whole_sums[group] = first_pairs + second_pairs;
     }
   }
 };

@@ -5,7 +5,7 @@
 
 namespace dyno::simd {
 
-// The one integer kernel, for packed or expanded weights of every type.
+// The integer kernel, for packed or expanded weights of every type.
 template <class Isa, class Weights, int Panels, int Tokens>
 class QuantizedTile {
   using Floats = typename Isa::Floats;
@@ -19,9 +19,9 @@ class QuantizedTile {
   static constexpr bool kPairsTokens = requires { typename Isa::PairSums; };
   static constexpr int kPairedTokens = kPairsTokens ? Tokens / 2 * 2 : 0;
 
+ public:
   using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
 
- public:
   [[gnu::noinline, gnu::flatten]] static void multiply(const ProductTile& tile) {
     const Input* inputs[Tokens];
     DYNO_UNROLL
@@ -49,6 +49,31 @@ class QuantizedTile {
       for (const Input*& input : inputs) ++input;
     }
     store_tile<Isa>(tile, totals);
+  }
+
+  DYNO_INLINE static void sum_group(const uint8_t* chunk, int64_t stride, int first_step,
+                                    const Input* (&inputs)[Tokens], int64_t group,
+                                    Words (&sums)[Tokens][Panels]) {
+    for_each_cell<Tokens, Panels>([&](int token, int panel) {
+      sums[token][panel] =
+          kCoding.offset == 0 ? Words{} : splat<Words>(inputs[token]->starts[group]);
+    });
+    if constexpr (kPairedTokens > 0) sum_pairs(chunk, stride, first_step, inputs, group, sums);
+    DYNO_UNROLL
+    for (int step = 0; step < kGroupSteps; ++step) {
+      Words weights[Panels];
+      DYNO_UNROLL
+      for (int panel = 0; panel < Panels; ++panel) {
+        weights[panel] = Weights::step(chunk + panel * stride, first_step + step);
+      }
+      for_each_cell<Tokens - kPairedTokens, Panels>([&](int single, int panel) {
+        const int token = kPairedTokens + single;
+        const auto codes =
+            splat<Words>(load<uint32_t>(inputs[token]->codes + group * kCoding.group + 4 * step));
+        sums[token][panel] =
+            Isa::template dot<kCoding.wide>(sums[token][panel], weights[panel], codes);
+      });
+    }
   }
 
  private:
@@ -82,31 +107,6 @@ class QuantizedTile {
         add_group(sums, scales, inputs, first_group + part, totals);
       }
       chunk += Weights::kChunkBytes;
-    }
-  }
-
-  DYNO_INLINE static void sum_group(const uint8_t* chunk, int64_t stride, int first_step,
-                                    const Input* (&inputs)[Tokens], int64_t group,
-                                    Words (&sums)[Tokens][Panels]) {
-    for_each_cell<Tokens, Panels>([&](int token, int panel) {
-      sums[token][panel] =
-          kCoding.offset == 0 ? Words{} : splat<Words>(inputs[token]->starts[group]);
-    });
-    if constexpr (kPairedTokens > 0) sum_pairs(chunk, stride, first_step, inputs, group, sums);
-    DYNO_UNROLL
-    for (int step = 0; step < kGroupSteps; ++step) {
-      Words weights[Panels];
-      DYNO_UNROLL
-      for (int panel = 0; panel < Panels; ++panel) {
-        weights[panel] = Weights::step(chunk + panel * stride, first_step + step);
-      }
-      for_each_cell<Tokens - kPairedTokens, Panels>([&](int single, int panel) {
-        const int token = kPairedTokens + single;
-        const auto codes =
-            splat<Words>(load<uint32_t>(inputs[token]->codes + group * kCoding.group + 4 * step));
-        sums[token][panel] =
-            Isa::template dot<kCoding.wide>(sums[token][panel], weights[panel], codes);
-      });
     }
   }
 

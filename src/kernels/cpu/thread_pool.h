@@ -32,19 +32,27 @@ class ThreadPool {
              [](const void* erased, int thread) { (*static_cast<const Body*>(erased))(thread); });
   }
 
-  // Calls body(task, thread) for each task. A thread takes a run of neighbouring tasks in order,
-  // so that it reads memory as one stream, and then helps with the other threads' runs.
+  // Calls body(first, end, thread) for runs of tasks, which cover them all. A thread takes
+  // neighbouring runs in order, so that it reads memory in long streams, and then helps the others.
   template <class Body>
-  void for_each(int64_t tasks, const Body& body) {
-    if (tasks == 1) return body(0, 0);
+  void for_each_run(int64_t tasks, const Body& body) {
+    if (tasks == 1) return body(0, 1, 0);
     divide(tasks);
     run([&](int thread) {
       for (int turn = 0; turn < size(); ++turn) {
         Share& share = shares_[(thread + turn) % size()];
         for (auto taken = share.take(); taken.first < taken.second; taken = share.take()) {
-          for (int64_t task = taken.first; task < taken.second; ++task) body(task, thread);
+          body(taken.first, taken.second, thread);
         }
       }
+    });
+  }
+
+  // Calls body(task, thread) for each task, in those runs.
+  template <class Body>
+  void for_each(int64_t tasks, const Body& body) {
+    for_each_run(tasks, [&](int64_t first, int64_t end, int thread) {
+      for (int64_t task = first; task < end; ++task) body(task, thread);
     });
   }
 

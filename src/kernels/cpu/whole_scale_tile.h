@@ -1,0 +1,105 @@
+#pragma once
+
+#include "kernels/cpu/quantized_tile.h"
+
+namespace dyno::simd {
+
+// K-quants scale each group by a small whole number. Where sums are kept in 16 bits, the
+// multiplication that widens them can apply it, and only whole blocks become floats.
+template <class Isa, class Format>
+concept HasWholeScales = Isa::kSumsIn16Bits && Format::kLayout.field_bits > 0 &&
+                         Format::kLayout.levels == Levels::kLinear;
+
+// Their product with one token, which would otherwise spend a quarter of its time on scales.
+template <class Isa, class Format, int Panels>
+class WholeScaleTile {
+  using Floats = typename Isa::Floats;
+  using Integers = typename Isa::Integers;
+  using Words = typename Isa::Words;
+  using Weights = PackedWeights<Isa, Format>;
+  using Sums = QuantizedTile<Isa, Weights, Panels, 1>;
+  using Input = typename Sums::Input;
+
+  static constexpr Coding kCoding = Weights::kCoding;
+  static constexpr int kGroups = kCoding.block / kCoding.group;
+  static constexpr int kChunkGroups = kChunkColumns / kCoding.group;
+
+ public:
+  [[gnu::noinline, gnu::flatten]] static void multiply(const ProductTile& tile) {
+    const Input* inputs[1] = {reinterpret_cast<const Input*>(tile.inputs[0])};
+    Floats totals[1][Panels] = {};
+    const uint8_t* block = tile.weights;
+    const int64_t stride = tile.panel_stride;
+    const int64_t ahead = tile.prefetch_bytes;
+    for (int blocks = tile.columns / kCoding.block; blocks > 0; --blocks) {
+      Integers sums[Panels] = {};
+      sum_block(block, stride, ahead, inputs, sums);
+      DYNO_UNROLL
+      for (int panel = 0; panel < Panels; ++panel) {
+        totals[0][panel] += scaled(block + panel * stride, *inputs[0], sums[panel]);
+      }
+      block += Weights::kBlockBytes;
+      ++inputs[0];
+    }
+    store_tile<Isa>(tile, totals);
+  }
+
+ private:
+  DYNO_INLINE static void sum_block(const uint8_t* block, int64_t stride, int64_t ahead,
+                                    const Input* (&inputs)[1], Integers (&totals)[Panels]) {
+    Words scales[kGroups / 4][Panels];
+    for_each_cell<kGroups / 4, Panels>([&](int word, int panel) {
+      if (word == 0) prefetch_ahead<Weights::kHeaderBytes>(block + panel * stride, ahead);
+      scales[word][panel] = Weights::four_fields(block + panel * stride, word);
+    });
+    const uint8_t* chunk = block + Weights::kHeaderBytes;
+#pragma GCC unroll 1
+    for (uint64_t first = 0; first < kGroups; first += kChunkGroups) {
+      DYNO_UNROLL
+      for (int panel = 0; panel < Panels; ++panel) {
+        prefetch_ahead<Weights::kChunkBytes>(chunk + panel * stride, ahead);
+      }
+      DYNO_UNROLL
+      for (int part = 0; part < kChunkGroups; ++part) {
+        const uint64_t group = first + part;
+        Words sums[1][Panels];
+        Sums::sum_group(chunk, stride, part * kChunkSteps / kChunkGroups, inputs, group, sums);
+        DYNO_UNROLL
+        for (int panel = 0; panel < Panels; ++panel) {
+          totals[panel] +=
+              Isa::dot_shorts(sums[0][panel], Isa::template two_bytes<Format::kLayout.field_zero>(
+                                                  scales[group / 4][panel], group % 4, group % 4));
+        }
+      }
+      chunk += Weights::kChunkBytes;
+    }
+  }
+
+  // Each group's sum of inputs times its field, from `first_word` on.
+  DYNO_INLINE static Integers weigh_inputs(const uint8_t* block, int first_word,
+                                           const Input& input) {
+    Integers total{};
+    for_each_cell<kGroups / 4, 2>([&](int word, int half) {
+      total +=
+          Isa::dot_shorts(splat<Words>(load<uint32_t>(&input.whole_sums[4 * word + 2 * half])),
+                          Isa::template two_bytes<0>(Weights::four_fields(block, first_word + word),
+                                                     2 * half, 2 * half + 1));
+    });
+    return total;
+  }
+
+  DYNO_INLINE static Floats scaled(const uint8_t* block, const Input& input, Integers sums) {
+    // Codes with a minimum have an offset only if they were centred.
+    if constexpr (kCoding.has_minimum && kCoding.offset != 0) {
+      sums += kCoding.offset * weigh_inputs(block, 0, input);
+    }
+    Floats total = Isa::load_halves(block) * to_floats<Isa>(sums);
+    if constexpr (kCoding.has_minimum) {
+      total -= Isa::load_halves(block + 2 * Isa::kLanes) *
+               to_floats<Isa>(weigh_inputs(block, kGroups / 4, input));
+    }
+    return total * input.scale;
+  }
+};
+
+}  // namespace dyno::simd
