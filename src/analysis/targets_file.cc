@@ -80,7 +80,8 @@ class TargetsReader {
     } catch (const UsageError& failure) {
       file_.refuse(*fields.at("case"), failure.what());
     }
-    return {fields.contains("name") ? text_of(*fields.at("name")) : shape.name(), shape,
+    const std::string name = fields.contains("name") ? text_of(*fields.at("name")) : "";
+    return {name.empty() ? shape.name() : name, shape,
             fields.contains("origin") ? text_of(*fields.at("origin")) : origin, is_speed,
             limit_of(*fields.at(is_speed ? "over" : "under"), is_speed)};
   }

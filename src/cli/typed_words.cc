@@ -126,9 +126,12 @@ std::string describe_mistype(const CommandOutline& program, const std::vector<st
   const std::vector<std::string> known =
       is_flag ? long_flags(*place.command) : command_names(*place.command);
   const std::string& nearest = nearest_word(typed, known);
-  return fmt::format(
-      "'{}' has no {} '{}'. {}See '{} --help'.", place.path, is_flag ? "flag" : "command", word,
-      resembles(typed, nearest) ? fmt::format("Did you mean '{}'? ", nearest) : "", place.path);
+  std::string hint = resembles(typed, nearest) ? fmt::format("Did you mean '{}'? ", nearest) : "";
+  if (hint.empty() && place.command->example.find(" -- ") != std::string::npos) {
+    hint = "Put '--' before the program whose flag it is. ";
+  }
+  return fmt::format("'{}' has no {} '{}'. {}See '{} --help'.", place.path,
+                     is_flag ? "flag" : "command", word, hint, place.path);
 }
 
 }  // namespace dyno

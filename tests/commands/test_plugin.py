@@ -54,6 +54,7 @@ class PluginTest(CommandTest):
         self.assertIn("make plugin", self.dyno("exec", "--", "true", code=1).stderr)
         library = self.install("a")
         self.assertIn("after '--'", self.dyno("exec", "true", code=2).stderr)
+        self.assertIn("Put '--' before", self.dyno("exec", "true", "-m", code=2).stderr)
         self.assertIn("cannot run absent", self.dyno("exec", "--", "absent", code=1).stderr)
         library.write_text("changed")
         self.assertIn("checksum", self.dyno("exec", "--", "true", code=1).stderr)
