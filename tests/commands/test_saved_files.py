@@ -35,6 +35,7 @@ name = "Product"
 case = "matmul/iq4_nl-64x64-t1"
 under = "1.5 ms"
 [[target]]
+name = ""
 case = "attention/prefill-f16-h4-kv2-d64-n64"
 under = "12.25 µs"
 """
@@ -96,3 +97,4 @@ class SavedFilesTest(SweepTest):
         self.assertEqual(
             [row[2:] for row in clean], [["Zürich", 1500, "met"], ["Zürich", 12.25, "missed"]]
         )
+        self.assertEqual([row[0] for row in clean], ["Product", clean[1][1]])
