@@ -13,6 +13,7 @@ inline constexpr int kTileRows = 32;
 inline constexpr int64_t kProductScratchBytes = int64_t{320} * 1024;
 
 inline constexpr int kSlabColumnStep = 256;  // Whole blocks of every type.
+inline constexpr int kMostStripedTokens = 2;
 
 // How a product goes through its weights. Every choice gives the same answer, but for the order of
 // its sums.
@@ -23,8 +24,8 @@ struct ProductTiling {
   // For more, a slab of this many columns is expanded once, and tokens pass over it in tiles.
   int slab_columns;
   int tile_tokens;
-  // Unless 0, a single token reads its rows as several stripes side by side. The processor's own
-  // prefetcher runs only so far ahead of each stream, so several keep more of memory busy.
+  // Unless 0, one or two tokens read their rows as several stripes side by side. The processor's
+  // own prefetcher runs only so far ahead of each stream, so several keep more of memory busy.
   int striped = 1;
 };
 

@@ -145,10 +145,10 @@ TEST_P(ProductTest, HandlesRaggedRowsAndOddBlockCounts) {
   }
 }
 
-TEST_P(ProductTest, PutsEachStripeOfOneTokenInItsPlace) {
+TEST_P(ProductTest, PutsEachStripeInItsPlace) {
   for (const TensorType type : kWeightTypes) {
-    const std::vector<float> input = exact_inputs(1, 256);
-    for (const int rows : {64, 157}) {
+    for (const auto& [tokens, rows] : {std::pair{1, 64}, {1, 157}, {2, 77}}) {
+      const std::vector<float> input = exact_inputs(tokens, 256);
       const Weights weights = random_weights(type, rows, 256);
       expect_like_reference(weights, input, 1e-5, true);
       ProductTiling whole = kernels().matrix(type)->usual_tiling;

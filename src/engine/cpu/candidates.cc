@@ -59,7 +59,7 @@ class CandidateLister {
       add("streamed", {{"prefetch", is_likely ? prefetches() : Values{usual.prefetch_bytes}},
                        {"tasks", task_counts(is_likely)}});
     }
-    if (dense.tokens == 1) add_unstriped("streamed");
+    if (dense.tokens <= kMostStripedTokens) add_unstriped("streamed");
     if (dense.tokens >= kFewestTiledTokens) {
       // A block's inputs stay in the second cache while a task's rows pass over them.
       const int64_t fitting =

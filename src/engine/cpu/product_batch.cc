@@ -82,15 +82,17 @@ void ProductBatch::run(const CpuPlan& plan) {
   entries_.clear();
 }
 
-// Neighbouring tasks of one token become one product, whose stripes are then long.
+// Neighbouring tasks of a striped product run as one, so that its stripes are long.
 int ProductBatch::run_tasks(const Entry& entry, int64_t task, int64_t most_tasks,
                             uint8_t* scratch) const {
   const Product& product = entry.product;
   const int row_tasks = divide_up(product.weights.matrix->rows, entry.task_rows);
   const int first_row = static_cast<int>(task % row_tasks) * entry.task_rows;
   const int first_token = static_cast<int>(task / row_tasks) * entry.task_tokens;
-  const auto joined = static_cast<int>(
-      product.tokens == 1 ? std::min<int64_t>(most_tasks, kMostTaskOutputs / entry.task_rows) : 1);
+  const int fitting = kMostTaskOutputs / (entry.task_rows * entry.task_tokens);
+  const int joined = product.tokens > kMostStripedTokens
+                         ? 1
+                         : static_cast<int>(std::min<int64_t>(most_tasks, fitting));
   const int rows = std::min(joined * entry.task_rows, product.weights.matrix->rows - first_row);
   run_part(
       entry,

@@ -17,10 +17,9 @@ struct QuantizedProduct {
   using Expanded = ExpandedWeights<Isa, kCoding>;
   using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
   template <class Weights, int Panels, int Tokens>
-  using Tile =
-      std::conditional_t<HasWholeScales<Isa, Format> && Weights::kFromMemory && Tokens == 1,
-                         WholeScaleTile<Isa, Format, Panels>,
-                         QuantizedTile<Isa, Weights, Panels, Tokens>>;
+  using Tile = std::conditional_t<HasWholeScales<Isa, Format> && Weights::kFromMemory,
+                                  WholeScaleTile<Isa, Format, Panels, Tokens>,
+                                  QuantizedTile<Isa, Weights, Panels, Tokens>>;
 
   static constexpr int kBlockColumns = kCoding.block;
   static constexpr int kStoredBlockBytes = Format::kLayout.bytes;
@@ -54,7 +53,7 @@ class Product {
 
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kExpandedPanels = 2;
-  static constexpr int kStripes = 4;
+  static constexpr int kStripedCells = 4;  // Stripes times tokens.
   static constexpr int kSlabBytes =
       Kind::kSlabColumns / Kind::kBlockColumns * Kind::kExpandedBlockBytes;
   static_assert(kExpandedPanels * kSlabBytes <= kProductScratchBytes);
@@ -111,7 +110,9 @@ class Product {
   }
 
   // Returns how many rows it did, which is all that make stripes of whole panels.
+  template <int Tokens>
   static int multiply_stripes(const ProductTask& task) {
+    constexpr int kStripes = kStripedCells / Tokens;
     const int panels = task.rows / (kStripes * kLanes);
     const int64_t stripe_bytes = panels * panel_bytes(task.columns);
     // Stripes of one panel end too soon to get ahead of, and fetch for the next task instead.
@@ -124,16 +125,19 @@ class Product {
     for (int panel = 0; panel < panels; ++panel) {
       ProductTile tile = tile_at(task, panel * kLanes, panels);
       tile.prefetch_bytes = ahead;
-      Kind::template Tile<Packed, kStripes, 1>::multiply(tile);
+      Kind::template Tile<Packed, kStripes, Tokens>::multiply(tile);
     }
     return panels * kStripes * kLanes;
   }
 
   static void multiply(const ProductTask& task) {
     const bool streamed = task.tokens <= task.tiling.streamed_tokens;
-    const bool striped = streamed && task.tokens == 1 && task.tiling.striped != 0;
+    int row = 0;
+    if (streamed && task.tiling.striped != 0 && task.tokens <= kMostStripedTokens) {
+      row = task.tokens == 1 ? multiply_stripes<1>(task) : multiply_stripes<2>(task);
+    }
     const int panels = streamed ? Kind::kStreamedPanels : kExpandedPanels;
-    for (int row = striped ? multiply_stripes(task) : 0; row < task.rows; row += panels * kLanes) {
+    for (; row < task.rows; row += panels * kLanes) {
       const ProductTile tile = tile_at(task, row, 1);
       if (streamed) {
         sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(

@@ -24,11 +24,7 @@ class QuantizedTile {
 
   [[gnu::noinline, gnu::flatten]] static void multiply(const ProductTile& tile) {
     const Input* inputs[Tokens];
-    DYNO_UNROLL
-    for (int token = 0; token < Tokens; ++token) {
-      inputs[token] =
-          reinterpret_cast<const Input*>(tile.inputs[token]) + tile.first_column / kCoding.block;
-    }
+    find_inputs(tile, inputs);
     Floats totals[Tokens][Panels] = {};
     const uint8_t* weights = tile.weights;
     const uint8_t* upcoming = tile.upcoming;
@@ -49,6 +45,14 @@ class QuantizedTile {
       for (const Input*& input : inputs) ++input;
     }
     store_tile<Isa>(tile, totals);
+  }
+
+  DYNO_INLINE static void find_inputs(const ProductTile& tile, const Input* (&inputs)[Tokens]) {
+    DYNO_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      inputs[token] =
+          reinterpret_cast<const Input*>(tile.inputs[token]) + tile.first_column / kCoding.block;
+    }
   }
 
   DYNO_INLINE static void sum_group(const uint8_t* chunk, int64_t stride, int first_step,

@@ -10,14 +10,14 @@ template <class Isa, class Format>
 concept HasWholeScales = Isa::kSumsIn16Bits && Format::kLayout.field_bits > 0 &&
                          Format::kLayout.levels == Levels::kLinear;
 
-// Their product with one token, which would otherwise spend a quarter of its time on scales.
-template <class Isa, class Format, int Panels>
+// Their streamed product, which would otherwise spend up to a quarter of its time on scales.
+template <class Isa, class Format, int Panels, int Tokens>
 class WholeScaleTile {
   using Floats = typename Isa::Floats;
   using Integers = typename Isa::Integers;
   using Words = typename Isa::Words;
   using Weights = PackedWeights<Isa, Format>;
-  using Sums = QuantizedTile<Isa, Weights, Panels, 1>;
+  using Sums = QuantizedTile<Isa, Weights, Panels, Tokens>;
   using Input = typename Sums::Input;
 
   static constexpr Coding kCoding = Weights::kCoding;
@@ -26,27 +26,29 @@ class WholeScaleTile {
 
  public:
   [[gnu::noinline, gnu::flatten]] static void multiply(const ProductTile& tile) {
-    const Input* inputs[1] = {reinterpret_cast<const Input*>(tile.inputs[0])};
-    Floats totals[1][Panels] = {};
+    const Input* inputs[Tokens];
+    Sums::find_inputs(tile, inputs);
+    Floats totals[Tokens][Panels] = {};
     const uint8_t* block = tile.weights;
     const int64_t stride = tile.panel_stride;
     const int64_t ahead = tile.prefetch_bytes;
     for (int blocks = tile.columns / kCoding.block; blocks > 0; --blocks) {
-      Integers sums[Panels] = {};
+      Integers sums[Tokens][Panels] = {};
       sum_block(block, stride, ahead, inputs, sums);
-      DYNO_UNROLL
-      for (int panel = 0; panel < Panels; ++panel) {
-        totals[0][panel] += scaled(block + panel * stride, *inputs[0], sums[panel]);
-      }
+      for_each_cell<Panels, Tokens>([&](int panel, int token) {
+        totals[token][panel] += scaled(block + panel * stride, *inputs[token], sums[token][panel]);
+      });
       block += Weights::kBlockBytes;
-      ++inputs[0];
+      DYNO_UNROLL
+      for (const Input*& input : inputs) ++input;
     }
     store_tile<Isa>(tile, totals);
   }
 
  private:
   DYNO_INLINE static void sum_block(const uint8_t* block, int64_t stride, int64_t ahead,
-                                    const Input* (&inputs)[1], Integers (&totals)[Panels]) {
+                                    const Input* (&inputs)[Tokens],
+                                    Integers (&totals)[Tokens][Panels]) {
     Words scales[kGroups / 4][Panels];
     for_each_cell<kGroups / 4, Panels>([&](int word, int panel) {
       if (word == 0) prefetch_ahead<Weights::kHeaderBytes>(block + panel * stride, ahead);
@@ -62,14 +64,13 @@ class WholeScaleTile {
       DYNO_UNROLL
       for (int part = 0; part < kChunkGroups; ++part) {
         const uint64_t group = first + part;
-        Words sums[1][Panels];
+        Words sums[Tokens][Panels];
         Sums::sum_group(chunk, stride, part * kChunkSteps / kChunkGroups, inputs, group, sums);
-        DYNO_UNROLL
-        for (int panel = 0; panel < Panels; ++panel) {
-          totals[panel] +=
-              Isa::dot_shorts(sums[0][panel], Isa::template two_bytes<Format::kLayout.field_zero>(
-                                                  scales[group / 4][panel], group % 4, group % 4));
-        }
+        for_each_cell<Panels, Tokens>([&](int panel, int token) {
+          const Words scale = Isa::template two_bytes<Format::kLayout.field_zero>(
+              scales[group / 4][panel], group % 4, group % 4);
+          totals[token][panel] += Isa::dot_shorts(sums[token][panel], scale);
+        });
       }
       chunk += Weights::kChunkBytes;
     }
