@@ -16,6 +16,20 @@ struct ExecFlags {
   TuningFlags tuning;
 };
 
+// llama.cpp does not tell a backend of these flags, and would neither map nor lock our copy.
+void respect_mapped_weights(const std::vector<std::string>& words) {
+  const auto flag = std::find_if(words.begin(), words.end(), [](const std::string& word) {
+    return word == "-nr" || word == "--no-repack" || word == "--mlock" || word == "mlock" ||
+           word == "mmap+mlock";
+  });
+  if (flag == words.end() || !environment_variable("LLM_DYNO_PLUGIN_REPACK").empty()) return;
+  setenv("LLM_DYNO_PLUGIN_REPACK", "0", 1);
+  print_warning(fmt::format(
+      "with {}, the weights stay with llama.cpp and the plug-in runs only attention. Leave it out "
+      "for our matrix products.",
+      *flag));
+}
+
 // The program takes this process's place, and with it the terminal, signals and the exit code.
 ExitCode run_exec(const ExecFlags& flags, const std::vector<std::string>& arguments) {
   // As typed: the parser would split a word such as "[a,b]".
@@ -34,6 +48,7 @@ ExitCode run_exec(const ExecFlags& flags, const std::vector<std::string>& argume
   }
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   std::vector<std::string> words(mark + 1, arguments.end());
+  respect_mapped_weights(words);
   std::vector<char*> pointers(words.size() + 1);
   std::transform(words.begin(), words.end(), pointers.begin(),
                  [](std::string& word) { return word.data(); });

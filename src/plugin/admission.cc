@@ -87,6 +87,11 @@ std::string mismatch_between(const GgmlBuild& compiled, const GgmlBuild& running
   return refusal("at commit " + compiled.commit.substr(0, commit.size()), commit);
 }
 
+bool is_same_build(const GgmlBuild& compiled, const GgmlBuild& running) {
+  return mismatch_between(compiled, running).empty() &&
+         compiled.commit.empty() == running.commit.starts_with("unknown");
+}
+
 Surroundings survey_surroundings() {
   if (std::string_view(ggml_op_name(GGML_OP_FLASH_ATTN_EXT)) != "FLASH_ATTN_EXT") {
     throw Unavailable(

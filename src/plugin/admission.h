@@ -16,6 +16,8 @@ GgmlBuild running_ggml();
 
 // Why a plug-in that was compiled for one cannot be used with the other; empty if it can.
 std::string mismatch_between(const GgmlBuild& compiled, const GgmlBuild& running);
+// Whether they match, and either both or neither know their commit.
+bool is_same_build(const GgmlBuild& compiled, const GgmlBuild& running);
 
 // Throws Unavailable, with the reason, where the plug-in would not help. ggml's own backends must
 // be loaded.

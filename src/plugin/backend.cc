@@ -165,7 +165,9 @@ ggml_backend_dev_t registered_device() {
     ggml_backend_device made{};
     made.reg = registration();
     made.iface.get_name = [](ggml_backend_dev_t) { return kName; };
-    made.iface.get_description = [](ggml_backend_dev_t) { return "llm-dyno's CPU kernels"; };
+    made.iface.get_description = [](ggml_backend_dev_t) {
+      return "llm-dyno's CPU kernels; used without --device";
+    };
     made.iface.get_memory = [](ggml_backend_dev_t, size_t* free, size_t* total) {
       *free = *total = 0;
     };
@@ -195,20 +197,30 @@ std::string mismatch() {
   return mismatch_between({DYNO_GGML_VERSION, DYNO_GGML_COMMIT}, running_ggml());
 }
 
+bool is_exact() {
+  return is_same_build({DYNO_GGML_VERSION, DYNO_GGML_COMMIT}, running_ggml());
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] bool dyno_plugin_fits() {
   return mismatch().empty();
 }
 
+extern "C" [[gnu::visibility("default")]] bool dyno_plugin_is_exact() {
+  return is_exact();
+}
+
 extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init() {
   static ggml_backend_reg* const entry = []() -> ggml_backend_reg_t {
     try {
-      if (mismatch().empty()) {
+      void* other =
+          is_exact() ? nullptr : find_in_other_plugin("dyno_plugin_is_exact", "ggml_backend_init");
+      if (other == nullptr && mismatch().empty()) {
         surroundings();
         return registration();
       }
-      void* other = find_in_other_plugin("dyno_plugin_fits", "ggml_backend_init");
+      if (other == nullptr) other = find_in_other_plugin("dyno_plugin_fits", "ggml_backend_init");
       if (other != nullptr) return reinterpret_cast<ggml_backend_init_t>(other)();
       say("not loaded: " + mismatch());
     } catch (const std::exception& failure) {

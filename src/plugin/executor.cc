@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/environment.h"
 #include "engine/tuning/cpu_target.h"
 
 namespace dyno::plugin {
@@ -9,7 +10,7 @@ namespace dyno::plugin {
 // ggml's own kernels are about as fast for the others, and it may use them in other ways than as
 // factors.
 bool wants_weights(const ggml_tensor& weights) {
-  return ggml_is_quantized(weights.type);
+  return ggml_is_quantized(weights.type) && environment_variable("LLM_DYNO_PLUGIN_REPACK") != "0";
 }
 
 Executor::Crew::Crew(const Surroundings& surroundings, int threads)

@@ -56,6 +56,7 @@ void Products::run(std::span<const ggml_tensor* const> nodes, const cpu::CpuPlan
     }
   }
   inputs_.reset(input_rows_);
+  batch_.forget();  // A run that found no memory left products of those slices.
   slices_.clear();
   if (nodes.front()->op == GGML_OP_MUL_MAT) {
     for (const ggml_tensor* node : nodes) add_dense(*node);

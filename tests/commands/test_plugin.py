@@ -50,6 +50,14 @@ class PluginTest(CommandTest):
         listed = self.document("runtime", "list")["runtimes"]
         self.assertEqual([r["state"] for r in listed if r["backend"] == "plugin"], ["chosen"] * 2)
 
+    def test_exec_leaves_weights_that_must_stay_mapped_or_locked(self):
+        self.install("a")
+        for flags, expected in (([], None), (["-nr"], "0"), (["-lm", "mmap+mlock"], "0")):
+            outcome = self.dyno("exec", "--", sys.executable, "-c", SHOW, *flags, code=7)
+            variables = json.loads(outcome.stdout)[1]
+            self.assertEqual(variables.get("LLM_DYNO_PLUGIN_REPACK"), expected)
+            self.assertEqual("only attention" in outcome.stderr, bool(flags))
+
     def test_exec_says_what_is_missing_or_damaged(self):
         self.assertIn("make plugin", self.dyno("exec", "--", "true", code=1).stderr)
         library = self.install("a")

@@ -97,6 +97,12 @@ class WithPluginTest(CommandTest):
             self.assertAlmostEqual(ours / plain, 1, delta=0.01)
             print(f"perplexity {ours} against {plain}")
 
+    def test_weights_that_may_not_be_repacked_stay_with_ggml(self):
+        text = Path(__file__).parents[1] / "data/prose.txt"
+        work = ["-m", REAL_MODEL, "--no-repack", "-f", text, "-c", "64", "--chunks", "1"]
+        self.assertEqual(self.launch(True, "llama-perplexity", *work).wait(), 0)
+        self.assertRegex(self.log.read_text(), r"ran 0 dense .* [1-9]\d* attentions")
+
     def test_four_requests_at_once_with_an_adapter_and_without(self):
         adapter = ["--lora", self.derive("adapter")]
         base, adapted = (

@@ -19,6 +19,14 @@ TEST(PluginLoading, DeclinesAnotherVersionOrCommit) {
               HasSubstr("at commit 5fb8268, and this program has 0ce7ad3"));
 }
 
+TEST(PluginLoading, TellsItsOwnBuildFromOneThatMayFit) {
+  EXPECT_TRUE(plugin::is_same_build({"1.1.1", "5fb8268aa"}, {"1.1.1", "5fb8268"}));
+  EXPECT_TRUE(plugin::is_same_build({"1.1.1", ""}, {"1.1.1", "unknown"}));
+  EXPECT_FALSE(plugin::is_same_build({"1.1.1", ""}, {"1.1.1", "5fb8268"}));
+  EXPECT_FALSE(plugin::is_same_build({"1.1.1", "5fb8268aa"}, {"1.1.1", "unknown"}));
+  EXPECT_FALSE(plugin::is_same_build({"1.1.0", ""}, {"1.1.1", "unknown"}));
+}
+
 class PluginWeightsTest : public testing::Test {
  protected:
   PluginWeightsTest() {

@@ -79,7 +79,7 @@ void ProductBatch::run(const CpuPlan& plan) {
       task += run_tasks(entry, task - entry.first_task, end - task, workers_.scratch(thread));
     }
   });
-  entries_.clear();
+  forget();
 }
 
 // Neighbouring tasks of a striped product run as one, so that its stripes are long.

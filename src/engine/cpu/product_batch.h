@@ -33,6 +33,8 @@ class ProductBatch {
 
   void add(const Product& product) { entries_.push_back({product}); }
 
+  void forget() { entries_.clear(); }
+
   // Runs and forgets what was added.
   void run(const CpuPlan& plan);
 
