@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -31,10 +30,6 @@ inline constexpr EngineSetting kEngineSettings[] = {
     {"cpu_experts", "-ncmoe", "--n-cpu-moe"},
     {"tensor_split", "-ts", "--tensor-split"},
     {"kv_type", "-ctk", "--cache-type-k", nullptr, "OLLAMA_KV_CACHE_TYPE"}};
-
-constexpr std::span<const EngineSetting> engine_settings() {
-  return kEngineSettings;
-}
 
 // Words for llama-server, or for a llama-bench whose -fa takes 0 and 1 unless it `spells_switches`.
 enum class LlamaProgram { kServer, kBench };

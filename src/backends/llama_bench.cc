@@ -119,7 +119,7 @@ class LlamaBenchBackend final : public Backend {
 
   EngineSettings fixed_settings() const override {
     EngineSettings fixed;
-    for (const EngineSetting& setting : engine_settings()) {
+    for (const EngineSetting& setting : kEngineSettings) {
       if (const auto value = command_.value_of(setting.flag, setting.long_flag)) {
         fixed[setting.key] = *value;
       }

@@ -323,6 +323,9 @@ std::vector<Result> results_in_log(std::string_view bytes, const std::string& fi
     return result.model == results.front().model;
   });
   const std::optional<LogName> name = has_one_model ? parse_log_name(file_name) : std::nullopt;
+  // A sweep of ours says so in its log. The scripts before it had no tunnel.
+  const bool is_tunnel =
+      name && name->uses_rpc && decode_text_file(bytes).find("# link: tunnel") != std::string::npos;
   for (Result& result : results) {
     const std::string own_model = result.model;
     if (name) name->apply(result);
@@ -336,9 +339,7 @@ std::vector<Result> results_in_log(std::string_view bytes, const std::string& fi
       result.warnings.push_back(
           {"rpc-unused", fmt::format("a row is no RPC result, since {}.", why)});
     } else if (name && name->uses_rpc) {
-      // A sweep of ours says so in its log. The scripts before it had no tunnel.
-      result.settings["link"] =
-          decode_text_file(bytes).find("# link: tunnel") != std::string::npos ? "tunnel" : "direct";
+      result.settings["link"] = is_tunnel ? "tunnel" : "direct";
     }
   }
   return results;

@@ -12,7 +12,7 @@ std::string gpu_runtime_key(const std::vector<Gpu>& surveyed);
 // Starts the runtime to ask for its devices.
 protocol::Described describe_runtime(const Runtime& runtime);
 
-// Starts the runtime for one probe, which has 25 s.
+// Starts the runtime for one probe, which has 25 s, or 240 s on cuda.
 std::vector<Result> run_probe(const Runtime& runtime);
 
 // Each GPU's results: measured where the cuda or the llama runtime reaches it, and otherwise its

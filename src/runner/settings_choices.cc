@@ -102,7 +102,7 @@ std::optional<int> count_in(const EngineSettings& settings, const char* key) {
 
 std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const {
   const auto is_refused = [&](const EngineSettings& change) {
-    return std::any_of(engine_settings().begin(), engine_settings().end(),
+    return std::any_of(std::begin(kEngineSettings), std::end(kEngineSettings),
                        [&](const EngineSetting& setting) {
                          return change.contains(setting.key) && !backend.takes(setting);
                        });

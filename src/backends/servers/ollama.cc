@@ -151,7 +151,7 @@ class OllamaApi final : public ServerApi {
   }
 
   void add_options(const EngineSettings& settings) {
-    for (const EngineSetting& setting : engine_settings()) {
+    for (const EngineSetting& setting : kEngineSettings) {
       if (setting.ollama_option == nullptr || !settings.contains(setting.key)) continue;
       options_[setting.ollama_option] = parse_integer(settings.at(setting.key)).value();
     }
