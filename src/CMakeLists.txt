@@ -30,11 +30,13 @@ dyno_layer(base
   LIBRARIES fmt::fmt Threads::Threads)
 
 if(NOT DYNO_ENGINE_ONLY)
-  target_sources(dyno_base PRIVATE base/download.cc base/http.cc base/json.cc base/sha256.cc)
+  target_sources(dyno_base PRIVATE base/download.cc base/echoed_secret.cc base/http.cc base/json.cc
+                 base/retry_after.cc base/sha256.cc)
   target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json
                         PRIVATE CURL::libcurl OpenSSL::Crypto)
   # A unit of their own in any build, so that runtimes, which use none of it, load neither library.
-  set_source_files_properties(base/download.cc base/http.cc base/sha256.cc PROPERTIES
+  set_source_files_properties(base/download.cc base/echoed_secret.cc base/http.cc
+                              base/retry_after.cc base/sha256.cc PROPERTIES
                               SKIP_UNITY_BUILD_INCLUSION ON)
 
   dyno_layer(measure

@@ -3,11 +3,15 @@
 #include <curl/curl.h>
 
 #include <algorithm>
+#include <ctime>
 #include <deque>
 #include <memory>
+#include <thread>
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/progress.h"
+#include "base/retry_after.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -16,6 +20,12 @@ namespace {
 
 constexpr size_t kLargestKeptBodyBytes = 16 * kMebibyte;
 constexpr long kConnectSeconds = 10;
+constexpr int kServiceUnavailable = 503;
+constexpr int kMostRetries = 5;
+constexpr double kLongestTotalWaitSeconds = 120;
+// A 429 that names no wait is retried after this time, which doubles with each retry.
+constexpr double kFirstBackoffSeconds = 0.125;
+constexpr double kShortestAnnouncedWaitSeconds = 3;
 
 class Transfer {
  public:
@@ -62,9 +72,24 @@ class Transfer {
     if (code != CURLE_OK && exchange_.failure.empty()) exchange_.failure = curl_easy_strerror(code);
     exchange_.body =
         redacted(std::move(exchange_.body), exchange_.succeeded() ? "" : exchange_.request.bearer);
+    if (exchange_.is_rate_limited() || exchange_.status == kServiceUnavailable) {
+      exchange_.retry_after_seconds = requested_wait_seconds(
+          {response_header("Retry-After"), response_header("RateLimit"), response_header("Date")},
+          std::time(nullptr));
+    }
   }
 
  private:
+  // Reads the last response, after any redirects. Repeated lines are joined with commas.
+  std::string response_header(const char* name) const {
+    std::vector<std::string> values;
+    curl_header* line = nullptr;
+    while (curl_easy_header(handle_, name, values.size(), CURLH_HEADER, -1, &line) == CURLHE_OK) {
+      values.emplace_back(line->value);
+    }
+    return join(values, ",");
+  }
+
   void add_header(const std::string& line) {
     if (line.find_first_of("\r\n") != std::string::npos) {
       throw Error("an API key has a line break in it. Set it again.");
@@ -101,11 +126,35 @@ class Transfer {
   curl_slist* headers_ = nullptr;
 };
 
+// Empty when the answer is not one to retry.
+std::optional<double> wait_before_retry(const HttpExchange& exchange, int retries_made) {
+  if (exchange.retry_after_seconds) {
+    return std::max(*exchange.retry_after_seconds, kFirstBackoffSeconds);
+  }
+  if (exchange.is_rate_limited()) return kFirstBackoffSeconds * (1 << retries_made);
+  return std::nullopt;
+}
+
+// Returns false if the deadline passes first.
+bool sleep_within(double seconds, const Deadline& deadline, bool interruptible) {
+  if (seconds >= kShortestAnnouncedWaitSeconds) {
+    print_note(fmt::format("The server asks for a pause. Waiting {}.", format_duration(seconds)));
+  }
+  for (const Stopwatch slept; slept.seconds() < seconds;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (interruptible) throw_if_interrupted();
+    if (deadline.has_passed()) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string HttpExchange::describe() const {
   if (!failure.empty()) return failure;
-  return fmt::format("HTTP {}{}{:.300}", status, trim(body).empty() ? "" : ": ", trim(body));
+  // The body of a failure was redacted when it arrived.
+  const std::string shown = redacted(std::string(trim(body)), succeeded() ? request.bearer : "");
+  return fmt::format("HTTP {}{}{:.300}", status, shown.empty() ? "" : ": ", shown);
 }
 
 void run_exchanges(std::span<HttpExchange> exchanges, const Deadline& deadline) {
@@ -132,9 +181,26 @@ void run_exchanges(std::span<HttpExchange> exchanges, const Deadline& deadline) 
   }
 }
 
+void run_with_retries(HttpExchange& exchange, const Deadline& deadline) {
+  const Stopwatch elapsed;
+  double waited_seconds = 0;
+  for (int retries = 0;; ++retries) {
+    run_exchanges({&exchange, 1}, deadline);
+    const std::optional<double> wait = wait_before_retry(exchange, retries);
+    if (!wait || retries == kMostRetries) return;
+    waited_seconds += *wait;
+    if (waited_seconds > kLongestTotalWaitSeconds ||
+        elapsed.seconds() + *wait >= deadline.allowed_seconds() ||
+        !sleep_within(*wait, deadline, exchange.request.interruptible)) {
+      return;
+    }
+    exchange = {std::move(exchange.request), std::move(exchange.on_bytes)};
+  }
+}
+
 HttpExchange fetch(HttpRequest request, const Deadline& deadline) {
   HttpExchange exchange{std::move(request)};
-  run_exchanges({&exchange, 1}, deadline);
+  run_with_retries(exchange, deadline);
   return exchange;
 }
 
@@ -149,11 +215,6 @@ bool is_loopback_url(const std::string& url) {
   curl_free(raw);
   return host == "localhost" || host == "[::1]" ||
          (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
-}
-
-std::string redacted(std::string text, std::string_view secret) {
-  if (!secret.empty()) text = replace_all(text, secret, "[key]");
-  return text;
 }
 
 }  // namespace dyno

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/clock.h"
+#include "base/echoed_secret.h"
 
 namespace dyno {
 
@@ -27,20 +29,27 @@ struct HttpExchange {
   int status = 0;
   std::string body{};
   std::string failure{};  // Why it broke off, if it did.
+  // The wait that a 429 or 503 answer asks for in its Retry-After or RateLimit header.
+  std::optional<double> retry_after_seconds{};
 
   bool succeeded() const { return failure.empty() && status / 100 == 2; }
+  bool is_rate_limited() const { return status == 429; }
   // The failure, or the status with the start of the body.
   std::string describe() const;
 };
 
-// All at once. Throws Timeout and Interrupted; other failures stay in their exchange.
+// Runs them all at once and never retries, so that callers can time them. Throws Timeout and
+// Interrupted; other failures stay in their exchange.
 void run_exchanges(std::span<HttpExchange> exchanges, const Deadline& deadline);
 
+// Runs one exchange. After a 429, or a 503 that names a wait, it waits and tries again, up to five
+// times and for two minutes in all. If the wait would pass that or the deadline, the refusal stays
+// in the exchange.
+void run_with_retries(HttpExchange& exchange, const Deadline& deadline);
+
+// Calls run_with_retries and keeps the body.
 HttpExchange fetch(HttpRequest request, const Deadline& deadline);
 
 bool is_loopback_url(const std::string& url);
-
-// With every occurrence of `secret` hidden.
-std::string redacted(std::string text, std::string_view secret);
 
 }  // namespace dyno
