@@ -26,7 +26,7 @@ set_property(SOURCE kernels/cpu/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options}
 
 dyno_layer(base
   SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc local_port.cc mapped_file.cc
-          page_buffer.cc progress.cc system_${platform_system}.cc text.cc text_file.cc units.cc
+          page_buffer.cc progress.cc secrets.cc system_${platform_system}.cc text.cc text_file.cc units.cc
   LIBRARIES fmt::fmt Threads::Threads)
 
 if(NOT DYNO_ENGINE_ONLY)
@@ -49,7 +49,7 @@ if(NOT DYNO_ENGINE_ONLY)
     USES measure LIBRARIES tomlplusplus::tomlplusplus)
   dyno_layer(hardware
     SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc gpu_survey.cc survey.cc
-            thread_placement.cc
+            thread_placement.cc load.cc load_watch.cc processes.cc
     USES measure LIBRARIES PkgConfig::hwloc)
 endif()
 
@@ -81,7 +81,8 @@ target_sources(dyno_tuner PRIVATE tuner/profile.cc tuner/race.cc tuner/tuner.cc)
 target_link_libraries(dyno_tuner PRIVATE dyno_measure)
 target_sources(dyno_engine PRIVATE
   engine/engine.cc engine/loaded_model.cc
-  engine/tuning/cpu_target.cc engine/tuning/startup.cc engine/tuning/trials.cc
+  engine/tuning/cpu_target.cc engine/tuning/startup.cc engine/tuning/tensor_requests.cc
+  engine/tuning/trials.cc
   engine/tokenizer/byte_pair_codec.cc engine/tokenizer/pair_merger.cc
   engine/tokenizer/sentence_piece_codec.cc engine/tokenizer/tokenizer.cc
   engine/tokenizer/vocabulary.cc engine/tokenizer/word_splitter.cc)
@@ -90,7 +91,7 @@ set_property(SOURCE engine/tuning/cpu_target.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_KERNEL_SET="${kernel_set}")
 
 dyno_layer(runtime
-  SOURCES cpu_probe.cc cpu_provider.cc engine_service.cc kernel_service.cc model_case.cc
+  SOURCES cpu_probe.cc cpu_provider.cc engine_service.cc kernel_service.cc memory_reader.cc model_case.cc
           scoring.cc server.cc tuning_service.cc
   USES engine hardware protocol)
 target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
@@ -101,8 +102,9 @@ dyno_layer(backends
           engine_settings.cc plugin.cc servers/address.cc servers/ollama_header.cc
           servers/private_ollama.cc servers/ollama.cc servers/openai.cc servers/prompt_writer.cc
           servers/reply_checks.cc servers/reply_stream.cc servers/server_api.cc servers/server_backend.cc
-  USES formats model protocol)
-dyno_layer(store SOURCES database.cc repair.cc result_store.cc schema.cc
+          servers/reply_timing.cc servers/test_requests.cc
+  USES formats hardware model protocol)
+dyno_layer(store SOURCES database.cc old_runs.cc repair.cc result_store.cc schema.cc
   USES measure LIBRARIES SQLite::SQLite3)
 dyno_layer(analysis
   SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
@@ -110,11 +112,12 @@ dyno_layer(analysis
           history.cc rig.cc speed_model.cc work_terms.cc
   USES formats hardware model protocol)
 dyno_layer(runner
-  SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
+  SOURCES bandwidth_sampler.cc baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
           gpu_probe.cc hang_limit.cc import.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
           checkup.cc predict.cc report.cc settings_choices.cc settings_race.cc settings_search.cc
+          settings_recipe.cc
   USES analysis backends hardware store)
 dyno_layer(sweep
   SOURCES background.cc cell_command.cc cell_run.cc cells.cc dry_run.cc folder.cc handshake.cc
@@ -132,6 +135,7 @@ dyno_layer(cli
   SOURCES bench.cc command_line.cc compare.cc flag_values.cc generate.cc kernels.cc measuring.cc
           model.cc probe.cc runs.cc runtime.cc show.cc import.cc sweep.cc tune.cc work_flags.cc
           checkup.cc exec.cc predict.cc report.cc reporting.cc manual_page.cc typed_words.cc
+          clean.cc forget.cc
   USES output sweep LIBRARIES CLI11::CLI11)
 set_property(SOURCE cli/command_line.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_VERSION="${PROJECT_VERSION}")

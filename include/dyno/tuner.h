@@ -38,6 +38,9 @@ struct TunerOptions {
   double budget_seconds = 5;       // For all of startup's measuring.
   // Called with no lock held. By default, warnings go to standard error.
   std::function<void(const std::string&)> on_warning{};
+  // If set, tune() runs each race through it. It may run the race more than once, and returns false
+  // if the last run's timings must not be kept, as when the machine was busy.
+  std::function<bool(const std::function<void()>& race)> supervise{};
 };
 
 enum class PlanSource { kHeuristic, kExplicit, kMeasuredAtStartup, kMeasuredAndCached };
@@ -87,6 +90,9 @@ class Tuner {
   Choice lookup(const Request& request, const Plan& heuristic, const KnowsPlan& knows = {});
   // What was measured for it, now or before.
   std::optional<Finding> finding(const Request& request) const;
+
+  // The measured plans of all requests.
+  std::vector<Plan> winners() const;
 
   // Used in every mode, never tuned and never stored.
   void set_explicit(const Request& request, const Plan& plan);

@@ -12,18 +12,17 @@ namespace dyno {
 namespace {
 
 constexpr double kNearRoof = 0.7;
-// No vectorized engine in the figures that we have is this far below a CPU's roof.
-constexpr double kScalarShareOfRoof = 0.2;
 constexpr double kDominantCacheShare = 1.0 / 3;
 // The plug-in keeps most of our engine's speed, so less than this might leave no gain.
 constexpr double kPluginWorthy = 1.2;
 
-struct Disturbance {
+// A warning about the whole run, and the advice that follows from it.
+struct SlowingCause {
   const char* warning;
   const char* code;
   const char* message;
 };
-constexpr Disturbance kDisturbances[] = {
+constexpr SlowingCause kSlowingCauses[] = {
     {"swapping", "swapping",
      "The system swapped during the run, and a disk is far slower than memory. Close other "
      "programs, or use a smaller quant."},
@@ -32,11 +31,31 @@ constexpr Disturbance kDisturbances[] = {
     {"power-saving", "throttling",
      "A power-saving setting holds the clock down. Choose the performance profile."},
     {"drift", "throttling",
-     "The machine's speed drifted during the run, as it does with heat. Check its cooling, and "
-     "run again with --cooldown 10."},
-    {"cpu-steal", "throttling", "The hypervisor took CPU time away. Use dedicated cores."},
-    {"other-load", "other-load",
-     "Other programs used the CPU meanwhile. Stop them, and run again."}};
+     "The machine's speed drifted during the run. If it was heat, --cooldown 10 will stop it."},
+    {"cpu-steal", "throttling", "The hypervisor took CPU time away. Use dedicated cores."}};
+
+std::optional<Interval> share_interval(const Result& result) {
+  const std::optional<double> low = property_number(result.metrics, "share_low");
+  const std::optional<double> high = property_number(result.metrics, "share_high");
+  return low && high ? std::optional(Interval{*low, *high}) : std::nullopt;
+}
+
+// True only if the whole interval is.
+bool is_far_from_roof(const Result& result) {
+  const std::optional<Interval> share = share_interval(result);
+  return share && share->high < kNearRoof;
+}
+
+// From the rounds that both had. Nothing with too few of them for an interval.
+std::optional<Comparison> speed_ratio(const Result& ours, const Result& theirs) {
+  std::vector<double> ratios(std::min(ours.samples.size(), theirs.samples.size()));
+  if (ratios.empty() || ours.is_disturbed() || !ours.value) return std::nullopt;
+  for (size_t round = 0; round < ratios.size(); ++round) {
+    ratios[round] = ours.samples[round] / theirs.samples[round];
+  }
+  const Comparison ratio = compare_paired(ratios, kDefaultThreshold, 1);
+  return ratio.interval ? std::optional(ratio) : std::nullopt;
+}
 
 double share_of_ceiling(const Result& result) {
   return result.ceiling ? result.value.value() / *result.ceiling : 0;
@@ -65,12 +84,12 @@ class Adviser {
     });
   }
 
-  std::vector<Advice> advise(bool is_disturbed) {
+  std::vector<Advice> advise(bool has_known_cause) {
     check_threads();
     check_offload();
-    check_vectors(is_disturbed);
+    check_vectors();
     check_cache();
-    if (lead().ceiling) name_roof(is_disturbed);
+    if (const auto interval = share_interval(lead())) name_roof(*interval, has_known_cause);
     offer_plugin();
     return std::move(advice_);
   }
@@ -82,26 +101,33 @@ class Adviser {
     advice_.push_back({code, lead().label, std::move(message)});
   }
 
-  void name_roof(bool is_disturbed) {
+  void name_roof(const Interval& interval, bool has_known_cause) {
     const std::string roof = property_text(lead().metrics, "roof");
     const bool is_decode = lead().test.starts_with("tg");
     const double share = share_of_ceiling(lead());
     std::string message = fmt::format(
-        "{} reaches {:.0f}% of its roof, which is {}.", is_decode ? "Decode" : "Prefill",
-        100 * share, roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic");
-    const bool is_near = share >= kNearRoof && advice_.empty();
+        "{} reaches {:.0f}% ({:.0f}-{:.0f}%) of its roof, which is {}.",
+        is_decode ? "Decode" : "Prefill", 100 * share, 100 * interval.low, 100 * interval.high,
+        roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic");
+    const bool is_near = interval.low >= kNearRoof && advice_.empty();
     if (is_near) {
       message += roof == "bandwidth"
                      ? " That is near the roof: only a smaller quant or faster memory gains much."
                      : " That is near the roof.";
-    } else if (advice_.empty()) {
-      message += (is_disturbed ? " " : " Nothing in this run explains the rest. ") + next_step();
+    } else if (advice_.empty() && is_far_from_roof(lead())) {
+      message += (has_known_cause ? " " : " Nothing in this run explains the rest. ") + next_step();
     }
     advice_.insert(advice_.begin(), {is_near ? "near-roof" : "roof", lead().label, message});
   }
 
   std::string next_step() const {
-    if (lead().backend == "cpu") return "See where the time goes with --profile.";
+    if (lead().backend == "cpu" || lead().backend == "cuda") {
+      const bool has_profile =
+          std::any_of(run_.results.begin(), run_.results.end(),
+                      [](const Result& result) { return result.kind == "profile"; });
+      return has_profile ? "Its profile shows where the time goes."
+                         : "See where the time goes with --profile.";
+    }
     if (lead().backend == "openai") return "Check the server's own settings.";
     return fmt::format("Search its settings with 'llm-dyno tune MODEL --backend {}'.",
                        lead().backend);
@@ -118,12 +144,10 @@ class Adviser {
           fmt::format("It ran {} threads where the quota and affinity allow {}, so they wait for "
                       "each other. Use -t {}.",
                       *threads, usable, fast));
-    } else if (*threads > fast && share_of_ceiling(lead()) < kNearRoof) {
+    } else if (*threads > fast && is_far_from_roof(lead())) {
       add("too-many-threads",
-          fmt::format("It ran {} threads on {} fast cores, and each step waits for the slowest "
-                      "thread. Try -t {}.",
-                      *threads, fast, fast));
-    } else if (*threads < fast && share_of_ceiling(lead()) < kNearRoof) {
+          fmt::format("It ran {} threads on {} fast cores. Try -t {}.", *threads, fast, fast));
+    } else if (*threads < fast && is_far_from_roof(lead())) {
       add("too-few-threads",
           fmt::format("It used {} of {} fast cores. Try -t {}.", *threads, fast, fast));
     }
@@ -139,42 +163,22 @@ class Adviser {
                       100 * share));
     } else if (is_on_cpu() && !gpus.empty() && lead().backend != "cpu" &&
                !lead().label.starts_with("llama:cpu")) {
-      add("gpu-unused", fmt::format("It ran on the CPU, beside {}. Use a build with a backend for "
-                                    "that GPU.",
+      add("gpu-unused", fmt::format("It ran on the CPU, beside {}. Check that its build and its "
+                                    "settings let it use that GPU.",
                                     gpus));
     }
   }
 
-  // The llama runtime lists a build's features. For llama-bench and servers there is only the
-  // speed.
-  void check_vectors(bool is_disturbed) {
-    if (!is_on_cpu() || lead().backend == "cpu") return;
-    std::string ours;
-    double our_speed = 0;
-    for (const Result& other : run_.results) {
-      if (other.backend != "cpu" || other.test != lead().test || other.depth != lead().depth) {
-        continue;
-      }
-      ours = property_text(other.settings, "instruction_set");
-      our_speed = std::max(our_speed, other.value.value_or(0));
-    }
+  // Only the llama runtime lists a build's features. A low speed alone has too many other causes.
+  void check_vectors() {
     const std::string features = property_text(lead().settings, "instruction_set");
-    const bool is_slow = lead().ceiling && lead().test.starts_with("tg") &&
-                         share_of_ceiling(lead()) < kScalarShareOfRoof;
-    const bool lists_none = features.find(" SSE3") != std::string::npos &&
-                            features.find(" AVX2") == std::string::npos &&
-                            property_text(run_.machine, "vectors").starts_with("avx");
-    const bool others_are_fast = our_speed > 3 * lead().value.value();
-    const bool seems_so = features.empty() && is_slow && advice_.empty() &&
-                          (others_are_fast || (ours.empty() && !is_disturbed));
-    if (!lists_none && !seems_so) return;
-    add("no-vector-instructions",
-        fmt::format("This build {} this CPU's vector instructions{}. Build llama.cpp on this "
-                    "machine, with -DGGML_NATIVE=ON.",
-                    lists_none ? "lacks AVX2, and so" : "is as slow as one without",
-                    others_are_fast ? fmt::format(": our {} kernels ran {:.1f}x as fast", ours,
-                                                  our_speed / lead().value.value())
-                                    : ""));
+    if (is_on_cpu() && features.find(" SSE3") != std::string::npos &&
+        features.find(" AVX2") == std::string::npos &&
+        property_text(run_.machine, "vectors").starts_with("avx")) {
+      add("no-vector-instructions",
+          "This build lacks AVX2, which this CPU has. Build llama.cpp on this machine, with "
+          "-DGGML_NATIVE=ON.");
+    }
   }
 
   // Forks that list no backends cannot load one.
@@ -186,22 +190,21 @@ class Adviser {
     if (!can_load || has_tried || !is_on_cpu() || !property_text(run_.machine, "gpus").empty()) {
       return;
     }
-    double gain = kPluginWorthy;
-    std::string test;
+    Comparison best{.interval = Interval{kPluginWorthy, kPluginWorthy}};
     for (const Result* theirs : speeds_) {
       for (const Result& ours : run_.results) {
-        if (!is_our_twin(ours, *theirs) || ours.value.value_or(0) <= gain * theirs->value.value()) {
-          continue;
+        const auto ratio = is_our_twin(ours, *theirs) ? speed_ratio(ours, *theirs) : std::nullopt;
+        if (ratio && ratio->interval.value().low > best.interval.value().low) {
+          best = comparing(*ratio, *theirs, ours);
         }
-        gain = ours.value.value() / theirs->value.value();
-        test = ours.test;
       }
     }
-    if (test.empty()) return;
-    add("plugin", fmt::format("Our kernels ran {} {:.1f}x as fast, and llama.cpp can load them. "
-                              "Build them with 'make plugin GGML=SOURCE_FOLDER', and see your gain "
-                              "with --backend llama-bench --with-plugin.",
-                              test, gain));
+    if (best.test.empty()) return;
+    add("plugin",
+        fmt::format("Our kernels ran {} {:.1f}x ({:.1f}-{:.1f}x) as fast, and llama.cpp can load "
+                    "them. Build them with 'make plugin GGML=SOURCE_FOLDER', and see your gain "
+                    "with --backend llama-bench --with-plugin.",
+                    best.test, best.ratio, best.interval.value().low, best.interval.value().high));
   }
 
   void check_cache() {
@@ -212,9 +215,9 @@ class Adviser {
     const Terms work = stored_terms(*deepest);
     const double cache = sum_of_group(work, "cache");
     const double share = cache / std::max(1.0, cache + sum_of_group(work, "weights"));
-    const bool has_halved =
-        deepest->test == lead().test && 2 * deepest->value.value() < lead().value;
-    if (!deepest->test.starts_with("tg") || (share < kDominantCacheShare && !has_halved)) return;
+    const bool has_halved = deepest->test == lead().test && deepest->interval && lead().interval &&
+                            2 * deepest->interval->high < lead().interval.value().low;
+    if (!deepest->test.starts_with("tg") || share < kDominantCacheShare) return;
     const bool is_wide = !property_text(deepest->settings, "kv_type").starts_with('q');
     add("kv-cache", fmt::format("At depth {} the KV cache is {:.0f}% of what a token reads{}. {}",
                                 deepest->depth, 100 * share,
@@ -237,20 +240,25 @@ std::vector<Advice> advise(const Run& run) {
   std::map<std::string, std::vector<const Result*>> speeds;
   for (const Result& result : run.results) {
     if (result.kind != "bench" || result.unit != "tok/s" || !result.value ||
-        result.label == kBaselineLabel) {
+        result.label == kBaselineLabel || result.is_disturbed()) {
       continue;
     }
     if (!speeds.contains(result.label)) labels.push_back(result.label);
     speeds[result.label].push_back(&result);
   }
   std::vector<Advice> general;
-  for (const Disturbance& known : kDisturbances) {
+  for (const SlowingCause& known : kSlowingCauses) {
     if (std::any_of(run.results.begin(), run.results.end(),
                     [&](const Result& result) { return result.has_warning(known.warning); })) {
       general.push_back({known.code, "", known.message});
     }
   }
   std::vector<Advice> all;
+  if (run.disturbance()) {
+    all.push_back({"other-load", "",
+                   "No advice is drawn from figures that were taken while the machine was busy. "
+                   "Run again when it is idle."});
+  }
   for (const std::string& label : labels) {
     const std::vector<Advice> own = Adviser(run, speeds[label]).advise(!general.empty());
     all.insert(all.end(), own.begin(), own.end());

@@ -10,9 +10,6 @@ namespace {
 
 // The counters move in hundredths of a second, so less than this proves nothing.
 constexpr double kNoticeableSeconds = 0.1;
-// In CPUs: a tenth of one, and a little for each, since a larger machine has more housekeeping.
-constexpr double kOtherLoad = 0.1;
-constexpr double kOtherLoadPerCpu = 0.01;
 constexpr double kStolenShare = 0.02;
 constexpr double kThrottledShare = 0.01;
 constexpr double kSwappedPages = 256;
@@ -27,14 +24,6 @@ std::vector<Warning> disturbance_warnings(const Conditions& conditions) {
   };
   const auto percent = [&](double seconds) { return 100 * seconds / conditions.seconds; };
   std::vector<Warning> warnings;
-  if (const double other = activity.busy_seconds - activity.own_seconds;
-      conditions.work_is_our_own &&
-      exceeds(other, kOtherLoad + kOtherLoadPerCpu * conditions.cpus)) {
-    warnings.push_back(
-        {"other-load", fmt::format("other programs used {:.0f}% of a CPU during the run. Find them "
-                                   "with 'top', stop them, and run again.",
-                                   percent(other))});
-  }
   if (exceeds(activity.stolen_seconds, kStolenShare * conditions.cpus)) {
     warnings.push_back(
         {"cpu-steal", fmt::format("the hypervisor gave {:.0f}% of this machine's CPU time to other "

@@ -5,7 +5,7 @@
 #include "hardware/activity.h"
 #include "measure/result.h"
 
-// What may have spoilt a run's timings. There is no clock in here.
+// What slowed a run as a whole, where repeating a sample would not help. There is no clock in here.
 namespace dyno {
 
 struct Conditions {
@@ -13,8 +13,6 @@ struct Conditions {
   double seconds = 0;
   int cpus = 1;
   std::string power_saving{};
-  // False when a container or a server does some of it, which then looks like another's load.
-  bool work_is_our_own = true;
 };
 
 std::vector<Warning> disturbance_warnings(const Conditions& conditions);

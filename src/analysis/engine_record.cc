@@ -12,12 +12,16 @@ namespace {
 constexpr size_t kMostRecordedResults = 400;
 constexpr size_t kMostRepeats = 5;
 
-constexpr const char* kSpoilingWarnings[] = {"other-load", "swapping",    "cgroup-throttling",
-                                             "garbage",    "debug-build", "fits-in-cache"};
+constexpr const char* kSpoilingWarnings[] = {"swapping",    "cgroup-throttling", "garbage",
+                                             "debug-build", "fits-in-cache",     "speculation"};
 
 bool is_representative(const Result& result, int default_threads) {
   const auto warns = [&](const char* code) { return result.has_warning(code); };
+  // No decode step can pass its ceiling, so such a server speculates without saying so.
+  const bool is_impossible = result.settings.contains("url") && result.test.starts_with("tg") &&
+                             result.has_warning("above-ceiling");
   return result.basis == "measured" && result.value > 0 && result.label != kBaselineLabel &&
+         result.had_load_checked() && !result.is_disturbed() && !is_impossible &&
          result.metrics.contains("ran_on") && result.metrics.contains("work_weights") &&
          !result.settings.contains("parallel") && !result.settings.contains("lora") &&
          property_number(result.settings, "threads").value_or(default_threads) == default_threads &&

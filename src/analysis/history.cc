@@ -14,7 +14,7 @@ std::string history_title(const Result& result) {
   const bool is_speed =
       result.kind == "kernel" || (result.kind == "bench" && result.unit == "tok/s");
   if (!is_speed || !(result.value > 0) || result.basis != "measured" ||
-      result.label == kBaselineLabel) {
+      result.label == kBaselineLabel || result.is_disturbed()) {
     return "";
   }
   const bool is_of_sweep = result.metrics.contains("log");

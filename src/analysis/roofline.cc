@@ -14,14 +14,29 @@ namespace {
 constexpr double kCacheReach = 2;
 constexpr double kNoiseAllowance = 1.05;
 
-double fastest(const std::vector<Result>& results, std::string_view test) {
-  double best = 0;
+struct Peak {
+  double value = 0;
+  int threads = 1;
+};
+
+Peak fastest(const std::vector<Result>& results, std::string_view test) {
+  Peak best;
   for (const Result& result : results) {
-    if (result.test == test && !result.label.starts_with("gpu") && !result.samples.empty()) {
-      best = std::max(best, quantile(result.samples, 0.9));
+    if (result.test != test || result.label.starts_with("gpu") || result.samples.empty()) continue;
+    if (const double value = quantile(result.samples, 0.9); value > best.value) {
+      best = {value, static_cast<int>(property_number(result.settings, "threads").value_or(1))};
     }
   }
   return best;
+}
+
+// In tokens per second.
+double ceiling_of(const SpeedTest& test, const Work& pass, const Roofs& roofs) {
+  if (!test.is_prefill()) return test.parallel / roofline(pass, pass.bytes, roofs).least_seconds;
+  // Short prompts could share one reading of the weights.
+  Work together = pass * test.parallel;
+  together.bytes = pass.bytes;
+  return 1.0 * test.tokens * test.parallel / roofline(together, pass.bytes, roofs).least_seconds;
 }
 
 Warning above_ceiling() {
@@ -33,8 +48,13 @@ Warning above_ceiling() {
 }  // namespace
 
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
-  const Roofs roofs{1e9 * fastest(results, "bandwidth"), 1e12 * fastest(results, "fp32"),
-                    1e12 * fastest(results, "int8"), cache_bytes, 1e12 * fastest(results, "bf16")};
+  const Peak reading = fastest(results, "bandwidth");
+  const Roofs roofs{1e9 * reading.value,
+                    1e12 * fastest(results, "fp32").value,
+                    1e12 * fastest(results, "int8").value,
+                    cache_bytes,
+                    1e12 * fastest(results, "bf16").value,
+                    reading.threads};
   if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) {
     return std::nullopt;
   }
@@ -103,18 +123,37 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
   if (bound.least_seconds > kNoiseAllowance * seconds) result.warnings.push_back(above_ceiling());
 }
 
-void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result) {
+bool may_be_bandwidth_bound(const SpeedTest& test, const CostModel& cost, const Roofs& roofs) {
+  Roofs slow_memory = roofs;
+  slow_memory.bytes /= 2;
   const Work work = total_of(pass_work(test, cost));
-  const Bound bound = roofline(work, work.bytes, roofs);
+  return roofline(work, work.bytes, slow_memory).roof == "bandwidth";
+}
+
+void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result,
+                 const std::vector<double>& paired_bandwidths) {
+  const Work work = total_of(pass_work(test, cost));
+  const auto roofs_at = [&](double bandwidth) {
+    Roofs paired = roofs;
+    paired.bytes = bandwidth;
+    return paired;
+  };
+  const bool is_paired = !paired_bandwidths.empty();
+  const Bound bound =
+      roofline(work, work.bytes, is_paired ? roofs_at(median(paired_bandwidths)) : roofs);
   if (bound.least_seconds <= 0) return;
-  result.ceiling = (test.is_prefill() ? test.tokens : test.parallel) / bound.least_seconds;
+  std::vector<double> shares = result.samples;
+  for (size_t round = 0; round < shares.size(); ++round) {
+    shares[round] /=
+        ceiling_of(test, work, is_paired ? roofs_at(paired_bandwidths.at(round)) : roofs);
+  }
+  // A paired ceiling is the one that gives the median share.
+  result.ceiling =
+      is_paired ? result.value.value() / median(shares) : ceiling_of(test, work, roofs);
   result.metrics["roof"] = std::string(bound.roof);
-  if (test.is_prefill() && test.parallel > 1) {
-    // Short prompts could share one reading of the weights.
-    Work together = work * test.parallel;
-    together.bytes = work.bytes;
-    result.ceiling =
-        1.0 * test.tokens * test.parallel / roofline(together, work.bytes, roofs).least_seconds;
+  if (is_paired) result.metrics["paired_gbps"] = 1e-9 * median(paired_bandwidths);
+  if (const std::optional<Interval> interval = median_interval(shares)) {
+    result.metrics.insert({{"share_low", interval->low}, {"share_high", interval->high}});
   }
   if (bound.fits_in_cache) {
     result.warnings.push_back(

@@ -16,6 +16,7 @@ struct Roofs {
   double integer_operations = 0;
   int64_t cache_bytes = 0;
   double bfloat_operations = 0;  // Where BF16 has an instruction of its own.
+  int reading_threads = 1;       // The thread count at which `bytes` was reached.
 };
 
 // Takes the fast end of each probe, its 90th percentile, at the best thread count. Nothing unless
@@ -45,8 +46,14 @@ Bound roofline(const Work& work, double span_bytes, const Roofs& roofs);
 void add_work_metrics(const Work& work, double span_bytes, const std::optional<Roofs>& roofs,
                       Result& result);
 
-// Gives a speed its ceiling, and says so if it fits in cache or passes the ceiling.
-void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result);
+// Gives a speed its ceiling and its share of it, and says so if it fits in cache or passes the
+// ceiling. `paired_bandwidths` is empty, or has the bytes per second that were read beside each
+// sample, which then take the place of the probe's.
+void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result,
+                 const std::vector<double>& paired_bandwidths = {});
+
+// Whether memory bandwidth, at any plausible value, can bound this work.
+bool may_be_bandwidth_bound(const SpeedTest& test, const CostModel& cost, const Roofs& roofs);
 
 // Of one whole prompt, or of one decode step with a token for each sequence.
 ByOperation<Work> pass_work(const SpeedTest& test, const CostModel& cost);

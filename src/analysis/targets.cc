@@ -55,6 +55,8 @@ TargetOutcome judge_target(const Target& target, const Result* result) {
   const auto meets = [&](double microseconds) {
     return target.is_speed ? in_unit(microseconds) >= target.limit : microseconds < target.limit;
   };
+  // Load only slows a kernel, so it can explain a miss and never a pass.
+  if (result->is_disturbed() && !meets(*result->value)) return outcome;
   outcome.value = in_unit(*result->value);
   outcome.status = meets(*result->value) ? "met" : "missed";
   outcome.marginal =

@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "backends/engine_settings.h"
+#include "backends/runtime_process.h"
 #include "base/clock.h"
 #include "base/files.h"
+#include "hardware/load.h"
 #include "measure/result.h"
 #include "measure/speed_test.h"
 #include "model/model_source.h"
@@ -38,6 +40,9 @@ struct Workload {
   int sequences() const;  // The most that any test has.
 };
 
+// Which of two agreeing sources gave a server's speed.
+enum class RateSource { kServerClock, kStream, kDifference };
+
 // A server's requests for one test of one round.
 struct RequestLog {
   std::vector<std::string> faults;  // Of each attempt that was discarded.
@@ -45,6 +50,10 @@ struct RequestLog {
   std::vector<double> total_ms;
   std::vector<double> gaps_ms;  // Between pieces of text.
   std::optional<double> prompt_tokens;
+  std::optional<double> cached_tokens;
+  std::optional<RateSource> source;
+  double drafted_tokens = 0;  // By speculative decoding, as is the next.
+  double accepted_tokens = 0;
   bool were_queued = false;  // One began only after another had ended.
   bool counts_are_estimates = false;
 };
@@ -69,6 +78,9 @@ struct Round {
   std::map<size_t, std::map<std::string, double>> seconds_by_operation;  // By the test's index.
   Sha256ByFile loaded;
   std::vector<Warning> warnings;
+  // The runner adds these two.
+  Disturbance disturbance;
+  std::optional<double> paired_bandwidth;  // In bytes per second.
 };
 
 // Its calls throw Unavailable, Timeout or Error.
@@ -80,6 +92,11 @@ class Backend {
   virtual std::string name() const { return kind(); }
   // It has its own copy of the model, and takes parallel requests.
   virtual bool is_server() const { return false; }
+  virtual bool uses_plugin() const { return false; }
+  // The runtime that measures plans for it, if it runs our kernels. Comes after prepare().
+  virtual std::optional<Runtime> tuning_runtime() const { return std::nullopt; }
+  // Which processes do its work, so that they are not taken for other load.
+  virtual Workers workers() { return {}; }
   // What is known without running it, and tells it from others of its kind.
   virtual Properties settings() const = 0;
   // Checks that it can be run at all. Comes before the calls below.

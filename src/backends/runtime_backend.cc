@@ -19,6 +19,10 @@ class RuntimeBackend final : public Backend {
     return choice_.folder.empty() ? Properties{} : Properties{{"folder", choice_.folder}};
   }
 
+  std::optional<Runtime> tuning_runtime() const override {
+    return is_our_engine(kind()) ? runtime_ : std::nullopt;
+  }
+
   void prepare(const ModelSource& /*source*/, const Deadline& /*deadline*/) override {
     if (!runtime_) runtime_ = choice_.find();
     verify_runtime(runtime_->manifest);

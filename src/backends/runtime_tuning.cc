@@ -48,14 +48,24 @@ void tune_on(RuntimeProcess& process, const protocol::Tune& request,
 }
 
 void tune_at_startup(const Runtime& runtime, const protocol::Tune& request) {
-  RuntimeProcess process(runtime, Deadline(kShapeGraceSeconds));
-  tune_on(process, request, [](const Result& result) {
-    if (result.is_failure()) {
-      print_warning(fmt::format("{} was not tuned: {}", result.test, result.reason));
-    }
-    for (const Warning& warning : result.warnings) print_warning(warning.message);
-  });
-  process.finish(Deadline(kShapeGraceSeconds));
+  bool was_busy = false;
+  try {
+    RuntimeProcess process(runtime, Deadline(kShapeGraceSeconds));
+    tune_on(process, request, [&](const Result& result) {
+      was_busy |= result.is_disturbed();
+      if (result.is_disturbed()) return;
+      if (result.is_failure()) {
+        print_warning(fmt::format("{} was not tuned: {}", result.test, result.reason));
+      }
+      for (const Warning& warning : result.warnings) print_warning(warning.message);
+    });
+    process.finish(Deadline(kShapeGraceSeconds));
+  } catch (const Unavailable&) {
+    // The run that follows says why, if it matters to it.
+  } catch (const Error& failure) {
+    print_warning(fmt::format("our kernels were not tuned: {}", failure.what()));
+  }
+  if (was_busy) print_warning("the machine is busy, so our kernels will be tuned on a later run.");
 }
 
 }  // namespace dyno

@@ -15,7 +15,8 @@ protocol::Tune tuning_of(const Workload& workload, double budget_seconds);
 void tune_on(RuntimeProcess& process, const protocol::Tune& request,
              const std::function<void(Result)>& on_result);
 
-// Measures what the profile lacks, and says only what went wrong.
+// Measures what the profile lacks, and says only what went wrong. The kernels can run without it,
+// so it throws nothing but Interrupted.
 void tune_at_startup(const Runtime& runtime, const protocol::Tune& request);
 
 }  // namespace dyno

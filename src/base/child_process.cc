@@ -29,6 +29,8 @@ constexpr size_t kKeptErrorBytes = 64 * kKibibyte;
 constexpr size_t kShownErrorBytes = 2 * kKibibyte;
 constexpr size_t kShownErrorLines = 8;
 
+int child_stops = 0;
+
 struct Pipe {
   Pipe() {
     std::array<int, 2> ends{};
@@ -166,10 +168,18 @@ void ChildProcess::send_line(std::string_view line) {
   unsent_.append(line).push_back('\n');
 }
 
+int ChildProcess::stops_seen() {
+  return child_stops;
+}
+
 void ChildProcess::reap_if_ended() {
   int status = 0;
   rusage usage{};
-  if (exit_ || wait4(child_, &status, WNOHANG, &usage) != child_) return;
+  if (exit_ || wait4(child_, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage) != child_) return;
+  if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+    ++child_stops;
+    return;
+  }
   exit_ = {.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
            .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
            .peak_resident_bytes = max_resident_to_bytes(usage.ru_maxrss)};

@@ -61,6 +61,9 @@ class ChildProcess {
   // `problem`, followed by the last few lines of standard error.
   std::string explain(std::string_view problem) const;
 
+  // How often a child of this process has been found suspended by a signal.
+  static int stops_seen();
+
  private:
   void start_guardian();
   void exchange(const Deadline& deadline, int longest_wait_milliseconds);

@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -41,6 +42,24 @@ Path profile_folder() {
 
 Path cache_folder() {
   return state_folder("XDG_CACHE_HOME", ".cache", "cache");
+}
+
+void keep_private(const Path& path) {
+  for (const Path& own : {data_folder(), cache_folder()}) {
+    if (std::mismatch(own.begin(), own.end(), path.begin(), path.end()).first != own.end())
+      continue;
+    std::error_code ignored;  // It may not exist yet, or be on a read-only disk.
+    for (const Path& part : {own, path}) {
+      std::filesystem::permissions(
+          part, std::filesystem::perms::group_all | std::filesystem::perms::others_all,
+          std::filesystem::perm_options::remove, ignored);
+    }
+  }
+}
+
+void create_folders(const Path& folder, std::error_code& failure) {
+  std::filesystem::create_directories(folder, failure);
+  keep_private(folder);
 }
 
 Path expand_home(std::string_view path) {

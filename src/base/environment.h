@@ -19,6 +19,11 @@ Path profile_folder();
 // What can be made again: the fingerprint and synthetic models.
 Path cache_folder();
 
+// If `path` lies in the data or the cache folder, closes it and that folder to other users.
+void keep_private(const Path& path);
+// Creates the folder and those above it, and calls keep_private on it.
+void create_folders(const Path& folder, std::error_code& failure);
+
 // Replaces a leading "~", which a shell leaves alone after "=" or inside quotes.
 Path expand_home(std::string_view path);
 

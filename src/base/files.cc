@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -74,10 +75,11 @@ AtomicFile::AtomicFile(Path path) : path_(std::move(path)) {
     throw Error("cannot write {}: it is a folder or a device. Name a file.", path_.string());
   }
   std::error_code no_folder;
-  if (path_.has_parent_path()) std::filesystem::create_directories(path_.parent_path(), no_folder);
+  if (path_.has_parent_path()) create_folders(path_.parent_path(), no_folder);
   if (no_folder) throw_unwritable(path_, no_folder.value());
   int number = 0;
   while (!claim_partial(number)) ++number;
+  keep_private(partial_path_);
 }
 
 AtomicFile::~AtomicFile() {

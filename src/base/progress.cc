@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "base/environment.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace dyno {
@@ -48,7 +49,7 @@ void clear_progress() {
 
 void print_note(std::string_view text) {
   clear_progress();
-  emit(printable(text) + "\n");
+  emit(printable(without_secrets(text)) + "\n");
 }
 
 void print_warning(std::string_view text) {

@@ -106,6 +106,11 @@ std::vector<Contender> choose_contenders(const BenchFlags& flags, Measurement& m
   if (flags.profile && std::none_of(contenders.begin(), contenders.end(), is_ours)) {
     throw UsageError("--profile looks inside our own engine. Add --backend cpu or cuda.");
   }
+  if (!flags.with_plugin && std::none_of(contenders.begin(), contenders.end(), is_ours)) {
+    refuse_flags("a run without our kernels",
+                 {{"--tuning", flags.tuning.mode.has_value()},
+                  {"--tuning-folder", flags.tuning.folder.has_value()}});
+  }
   if (const auto saved = measurement.saved_runtime(has_ours, contenders.size())) {
     contenders.insert(contenders.begin(), make_baseline_contender(*saved));
     contenders.front().profiles = flags.tuning.profiles().empty() ? Path() : profiles_of(*saved);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command_line.h"
-#include "output/render.h"
+#include "cli/reporting.h"
 
 namespace dyno {
 
@@ -19,22 +19,10 @@ void add_generate_command(Command& root);
 void add_exec_command(Command& root);
 void add_runs_command(Command& root);
 void add_show_command(Command& root);
+void add_forget_command(Command& root);
+void add_clean_command(Command& root);
 void add_model_command(Command& root);
 void add_runtime_command(Command& root);
-
-// --json and --format, for every command that prints results.
-struct FormatFlags {
-  bool json = false;
-  std::optional<std::string> name;
-
-  void declare(Command& command, const std::string& other_formats = "") {
-    command.flag("--json", json, "The same as --format json");
-    command.option("--format", "FORMAT", name,
-                   "table (default), json, jsonl, csv or md" + other_formats);
-  }
-
-  Format format() const { return parse_format(name.value_or(json ? "json" : "table")); }
-};
 
 inline constexpr const char* kModelHelp =
     "A GGUF file, a name from 'model list', hf:OWNER/REPO[:QUANT], or "

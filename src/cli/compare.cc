@@ -15,7 +15,6 @@ struct CompareFlags {
 };
 
 ExitCode run_compare(const CompareFlags& flags, const std::vector<std::string>& arguments) {
-  const Format format = flags.output.format();
   const double threshold =
       flags.threshold ? parse_percent("--threshold", *flags.threshold, /*may_be_zero=*/true)
                       : kDefaultThreshold;
@@ -24,7 +23,7 @@ ExitCode run_compare(const CompareFlags& flags, const std::vector<std::string>& 
   Run run = compare_stored_runs(baseline, store.load(flags.candidate), threshold);
   run.started = utc_timestamp();
   run.arguments = arguments;
-  print_output(render_run(run, format, output_style()));
+  flags.output.print(run);
   return kDone;
 }
 

@@ -97,4 +97,10 @@ std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::
   return values;
 }
 
+void refuse_flags(std::string_view command, std::initializer_list<GivenFlag> flags) {
+  for (const GivenFlag& flag : flags) {
+    if (flag.is_given) throw UsageError("{} has no use for {}. Leave it out.", command, flag.name);
+  }
+}
+
 }  // namespace dyno

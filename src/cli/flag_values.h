@@ -8,6 +8,14 @@
 // From the text of a flag to checked values. What each throws names the flag or the file.
 namespace dyno {
 
+struct GivenFlag {
+  const char* name;
+  bool is_given;
+};
+
+// Throws UsageError for the first of the flags that was given, since `command` would ignore it.
+void refuse_flags(std::string_view command, std::initializer_list<GivenFlag> flags);
+
 inline constexpr int kMostTokens = 1 << 24;
 inline constexpr int kMostThreads = 1024;
 

@@ -18,6 +18,8 @@ namespace {
 
 // For each piece of text. The first waits for the whole prompt.
 constexpr double kSilenceSeconds = 3600;
+// Each shorter prompt has plans of its own, which would take longer to find than it takes to run.
+constexpr int kShortestTunedPrompt = 256;
 
 struct GenerateFlags {
   std::string model;
@@ -74,12 +76,14 @@ ExitCode run_generate(const GenerateFlags& flags) {
   const protocol::Load load = parse_load(flags, most_tokens, engine.kind == "cpu");
   if (flags.tuning.tunes_at_startup()) {
     const int prompt_tokens = static_cast<int>(flags.prompt.size()) / 4;
+    std::vector<int> prompt_sizes;
+    if (prompt_tokens >= kShortestTunedPrompt) prompt_sizes = {prompt_tokens};
     tune_at_startup(engine.find(), {load.model,
                                     load.threads,
                                     load.kv_type,
                                     load.context,
                                     {1},
-                                    {prompt_tokens},
+                                    prompt_sizes,
                                     load.profiles,
                                     kStartupBudgetSeconds});
   }

@@ -97,6 +97,11 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
   Measurement measurement(flags.measuring, "kernels", arguments, machine);
   KernelPlan plan = parse_plan(flags, choices);
   if (flags.list) {
+    flags.measuring.refuse_rounds("'kernels --list'");
+    refuse_flags("'kernels --list'", {{"-t", flags.threads.has_value()},
+                                      {"--json or --format", flags.measuring.output.is_given()},
+                                      {"--html", flags.measuring.report.file.has_value()},
+                                      {"--open", flags.measuring.report.open}});
     for (const PlannedCase& planned : plan.cases) {
       print_output(printable(planned.shape.name()) + "\n");
     }

@@ -1,11 +1,14 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/progress.h"
+#include "base/secrets.h"
 #include "cli/commands.h"
 
 int main(int count, char** words) {
   try {
     dyno::install_interrupt_handlers();
+    dyno::remember_secrets_in_environment();
+    for (int index = 1; index < count; ++index) dyno::remember_secrets_in(words[index]);
     return dyno::run_command_line({words + 1, words + count}, [](dyno::Command& root) {
       dyno::add_checkup_command(root);
       dyno::add_bench_command(root);
@@ -19,10 +22,12 @@ int main(int count, char** words) {
       dyno::add_exec_command(root);
       dyno::add_runs_command(root);
       dyno::add_show_command(root);
+      dyno::add_forget_command(root);
       dyno::add_compare_command(root);
       dyno::add_report_command(root);
       dyno::add_model_command(root);
       dyno::add_runtime_command(root);
+      dyno::add_clean_command(root);
     });
   } catch (const dyno::Interrupted&) {
     dyno::clear_progress();

@@ -52,9 +52,21 @@ RoundOptions MeasuringFlags::options() const {
   return parsed;
 }
 
+void MeasuringFlags::refuse_rounds(std::string_view command) const {
+  refuse_flags(command, {{"-r", rounds.has_value()},
+                         {"--max-secs", budget.has_value()},
+                         {"--threshold", threshold.has_value()},
+                         {"--precision", precision.has_value()},
+                         {"--cooldown", cooldown.has_value()},
+                         {"--compare", compare.has_value()},
+                         {"--save-baseline", save_baseline.has_value()},
+                         {"--no-memory-check", skip_memory_check}});
+}
+
 Measurement::Measurement(const MeasuringFlags& flags, const std::string& command,
                          const std::vector<std::string>& arguments, const Machine& machine)
-    : flags_(flags), format_(flags.output.format()), recorder_(command, arguments, machine) {
+    : flags_(flags), recorder_(command, arguments, machine) {
+  flags.output.format();  // A wrong one is refused before any time is spent.
   // As from a variable that is not set; it must not stand for the default baseline.
   for (const char* flag : {"--save-baseline=", "--compare="}) {
     if (std::count(arguments.begin(), arguments.end(), flag) > 0) {
@@ -131,11 +143,11 @@ ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
   } catch (const Error& failure) {
     baseline_failure = fmt::format("the baseline was not saved: {}.", failure.what());
   }
-  print_output(render_run(run, format_, output_style()));
+  flags_.output.print(run);
   if (recorder_.is_saved()) {
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
   }
-  failed |= !flags_.report.write_if_asked(run);
+  failed |= !flags_.report.write_if_asked(run, flags_.output.anonymize);
   if (!baseline_note.empty()) print_note(baseline_note);
   if (!baseline_failure.empty()) print_error(baseline_failure);
   return interrupted ? kInterrupted : outcome(failed || !baseline_failure.empty(), fail_on_miss);

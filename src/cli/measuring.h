@@ -26,6 +26,8 @@ struct MeasuringFlags {
   void declare(Command& command, const std::string& budget_help);
   void declare_rounds(Command& command, const std::string& budget_help);  // Without baselines.
   RoundOptions options() const;
+  // For a use of a command that runs no rounds.
+  void refuse_rounds(std::string_view command) const;
 };
 
 // One run, from its start to its exit code.
@@ -49,24 +51,29 @@ class Measurement {
     bool interrupted = false;
     try {
       runner.run([&] {
-        runner.report(recorder_.run());
+        report(runner);
         recorder_.save(/*complete=*/false);
       });
     } catch (const Interrupted&) {
       interrupted = true;
     }
-    runner.report(recorder_.run());
+    report(runner);
     return finish(interrupted, runner.any_failed(recorder_.run()), fail_on_miss);
   }
 
  private:
+  template <class Runner>
+  void report(const Runner& runner) {
+    runner.report(recorder_.run());
+    recorder_.run().withhold_disturbed_verdicts();
+  }
+
   void start();
   ExitCode finish(bool interrupted, bool failed, bool fail_on_miss);
   bool may_become_baseline() const;
   ExitCode outcome(bool failed, bool fail_on_miss) const;
 
   const MeasuringFlags& flags_;
-  Format format_;
   RunRecorder recorder_;
   Path profiles_ = profile_folder();
   std::optional<Baseline> baseline_;

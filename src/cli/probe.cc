@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "formats/mesh_llm.h"
 #include "runner/gpu_probe.h"
 #include "runner/run_recorder.h"
@@ -100,7 +101,8 @@ ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, 
 
 ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
   const bool for_mesh_llm = equal_ignoring_case(flags.output.name.value_or(""), "mesh-llm");
-  const Format format = for_mesh_llm ? Format::kJson : flags.output.format();
+  if (!for_mesh_llm) flags.output.format();
+  refuse_flags("'probe --read'", {{"--force", flags.read && flags.force}});
   const std::optional<RuntimeChoice> backend = parse_probed_backend(flags);
   const Machine machine = survey_machine_and_gpus();
   RunRecorder recorder("probe", arguments, machine);
@@ -120,7 +122,14 @@ ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::strin
   }
   const bool is_missing = backend && !run.results.front().value;
   if (is_missing && for_mesh_llm) throw Error("{}", run.results.front().reason);
-  print_output(for_mesh_llm ? as_mesh_llm(run) : render_run(run, format, output_style()));
+  if (for_mesh_llm && run.disturbance()) {
+    throw Error("the machine was busy, which mesh-llm's format cannot say. Probe when it is idle.");
+  }
+  if (for_mesh_llm) {
+    print_output(as_mesh_llm(run));
+  } else {
+    flags.output.print(run);
+  }
   if (outcome.cached) print_note("These figures are cached. Measure again with --force.");
   return is_missing || outcome.fingerprint.has_failure() ? kFailed : kDone;
 }

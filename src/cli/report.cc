@@ -11,6 +11,7 @@ namespace {
 struct ReportCommandFlags {
   std::vector<std::string> runs;
   ReportFlags report;
+  bool anonymize = false;
 };
 
 ExitCode run_report(const ReportCommandFlags& flags) {
@@ -23,7 +24,7 @@ ExitCode run_report(const ReportCommandFlags& flags) {
     }
   }
   if (runs.empty()) runs = latest_run_of_each_command();
-  print_output(printable(flags.report.write(std::move(runs))) + "\n");
+  print_output(printable(flags.report.write(std::move(runs), flags.anonymize)) + "\n");
   return kDone;
 }
 
@@ -37,6 +38,7 @@ void add_report_command(Command& root) {
   command.allow_many("RUN", flags->runs,
                      "Ids from 'runs', or last (default: the latest of each command)");
   flags->report.declare_output(command);
+  declare_anonymize(command, flags->anonymize);
   command.on_run([flags](const auto& /*arguments*/) { return run_report(*flags); });
 }
 

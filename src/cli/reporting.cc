@@ -11,6 +11,7 @@
 #include "base/progress.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "output/anonymize.h"
 #include "output/html.h"
 #include "runner/report.h"
 
@@ -46,12 +47,39 @@ void open_in_browser(const Path& file) {
 }
 
 void declare_sharing(Command& command, ReportFlags& flags) {
-  command.flag("--anonymize", flags.anonymize,
-               "Keep host names, user names and paths out of the report");
   command.flag("--open", flags.open, "Show the report in the browser");
 }
 
 }  // namespace
+
+void declare_anonymize(Command& command, bool& anonymize) {
+  command.flag("--anonymize", anonymize, "Leave out host names, user names and paths");
+}
+
+void FormatFlags::declare(Command& command, const std::string& other_formats) {
+  command.flag("--json", json, "The same as --format json");
+  command.option("--format", "FORMAT", name,
+                 "table (default), json, jsonl, csv or md" + other_formats);
+  declare_anonymize(command, anonymize);
+}
+
+Format FormatFlags::format() const {
+  const Format chosen = parse_format(name.value_or(json ? "json" : "table"));
+  if (json && chosen != Format::kJson) {
+    throw UsageError("--json and --format ask for different formats. Give one of them.");
+  }
+  return chosen;
+}
+
+void FormatFlags::print(const Run& run) const {
+  const Format chosen = format();
+  // The formats for people begin with this themselves.
+  if (const Disturbance busy = run.disturbance();
+      busy && chosen != Format::kTable && chosen != Format::kMarkdown) {
+    print_warning("the machine was busy: " + busy->message);
+  }
+  print_output(render_run(anonymize ? anonymized(run, own_names()) : run, chosen, output_style()));
+}
 
 void ReportFlags::declare_html(Command& command) {
   command.named_flag("--html", kUsualReportFile, file, "Also write an HTML report; =FILE names it");
@@ -63,7 +91,7 @@ void ReportFlags::declare_output(Command& command) {
   declare_sharing(command, *this);
 }
 
-std::string ReportFlags::write(std::vector<Run> runs) const {
+std::string ReportFlags::write(std::vector<Run> runs, bool anonymize) const {
   const std::string name =
       fmt::format("{}-{}{}.html", runs.size() > 1 ? "report" : runs.at(0).command, runs.at(0).id,
                   anonymize ? "-anonymous" : "");
@@ -86,10 +114,10 @@ std::string ReportFlags::write(std::vector<Run> runs) const {
   return path.lexically_normal().string();
 }
 
-bool ReportFlags::write_if_asked(const Run& run) const {
-  if (!is_asked_for() || run.results.empty()) return true;
+bool ReportFlags::write_if_asked(const Run& run, bool anonymize) const {
+  if (!(file || open || anonymize) || run.results.empty()) return true;
   try {
-    print_note("Report: " + write({run}));
+    print_note("Report: " + write({run}, anonymize));
     return true;
   } catch (const std::runtime_error& failure) {
     print_error(fmt::format("{}\nWrite the report with: llm-dyno report {} -o FILE", failure.what(),

@@ -17,9 +17,7 @@ void add_show_command(Command& root) {
   command.require("RUN", flags->run, "A run's id, the start of one, or 'last'");
   flags->output.declare(command);
   command.on_run([flags](const auto& /*arguments*/) {
-    const Format format = flags->output.format();
-    print_output(render_run(ResultStore(ResultStore::default_path()).load(flags->run), format,
-                            output_style()));
+    flags->output.print(ResultStore(ResultStore::default_path()).load(flags->run));
     return kDone;
   });
 }

@@ -36,8 +36,7 @@ void clear_all(const Path& folder) {
 
 ExitCode show_profiles(const TuneFlags& flags, const RuntimeChoice& engine,
                        const std::vector<std::string>& arguments) {
-  const Format format = flags.measuring.output.format();
-  const Path folder = flags.tuning.profiles();
+  const Path folder = flags.tuning.profile_location();
   protocol::Tuned listed = read_profiles(engine, folder, /*clear=*/false);
   for (const std::string& warning : listed.warnings) print_warning(warning);
   if (listed.results.empty()) {
@@ -51,7 +50,7 @@ ExitCode show_profiles(const TuneFlags& flags, const RuntimeChoice& engine,
           .machine = survey_machine().properties(),
           .complete = true};
   run.set_results(std::move(listed.results));
-  print_output(render_run(run, format, output_style()));
+  flags.measuring.output.print(run);
   return kDone;
 }
 
@@ -73,13 +72,18 @@ int only_value(const char* flag, const std::vector<int>& values) {
 
 ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
                          const std::vector<std::string>& arguments) {
-  if (flags.model.empty() || flags.show || flags.clear || flags.skip_run || flags.work.kv_type ||
-      !flags.work.parallels.empty()) {
-    throw UsageError(
-        "a search of {}'s settings needs a MODEL, and takes none of --show, --clear, --no-run, "
-        "--parallel and --kv-type. --allow-accuracy-change tries KV types.",
-        backend);
+  const std::string use = fmt::format("a search of {}'s settings", backend);
+  if (flags.work.kv_type) {
+    throw UsageError("{} takes no --kv-type. --allow-accuracy-change tries KV types.", use);
   }
+  refuse_flags(use, {{"--show", flags.show},
+                     {"--clear", flags.clear},
+                     {"--no-run", flags.skip_run},
+                     {"--parallel", !flags.work.parallels.empty()},
+                     {"--precision", flags.measuring.precision.has_value()},
+                     {"--max-secs", flags.measuring.budget.has_value()},
+                     {"--tuning-folder", flags.tuning.folder.has_value()}});
+  if (flags.model.empty()) throw UsageError("{} needs a MODEL.", use);
   const BenchRequest work = flags.work.request();
   SearchRequest request{
       .backend = backend,
@@ -91,6 +95,10 @@ ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
       .check_memory = !flags.measuring.skip_memory_check,
       .audit = flags.audit,
       .options = flags.measuring.options()};
+  refuse_flags("this --goal", {{"-p", request.goal == Goal::kDecode && work.prompt_sizes &&
+                                          !work.prompt_sizes->empty()},
+                               {"-n", request.goal == Goal::kPrefill && work.generation_sizes &&
+                                          !work.generation_sizes->empty()}});
   if (request.goal != Goal::kDecode) {
     request.prompt_tokens = only_value("-p", work.prompt_sizes.value_or(std::vector{512}));
   }
@@ -103,6 +111,21 @@ ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
   const ModelSource source(flags.model);
   SettingsSearch search(request, source, machine);
   return measurement.run(search);
+}
+
+void refuse_measuring(const TuneFlags& flags, std::string_view command) {
+  flags.measuring.refuse_rounds(command);
+  refuse_flags(command, {{"-p", !flags.work.prompts.empty()},
+                         {"-n", !flags.work.generations.empty()},
+                         {"-d", !flags.work.depths.empty()},
+                         {"-t", !flags.work.threads.empty()},
+                         {"--parallel", !flags.work.parallels.empty()},
+                         {"--kv-type", flags.work.kv_type.has_value()},
+                         {"--budget-secs", flags.budget.has_value()},
+                         {"--audit", flags.audit},
+                         {"--no-run", flags.skip_run},
+                         {"--html", flags.measuring.report.file.has_value()},
+                         {"--open", flags.measuring.report.open}});
 }
 
 ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& arguments) {
@@ -119,12 +142,14 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
         "--show lists every stored plan, since plans belong to shapes. Give it no MODEL and no "
         "--clear.");
   }
-  if (flags.show) return show_profiles(flags, *engine, arguments);
-  if (flags.model.empty() && !flags.clear) {
+  if (flags.model.empty() && !flags.clear && !flags.show) {
     throw UsageError("'tune' needs a MODEL, --show or --clear.");
   }
+  if (flags.model.empty()) refuse_measuring(flags, flags.show ? "'tune --show'" : "'tune --clear'");
+  if (flags.skip_run) flags.measuring.refuse_rounds("'tune --no-run'");
+  if (flags.show) return show_profiles(flags, *engine, arguments);
   if (flags.model.empty()) {
-    clear_all(flags.tuning.profiles());
+    clear_all(flags.tuning.profile_location());
     return kDone;
   }
   TuneRequest request{flags.work.request(),
@@ -132,7 +157,7 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
                       !flags.skip_run, *engine};
   request.work.options = flags.measuring.options();
   request.work.check_memory = !flags.measuring.skip_memory_check;
-  request.work.profiles = flags.tuning.profiles();
+  request.work.profiles = flags.tuning.profile_location();
   const Machine machine = survey_machine_and_gpus();
   Measurement measurement(flags.measuring, "tune", arguments, machine);
   const ModelSource source(flags.model);

@@ -20,7 +20,8 @@ std::optional<std::vector<int>> parse_sizes(std::string_view flag,
 }
 
 std::string parse_tuning_mode(const std::optional<std::string>& text) {
-  std::string mode = to_lower(trim(text.value_or("cached")));
+  const std::string usual = environment_variable("LLM_DYNO_TUNING");
+  std::string mode = to_lower(trim(text.value_or(usual.empty() ? "startup" : usual)));
   if (mode == "disabled" || mode == "cached" || mode == "startup") return mode;
   throw UsageError("there is no tuning mode '{}'. Use disabled, cached or startup.", mode);
 }
@@ -53,7 +54,7 @@ BenchRequest WorkFlags::request() const {
 void TuningFlags::declare(Command& command) {
   command.option(
       "--tuning", "MODE", mode,
-      "Our kernels' plans: disabled, cached (default), or startup to measure missing ones first");
+      "Our kernels' plans: startup (default) measures missing ones first; cached; disabled");
   declare_folder(command);
 }
 
@@ -63,7 +64,12 @@ void TuningFlags::declare_folder(Command& command) {
 }
 
 Path TuningFlags::profiles() const {
-  if (parse_tuning_mode(mode) == "disabled") return {};
+  if (parse_tuning_mode(mode) != "disabled") return profile_location();
+  if (folder) throw UsageError("with tuning disabled, --tuning-folder would be ignored. Drop one.");
+  return {};
+}
+
+Path TuningFlags::profile_location() const {
   if (!folder) return profile_folder();
   std::error_code ignored;
   const Path path = expand_home(*folder);

@@ -27,6 +27,7 @@ struct TuningFlags {
 
   // Empty when tuning is disabled.
   Path profiles() const;
+  Path profile_location() const;  // In any mode.
   bool tunes_at_startup() const;
 };
 

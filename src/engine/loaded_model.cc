@@ -13,8 +13,9 @@ LoadedModel::LoadedModel(std::unique_ptr<GgufModel> model, TuningTarget target,
 TransformerOptions LoadedModel::with_plans(TransformerOptions options) {
   options.choose_plan = [this](const Request& request) {
     const Choice& choice = plans_[request] = target_.lookup(*tuner_, request);
-    return choice.source == PlanSource::kHeuristic ? nullptr
-                                                   : device_->compile(request, choice.plan);
+    const bool is_default =
+        choice.source == PlanSource::kHeuristic && choice.plan == target_.heuristic(request);
+    return is_default ? nullptr : device_->compile(request, choice.plan);
   };
   return options;
 }

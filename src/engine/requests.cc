@@ -91,12 +91,17 @@ std::vector<Request> ModelRequests::of_pass(Phase phase, int tokens) const {
       if (request) weights[*request] += weight_of(*request);
     }
   }
+  return heaviest_first(weights);
+}
+
+std::vector<Request> heaviest_first(const std::map<Request, double>& weights) {
   std::vector<Request> requests;
   requests.reserve(weights.size());
   for (const auto& entry : weights) requests.push_back(entry.first);
-  std::stable_sort(
-      requests.begin(), requests.end(),
-      [&](const Request& left, const Request& right) { return weights[left] > weights[right]; });
+  std::stable_sort(requests.begin(), requests.end(),
+                   [&](const Request& left, const Request& right) {
+                     return weights.at(left) > weights.at(right);
+                   });
   return requests;
 }
 

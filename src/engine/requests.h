@@ -43,4 +43,7 @@ class ModelRequests {
   CacheOptions cache_;
 };
 
+// The requests in order of their multiply-adds.
+std::vector<Request> heaviest_first(const std::map<Request, double>& weights);
+
 }  // namespace dyno

@@ -41,6 +41,12 @@ bool Fingerprint::has_failure() const {
   return std::any_of(results.begin(), results.end(), std::mem_fn(&Result::is_failure));
 }
 
+bool Fingerprint::is_undisturbed() const {
+  return std::all_of(results.begin(), results.end(), [](const Result& result) {
+    return result.samples.empty() || (result.had_load_checked() && !result.is_disturbed());
+  });
+}
+
 std::optional<Fingerprint> load_fingerprint(const Path& path) {
   try {
     const Json json = parse_json(read_file(path).value_or(""));

@@ -21,6 +21,8 @@ struct Fingerprint {
   // False when their number has changed, or a name, a memory size or a unified flag.
   bool has_gpus(const std::vector<Gpu>& current) const;
   bool has_failure() const;
+  // Whether the load was checked while every figure was measured, and found harmless.
+  bool is_undisturbed() const;
 };
 
 // Nothing when the file is absent or damaged. Throws when a newer llm-dyno wrote it.

@@ -25,7 +25,8 @@ struct ProductTiling {
   int slab_columns;
   int tile_tokens;
   // Unless 0, one or two tokens read their rows as several stripes side by side. The processor's
-  // own prefetcher runs only so far ahead of each stream, so several keep more of memory busy.
+  // own prefetcher runs only so far ahead of each stream, so on some processors several keep more
+  // of memory busy. On others they cost a third of the speed.
   int striped = 1;
 };
 

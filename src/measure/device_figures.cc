@@ -20,6 +20,7 @@ std::vector<DeviceFigures> summarize_devices(const std::vector<Result>& results)
     }
     if (!result.value && result.samples.empty()) continue;
     DeviceFigures& device = devices.back();
+    device.is_disturbed |= result.is_disturbed();
     const double fast = result.samples.empty()
                             ? property_number(result.metrics, "p90").value_or(*result.value)
                             : quantile(result.samples, 0.9);

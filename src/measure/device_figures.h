@@ -19,6 +19,7 @@ struct DeviceFigures {
   std::optional<double> fp32{};
   std::optional<double> fp16{};
   std::optional<double> int8{};
+  bool is_disturbed = false;
 
   std::optional<double> noise_percent() const;
 };

@@ -30,6 +30,9 @@ struct Warning {
   std::string message;
 };
 
+// What disturbed a measurement: other load, another client, or a suspension. Empty if nothing did.
+using Disturbance = std::optional<Warning>;
+
 struct Result {
   std::string id{};
   std::string kind{};
@@ -56,6 +59,15 @@ struct Result {
   // Sets the value and its interval from the samples.
   void summarize();
   bool has_warning(std::string_view code) const;
+  // Records that the machine's load was checked, and what the check found.
+  void record_load(const Disturbance& disturbance);
+  // A disturbed figure is shown with a mark, and nothing is cached, calibrated or advised from it.
+  bool is_disturbed() const { return disturbance().has_value(); }
+  Disturbance disturbance() const;
+  // False for an imported result, and for one stored before every sample was checked.
+  bool had_load_checked() const;
+  // Hides tokens and passwords in its settings and messages.
+  void hide_secrets();
   bool is_failure() const { return status == Status::kError || status == Status::kTimeout; }
 };
 
@@ -107,8 +119,18 @@ struct Run {
   std::vector<Advice> advice{};
   std::vector<std::string> assumptions{};  // Of a prediction.
 
-  // Replaces the results, and gives each an id under the run's.
+  // Hides tokens and passwords in its arguments and results, also where a program repeated them.
+  void hide_secrets();
+
+  // Replaces the results, hides their secrets, and gives each an id under the run's.
   void set_results(std::vector<Result> latest);
+
+  // Makes each comparison with a disturbed side inconclusive. A confirmed slowdown stands: it was
+  // seen in two separate sets of paired rounds, which load does not fake.
+  void withhold_disturbed_verdicts();
+
+  // The first that any result has.
+  Disturbance disturbance() const;
 
   // Null when there is none.
   const Result* find_result(const std::string& result_id) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "model/attention_layout.h"
@@ -68,10 +69,19 @@ class CostModel {
   const std::vector<TensorCost>& tensors() const { return tensors_; }
   int layer_count() const { return static_cast<int>(layers_.size()) - 1; }
   const LayerCost& layer(int index) const { return layers_.at(static_cast<size_t>(index)); }
+  // llama.cpp's -ngl counts from the head down, and takes in the draft layers that we leave out.
+  // These convert between that flag and the number of our layers, with the head, on the GPU.
+  int gpu_layers_flag(int offloaded) const {
+    return offloaded + (offloaded > 1 ? draft_layers() : 0);
+  }
+  int offloaded_layers(int flag) const {
+    return flag > 1 ? std::max(1, flag - draft_layers()) : flag;
+  }
   // Of what text hardly reads: embedding tables, and towers for images and sound.
   int64_t lookup_bytes() const { return lookup_bytes_; }
 
  private:
+  int draft_layers() const { return std::max(0, shape_.layers - layer_count()); }
   void add_tensor(const Tensor& tensor);
 
   ModelShape shape_;

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "measure/result_json.h"
 
 namespace dyno {
 namespace {
@@ -189,6 +190,18 @@ void anonymize(Json& data, const Json& runs, const std::vector<std::string>& own
     if (!name.starts_with('/')) anonymizer.add(name, "[name]");
   }
   anonymizer.scrub(data, "");
+}
+
+Run anonymized(const Run& run, const std::vector<std::string>& own_names) {
+  Json data = {{"run", run_with_findings(run)}, {"results", run.results}};
+  for (Json& result : data["results"]) {
+    const std::string reason = text_in(result, "reason");
+    if (!reason.empty()) result["reason"] = reason.substr(0, reason.find('\n'));
+  }
+  anonymize(data, Json::array(), own_names);
+  auto clean = data["run"].get<Run>();
+  clean.results = data["results"].get<std::vector<Result>>();
+  return clean;
 }
 
 }  // namespace dyno

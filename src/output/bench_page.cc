@@ -21,6 +21,8 @@ struct Line {
   const Result* decode = nullptr;
   bool is_ceiling = false;
   std::string parallel{};
+  // For a ceiling, the rows that it stands for. Each was paired with a roof of its own.
+  std::vector<const Line*> members{};
 
   const Result& any() const {
     // One test may fail by itself.
@@ -53,6 +55,27 @@ std::vector<Line> backend_lines(const Run& run) {
   return lines;
 }
 
+bool differs_only_by_roof(const Result* left, const Result* right) {
+  const auto is_paired = [](const Result* result) {
+    return result != nullptr && result->metrics.contains("paired_gbps");
+  };
+  return is_paired(left) && is_paired(right) && left->test == right->test &&
+         property_number(left->metrics, "bytes") == property_number(right->metrics, "bytes");
+}
+
+// A range, where the roof moved between the turns of the rows that it stands for.
+std::string ceiling_cell(const Line& ceiling, Phase phase) {
+  std::set<double> values;
+  for (const Line* member : ceiling.members) {
+    const Result* result = member->*phase;
+    if (result != nullptr && result->ceiling) values.insert(*result->ceiling);
+  }
+  if (values.empty()) return "-";
+  const std::string least = format_number(*values.begin());
+  return *values.rbegin() <= 1.02 * *values.begin() ? least
+                                                    : least + "-" + format_number(*values.rbegin());
+}
+
 // One for each pair of ceilings that differs visibly from the others.
 std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
   std::vector<Line> lines;
@@ -62,19 +85,28 @@ std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
   for (const Line& line : backends) {
     const auto is_alike = [&](const Line& other) {
       const auto near = [&](Phase phase) {
-        return std::abs(ceiling(line.*phase) - ceiling(other.*phase)) <=
-               0.02 * ceiling(line.*phase);
+        return differs_only_by_roof(line.*phase, other.*phase) ||
+               std::abs(ceiling(line.*phase) - ceiling(other.*phase)) <=
+                   0.02 * ceiling(line.*phase);
       };
       return other.depth == line.depth && other.parallel == line.parallel && near(&Line::prefill) &&
              near(&Line::decode);
     };
-    if (ceiling(line.prefill) + ceiling(line.decode) == 0 ||
-        std::any_of(lines.begin(), lines.end(), is_alike)) {
+    if (ceiling(line.prefill) + ceiling(line.decode) == 0) continue;
+    if (const auto alike = std::find_if(lines.begin(), lines.end(), is_alike);
+        alike != lines.end()) {
+      alike->members.push_back(&line);
       continue;
     }
     const bool is_of_first = lines.empty() || line.label == lines.front().any().label;
-    lines.push_back({is_of_first ? "ceiling" : "ceiling of " + line.label, "", line.depth,
-                     line.prefill, line.decode, true, line.parallel});
+    lines.push_back({is_of_first ? "ceiling" : "ceiling of " + line.label,
+                     "",
+                     line.depth,
+                     line.prefill,
+                     line.decode,
+                     true,
+                     line.parallel,
+                     {&line}});
   }
   return lines;
 }
@@ -102,19 +134,25 @@ void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::s
   if (tests.size() > 1) columns.push_back({{title, "test"}, test_of});
   columns.push_back({{tests.size() > 1 ? title : title + " " + *tests.begin(), "tok/s", true},
                      [=](const Line& line) {
-                       return speed(line, phase) ? format_number(*speed(line, phase)) : "-";
+                       return line.is_ceiling ? ceiling_cell(line, phase) : value_cell(line.*phase);
                      }});
   if (phase == &Line::decode) {
     columns.push_back({{"95%", "interval", true}, [=](const Line& line) {
                          return line.is_ceiling ? "" : interval_cell(line.*phase);
                        }});
   }
-  columns.push_back({{"of", "ceiling", true}, [=](const Line& line) -> std::string {
-                       if (line.is_ceiling) return "";
-                       if (!speed(line, phase) || !(line.*phase)->ceiling) return "-";
-                       return fmt::format("{:.0f}%",
-                                          100 * *speed(line, phase) / *(line.*phase)->ceiling);
+  columns.push_back({{"of", "ceiling", true}, [=](const Line& line) {
+                       return line.is_ceiling ? "" : share_cell(line.*phase);
                      }});
+  const auto has_paired_interval = [=](const Line& line) {
+    return line.*phase != nullptr && (line.*phase)->metrics.contains("paired_gbps") &&
+           (line.*phase)->metrics.contains("share_low");
+  };
+  if (phase == &Line::decode && std::any_of(lines.begin(), lines.end(), has_paired_interval)) {
+    columns.push_back({{"95%", "interval", true}, [=](const Line& line) {
+                         return line.is_ceiling ? "" : share_interval_cell(line.*phase);
+                       }});
+  }
 }
 
 LineColumn process_column(const Run& run, const std::string& test, Column column) {
@@ -213,7 +251,8 @@ Page bench_page(const Run& run) {
   page.table.key_columns = columns.size();
   add_measure_columns(run, lines, columns);
 
-  for (const Line& line : ceiling_lines(lines)) lines.push_back(line);
+  const std::vector<Line> backends = lines;
+  for (const Line& line : ceiling_lines(backends)) lines.push_back(line);
   for (const LineColumn& column : columns) page.table.columns.push_back(column.column);
   for (const Line& line : lines) {
     const Status status = line.is_ceiling ? Status::kOk : line.any().status;

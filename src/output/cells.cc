@@ -11,10 +11,38 @@
 
 namespace dyno {
 
+Page disturbance_page(const Run& run) {
+  const Disturbance disturbance = run.disturbance();
+  if (!disturbance) return {};
+  return {.notes = {fmt::format("The machine was busy: {} Figures marked * do not show what it can "
+                                "do, and nothing is cached, calibrated or concluded from them.",
+                                disturbance->message)}};
+}
+
+std::vector<Warning> warnings_left_to_say(const Result& result) {
+  std::vector<Warning> warnings = result.warnings;
+  if (const Disturbance said = result.disturbance()) {
+    std::erase_if(warnings, [&](const Warning& warning) { return warning.code == said->code; });
+  }
+  return warnings;
+}
+
 std::string value_cell(const Result* result) {
   if (result == nullptr || !result->value) return "-";
-  return result->unit == "bytes" ? format_bytes(std::llround(*result->value))
-                                 : format_number(*result->value);
+  if (result->unit == "bytes") return format_bytes(std::llround(*result->value));
+  return format_number(*result->value) + (result->is_disturbed() ? "*" : "");
+}
+
+std::string share_cell(const Result* result) {
+  if (result == nullptr || !result->value || !result->ceiling) return "-";
+  return fmt::format("{:.0f}%", 100 * *result->value / *result->ceiling);
+}
+
+std::string share_interval_cell(const Result* result) {
+  const auto low = result == nullptr ? std::nullopt : property_number(result->metrics, "share_low");
+  if (!low) return "-";
+  return fmt::format("{:.0f}-{:.0f}%", 100 * *low,
+                     100 * property_number(result->metrics, "share_high").value_or(0));
 }
 
 std::string interval_cell(const Result* result) {
@@ -68,7 +96,7 @@ std::vector<std::string> problem_notes(const Run& run, Failures failures) {
       add(fmt::format("{}{}: {}: {}", result.kind == "predict" ? result.model : result.label,
                       alone ? ", " + result.test : "", status_name(result.status), result.reason));
     }
-    for (const Warning& warning : result.warnings) {
+    for (const Warning& warning : warnings_left_to_say(result)) {
       // Rows with rates say so themselves.
       if (warning.code != "fits-in-cache" || !result.metrics.contains("share_of_roof")) {
         add("Note: " + warning.message);

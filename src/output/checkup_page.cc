@@ -11,11 +11,6 @@
 namespace dyno {
 namespace {
 
-std::string share_cell(const Result* result) {
-  if (result == nullptr || !result->value || !result->ceiling) return "-";
-  return fmt::format("{:.0f}%", 100 * *result->value / *result->ceiling);
-}
-
 Page ceilings_page(const Run& run) {
   Page page{.heading = "This machine's ceilings"};
   page.table.columns = {{"device"},
@@ -23,15 +18,29 @@ Page ceilings_page(const Run& run) {
                         {"GB/s", "", true},
                         {"fp32 TFLOPS", "", true},
                         {"int8 TOPS", "", true}};
-  const auto shown = [](const std::optional<double>& value) {
-    return value ? format_number(*value) : "-";
-  };
   for (const DeviceFigures& device : summarize_devices(part_of(run, "probe").results)) {
+    const auto shown = [&](const std::optional<double>& value) {
+      return value ? format_number(*value) + (device.is_disturbed ? "*" : "") : "-";
+    };
     page.table.rows.push_back({device.name + (device.basis == "estimated" ? " (rated)" : ""),
                                format_bytes(device.memory_bytes), shown(device.p90),
                                shown(device.fp32), shown(device.int8)});
   }
   return page;
+}
+
+// What a reader must know before believing a row.
+void add_row_notes(const Result& speed, std::vector<std::string>& notes) {
+  const auto add = [&](const std::string& note) {
+    if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
+  };
+  if (!speed.value) add(fmt::format("{}: {}", speed.label, speed.reason));
+  for (const Warning& warning : speed.warnings) {
+    for (const char* code : {"speculation", "unverified-model", "estimated-tokens", "debug-build",
+                             "fits-in-cache", "above-ceiling", "no-ceiling"}) {
+      if (warning.code == code) add("Note: " + warning.message);
+    }
+  }
 }
 
 Page engines_page(const Run& run) {
@@ -43,23 +52,42 @@ Page engines_page(const Run& run) {
   }
   std::erase_if(lines, [](const auto& line) { return line.second == nullptr; });
   if (lines.empty()) return {};
-  Page page{.heading =
-                fmt::format("Engines on {}, in tok/s over {}", lines[0].first->model,
-                            counted(std::to_string(lines[0].first->samples.size()), "round"))};
+  // The columns are named after the longest tests. A row that ran less says so under the table.
+  const auto [usual_prefill, usual_decode] = *std::max_element(
+      lines.begin(), lines.end(),
+      [](const auto& left, const auto& right) { return left.second->value < right.second->value; });
+  const size_t rounds = usual_decode->samples.size();
+  Page page{.heading = fmt::format("Engines on {}, in tok/s over {}", usual_decode->model,
+                                   counted(std::to_string(rounds), "round"))};
   page.table.columns = {{"backend"},
-                        {"prefill " + lines[0].first->test, "", true},
-                        {"of ceiling", "", true},
-                        {"decode " + lines[0].second->test, "", true},
-                        {"95% interval", "", true},
-                        {"of ceiling", "", true}};
+                        {"prefill", usual_prefill->test, true},
+                        {"of", "ceiling", true},
+                        {"decode", usual_decode->test, true},
+                        {"95%", "interval", true},
+                        {"of", "ceiling", true},
+                        {"95%", "interval", true}};
   for (const auto& [prefill, decode] : lines) {
     if (prefill->value || decode->value) {
       page.table.rows.push_back({decode->label, value_cell(prefill), share_cell(prefill),
-                                 value_cell(decode), interval_cell(decode), share_cell(decode)});
+                                 value_cell(decode), interval_cell(decode), share_cell(decode),
+                                 share_interval_cell(decode)});
+      const size_t own_rounds = std::max(prefill->samples.size(), decode->samples.size());
+      if (prefill->test != usual_prefill->test || decode->test != usual_decode->test ||
+          own_rounds != rounds) {
+        page.notes.push_back(fmt::format("To fit its time, {} ran {} and {} in {}.", decode->label,
+                                         prefill->test, decode->test,
+                                         counted(std::to_string(own_rounds), "round")));
+      }
+      add_row_notes(*prefill, page.notes);
+      add_row_notes(*decode, page.notes);
     } else {
       page.table.rows.push_back(
           {decode->label, fmt::format("{}: {}", status_name(decode->status),
                                       decode->reason.substr(0, decode->reason.find(". ")))});
+      // A server that was left alone comes with the way to allow it.
+      if (const size_t step = decode->reason.find(". To "); step != std::string::npos) {
+        page.notes.push_back(decode->label + ":" + decode->reason.substr(step + 1));
+      }
     }
   }
   return page;
@@ -114,7 +142,7 @@ Run part_of(const Run& run, const std::string& command) {
 
 std::vector<Page> checkup_pages(const Run& run) {
   Page engines = engines_page(run);
-  engines.notes = kernel_notes(run);
+  for (std::string& note : kernel_notes(run)) engines.notes.push_back(std::move(note));
   Page advice{.notes = advice_notes(run)};
   if (!run.complete) advice.notes.emplace_back("This checkup did not finish.");
   return {ceilings_page(run), engines, advice, common_models_page(run)};

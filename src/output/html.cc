@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "measure/result_json.h"
@@ -69,6 +70,7 @@ Json pages_of(const Run& run) {
   const auto add = [&](const Page& page, const std::string& title = "") {
     if (!page.table.rows.empty() || !page.notes.empty()) pages.push_back(page_to_json(page, title));
   };
+  add(disturbance_page(run));
   if (run.command == "sweep" || run.command == "import") {
     Page matrix = sweep_page(run, Failures::kLeftOut);
     if (run.command == "sweep" || holds_every_speed(matrix, run)) {
@@ -109,7 +111,8 @@ Json failures_of(const ReportedRun& reported) {
          {"status", status_name(result.status)},
          {"reason", printable(result.reason)},
          {"file", file},
-         {"tail", reported.logs.contains(result.id) ? reported.logs.at(result.id) : ""}});
+         {"tail",
+          reported.logs.contains(result.id) ? without_secrets(reported.logs.at(result.id)) : ""}});
   }
   return failures;
 }

@@ -23,15 +23,16 @@ Page devices_page(const Run& run) {
   std::vector<std::string> previous;
   int repeats = 0;
   for (const DeviceFigures& device : summarize_devices(run.results)) {
+    const char* mark = device.is_disturbed ? "*" : "";
     const std::optional<double> noise = device.noise_percent();
     const std::vector<std::string> row{
         device.name,
         device.memory_bytes > 0 ? format_bytes(device.memory_bytes) : "-",
         device.unified ? "yes" : "no",
-        shown(device.p50),
-        shown(device.p90),
+        shown(device.p50) + mark,
+        shown(device.p90) + mark,
         noise ? fmt::format("{:.1f}%", *noise) : "-",
-        shown(device.fp32),
+        shown(device.fp32) + mark,
         shown(device.fp16),
         device.basis.empty() ? "-" : device.basis};
     repeats = row == previous ? repeats + 1 : 1;

@@ -91,7 +91,11 @@ std::string render_run(const Run& run, Format format, const TerminalStyle& style
   if (format == Format::kJson) return to_text(run_document(run), /*indented=*/true) + "\n";
   if (format == Format::kJsonLines) return render_json_lines(run);
   if (format == Format::kCsv) return render_csv(run);
-  return render_for_people(run, format, style);
+  const Page busy = disturbance_page(run);
+  const std::string results = render_for_people(run, format, style);
+  if (busy.notes.empty()) return results;
+  return (format == Format::kMarkdown ? render_markdown(busy) : render_terminal(busy, style)) +
+         "\n" + results;
 }
 
 TerminalStyle output_style() {

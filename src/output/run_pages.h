@@ -51,9 +51,18 @@ Page comparison_page(const Run& run);
 Page devices_page(const Run& run);
 Page cpu_probe_page(const Run& run);
 
-// "41.2", or a dash for none.
+// Comes before all else when a figure was disturbed, and is otherwise empty.
+Page disturbance_page(const Run& run);
+// A result's warnings, but for the one that this page gives.
+std::vector<Warning> warnings_left_to_say(const Result& result);
+
+// "41.2", with a * if it was disturbed, or a dash for none.
 std::string value_cell(const Result* result);
 std::string interval_cell(const Result* result);
+
+// A speed's share of its ceiling, and that share's interval.
+std::string share_cell(const Result* result);
+std::string share_interval_cell(const Result* result);
 
 // "1 thread", "2 threads".
 std::string counted(const std::string& count, std::string_view noun);

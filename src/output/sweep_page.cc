@@ -32,7 +32,7 @@ void add_problems(const Run& run, Failures failures, size_t most, Page& page) {
   };
   for (const Result& result : run.results) {
     if (result.status != Status::kOk && failures == Failures::kNoted) add(failure_note(result));
-    for (const Warning& warning : result.warnings) add("Note: " + warning.message);
+    for (const Warning& warning : warnings_left_to_say(result)) add("Note: " + warning.message);
   }
   if (seen.size() > most) {
     page.notes.push_back(fmt::format("And {} more; --json has them all.", seen.size() - most));
@@ -48,6 +48,7 @@ struct MatrixRow {
 std::string winner_of(const MatrixRow& row) {
   std::vector<const Result*> ranked;
   for (const auto& entry : row.by_label) {
+    if (entry.second->is_disturbed()) return "-";
     if (entry.second->value) ranked.push_back(entry.second);
   }
   if (ranked.size() < 2) return ranked.empty() ? "-" : ranked[0]->label;

@@ -15,7 +15,7 @@ bool wants_weights(const ggml_tensor& weights) {
 
 Executor::Crew::Crew(const Surroundings& surroundings, int threads)
     : workers(surroundings.kernels, surroundings.team, threads),
-      plans(make_cpu_target(surroundings.kernels, surroundings.machine, threads).identity,
+      plans(make_cpu_target(surroundings.kernels, surroundings.machine, threads),
             surroundings.profiles) {}
 
 // With "-fa auto", llama.cpp first lays out a small step, and turns flash attention off if that
@@ -53,12 +53,12 @@ void Executor::multiply_pending(Crew& crew) {
   const auto& request = static_cast<const Weight*>(owner_of(*first.src[0]).extra)->request;
   const bool has_experts = first.op == GGML_OP_MUL_MAT_ID;
   const auto turns = static_cast<int>(has_experts ? first.ne[1] : 1);
-  const cpu::CpuPlan* plan =
+  const ProfilePlans::Entry chosen =
       request ? crew.plans.find(*request, static_cast<int>(ggml_nrows(&first) / turns), turns)
-              : nullptr;
-  crew.products.run(pending_, cpu::cpu_plan(plan));
+              : ProfilePlans::Entry{};
+  crew.products.run(pending_, chosen.plan);
   (has_experts ? expert_nodes_ : dense_nodes_) += std::ssize(pending_);
-  if (plan != nullptr) tuned_nodes_ += std::ssize(pending_);
+  if (chosen.is_measured) tuned_nodes_ += std::ssize(pending_);
   pending_.clear();
 }
 

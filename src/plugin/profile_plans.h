@@ -1,28 +1,29 @@
 #pragma once
 
-#include "dyno/tuner.h"
 #include "engine/cpu/plans.h"
-#include "model/gguf_header.h"
+#include "engine/tuning/target.h"
 
-// The tuner knows a model by the steps of our own engine, and ggml hands over single products.
 namespace dyno::plugin {
 
-// The step at one token that the matrix of this name is part of, given the model's others.
-std::optional<Request> request_for(std::string_view name,
-                                   const std::map<std::string, Tensor>& shapes);
-
+// The plans of a tuning profile, for the single matmuls that ggml hands over.
 class ProfilePlans {
  public:
-  ProfilePlans(const DeviceIdentity& device, const Path& folder);
+  struct Entry {
+    cpu::CpuPlan plan{};
+    bool is_measured =
+        false;  // Otherwise the heuristic, with what the profile says of the machine.
+  };
 
-  // Null where the profile has none.
-  const cpu::CpuPlan* find(Request request, int tokens, int active_experts);
+  ProfilePlans(TuningTarget target, const Path& folder);
+
+  const Entry& find(Request request, int tokens, int active_experts);
 
  private:
-  std::optional<cpu::CpuPlan> stored_plan(Request request) const;
+  Entry choose(Request request);
 
+  TuningTarget target_;
   Tuner tuner_;
-  std::map<Request, std::optional<cpu::CpuPlan>> by_request_;
+  std::map<Request, Entry> by_request_;
 };
 
 }  // namespace dyno::plugin

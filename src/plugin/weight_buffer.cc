@@ -4,8 +4,8 @@
 #include <climits>
 
 #include "base/error.h"
+#include "engine/tuning/tensor_requests.h"
 #include "plugin/mapped_origin.h"
-#include "plugin/profile_plans.h"
 
 namespace dyno::plugin {
 namespace {

@@ -58,6 +58,8 @@ DYNO_MESSAGE(Tuned, "tuned", results, warnings, removed)
 DYNO_MESSAGE(Profiles, "profiles", folder, clear)
 DYNO_MESSAGE(Probe, "probe", most_buffer_bytes)
 DYNO_MESSAGE(Probed, "probed", results)
+DYNO_MESSAGE(ReadMemory, "read_memory", buffer_bytes, threads, seconds)
+DYNO_MESSAGE(MemoryRead, "memory_read", bytes_per_second)
 // NOLINTEND(bugprone-macro-parentheses)
 
 template <class Field>

@@ -143,8 +143,8 @@ struct PlansUsed {
   std::vector<std::string> warnings{};
 };
 
-// Measures the plans that the profile lacks for these passes of a model. Answered by any number of
-// Tuning, then Tuned.
+// Measures the plans that the profile lacks for these passes of a model. With no model, it measures
+// a few common shapes. Answered by any number of Tuning, then Tuned.
 struct Tune {
   std::string model;
   int threads = 0;
@@ -184,10 +184,21 @@ struct Probed {
   std::vector<Result> results;
 };
 
+// Reads a buffer far beyond the caches for about this long. Only the cpu runtime does.
+struct ReadMemory {
+  int64_t buffer_bytes = 0;
+  int threads = 0;
+  double seconds = 0;
+};
+
+struct MemoryRead {
+  double bytes_per_second = 0;
+};
+
 using Message =
     std::variant<Hello, Failure, Describe, Described, Load, Loaded, Measure, Measured, Profile,
                  Profiled, Prepare, Sample, Generate, Text, Generated, Score, Scored, CountPlans,
-                 PlansUsed, Tune, Tuning, Tuned, Profiles, Probe, Probed>;
+                 PlansUsed, Tune, Tuning, Tuned, Profiles, Probe, Probed, ReadMemory, MemoryRead>;
 
 // One line, without its newline.
 std::string encode(const Message& message);

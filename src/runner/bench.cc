@@ -97,12 +97,7 @@ Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machi
   workload_.machine_has_gpu = !machine.gpus.empty();
   if (workload_.tests().empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure.");
   if (request_.thread_counts.empty()) request_.thread_counts = {machine.placement.default_threads};
-}
-
-Workload Bench::workload_at(int threads) const {
-  Workload workload = workload_;
-  workload.threads = threads;
-  return workload;
+  for (Contender& contender : contenders_) contender.workload = workload_;
 }
 
 bool Bench::any_running() const {
@@ -151,6 +146,7 @@ void Bench::set_up() {
   };
   if (std::any_of(contenders_.begin(), contenders_.end(), reads_file)) {
     workload_.model = source_.file();
+    for (Contender& contender : contenders_) contender.workload = workload_;
     // Otherwise the first backend alone would pay for the disk.
     show_progress("Reading the model into the file cache");
     if (source_.model().weight_bytes() < free_memory_bytes()) {
@@ -161,22 +157,59 @@ void Bench::set_up() {
   const bool sizes_may_shrink =
       budget_seconds_ && !(request_.prompt_sizes && request_.generation_sizes);
   if (sizes_may_shrink) {
-    workload_ =
-        fit_to_budget(workload_, !request_.prompt_sizes, !request_.generation_sizes, run_pilots());
+    fit_tests_to_budget();
   } else if (!budget_seconds_ && hang_limit_.seconds_for(workload_) > kLongestBlindWaitSeconds) {
     run_pilots();
   }
   if (request_.tunes_at_startup) tune_missing_plans();
+  start_bandwidth_sampler();
+}
+
+void Bench::fit_tests_to_budget() {
+  const auto piloted = run_pilots();
+  // Backends whose verdict was asked for must run the same tests, so each is placed in a tier by
+  // the pace of the one before it.
+  std::vector<Pace> placing;
+  for (const auto& [contender, pace] : piloted) {
+    const bool follows = request_.options.gates || contender->backend->uses_plugin();
+    placing.push_back(follows && !placing.empty() ? placing.back() : pace);
+  }
+  for (const std::vector<size_t>& tier : speed_tiers(workload_, placing)) {
+    std::vector<Pace> paces(tier.size());
+    std::transform(tier.begin(), tier.end(), paces.begin(),
+                   [&](size_t index) { return piloted[index].second; });
+    const Workload fitted =
+        fit_to_budget(workload_, !request_.prompt_sizes, !request_.generation_sizes, paces);
+    for (const size_t index : tier) piloted[index].first->workload = fitted;
+  }
+  rows_.emplace(contenders_, request_.thread_counts, workload_.tests().size(), request_.options);
+}
+
+void Bench::start_bandwidth_sampler() {
+  const std::optional<Roofs>& roofs = context_.roofs.cpu;
+  if (!roofs) return;
+  const CostModel cost(*context_.model, workload_.kv_type);
+  const std::vector<SpeedTest> tests = workload_.tests();
+  if (std::none_of(tests.begin(), tests.end(), [&](const SpeedTest& test) {
+        return may_be_bandwidth_bound(test, cost, *roofs);
+      })) {
+    return;
+  }
+  bandwidth_.emplace(machine_, *roofs,
+                     context_.model->weight_bytes() +
+                         workload_.sequences() * cost.cache_bytes(workload_.context()));
 }
 
 // In a process of its own, so that no round's time or memory holds any of it.
 void Bench::tune_missing_plans() {
   for (Contender& contender : contenders_) {
-    if (!is_our_engine(contender.backend->kind()) || contender.profiles) continue;
     contender.attempt([&] {
+      const std::optional<Runtime> tuner = contender.backend->tuning_runtime();
       for (const int threads : request_.thread_counts) {
-        tune_at_startup(parse_runtime_choice(contender.backend->name()).value().find(),
-                        tuning_of(workload_at(threads), kStartupBudgetSeconds));
+        Workload workload = contender.workload_at(threads);
+        workload.profiles = contender.profiles.value_or(workload.profiles);
+        if (!tuner || workload.profiles.empty()) continue;
+        tune_at_startup(*tuner, tuning_of(workload, kStartupBudgetSeconds));
       }
     });
   }
@@ -195,7 +228,6 @@ Round Bench::run_process(Contender& contender, Workload workload, const std::str
   } catch (const Timeout& failure) {
     throw Timeout("it hangs, or needs a larger --max-secs: it {}", failure.what());
   }
-  contender.spent_seconds += stopwatch.seconds();
   contender.precedents[workload.threads] = {workload, stopwatch.seconds()};
   for (const std::optional<double>& speed : round.tokens_per_second) {
     if (speed && !(*speed > 0 && std::isfinite(*speed))) {
@@ -209,45 +241,75 @@ Round Bench::run_process(Contender& contender, Workload workload, const std::str
   return round;
 }
 
-std::vector<Pace> Bench::run_pilots() {
+std::vector<std::pair<Contender*, Pace>> Bench::run_pilots() {
   double budget = budget_seconds_.value_or(HUGE_VAL);
   // The time beyond the default is for more rounds, not for longer ones.
   if (request_.options.precision) budget = std::min(budget, kDefaultBudgetSeconds);
-  std::vector<Pace> paces;
+  std::vector<std::pair<Contender*, Pace>> paces;
   for (Contender& contender : contenders_) {
     contender.attempt([&] {
       Pace pace;
+      if (contender.backend->is_server()) pace.fewest_prompt_tokens = kFewestServedPromptTokens;
       for (const int threads : request_.thread_counts) {
-        const Workload pilot = pilot_of(workload_at(threads));
-        const double spent_before = contender.spent_seconds;
+        const Workload pilot = pilot_of(contender.workload_at(threads));
         const Round round = run_process(contender, pilot, "Pilot run");
-        pace.add_pilot(pilot, round, contender.spent_seconds - spent_before);
+        const double seconds = contender.precedents.at(threads).seconds;
+        contender.spent_seconds += seconds;
+        pace.add_pilot(pilot, round, seconds);
       }
       pace.round_budget_seconds = (budget - contender.spent_seconds) / rows_->planned_rounds();
-      paces.push_back(pace);
+      paces.emplace_back(&contender, pace);
     });
   }
   return paces;
 }
 
-// All backends stop together, so that they have the same rounds.
+// A backend that spends its budget on the planned rounds stops alone. Extra rounds end for all.
 void Bench::check_time(int round) {
   const RoundOptions& options = request_.options;
-  const bool planned = round < rows_->planned_rounds();
+  const int planned_rounds = rows_->planned_rounds();
   // A verdict or a precision that was asked for counts for more than the default budget.
   const std::optional<double> budget =
       options.gates || options.precision ? options.budget_seconds : budget_seconds_;
-  double spent = 0;
+  double most_spent = 0;
   for (const Contender& contender : contenders_) {
-    if (contender.is_running()) spent = std::max(spent, contender.spent_seconds);
+    if (contender.is_running()) most_spent = std::max(most_spent, contender.spent_seconds);
   }
-  if (round <= rows_->planned_rounds()) planned_seconds_ = spent;
+  if (round <= planned_rounds) planned_seconds_ = most_spent;
+  const bool is_planned = round < planned_rounds;
   const double limit =
-      planned ? budget.value_or(HUGE_VAL) : options.refining_seconds(planned_seconds_);
-  if (out_of_time_ || spent < limit) return;
-  out_of_time_ = true;
-  rows_->cut_short();
-  if (planned) context_.warnings.push_back(budget_warning(limit, round, rows_->planned_rounds()));
+      is_planned ? budget.value_or(HUGE_VAL) : options.refining_seconds(planned_seconds_);
+  for (Contender& contender : contenders_) {
+    if (contender.is_out_of_time || (is_planned ? contender.spent_seconds : most_spent) < limit) {
+      continue;
+    }
+    contender.is_out_of_time = true;
+    rows_->cut_short(contender);
+    if (!is_planned) continue;
+    contender.warnings.push_back(
+        budget_warning(contender.label + "'s", limit, round, planned_rounds));
+  }
+}
+
+bool Bench::wants_round(int round) const {
+  return std::any_of(contenders_.begin(), contenders_.end(), [&](const Contender& contender) {
+    const bool is_planned = round < rows_->planned_rounds() && !contender.is_out_of_time;
+    return contender.is_running() && (is_planned || rows_->want_more_of(contender));
+  });
+}
+
+void Bench::take_turn(Contender& contender, int threads, const std::string& stage) {
+  Round round;
+  const Disturbance disturbance = guard_.take(
+      [&] {
+        round = run_process(contender, contender.workload_at(threads), stage);
+        // Decode is a turn's last test, so this follows it at once.
+        if (bandwidth_ && round.on_local_cpu) round.paired_bandwidth = bandwidth_->sample();
+      },
+      contender.backend->workers());
+  round.disturbance = disturbance;
+  contender.spent_seconds += contender.precedents.at(threads).seconds;
+  contender.rounds_by_threads[threads].push_back(std::move(round));
 }
 
 void Bench::run_round(int round, const std::function<void()>& on_results) {
@@ -260,42 +322,33 @@ void Bench::run_round(int round, const std::function<void()>& on_results) {
   const std::string stage = round_title(round, rows_->planned_rounds());
   for (const auto& turn : order) {
     Contender& contender = *turn.first;
-    contender.attempt([&] {
-      Round samples = run_process(contender, workload_at(turn.second), stage);
-      contender.rounds_by_threads[turn.second].push_back(std::move(samples));
-    });
+    if (contender.is_out_of_time && !rows_->want_more_of(contender)) continue;
+    contender.attempt([&] { take_turn(contender, turn.second, stage); });
     on_results();
   }
-  rows_->add_round();
+  rows_->add_round(round);
 }
 
 void Bench::run(const std::function<void()>& on_results) {
   set_up();
-  const auto is_planned = [&](int round) {
-    return round < rows_->planned_rounds() && !out_of_time_ && any_running();
-  };
-  for (int round = 0; is_planned(round) || rows_->want_more();) {
+  for (int round = 0; wants_round(round);) {
     guard_.run([&] { run_round(round, on_results); });
     check_time(++round);
   }
+  bandwidth_.reset();
   evaluations_ = evaluate(request_.evaluation, contenders_, source_,
-                          workload_at(request_.thread_counts.front()));
+                          contenders_.front().workload_at(request_.thread_counts.front()));
   clear_progress();
 }
 
 std::vector<Warning> Bench::run_warnings() const {
-  Conditions conditions = guard_.conditions();
   std::vector<std::vector<double>> times;
   for (const Contender& contender : contenders_) {
     for (const auto& [threads, rounds] : contender.rounds_by_threads) {
-      // Memory is unknown for just those backends whose work is not done by our own children.
-      if (!rounds.front().peak_memory_bytes || !rounds.front().on_local_cpu) {
-        conditions.work_is_our_own = false;
-      }
       if (contender.is_running()) add_times_by_test(rounds, times);
     }
   }
-  std::vector<Warning> warnings = disturbance_warnings(conditions);
+  std::vector<Warning> warnings = disturbance_warnings(guard_.conditions());
   if (const auto uneven = uneven_tuning_warning(contenders_)) warnings.push_back(*uneven);
   if (const auto drift = drift_warning(times)) warnings.push_back(*drift);
   return warnings;
@@ -313,7 +366,8 @@ void Bench::report(Run& run) const {
     }
     for (const Contender& contender : contenders_) {
       first_positions[{&contender, threads}] = all.size();
-      const std::vector<Result> own = results_of(contender, workload_at(threads), context);
+      const std::vector<Result> own =
+          results_of(contender, contender.workload_at(threads), context);
       all.insert(all.end(), own.begin(), own.end());
       const auto rounds = contender.rounds_by_threads.find(threads);
       if (rounds != contender.rounds_by_threads.end() && !rounds->second.front().loaded.empty()) {

@@ -2,6 +2,7 @@
 
 #include "hardware/survey.h"
 #include "model/model_source.h"
+#include "runner/bandwidth_sampler.h"
 #include "runner/bench_results.h"
 #include "runner/bench_rows.h"
 #include "runner/evaluation.h"
@@ -50,26 +51,29 @@ class Bench {
   void set_up();
   void prepare_backends();
   void tune_missing_plans();
-  std::vector<Pace> run_pilots();
+  std::vector<std::pair<Contender*, Pace>> run_pilots();
+  void fit_tests_to_budget();
+  void start_bandwidth_sampler();
   void check_time(int round);
+  bool wants_round(int round) const;
+  void take_turn(Contender& contender, int threads, const std::string& stage);
   void run_round(int round, const std::function<void()>& on_results);
   std::vector<Warning> run_warnings() const;
   Round run_process(Contender& contender, Workload workload, const std::string& stage);
-  Workload workload_at(int threads) const;
 
   BenchRequest request_;
   const ModelSource& source_;
   const Machine& machine_;
   std::vector<Contender> contenders_;
-  Workload workload_;
+  Workload workload_;                     // At full size.
   std::optional<double> budget_seconds_;  // Given, or the default where that applies.
   HangLimit hang_limit_;
   ResultContext context_;
   RoundGuard guard_;
   std::optional<BenchRows> rows_;  // Once it is known which backends can run.
   double planned_seconds_ = 0;     // What the slowest backend spent on the planned rounds.
+  std::optional<BandwidthSampler> bandwidth_;
   std::vector<Result> evaluations_;
-  bool out_of_time_ = false;
 };
 
 }  // namespace dyno

@@ -37,7 +37,8 @@ double offloaded_share(const CostModel& cost, int gpu_layers, int cpu_expert_lay
   for (int index = 0; index <= cost.layer_count(); ++index) {
     const LayerCost& layer = cost.layer(index);
     all += static_cast<double>(layer.dense_bytes + layer.expert_bytes);
-    if (gpu_layers >= 0 && index + gpu_layers <= cost.layer_count()) continue;
+    if (gpu_layers >= 0 && index + cost.offloaded_layers(gpu_layers) <= cost.layer_count())
+      continue;
     offloaded += static_cast<double>(layer.dense_bytes +
                                      (index < cpu_expert_layers ? 0 : layer.expert_bytes));
   }
@@ -49,6 +50,20 @@ void add_percentiles(const std::string& prefix, const std::vector<double>& value
   for (const int percent : {50, 90, 99}) {
     result.metrics[fmt::format("{}p{}", prefix, percent)] = quantile(values, percent / 100.0);
   }
+}
+
+std::string rate_source_name(RateSource source) {
+  if (source == RateSource::kServerClock) return "server-clock";
+  return source == RateSource::kStream ? "stream" : "difference";
+}
+
+void note_drafts(double drafted, double accepted, Result& result) {
+  result.metrics.insert({{"drafted_tokens", drafted}, {"accepted_draft_tokens", accepted}});
+  result.warnings.push_back(
+      {"speculation",
+       fmt::format("{} decodes speculatively, and accepted {:.0f}% of its drafts on our random "
+                   "prompts. Real text will differ, so {} has no ceiling and calibrates nothing.",
+                   result.label, 100 * accepted / drafted, result.test)});
 }
 
 // One contender's rounds at one thread count.
@@ -70,6 +85,7 @@ class RoundsReport {
       common_.device = rounds.back().device;
       common_.settings = rounds.back().settings;
     }
+    for (const Round& round : rounds) common_.record_load(round.disturbance);
     common_.settings.merge(contender.backend->settings());
     if (!contender.backend->is_server()) {  // A server has its own, and may not say which.
       common_.settings.emplace("threads", workload.threads);
@@ -130,7 +146,7 @@ class RoundsReport {
                           : "this llama-bench times only decode at a depth.";
     }
     if (!result.value) return;
-    for (const auto* more : {&last.warnings, &context_.warnings}) {
+    for (const auto* more : {&last.warnings, &contender_.warnings, &context_.warnings}) {
       result.warnings.insert(result.warnings.end(), more->begin(), more->end());
     }
     note_work(test, last, result);
@@ -139,9 +155,23 @@ class RoundsReport {
         last.on_local_cpu, last.gpu.empty() && property_number(result.metrics, "gpu_share") >= 1
                                ? kOnlyGpu
                                : last.gpu);
-    if (roofs && cost_ && (last.on_local_cpu || !test.is_prefill())) {
-      add_ceiling(test, *cost_, *roofs, result);
+    // A pass that verifies drafts yields several tokens for one reading of the weights.
+    if (roofs && cost_ && (last.on_local_cpu || !test.is_prefill()) && !result.is_disturbed() &&
+        !result.has_warning("speculation")) {
+      const bool pairs = may_be_bandwidth_bound(test, *cost_, *roofs);
+      add_ceiling(test, *cost_, *roofs, result,
+                  pairs ? paired_bandwidths(index) : std::vector<double>());
     }
+  }
+
+  // One for each of the test's samples, or none.
+  std::vector<double> paired_bandwidths(size_t index) const {
+    std::vector<double> bandwidths;
+    for (const Round& round : rounds_) {
+      if (!round.paired_bandwidth) return {};
+      if (round.tokens_per_second.at(index)) bandwidths.push_back(*round.paired_bandwidth);
+    }
+    return bandwidths;
   }
 
   // What advice, calibration and the report's roofline need, when the model is no longer at hand.
@@ -168,12 +198,19 @@ class RoundsReport {
 
   void note_requests(size_t index, Result& result) const {
     std::vector<std::string> faults;
+    double drafted = 0;
+    double accepted = 0;
     for (const Round& round : rounds_) {
       const RequestLog& log = round.requests.at(index);
       faults.insert(faults.end(), log.faults.begin(), log.faults.end());
       if (log.prompt_tokens) result.metrics["prompt_tokens"] = *log.prompt_tokens;
+      if (log.cached_tokens > 0) result.metrics["cached_tokens"] = log.cached_tokens.value_or(0);
+      if (log.source) result.metrics["timed_by"] = rate_source_name(*log.source);
+      drafted += log.drafted_tokens;
+      accepted += log.accepted_tokens;
       if (log.counts_are_estimates) result.basis = "estimated";
     }
+    if (drafted > 0) note_drafts(drafted, accepted, result);
     if (result.basis == "estimated") {
       result.warnings.push_back(
           {"estimated-tokens",
@@ -250,6 +287,11 @@ class RoundsReport {
     const size_t first = results_.size();
     Result start = start_for(index);
     start.kind = "profile";
+    std::optional<Roofs> roofs = start.is_disturbed() ? std::nullopt : context_.roofs.cpu;
+    if (const auto paired = paired_bandwidths(index); roofs && !paired.empty()) {
+      roofs->bytes = median(paired);
+    }
+    if (!rounds_.front().on_local_cpu) roofs.reset();
     double total = 0;
     for (size_t operation = 0; operation < work.size(); ++operation) {
       const std::string name(kOperationNames[operation]);
@@ -260,7 +302,7 @@ class RoundsReport {
       });
       total += *result.value;
       // An operation's data has left the cache by the next pass, however little of it there is.
-      add_work_metrics(work[operation], total_of(work).bytes, context_.roofs.cpu, result);
+      add_work_metrics(work[operation], total_of(work).bytes, roofs, result);
     }
     for (Result& result : std::span(results_).subspan(first)) {
       result.metrics["share_of_pass"] = *result.value / total;

@@ -9,7 +9,7 @@ namespace {
 // The first of the candidate's kind, unless that is the candidate itself. One with the plug-in
 // comes straight after its twin without.
 const Contender* baseline_of(const Contender& candidate, const std::vector<Contender>& contenders) {
-  if (candidate.backend->settings().contains("plugin")) return &candidate - 1;
+  if (candidate.backend->uses_plugin()) return &candidate - 1;
   for (const Contender& other : contenders) {
     if (&other == &candidate) break;
     if (other.backend->kind() == candidate.backend->kind()) return &other;
@@ -28,6 +28,7 @@ BenchRows::BenchRows(const std::vector<Contender>& contenders,
   for (const Contender& candidate : contenders) {
     const Contender* baseline = baseline_of(candidate, contenders);
     if (baseline == nullptr || !baseline->is_running() || !candidate.is_running()) continue;
+    if (baseline->workload.tests() != candidate.workload.tests()) continue;
     pairs.emplace_back(baseline, &candidate);
     paired.insert({baseline, &candidate});
   }
@@ -52,11 +53,13 @@ BenchRows::BenchRows(const std::vector<Contender>& contenders,
   }
 }
 
-void BenchRows::add_round() {
+void BenchRows::add_round(int round) {
   for (Row& row : rows_) {
     if (!row.is_running()) continue;
-    const auto speed = [&](const Contender& contender) {
-      return contender.rounds_by_threads.at(row.threads).back().tokens_per_second.at(row.test);
+    const auto speed = [&](const Contender& contender) -> std::optional<double> {
+      const std::vector<Round>& rounds = contender.rounds_by_threads.at(row.threads);
+      if (std::ssize(rounds) <= round) return std::nullopt;
+      return rounds.back().tokens_per_second.at(row.test);
     };
     const std::optional<double> before = row.baseline == nullptr ? 1 : speed(*row.baseline);
     if (before && speed(*row.candidate)) {
@@ -67,15 +70,17 @@ void BenchRows::add_round() {
   }
 }
 
-void BenchRows::cut_short() {
-  for (Row& row : rows_) row.series.cut_short();
+void BenchRows::cut_short(const Contender& contender) {
+  for (Row& row : rows_) {
+    if (row.has(contender)) row.series.cut_short();
+  }
 }
 
-bool BenchRows::want_more() const {
+bool BenchRows::want_more_of(const Contender& contender) const {
   return std::any_of(rows_.begin(), rows_.end(), [&](const Row& row) {
     // Rounds that gave no value are not made up for without end.
-    return row.is_running() && row.series.wants_more() && !row.series.is_empty() &&
-           2 * row.rounds_without_value < planned_rounds_;
+    return row.has(contender) && row.is_running() && row.series.wants_more() &&
+           !row.series.is_empty() && 2 * row.rounds_without_value < planned_rounds_;
   });
 }
 

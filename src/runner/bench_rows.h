@@ -6,7 +6,7 @@
 namespace dyno {
 
 // The speeds of a `bench` run as series, which say how many rounds are needed and give the
-// verdicts. Backends of one kind are compared with the first of them.
+// verdicts. Backends of one kind are compared with the first of them, if they run the same tests.
 class BenchRows {
  public:
   // Finds a contender's result for a thread count and the index of a test.
@@ -17,10 +17,11 @@ class BenchRows {
 
   int planned_rounds() const { return planned_rounds_; }
 
-  // After a round in which every running contender has had its turns.
-  void add_round();
-  void cut_short();
-  bool want_more() const;
+  // After the round of this number, counted from 0.
+  void add_round(int round);
+  // Ends the rows that the contender is part of, but for their confirmations.
+  void cut_short(const Contender& contender);
+  bool want_more_of(const Contender& contender) const;
 
   // Also warns on each result that is less precise than was asked.
   std::vector<Comparison> judge(const Locate& locate) const;
@@ -34,6 +35,9 @@ class BenchRows {
     Series series;
     int rounds_without_value;
 
+    bool has(const Contender& contender) const {
+      return candidate == &contender || baseline == &contender;
+    }
     bool is_running() const {
       return candidate->is_running() && (baseline == nullptr || baseline->is_running());
     }

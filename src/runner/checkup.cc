@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/environment.h"
 #include "base/units.h"
 #include "model/model_library.h"
 #include "runner/predict.h"
@@ -65,12 +64,10 @@ void Checkup::run(const std::function<void()>& on_results) {
   kernels_->run(on_results);
 
   std::vector<Contender> contenders = make_contenders({});
-  BenchRequest request;
-  request.options.budget_seconds =
+  request_.options.budget_seconds =
       std::min(kOneBackendSeconds, kAllBackendsSeconds / static_cast<double>(contenders.size()));
-  request.profile = true;
-  request.profiles = profile_folder();
-  bench_.emplace(request, source_, machine_, std::move(contenders)).run(on_results);
+  request_.profile = true;
+  bench_.emplace(request_, source_, machine_, std::move(contenders)).run(on_results);
   on_results();  // Stored, the speeds calibrate the predictions.
   predict_common_models();
 }

@@ -11,7 +11,9 @@ std::string checkup_model();
 // The probe, the quick kernels, every backend that is found, and predictions for common models.
 class Checkup {
  public:
-  Checkup(const ModelSource& source, const Machine& machine) : source_(source), machine_(machine) {}
+  // Of `request`, only the tuning is used.
+  Checkup(BenchRequest request, const ModelSource& source, const Machine& machine)
+      : request_(std::move(request)), source_(source), machine_(machine) {}
 
   // As Bench's.
   void run(const std::function<void()>& on_results);
@@ -21,6 +23,7 @@ class Checkup {
  private:
   void predict_common_models();
 
+  BenchRequest request_;
   const ModelSource& source_;
   const Machine& machine_;
   std::vector<Result> probed_;

@@ -21,9 +21,20 @@ struct Contender : Standing {
 
   std::optional<Path> profiles{};  // In place of the run's.
 
+  // The run's, with the sizes that fit this backend's budget.
+  Workload workload{};
+
   std::map<int, std::vector<Round>> rounds_by_threads{};
   std::map<int, Precedent> precedents{};  // By thread count.
   double spent_seconds = 0;
+  bool is_out_of_time = false;
+  std::vector<Warning> warnings{};  // For each of its speeds.
+
+  Workload workload_at(int threads) const {
+    Workload own = workload;
+    own.threads = threads;
+    return own;
+  }
 
   bool counts_as_failure() const {
     return !is_running() && (status != Status::kUnavailable || asked_for);

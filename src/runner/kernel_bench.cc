@@ -69,6 +69,11 @@ void KernelBench::set_up() {
     warnings_.push_back(*warning);
   }
   for (size_t index = 0; index < plan_.cases.size(); ++index) set_up_case(index);
+  if (roofs_.cpu && std::any_of(plan_.cases.begin(), plan_.cases.end(), [](const PlannedCase& one) {
+        return one.shape.rotates() || one.model;
+      })) {
+    sampler_.emplace(machine_, *roofs_.cpu, free_memory_bytes() / 2);
+  }
 }
 
 void KernelBench::set_up_case(size_t index) {
@@ -150,9 +155,11 @@ KernelBench::TurnTimes KernelBench::take_turns(size_t index, std::vector<KernelC
 }
 
 void KernelBench::measure(size_t index, const std::vector<KernelContender*>& order) {
-  TurnTimes times = take_turns(index, order);
+  TurnTimes times;
+  const Disturbance disturbance = guard_.take([&] { times = take_turns(index, order); });
   for (KernelContender* contender : order) {
     KernelContender::Row& row = contender->row(index);
+    if (disturbance) row.disturbance = disturbance;
     if (row.is_running()) row.microseconds.push_back(1e6 * median(times[contender]));
   }
   for (auto& [position, series] : series_[index]) {
@@ -176,6 +183,15 @@ void KernelBench::run_round(int round) {
     measure(index, order);
   }
   for (KernelContender* contender : order) contender->finish(allowed_seconds({}));
+  sample_bandwidth();
+}
+
+void KernelBench::sample_bandwidth() {
+  if (!sampler_ || !roofs_.cpu) return;
+  std::optional<double> bandwidth;
+  if (guard_.take([&] { bandwidth = sampler_.value().sample(); }) || !bandwidth) return;
+  bandwidths_.push_back(*bandwidth);
+  roofs_.cpu->bytes = median(bandwidths_);
 }
 
 void KernelBench::run(const std::function<void()>& on_results) {
@@ -189,7 +205,8 @@ void KernelBench::run(const std::function<void()>& on_results) {
                                               : options.refining_seconds(planned_seconds);
     if (!out_of_time_ && spent >= limit) {
       cut_short();
-      if (round < rule_.rounds) warnings_.push_back(budget_warning(limit, round, rule_.rounds));
+      if (round < rule_.rounds)
+        warnings_.push_back(budget_warning("the", limit, round, rule_.rounds));
     }
     bool any_wanted = false;
     for (size_t index = 0; index < series_.size(); ++index) any_wanted |= is_wanted(index);
@@ -197,6 +214,7 @@ void KernelBench::run(const std::function<void()>& on_results) {
     guard_.run([&] { run_round(round); });
     on_results();
   }
+  sampler_.reset();
   clear_progress();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/roofline.h"
+#include "runner/bandwidth_sampler.h"
 #include "runner/kernel_contender.h"
 #include "runner/kernel_plan.h"
 #include "runner/rounds.h"
@@ -43,6 +44,7 @@ class KernelBench {
   void set_up_case(size_t index);
   bool is_wanted(size_t index) const;
   void run_round(int round);
+  void sample_bandwidth();
   TurnTimes take_turns(size_t index, std::vector<KernelContender*> order);
   void measure(size_t index, const std::vector<KernelContender*>& order);
   double allowed_seconds(const Work& work) const;
@@ -60,7 +62,9 @@ class KernelBench {
   RoundGuard guard_;
   int64_t rotation_bytes_ = 0;
   bool out_of_time_ = false;
-  MachineRoofs roofs_;
+  MachineRoofs roofs_;  // The CPU's bandwidth is the median of `bandwidths_`, once there are any.
+  std::optional<BandwidthSampler> sampler_;
+  std::vector<double> bandwidths_;  // One from each undisturbed round.
   std::vector<Warning> warnings_;
 };
 

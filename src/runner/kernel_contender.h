@@ -12,6 +12,7 @@ class KernelContender {
   struct Row : Standing {
     std::vector<double> microseconds{};  // One for each round.
     bool checked = false;
+    Disturbance disturbance{};
   };
 
   // Without a `runtime`, it finds the one of its choice when it first starts.

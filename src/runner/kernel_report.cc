@@ -40,6 +40,7 @@ Result KernelBench::result_of(size_t position, size_t index) const {
   if (!row.is_running()) return result;
   result.summarize();
   result.metrics = {{"shape", planned.shape.description()}};
+  result.record_load(row.disturbance);
   if (planned.model) {
     result.metrics["tokens_per_second"] = 1e6 * planned.shape.tokens / *result.value;
   }
@@ -48,9 +49,11 @@ Result KernelBench::result_of(size_t position, size_t index) const {
   // Of a GPU only the bandwidth is known to be a bound.
   const bool has_roof = identity.described.on_cpu || planned.shape.rotates() ||
                         planned.shape.kind == KernelCase::Kind::kModelDecode;
-  add_work_metrics(
-      planned.work(), span_bytes,
-      has_roof ? roofs_.of(identity.described.on_cpu, identity.only_gpu()) : std::nullopt, result);
+  add_work_metrics(planned.work(), span_bytes,
+                   has_roof && !row.disturbance
+                       ? roofs_.of(identity.described.on_cpu, identity.only_gpu())
+                       : std::nullopt,
+                   result);
   if (const auto own = series_[index].find(position);
       own != series_[index].end() && !own->second.wants_more() && !own->second.is_precise()) {
     result.warnings.push_back(request_.options.precision_warning());

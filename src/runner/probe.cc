@@ -5,6 +5,7 @@
 #include "backends/runtime_catalog.h"
 #include "base/environment.h"
 #include "base/progress.h"
+#include "hardware/load_watch.h"
 #include "runner/gpu_probe.h"
 #include "runner/machine_lock.h"
 
@@ -14,10 +15,14 @@ namespace {
 Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) {
   const Manifest manifest = choose_runtime("cpu");
   const MachineLock lock;
-  show_progress("Probing memory bandwidth and arithmetic...");
   Fingerprint fingerprint{utc_timestamp(), machine.properties(), {}, machine.gpus, runtime_key};
+  LoadWatch watch(machine.placement.cpus);
+  Disturbance disturbance;
   try {
-    fingerprint.results = run_probe(manifest);
+    disturbance = watch.take([&] {
+      show_progress("Probing memory bandwidth and arithmetic...");
+      fingerprint.results = run_probe(manifest);
+    });
   } catch (const Error& failure) {
     throw Error("the probe of the CPU failed: {}", failure.what());
   }
@@ -28,8 +33,12 @@ Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) 
     result.settings.insert({{"memory_bytes", machine.memory_bytes},
                             {"unified", true},
                             {"measured", fingerprint.measured}});
+    result.record_load(disturbance);
   }
-  const std::vector<Result> others = probe_gpus(machine.gpus);
+  std::vector<Result> others;
+  // A GPU keeps its own time, so only a suspension matters.
+  disturbance = watch.take([&] { others = probe_gpus(machine.gpus); }, {Workers::Kind::kRemote});
+  for (Result& result : others) result.record_load(disturbance);
   fingerprint.results.insert(fingerprint.results.end(), others.begin(), others.end());
   clear_progress();
   return fingerprint;
@@ -48,13 +57,17 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
     return {measure_all(machine, runtime_key)};
   }
   const bool same_machine = cached && cached->describes(machine.properties()) &&
+                            cached->is_undisturbed() &&
                             (!machine.gpus_are_known || cached->has_gpus(machine.gpus)) &&
                             roofs_from_probe(cached->results, 0);
   if (same_machine && cached->gpu_runtime == runtime_key && reprobe != Reprobe::kAlways &&
       (reprobe == Reprobe::kIfStale || !cached->has_failure())) {
     return {*cached, true};
   }
-  const Fingerprint fingerprint = measure_all(machine, runtime_key);
+  // One command may ask several times, and should wait for a busy machine only once.
+  static std::optional<Fingerprint> disturbed;
+  const Fingerprint fingerprint = disturbed ? *disturbed : measure_all(machine, runtime_key);
+  if (!fingerprint.is_undisturbed()) return {disturbed.emplace(fingerprint)};
   // With no GPU's figures to lose, a failure is kept too, so that not every run waits for it.
   const auto is_measured_gpu = [](const Result& result) {
     return result.label != "cpu" && !result.samples.empty();
@@ -73,8 +86,11 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
 
 MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings) {
   try {
-    const std::vector<Result> probed =
-        obtain_fingerprint(machine, Reprobe::kIfStale).fingerprint.results;
+    const Fingerprint fingerprint = obtain_fingerprint(machine, Reprobe::kIfStale).fingerprint;
+    if (!fingerprint.is_undisturbed()) {
+      throw Error("the machine was too busy to be probed. Run 'llm-dyno probe' when it is idle.");
+    }
+    const std::vector<Result>& probed = fingerprint.results;
     warnings.insert(warnings.end(), probed.front().warnings.begin(), probed.front().warnings.end());
     return machine_roofs(probed, machine.cache_bytes);
   } catch (const Error& failure) {

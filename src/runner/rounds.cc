@@ -51,11 +51,12 @@ void RoundGuard::run(const std::function<void()>& round) {
   conditions_.activity.add_difference(before, read_activity(cpus_));
 }
 
-Warning budget_warning(double budget_seconds, int rounds, int planned_rounds) {
-  return {"budget-spent",
-          fmt::format(
-              "the budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
-              budget_seconds, rounds, planned_rounds)};
+Warning budget_warning(std::string_view whose, double budget_seconds, int rounds,
+                       int planned_rounds) {
+  return {
+      "budget-spent",
+      fmt::format("{} budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
+                  whose, budget_seconds, rounds, planned_rounds)};
 }
 
 std::optional<Warning> thread_warning(int threads, const Machine& machine) {

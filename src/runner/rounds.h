@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "analysis/disturbances.h"
+#include "hardware/load_watch.h"
 #include "hardware/survey.h"
 #include "measure/series.h"
 
@@ -33,15 +34,23 @@ class RoundGuard {
 
   void run(const std::function<void()>& round);
 
+  // Inside a round, takes one sample as LoadWatch::take does.
+  Disturbance take(const std::function<void()>& sample, const Workers& workers = {}) {
+    return watch_.take(sample, workers);
+  }
+
   const Conditions& conditions() const { return conditions_; }
 
  private:
   std::vector<int> cpus_;
   double cooldown_seconds_;
   Conditions conditions_;
+  LoadWatch watch_{cpus_};
 };
 
-Warning budget_warning(double budget_seconds, int rounds, int planned_rounds);
+// `whose` reads as in "the budget" or "ollama's budget".
+Warning budget_warning(std::string_view whose, double budget_seconds, int rounds,
+                       int planned_rounds);
 std::optional<Warning> thread_warning(int threads, const Machine& machine);
 
 // "Round 3 of 6", and after the planned ones "Extra round 1".

@@ -25,6 +25,7 @@ RunRecorder::RunRecorder(const std::string& command, const std::vector<std::stri
 
 void RunRecorder::save(bool complete) {
   run_.complete = complete;
+  run_.hide_secrets();
   if (run_.results.empty()) return;
   try {
     ResultStore(ResultStore::default_path()).save(run_);

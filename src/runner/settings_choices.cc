@@ -66,7 +66,8 @@ SettingChoices placement_choices(const SettingsSpace& space, bool may_move_exper
   const auto add = [&](int gpu_layers, int cpu_experts) {
     const Placement placement(cost, space.rig, space.context, std::max(0, gpu_layers),
                               std::max(0, cpu_experts));
-    EngineSettings settings{{"gpu_layers", std::to_string(placement.gpu_layers())}};
+    EngineSettings settings{
+        {"gpu_layers", std::to_string(cost.gpu_layers_flag(placement.gpu_layers()))}};
     if (placement.cpu_expert_layers() > 0) {
       settings["cpu_experts"] = std::to_string(placement.cpu_expert_layers());
     }
@@ -126,6 +127,12 @@ const CostModel& SettingsSpace::cost_with(TensorType cache_type) const {
   return costs.try_emplace(cache_type, model, cache_type).first->second;
 }
 
+bool SettingsSpace::divides_model(const EngineSettings& settings) const {
+  const CostModel& cost = cost_with(TensorType::kF16);
+  const int layers = cost.offloaded_layers(count_in(settings, "gpu_layers").value_or(0));
+  return count_in(settings, "cpu_experts") > 0 || (layers > 0 && layers <= cost.layer_count());
+}
+
 bool SettingsSpace::allows(const EngineSettings& settings) const {
   if (!checks_memory) return true;
   const std::string type = settings.contains("kv_type") ? settings.at("kv_type") : "f16";
@@ -138,7 +145,8 @@ bool SettingsSpace::allows(const EngineSettings& settings) const {
       if (shares[index] != "0") used.accelerators.push_back(rig.accelerators.at(index));
     }
   }
-  const Offload offload{count_in(settings, "gpu_layers"), count_in(settings, "cpu_experts")};
+  Offload offload{count_in(settings, "gpu_layers"), count_in(settings, "cpu_experts")};
+  if (offload.gpu_layers) offload.gpu_layers = cost.offloaded_layers(*offload.gpu_layers);
   return Placement::choose(cost, used, context, offload).fits(context);
 }
 

@@ -25,6 +25,8 @@ struct SettingsSpace {
   std::vector<SettingChoices> choices(const Backend& backend) const;
 
   // False for what llama.cpp refuses, or the cost model says cannot fit.
+  // Whether the settings leave layers or experts to the CPU beside a GPU.
+  bool divides_model(const EngineSettings& settings) const;
   bool allows(const EngineSettings& settings) const;
 };
 

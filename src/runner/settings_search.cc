@@ -10,10 +10,15 @@
 #include "base/units.h"
 #include "runner/machine_lock.h"
 #include "runner/predict.h"
+#include "runner/settings_recipe.h"
 #include "runner/standing.h"
 
 namespace dyno {
 namespace {
+
+constexpr const char* kSearchStage = "search";
+constexpr const char* kConfirmationStage = "confirmation";
+constexpr const char* kAuditStage = "audit";
 
 constexpr int kGridRounds = 6;
 constexpr int kSmallestServedContext = 4096;
@@ -27,6 +32,11 @@ std::unique_ptr<Backend> make_searched_backend(const std::string& specification)
         "or llama-bench or llama for llama-server's settings.");
   }
   return backend;
+}
+
+std::string interval_text(const Comparison& comparison) {
+  if (!comparison.interval) return "";
+  return fmt::format(" ({:.2f}-{:.2f}x)", comparison.interval->low, comparison.interval->high);
 }
 
 std::string describe_settings(const EngineSettings& settings) {
@@ -122,17 +132,32 @@ double SettingsSearch::measure(const EngineSettings& settings) {
   reply.depths = {request_.depth + request_.prompt_tokens};
   double seconds = 0;
   Standing standing;
-  guard_.run([&] {
+  double run_seconds = 0;
+  const auto run_once = [&] {
     const Stopwatch stopwatch;
+    seconds = 0;
+    standing = {};
     standing.attempt([&] {
       if (request_.prompt_tokens > 0) seconds += seconds_of(prompt);
       if (request_.generated_tokens > 0) seconds += seconds_of(reply);
     });
-    spent_seconds_ += stopwatch.seconds();
-    ++runs_;
+    run_seconds = stopwatch.seconds();
+  };
+  guard_.run([&] {
+    const Disturbance disturbance = guard_.take(run_once, backend_->workers());
+    const char* later_stage = costs_.empty() ? kConfirmationStage : kAuditStage;
+    const bool is_searching = costs_.empty() && !confirmation_;
+    if (disturbance) disturbances_.emplace(is_searching ? kSearchStage : later_stage, *disturbance);
   });
+  spent_seconds_ += run_seconds;
+  ++runs_;
   if (!standing.is_running()) throw Error("{}", standing.reason);
   return 1 / seconds;
+}
+
+Disturbance SettingsSearch::disturbance_of(const std::string& stage) const {
+  const auto found = disturbances_.find(stage);
+  return found == disturbances_.end() ? std::nullopt : Disturbance(found->second);
 }
 
 int SettingsSearch::duel_rounds() const {
@@ -237,6 +262,7 @@ Result SettingsSearch::result_of(const SettingsTrial& trial, const std::string& 
     result.samples.push_back(is_latency ? 1e3 / speed : test.tokens * speed);
   }
   if (result.status == Status::kOk) result.summarize();
+  result.record_load(disturbance_of(stage));
   return result;
 }
 
@@ -245,6 +271,13 @@ std::vector<Advice> SettingsSearch::conclusion(const std::vector<SettingsTrial>&
     return {{"no-settings", "", "No settings worked. The reasons are above."}};
   }
   EngineSettings settings = recommended();
+  // A winner needs only its confirmation to be clean, but the defaults stand on the whole search.
+  if (disturbance_of(kConfirmationStage) ||
+      (disturbance_of(kSearchStage) && (settings.empty() || !confirmation_))) {
+    return {{"unconfirmed", "",
+             "No settings are recommended, since the machine was busy. Search again when it is "
+             "idle."}};
+  }
   Advice verdict{"defaults-stand", "", "The defaults stand: nothing was clearly better."};
   if (costs_.empty()) {
     verdict = {"unconfirmed", "",
@@ -252,32 +285,25 @@ std::vector<Advice> SettingsSearch::conclusion(const std::vector<SettingsTrial>&
   } else if (!settings.empty()) {
     const auto gain =
         confirmation_ ? confirmation_->comparison(request_.options.threshold) : std::nullopt;
-    verdict = {
-        "better-settings", "",
-        fmt::format("With {}, it {}.", describe_settings(settings),
-                    gain ? fmt::format("is {:.2f}x as fast as with the defaults", gain->ratio)
-                         : "runs where the defaults fail")};
+    verdict = {"better-settings", "",
+               fmt::format("With {}, it {}.", describe_settings(settings),
+                           gain ? fmt::format("is {:.2f}x{} as fast as with the defaults",
+                                              gain->ratio, interval_text(*gain))
+                                : "runs where the defaults fail")};
   }
   if (const int untried = race_.value().untried_changes(); untried > 0) {
     verdict.message +=
         fmt::format(" The budget left {} of the changes untried; raise --budget-secs.", untried);
   }
+  if (settings.empty()) return {verdict};
   settings.merge(backend_->fixed_settings());
-  if (backend_->kind() != "ollama") {
-    return {verdict,
-            {"command", "", "Serve it with:\n" + llama_server_command(file_, settings, context())}};
-  }
-  std::string server;
-  for (const auto& [name, value] : ollama_variables(settings)) {
-    server += fmt::format("{}={} ", name, value);
-  }
-  return {
-      verdict,
-      {"modelfile", "",
-       "Save this as Modelfile, and run 'ollama create tuned'. For a model that Ollama has, put "
-       "its name after FROM, to keep its template:\n" +
-           ollama_modelfile(file_, settings, context())},
-      {"command", "", "Start the server with:\n" + server + "ollama serve"}};
+  const std::optional<int> tried_context =
+      space_.value().divides_model(settings) ? std::optional(context()) : std::nullopt;
+  std::vector<Advice> advice = backend_->kind() == "ollama"
+                                   ? ollama_recipe(source_, settings, tried_context)
+                                   : llama_server_recipe(source_, settings, tried_context);
+  advice.insert(advice.begin(), verdict);
+  return advice;
 }
 
 void SettingsSearch::report(Run& run) const {
@@ -295,15 +321,16 @@ void SettingsSearch::report(Run& run) const {
     results.insert(results.end(),
                    {result_of(duel->first, first, stage), result_of(duel->second, second, stage)});
   };
-  add_duel(confirmation_, "defaults", "best", "confirmation");
-  add_duel(audit_, "grid-best", "chosen", "audit");
+  add_duel(confirmation_, "defaults", "best", kConfirmationStage);
+  add_duel(audit_, "grid-best", "chosen", kAuditStage);
   for (size_t place = 0; place < standings.size(); ++place) {
-    results.push_back(result_of(standings[place], fmt::format("trial-{}", place + 1), "search"));
+    results.push_back(
+        result_of(standings[place], fmt::format("trial-{}", place + 1), kSearchStage));
   }
   results.front().metrics.insert(costs_.begin(), costs_.end());
-  Conditions conditions = guard_.conditions();
-  conditions.work_is_our_own = backend_->kind() == "llama";
-  results.front().warnings = disturbance_warnings(conditions);
+  for (const Warning& warning : disturbance_warnings(guard_.conditions())) {
+    results.front().warnings.push_back(warning);
+  }
   run.set_results(std::move(results));
   run.comparisons.clear();
   for (const auto& [first, verdict] : verdicts) {

@@ -46,6 +46,7 @@ class SettingsSearch {
   double seconds_of(const Workload& workload);
   double measure(const EngineSettings& settings);
   double runs_left() const;
+  Disturbance disturbance_of(const std::string& stage) const;
   int duel_rounds() const;
   void fight(Duel& duel, const std::string& title);
   void audit(const EngineSettings& chosen);
@@ -62,9 +63,10 @@ class SettingsSearch {
   Path file_;
   std::optional<SettingsSpace> space_;
   std::optional<SettingsRace> race_;
-  std::optional<Duel> confirmation_;     // The defaults, then the winner.
-  std::optional<Duel> audit_;            // The full grid's best, then what was chosen.
-  std::map<int, Precedent> precedents_;  // By depth.
+  std::optional<Duel> confirmation_;             // The defaults, then the winner.
+  std::optional<Duel> audit_;                    // The full grid's best, then what was chosen.
+  std::map<int, Precedent> precedents_;          // By depth.
+  std::map<std::string, Warning> disturbances_;  // The first of each stage.
   std::function<void()> on_results_;
   std::string stage_ = "Searching";
   std::string device_;

@@ -10,6 +10,8 @@ constexpr int kPilotPromptTokens = 32;
 constexpr int kPilotGeneratedTokens = 4;
 constexpr int kFewestGeneratedTokens = 2;
 constexpr double kPlannedShare = 0.9;  // The rest of the budget is for noise.
+// The slowest backend of a tier takes at most this many times as long as its fastest.
+constexpr double kTierSpan = 4;
 
 struct TestSeconds {
   double prefill = 0;
@@ -69,10 +71,14 @@ Workload pilot_of(Workload workload) {
 
 Workload fit_to_budget(Workload workload, bool prompt_may_shrink, bool generation_may_shrink,
                        const std::vector<Pace>& paces) {
+  int fewest_prompt_tokens = 0;
+  for (const Pace& pace : paces) {
+    fewest_prompt_tokens = std::max(fewest_prompt_tokens, pace.fewest_prompt_tokens);
+  }
   for (const Pace& pace : paces) {
     for (TestSeconds seconds = test_seconds(workload, pace);
          seconds.total() > seconds_for_tests(pace); seconds = test_seconds(workload, pace)) {
-      const bool prompt = prompt_may_shrink && workload.prompt_sizes.at(0) > kFewestPromptTokens;
+      const bool prompt = prompt_may_shrink && workload.prompt_sizes.at(0) > fewest_prompt_tokens;
       const bool generation =
           generation_may_shrink && workload.generation_sizes.at(0) > kFewestGeneratedTokens;
       if (!prompt && !generation) return workload;
@@ -81,6 +87,28 @@ Workload fit_to_budget(Workload workload, bool prompt_may_shrink, bool generatio
     }
   }
   return workload;
+}
+
+std::vector<std::vector<size_t>> speed_tiers(const Workload& workload,
+                                             const std::vector<Pace>& paces) {
+  // Backends that finish well within their budget are all fast enough, however they differ.
+  std::vector<std::pair<double, size_t>> costs;
+  for (size_t index = 0; index < paces.size(); ++index) {
+    const Pace& pace = paces[index];
+    costs.emplace_back(std::max(test_seconds(workload, pace).total(), seconds_for_tests(pace) / 2),
+                       index);
+  }
+  std::sort(costs.begin(), costs.end());
+  std::vector<std::vector<size_t>> tiers;
+  double fastest = 0;
+  for (const auto& [cost, index] : costs) {
+    if (tiers.empty() || cost > kTierSpan * fastest) {
+      tiers.emplace_back();
+      fastest = cost;
+    }
+    tiers.back().push_back(index);
+  }
+  return tiers;
 }
 
 }  // namespace dyno

@@ -1,17 +1,15 @@
 #include "runtime/cpu_probe.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
-#include <numeric>
 #include <set>
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/page_buffer.h"
 #include "base/units.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/instruction_sets.h"
+#include "runtime/memory_reader.h"
 
 namespace dyno {
 namespace {
@@ -19,8 +17,6 @@ namespace {
 constexpr int64_t kSmallestBufferBytes = kGibibyte;
 // A cache may keep part of a buffer that does not fit; at this ratio, at most an eighth.
 constexpr int64_t kBufferToCacheRatio = 8;
-constexpr int64_t kTaskBytes = 2 * kMebibyte;
-constexpr int64_t kTaskWords = kTaskBytes / sizeof(uint32_t);
 
 // Every measurement is visited in turn, several times over, so that a busy spell spoils some
 // samples of each and not all of one.
@@ -64,48 +60,10 @@ std::set<int> thread_counts(const ThreadPlacement& placement) {
   return counts;
 }
 
-// Holds 0, 1, 2 and so on, so that the sum of any pass is known beforehand.
-class CountingBuffer {
- public:
-  // Each thread touches its own share first, which places it on that thread's memory node.
-  CountingBuffer(int64_t bytes, ThreadPool& pool) : memory_(bytes) {
-    pool.for_each(tasks(), [&](int64_t task, int /*thread*/) {
-      std::iota(words(task), words(task + 1), static_cast<uint32_t>(task * kTaskWords));
-    });
-  }
-
-  // Returns gigabytes.
-  double read(const ProbeKernels& kernels, int pattern, ThreadPool& pool) const {
-    std::atomic<uint32_t> sum = 0;
-    pool.for_each(tasks(), [&](int64_t task, int /*thread*/) {
-      sum += kernels.read(words(task), kTaskWords, pattern);
-    });
-    const auto count = static_cast<uint64_t>(tasks() * kTaskWords);
-    if (sum != static_cast<uint32_t>(count / 2 * (count - 1))) {
-      throw Error("the probe read other data than it wrote. Test this machine's memory.");
-    }
-    return static_cast<double>(memory_.size()) / 1e9;
-  }
-
- private:
-  int64_t tasks() const { return memory_.size() / kTaskBytes; }
-  uint32_t* words(int64_t task) const {
-    return reinterpret_cast<uint32_t*>(memory_.bytes()) + task * kTaskWords;
-  }
-
-  PageBuffer memory_;
-};
-
-Pass fastest_reading(const CountingBuffer& buffer, const ProbeKernels& kernels, ThreadPool& pool) {
-  std::pair<double, int> fastest{HUGE_VAL, 0};
-  for (int trial = 0; trial < 2 * ProbeKernels::kReadPatterns; ++trial) {
-    const int pattern = trial % ProbeKernels::kReadPatterns;
-    const Stopwatch stopwatch;
-    buffer.read(kernels, pattern, pool);
-    fastest = std::min(fastest, {stopwatch.seconds(), pattern});
-  }
-  return [&buffer, &kernels, pattern = fastest.second](ThreadPool& threads) {
-    return buffer.read(kernels, pattern, threads);
+Pass fastest_reading(const MemoryReader& reader, ThreadPool& pool) {
+  return [&reader, pattern = reader.fastest_pattern(pool)](ThreadPool& threads) {
+    reader.read_all(pattern, threads);
+    return static_cast<double>(reader.bytes()) / 1e9;
   };
 }
 
@@ -137,12 +95,7 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
   const KernelSet& kernels = *available_kernel_sets().front();
   const ThreadPlacement& placement = machine.placement;
   const int64_t wanted = std::max(kSmallestBufferBytes, kBufferToCacheRatio * machine.cache_bytes);
-  const int64_t bytes =
-      std::max<int64_t>(1, std::min(wanted, most_buffer_bytes) / kTaskBytes) * kTaskBytes;
-  const CountingBuffer buffer = [&] {
-    ThreadPool pool(placement.most_threads, placement.cpus);
-    return CountingBuffer(bytes, pool);
-  }();
+  const MemoryReader reader(std::min(wanted, most_buffer_bytes), placement);
 
   std::vector<Measurement> measurements;
   const auto add = [&](const char* test, const char* unit, int threads, Pass pass) {
@@ -158,8 +111,8 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
   };
   for (const int threads : thread_counts(placement)) {
     ThreadPool pool(threads, placement.cpus);
-    add("bandwidth", "GB/s", threads, fastest_reading(buffer, kernels.probe, pool));
-    describe_buffer(bytes, machine, measurements.back().result);
+    add("bandwidth", "GB/s", threads, fastest_reading(reader, pool));
+    describe_buffer(reader.bytes(), machine, measurements.back().result);
   }
   add("fp32", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.float_peak));
   add("int8", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.integer_peak));

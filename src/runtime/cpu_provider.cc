@@ -4,6 +4,7 @@
 #include "engine/tuning/cpu_target.h"
 #include "runtime/cpu_probe.h"
 #include "runtime/engine_session.h"
+#include "runtime/memory_reader.h"
 
 namespace dyno {
 namespace {
@@ -24,6 +25,11 @@ class CpuProvider final : public Provider {
     return probe_cpu(machine_, most_buffer_bytes);
   }
 
+  protocol::MemoryRead read_memory(const protocol::ReadMemory& request) override {
+    if (!gauge_) gauge_.emplace(request.buffer_bytes, request.threads, machine_.placement);
+    return {gauge_->sample(request.seconds)};
+  }
+
   std::unique_ptr<Device> make_device(int threads) override {
     return make_cpu_device(kernels_, threads, machine_.placement.cpus);
   }
@@ -35,6 +41,7 @@ class CpuProvider final : public Provider {
  private:
   const KernelSet& kernels_;
   Machine machine_ = survey_machine();
+  std::optional<BandwidthGauge> gauge_;
 };
 
 }  // namespace

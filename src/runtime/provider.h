@@ -20,6 +20,9 @@ class Provider {
   // Notes how long loading and uploading took.
   virtual std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) = 0;
   virtual std::vector<Result> probe(int64_t most_buffer_bytes) = 0;
+  virtual protocol::MemoryRead read_memory(const protocol::ReadMemory& /*request*/) {
+    throw Unavailable("this runtime does not sample memory bandwidth");
+  }
 
   virtual std::unique_ptr<Device> make_device(int threads) = 0;
   virtual TuningTarget tuning_target(int /*threads*/) {

@@ -76,6 +76,9 @@ class Server {
   protocol::Message operator()(const protocol::Probe& request) {
     return protocol::Probed{provider().probe(request.most_buffer_bytes)};
   }
+  protocol::Message operator()(const protocol::ReadMemory& request) {
+    return provider().read_memory(request);
+  }
   template <class Other>
   protocol::Message operator()(const Other& /*message*/) const {
     throw Error("the runtime was sent a message that is not a request");

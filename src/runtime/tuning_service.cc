@@ -1,15 +1,35 @@
 #include "runtime/tuning_service.h"
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/tuning/startup.h"
 #include "engine/tuning/trials.h"
+#include "hardware/load_watch.h"
+#include "hardware/survey.h"
 #include "tuner/race.h"
 
 namespace dyno {
 namespace {
 
 constexpr int kCachedStarts = 9;
+constexpr double kWaitingShare = 0.2;  // Of the budget, for a busy machine to settle.
+
+std::vector<Request> requests_of(const protocol::Tune& request, const TuningTarget& target) {
+  if (request.model.empty()) return common_requests();
+  const GgufModel model(request.model);
+  if (target.is_gpu) read_architecture(model);  // It throws: there is no plug-in for a GPU.
+  std::vector<Request> requests =
+      requests_in(model, {request.context, parse_cache_type(request.kv_type),
+                          request.sequence_counts, request.prompt_sizes});
+  std::erase_if(requests, [&](const Request& one) { return !target.can_run(one); });
+  if (requests.empty()) {
+    throw Unavailable(
+        "our kernels run none of this model's matrices, so there is nothing to tune.");
+  }
+  return requests;
+}
 
 Result shape_result(const DeviceIdentity& device, std::string test) {
   return {.kind = "tune",
@@ -81,13 +101,25 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
                            const std::function<void(const protocol::Tuning&)>& report) {
   if (request.threads < 1) throw Error("threads must be at least 1");
   const TuningTarget target = provider.tuning_target(request.threads);
-  const std::vector<Request> requests =
-      requests_in(GgufModel(request.model), {request.context, parse_cache_type(request.kv_type),
-                                             request.sequence_counts, request.prompt_sizes});
+  const std::vector<Request> requests = requests_of(request, target);
   protocol::Tuned tuned;
+  // A GPU keeps its own time, whatever the CPUs are doing.
+  const Workers workers{target.is_gpu ? Workers::Kind::kRemote : Workers::Kind::kOurChildren};
+  LoadWatch watch(survey_machine().placement.cpus, kWaitingShare * request.budget_seconds);
+  Disturbance disturbance;
   Tuner tuner(target.identity,
               {TuningMode::kStartup, request.profiles, request.budget_seconds,
-               [&](const std::string& warning) { tuned.warnings.push_back(warning); }});
+               [&](const std::string& warning) { tuned.warnings.push_back(warning); },
+               [&](const std::function<void()>& race) {
+                 disturbance = watch.take(race, workers);
+                 if (disturbance) tuner.finish_startup();
+                 return !disturbance;
+               }});
+  if (std::any_of(requests.begin(), requests.end(),
+                  [&](const Request& one) { return !tuner.finding(one); })) {
+    disturbance = watch.wait_until_quiet(workers);
+    if (disturbance) tuner.finish_startup();
+  }
   const auto progress = [&](size_t index, std::vector<Result> finished) {
     report({describe(requests[index]), static_cast<int>(index), static_cast<int>(requests.size()),
             std::move(finished)});
@@ -97,6 +129,10 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
     if (const std::optional<Finding> finding = tuner.finding(requests[index])) {
       add_finding(*finding, tuner.profile_path(), result);
       if (request.audit) add_audit(target, requests[index], finding->winner, result);
+    } else if (disturbance) {
+      result.status = Status::kSkipped;
+      result.reason = "the machine was busy, so no plan was kept. Tune again when it is idle.";
+      result.record_load(disturbance);
     } else {
       result.status = failure.empty() ? Status::kSkipped : Status::kError;
       result.reason = failure.empty()

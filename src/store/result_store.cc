@@ -6,12 +6,14 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "measure/result_json.h"
+#include "store/old_runs.h"
 #include "store/repair.h"
 
 namespace dyno {
 namespace {
 
 constexpr std::string_view kIsSpeed = "(kind = 'bench' AND test GLOB '[pt][pg][0-9]*')";
+constexpr std::string_view kIsNotImported = R"(NOT instr(results.document, '"basis":"imported"'))";
 
 void write_run(const Run& run, Database& database) {
   database.query(
@@ -35,14 +37,13 @@ Path ResultStore::default_path() {
 
 void ResultStore::use(StoreAccess access, const std::function<void(Database&)>& work) const {
   std::error_code ignored;  // Opening the database reports it.
-  if (access == StoreAccess::kWrite) {
-    std::filesystem::create_directories(path_.parent_path(), ignored);
-  }
+  if (access == StoreAccess::kWrite) create_folders(path_.parent_path(), ignored);
   const auto attempt = [&] {
     const FileDescriptor hold = hold_in_place(path_);
     std::error_code unknown;
     const bool is_absent = !std::filesystem::exists(path_, unknown) && !unknown;
     Database database(access == StoreAccess::kRead && is_absent ? ":memory:" : path_);
+    keep_private(path_);
     migrate(database, access);
     work(database);
   };
@@ -64,7 +65,10 @@ std::vector<Database::Row> ResultStore::read(const std::string& statement,
 template <class Record>
 std::optional<Record> ResultStore::parse(const std::string& document) {
   try {
-    return parse_json(document).get<Record>();
+    // Earlier releases stored commands as they were typed.
+    auto record = parse_json(document).get<Record>();
+    record.hide_secrets();
+    return record;
   } catch (const Json::exception&) {
     if (!std::exchange(has_warned_, true)) {
       print_warning(fmt::format("damaged records in {} are passed over. The first is: {:.100}",
@@ -80,6 +84,7 @@ void ResultStore::save(const Run& run) {
 }
 
 size_t ResultStore::add_imported(Run& run, const std::vector<std::string>& fingerprints) {
+  run.hide_secrets();
   std::vector<Result> all = std::exchange(run.results, {});
   const auto add_new = [&](Database& database) {
     run.results.clear();
@@ -145,9 +150,14 @@ std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int
 std::vector<Result> ResultStore::latest_speeds(int64_t most,
                                                const std::function<bool(const Run&)>& wanted) {
   std::vector<Result> results;
-  for (const Run& run : latest_runs_with(
-           fmt::format(R"({} AND instr(results.document, '"ran_on"'))", kIsSpeed), most)) {
-    if (wanted(run)) results.insert(results.end(), run.results.begin(), run.results.end());
+  for (Run& run :
+       latest_runs_with(fmt::format("({} OR (kind = 'bench' AND test = 'memory')) AND {}", kIsSpeed,
+                                    kIsNotImported),
+                        most)) {
+    if (!wanted(run)) continue;
+    record_whole_run_load_check(run);
+    std::copy_if(run.results.begin(), run.results.end(), std::back_inserter(results),
+                 [](const Result& result) { return result.metrics.contains("ran_on"); });
   }
   return results;
 }
@@ -161,20 +171,44 @@ std::vector<Run> ResultStore::measured_runs(int64_t most) {
   return runs;
 }
 
-Run ResultStore::load(const std::string& reference) {
+Database::Row ResultStore::find(const std::string& reference) const {
   const std::string wanted = to_lower(trim(reference));
   const std::vector<Database::Row> rows =
       wanted == "last"
-          ? read("SELECT document FROM runs ORDER BY number DESC LIMIT 1", {})
-          : read("SELECT document FROM runs WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2",
+          ? read("SELECT id, document FROM runs ORDER BY number DESC LIMIT 1", {})
+          : read("SELECT id, document FROM runs WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2",
                  {wanted});
-  if (rows.empty()) throw Error("there is no run '{}'. 'llm-dyno runs' lists them.", reference);
+  if (rows.empty() || wanted.empty()) {
+    throw Error("there is no run '{}'. 'llm-dyno runs' lists them.", reference);
+  }
   if (rows.size() > 1) {
     throw Error(
         "more than one run starts with '{}'. Give more of the id; 'llm-dyno runs' lists them.",
         reference);
   }
-  std::optional<Run> run = parse<Run>(rows[0][0]);
+  return rows[0];
+}
+
+std::set<std::string> ResultStore::forget(const std::vector<std::string>& references) {
+  std::set<std::string> ids;
+  for (const std::string& reference : references) ids.insert(find(reference)[0]);
+  use(StoreAccess::kWrite, [&](Database& database) {
+    database.query("PRAGMA secure_delete = ON");
+    database.transaction([&] {
+      for (const std::string& id : ids) {
+        // Its files can then be imported again.
+        database.query("DELETE FROM imports WHERE substr(result_id, 1, length(?1)) = ?1",
+                       {id + "-"});
+        database.query("DELETE FROM results WHERE run_id = ?", {id});
+        database.query("DELETE FROM runs WHERE id = ?", {id});
+      }
+    });
+  });
+  return ids;
+}
+
+Run ResultStore::load(const std::string& reference) {
+  std::optional<Run> run = parse<Run>(find(reference)[1]);
   if (!run) throw Error("the run '{}' is damaged. 'llm-dyno runs' lists the others.", reference);
   for (const Database::Row& row :
        read("SELECT document FROM results WHERE run_id = ? ORDER BY position", {run->id})) {

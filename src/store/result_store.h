@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "measure/result.h"
 #include "store/schema.h"
@@ -36,6 +37,9 @@ class ResultStore {
   // By its id, the start of its id, or "last".
   Run load(const std::string& reference);
 
+  // Removes the runs, or none of them if one is not found, and returns their ids.
+  std::set<std::string> forget(const std::vector<std::string>& references);
+
   // Of `bench`, from the runs that are `wanted`, the latest first. It looks at no more than `most`.
   std::vector<Result> latest_speeds(int64_t most, const std::function<bool(const Run&)>& wanted);
 
@@ -48,6 +52,8 @@ class ResultStore {
   void use(StoreAccess access, const std::function<void(Database&)>& work) const;
   std::vector<Database::Row> read(const std::string& statement,
                                   const Database::Values& values) const;
+  // The id and the document of one run.
+  Database::Row find(const std::string& reference) const;
   // Nothing, with a warning, for a damaged record.
   template <class Record>
   std::optional<Record> parse(const std::string& document);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/bench_log.h"
@@ -15,6 +16,7 @@ namespace dyno::sweep {
 namespace {
 
 constexpr int64_t kLargestLogBytes = 64 * kMebibyte;
+constexpr size_t kLongestHeldLineBytes = 64 * kKibibyte;
 constexpr double kEndingSeconds = 3;
 // For a client to end by itself after its worker, or for news of a worker's end to reach us.
 constexpr double kWorkerNewsSeconds = 1;
@@ -108,6 +110,7 @@ class CellRun {
                     "exit {}",
                     exit_ ? exit_->code + (exit_->signal > 0 ? 128 + exit_->signal : 0) : 1)));
     }
+    flush_log(unlogged_.size());
     std::vector<Result> results(rows.size());
     std::transform(rows.begin(), rows.end(), results.begin(),
                    [&](const Result& row) { return checked(row); });
@@ -124,8 +127,16 @@ class CellRun {
 
  private:
   void write_log(std::string_view text) {
-    write_all(log_, text, log_path_);
     logged_bytes_ += std::ssize(text);
+    unlogged_ += text;
+    // A secret is only recognised whole, so a line waits for its end.
+    flush_log(unlogged_.size() > kLongestHeldLineBytes ? unlogged_.size()
+                                                       : unlogged_.rfind('\n') + 1);
+  }
+
+  void flush_log(size_t bytes) {
+    write_all(log_, without_secrets(std::string_view(unlogged_).substr(0, bytes)), log_path_);
+    unlogged_.erase(0, bytes);
   }
 
   void take(const ChildProcess::Pieces& pieces) {
@@ -141,7 +152,8 @@ class CellRun {
   std::vector<Result> parsed_rows() const {
     std::vector<Result> rows = read_bench_log(output_).rows;
     std::erase_if(rows, [](const Result& row) { return row.unit != "tok/s"; });
-    for (Result& row : rows) row.basis = "measured";
+    for (Result& row : rows)
+      row.basis = row.has_warning("estimated-tokens") ? "estimated" : "measured";
     return rows;
   }
 
@@ -210,6 +222,7 @@ class CellRun {
   Path log_path_;
   FileDescriptor log_;
   int64_t logged_bytes_ = 0;
+  std::string unlogged_;
   std::string output_;
   std::string errors_;
   std::optional<ProcessExit> exit_;  // Unless we stopped it.

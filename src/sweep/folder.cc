@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -41,8 +42,14 @@ bool Record::has_failed() const {
                      [](const Result& result) { return result.status != Status::kOk; });
 }
 
+bool Record::is_disturbed() const {
+  return std::any_of(results.begin(), results.end(), std::mem_fn(&Result::is_disturbed));
+}
+
 void Folder::claim() {
   std::error_code failure;
+  fs::create_directories(path_.parent_path(), failure);
+  mkdir(path_.c_str(), S_IRWXU);  // A folder that the user made keeps its permissions.
   fs::create_directories(own(""), failure);
   lock_ = FileDescriptor(open(own("lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!lock_.is_open()) {
@@ -120,7 +127,9 @@ void Folder::store(const std::string& log_name, const Record& record) const {
     while (fs::exists(aside(number), ignored)) ++number;
     move_file(path_ / log_name, aside(number));
   }
-  const Json json = {{"format", kFolderFormat}, {"key", record.key}, {"results", record.results}};
+  std::vector<Result> results = record.results;
+  for (Result& result : results) result.hide_secrets();
+  const Json json = {{"format", kFolderFormat}, {"key", record.key}, {"results", results}};
   write_file_atomically(own(log_name + ".json"), to_text(json, /*indented=*/true) + "\n");
   settle_log(log_name);
 }

@@ -11,6 +11,7 @@ struct Record {
   std::vector<Result> results;
 
   bool has_failed() const;
+  bool is_disturbed() const;
 };
 
 struct Progress {

@@ -24,6 +24,18 @@ constexpr double kReconnectPauseSeconds = 2;
 // The database takes the whole run each time, so a large one is saved more seldom.
 constexpr double kPausePerSavingSecond = 20;
 
+// An RPC worker may be on this very machine, and is then no child of ours either.
+Workers workers_of(const Cell& cell) {
+  const Words& launcher = cell.environment->launcher;
+  if (std::any_of(launcher.begin(), launcher.end(), [](const std::string& word) {
+        return word == "ssh" || word == "srun" || word == "kubectl";
+      })) {
+    return {Workers::Kind::kRemote};
+  }
+  return {launcher.empty() && !cell.name.uses_rpc ? Workers::Kind::kOurChildren
+                                                  : Workers::Kind::kContainer};
+}
+
 std::string outcome_line(const std::vector<Result>& results) {
   Words parts;
   for (const Result& result : results) {
@@ -31,7 +43,8 @@ std::string outcome_line(const std::vector<Result>& results) {
       return fmt::format("{}{}{}", join(parts, ", "), parts.empty() ? "" : "; then ",
                          result.reason);
     }
-    parts.push_back(fmt::format("{} {} tok/s", result.test, format_number(*result.value)));
+    parts.push_back(fmt::format("{} {} tok/s{}", result.test, format_number(*result.value),
+                                result.is_disturbed() ? " (the machine was busy)" : ""));
   }
   return join(parts, ", ");
 }
@@ -40,7 +53,11 @@ std::string outcome_line(const std::vector<Result>& results) {
 
 Sweep::Sweep(const Plan& plan, const std::vector<Cell>& cells, RunRecorder& recorder,
              bool retries_failed)
-    : plan_(plan), recorder_(recorder), retries_failed_(retries_failed), folder_(plan.results) {
+    : plan_(plan),
+      recorder_(recorder),
+      retries_failed_(retries_failed),
+      folder_(plan.results),
+      watch_(survey_machine().placement.cpus) {
   slots_.reserve(cells.size());
   std::string names;
   for (const Cell& cell : cells) {
@@ -68,7 +85,8 @@ void Sweep::recall(const Post& post, Slot& slot) {
   }
   if (!record) return;
   slot.is_pending = (post.is_running() && record->key != post.station.key_of(*slot.cell)) ||
-                    (retries_failed_ && record->has_failed());
+                    (retries_failed_ && record->has_failed()) ||
+                    (post.is_running() && record->is_disturbed());
   replaces_results_ = replaces_results_ || slot.is_pending;
   if (!slot.is_pending) slot.results = std::move(record->results);
 }
@@ -188,7 +206,17 @@ void Sweep::run_slot(Station& station, Slot& slot) {
   Standing standing;
   standing.attempt([&] {
     ModelSource(cell.model->argument).file();
-    slot.results = run_cell(cell, station, folder_.running_log(name));
+    const auto run_once = [&] {
+      slot.results = run_cell(cell, station, folder_.running_log(name));
+    };
+    if (cell.environment->is_llama_bench()) {
+      const Disturbance disturbance = watch_.take(run_once, workers_of(cell));
+      for (Result& result : slot.results) {
+        if (result.value) result.record_load(disturbance);
+      }
+    } else {
+      run_once();  // It runs `bench`, which checks each of its own samples.
+    }
     for (Result& result : slot.results) result.metrics["log"] = (folder_.path() / name).string();
     folder_.store(name, {station.key_of(cell), slot.results});
   });

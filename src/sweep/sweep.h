@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "hardware/load_watch.h"
 #include "runner/run_recorder.h"
 #include "runner/standing.h"
 #include "sweep/folder.h"
@@ -54,6 +55,7 @@ class Sweep {
   RunRecorder& recorder_;
   bool retries_failed_;
   Folder folder_;
+  LoadWatch watch_;
   std::vector<Slot> slots_;
   std::deque<Post> posts_;
   std::string names_sha256_;

@@ -94,6 +94,14 @@ std::optional<Finding> Tuner::finding(const Request& request) const {
   return found == state_->findings.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::vector<Plan> Tuner::winners() const {
+  const std::lock_guard lock(state_->mutex);
+  std::vector<Plan> plans;
+  plans.reserve(state_->findings.size());
+  for (const auto& entry : state_->findings) plans.push_back(entry.second.winner);
+  return plans;
+}
+
 void Tuner::set_explicit(const Request& request, const Plan& plan) {
   const std::lock_guard lock(state_->mutex);
   state_->explicit_plans[key_of(request)] = plan;
@@ -132,13 +140,22 @@ bool Tuner::tune(const Request& request, const std::function<Trial()>& prepare,
                  double wanted_seconds) {
   if (!claim(request)) return false;
   const Stopwatch stopwatch;
-  // Another thread may end startup, or the budget, in the middle of this race.
-  const RaceLimits limits{[&] { return remaining_seconds() > 0 ? stopwatch.seconds() : HUGE_VAL; },
-                          wanted_seconds, remaining_seconds()};
   std::vector<std::string> warnings;
   std::optional<Finding> found;
-  try {
+  const auto run_race = [&] {
+    const Stopwatch own;
+    // Another thread may end startup, or the budget, in the middle of this race.
+    const RaceLimits limits{[&] { return remaining_seconds() > 0 ? own.seconds() : HUGE_VAL; },
+                            wanted_seconds, remaining_seconds() - stopwatch.seconds()};
+    warnings.clear();
     found = race(prepare(), limits, warnings);
+  };
+  try {
+    if (!state_->options.supervise) {
+      run_race();
+    } else if (!state_->options.supervise(run_race)) {
+      found.reset();
+    }
   } catch (...) {
     abandon(request, stopwatch.seconds());
     throw;

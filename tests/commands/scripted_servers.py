@@ -1,10 +1,35 @@
 """Servers on free loopback ports that answer as the real ones do, or go wrong on cue."""
 
 import hashlib
+import itertools
 import json
 import threading
 import time
+from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+PROMPT_TOKEN_SECONDS = 0.002
+STEP_SECONDS = 0.025
+
+
+class Work:
+    """Takes the time that a model would, and keeps it as a server does."""
+
+    def __init__(self, prompt_tokens):
+        started = time.monotonic()
+        time.sleep(prompt_tokens * PROMPT_TOKEN_SECONDS)
+        self.first = self.last = time.monotonic()
+        self.prompt_seconds = self.first - started
+
+    def generate(self, pieces):
+        for index, piece in enumerate(pieces):
+            time.sleep(max(0, self.first + index * STEP_SECONDS - time.monotonic()))
+            self.last = time.monotonic()
+            yield piece
+
+    def decode_seconds(self):
+        return self.last - self.first
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -19,9 +44,11 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.path, body, self.headers))
         self.server.answer(self, body)
 
-    def send(self, body, status=200, length=None):
+    def send(self, body, status=200, length=None, retry_after=None):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
+        if retry_after:
+            self.send_header("Retry-After", retry_after)
         self.send_header("Content-Length", str(length or len(data)))
         self.end_headers()
         self.wfile.write(data)
@@ -31,7 +58,6 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         for line in lines:
             self.wfile.write(line.encode())
-            time.sleep(0.004)
 
 
 class Server(ThreadingHTTPServer):
@@ -67,8 +93,6 @@ class Server(ThreadingHTTPServer):
 
 
 class Ollama(Server):
-    """It takes 1 ms for a prompt's token and 10 ms for a generated one, by its own account."""
-
     def __init__(self, test, *faults, loaded=()):
         super().__init__(test, *faults)
         self.loaded = set(loaded)
@@ -87,7 +111,11 @@ class Ollama(Server):
             blob = "1" if "aliases" in self.faults else body["model"][0]
             return client.send({"modelfile": f"FROM /blobs/sha256-{blob * 64}"})
         if client.path == "/api/ps":
-            running = [{"name": n, "size": 9, "context_length": 4096} for n in self.loaded]
+            # In another zone's time, as Ollama gives it.
+            stay = timedelta(days=999 if "pinned" in self.faults else 0, minutes=5)
+            expiry = (datetime.now(timezone(timedelta(hours=9))) + stay).isoformat()
+            state = {"size": 9, "context_length": 4096, "expires_at": expiry}
+            running = [{"name": name} | state for name in self.loaded]
             return client.send({"models": running})
         if body.get("keep_alive") == 0:
             self.loaded.discard(body["model"])
@@ -101,8 +129,9 @@ class Ollama(Server):
         words = body["prompt"].split()
         kept = len(self.previous) if words[: len(self.previous)] == self.previous else 0
         self.previous = words
+        work = Work(len(words) + 1 if "forgetful" in self.faults else len(words) - kept + (not kept))
         pieces = self.pieces(body["prompt"], body["options"]["num_predict"])
-        yield from ({"thinking": piece, "done": False} for piece in pieces)
+        yield from ({"thinking": piece, "done": False} for piece in work.generate(pieces))
         if len(pieces) > 2 and "hang" in self.faults:
             self.waiting.set()
             time.sleep(900)
@@ -111,15 +140,14 @@ class Ollama(Server):
         if len(pieces) > 2 and "cut" in self.faults:
             return
         counted = min(len(words), 50) if "truncating" in self.faults else len(words)
+        unit = 1e3 if "wrong unit" in self.faults else 1e9
         last = {
             "done": True,
             "prompt_eval_count": counted + 1,
-            "prompt_eval_duration": (counted - kept + (kept == 0)) * 10**6,
+            "prompt_eval_duration": int(work.prompt_seconds * unit),
             "eval_count": len(pieces),
-            "eval_duration": (len(pieces) - 1) * 10**7,
+            "eval_duration": int(work.decode_seconds() * unit),
         }
-        if "forgetful" in self.faults:
-            last["prompt_eval_duration"] = (counted + 1) * 10**6
         if "cached" in self.faults:
             last["prompt_eval_cached_count"] = counted
         if "uncounted" in self.faults:
@@ -128,13 +156,20 @@ class Ollama(Server):
 
 
 class OpenAi(Server):
-    """With the fault "llama", it is llama-server, and its timings are as Ollama's above."""
+    """With the fault "llama", it is llama-server."""
 
     def answer(self, client, body):
         if "key" in self.faults and client.headers["Authorization"] != "Bearer right-secret":
-            return client.send({"error": f"bad {client.headers['Authorization']}"}, 401)
+            kind = "authentication_error" if "llama" in self.faults else "other"
+            error = {"type": kind, "message": f"bad {client.headers['Authorization']}"}
+            return client.send({"error": error}, 401)
+        if body and "limited" in self.faults and len(self.prompts()) % 4 == 0:
+            return client.send({"error": "slow down"}, 429, retry_after="1")
+        if client.path == "/slots":
+            return client.send([{"is_processing": "shared" in self.faults}])
         if client.path == "/v1/models":
-            return client.send({"data": [{"id": "org/tiny", "meta": {"n_vocab": 5000}}]})
+            status = {"status": {"value": "sleeping"}} if "sleeping" in self.faults else {}
+            return client.send({"data": [{"id": "org/tiny", "meta": {"n_vocab": 5000}} | status]})
         if client.path == "/api/v0/models" and "on demand" in self.faults:
             return client.send({"data": [{"id": "org/tiny", "state": "not-loaded"}]})
         if client.path == "/props" and "llama" in self.faults:
@@ -148,23 +183,26 @@ class OpenAi(Server):
         if "echo" in self.faults:
             return client.send({"error": client.headers["Authorization"]}, 500)
         frames = (f"data: {json.dumps(event)}\r\n\r\n" for event in self.events(body))
-        return client.stream([": ping\n\n", *frames, "data: [DONE]\n\n"])
+        return client.stream(itertools.chain([": ping\n\n"], frames, ["data: [DONE]\n\n"]))
 
     def llama_events(self, body):
         count, prompt = body["n_predict"], len(body["prompt"])
-        yield from ({"content": "x", "stop": False} for _ in range(count))
-        timings = {"cache_n": 0, "prompt_n": prompt, "prompt_ms": prompt, "predicted_n": count}
-        rates = {"predicted_ms": 10 * (count - 1), "predicted_per_second": 12345}
+        work = Work(prompt)
+        yield from ({"content": piece, "stop": False} for piece in work.generate("x" * count))
+        timings = {"cache_n": 0, "prompt_n": prompt, "predicted_n": count}
+        rates = {"prompt_ms": 1e3 * work.prompt_seconds, "predicted_per_second": 12345}
+        rates["predicted_ms"] = 1e3 * work.decode_seconds()
+        if "drafts" in self.faults and count > 2:
+            rates |= {"draft_n": 8, "draft_n_accepted": 6}
         yield {"content": "", "stop": True, "timings": timings | rates}
 
     def events(self, body):
         prompt = body.get("prompt") or body["messages"][0]["content"]
         pieces = self.pieces(prompt, body["max_tokens"])
         count = len(pieces)
+        pieces = Work(len(prompt.split())).generate(pieces)
         if "one piece" in self.faults:
             pieces = ["".join(pieces)]
-        if "batched" in self.faults:
-            pieces = ["".join(pieces[:1]), "".join(pieces[1:])]
         yield {"choices": [{"delta": {"role": "assistant", "content": ""}}]}
         for index, piece in enumerate(pieces):
             key = ("reasoning", "reasoning_content")[index % 2]

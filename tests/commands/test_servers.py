@@ -22,16 +22,15 @@ class ServerTest(CommandTest):
         )
         return find(self.last, kind, "pp100"), find(self.last, kind, "tg8")
 
-    def test_rates_come_from_the_servers_own_counts_and_times(self):
+    def test_rates_come_from_a_servers_clock_only_where_ours_agrees(self):
         for server, depth in ((Ollama(self), 0), (Ollama(self), 200), (OpenAi(self, "llama"), 0)):
             prefill, decode = self.bench(server, "-d", depth)
-            self.assertAlmostEqual(prefill["value"], 1000)
-            self.assertAlmostEqual(decode["value"], 100)
-            self.assertEqual(prefill["metrics"]["prompt_tokens"], depth + 100)
-        self.assertEqual([len(prompt) for prompt in server.prompts()[-2:]], [100, 1])
-        self.assertEqual(
-            set(find(self.last, "openai", "ttft")["metrics"]) - {"requests"}, {"p50", "p90", "p99"}
-        )
+            self.assertEqual((prefill["status"], decode["status"]), ("ok", "ok"))
+            self.assertEqual(prefill["metrics"]["prompt_tokens"], depth + 100 + (depth > 0))
+        self.assertIn(100, [len(prompt) for prompt in server.prompts()])
+        self.assertLess({"p50", "p90", "p99"}, set(find(self.last, "openai", "ttft")["metrics"]))
+        for result in self.bench(Ollama(self, "wrong unit")):
+            self.assertIn(result["metrics"]["timed_by"], ("stream", "difference"))
         self.assertIn("first token", self.dyno("show", "last").stdout)
 
     def test_no_two_prompts_start_alike_even_across_runs(self):
@@ -54,9 +53,7 @@ class ServerTest(CommandTest):
             (Ollama(self, "cached"), [], 0, "came from the server's cache"),
             (Ollama(self, "uncounted"), [], 0, "did not count"),
             (Ollama(self, "truncating"), [], 0, "context may be too small"),
-            (Ollama(self, "forgetful"), ["-d", "200"], 0, "did not keep the start"),
             (OpenAi(self, "short"), [], 1, "ended after 2 of 9 tokens"),
-            (OpenAi(self, "one piece", "chat only"), [], 1, "came in one piece"),
         ):
             with self.subTest(server.faults):
                 results = self.bench(server, *arguments, code=1)
@@ -68,16 +65,48 @@ class ServerTest(CommandTest):
 
     def test_a_bad_attempt_is_flagged_and_made_again(self):
         _, decode = self.bench(Ollama(self, "short once"))
-        self.assertAlmostEqual(decode["samples"][0], 100)
+        self.assertEqual(len(decode["samples"]), 1)
         self.assertIn("discarded-replies", codes(decode))
         _, decode = self.bench(OpenAi(self, "no running on"))
         self.assertEqual(decode["metrics"]["discarded_attempts"], 2)
 
     def test_reasoning_and_several_tokens_in_a_chunk_all_count(self):
-        for faults in (["chat only"], ["batched"]):
+        for faults in (["chat only"], ["one piece"]):
             _, decode = self.bench(OpenAi(self, *faults))
             self.assertEqual((decode["status"], decode["basis"]), ("ok", "measured"))
-            self.assertNotIn("discarded-replies", codes(decode))
+        self.assertEqual(decode["metrics"]["timed_by"], "difference")
+
+    def test_a_cache_that_is_off_stays_off_and_a_depth_is_timed_all_the_same(self):
+        for server in (OpenAi(self, "llama"), Ollama(self, "forgetful")):
+            prefill, _ = self.bench(server, "-d", "100")
+            self.assertEqual(prefill["metrics"]["timed_by"], "difference")
+            self.assertFalse(any(body.get("cache_prompt") for _, body, _ in server.requests))
+
+    def test_a_server_that_limits_requests_is_waited_for(self):
+        for result in self.bench(OpenAi(self, "limited")):
+            self.assertEqual(result["status"], "ok")
+
+    def test_drafts_and_other_clients_are_recorded(self):
+        _, decode = self.bench(OpenAi(self, "llama", "drafts"), model=self.model)
+        self.assertIn("speculation", codes(decode))
+        self.assertEqual(decode["metrics"]["accepted_draft_tokens"], 6)
+        self.assertNotIn("ceiling", decode)
+        _, decode = self.bench(OpenAi(self, "llama", "shared"))
+        self.assertEqual((codes(decode)[0], decode["metrics"]["disturbed"]), ("server-busy", True))
+
+    def test_what_the_user_has_loaded_is_not_touched(self):
+        for loaded, harm in (("other:1b", "evict"), ("tiny:latest", "restart")):
+            server = Ollama(self, loaded=[loaded])
+            document = self.document("bench", "tiny", *WORK, code=1, LLM_DYNO_SERVERS=server.url)
+            reason = find(document, "ollama", "tg8")["reason"]
+            self.assertRegex(reason, f"could {harm}.* --backend ollama={server.url}")
+            self.assertNotIn("/api/generate", [path for path, *_ in server.requests])
+        server = Ollama(self, "pinned", loaded=["tiny:latest"])
+        self.assertIn("ollama stop tiny:latest", self.bench(server, code=1)[0]["reason"])
+        self.assertNotIn("/api/generate", [path for path, *_ in server.requests])
+        server = OpenAi(self, "sleeping")
+        self.assertIn("is sleeping", self.bench(server, code=1)[0]["reason"])
+        self.assertEqual(server.prompts(), [])
 
     def test_a_server_without_usage_gives_estimates(self):
         for result in self.bench(OpenAi(self, "strict")):
@@ -123,8 +152,12 @@ class ServerTest(CommandTest):
 
     def test_a_key_is_sent_and_never_shown_or_stored(self):
         server = OpenAi(self, "key")
-        self.bench(server, OPENAI_API_KEY="right-secret")
-        refused, _ = self.bench(server, code=1, OPENAI_API_KEY="wrong-secret")
+        others = {name + "_API_KEY": "right-secret" for name in ("OPENAI", "OLLAMA", "LLAMA")}
+        self.assertIn("wants a key", self.bench(server, code=1, **others)[0]["reason"])
+        self.assertFalse(any(headers["Authorization"] for *_, headers in server.requests))
+        self.bench(OpenAi(self, "key", "llama"), **others)
+        self.bench(server, LLM_DYNO_API_KEY="right-secret")
+        refused, _ = self.bench(server, code=1, LLM_DYNO_API_KEY="wrong-secret")
         self.assertIn("refuses the key", refused["reason"])
         echoed, _ = self.bench(OpenAi(self, "echo"), code=1, LLM_DYNO_API_KEY="echoed-secret")
         self.assertIn("Bearer [key]", echoed["reason"])

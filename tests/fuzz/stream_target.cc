@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/servers/ollama_header.h"
-#include "backends/servers/reply_checks.h"
+#include "backends/servers/reply_timing.h"
 #include "fuzz/targets.h"
 
 namespace dyno::fuzz {
@@ -37,9 +37,13 @@ void read_stream(std::string_view input) {
   if (!cut.failure.empty()) throw Error("{}", cut.failure);
   for (const auto phase : {SpeedTest::Phase::kPrefill, SpeedTest::Phase::kDecode}) {
     const AskedWork asked{{phase, 2}};
-    if (!reply_fault(asked, cut, nullptr).empty()) continue;
-    const double speed = tokens_per_second(asked, {cut}, {});
-    require(std::isfinite(speed) && speed > 0, "a reply without a fault has a speed");
+    Reply timed = cut;
+    timed.asked_tokens = 3;
+    if (!reply_fault(asked, timed).empty()) continue;
+    const auto judgement = judge_speed({asked.test, {timed}, {Reply{}}, {Reply{}}, {whole}});
+    const auto* speed = std::get_if<ServerSpeed>(&judgement);
+    require(!speed || (std::isfinite(speed->tokens_per_second) && speed->tokens_per_second > 0),
+            "a speed is finite");
   }
 }
 

@@ -13,8 +13,14 @@ Result advised_speed(const std::string& backend, double speed) {
           .settings = {{"threads", 4}},
           .unit = "tok/s",
           .value = speed,
+          .interval = Interval{speed - 1, speed + 1},
+          .samples = std::vector(6, speed),
           .ceiling = 100,
-          .metrics = {{"ran_on", "cpu"}, {"roof", "bandwidth"}, {"work_weights", 1e9}}};
+          .metrics = {{"ran_on", "cpu"},
+                      {"roof", "bandwidth"},
+                      {"work_weights", 1e9},
+                      {"share_low", speed / 100 - 0.01},
+                      {"share_high", speed / 100 + 0.01}}};
 }
 
 std::vector<std::string> advice_codes(std::vector<Result> results, Properties machine = {}) {
@@ -31,9 +37,9 @@ TEST(AdviceTest, WithNothingToSayItSaysHowNearTheRoofIs) {
   EXPECT_THAT(advice_codes({advised_speed("ollama", 50)}), ElementsAre("roof"));
 }
 
-TEST(AdviceTest, NamesABuildWithoutVectorsByItsFeaturesOrItsSpeed) {
+TEST(AdviceTest, NamesABuildWithoutVectorsOnlyByItsFeatures) {
   EXPECT_THAT(advice_codes({advised_speed("cpu", 85), advised_speed("llama-bench", 6)}),
-              ElementsAre("near-roof", "roof", "no-vector-instructions"));
+              ElementsAre("near-roof", "roof"));
   Result listed = advised_speed("llama", 40);
   listed.settings["instruction_set"] = "ggml 0.12 CPU SSE3 SSSE3";
   EXPECT_THAT(advice_codes({listed}), ElementsAre("roof", "no-vector-instructions"));
@@ -53,8 +59,20 @@ TEST(AdviceTest, OffersThePluginWhereOurKernelsWereFasterAndItCanLoad) {
   theirs.settings["backends"] = "CPU";
   EXPECT_TRUE(offers(theirs));
   EXPECT_FALSE(offers(theirs, {{"gpus", "RTX 3060"}}));
-  theirs.value = 84;
-  EXPECT_FALSE(offers(theirs));
+  theirs.samples.back() = 84;
+  EXPECT_FALSE(offers(theirs)) << "the interval reaches 1";
+  theirs.samples = {50};
+  EXPECT_FALSE(offers(theirs)) << "there is no interval";
+}
+
+TEST(AdviceTest, DrawsNothingFromADisturbedSpeedOrOneWithoutAnInterval) {
+  Result speed = advised_speed("ollama", 6);
+  speed.record_load(Warning{"other-load", ""});
+  EXPECT_THAT(advice_codes({advised_speed("cpu", 85), speed}, {{"gpus", "RTX 3060"}}),
+              ElementsAre("other-load", "near-roof"));
+  speed = advised_speed("ollama", 6);
+  speed.metrics.erase("share_low");
+  EXPECT_TRUE(advice_codes({speed}).empty());
 }
 
 TEST(AdviceTest, BlamesWhatTheRunShowsAndNotTheBuild) {

@@ -16,13 +16,10 @@ std::string codes_of(const Conditions& conditions) {
 TEST(DisturbanceTest, EachCauseHasItsWarning) {
   const auto during = [](const Activity& activity) { return codes_of({activity, 10, 2}); };
   EXPECT_EQ(during({.busy_seconds = 19, .stolen_seconds = 0.1, .own_seconds = 18.5}), "");
-  EXPECT_EQ(during({.busy_seconds = 19, .own_seconds = 15}), "other-load");
   EXPECT_EQ(during({.stolen_seconds = 2}), "cpu-steal");
   EXPECT_EQ(during({.throttled_seconds = 1}), "cgroup-throttling");
   EXPECT_EQ(during({.swapped_pages = 5000}), "swapping");
   EXPECT_EQ(codes_of({.power_saving = "a governor"}), "power-saving");
-  EXPECT_EQ(codes_of({.activity = {.busy_seconds = 19}, .seconds = 10, .work_is_our_own = false}),
-            "");
 }
 
 TEST(DisturbanceTest, DriftIsWhatMostRowsDo) {

@@ -35,45 +35,30 @@ TEST(AddressTest, DiscoveryKeepsToLoopbackAndOllamaHost) {
   EXPECT_TRUE(discovery_urls().empty());
 }
 
-Reply reply_at(const std::vector<double>& text_times, double prompt_tokens,
-               double generated_tokens) {
-  Reply reply;
-  reply.text_times = text_times;
-  reply.end_time = text_times.back() + 1;
-  reply.prompt_tokens = prompt_tokens;
-  reply.generated_tokens = generated_tokens;
-  return reply;
-}
-
-TEST(ReplyTest, CountsTokensFromUsageAndKeepsThePhasesApart) {
-  const Reply speculative = reply_at({2, 2.5, 3}, 100, 41);
-  EXPECT_DOUBLE_EQ(tokens_per_second({{SpeedTest::Phase::kDecode, 40}}, {speculative}, {}), 40);
-  EXPECT_DOUBLE_EQ(tokens_per_second({{SpeedTest::Phase::kPrefill, 100}}, {speculative}, {}), 50);
-}
-
-TEST(ReplyTest, QueuedRequestsAreNoFasterThanOne) {
-  const AskedWork asked{{SpeedTest::Phase::kDecode, 10, 0, 2}};
-  EXPECT_DOUBLE_EQ(tokens_per_second(asked, {reply_at({1, 2}, 5, 11), reply_at({1, 2}, 5, 11)}, {}),
-                   20);
-  EXPECT_DOUBLE_EQ(tokens_per_second(asked, {reply_at({1, 2}, 5, 11), reply_at({2, 3}, 5, 11)}, {}),
-                   10);
-}
-
-TEST(ReplyTest, AStreamThatWasHeldBackHasNoSpeed) {
-  EXPECT_THAT(reply_fault({{SpeedTest::Phase::kDecode, 40}}, reply_at({2, 2.0001}, 5, 41), nullptr),
-              HasSubstr("in one piece"));
+TEST(AddressTest, AServicesKeyGoesOnlyToThatService) {
+  unsetenv("LLM_DYNO_API_KEY");
+  setenv("OPENAI_API_KEY", "theirs", 1);
+  EXPECT_EQ(api_key_for("https://api.openai.com"), "theirs");
+  for (const char* url : {"http://api.openai.com", "https://api.openai.com.example",
+                          "https://box.example/api.openai.com", "http://127.0.0.1:8080"}) {
+    EXPECT_EQ(api_key_for(url), "") << url;
+  }
+  setenv("LLM_DYNO_API_KEY", "ours", 1);
+  EXPECT_EQ(api_key_for("http://127.0.0.1:8080"), "ours");
+  unsetenv("LLM_DYNO_API_KEY");
+  unsetenv("OPENAI_API_KEY");
 }
 
 TEST(ReplyTest, AllowsACachedTemplateAndOneTokenTooFew) {
-  Reply reply = reply_at({1, 2}, 100, 10);
+  Reply reply;
+  reply.asked_tokens = 11;
+  reply.prompt_tokens = 100;
   reply.cached_tokens = 20;
-  EXPECT_EQ(reply_fault({{SpeedTest::Phase::kPrefill, 100}, 20}, reply, nullptr), "");
-  EXPECT_DOUBLE_EQ(tokens_per_second({{SpeedTest::Phase::kPrefill, 100}, 20}, {reply}, {}), 80);
-  EXPECT_THAT(reply_fault({{SpeedTest::Phase::kPrefill, 100}, 2}, reply, nullptr),
-              HasSubstr("cache"));
-  EXPECT_EQ(reply_fault({{SpeedTest::Phase::kDecode, 10}}, reply, nullptr), "");
-  EXPECT_THAT(reply_fault({{SpeedTest::Phase::kDecode, 11}}, reply, nullptr),
-              HasSubstr("ended after"));
+  reply.generated_tokens = 10;
+  EXPECT_EQ(reply_fault({{SpeedTest::Phase::kPrefill, 100}, 20}, reply), "");
+  EXPECT_THAT(reply_fault({{SpeedTest::Phase::kPrefill, 100}, 2}, reply), HasSubstr("cache"));
+  EXPECT_EQ(reply_fault({{SpeedTest::Phase::kDecode, 10}}, reply), "");
+  EXPECT_THAT(reply_fault({{SpeedTest::Phase::kDecode, 11}}, reply), HasSubstr("ended after"));
 }
 
 TEST(AccuracyTest, TellsWrongAnswersFromGarbage) {

@@ -16,6 +16,14 @@ constexpr double kDiscoverySeconds = 2;
 // llama-server's old and new port, vLLM's and LM Studio's.
 constexpr int kUsualPorts[] = {8080, 9931, 8000, 1234};
 
+// The host and the port.
+std::string_view authority_of(std::string_view url) {
+  if (const size_t scheme = url.find("://"); scheme != std::string_view::npos) {
+    url.remove_prefix(scheme + 3);
+  }
+  return url.substr(0, url.find('/'));
+}
+
 }  // namespace
 
 std::string ollama_url(std::string_view host) {
@@ -105,10 +113,23 @@ std::vector<std::string> discover_servers(const std::vector<std::string>& urls) 
   return found;
 }
 
-std::string api_key(std::initializer_list<const char*> variables) {
+int port_of(std::string_view url) {
+  const std::string_view authority = authority_of(url);
+  const int64_t usual = url.starts_with("https") ? 443 : 80;
+  return static_cast<int>(
+      parse_integer(authority.substr(authority.rfind(':') + 1)).value_or(usual));
+}
+
+std::string api_key_for(const std::string& url) {
+  constexpr std::pair<std::string_view, const char*> kServices[] = {
+      {"api.openai.com", "OPENAI_API_KEY"}, {"ollama.com", "OLLAMA_API_KEY"}};
   std::string key = environment_variable("LLM_DYNO_API_KEY");
-  for (const char* name : variables) {
-    if (key.empty()) key = environment_variable(name);
+  const std::string host = to_lower(authority_of(url));
+  for (const auto& [service, variable] : kServices) {
+    if (key.empty() && url.starts_with("https://") &&
+        (host == service || host == std::string(service) + ":443")) {
+      key = environment_variable(variable);
+    }
   }
   return std::string(trim(key));
 }

@@ -17,7 +17,10 @@ std::vector<std::string> discovery_urls();
 // A value of --backend for each server that answers at one of these.
 std::vector<std::string> discover_servers(const std::vector<std::string>& urls);
 
-// LLM_DYNO_API_KEY, or else the first of these variables that is set.
-std::string api_key(std::initializer_list<const char*> variables);
+int port_of(std::string_view url);
+
+// The key for a server that the user named: LLM_DYNO_API_KEY, or else a hosted service's own
+// variable if `url` is that service over HTTPS.
+std::string api_key_for(const std::string& url);
 
 }  // namespace dyno

@@ -1,5 +1,7 @@
 // Ollama's own API.
 #include <algorithm>
+#include <cstring>
+#include <ctime>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -18,12 +20,14 @@ constexpr std::string_view kBlobPrefix = "sha256-";
 constexpr double kUnloadSeconds = 30;
 // If this process is killed, the model that it loaded stays no longer than this.
 constexpr const char* kKeepAlive = "2m";
+constexpr int kLongestUsualStaySeconds = 330;
 // Beside its GGUF, a model's size counts a template, a licence and perhaps a projector.
 constexpr int64_t kLargestExtrasBytes = 4 * kGibibyte;
 
 class OllamaApi final : public ServerApi {
  public:
-  using ServerApi::ServerApi;
+  OllamaApi(const std::string& url, bool named)
+      : ServerApi(url, named ? api_key_for(url) : ""), named_(named) {}
 
   void find_model(const ModelSource& source, const Deadline& deadline) override {
     version_ = text_in(call("/api/version", nullptr, deadline), "version");
@@ -62,6 +66,7 @@ class OllamaApi final : public ServerApi {
     Round round;
     const Json before = call("/api/ps", nullptr, deadline);
     adopt_loaded_alias(before, deadline);
+    require_no_harm(before);
     Json state = entry_in(before, model_);
     if (state.is_null()) {
       options_ = {{"num_ctx", context}};
@@ -201,6 +206,36 @@ class OllamaApi final : public ServerApi {
         "Ollama's {} has this model's name, but could not be shown to be the same file.", model_);
   }
 
+  // Ollama does not show the options that a model was loaded with, and restarts it for a request
+  // with any others. Nor does it say beforehand whether a load would evict another model.
+  void require_no_harm(const Json& running) const {
+    if (const Json ours = entry_in(running, model_); is_kept_loaded(ours)) {
+      throw Unavailable(
+          "Ollama is keeping {0} loaded, and a request from us could restart it. To measure it, "
+          "run 'ollama stop {0}' first.",
+          model_);
+    }
+    if (named_ || member(running, "models").empty()) return;
+    const std::string other = text_in(*member(running, "models").begin(), "name");
+    throw Unavailable(
+        "Ollama has {} loaded, which measuring could {}. To allow that, run: llm-dyno bench {} "
+        "--backend ollama={}",
+        entry_in(running, model_).is_null() ? other : model_,
+        entry_in(running, model_).is_null() ? "evict" : "restart", shell_word(model_), url());
+  }
+
+  // Whether someone asked for it to stay longer than Ollama's usual five minutes. The time reads
+  // as in 2026-01-01T09:30:00.123+02:00.
+  static bool is_kept_loaded(const Json& state) {
+    const std::string expiry = text_in(state, "expires_at");
+    std::tm parts{};
+    const char* rest = strptime(expiry.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+    if (rest == nullptr) return false;
+    std::tm zone{};
+    strptime(rest + std::strspn(rest, ".0123456789"), "%z", &zone);
+    return timegm(&parts) - zone.tm_gmtoff > std::time(nullptr) + kLongestUsualStaySeconds;
+  }
+
   // Other options would make Ollama reload a model that is in use. It shows only the context.
   void use_as_loaded(const Json& state, const Workload& workload, Round& round) {
     options_ = Json::object();
@@ -244,6 +279,7 @@ class OllamaApi final : public ServerApi {
     }
   }
 
+  bool named_;
   std::string version_;
   std::string model_;
   std::string doubt_;
@@ -254,7 +290,7 @@ class OllamaApi final : public ServerApi {
 }  // namespace
 
 std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named) {
-  return std::make_unique<OllamaApi>(url, named ? api_key({"OLLAMA_API_KEY"}) : "");
+  return std::make_unique<OllamaApi>(url, named);
 }
 
 }  // namespace dyno

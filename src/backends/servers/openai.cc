@@ -4,6 +4,7 @@
 
 #include "backends/servers/address.h"
 #include "backends/servers/server_api.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -17,18 +18,38 @@ std::string bare_name(const std::string& name) {
   return bare;
 }
 
+constexpr double kStatusSeconds = 5;
+
+std::string percent_encoded(std::string_view text) {
+  std::string encoded;
+  for (const unsigned char byte : text) encoded += fmt::format("%{:02X}", byte);
+  return encoded;
+}
+
+// From Prometheus lines such as 'vllm:num_requests_running{model_name="m"} 1.0'.
+bool has_running_requests(std::string_view metrics) {
+  const std::vector<std::string_view> lines = split(metrics, '\n');
+  return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
+    std::string_view value = line.substr(line.rfind(' ') + 1);
+    return line.starts_with("vllm:num_requests_running") && take_number(value) > 0;
+  });
+}
+
 class OpenAiApi final : public ServerApi {
  public:
   OpenAiApi(const std::string& url, bool named)
-      : ServerApi(url, named ? api_key({"OPENAI_API_KEY", "LLAMA_API_KEY"}) : ""), named_(named) {}
+      : ServerApi(url, named ? api_key_for(url) : ""), named_(named) {}
 
   void find_model(const ModelSource& source, const Deadline& deadline) override {
+    if (named_ && !has_key()) use_llama_server_key(deadline);
     const Json listing = call("/v1/models", nullptr, deadline);
     const Json entry = choose_entry(member(listing, "data"), source);
     model_ = text_in(entry, "id");
     require_loaded(entry, deadline);
     const Json properties = parse_json(fetch(request_to("/props", nullptr), deadline).body);
+    if (member(properties, "is_sleeping") == true) throw_not_loaded("sleeping");
     if (!properties.contains("default_generation_settings")) return;
+    is_router_ = text_in(properties, "role") == "router";
     endpoint_ = Endpoint::kLlamaServer;
     version_ = text_in(properties, "build_info");
     // Every model has at least this many tokens.
@@ -44,6 +65,27 @@ class OpenAiApi final : public ServerApi {
     if (!version_.empty()) round.settings["server_version"] = version_;
     if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
     return round;
+  }
+
+  // llama-server lists its slots, and vLLM has a gauge. A server with neither is asked only once.
+  bool is_working() override {
+    if (!tells_work_) return false;
+    const bool has_slots = endpoint_ == Endpoint::kLlamaServer;
+    const std::string routing =
+        is_router_ ? "?autoload=false&model=" + percent_encoded(model_) : "";
+    HttpExchange answer;
+    try {
+      answer = fetch(request_to(has_slots ? "/slots" + routing : "/metrics", nullptr),
+                     Deadline(kStatusSeconds));
+    } catch (const Timeout&) {
+      return has_slots;  // It answers only between two batches.
+    }
+    tells_work_ = answer.succeeded();
+    if (!has_slots) return has_running_requests(answer.body);
+    const Json slots = parse_json(answer.body);
+    return slots.is_array() && std::any_of(slots.begin(), slots.end(), [](const Json& slot) {
+             return member(slot, "is_processing") == true;
+           });
   }
 
   int vocabulary() const override { return endpoint_ == Endpoint::kLlamaServer ? vocabulary_ : 0; }
@@ -73,7 +115,8 @@ class OpenAiApi final : public ServerApi {
   HttpRequest request_for(const Prompt& prompt) const override {
     Json body = {{"model", model_}, {"stream", true}, {"temperature", 0}};
     if (sends_extras_) {
-      body.update({{"ignore_eos", prompt.runs_on}, {"cache_prompt", prompt.may_use_cache}});
+      body["ignore_eos"] = prompt.runs_on;
+      if (!prompt.may_use_cache) body["cache_prompt"] = false;
     }
     if (endpoint_ == Endpoint::kLlamaServer) {
       body.update({{"prompt", prompt.tokens.empty() ? Json(prompt.text) : Json(prompt.tokens)},
@@ -91,6 +134,33 @@ class OpenAiApi final : public ServerApi {
     }
     body["prompt"] = prompt.text;
     return request_to("/v1/completions", body);
+  }
+
+  // LLAMA_API_KEY is what llama-server itself reads, so it goes only to one on this machine.
+  void use_llama_server_key(const Deadline& deadline) {
+    const std::string key(trim(environment_variable("LLAMA_API_KEY")));
+    if (key.empty() || !is_loopback_url(url())) return;
+    const Json refusal =
+        member(parse_json(fetch(request_to("/props", nullptr), deadline).body), "error");
+    if (text_in(refusal, "type") == "authentication_error") use_key(key);
+  }
+
+  // Under the names that llama-server, LM Studio and OpenAI's format have for them.
+  static void read_drafts(const Json& event, Reply& reply) {
+    const auto take = [&](std::optional<double> drafted, std::optional<double> accepted) {
+      if (!(drafted > 0)) return;
+      reply.drafted_tokens = drafted.value_or(0);
+      reply.accepted_tokens = accepted.value_or(0);
+    };
+    const Json& timings = member(event, "timings");
+    take(number_in(timings, "draft_n"), number_in(timings, "draft_n_accepted"));
+    const Json& stats = member(event, "stats");
+    take(number_in(stats, "total_draft_tokens_count"),
+         number_in(stats, "accepted_draft_tokens_count"));
+    const Json& details = member(member(event, "usage"), "completion_tokens_details");
+    const std::optional<double> accepted = number_in(details, "accepted_prediction_tokens");
+    take(accepted.value_or(0) + number_in(details, "rejected_prediction_tokens").value_or(0),
+         accepted);
   }
 
   static void read_counts(const Json& event, Reply& reply) {
@@ -120,6 +190,7 @@ class OpenAiApi final : public ServerApi {
 
   std::string read_event(const Json& event, Reply& reply) const override {
     read_counts(event, reply);
+    read_drafts(event, reply);
     if (member(event, "stop") == true) reply.finished = true;
     const Json& choices = member(event, "choices");
     if (!choices.is_array() || choices.empty()) return text_in(event, "content");
@@ -142,10 +213,13 @@ class OpenAiApi final : public ServerApi {
     for (const Json& model : member(listing, "data")) {
       if (text_in(model, "id") == model_) state = text_in(model, "state");
     }
-    if (state != "not-loaded" && state != "unloaded") return;
+    if (!state.empty() && state != "loaded") throw_not_loaded(state);
+  }
+
+  [[noreturn]] void throw_not_loaded(std::string_view state) const {
     throw Unavailable(
-        "{} has not loaded {}, and would keep it in memory if we made it. Load it there first.",
-        url(), model_);
+        "{} says that {} is {:.20}, and a request would make it take memory. Load it there first.",
+        url(), model_, state);
   }
 
   // llama-server gives its model's size, which tells one file from another; others only names.
@@ -189,6 +263,8 @@ class OpenAiApi final : public ServerApi {
   }
 
   bool named_;
+  bool is_router_ = false;
+  bool tells_work_ = true;
   std::string model_;
   std::string version_;
   std::string doubt_;

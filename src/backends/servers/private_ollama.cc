@@ -24,7 +24,8 @@ class PrivateOllama final : public Backend {
   PrivateOllama()
       : home_(std::filesystem::absolute(cache_folder()) / fmt::format("ollama-{}", getpid())),
         host_(fmt::format("127.0.0.1:{}", free_local_port())),
-        client_(make_server_backend("ollama", make_ollama_api("http://" + host_, false))) {}
+        client_(
+            make_server_backend("ollama", make_ollama_api("http://" + host_, /*named=*/false))) {}
   PrivateOllama(const PrivateOllama&) = delete;
   PrivateOllama& operator=(const PrivateOllama&) = delete;
 
@@ -102,6 +103,7 @@ class PrivateOllama final : public Backend {
                               {"OLLAMA_HOST", host_},
                               {"OLLAMA_MODELS", (home_ / "models").string()},
                               {"OLLAMA_NOPRUNE", "1"},
+                              {"OLLAMA_NUM_PARALLEL", "1"},
                               {"OLLAMA_NO_CLOUD", "1"},
                               {"OLLAMA_FLASH_ATTENTION", ""},
                               {"OLLAMA_KV_CACHE_TYPE", ""}});

@@ -32,6 +32,8 @@ const std::vector<std::string_view>& common_words() {
 
 constexpr int kSpecialTokens =
     256;  // Many vocabularies start with as many control and byte tokens.
+// A token is at least a byte, so a server that counts more than this is miscounting.
+constexpr double kMostTokensPerWord = 7;
 
 }  // namespace
 
@@ -45,6 +47,7 @@ void PromptWriter::add_words(double tokens, std::string& text) {
 
 Prompt PromptWriter::fresh(int tokens, int vocabulary) {
   Prompt prompt;
+  prompt.planned_tokens = 1;
   ++prompts_;
   if (vocabulary > 0) {
     const int skipped = vocabulary > 2 * kSpecialTokens ? kSpecialTokens : 0;
@@ -55,10 +58,12 @@ Prompt PromptWriter::fresh(int tokens, int vocabulary) {
   prompt.text = fmt::format("{}{:04}", common_words()[prompts_ % common_words().size()],
                             random_.below(10'000));
   add_words(tokens - overhead_tokens_, prompt.text);
+  prompt.planned_tokens = tokens;
   return prompt;
 }
 
 Prompt PromptWriter::extended(Prompt prompt, int tokens, int vocabulary) {
+  prompt.planned_tokens += tokens;
   if (vocabulary == 0) add_words(std::max<double>(tokens, tokens_per_word_), prompt.text);
   const int skipped = vocabulary > 2 * kSpecialTokens ? kSpecialTokens : 0;
   for (; vocabulary > 0 && tokens > 0; --tokens) {
@@ -75,7 +80,7 @@ void PromptWriter::calibrate(int short_length, double short_count, int long_leng
                              double long_count) {
   const double slope = (long_count - short_count) / (long_length - short_length);
   // The first words' own lengths differ by a token or so, which is no reason to doubt the rest.
-  tokens_per_word_ = std::abs(slope - 1) < 0.1 ? 1 : std::clamp(slope, 0.5, 16.0);
+  tokens_per_word_ = std::abs(slope - 1) < 0.1 ? 1 : std::clamp(slope, 0.5, kMostTokensPerWord);
   overhead_tokens_ = std::max(0.0, short_count - tokens_per_word_ * short_length);
 }
 

@@ -2,20 +2,24 @@
 
 #include "backends/servers/server_api.h"
 
-// Whether replies did the work that was asked, and how fast. There is no clock in here.
+// Whether a reply did the work that was asked. There is no clock in here.
 namespace dyno {
 
 struct AskedWork {
   SpeedTest test;
-  double overhead_tokens = 0;  // That start every prompt, and so may be cached.
+  double overhead_tokens = 0;  // The server starts every prompt with these, so they may be cached.
 };
 
-// `prefix` is the reply to the request that filled the cache to the test's depth, if any. Returns
-// why the reply cannot be used; empty when it can.
-std::string reply_fault(const AskedWork& asked, const Reply& reply, const Reply* prefix);
+// The tokens that a reply generated, by the server's count where what was asked or what arrived
+// bears it out. Nothing if the three contradict each other.
+std::optional<double> generated_count(const Reply& reply);
 
-// Of replies without a fault that were asked for at once, summed.
-double tokens_per_second(const AskedWork& asked, const std::vector<Reply>& replies,
-                         const std::vector<Reply>& prefixes);
+// The whole prompt's tokens, by the server's count or else as the prompt was planned.
+double prompt_count(const Reply& reply);
+
+// Both return why a reply cannot be used, or an empty text. The first is for any reply, and the
+// second for the one that runs the test itself.
+std::string basic_fault(const Reply& reply);
+std::string reply_fault(const AskedWork& asked, const Reply& reply);
 
 }  // namespace dyno

@@ -1,5 +1,6 @@
 #include "backends/servers/reply_stream.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -27,6 +28,17 @@ void ReplyStream::add(std::string_view bytes, double seconds) {
   }
 }
 
+// Some servers send white space to keep the connection open while the prompt runs. It counts only
+// as far as the reply has tokens that no other piece accounts for, and never as a lone token.
+void ReplyStream::keep_real_blanks() {
+  const double tokens = reply_.generated_tokens.value_or(0);
+  const auto missing = static_cast<int64_t>(
+      std::clamp<double>(tokens > 1 ? tokens - static_cast<double>(reply_.text_times.size()) : 0, 0,
+                         static_cast<double>(blank_times_.size())));
+  reply_.text_times.insert(reply_.text_times.begin(), blank_times_.end() - missing,
+                           blank_times_.end());
+}
+
 Reply ReplyStream::finish(const std::string& failure) {
   try {
     if (!failure.empty()) throw Error("{}", failure);
@@ -35,6 +47,7 @@ Reply ReplyStream::finish(const std::string& failure) {
   } catch (const Error& error) {
     reply_.failure = error.what();
   }
+  keep_real_blanks();
   reply_.text = redacted(std::move(reply_.text), key_);
   return std::move(reply_);
 }
@@ -60,7 +73,8 @@ void ReplyStream::read_line(std::string_view line) {
   }
   const std::string text = read_event_(event, reply_);
   if (text.empty()) return;
-  reply_.text_times.push_back(reply_.end_time);
+  const bool is_leading_blank = reply_.text_times.empty() && trim(text).empty();
+  (is_leading_blank ? blank_times_ : reply_.text_times).push_back(reply_.end_time);
   if (reply_.text.append(text).size() > kLongestStreamLineBytes) {
     throw Error("the reply is beyond the limit of 16 MiB");
   }

@@ -17,12 +17,17 @@ struct Reply {
   std::optional<double> generated_tokens;
   std::optional<double> prefill_seconds;  // By the server's own clock, as is the next.
   std::optional<double> decode_seconds;   // From the first token to the last.
+  double drafted_tokens = 0;              // By speculative decoding, as is the next.
+  double accepted_tokens = 0;
+  int asked_tokens = 1;
+  int planned_prompt_tokens = 0;
   bool finished = false;
   bool reached_limit = false;
   int http_status = 0;
   std::string failure;
 
   double first_text_time() const { return text_times.empty() ? end_time : text_times.front(); }
+  double last_text_time() const { return text_times.empty() ? end_time : text_times.back(); }
 };
 
 // Makes a reply of JSON Lines or of server-sent events, however their bytes are cut.
@@ -42,11 +47,13 @@ class ReplyStream {
   Reply finish(const std::string& failure);
 
  private:
+  void keep_real_blanks();
   void read_line(std::string_view line);
 
   EventReader read_event_;
   std::string key_;
   std::string unread_;
+  std::vector<double> blank_times_;  // Of the white space that came before any other text.
   Reply reply_;
 };
 

@@ -1,8 +1,11 @@
 #include "backends/servers/server_api.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/interrupt.h"
+#include "base/units.h"
 
 namespace dyno {
 
@@ -36,6 +39,28 @@ ReplyStream ServerApi::open_stream() const {
 
 std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts,
                                   const Deadline& deadline) const {
+  constexpr int kMostTries = 6;
+  constexpr double kLongestWaitSeconds = 60;
+  for (int tries = 1;; ++tries) {
+    std::optional<double> wait_seconds;
+    std::vector<Reply> replies = ask_once(prompts, deadline, wait_seconds);
+    if (!wait_seconds) return replies;
+    if (*wait_seconds > kLongestWaitSeconds || tries == kMostTries) {
+      throw Unavailable("{} limits requests, and asks for a wait of {} s. Try again later.", url_,
+                        format_number(*wait_seconds));
+    }
+    pause_for(*wait_seconds);
+    // A prompt that has run may now be cached, so it cannot be timed again.
+    if (std::any_of(replies.begin(), replies.end(),
+                    [](const Reply& reply) { return reply.failure.empty(); })) {
+      return replies;
+    }
+  }
+}
+
+std::vector<Reply> ServerApi::ask_once(const std::vector<Prompt>& prompts, const Deadline& deadline,
+                                       std::optional<double>& wait_seconds) const {
+  constexpr int kTooManyRequests = 429;
   std::vector<ReplyStream> streams(prompts.size(), open_stream());
   std::vector<HttpExchange> exchanges;
   exchanges.reserve(prompts.size());
@@ -53,6 +78,11 @@ std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts,
     replies.push_back(streams[index].finish(
         exchange.succeeded() ? "" : "the request failed: " + exchange.describe()));
     replies.back().http_status = exchange.status;
+    replies.back().asked_tokens = prompts[index].most_tokens;
+    replies.back().planned_prompt_tokens = prompts[index].planned_tokens;
+    if (exchange.retry_after_seconds || exchange.status == kTooManyRequests) {
+      wait_seconds = std::max(wait_seconds.value_or(0), exchange.retry_after_seconds.value_or(1));
+    }
   }
   return replies;
 }

@@ -9,9 +9,10 @@ namespace dyno {
 struct Prompt {
   std::string text{};
   std::vector<int> tokens{};  // In place of text, for a server that takes them.
+  int planned_tokens = 0;     // That the text or the tokens were written to be.
   int most_tokens = 1;
-  bool may_use_cache = false;
-  bool runs_on = true;  // Past the end of its text, where the server can be made to.
+  bool may_use_cache = false;  // If the server has it on. It is never turned on.
+  bool runs_on = true;         // Past the end of its text, where the server can be made to.
 };
 
 // One wire format. Its calls throw Unavailable, Timeout or Error.
@@ -29,6 +30,9 @@ class ServerApi {
   // Undoes begin(), even after a failure or an interrupt, and does not throw.
   virtual void end() {}
 
+  // Whether it is working on a request, as far as it tells. None of ours is under way.
+  virtual bool is_working() { return false; }
+
   // Above zero if prompts may be tokens.
   virtual int vocabulary() const { return 0; }
   virtual bool continues_plain_text() const { return true; }
@@ -38,7 +42,8 @@ class ServerApi {
   // Reads one reply in this format.
   ReplyStream open_stream() const;
 
-  // All at once. A reply that fails says so itself.
+  // All at once. A reply that fails says so itself. When the server says to retry after a while,
+  // this waits, and asks again if it had refused them all.
   std::vector<Reply> ask(const std::vector<Prompt>& prompts, const Deadline& deadline) const;
 
  protected:
@@ -51,11 +56,19 @@ class ServerApi {
   // Throws unless the server answers with success.
   Json call(std::string_view path, const Json& body, const Deadline& deadline) const;
 
+  void use_key(std::string key) { key_ = std::move(key); }
+  bool has_key() const { return !key_.empty(); }
+
  private:
+  // Sets `wait_seconds` to the longest that a refusal asks for.
+  std::vector<Reply> ask_once(const std::vector<Prompt>& prompts, const Deadline& deadline,
+                              std::optional<double>& wait_seconds) const;
+
   std::string url_;
   std::string key_;
 };
 
+// An Ollama that the user did not name is left alone while it has any model loaded.
 std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named);
 // A server that the user `named` gets their key, and is believed to have the model.
 std::unique_ptr<ServerApi> make_openai_api(const std::string& url, bool named);

@@ -2,9 +2,10 @@
 #include <algorithm>
 #include <random>
 
-#include "backends/servers/prompt_writer.h"
-#include "backends/servers/reply_checks.h"
+#include "backends/servers/address.h"
+#include "backends/servers/test_requests.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace dyno {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr int kAttemptsPerTest = 3;
 constexpr int kShortCalibration = 8;
 constexpr int kLongCalibration = 40;
+constexpr double kCountLagSeconds = 0.1;
 
 // The model is loaded for as long as this lives.
 class ServerVisit {
@@ -35,6 +37,11 @@ class ServerBackend final : public Backend {
   std::string kind() const override { return kind_; }
   Properties settings() const override { return {{"url", api_->url()}}; }
   bool is_server() const override { return true; }
+  Workers workers() override {
+    return {is_loopback_url(api_->url()) ? Workers::Kind::kLocalServer : Workers::Kind::kRemote,
+            port_of(api_->url()),
+            [this] { return std::exchange(saw_other_clients_, false) || works_for_others(); }};
+  }
   void prepare(const ModelSource& source, const Deadline& deadline) override {
     api_->find_model(source, deadline);
   }
@@ -56,8 +63,10 @@ class ServerBackend final : public Backend {
       RequestLog& log = round.requests.emplace_back();
       std::optional<double>& speed = round.tokens_per_second.emplace_back();
       for (int attempt = 0; attempt < kAttemptsPerTest && !speed; ++attempt) {
-        speed = attempt_test(test, attempt, log, deadline);
+        const bool runs_on = attempt + 1 < kAttemptsPerTest;
+        speed = TestRequests(*api_, writer_, test, runs_on, deadline).measure(log);
       }
+      saw_other_clients_ = saw_other_clients_ || works_for_others();
     }
     return round;
   }
@@ -113,55 +122,18 @@ class ServerBackend final : public Backend {
     }
   }
 
-  std::optional<double> attempt_test(const SpeedTest& test, int attempt, RequestLog& log,
-                                     const Deadline& deadline) {
-    const int vocabulary = api_->vocabulary();
-    const int new_tokens = test.is_prefill() ? test.tokens : 1;
-    std::vector<Prompt> prompts(static_cast<size_t>(test.parallel));
-    for (Prompt& prompt : prompts) {
-      prompt = writer_.fresh(test.depth > 0 ? test.depth : new_tokens, vocabulary);
-      prompt.may_use_cache = test.depth > 0;
-    }
-    const std::vector<Reply> prefixes =
-        test.depth > 0 ? api_->ask(prompts, deadline) : std::vector<Reply>();
-    for (Prompt& prompt : prompts) {
-      if (test.depth > 0) prompt = writer_.extended(prompt, new_tokens, vocabulary);
-      if (test.is_prefill()) continue;
-      PromptWriter::add_counting(prompt);
-      prompt.most_tokens = test.tokens + 1;
-      // Some models break when they are made to run past their end.
-      prompt.runs_on = attempt + 1 < kAttemptsPerTest;
-    }
-    const std::vector<Reply> replies = api_->ask(prompts, deadline);
-    const AskedWork asked{test, writer_.overhead_tokens()};
-    for (size_t index = 0; index < replies.size(); ++index) {
-      std::string fault =
-          reply_fault(asked, replies[index], prefixes.empty() ? nullptr : &prefixes[index]);
-      if (fault.empty()) continue;
-      if (!replies[index].failure.empty()) api_->adapt(replies[index]);
-      log.faults.push_back(std::move(fault));
-      return std::nullopt;
-    }
-    for (const Reply& reply : replies) {
-      log.first_token_ms.push_back(1e3 * reply.first_text_time());
-      log.total_ms.push_back(1e3 * reply.end_time);
-      for (size_t piece = 1; piece < reply.text_times.size(); ++piece) {
-        log.gaps_ms.push_back(1e3 * (reply.text_times[piece] - reply.text_times[piece - 1]));
-      }
-      log.prompt_tokens = reply.prompt_tokens;
-      log.were_queued |= !test.is_prefill() &&
-                         std::any_of(replies.begin(), replies.end(), [&](const Reply& other) {
-                           return other.end_time < reply.first_text_time();
-                         });
-      log.counts_are_estimates |= !reply.generated_tokens;
-    }
-    return tokens_per_second(asked, replies, prefixes);
+  // A server's count of running requests may lag a moment behind the end of ours.
+  bool works_for_others() {
+    if (!api_->is_working()) return false;
+    pause_for(kCountLagSeconds);
+    return api_->is_working();
   }
 
   std::string kind_;
   std::unique_ptr<ServerApi> api_;
   PromptWriter writer_;
   bool calibrated_ = false;
+  bool saw_other_clients_ = false;
 };
 
 }  // namespace

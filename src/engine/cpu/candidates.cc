@@ -44,9 +44,9 @@ class CandidateLister {
     const auto as_block = [&](int64_t tokens) {
       return std::clamp<int64_t>(tokens, 1, std::min(dense.tokens, kMostTaskTokens));
     };
+    may_stripe_ = dense.tokens <= kMostStripedTokens;
     if (dense.tokens <= usual.streamed_tokens) {
-      plans_.push_back(
-          {"streamed", {{"prefetch", usual.prefetch_bytes}, {"tasks", kUsual.tasks_per_thread}}});
+      add("streamed", {{"prefetch", {usual.prefetch_bytes}}, {"tasks", {kUsual.tasks_per_thread}}});
     } else {
       plans_.push_back({"tiled",
                         {{"slab", as_slab(usual.slab_columns)},
@@ -59,7 +59,7 @@ class CandidateLister {
       add("streamed", {{"prefetch", is_likely ? prefetches() : Values{usual.prefetch_bytes}},
                        {"tasks", task_counts(is_likely)}});
     }
-    if (dense.tokens <= kMostStripedTokens) add_unstriped("streamed");
+    add_other_striping("streamed");
     if (dense.tokens >= kFewestTiledTokens) {
       // A block's inputs stay in the second cache while a task's rows pass over them.
       const int64_t fitting =
@@ -78,6 +78,7 @@ class CandidateLister {
   std::vector<Plan> operator()(const ExpertsRequest& experts) {
     use_matrix(experts.storage, std::max(experts.hidden_width, experts.expert_width));
     const ProductTiling usual = matrix_->usual_tiling;
+    may_stripe_ = experts.tokens <= kMostStripedTokens;
     const auto add_grouped = [&](const Values& streams, const Values& distances,
                                  const Values& widths, const Values& tokens, const Values& tasks) {
       add("grouped", {{"stream", streams},
@@ -101,7 +102,7 @@ class CandidateLister {
             experts.tokens == 1 || is_wide() ? prefetches() : Values{usual.prefetch_bytes}},
            {"tasks", task_counts(true)}});
     }
-    if (experts.tokens == 1) add_unstriped("per-token");
+    add_other_striping("per-token");
     if (2 * tokens_each >= kFewestTiledTokens) {
       add_grouped(is_wide() ? Values{2, 4, 8, 16, 32} : Values{4, 8, 16}, {usual.prefetch_bytes},
                   slabs(), tiles(), task_counts(false));
@@ -191,15 +192,19 @@ class CandidateLister {
         [](int64_t tokens) { return std::max<int64_t>(tokens, 1); });
   }
 
-  void add_unstriped(const char* name) {
-    add(name, {{"prefetch", {matrix_->usual_tiling.prefetch_bytes}},
+  // The best distance for one stream is not the best for stripes, so several are tried.
+  void add_other_striping(const char* name) {
+    if (!may_stripe_) return;
+    const int64_t usual = matrix_->usual_tiling.prefetch_bytes;
+    add(name, {{"prefetch", is_wide() ? prefetches() : Values{usual / 2, usual, 2 * usual}},
                {"tasks", {kUsual.tasks_per_thread}},
-               {"striped", {0}}});
+               {"striped", {1 - matrix_->usual_tiling.striped}}});
   }
 
-  // Every combination that is not there yet.
+  // Adds every combination that is not there yet. Where stripes are a choice, each plan states it.
   void add(const char* name, const Axes& axes) {
     std::vector<Plan> grid{{name, {}}};
+    if (may_stripe_) grid[0].parameters["striped"] = matrix_->usual_tiling.striped;
     for (const auto& [parameter, values] : axes) {
       for (const Plan& partial : std::exchange(grid, {})) {
         for (const int64_t value : values) grid.emplace_back(partial).parameters[parameter] = value;
@@ -216,6 +221,7 @@ class CandidateLister {
   Breadth breadth_;
   const MatrixKernels* matrix_ = nullptr;
   int columns_ = 0;
+  bool may_stripe_ = false;
   std::vector<Plan> plans_;
 };
 

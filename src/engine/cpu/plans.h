@@ -13,7 +13,7 @@ inline constexpr int kMostTaskTokens = kMostTaskOutputs / kTileRows;
 // As it is made, it is the heuristic for every request.
 struct CpuPlan : DevicePlan {
   // Products and experts. A number of the tiling that is negative is the kernel's usual one.
-  ProductTiling tiling{-1, -1, -1, -1};
+  ProductTiling tiling{-1, -1, -1, -1, -1};
   // Threads wait for the last task of a batch, so tasks must be small beside a thread's share. They
   // must also be large beside the cost of taking one.
   int tasks_per_thread = 64;
@@ -33,6 +33,10 @@ const CpuPlan& cpu_plan(const DevicePlan* plan);
 
 // Nothing for a plan that is not one of this request's, or has a number out of its range.
 std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan);
+
+// Gives a heuristic plan the choice of stripes that most of the measured decode shapes made, and
+// their median prefetch distance. Both depend on the machine far more than on the shape.
+Plan carry_over(Plan heuristic, const std::vector<Plan>& winners);
 
 struct CoreCaches {
   int64_t first_bytes = 0;  // For data. 0 where it is not known.

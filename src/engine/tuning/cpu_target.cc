@@ -22,7 +22,8 @@ TuningTarget make_cpu_target(const KernelSet& kernels, const Machine& machine, i
               [&kernels, threads, cpus = machine.placement.cpus] {
                 return make_cpu_device(kernels, threads, cpus);
               },
-          .cold_bytes = std::max(3 * machine.cache_bytes, 64 * kMebibyte)};
+          .cold_bytes = std::max(3 * machine.cache_bytes, 64 * kMebibyte),
+          .carry_over = cpu::carry_over};
 }
 
 }  // namespace dyno

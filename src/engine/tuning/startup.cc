@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "engine/tuning/tensor_requests.h"
 #include "engine/tuning/trials.h"
 
 namespace dyno {
@@ -23,12 +24,18 @@ double effort_of(const Request& request) {
 }  // namespace
 
 std::vector<Request> requests_in(const GgufModel& model, const TuningScope& scope) {
-  const Architecture architecture = read_architecture(model);
+  std::optional<Architecture> architecture;
+  try {
+    architecture = read_architecture(model);
+  } catch (const Unavailable&) {
+    // Its tensors still say what the plug-in will multiply.
+  }
   std::vector<Request> all;
   const auto add_pass = [&](Phase phase, int tokens, int sequences) {
+    const CacheOptions cache{scope.context, scope.cache_type, sequences};
     for (const Request& request :
-         ModelRequests(model, architecture, {scope.context, scope.cache_type, sequences})
-             .of_pass(phase, tokens)) {
+         architecture ? ModelRequests(model, *architecture, cache).of_pass(phase, tokens)
+                      : matmul_requests(model, phase, tokens)) {
       if (std::find(all.begin(), all.end(), request) == all.end()) all.push_back(request);
     }
   };
@@ -39,6 +46,12 @@ std::vector<Request> requests_in(const GgufModel& model, const TuningScope& scop
     }
   }
   return all;
+}
+
+std::vector<Request> common_requests() {
+  return {DenseRequest{Phase::kDecode, DenseRole::kGateAndUp, 1, 4096, 28672, "q4_k"},
+          DenseRequest{Phase::kDecode, DenseRole::kDown, 1, 14336, 4096, "q6_k"},
+          DenseRequest{Phase::kDecode, DenseRole::kAttentionOutput, 1, 4096, 4096, "q8_0"}};
 }
 
 void tune_requests(Tuner& tuner, const TuningTarget& target, const std::vector<Request>& requests,

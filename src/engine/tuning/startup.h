@@ -13,8 +13,12 @@ struct TuningScope {
   std::vector<int> prompt_sizes{};
 };
 
-// Once each: decode steps, then prompts, in the scope's order.
+// Once each: decode steps, then prompts, in the scope's order. For a model that our engine cannot
+// run, they are the matmuls that the plug-in would take, and may have types without a kernel.
 std::vector<Request> requests_in(const GgufModel& model, const TuningScope& scope);
+
+// A few decode matmuls, from which to learn the machine when the model is not known.
+std::vector<Request> common_requests();
 
 struct TuningWatcher {
   std::function<void(size_t index)> on_start;

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/error.h"
 #include "base/units.h"
 #include "dyno/tuner.h"
 #include "engine/cases/device_case.h"
@@ -22,10 +23,29 @@ struct TuningTarget {
   int64_t cold_bytes = 0;  // Weights are cold once this much else has been read.
   CaseAllowances allowances{};
   bool is_gpu = false;
+  // Adapts a heuristic plan by what the winners of other shapes say about the machine.
+  std::function<Plan(Plan heuristic, const std::vector<Plan>& winners)> carry_over{};
+
+  Plan heuristic(const Request& request) const {
+    return candidates(request, Breadth::kLikely).front();
+  }
+
+  bool can_run(const Request& request) const {
+    try {
+      return !candidates(request, Breadth::kLikely).empty();
+    } catch (const Unavailable&) {
+      return false;
+    }
+  }
 
   Choice lookup(Tuner& tuner, const Request& request) const {
-    return tuner.lookup(request, candidates(request, Breadth::kLikely).front(),
-                        [&](const Plan& plan) { return knows(request, plan); });
+    Choice choice = tuner.lookup(request, heuristic(request),
+                                 [&](const Plan& plan) { return knows(request, plan); });
+    if (choice.source == PlanSource::kHeuristic && carry_over) {
+      const Plan adapted = carry_over(choice.plan, tuner.winners());
+      if (knows(request, adapted)) choice.plan = adapted;
+    }
+    return choice;
   }
 };
 

@@ -30,6 +30,7 @@ struct Avx512 {
   static constexpr bool kSumsIn16Bits = false;
 
   static constexpr int kStreamPrefetchBytes = 4096;  // What the tuner finds on Zen 4.
+  static constexpr bool kPrefersStripes = false;     // They cost a Zen 4 30% of its decode speed.
   static constexpr int kStreamedTileTokens = 8;
   static constexpr int kMostStreamedTokens = 8;
   static constexpr int kIntegerTileTokens = 6;  // Two panels: 12 sums and 12 totals.

@@ -23,6 +23,7 @@ struct Neon {
   static constexpr bool kSumsIn16Bits = false;
 
   static constexpr int kStreamPrefetchBytes = simd::kPrefetchBytes;
+  static constexpr bool kPrefersStripes = true;
   static constexpr int kStreamedTileTokens = 4;
   static constexpr int kMostStreamedTokens = 8;
   static constexpr int kIntegerTileTokens = 6;  // Two panels: 12 sums and 12 totals.

@@ -178,7 +178,8 @@ class Product {
       Kind::Input::bytes,
       Kind::Input::prepare,
       multiply,
-      {Isa::kMostStreamedTokens, Isa::kStreamPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens},
+      {Isa::kMostStreamedTokens, Isa::kStreamPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens,
+       Isa::kPrefersStripes ? 1 : 0},
       kExpandedPanels* kSlabBytes / Kind::kSlabColumns};
 };
 

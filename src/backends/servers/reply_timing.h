@@ -1,0 +1,37 @@
+#pragma once
+
+#include "backends/servers/reply_checks.h"
+
+// A server's speed, from two sources that agree. Servers misreport their times, and proxies hold
+// streams back or bundle them, so no one source is believed alone. There is no clock in here.
+namespace dyno {
+
+// The replies to requests that were sent at once. They may queue, so they are timed together.
+using Batch = std::vector<Reply>;
+
+// Every reply here has passed its checks.
+struct TimingEvidence {
+  SpeedTest test;
+  Batch timed{};
+  // The same request without the work that is timed: one token to generate, or one more token of
+  // prompt. The difference of the two is free of latency, of the cache and of the stream's shape.
+  Batch control{};
+  // For a prefill, the shortest new prompt, whose time is all that a request costs in itself.
+  Batch shortest{};
+  // Half of the work. It is asked for only when no other source confirms the difference.
+  Batch half{};
+};
+
+struct ServerSpeed {
+  double tokens_per_second = 0;
+  RateSource source = RateSource::kServerClock;
+};
+
+struct Unconfirmed {
+  std::string reason;
+  bool half_may_settle_it = false;
+};
+
+std::variant<ServerSpeed, Unconfirmed> judge_speed(const TimingEvidence& evidence);
+
+}  // namespace dyno

@@ -1,0 +1,122 @@
+#include "backends/servers/test_requests.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace dyno {
+namespace {
+
+// Spoils one attempt, and not the backend.
+class UnusableReply : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace
+
+TestRequests::TestRequests(ServerApi& api, PromptWriter& writer, const SpeedTest& test,
+                           bool runs_on, const Deadline& deadline)
+    : api_(api), writer_(writer), runs_on_(runs_on), deadline_(deadline), evidence_{test} {}
+
+std::vector<Prompt> TestRequests::fresh_prompts(int tokens) {
+  std::vector<Prompt> prompts(static_cast<size_t>(evidence_.test.parallel));
+  for (Prompt& prompt : prompts) prompt = writer_.fresh(tokens, api_.vocabulary());
+  return prompts;
+}
+
+std::vector<Prompt> TestRequests::with_more_tokens(std::vector<Prompt> prompts, int tokens) {
+  for (Prompt& prompt : prompts) prompt = writer_.extended(prompt, tokens, api_.vocabulary());
+  return prompts;
+}
+
+Batch TestRequests::ask(const std::vector<Prompt>& prompts, Role role) {
+  Batch replies = api_.ask(prompts, deadline_);
+  for (const Reply& reply : replies) {
+    const std::string fault = role == Role::kTimed
+                                  ? reply_fault({evidence_.test, writer_.overhead_tokens()}, reply)
+                                  : basic_fault(reply);
+    if (fault.empty()) continue;
+    if (!reply.failure.empty()) api_.adapt(reply);
+    throw UnusableReply("{}", fault);
+  }
+  return replies;
+}
+
+// With 0 tokens it is the control. At a depth the later requests extend the control's prompt and do
+// not branch from it, since a recurrent model cannot take tokens back.
+Batch TestRequests::ask_for_work(int tokens, Role role) {
+  const SpeedTest& test = evidence_.test;
+  const int new_tokens = test.is_prefill() ? std::max(tokens, 1) : 1;
+  std::vector<Prompt> prompts =
+      test.depth > 0 ? with_more_tokens(cached_, new_tokens) : fresh_prompts(new_tokens);
+  for (Prompt& prompt : prompts) {
+    if (test.is_prefill()) continue;
+    PromptWriter::add_counting(prompt);
+    prompt.most_tokens = tokens + 1;
+    prompt.runs_on = runs_on_;
+  }
+  if (tokens == 0) cached_ = prompts;
+  return ask(prompts, role);
+}
+
+ServerSpeed TestRequests::find_speed() {
+  const SpeedTest& test = evidence_.test;
+  if (test.depth > 0) {
+    // It comes first, since a new prompt would push the depth out of the cache.
+    if (test.is_prefill()) evidence_.shortest = ask(fresh_prompts(1));
+    cached_ = fresh_prompts(test.depth);
+    for (Prompt& prompt : cached_) prompt.may_use_cache = true;
+    ask(cached_);
+  }
+  // A server may put the last prompt's cache away when a new one comes. At depth 0 a prefill's
+  // control goes second, so that it bears no less of that cost than the timed request.
+  const bool control_leads = test.depth > 0 || !test.is_prefill();
+  if (control_leads) evidence_.control = ask_for_work(0, Role::kControl);
+  evidence_.timed = ask_for_work(test.tokens, Role::kTimed);
+  if (!control_leads) evidence_.shortest = evidence_.control = ask_for_work(0, Role::kControl);
+  auto judgement = judge_speed(evidence_);
+  if (const auto* doubt = std::get_if<Unconfirmed>(&judgement);
+      doubt && doubt->half_may_settle_it) {
+    evidence_.half = ask_for_work(test.tokens / 2, Role::kControl);
+    judgement = judge_speed(evidence_);
+  }
+  if (const auto* doubt = std::get_if<Unconfirmed>(&judgement)) {
+    throw UnusableReply("{}", doubt->reason);
+  }
+  return std::get<ServerSpeed>(judgement);
+}
+
+void TestRequests::log_replies(RequestLog& log) const {
+  const Batch& replies = evidence_.timed;
+  for (const Reply& reply : replies) {
+    log.first_token_ms.push_back(1e3 * reply.first_text_time());
+    log.total_ms.push_back(1e3 * reply.end_time);
+    for (size_t piece = 1; piece < reply.text_times.size(); ++piece) {
+      log.gaps_ms.push_back(1e3 * (reply.text_times[piece] - reply.text_times[piece - 1]));
+    }
+    log.prompt_tokens = reply.prompt_tokens;
+    log.cached_tokens = reply.cached_tokens;
+    log.drafted_tokens += reply.drafted_tokens;
+    log.accepted_tokens += reply.accepted_tokens;
+    log.were_queued |= !evidence_.test.is_prefill() &&
+                       std::any_of(replies.begin(), replies.end(), [&](const Reply& other) {
+                         return other.end_time < reply.first_text_time();
+                       });
+    log.counts_are_estimates |= !reply.generated_tokens;
+  }
+}
+
+std::optional<double> TestRequests::measure(RequestLog& log) {
+  try {
+    const ServerSpeed speed = find_speed();
+    log_replies(log);
+    log.source = speed.source;
+    return speed.tokens_per_second;
+  } catch (const UnusableReply& fault) {
+    log.faults.emplace_back(fault.what());
+    return std::nullopt;
+  }
+}
+
+}  // namespace dyno

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+
+#include "hardware/activity.h"
+#include "hardware/processes.h"
+#include "measure/result.h"
+
+// Decides from two readings of the system's counters whether other work disturbed a sample. There
+// is no clock in here.
+namespace dyno {
+
+// Which processes do the work that is being timed. Their CPU time is not load.
+struct Workers {
+  enum class Kind {
+    kOurChildren,
+    kLocalServer,
+    kContainer,  // A launcher hands the work to processes that are not our descendants.
+    kRemote,     // This machine's load does not slow it.
+  };
+
+  Kind kind = Kind::kOurChildren;
+  int port = 0;  // A local server's.
+  // Whether the server says that it has worked for someone else since this was last called.
+  std::function<bool()> has_other_clients{};
+};
+
+struct LoadReading {
+  Activity activity;
+  ProcessTable processes;
+  int own_process = 0;
+};
+
+// What happened beside the measured work during a stretch of time.
+struct OtherLoad {
+  double seconds = 0;
+  double cpu_seconds = 0;
+  double server_cpu_seconds = 0;  // The part of cpu_seconds that the measured server used.
+  double stolen_seconds = 0;
+  double swapped_pages = 0;
+
+  OtherLoad& operator+=(const OtherLoad& other);
+};
+
+// The load beside a sample. `listeners` are the processes that hold a local server's port.
+OtherLoad load_beside_work(const LoadReading& before, const LoadReading& after, double seconds,
+                           Workers::Kind kind, const ProcessIds& listeners);
+
+// The load while we asked for nothing, when whatever the server does is for other clients.
+OtherLoad load_while_idle(const LoadReading& before, const LoadReading& after, double seconds,
+                          const ProcessIds& listeners);
+
+// How many CPUs' worth of other work is harmless: LLM_DYNO_MAX_LOAD, or a default that grows with
+// the machine.
+double tolerated_load(int cpus);
+
+// Says what disturbed the measurement, if anything did.
+std::optional<Warning> judge_load(const OtherLoad& load, int cpus, double tolerated_cpus);
+
+Warning other_clients_warning();
+
+}  // namespace dyno

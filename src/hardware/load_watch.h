@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+
+#include "hardware/load.h"
+
+namespace dyno {
+
+// Takes samples, judges whether other work or a suspension disturbed each, and repeats those that
+// were disturbed. Every command that measures goes through one.
+class LoadWatch {
+ public:
+  static constexpr double kUsualPatienceSeconds = 3;
+
+  // `cpus` are those that the work may use. A busy machine is given `patience_seconds` to settle.
+  explicit LoadWatch(std::vector<int> cpus, double patience_seconds = kUsualPatienceSeconds);
+
+  // Calls `sample` up to three times, so each call must replace what the one before produced.
+  // Returns what disturbed the last call, if anything did. Once the machine has stayed busy, no
+  // time is spent on waiting until a sample is clean again.
+  Disturbance take(const std::function<void()>& sample, const Workers& workers = {});
+
+  // Returns what still disturbs the machine when the patience has run out.
+  Disturbance wait_until_quiet(const Workers& workers = {});
+
+ private:
+  LoadReading read() const;
+  bool can_be_overloaded() const;
+  Disturbance look_while_idle(const Workers& workers);
+  Disturbance observe(const std::function<void()>& sample, const Workers& workers);
+  Disturbance judge_with_recent(const OtherLoad& load, const Workers& workers);
+  ProcessIds listeners_of(const Workers& workers, const LoadReading& reading);
+
+  std::vector<int> cpus_;
+  double patience_seconds_;
+  double tolerated_cpus_;
+  std::deque<OtherLoad> recent_;  // The latest first.
+  std::map<int, ProcessIds> listeners_by_port_;
+  bool stays_busy_ = false;
+  double kept_seconds_ = 0;
+  double lost_seconds_ = 0;
+};
+
+}  // namespace dyno
