@@ -98,8 +98,11 @@ endforeach()
 foreach(name llama_runtime with_llama_cpp with_servers)
   dyno_command_test(${name} peer)
 endforeach()
-# These start llama.cpp on every core.
-set_tests_properties(commands.llama_runtime commands.with_servers PROPERTIES PROCESSORS 2)
+dyno_command_test(busy_machine release-only)
+dyno_command_test(privacy release-only)
+# These keep every core busy.
+set_tests_properties(commands.busy_machine commands.llama_runtime commands.with_servers
+                     PROPERTIES PROCESSORS 2)
 foreach(name bench comparing cuda examples help kernels memory models predict processes
         published_speeds report saved_files settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)

@@ -74,14 +74,16 @@ class BenchTest(CommandTest):
             ],
         )
 
-    def test_the_slowest_backend_sizes_the_tests_unless_the_user_does(self):
+    def test_a_slow_backend_shortens_only_its_own_tests_unless_they_are_compared(self):
         def tests(*arguments):
             results = self.document("bench", self.model, *arguments)["results"]
             return {result["test"] for result in results if result["unit"] == "tok/s"}
 
         slow = self.scripted("crawl", name="B")
         self.assertEqual(tests(*self.scripted(), "--max-secs", "600"), {"pp512", "tg128"})
-        self.assertEqual(tests(*self.scripted(), *slow), {"pp8", "tg2"})
+        self.assertEqual(tests(*self.scripted(), *slow), {"pp512", "tg128", "pp8", "tg2"})
+        compared = ["--compare", "--threshold", "99%", "--max-secs", "20"]
+        self.assertEqual(tests(*slow, *self.scripted(), *compared), {"pp8", "tg2"})
         self.assertEqual(tests(*slow, "-r", "1"), {"pp512", "tg128"})
         self.assertEqual(tests(*slow, "--steps", "50", "--max-secs", "20"), {"pp8", "tg50"})
 

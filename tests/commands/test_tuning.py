@@ -21,6 +21,18 @@ class TuningTest(CommandTest):
         result = find(document, label, "tg2")
         return result["settings"]["tuned_plans"], [w["code"] for w in result["warnings"]]
 
+    def test_missing_plans_are_measured_by_default(self):
+        self.dyno("bench", self.model, "--backend", "cpu", *DECODE, "-r", "1", LLM_DYNO_TUNING="")
+        self.assertGreater(self.tuned_plans("-r", "1")[0], 0)
+
+    def test_a_model_that_our_engine_lacks_is_tuned_from_its_tensors(self):
+        foreign = self.home / "foreign.gguf"
+        foreign.write_bytes(self.model.read_bytes().replace(b"llama", b"other", 40))
+        tuned = shapes(self.document("tune", foreign, *DECODE, *AMPLE))
+        ours = shapes(self.document("tune", self.model, *DECODE, *AMPLE, "--no-run"))
+        stored = {name for name, shape in ours.items() if shape["basis"] == "imported"}
+        self.assertEqual((stored, len(stored)), (set(tuned), 5))
+
     def test_a_profile_is_made_used_frozen_repaired_and_cleared(self):
         self.assertEqual(self.tuned_plans("-r", "1")[0], 0)
         document = self.document("tune", self.model, *DECODE, *AMPLE, "-r", "2")

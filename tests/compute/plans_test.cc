@@ -128,5 +128,17 @@ TEST(PageTableTest, AWindowReusesPagesAndNeverOneThatIsInSight) {
   EXPECT_GT(*std::max_element(ends.begin(), ends.end()), 256);
 }
 
+TEST(CarryOverTest, AnUntunedShapeFollowsMostOfTheTunedOnes) {
+  const auto streamed = [](int64_t striped, int64_t prefetch) {
+    return Plan{"streamed", {{"striped", striped}, {"prefetch", prefetch}}};
+  };
+  const Plan tiled{"tiled", {{"slab", 1024}}};
+  const std::vector winners{streamed(0, 4096), streamed(1, 512), streamed(0, 768), tiled,
+                            streamed(0, 3072)};
+  EXPECT_EQ(cpu::carry_over(streamed(1, 2048), winners), streamed(0, 3072));
+  EXPECT_EQ(cpu::carry_over(streamed(1, 2048), {tiled}), streamed(1, 2048));
+  EXPECT_EQ(cpu::carry_over(tiled, winners), tiled);
+}
+
 }  // namespace
 }  // namespace dyno::test
