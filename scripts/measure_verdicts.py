@@ -46,6 +46,8 @@ class Dyno:
     def __init__(self, build: Path, home: Path, cases: list[str]) -> None:
         self.program = build / "bin/llm-dyno"
         self.environment = os.environ | {"LLM_DYNO_HOME": str(home), "DYNO_FAULT": "slow"}
+        # The trials are of the statistics alone, so no sample is repeated or verdict withheld.
+        self.environment["LLM_DYNO_MAX_LOAD"] = "10000"
         self.cases = [word for case in cases for word in ("--case", case)]
 
     def run(self, *arguments: str) -> Trial:

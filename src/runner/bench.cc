@@ -226,6 +226,11 @@ Round Bench::run_process(Contender& contender, Workload workload, const std::str
   try {
     round = contender.backend->run_round(workload, deadline);
   } catch (const Timeout& failure) {
+    // Spinning threads that must share a CPU can slow an engine a hundredfold.
+    if (const Disturbance busy = guard_.wait_until_quiet()) {
+      throw Timeout("the machine was too busy for it to finish in time. Meanwhile, {}",
+                    busy->message);
+    }
     throw Timeout("it hangs, or needs a larger --max-secs: it {}", failure.what());
   }
   contender.precedents[workload.threads] = {workload, stopwatch.seconds()};

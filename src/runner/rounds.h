@@ -39,6 +39,8 @@ class RoundGuard {
     return watch_.take(sample, workers);
   }
 
+  Disturbance wait_until_quiet() { return watch_.wait_until_quiet(); }
+
   const Conditions& conditions() const { return conditions_; }
 
  private:
