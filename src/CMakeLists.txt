@@ -42,8 +42,12 @@ if(NOT DYNO_ENGINE_ONLY)
     USES base)
   dyno_layer(protocol SOURCES manifest.cc messages.cc USES measure)
   dyno_layer(formats
-    SOURCES bench_log.cc bench_rows.cc bench_tables.cc failure_signs.cc llama_bench_json.cc
-            log_name.cc mesh_llm.cc toml_file.cc
+    SOURCES bench_columns.cc bench_log.cc bench_rows.cc bench_tables.cc failure_signs.cc
+            gpu_listings.cc import_formats.cc llama_bench_json.cc log_name.cc mesh_llm.cc
+            plain_text.cc printed_json.cc row_placement.cc run_evidence.cc spelled_numbers.cc
+            toml_file.cc readers/compare_llama_bench.cc readers/llama_bench.cc
+            readers/llama_benchy.cc readers/llama_timings.cc readers/ollama_verbose.cc
+            readers/vllm_throughput.cc
     USES measure LIBRARIES tomlplusplus::tomlplusplus)
   dyno_layer(hardware
     SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc gpu_survey.cc survey.cc

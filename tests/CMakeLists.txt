@@ -39,6 +39,7 @@ dyno_test(host
           host/comparison_test.cc host/disturbances_test.cc host/fuzz_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
           host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
+          host/import_formats_test.cc host/row_placement_test.cc
           host/advice_test.cc host/prediction_test.cc host/report_test.cc host/settings_test.cc
   LIBRARIES dyno_cli fuzz_targets rapidcheck)
 target_compile_definitions(host_test PRIVATE DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")

@@ -7,56 +7,25 @@
 #include <span>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/text.h"
+#include "formats/bench_rows.h"
 #include "formats/bench_tables.h"
-#include "formats/llama_bench_json.h"
 #include "formats/log_name.h"
+#include "formats/plain_text.h"
+#include "formats/printed_json.h"
 #include "measure/result_json.h"
 
 namespace dyno {
 namespace {
 
 constexpr int kWeakestRank = 1000;
-// A header or a fact is repeated in every row, and no true one is nearly so long.
-constexpr size_t kLongestHeaderBytes = 4096;
+// These lines are copied into every row, and no true one is nearly so long.
 constexpr size_t kLongestFactBytes = 1024;
 constexpr std::string_view kBanners[] = {"ggml_cuda_init:", "ggml_vulkan:", "ggml_metal_",
                                          "load_backend:", "llama_model_loader:"};
 
 LogFailure cut_off(std::string_view how) {
   return {"cut-off", fmt::format("the output is cut off: {}.", how), kWeakestRank};
-}
-
-std::string without_colours(std::string_view text) {
-  std::string plain;
-  plain.reserve(text.size());
-  for (size_t escape = 0; (escape = text.find("\x1b[")) != std::string_view::npos;) {
-    plain += text.substr(0, escape);
-    const size_t last = text.find_first_not_of("0123456789;:?", escape + 2);
-    text.remove_prefix(last == std::string_view::npos ? text.size() : last + 1);
-  }
-  return plain.append(text);
-}
-
-// Web pages and chats pad a table with spaces that do not break.
-std::string with_plain_spaces(std::string text) {
-  for (const std::string_view space : {"\u00a0", "\u2007", "\u202f"}) {
-    for (size_t place = 0; (place = text.find(space, place)) != std::string::npos;) {
-      text.replace(place, space.size(), space.size(), ' ');
-    }
-  }
-  return text;
-}
-
-// What stands between two marks; empty if either is missing.
-std::string_view between(std::string_view line, std::string_view opening,
-                         std::string_view closing) {
-  const size_t start = line.find(opening);
-  if (start == std::string_view::npos) return {};
-  line.remove_prefix(start + opening.size());
-  const size_t end = line.find(closing);
-  return end == std::string_view::npos ? std::string_view() : line.substr(0, end);
 }
 
 // A program's line starts with a path, a function's name, or the very words of its failure.
@@ -95,10 +64,28 @@ std::vector<Result> own_results_in(std::string_view text, std::string_view sourc
   }
 }
 
+// The last line of llama-bench's Markdown, as in "build: 1a2b3c (7423)".
+struct BuildFooter {
+  std::string_view commit;
+  int64_t number = 0;
+
+  static std::optional<BuildFooter> read(std::string_view line) {
+    const std::string_view commit = text_between(line, "build: ", " (");
+    const auto number = parse_integer(text_between(text_after(line, "build: "), " (", ")"));
+    if (!number || commit.empty() || commit.size() > kLongestFactBytes) return std::nullopt;
+    return BuildFooter{commit, *number};
+  }
+};
+
+DecimalMark decimal_mark_of_row(const BenchColumns& columns) {
+  TableMarkSurvey survey;
+  survey.add(columns);
+  return survey.mark();
+}
+
 class LogReader {
  public:
-  LogReader(std::string text, std::string_view file_name)
-      : text_(std::move(text)), file_name_(file_name) {}
+  explicit LogReader(const ImportedFile& file) : text_(file.text), file_name_(file.name) {}
 
   BenchLog read() {
     const std::string_view source = file_name_.empty() ? "the output" : file_name_;
@@ -112,104 +99,151 @@ class LogReader {
     const std::vector<std::string_view> objects = flat_json_objects(text_);
     auto object = objects.begin();
     for (std::string_view rest = text_; !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+      const std::string_view line = take_line(rest);
       if (line.empty()) continue;
       for (;
            object != objects.end() && object->data() + object->size() <= line.data() + line.size();
            ++object) {
         read_object(*object);
       }
-      if (!read_table_line(line, is_table_rule(rest.substr(0, rest.find('\n'))))) {
-        read_remark(line);
-      }
+      follows_table_ = read_line(line, rest);
     }
     judge_ending();
     return std::move(log_);
   }
 
  private:
-  void add(std::vector<Result> rows, std::string_view text) {
-    if (rows.empty()) {
-      const std::string_view quoted = trim(text).substr(0, 200);
-      return keep_best(log_.failure,
-                       LogFailure{"cut-off",
-                                  fmt::format("a row is cut off or cannot be read: {}",
-                                              quoted.substr(0, complete_utf8_length(quoted))),
-                                  kWeakestRank - 1});
+  std::vector<Result> results_of(std::optional<BenchRow> row) {
+    if (!row) return {};
+    RunEvidence& evidence = context_.evidence;
+    evidence.uses_workers = evidence.uses_workers || is_named_rpc_;
+    evidence.build_number = build_number_;
+    if (announced_.contains("n_gpu_layers") && !row->columns.contains("avg_ts")) {
+      evidence.flags["n_gpu_layers"] = announced_.at("n_gpu_layers");
     }
-    for (Result& row : rows) {
-      if (row.model.empty()) row.model = model_;
-      if (row.device.empty()) row.device = device_;
-      if (row.backend != "llama-bench") row.settings.insert(announced_.begin(), announced_.end());
-      log_.rows.push_back(std::move(row));
+    return results_of_row(std::move(*row), evidence);
+  }
+
+  // Adds a row's results, or a broken row if it has none. `text` is the row as it was printed.
+  void add(std::vector<Result> results, std::string_view text) {
+    keep_broken_row();
+    if (results.empty()) {
+      broken_row_ = unreadable_row("llama-bench", text);
+      return;
     }
-    sign_.reset();  // It went on, so that was no failure.
+    for (Result& result : results) {
+      if (result.model.empty()) result.model = context_.model();
+      if (result.backend != "llama-bench") {
+        result.settings.insert(announced_.begin(), announced_.end());
+      }
+      log_.rows.push_back(std::move(result));
+    }
+    sign_.reset();  // The run went on, so that was no failure.
+    context_.note_result();
+    has_used_announcement_ = true;
+  }
+
+  // A broken row that ends the output is part of the failure that broke it. Any other stands alone.
+  void keep_broken_row() {
+    if (!broken_row_) return;
+    if (!log_.rows.empty()) broken_row_->model = log_.rows.back().model;
+    log_.rows.push_back(std::move(*broken_row_));
+    broken_row_.reset();
   }
 
   void read_object(std::string_view text) {
-    const Json object = parse_json(text);
+    if (!mentions_any(text, "avg_ts|speed_|/s")) return;
+    const Json object = parse_printed_json(text);
     if (!object.is_object()) {
-      if (text.find("\"avg_ts\"") != std::string_view::npos) add({}, text);
+      if (mentions(text, "\"avg_ts\"")) add({}, text);
       return;
     }
-    BenchColumns columns;
+    BenchRow row{{}, DecimalMark::kPoint, samples_in(member(object, "samples_ts"))};
     std::vector<std::string> names;
     for (const auto& [key, value] : object.items()) {
-      if (value.is_array() || value.is_null()) continue;
-      columns[names.emplace_back(column_name(key))] =
-          value.is_string() ? value.get<std::string>() : to_text(value);
+      const std::string& name = names.emplace_back(column_name(key));
+      const bool is_speed = name == "avg_ts" || name.starts_with("speed_");
+      if (!is_speed && (value.is_array() || value.is_null())) continue;
+      row.columns[name] = as_cell(value);
     }
     if (!has_speed_columns(names)) return;
-    std::vector<double> samples;
-    for (const Json& sample : member(object, "samples_ts")) {
-      const Json number = sample.is_string() ? parse_json(sample.get<std::string>()) : sample;
-      samples.push_back(number.is_number() ? number.get<double>() : 0);
-    }
-    add(results_of_row(std::move(columns), samples), text);
+    if (mentions(text_in(object, "avg_ts"), ",")) row.mark = decimal_mark_of_row(row.columns);
+    add(results_of(std::move(row)), text);
     if (first_object_ == nullptr) first_object_ = text.data();
     after_objects_ = text.data() + text.size();
   }
 
-  bool read_table_line(std::string_view line, bool is_above_rule) {
+  void start_table(TableHeader header, std::string_view body) {
+    if (awaits_footer_) keep_best(log_.failure, std::exchange(sign_, std::nullopt));
+    if (sign_ && sign_->cause == kNotFound) sign_.reset();  // The program did start.
+    context_.end_used_run();
+    if (has_used_announcement_) announced_.clear();
+    build_number_ = 0;
+    mark_ = header.decimal_mark_in(body);
+    awaits_footer_ = header.is_markdown() && header.has("test");
+    header_ = std::move(header);
+    first_of_table_ = log_.rows.size();
+    log_.has_table = true;
+    // The choice of devices depends on the build, which is named only after the rows.
+    while (awaits_footer_ && !body.empty()) {
+      const std::string_view line = take_line(body);
+      const std::optional<BuildFooter> footer = BuildFooter::read(line);
+      if (footer) build_number_ = footer->number;
+      if (footer || TableHeader::read(line, has_speed_columns)) break;
+    }
+  }
+
+  // Reads any line, and says whether it is part of a table.
+  bool read_line(std::string_view line, std::string_view rest) {
     if (is_sql_insert(line)) {
-      const std::optional<BenchColumns> columns = read_sql_insert(line);
-      add(columns ? results_of_row(*columns) : std::vector<Result>(), line);
+      std::optional<BenchRow> row;
+      if (auto columns = read_sql_insert(line)) row = {std::move(*columns), DecimalMark::kPoint};
+      add(results_of(std::move(row)), line);
       return true;
     }
-    if (auto header = line.size() > kLongestHeaderBytes ? std::nullopt : TableHeader::read(line)) {
-      if (awaits_footer_) keep_best(log_.failure, std::exchange(sign_, std::nullopt));
-      header_ = std::move(header);
-      awaits_footer_ = header_->is_markdown() && header_->has("test");
-      first_of_table_ = log_.rows.size();
-      has_table_ = true;
+    if (std::optional<TableHeader> header = TableHeader::read(line, has_speed_columns)) {
+      start_table(std::move(*header), rest);
       return true;
     }
-    const bool is_in_table = header_ && !is_table_rule(line) && header_->resembles_row(line);
-    std::optional<BenchColumns> columns = is_in_table ? header_->read_row(line) : std::nullopt;
-    if (!columns && line.find('|') != std::string_view::npos) columns = read_headerless_row(line);
-    std::vector<Result> rows = columns ? results_of_row(*columns) : std::vector<Result>();
-    if (rows.empty() && is_above_rule && line.find('|') != std::string_view::npos) {
+    if (is_table_rule(line) || trim(line).empty()) return follows_table_;
+    const bool is_in_table = header_ && header_->resembles_row(line);
+    if (std::vector<Result> results = results_of(read_row(line, is_in_table)); !results.empty()) {
+      if (!header_ && !std::exchange(awaits_footer_, true)) first_of_table_ = log_.rows.size();
+      add(std::move(results), line);
+      return true;
+    }
+    const bool is_above_rule =
+        mentions(line, "|") && is_table_rule(rest.substr(0, rest.find('\n')));
+    if (is_above_rule || (header_ && heads_a_table(line))) {
       header_.reset();  // Another kind of table starts.
-      return true;
+      return false;
     }
-    if (!columns && !is_in_table) return false;
-    if (!header_ && !std::exchange(awaits_footer_, true)) first_of_table_ = log_.rows.size();
-    const bool is_read = !rows.empty();
-    add(std::move(rows), line);
-    return is_read;
+    const bool is_broken = header_ && is_in_table && header_->is_meant_as_row(line, follows_table_);
+    if (is_broken) add({}, line);
+    read_remark(line);  // A crash may print its message on the line of a row.
+    return is_broken;
+  }
+
+  std::optional<BenchRow> read_row(std::string_view line, bool is_in_table) const {
+    if (header_ && is_in_table) {
+      if (auto columns = header_->read_row(line)) return BenchRow{std::move(*columns), mark_};
+    }
+    std::optional<BenchColumns> columns =
+        mentions(line, "|") ? read_headerless_row(line) : std::nullopt;
+    if (!columns) return std::nullopt;
+    const DecimalMark mark = decimal_mark_of_row(*columns);
+    return BenchRow{std::move(*columns), mark};
   }
 
   void read_remark(std::string_view line) {
-    const std::string_view commit = between(line, "build: ", " (");
-    const auto number = parse_integer(between(
-        line.substr(commit.empty() ? line.size() : commit.data() - line.data()), " (", ")"));
-    if (number && awaits_footer_ && commit.size() <= kLongestFactBytes) {
+    if (const auto footer = awaits_footer_ ? BuildFooter::read(line) : std::nullopt) {
       for (Result& row : std::span(log_.rows).subspan(first_of_table_)) {
-        row.settings.insert({{"build_commit", std::string(commit)}, {"build_number", *number}});
+        row.settings.insert(
+            {{"build_commit", std::string(footer->commit)}, {"build_number", footer->number}});
       }
       awaits_footer_ = has_banner_ = false;
       sign_.reset();
+      context_.end_run();
       return header_.reset();
     }
     for (const std::string_view banner : kBanners) {
@@ -217,28 +251,23 @@ class LogReader {
     }
     // Around a pasted table, people speak of other failures in the same words.
     if (is_log_ || has_banner_ || !reads_like_prose(line)) keep_best(sign_, failure_sign_in(line));
-    if (line.size() <= kLongestFactBytes) read_facts(line);
+    if (has_banner_ && sign_ && sign_->cause == kNotFound) sign_.reset();
+    context_.read_line(line);
+    read_announced_settings(line);
   }
 
-  // What a table's own columns lack.
-  void read_facts(std::string_view line) {
-    for (const std::string_view device :
-         {between(line, "  Device 0: ", ","), between(line, "ggml_vulkan: 0 = ", " |")}) {
-      if (!device.empty()) device_ = device;
+  // batched-bench and sweep-bench print their settings on a line above the table.
+  void read_announced_settings(std::string_view line) {
+    const size_t start = line.find(": n_kv_max = ");
+    if (start == std::string_view::npos || line.size() > kLongestFactBytes) return;
+    announced_.clear();
+    for (const std::string_view pair : split(line.substr(start + 1), ',')) {
+      const size_t equals = pair.find('=');
+      if (equals == std::string_view::npos) continue;
+      const std::string name = column_name(pair.substr(0, equals));
+      announced_[name] = setting_value(name, pair.substr(equals + 1));
     }
-    if (const std::string_view path = between(line, " tensors from ", " (version"); !path.empty()) {
-      model_ = model_name_of_file(path.substr(path.find_last_of("/\\") + 1));
-    }
-    if (line.starts_with("## ")) model_ = trim(line.substr(3));
-    if (const size_t start = line.find(": n_kv_max = "); start != std::string_view::npos) {
-      announced_.clear();
-      for (const std::string_view pair : split(line.substr(start + 1), ',')) {
-        const size_t equals = pair.find('=');
-        if (equals != std::string_view::npos) {
-          announced_[column_name(pair.substr(0, equals))] = setting_value(pair.substr(equals + 1));
-        }
-      }
-    }
+    has_used_announcement_ = false;
   }
 
   void judge_json_ending() {
@@ -259,13 +288,20 @@ class LogReader {
   }
 
   void judge_ending() {
-    const bool is_raw = is_log_ && (has_banner_ || parse_log_name(file_name_));
+    if (broken_row_) {
+      keep_best(log_.failure, LogFailure{"cut-off", broken_row_->reason, kWeakestRank - 1});
+    }
+    const bool misses_program =
+        sign_ && sign_->cause == kNotFound && mentions(sign_->reason, "-bench");
+    const bool is_raw = is_log_ && (has_banner_ || misses_program || parse_log_name(file_name_));
     // Words of failure mean nothing in a text that is no benchmark's, or after a table's footer.
-    const bool is_under_way =
-        has_banner_ || header_ || awaits_footer_ || (!has_table_ && (is_raw || !log_.rows.empty()));
-    if (is_under_way) keep_best(log_.failure, sign_);
-    if (log_.rows.empty() && (is_raw || has_table_)) {
-      keep_best(log_.failure, cut_off("it ends before its first result"));
+    const bool is_under_way = has_banner_ || header_ || awaits_footer_ ||
+                              (!log_.has_table && (is_raw || !log_.rows.empty()));
+    // A shell's complaint after a pasted table is about the next command.
+    const bool is_stray = sign_ && sign_->cause == kNotFound && !log_.rows.empty() && !is_raw;
+    if (is_under_way && !is_stray) keep_best(log_.failure, sign_);
+    if (log_.rows.empty() && (is_raw || log_.has_table)) {
+      keep_best(log_.failure, LogFailure{"cut-off", kEndsBeforeFirstResult, kWeakestRank});
     }
     if (is_raw && awaits_footer_) {
       keep_best(log_.failure, cut_off("its closing 'build:' line is missing"));
@@ -273,76 +309,52 @@ class LogReader {
     judge_json_ending();
   }
 
-  std::string text_;
+  std::string_view text_;
   std::string_view file_name_;
   bool is_log_ = to_lower(file_name_).ends_with(".log");
+  bool is_named_rpc_ = parse_log_name(file_name_).value_or(LogName{}).uses_rpc;
   BenchLog log_;
 
   std::optional<TableHeader> header_;
+  DecimalMark mark_ = DecimalMark::kUnknown;
   size_t first_of_table_ = 0;
-  bool has_table_ = false;
+  int64_t build_number_ = 0;
+  bool follows_table_ = false;
   bool awaits_footer_ = false;
   bool has_banner_ = false;         // Since the last footer.
   std::optional<LogFailure> sign_;  // Since the last row.
+  std::optional<Result> broken_row_;
   const char* first_object_ = nullptr;
   const char* after_objects_ = nullptr;
 
-  std::string model_;
-  std::string device_;
+  LogContext context_;
   Properties announced_;
+  bool has_used_announcement_ = false;
 };
 
 }  // namespace
 
-Result failure_result(const LogFailure& failure) {
-  return {.kind = "bench",
-          .backend = "llama-bench",
-          .label = "llama-bench",
-          .test = "run",
-          .basis = "imported",
-          .status = failure.cause == "timeout" ? Status::kTimeout : Status::kError,
-          .reason = failure.reason,
-          .metrics = {{"cause", failure.cause}}};
-}
-
 std::vector<Result> BenchLog::results() const {
   std::vector<Result> all = rows;
-  if (failure) all.push_back(failure_result(*failure));
-  if (failure && !rows.empty()) all.back().model = rows.back().model;
+  if (!failure) return all;
+  all.push_back({.kind = "bench",
+                 .backend = "llama-bench",
+                 .label = "llama-bench",
+                 .model = rows.empty() ? "" : rows.back().model,
+                 .test = "run",
+                 .basis = "imported",
+                 .status = failure->cause == "timeout" ? Status::kTimeout : Status::kError,
+                 .reason = failure->reason,
+                 .metrics = {{"cause", failure->cause}}});
   return all;
 }
 
-BenchLog read_bench_log(std::string_view bytes, std::string_view file_name) {
-  return LogReader(with_plain_spaces(without_colours(decode_text_file(bytes))), file_name).read();
+BenchLog read_bench_log(const ImportedFile& file) {
+  return LogReader(file).read();
 }
 
-std::vector<Result> results_in_log(std::string_view bytes, const std::string& file_name) {
-  std::vector<Result> results = read_bench_log(bytes, file_name).results();
-  // A file with several models is not named for one.
-  const bool has_one_model = std::all_of(results.begin(), results.end(), [&](const Result& result) {
-    return result.model == results.front().model;
-  });
-  const std::optional<LogName> name = has_one_model ? parse_log_name(file_name) : std::nullopt;
-  // A sweep of ours says so in its log. The scripts before it had no tunnel.
-  const bool is_tunnel =
-      name && name->uses_rpc && decode_text_file(bytes).find("# link: tunnel") != std::string::npos;
-  for (Result& result : results) {
-    const std::string own_model = result.model;
-    if (name) name->apply(result);
-    if (result.metrics.contains("model_n_params")) {
-      result.model = own_model;  // Its row named the file.
-    }
-    const bool lists_rpc =
-        property_text(result.settings, "backends").find("RPC") != std::string::npos;
-    if (!lists_rpc && !(name && name->uses_rpc)) continue;
-    if (const std::string why = why_rpc_did_no_work(result, 1); !why.empty()) {
-      result.warnings.push_back(
-          {"rpc-unused", fmt::format("a row is no RPC result, since {}.", why)});
-    } else if (name && name->uses_rpc) {
-      result.settings["link"] = is_tunnel ? "tunnel" : "direct";
-    }
-  }
-  return results;
+BenchLog read_bench_log(std::string_view bytes, std::string_view file_name) {
+  return read_bench_log(ImportedFile{plain_text(bytes), std::string(file_name)});
 }
 
 }  // namespace dyno

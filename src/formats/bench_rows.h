@@ -1,26 +1,35 @@
 #pragma once
 
-#include <string_view>
+#include "formats/bench_columns.h"
+#include "formats/run_evidence.h"
 
-#include "measure/result.h"
-
-// One row of a benchmark's output, in whatever form it came, as results.
+// One row of llama-bench, batched-bench or sweep-bench, in whatever form it came, as results.
 namespace dyno {
 
-// Each column's text, by the name that llama-bench's JSON has for it.
-using BenchColumns = std::map<std::string, std::string>;
-
-// That name, from any of a column's headings.
-std::string column_name(std::string_view heading);
-
-// Whether a table with these columns holds speeds.
+// Whether a table with these columns is one of theirs.
 bool has_speed_columns(const std::vector<std::string>& names);
 
-// One result, or two for a row with both a prompt's and a generation's speed. None if its test or
-// its speed cannot be read.
-std::vector<Result> results_of_row(BenchColumns columns, const std::vector<double>& samples = {});
+struct BenchRow {
+  BenchColumns columns;
+  DecimalMark mark = DecimalMark::kUnknown;
+  std::vector<double> samples{};
+};
 
-// A whole number where the text is one, and otherwise text.
-Property setting_value(std::string_view text);
+// One result, or two for a row with both a prompt's and a generation's speed. A test without a
+// speed gives an error result. There are none if the row names no test. Throws AmbiguousNumber.
+std::vector<Result> results_of_row(BenchRow row, const RunEvidence& evidence);
+
+// An imported speed of this tool, which as yet has no test and no value.
+Result imported_speed(const std::string& backend);
+
+// Gives a result the speed in a cell, with any deviation, or else an error that quotes the cell.
+// Throws AmbiguousNumber.
+void set_speed(std::string_view cell, DecimalMark mark, Result& result);
+
+// Replaces a result's mean with the median of its samples, if all of them are speeds.
+void set_samples(std::vector<double> samples, Result& result);
+
+// An error result that stands for a line which is meant as a row and cannot be read.
+Result unreadable_row(const std::string& backend, std::string_view line);
 
 }  // namespace dyno

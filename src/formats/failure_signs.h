@@ -6,6 +6,9 @@
 
 namespace dyno {
 
+// The cause of a run whose program never started.
+inline constexpr std::string_view kNotFound = "not-found";
+
 // Why a benchmark failed, as far as its log says.
 struct LogFailure {
   std::string cause;   // One of those in docs/sweeps.md.

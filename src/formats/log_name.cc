@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "formats/bench_rows.h"
+#include "formats/bench_columns.h"
 
 namespace dyno {
 namespace {
@@ -32,8 +32,9 @@ void LogName::apply(Result& result) const {
     const size_t dash = part.find('-');
     const size_t end = dash != std::string::npos ? dash : part.find_last_not_of("0123456789") + 1;
     if (end == 0 || end == part.size()) continue;
-    result.settings.emplace(column_name(part.substr(0, end)),
-                            setting_value(part.substr(end + (dash != std::string::npos ? 1 : 0))));
+    const std::string name = column_name(part.substr(0, end));
+    result.settings.emplace(
+        name, setting_value(name, part.substr(end + (dash != std::string::npos ? 1 : 0))));
   }
 }
 

@@ -10,7 +10,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "formats/bench_log.h"
+#include "formats/import_formats.h"
 #include "formats/mesh_llm.h"
 #include "measure/result_json.h"
 #include "runner/gpu_probe.h"
@@ -52,11 +52,15 @@ bool Importer::add_file(const Path& path, const std::string& source) {
   std::vector<Result> own = is_mesh_llm_fingerprint(bytes)
                                 ? imported_results(parse_mesh_llm(bytes, source), "")
                                 : results_in_log(bytes, path.filename().string());
+  // Failures of other runs can read just alike, and the rest of the log tells them apart.
+  const bool has_failure = std::any_of(own.begin(), own.end(), std::mem_fn(&Result::is_failure));
+  const std::string log = has_failure ? std::string(trim(decode_text_file(bytes))) : "";
+  const std::string log_sha256 = sha256_of(log);
   std::map<std::string, int> repeats;
   for (Result& result : own) {
     std::string identity = to_text(result);
-    // Failures of other runs can read just alike, and the rest of the log tells them apart.
-    if (result.is_failure()) identity += trim(decode_text_file(bytes));
+    // Any number of rows may fail, so only the last result is hashed with the whole log.
+    if (result.is_failure()) identity += &result == &own.back() ? log : log_sha256;
     identity = sha256_of(identity);
     fingerprints.push_back(fmt::format("{}-{}", identity, repeats[identity]++));
     result.source = source;
@@ -86,6 +90,7 @@ void Importer::add_folder(const Path& folder) {
   }
   std::sort(paths.begin(), paths.end());
   const int files_before = files;
+  const size_t errors_before = errors.size();
   for (size_t index = 0; index < paths.size(); ++index) {
     if (index % 100 == 0) {
       show_progress(fmt::format("Reading file {} of {}", index + 1, paths.size()));
@@ -97,7 +102,7 @@ void Importer::add_folder(const Path& folder) {
     }
   }
   if (failure) throw Error("cannot read all of {}: {}.", folder.string(), failure.message());
-  if (files == files_before) {
+  if (files == files_before && errors.size() == errors_before) {
     throw Error("{} holds no benchmark's output. A file with an unusual extension must be named.",
                 folder.string());
   }
@@ -116,10 +121,12 @@ void Importer::add(const std::string& argument) {
     std::error_code ignored;
     if (std::filesystem::is_directory(path, ignored)) return add_folder(path);
     if (add_file(path, source)) return;
+    std::string tools;
+    for (const ImportFormat& format : kImportFormats) tools.append(format.tools).append(", ");
     throw Error(
-        "{} holds no results of llama-bench, llama-batched-bench, sweep-bench or mesh-llm. A table "
-        "needs its header, with the columns 'test' and 't/s'.",
-        source);
+        "{} holds no results of {}or mesh-llm. A table needs its header, with the columns 'test' "
+        "and 't/s'.",
+        source, tools);
   } catch (const Error& error) {
     errors.emplace_back(error.what());
   }

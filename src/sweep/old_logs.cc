@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/units.h"
-#include "formats/bench_log.h"
+#include "formats/import_formats.h"
 #include "sweep/settings.h"
 
 namespace dyno::sweep {
@@ -25,7 +26,12 @@ bool agrees_with(const Cell& cell, const Result& row) {
 std::vector<Result> results_for(const Cell& cell, const Path& log) {
   const std::optional<std::string> bytes = read_file(log, kLargestOldLogBytes);
   if (!bytes) return {};
-  const std::vector<Result> rows = results_in_log(*bytes, log.filename().string());
+  std::vector<Result> rows;
+  try {
+    rows = results_in_log(*bytes, log.filename().string());
+  } catch (const Error&) {
+    return {};  // A log that cannot be read does not count as done, so its cell runs.
+  }
   if (std::any_of(rows.begin(), rows.end(), std::mem_fn(&Result::is_failure))) return {};
   std::vector<Result> results;
   for (const std::string& test : cell.tests()) {

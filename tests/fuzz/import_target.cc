@@ -2,7 +2,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "formats/bench_log.h"
+#include "formats/import_formats.h"
 #include "formats/llama_bench_json.h"
 #include "formats/mesh_llm.h"
 #include "fuzz/targets.h"
@@ -60,6 +60,32 @@ main: n_kv_max = 9, n_ubatch = 4
       R"(a.json
 [{"model_filename": "m.gguf", "n_gen": 32, "avg_ts": 8, "samples_ts": [1, 2, 3, 4, "5", 6e1]},
 {"pp": 512, "tg": 128, "n_kv": 1024, "speed_pp": 40, "speed_tg": 7}])",
+      R"log(cards.txt
+> $ llama-bench -m m.gguf -ts 1/1 --n-cpu-moe 2
+>   Device 0: Card, compute capability 8.6, VMM: yes
+>   CUDA1: Other (8000 MiB, 7000 MiB free)
+> load_tensors: offloaded 2/3 layers to GPU
+> backend | sm | main_gpu | dev | test | t/s
+> CUDA,RPC | none | 1 | CUDA0/CUDA1 | pp1,024 | 4,125 ± 2.5
+
+| GPU | Model | Test | t/s a | t/s (b) | Speedup |
+| 2x Card | m | tg8@d8 | 1.50 | 3.00 | 2.00 |)log",
+      R"log(benchy.md
+| model | test | t/s (total) | est_ppt (ms) |
+| m | ctx_tg @ d8 (c2) | 5.00 ± 1.00 | |
+| m | tg4 @ d8 (c2) | 5.00 ± 1.00 | 3.5 |
+{"model": "m", "benchmarks": [{"prompt_size": 8, "pp_throughput": {"mean": 2, "values": [2]}}]})log",
+      R"log(server.log
+[80] srv load_model: loading model 'm.gguf'
+[80] prompt eval time = 5.00 ms / 2 tokens (2.50 ms per token, 400.00 tokens per second)
+[80] eval time = 9.00 ms / 3 runs (3.00 ms per token)
+[80] draft acceptance = 0.5 (1 accepted / 2 generated)
+[80] stop processing: n_tokens = 40, truncated = 0
+[ Prompt: 8.5 t/s | Generation: 2.5 t/s ]
+ollama run m --verbose
+eval count: 4 token(s)
+eval rate: 2.50 tokens/s
+{"total_num_tokens": 9, "tokens_per_second": 3.5})log",
       R"(mesh
 {"gpus": [{"name": "a", "vram_bytes": 8, "p50_gbps": 9, "p90_gbps": 9.5}], "timestamp_secs": 1})",
       "own.log\n" + render_run(own, Format::kJson, {})};

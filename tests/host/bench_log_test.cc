@@ -84,7 +84,7 @@ TEST(BenchLogTest, TellsAFailedLogFromAPastedTable) {
   EXPECT_THAT(log_summary("[\n{\"n_gen\": 8, \"avg_ts\": 2}"), ElementsAre("tg8@0=2", "cut-off"));
   EXPECT_THAT(log_summary("{\"n_gen\": 8, \"avg_ts\": 2}\n{\"n_gen\": 9, \"av"),
               ElementsAre("tg8@0=2", "cut-off"));
-  EXPECT_THAT(log_summary("n_gen;avg_ts\n8;2.413.341\n"), ElementsAre("cut-off"));
+  EXPECT_THAT(log_summary("n_gen;avg_ts\n8;2.413.341\n"), ElementsAre("no-speed"));
 }
 
 TEST(BenchLogTest, NeverMisreadsARowThatIsCutShort) {

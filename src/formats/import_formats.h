@@ -1,0 +1,40 @@
+#pragma once
+
+#include "measure/result.h"
+
+// Every format that `import` reads results from.
+namespace dyno {
+
+struct ImportedFile {
+  std::string text;  // As plain_text gives it.
+  std::string name;
+};
+
+// Each reader is a file in readers/. It is given every file, since a pasted thread may hold the
+// output of several tools, and it returns the results of its own format alone.
+std::vector<Result> read_llama_bench(const ImportedFile& file);
+std::vector<Result> read_compare_llama_bench(const ImportedFile& file);
+std::vector<Result> read_llama_benchy(const ImportedFile& file);
+std::vector<Result> read_llama_timings(const ImportedFile& file);
+std::vector<Result> read_ollama_verbose(const ImportedFile& file);
+std::vector<Result> read_vllm_throughput(const ImportedFile& file);
+
+struct ImportFormat {
+  std::string_view tools;  // As messages name them.
+  std::vector<Result> (*read)(const ImportedFile& file);
+};
+
+inline constexpr ImportFormat kImportFormats[] = {
+    {"llama-bench, llama-batched-bench, sweep-bench", read_llama_bench},
+    {"compare-llama-bench.py", read_compare_llama_bench},
+    {"llama-benchy", read_llama_benchy},
+    {"llama-server, llama-cli", read_llama_timings},
+    {"ollama run --verbose", read_ollama_verbose},
+    {"vllm bench", read_vllm_throughput},
+};
+
+// A file's results in every format, with all that its name says. There are none if it is no
+// benchmark's. Throws Error for a file that cannot be read without guessing.
+std::vector<Result> results_in_log(std::string_view bytes, const std::string& file_name);
+
+}  // namespace dyno
