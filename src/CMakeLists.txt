@@ -100,6 +100,7 @@ target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
 dyno_layer(backends
   SOURCES backend.cc llama_bench.cc llama_bench_command.cc llama_runtime.cc runtime_backend.cc
           runtime_catalog.cc runtime_identity.cc runtime_process.cc runtime_tuning.cc
+          llama_bench_fit.cc
           engine_settings.cc plugin.cc servers/address.cc servers/ollama_header.cc
           servers/private_ollama.cc servers/ollama.cc servers/openai.cc servers/prompt_writer.cc
           servers/reply_checks.cc servers/reply_stream.cc servers/server_api.cc servers/server_backend.cc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/llama_bench_command.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -36,8 +37,8 @@ std::map<std::string, std::string> ollama_variables(const EngineSettings& settin
 }
 
 std::string llama_server_command(const Path& model, const EngineSettings& settings, int context) {
-  std::string command =
-      fmt::format("llama-server -m {} -c {}", shell_word(model.string()), context);
+  const char* server = has_only_llama_app("llama-server") ? "llama serve" : "llama-server";
+  std::string command = fmt::format("{} -m {} -c {}", server, shell_word(model.string()), context);
   for (const std::string& word : llama_flags(settings, LlamaProgram::kServer)) {
     command += " " + word;
   }

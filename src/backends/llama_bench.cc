@@ -1,14 +1,18 @@
 #include "backends/llama_bench.h"
 
 #include <algorithm>
+#include <set>
 
 #include "backends/llama_bench_command.h"
+#include "backends/llama_bench_fit.h"
 #include "backends/plugin.h"
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "formats/failure_signs.h"
 #include "formats/llama_bench_json.h"
+#include "formats/plain_text.h"
 
 namespace dyno {
 namespace {
@@ -50,16 +54,23 @@ const LlamaBenchRow& find_row(const std::vector<LlamaBenchRow>& rows, const Spee
   return *std::find_if(rows.begin(), rows.end(), matches);
 }
 
-// Sums lines such as "  CUDA0: NAME (24080 MiB, 23000 MiB free)".
-int64_t listed_device_bytes(std::string_view listing) {
-  int64_t total = 0;
-  for (const std::string_view line : split(listing, '\n')) {
-    const std::string_view before_unit = line.substr(0, line.find(" MiB,"));
-    const int64_t mebibytes =
-        parse_integer(before_unit.substr(before_unit.rfind('(') + 1)).value_or(0);
-    if (before_unit.size() < line.size() && mebibytes < kGibibyte) total += mebibytes * kMebibyte;
-  }
-  return total;
+RunEvidence evidence_in(std::string_view log) {
+  LogContext context;
+  while (!log.empty()) context.read_line(take_line(log));
+  return context.evidence;
+}
+
+// Without -v, llama-bench says only that it failed to load, and not that memory ran out.
+bool may_have_overflowed(const ChildProcess& process) {
+  const std::optional<LogFailure> failure = failure_in(process.error_output());
+  return failure && (failure->cause == "load-failure" || failure->cause == "out-of-memory");
+}
+
+// A command that starts with the bare name means whichever form of llama-bench is installed.
+std::string installed_command(const std::string& command) {
+  constexpr std::string_view kName = "llama-bench";
+  if (command.substr(0, command.find(' ')) != kName || !has_only_llama_app()) return command;
+  return "llama bench" + command.substr(kName.size());
 }
 
 // llama.cpp runs on without a plug-in that declines, and that speed must not pass for the
@@ -87,7 +98,7 @@ class LlamaBenchBackend final : public Backend {
     return {{"command", text_}};
   }
 
-  void prepare(const ModelSource& /*source*/, const Deadline& deadline) override {
+  void prepare(const ModelSource& source, const Deadline& deadline) override {
     if (!find_program(command_.program())) {
       throw Unavailable(
           "{} was not found, or is not executable. Install llama.cpp, or name your "
@@ -102,18 +113,30 @@ class LlamaBenchBackend final : public Backend {
     if (!outcome.exit.succeeded() && help_.find("--model") == std::string::npos) {
       help_failure_ = process.explain(outcome.exit.describe());
     }
+    if (is_llama_app(command_.program()) && help_line(help_, "-o").empty()) {
+      throw Unavailable(
+          "{} is not llama.cpp's program, or has no 'bench'. Name your build with --backend "
+          "llama-bench=PATH.",
+          command_.program());
+    }
+    if (source.header() != nullptr) sizes_.emplace(*source.header());
+    if (!command_.uses_rpc() && !command_.offloads_nothing() && mentions(help_, "--list-devices")) {
+      ChildProcess listing(command_.with({"--list-devices"}));
+      const std::string devices = collect(listing, deadline).output;
+      listed_gpus_ = evidence_in(listing.error_output() + "\n" + devices).gpus;
+    }
   }
 
-  int64_t memory_elsewhere_bytes(const Deadline& deadline) override {
+  int64_t memory_elsewhere_bytes(const Deadline& /*deadline*/) override {
     if (command_.uses_rpc()) return kUnlimitedBytes;
-    if (command_.offloads_nothing() || help_.find("--list-devices") == std::string::npos) return 0;
-    ChildProcess process(command_.with({"--list-devices"}));
-    return listed_device_bytes(collect(process, deadline).output);
+    int64_t total = 0;
+    for (const ListedGpu& gpu : listed_gpus_) total += gpu.total_bytes;
+    return total;
   }
 
   // The command's own flags are not searched.
   bool takes(const EngineSetting& setting) const override {
-    return !help_line(help_, setting.flag).empty() &&
+    return !flag_in_help(help_, setting.flag, setting.long_flag).empty() &&
            !command_.sets(setting.flag, setting.long_flag);
   }
 
@@ -132,10 +155,80 @@ class LlamaBenchBackend final : public Backend {
       throw Unavailable(
           "llama-bench cannot apply an adapter. Merge it into the model with llama-export-lora.");
     }
-    ChildProcess process(round_command(workload));
-    const Outcome outcome = collect(process, deadline);
-    if (!outcome.exit.succeeded()) throw Error("{}", process.explain(outcome.exit.describe()));
-    const std::vector<LlamaBenchRow> rows = parse_llama_bench_json(outcome.output);
+    const EngineSettings searched = workload.settings.value_or(EngineSettings{});
+    const bool is_unplaced = !has_own_placement(command_.evidence(), searched);
+    const bool may_fit = is_unplaced && !fit_flags(help_).empty();
+    const GpuDemand demand = demand_of(workload);
+    if (is_unplaced && !may_fit && demand.exceeds_all_memory()) {
+      throw Error("{} This build has no -fitt to do that for you.", demand.explain());
+    }
+    if (may_fit && demand.exceeds_free_memory()) needs_fitting_.insert(searched);
+    while (true) {
+      const bool fits = needs_fitting_.contains(searched);
+      ChildProcess process(round_command(workload, fits));
+      const Outcome outcome = collect(process, deadline);
+      if (outcome.exit.succeeded()) return read_round(workload, process, outcome, fits);
+      const bool has_gpu =
+          !listed_gpus_.empty() || !evidence_in(process.error_output()).gpus.empty();
+      const bool overflowed = !fits && has_gpu && may_have_overflowed(process);
+      // Compute buffers are not in the estimate, and ik_llama.cpp does not list its GPUs' memory.
+      if (overflowed && may_fit) {
+        needs_fitting_.insert(searched);
+      } else if (overflowed && demand.exceeds_free_memory()) {
+        throw Error("{}\n{}", demand.explain(), process.explain("It " + outcome.exit.describe()));
+      } else {
+        throw Error("{}", process.explain(outcome.exit.describe()));
+      }
+    }
+  }
+
+ private:
+  GpuDemand demand_of(const Workload& workload) const {
+    if (!sizes_) return {};
+    RunEvidence evidence = command_.evidence();
+    evidence.gpus = listed_gpus_;
+    std::string kv_type(type_name(workload.kv_type));
+    if (workload.settings && workload.settings->contains("kv_type")) {
+      kv_type = workload.settings->at("kv_type");
+    }
+    return sizes_->demand(evidence, command_.value_of("-ctk", "--cache-type-k").value_or(kv_type),
+                          workload.context());
+  }
+
+  RunEvidence evidence_of(const Workload& workload, const ChildProcess& process, bool fits) const {
+    RunEvidence evidence = evidence_in(process.error_output());
+    if (evidence.gpus.empty()) evidence.gpus = listed_gpus_;
+    evidence.read_flags(round_command(workload, fits).words);
+    if (fits) evidence.moved_tensors_to_cpu = true;
+    if (sizes_) {
+      evidence.model_has_experts = sizes_->has_experts();
+      const int64_t layers =
+          parse_integer(property_text(evidence.flags, "n_gpu_layers")).value_or(0);
+      if (layers > 0 && layers <= sizes_->layer_count()) evidence.left_layers_on_cpu = true;
+    }
+    return evidence;
+  }
+
+  void note_placement(const LlamaBenchRow& row, Round& round) const {
+    const CpuShare share = row.placement.cpu_share;
+    round.device = row.device;
+    round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
+    const bool counts_give_share = share == CpuShare::kNone || share == CpuShare::kLayers;
+    if (!counts_give_share || row.placement.uses_workers || command_.runs_elsewhere()) return;
+    const auto count_of = [&](const char* key, double fallback) {
+      return static_cast<int>(
+          std::clamp(property_number(row.settings, key).value_or(fallback), -1.0, 1e6));
+    };
+    // ik_llama.cpp has no column for the experts that it left on the CPU.
+    const auto flagged = parse_integer(property_text(command_.evidence().flags, "n_cpu_moe"));
+    round.gpu_layers = count_of("n_gpu_layers", -1);
+    round.cpu_expert_layers = count_of("n_cpu_moe", static_cast<double>(flagged.value_or(0)));
+  }
+
+  Round read_round(const Workload& workload, const ChildProcess& process, const Outcome& outcome,
+                   bool fits) const {
+    const std::vector<LlamaBenchRow> rows =
+        parse_llama_bench_json(outcome.output, evidence_of(workload, process, fits));
     Round round;
     for (const SpeedTest& test : workload.tests()) {
       if (test.is_prefill() && test.depth > 0 && help_line(help_, "-d").empty()) {
@@ -145,22 +238,15 @@ class LlamaBenchBackend final : public Backend {
       const LlamaBenchRow& row = find_row(rows, test, process);
       round.tokens_per_second.push_back(test.parallel == 1 ? std::optional(row.tokens_per_second)
                                                            : std::nullopt);
-      // It lists the plug-in after the CPU.
-      round.device = row.device.substr(0, row.device.find(", llm-dyno"));
-      round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
+      note_placement(row, round);
       round.settings = row.settings;
     }
     if (with_plugin_) require_plugin(round.settings, process);
-    const auto setting_of = [&](const char* key, double fallback) {
-      return static_cast<int>(
-          std::clamp(property_number(round.settings, key).value_or(fallback), -1.0, 1e6));
-    };
-    // With tensors moved by name or by fitting, the share is not known.
-    const std::string moved = property_text(round.settings, "tensor_buft_overrides");
-    if (!round.on_local_cpu && !command_.uses_rpc() && !command_.runs_elsewhere() &&
-        (moved.empty() || moved == "none") && setting_of("fit_target", 0) == 0) {
-      round.gpu_layers = setting_of("n_gpu_layers", -1);
-      round.cpu_expert_layers = setting_of("n_cpu_moe", 0);
+    if (fits) {
+      round.warnings.push_back(
+          {"fitted",
+           "the model does not fit the free GPU memory, so llama-bench was told to keep a "
+           "part on the CPU, as llama-server would. Give it -ngl to choose the part."});
     }
     // The command's own flags win over ours, and the result says what was really used.
     for (const auto& [theirs, ours] : {std::pair{"n_threads", "threads"}, {"type_k", "kv_type"}}) {
@@ -170,10 +256,12 @@ class LlamaBenchBackend final : public Backend {
     return round;
   }
 
- private:
-  ProcessCommand round_command(const Workload& workload) const {
+  ProcessCommand round_command(const Workload& workload, bool fits) const {
     try {
       ProcessCommand command = command_.for_round(workload, help_);
+      for (const std::string& word : fits ? fit_flags(help_) : std::vector<std::string>()) {
+        command.words.push_back(word);
+      }
       if (with_plugin_) command.variables.merge(plugin_variables(workload.profiles));
       return command;
     } catch (const Unavailable&) {
@@ -187,12 +275,15 @@ class LlamaBenchBackend final : public Backend {
   bool with_plugin_;
   std::string help_;
   std::string help_failure_;
+  std::optional<ModelSizes> sizes_;
+  std::vector<ListedGpu> listed_gpus_;
+  std::set<EngineSettings> needs_fitting_;  // With these settings the model overflows the GPUs.
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_llama_bench_backend(const std::string& command, bool with_plugin) {
-  return std::make_unique<LlamaBenchBackend>(command, with_plugin);
+  return std::make_unique<LlamaBenchBackend>(installed_command(command), with_plugin);
 }
 
 }  // namespace dyno

@@ -48,6 +48,32 @@ std::vector<std::string> depth_pairs(const Workload& workload) {
   return words;
 }
 
+// Gives the place of the first word after `llama bench`, and adds `bench` to a bare `llama`.
+// Elsewhere in a launcher's words, "llama" is as likely to name a container or a host.
+std::optional<size_t> complete_llama_app(std::vector<std::string>& words) {
+  for (size_t index = words.size(); index-- > 0;) {
+    if (!is_llama_app(words[index])) continue;
+    const bool is_last = index + 1 == words.size();
+    if (!is_last && words[index + 1] == "bench") return index + 2;
+    if (is_last || (index == 0 && words[1].starts_with('-'))) {
+      words.insert(words.begin() + static_cast<int64_t>(index) + 1, "bench");
+      return index + 2;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> searched_flags(const EngineSettings& settings, std::string_view help,
+                                        bool spells_switches) {
+  std::vector<std::string> words = llama_flags(settings, LlamaProgram::kBench, spells_switches);
+  for (const EngineSetting& setting : kEngineSettings) {
+    if (flag_in_help(help, setting.flag, setting.long_flag) == setting.long_flag) {
+      std::replace(words.begin(), words.end(), setting.flag, setting.long_flag);
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 std::string_view help_line(std::string_view help, std::string_view flag) {
@@ -56,6 +82,20 @@ std::string_view help_line(std::string_view help, std::string_view flag) {
     if (text.substr(0, text.find_first_of(", ")) == flag) return text;
   }
   return {};
+}
+
+std::string_view flag_in_help(std::string_view help, std::string_view flag,
+                              std::string_view long_flag) {
+  if (!help_line(help, flag).empty()) return flag;
+  return help_line(help, long_flag).empty() ? std::string_view() : long_flag;
+}
+
+bool is_llama_app(const Path& program) {
+  return program.filename() == "llama" || program.filename() == "llama.exe";
+}
+
+bool has_only_llama_app(const std::string& separate_program) {
+  return !find_program(separate_program) && find_program("llama");
 }
 
 std::string llama_bench_model_path(const Path& model) {
@@ -75,8 +115,12 @@ LlamaBenchCommand::LlamaBenchCommand(const std::string& text) : words_(split_wor
   const bool flags_follow_at_once =
       words_.size() > 1 && words_[1].starts_with('-') &&
       Path(program()).filename().string().find("bench") != std::string::npos;
-  first_flag_ = named != words_.rend() ? static_cast<size_t>(words_.rend() - named)
-                                       : (flags_follow_at_once ? 1 : words_.size());
+  if (named != words_.rend()) {
+    first_flag_ = static_cast<size_t>(words_.rend() - named);
+  } else {
+    const std::optional<size_t> after_app = complete_llama_app(words_);
+    first_flag_ = after_app.value_or(flags_follow_at_once ? 1 : words_.size());
+  }
   for (const auto& [flag, long_flag] : kFlagsOfBench) {
     if (!sets(flag, long_flag)) continue;
     throw UsageError(
@@ -93,6 +137,13 @@ std::optional<std::string> LlamaBenchCommand::value_of(std::string_view flag,
     return index + 1 < words_.size() ? words_[index + 1] : "";
   }
   return std::nullopt;
+}
+
+// No launcher has flags like these, so they are seen even after a wrapper of an unknown name.
+RunEvidence LlamaBenchCommand::evidence() const {
+  RunEvidence evidence;
+  evidence.read_flags(words_);
+  return evidence;
 }
 
 bool LlamaBenchCommand::runs_elsewhere() const {
@@ -135,8 +186,7 @@ ProcessCommand LlamaBenchCommand::for_round(const Workload& workload, std::strin
   add("-o", help_line(help, "-o").find("jsonl") != std::string_view::npos ? "jsonl" : "json");
   const bool has_numbered_switch = help_line(help, "-fa").find("<0|1>") != std::string_view::npos;
   const EngineSettings settings = workload.settings.value_or(EngineSettings{});
-  arguments =
-      join_words(arguments, llama_flags(settings, LlamaProgram::kBench, !has_numbered_switch));
+  arguments = join_words(arguments, searched_flags(settings, help, !has_numbered_switch));
   // A flag that is given twice means two tests, so the command's own is left to stand alone.
   if (!workload.settings && !sets("-t", "--threads")) add("-t", std::to_string(workload.threads));
   if (workload.kv_type != TensorType::kF16) {

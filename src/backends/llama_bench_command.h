@@ -2,11 +2,23 @@
 
 #include "backends/backend.h"
 #include "base/child_process.h"
+#include "formats/run_evidence.h"
 
 namespace dyno {
 
 // The line of the help that declares a flag; empty when there is none.
 std::string_view help_line(std::string_view help, std::string_view flag);
+
+// The spelling of a flag that starts a line of the help; empty if neither does. ik_llama.cpp has
+// only the long form of some.
+std::string_view flag_in_help(std::string_view help, std::string_view flag,
+                              std::string_view long_flag);
+
+// Whether this is `llama`, the one program that llama.cpp installs, whose `bench` is llama-bench.
+bool is_llama_app(const Path& program);
+
+// Whether PATH has that program and lacks the separate one.
+bool has_only_llama_app(const std::string& separate_program = "llama-bench");
 
 // Throws Unavailable for a path that llama-bench would split.
 std::string llama_bench_model_path(const Path& model);
@@ -26,6 +38,8 @@ class LlamaBenchCommand {
   bool offloads_nothing() const {
     return value_of("-ngl", "--n-gpu-layers") == "0" || value_of("-dev", "--device") == "none";
   }
+  // What the command's flags say about where the model goes.
+  RunEvidence evidence() const;
   // Whether a launcher hands the work to a process that is not its descendant.
   bool runs_elsewhere() const;
 

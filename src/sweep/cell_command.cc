@@ -34,7 +34,8 @@ class LlamaBenchFlags {
       return add(rule.flag, value == "1" ? "on" : "off", what);
     }
     if (rule.key == "depth" && value == "0") return;
-    add(rule.flag, value, what);
+    const std::string_view spelled = flag_in_help(help_, rule.flag, rule.long_flag);
+    add(spelled.empty() ? rule.flag : spelled, value, what);
     const auto is_given = [&](const char* flag) {
       return std::count(given_.begin(), given_.end(), flag) > 0;
     };
@@ -117,6 +118,7 @@ std::string_view assumed_help() {
 ProcessCommand environment_command(const Environment& environment, const std::string& program,
                                    const Words& arguments) {
   Words words{program};
+  if (environment.is_llama_bench() && is_llama_app(program)) words.emplace_back("bench");
   words.insert(words.end(), arguments.begin(), arguments.end());
   Supervision supervision{environment.variables};
   supervision.variables.emplace("LC_ALL", "C");  // Or some builds print decimal commas.
