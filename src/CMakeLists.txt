@@ -121,7 +121,7 @@ dyno_layer(runner
   USES analysis backends hardware store)
 dyno_layer(sweep
   SOURCES background.cc cell_command.cc cell_run.cc cells.cc dry_run.cc folder.cc handshake.cc
-          launch.cc models.cc old_logs.cc plan_file.cc station.cc sweep.cc worker.cc
+          launch.cc models.cc old_logs.cc plan_file.cc plan_overrides.cc station.cc sweep.cc worker.cc
   USES runner)
 include("${PROJECT_SOURCE_DIR}/cmake/report_assets.cmake")
 dyno_layer(output

@@ -103,6 +103,7 @@ foreach(name bench comparing cuda examples help kernels memory models predict pr
         published_speeds report saved_files settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()
+dyno_command_test(llama_bench release-only)
 # The longest start first, so that none is left running alone at the end.
 set_tests_properties(commands.workers commands.with_llama_cpp PROPERTIES COST 100)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT DYNO_SANITIZE)

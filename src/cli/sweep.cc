@@ -59,6 +59,12 @@ bool go_to_background(const sweep::Plan& plan, const SweepFlags& flags) {
 ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
                    const SweepFlags& flags, const std::vector<std::string>& arguments) {
   RunRecorder recorder("sweep", arguments, survey_machine_and_gpus());
+  // A stored run may be shared, so it leaves out the values, which are hosts and paths.
+  for (const sweep::Override& used : plan.overrides) {
+    if (!used.is_applied()) continue;
+    recorder.run().advice.push_back(
+        {"overridden", "", fmt::format("{} overrode the plan's '{}'.", used.variable, used.key)});
+  }
   sweep::Sweep sweep(plan, cells, recorder, flags.retry_failed);
   bool interrupted = false;
   try {
@@ -101,6 +107,7 @@ ExitCode run_sweep(const SweepFlags& flags, const std::vector<std::string>& argu
     throw UsageError("give only one of --dry-run, --detach and --status.");
   }
   const sweep::Plan plan = sweep::read_plan(expand_home(flags.plan));
+  for (const sweep::Override& variable : plan.overrides) print_note(variable.describe());
   const std::vector<sweep::Model> models = sweep::find_models(plan);
   const std::vector<sweep::Cell> cells = sweep::list_cells(plan, models);
   if (flags.dry_run) {

@@ -36,6 +36,8 @@ struct Environment {
   bool is_llama_bench() const { return backend == "llama-bench"; }
 };
 
+inline constexpr int kLargestPort = 65535;
+
 struct WorkerHost {
   std::string host;
   int ssh_port = 0;  // 0 leaves it to the user's SSH configuration.
@@ -55,6 +57,17 @@ struct Link {
   const char* name() const { return is_direct ? "direct" : "tunnel"; }
 };
 
+// A variable of the sweep's own environment that names a key of the plan.
+struct Override {
+  std::string variable;
+  std::string key;
+  std::string value;
+  std::string why_ignored{};
+
+  bool is_applied() const { return why_ignored.empty(); }
+  std::string describe() const;
+};
+
 struct Plan {
   Path folder;  // That holds the plan file.
   Path results;
@@ -64,9 +77,10 @@ struct Plan {
   std::vector<Environment> environments;
   std::vector<WorkerHost> workers;
   Link link;
+  std::vector<Override> overrides;
 };
 
-// With what REMOTE_HOST, REMOTE_PORT, RPC_HOST, RPC_PORT and RESULTDIR override. Throws UsageError.
+// Reads a plan, and applies its overrides. Throws UsageError.
 Plan read_plan(const Path& path);
 
 }  // namespace dyno::sweep

@@ -3,18 +3,17 @@
 #include <algorithm>
 #include <set>
 
-#include "backends/backend.h"
+#include "backends/llama_bench_command.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/toml_file.h"
-#include "sweep/plan.h"
+#include "sweep/plan_overrides.h"
 #include "sweep/settings.h"
 
 namespace dyno::sweep {
 namespace {
 
-constexpr int kLargestPort = 65535;
 constexpr int kLargestSetting = 1 << 24;
 constexpr size_t kMostTestSizes = 256;  // As for a flag of `bench`; every cell holds them all.
 constexpr std::string_view kOwnFlags[] = {"-m",     "--model",      "-o",   "--output",
@@ -247,12 +246,19 @@ class PlanReader {
     } catch (const UsageError& failure) {
       file_.refuse(*fields.at("backend"), failure.what());
     }
+    if (environment.llama_bench.ends_with("llama bench")) {
+      environment.llama_bench.resize(environment.llama_bench.rfind(' '));
+    }
     // Under a launcher or on a worker, a relative path is that place's own.
     if (environment.launcher.empty() && environment.llama_bench.find('/') != std::string::npos &&
         !environment.llama_bench.starts_with('~')) {
       environment.llama_bench = (folder_ / environment.llama_bench).lexically_normal().string();
     }
     if (fields.contains("variables")) environment.variables = variables_in(*fields.at("variables"));
+    if (!fields.contains("llama_bench") && environment.launcher.empty() &&
+        !environment.variables.contains("PATH") && has_only_llama_app()) {
+      environment.llama_bench = "llama";
+    }
     environment.uses_workers =
         environment.is_llama_bench() && (!fields.contains("rpc") || switch_of(*fields.at("rpc")));
     if (!fields.contains("context")) return environment;
@@ -303,53 +309,6 @@ class PlanReader {
   Path folder_;
 };
 
-// One value for every worker, or one for each.
-Words variable_by_worker(const char* name, size_t workers) {
-  const std::string all = environment_variable(name);
-  Words values;
-  for (const std::string_view value : split(all, ',')) {
-    if (!trim(value).empty()) values.emplace_back(trim(value));
-  }
-  if (values.size() == 1 && workers > 1) values.resize(workers, std::string(values[0]));
-  if (!values.empty() && workers > 0 && values.size() != workers) {
-    throw UsageError("{} has {} values for {} workers. Give one, or one for each.", name,
-                     values.size(), workers);
-  }
-  return values;
-}
-
-void apply_variables(Plan& plan) {
-  if (const std::string results = environment_variable("RESULTDIR"); !results.empty()) {
-    plan.results = std::filesystem::absolute(expand_home(results));
-  }
-  if (const Words hosts = variable_by_worker("REMOTE_HOST", 0); !hosts.empty()) {
-    plan.workers.resize(hosts.size(), plan.workers.empty() ? WorkerHost{} : plan.workers.back());
-    for (size_t index = 0; index < hosts.size(); ++index) {
-      // The plan's address is of the plan's host.
-      if (std::exchange(plan.workers[index].host, hosts[index]) != hosts[index]) {
-        plan.workers[index].rpc_host.clear();
-      }
-    }
-  }
-  if (plan.workers.empty()) return;
-  const Words addresses = variable_by_worker("RPC_HOST", plan.workers.size());
-  for (size_t index = 0; index < addresses.size(); ++index) {
-    plan.workers[index].rpc_host = addresses[index];
-  }
-  for (const auto& [name, port] :
-       {std::pair{"REMOTE_PORT", &WorkerHost::ssh_port}, {"RPC_PORT", &WorkerHost::rpc_port}}) {
-    const Words values = variable_by_worker(name, plan.workers.size());
-    for (size_t index = 0; index < values.size(); ++index) {
-      const int64_t number = parse_integer(values[index]).value_or(0);
-      if (number < 1 || number > kLargestPort) {
-        throw UsageError("{} is '{}'. Give a port from 1 to 65535, or unset it.", name,
-                         values[index]);
-      }
-      plan.workers[index].*port = static_cast<int>(number);
-    }
-  }
-}
-
 void check_workers(Plan& plan) {
   std::set<std::tuple<std::string, int, int>> servers;
   for (WorkerHost& worker : plan.workers) {
@@ -375,7 +334,7 @@ void check_workers(Plan& plan) {
 
 Plan read_plan(const Path& path) {
   Plan plan = PlanReader(path).read();
-  apply_variables(plan);
+  apply_overrides(plan);
   check_workers(plan);
   plan.results = plan.results.lexically_normal();
   for (Environment& environment : plan.environments) {

@@ -174,16 +174,16 @@ class OneHostTest(SweepTest):
         (self.home / "models/m").mkdir(parents=True)
         (self.home / "models/m/big.gguf").symlink_to(self.model)
         variables = {
-            "REMOTE_HOST": "me@one,two",
+            "REMOTE_HOST": "two",
             "REMOTE_PORT": "2222",
-            "RPC_PORT": "7,8",
+            "RPC_PORT": "8",
             "RESULTDIR": "there",
         }
         text = self.dyno("sweep", EXAMPLES / "strix-halo-rpc.toml", "--dry-run", **variables).stdout
         self.assertIn(f"# 10 cells, with logs in {self.home}/there", text)
         self.assertRegex(
             text,
-            r"ssh -T -p 2222 .* -L 127.0.0.1:PORT2:127.0.0.1:8 -- two "
+            r"ssh -T -p 2222 .* -L 127.0.0.1:PORT1:127.0.0.1:8 -- two "
             r".*toolbox run .* -H 127.0.0.1 -p 8 -c",
         )
         long_cell = "-p 2048 -n 32 -d 32768 -r 1 -ub {} -ngl 99 -fa on -lm none"
@@ -192,6 +192,25 @@ class OneHostTest(SweepTest):
         self.assertIn(
             "--backend cpu", self.dyno("sweep", EXAMPLES / "one-host.toml", "--dry-run").stdout
         )
+
+    def test_variables_override_only_what_the_plan_declares(self):
+        self.write_plan(SMALL + environment("e"))
+        outcome = self.dyno("sweep", self.plan, "--json", REMOTE_HOST="stray", RESULTDIR="there")
+        self.assertIn("REMOTE_HOST is ignored: the plan declares no [[worker]]", outcome.stderr)
+        self.assertIn("RESULTDIR=there overrides the plan's 'results'", outcome.stderr)
+        self.assertNotIn("--rpc", self.log.read_text())
+        stored = [advice["message"] for advice in self.document("show", "last")["advice"]]
+        self.assertEqual(stored, ["RESULTDIR overrode the plan's 'results'."])
+
+        self.write_plan('workers = ["a", "b"]\n' + environment("e"))
+        dry_run = ["sweep", self.plan, "--dry-run"]
+        outcome = self.dyno(*dry_run, REMOTE_HOST="c,d", RPC_PORT="7,8")
+        self.assertRegex(outcome.stdout, "(?s):7 -- c .*:8 -- d ")
+        self.assertIn("REMOTE_HOST=c,d overrides the plan's 'host'", outcome.stderr)
+        for hosts in ("c", "c,d,e"):
+            self.assertIn(
+                "the plan declares 2", self.dyno(*dry_run, REMOTE_HOST=hosts, code=2).stderr
+            )
 
     def test_a_detached_sweep_holds_its_folder_and_ends_what_a_container_runs(self):
         # As docker does: the program is no child of the launcher, and gets input only with -i.
