@@ -44,8 +44,12 @@ if(NOT DYNO_ENGINE_ONLY)
     USES base)
   dyno_layer(protocol SOURCES manifest.cc messages.cc USES measure)
   dyno_layer(formats
-    SOURCES bench_log.cc bench_rows.cc bench_tables.cc failure_signs.cc llama_bench_json.cc
-            log_name.cc mesh_llm.cc toml_file.cc
+    SOURCES bench_columns.cc bench_log.cc bench_rows.cc bench_tables.cc failure_signs.cc
+            gpu_listings.cc import_formats.cc llama_bench_json.cc log_name.cc mesh_llm.cc
+            plain_text.cc printed_json.cc row_placement.cc run_evidence.cc spelled_numbers.cc
+            toml_file.cc readers/compare_llama_bench.cc readers/llama_bench.cc
+            readers/llama_benchy.cc readers/llama_timings.cc readers/ollama_verbose.cc
+            readers/vllm_throughput.cc
     USES measure LIBRARIES tomlplusplus::tomlplusplus)
   dyno_layer(hardware
     SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc gpu_survey.cc survey.cc
@@ -99,6 +103,7 @@ target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
 dyno_layer(backends
   SOURCES backend.cc llama_bench.cc llama_bench_command.cc llama_runtime.cc runtime_backend.cc
           runtime_catalog.cc runtime_identity.cc runtime_process.cc runtime_tuning.cc
+          llama_bench_fit.cc
           engine_settings.cc plugin.cc servers/address.cc servers/ollama_header.cc
           servers/private_ollama.cc servers/ollama.cc servers/openai.cc servers/prompt_writer.cc
           servers/reply_checks.cc servers/reply_stream.cc servers/server_api.cc servers/server_backend.cc
@@ -121,7 +126,7 @@ dyno_layer(runner
   USES analysis backends hardware store)
 dyno_layer(sweep
   SOURCES background.cc cell_command.cc cell_run.cc cells.cc dry_run.cc folder.cc handshake.cc
-          launch.cc models.cc old_logs.cc plan_file.cc station.cc sweep.cc worker.cc
+          launch.cc models.cc old_logs.cc plan_file.cc plan_overrides.cc station.cc sweep.cc worker.cc
   USES runner)
 include("${PROJECT_SOURCE_DIR}/cmake/report_assets.cmake")
 dyno_layer(output

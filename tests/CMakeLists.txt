@@ -41,6 +41,7 @@ dyno_test(host
           host/http_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
           host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
+          host/import_formats_test.cc host/row_placement_test.cc
           host/advice_test.cc host/prediction_test.cc host/report_test.cc host/settings_test.cc
   LIBRARIES dyno_cli fuzz_targets rapidcheck)
 target_compile_definitions(host_test PRIVATE DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
@@ -107,6 +108,7 @@ foreach(name bench comparing cuda examples help kernels memory models predict pr
         published_speeds report saved_files settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()
+dyno_command_test(llama_bench release-only)
 # The longest start first, so that none is left running alone at the end.
 set_tests_properties(commands.workers commands.with_llama_cpp PROPERTIES COST 100)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT DYNO_SANITIZE)
