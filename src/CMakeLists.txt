@@ -48,13 +48,14 @@ if(NOT DYNO_ENGINE_ONLY)
             log_name.cc mesh_llm.cc toml_file.cc
     USES measure LIBRARIES tomlplusplus::tomlplusplus)
   dyno_layer(hardware
-    SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc gpu_survey.cc survey.cc
-            thread_placement.cc
+    SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc
+            gpu_survey.cc survey.cc thread_placement.cc
     USES measure LIBRARIES PkgConfig::hwloc)
 endif()
 
 dyno_layer(model
-  SOURCES attention_layout.cc cost.cc foreign_files.cc gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
+  SOURCES attention_layout.cc cost.cc foreign_files.cc
+          gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
           half.cc kernel_case.cc lora_adapter.cc model_shape.cc quantization_mix.cc
           quantize.cc random_weights.cc synthetic.cc synthetic_vocabulary.cc tensor_type.cc
   USES base)
@@ -76,7 +77,7 @@ if(DYNO_ENGINE_ONLY)
 endif()
 
 target_sources(dyno_model PRIVATE model/hugging_face.cc model/model_library.cc model/model_source.cc
-               model/remote_header.cc)
+               model/file_role.cc model/hub_access.cc model/model_lookup.cc model/remote_header.cc)
 target_sources(dyno_tuner PRIVATE tuner/profile.cc tuner/race.cc tuner/tuner.cc)
 target_link_libraries(dyno_tuner PRIVATE dyno_measure)
 target_sources(dyno_engine PRIVATE
@@ -114,6 +115,7 @@ dyno_layer(runner
           gpu_probe.cc hang_limit.cc import.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
+         
           checkup.cc predict.cc report.cc settings_choices.cc settings_race.cc settings_search.cc
   USES analysis backends hardware store)
 dyno_layer(sweep

@@ -48,7 +48,7 @@ HttpExchange continue_download(const Download& job, int file, int64_t& bytes) {
     }
   };
   try {
-    run_exchanges({&exchange, 1}, deadline);
+    run_with_retries(exchange, deadline);
   } catch (const Timeout&) {
     exchange.failure = "the server fell silent";
   }
@@ -75,13 +75,12 @@ void download(const Download& job) {
   int64_t furthest = bytes;
   for (int fruitless = 0; bytes < job.bytes;) {
     const HttpExchange exchange = continue_download(job, file.number(), bytes);
+    throw_if_rate_limited(exchange, "download " + job.title);
     fruitless = bytes > furthest ? 0 : fruitless + 1;
     furthest = std::max(furthest, bytes);
     if (exchange.status / 100 == 4 || fruitless == kFruitlessAttempts) {
       throw Error("cannot download {}: {}. {}", job.title, exchange.describe(),
-                  exchange.status / 100 == 4
-                      ? "A gated model needs its licence accepted, and HF_TOKEN."
-                      : "Run the command again to resume.");
+                  exchange.is_denied() ? job.access_advice : "Run the command again to resume.");
     }
   }
   show_progress("Checking the download");

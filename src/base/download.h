@@ -11,6 +11,7 @@ struct Download {
   Path path;
   int64_t bytes;
   std::string sha256;
+  std::string access_advice;  // The next step if the server denies access.
 };
 
 // Does nothing if the file exists. It appears only whole and with its checksum; what has come so

@@ -204,6 +204,14 @@ HttpExchange fetch(HttpRequest request, const Deadline& deadline) {
   return exchange;
 }
 
+void throw_if_rate_limited(const HttpExchange& exchange, std::string_view action) {
+  const std::optional<double> wait = exchange.retry_after_seconds;
+  if (!exchange.is_rate_limited() && !wait) return;
+  throw RateLimited("cannot {}: the server {} (HTTP {}). Run the command again in {}.", action,
+                    exchange.is_rate_limited() ? "has a rate limit, which was reached" : "is busy",
+                    exchange.status, wait >= 1 ? format_duration(*wait) : "a few minutes");
+}
+
 bool is_loopback_url(const std::string& url) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
   char* raw = nullptr;

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/echoed_secret.h"
+#include "base/error.h"
 
 namespace dyno {
 
@@ -34,6 +35,8 @@ struct HttpExchange {
 
   bool succeeded() const { return failure.empty() && status / 100 == 2; }
   bool is_rate_limited() const { return status == 429; }
+  // The hub answers 404 as well as 401 and 403 for what a token may not see.
+  bool is_denied() const { return status == 401 || status == 403 || status == 404; }
   // The failure, or the status with the start of the body.
   std::string describe() const;
 };
@@ -49,6 +52,15 @@ void run_with_retries(HttpExchange& exchange, const Deadline& deadline);
 
 // Calls run_with_retries and keeps the body.
 HttpExchange fetch(HttpRequest request, const Deadline& deadline);
+
+class RateLimited : public Unavailable {
+ public:
+  using Unavailable::Unavailable;
+};
+
+// Throws RateLimited if the server asked the client to come back later. The message reads
+// "cannot ACTION: ...".
+void throw_if_rate_limited(const HttpExchange& exchange, std::string_view action);
 
 bool is_loopback_url(const std::string& url);
 

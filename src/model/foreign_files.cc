@@ -1,6 +1,6 @@
 #include "model/foreign_files.h"
 
-#include <string>
+#include <fmt/core.h>
 
 #include "base/text.h"
 
@@ -47,6 +47,13 @@ std::string_view describe_foreign_file(std::string_view content) {
   }
   return "is not a GGUF file: it does not start with the letters GGUF. Check the path, or "
          "download it again.";
+}
+
+std::string explain_foreign_ollama_tag(std::string_view tag, std::string_view format) {
+  return fmt::format(
+      "Ollama holds {} as {:.40}, not GGUF, so only Ollama can run it and its speed cannot be "
+      "predicted. Measure it with 'llm-dyno bench {} --backend ollama', or use a GGUF tag.",
+      tag, format, shell_word(tag));
 }
 
 }  // namespace dyno

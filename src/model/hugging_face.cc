@@ -5,17 +5,17 @@
 #include <nlohmann/json.hpp>
 
 #include "base/download.h"
-#include "base/environment.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "model/gguf_model.h"
+#include "model/file_role.h"
+#include "model/hub_access.h"
 #include "model/model_library.h"
 #include "model/remote_header.h"
 
 namespace dyno {
 namespace {
 
-constexpr double kListingSeconds = 60;
+constexpr double kListingSeconds = 180;  // It includes any wait for the hub's rate limit.
 constexpr std::string_view kUsualQuantization = "Q4_K_M";
 
 bool consists_of(std::string_view text, std::string_view others, bool only_hexadecimal = false) {
@@ -76,18 +76,14 @@ class Repository {
   explicit Repository(std::string name) : name_(std::move(name)) {
     std::string folder = "models--" + name_;
     folder_ =
-        std::filesystem::absolute(hugging_face_cache()) / folder.replace(folder.find('/'), 1, "--");
-    while (endpoint_.ends_with('/')) endpoint_.pop_back();
-    if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
-    if (token_.empty()) token_ = trim(read_file(hugging_face_home() / "token").value_or(""));
+        std::filesystem::absolute(download_cache()) / folder.replace(folder.find('/'), 1, "--");
   }
 
   // With no quantization, the only one that is there.
   std::optional<Path> cached(std::string_view quantization) const {
     std::map<std::string, Path> paths;
     std::vector<std::string> names;
-    for (const LibraryModel& model : list_library()) {
-      if (model.source != "huggingface" || !equal_ignoring_case(model.repository, name_)) continue;
+    for (const LibraryModel& model : list_cached_repository(name_)) {
       if (paths.emplace(model.name, model.path).second) names.push_back(model.name);
     }
     std::optional<std::string> name =
@@ -102,7 +98,7 @@ class Repository {
 
   Path download(std::string_view quantization) const {
     const Catalog catalog = read_catalog();
-    const Shards& shards = catalog.models.at(choose(catalog, quantization));
+    const Shards& shards = catalog.models.at(choose(catalog, quantization).name);
     for (const auto& [path, file] : shards) download_file(catalog.commit, path, file);
     write_file_atomically(folder_ / "refs/main", catalog.commit);
     return folder_ / "snapshots" / catalog.commit / shards.begin()->first;
@@ -110,15 +106,25 @@ class Repository {
 
   std::vector<ListedModel> list_headers(std::string_view quantization) const {
     const Catalog catalog = read_catalog();
+    const auto listed_as = [&](const std::string& name, auto header_reader) {
+      return ListedModel{Path(name).filename().string(),
+                         fmt::format("hf:{}:{}", name_, shortest_choice(catalog.names, name)),
+                         header_reader};
+    };
+    std::vector<std::string> names = catalog.names;
+    if (!quantization.empty()) {
+      const Choice choice = choose(catalog, quantization);
+      if (choice.header)
+        return {listed_as(choice.name, [header = choice.header] { return header; })};
+      names = {choice.name};
+    }
     std::vector<ListedModel> listed;
-    for (const std::string& name :
-         quantization.empty() ? catalog.names : std::vector{choose(catalog, quantization)}) {
-      listed.push_back(
-          {Path(name).filename().string(),
-           fmt::format("hf:{}:{}", name_, shortest_choice(catalog.names, name)),
-           [repository = *this, commit = catalog.commit, shards = catalog.models.at(name)] {
-             return repository.read_header(commit, shards);
-           }});
+    listed.reserve(names.size());
+    for (const std::string& name : names) {
+      listed.push_back(listed_as(
+          name, [repository = *this, commit = catalog.commit, shards = catalog.models.at(name)] {
+            return repository.read_header(commit, shards);
+          }));
     }
     return listed;
   }
@@ -131,28 +137,60 @@ class Repository {
     std::vector<std::string> names{};
   };
 
+  struct Choice {
+    std::string name;
+    std::shared_ptr<const GgufModel> header{};  // Null if it could not be read.
+  };
+
   Catalog read_catalog() const {
     const Json listing = list();
     Catalog catalog{text_in(listing, "sha")};
+    std::map<std::string, Shards> doubtful;
+    std::vector<std::string> others;
     for (const Json& file : member(listing, "siblings")) {
       const Path path = text_in(file, "rfilename");
-      if (is_model_file_name(path)) {
-        catalog.models[(path.parent_path() / model_name_of(path)).string()][path] = file;
+      const std::optional<NamedRole> named = role_by_name(path);
+      if (!named) continue;
+      if (named->role == FileRole::kModel || named->is_doubtful) {
+        const std::string name = (path.parent_path() / model_name_of(path)).string();
+        (named->is_doubtful ? doubtful : catalog.models)[name][path] = file;
+      } else {
+        others.push_back(explain_role(path.string(), named->role));
       }
     }
+    // With no other model to belong to, the doubtful files are left for their headers to decide.
+    if (catalog.models.empty()) catalog.models = std::move(doubtful);
     for (const auto& entry : catalog.models) catalog.names.push_back(entry.first);
-    if (catalog.names.empty()) {
-      throw Error("{} has no GGUF file. Look for a repository whose name ends in -GGUF.", name_);
-    }
-    return catalog;
+    if (!catalog.names.empty()) return catalog;
+    if (!others.empty()) throw NotAModel("{} has no model: {}", name_, others.front());
+    throw Error("{} has no GGUF file. Look for a repository whose name ends in -GGUF.", name_);
   }
 
-  std::string choose(const Catalog& catalog, std::string_view quantization) const {
-    if (quantization.empty() && catalog.names.size() == 1) return catalog.names.front();
+  // Passes over any file whose header shows that it is no model.
+  Choice choose(const Catalog& catalog, std::string_view quantization) const {
+    std::vector<std::string> names = catalog.names;
+    while (true) {
+      const std::string name = choose_by_name(names, quantization);
+      try {
+        return {name, read_header(catalog.commit, catalog.models.at(name))};
+      } catch (const NotAModel&) {
+        std::erase(names, name);
+        if (names.empty()) throw;
+      } catch (const RateLimited&) {
+        throw;
+      } catch (const Error&) {
+        return {name};  // The caller's own request will report what is wrong.
+      }
+    }
+  }
+
+  std::string choose_by_name(const std::vector<std::string>& names,
+                             std::string_view quantization) const {
+    if (quantization.empty() && names.size() == 1) return names.front();
     if (quantization.empty()) quantization = kUsualQuantization;
-    if (const auto chosen = choose_model(catalog.names, quantization)) return *chosen;
+    if (const auto chosen = choose_model(names, quantization)) return *chosen;
     throw UsageError("{} has no {} file. Give hf:{}:QUANT for one of:\n  {}", name_, quantization,
-                     name_, join(catalog.names, "\n  "));
+                     name_, join(names, "\n  "));
   }
 
   static int64_t listed_bytes(const Json& file) {
@@ -162,34 +200,34 @@ class Repository {
   }
 
   HttpRequest request_for_file(const std::string& commit, const std::string& path) const {
-    return request_for(fmt::format("/{}/resolve/{}/{}", name_, commit, encoded_for_url(path)));
+    return hub_.request_for(fmt::format("/{}/resolve/{}/{}", name_, commit, encoded_for_url(path)));
   }
 
   std::shared_ptr<const GgufModel> read_header(const std::string& commit,
                                                const Shards& shards) const {
     std::vector<FileStart> starts;
     for (const auto& [path, file] : shards) {
-      starts.push_back(fetch_gguf_header(request_for_file(commit, path), path, listed_bytes(file)));
+      starts.push_back(fetch_gguf_header(request_for_file(commit, path), path, listed_bytes(file),
+                                         hub_.access_advice()));
     }
     auto header = std::make_shared<const GgufModel>(std::move(starts));
     if (header->metadata().integer("split.count").value_or(1) > std::ssize(shards)) {
       throw Error("{} lacks some shards of {}. Use another quant.", name_, shards.begin()->first);
     }
+    require_model(*header, shards.begin()->first);
     return header;
-  }
-
-  HttpRequest request_for(const std::string& path) const {
-    return {.url = endpoint_ + path, .bearer = token_, .follows_redirects = true};
   }
 
   Json list() const {
     const HttpExchange answer =
-        fetch(request_for("/api/models/" + name_ + "?blobs=true"), Deadline(kListingSeconds));
+        fetch(hub_.request_for("/api/models/" + name_ + "?blobs=true"), Deadline(kListingSeconds));
     if (answer.succeeded() && parse_json(answer.body).is_object()) return parse_json(answer.body);
-    throw Unavailable("cannot list {} at {}: {}. {}", name_, endpoint_, answer.describe(),
-                      answer.status / 100 == 4
-                          ? "Check its name; a private or gated repository needs HF_TOKEN."
-                          : "Check the network, and HF_ENDPOINT.");
+    const std::string action = fmt::format("list {} at {}", name_, hub_.shown_url());
+    throw_if_rate_limited(answer, action);
+    throw Unavailable("cannot {}: {}. {}", action, answer.describe(),
+                      answer.is_denied()
+                          ? "Check its name. " + hub_.access_advice()
+                          : fmt::format("Check the network, and {}.", hub_.endpoint_variable()));
   }
 
   // In the hub's own layout, so that its other clients need not download it again.
@@ -197,15 +235,16 @@ class Repository {
     const std::string sha256 = text_in(member(file, "lfs"), "sha256");
     if (!consists_of(commit, "", true) || path.is_absolute() ||
         std::count(path.begin(), path.end(), "..") > 0) {
-      throw Error("{} lists {} with a name that is not safe to write. Check HF_ENDPOINT.",
-                  endpoint_, name_);
+      throw Error("{} lists {} with a name that is not safe to write. Check {}.", hub_.shown_url(),
+                  name_, hub_.endpoint_variable());
     }
     if (!consists_of(sha256, "", true)) {
-      throw Error("{} gives no SHA-256 for {}, so it cannot be checked.", endpoint_, path.string());
+      throw Error("{} gives no SHA-256 for {}, so it cannot be checked.", hub_.shown_url(),
+                  path.string());
     }
     const Path blob = folder_ / "blobs" / sha256;
     dyno::download({request_for_file(commit, path.string()), path.filename().string(), blob,
-                    listed_bytes(file), sha256});
+                    listed_bytes(file), sha256, hub_.access_advice()});
     const Path link = folder_ / "snapshots" / commit / path;
     std::filesystem::create_directories(link.parent_path());
     std::error_code failure;
@@ -217,8 +256,7 @@ class Repository {
 
   std::string name_;
   Path folder_;
-  std::string endpoint_{trim(environment_variable("HF_ENDPOINT"))};
-  std::string token_{trim(environment_variable("HF_TOKEN"))};
+  HubAccess hub_;
 };
 
 // The repository, and the quantization if there is one.

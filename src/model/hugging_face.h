@@ -9,12 +9,13 @@ namespace dyno {
 
 inline constexpr std::string_view kHuggingFacePrefix = "hf:";
 
-// The first shard of OWNER/REPO[:QUANT] in the Hugging Face cache, downloaded unless it is there.
+// The first shard of OWNER/REPO[:QUANT] in a cache, downloaded unless it is there.
 Path obtain_from_hugging_face(std::string_view reference);
 
 struct ListedModel {
   std::string name;
   std::string argument;  // The MODEL that stands for it alone.
+  // Throws NotAModel if the header shows a draft or the like.
   std::function<std::shared_ptr<const GgufModel>()> read_header;
 };
 

@@ -8,7 +8,8 @@
 #include "base/environment.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "model/gguf_model.h"
+#include "model/file_role.h"
+#include "model/foreign_files.h"
 
 namespace dyno {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kDeepestFolder = 8;
+constexpr std::string_view kRepositoryPrefix = "models--";
 
 // Follows links, and enters no folder twice.
 void collect_files(const Path& folder, int depth, std::set<Path>& entered, std::set<Path>& files) {
@@ -60,47 +62,51 @@ Path user_cache() {
   return folder_from({"XDG_CACHE_HOME"}, expand_home("~/.cache"));
 }
 
+Path hugging_face_cache() {
+  return folder_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hugging_face_home() / "hub");
+}
+
+Path llama_cpp_cache() {
+  const bool is_macos = fs::exists("/System/Library");
+  return folder_from({"LLAMA_CACHE"},
+                     (is_macos ? expand_home("~/Library/Caches") : user_cache()) / "llama.cpp");
+}
+
+// Lets the header correct what the name suggests.
+NamedRole checked_role(const Path& path, NamedRole named) {
+  if (named.role != FileRole::kModel && !named.is_doubtful) return named;
+  try {
+    const GgufModel header(path);
+    // A whole model that includes MTP layers has a reason for the keyword in its name.
+    return {role_by_header(header), named.is_doubtful && !has_mtp_layers(header)};
+  } catch (const Error&) {
+    return {FileRole::kModel, named.is_doubtful};  // Opening it will say what is wrong with it.
+  }
+}
+
 class Library {
  public:
-  void add_folder(const Path& folder, const char* source, const std::string& repository = "") {
-    std::map<Path, LibraryModel> by_stem;
-    for (const Path& file : files_under(folder)) {
-      if (!is_model_file_name(file) || !has_gguf_magic(file)) continue;
-      const std::string name = model_name_of(file);
-      const std::string below = file.parent_path().lexically_relative(folder).string();
-      const LibraryModel first{
-          name, source, file, repository.empty() && below != "." ? below : repository, 0, 0};
-      LibraryModel& model = by_stem.emplace(file.parent_path() / name, first).first->second;
-      model.bytes += size_of(file);
-      ++model.shards;
-    }
-    for (const auto& entry : by_stem) {
-      const LibraryModel& model = entry.second;
-      std::error_code ignored;
-      // A repository's older snapshots hold older files of the same names.
-      const Path identity =
-          repository.empty() ? fs::canonical(model.path, ignored) : Path(repository) / model.name;
-      if (seen_.emplace(source, identity).second) models.push_back(model);
+  void add_folder(const Path& folder, const char* source) {
+    add_files(files_under(folder), folder, source, "");
+  }
+
+  // An empty `only_repository` adds them all.
+  void add_hub_caches(std::string_view only_repository) {
+    add_hub_cache(hugging_face_cache(), "huggingface", only_repository);
+    std::error_code ignored;
+    if (!fs::equivalent(hugging_face_cache(), llama_cpp_cache(), ignored)) {
+      add_hub_cache(llama_cpp_cache(), "llama.cpp", only_repository);
     }
   }
 
-  // models--OWNER--REPO/snapshots/COMMIT/FILE. A name's first model is the one of the main branch.
-  void add_hugging_face() {
-    std::error_code ignored;
-    const std::set<Path> folders(fs::directory_iterator(hugging_face_cache(), ignored), {});
-    for (const Path& folder : folders) {
-      std::string repository = folder.filename().string();
-      if (!repository.starts_with("models--")) continue;
-      repository.erase(0, std::string_view("models--").size());
-      if (const size_t dashes = repository.find("--"); dashes != std::string::npos) {
-        repository.replace(dashes, 2, "/");
-      }
-      const std::string main(trim(read_file(folder / "refs/main").value_or("")));
-      if (!main.empty()) {
-        add_folder(folder / "snapshots" / Path(main).filename(), "huggingface", repository);
-      }
-      add_folder(folder / "snapshots", "huggingface", repository);
-    }
+  // Older builds of llama.cpp kept plain files in their cache.
+  void add_plain_llama_cpp_cache() {
+    const Path cache = llama_cpp_cache();
+    std::set<Path> files = files_under(cache);
+    std::erase_if(files, [&](const Path& file) {
+      return file.lexically_relative(cache).string().starts_with(kRepositoryPrefix);
+    });
+    add_files(files, cache, "llama.cpp", "");
   }
 
   void add_lm_studio() {
@@ -121,17 +127,98 @@ class Library {
       for (const Path& manifest : files_under(root / tree)) {
         const std::string name = ollama_name(manifest.lexically_relative(root / tree));
         const Path blob = model_blob(root, manifest, /*may_descend=*/true);
-        if (name.empty() || !has_gguf_magic(blob) || !seen_.emplace("ollama", name).second) {
+        const bool is_gguf = has_gguf_magic(blob);
+        if (name.empty() || (!is_gguf && !has_tensor_layers(manifest)) ||
+            !seen_.emplace("ollama", name).second) {
           continue;
         }
-        models.push_back({name, "ollama", blob, "", size_of(blob)});
+        const LibraryModel model{name, "ollama", blob, "", size_of(blob)};
+        if (is_gguf) {
+          classify(model, {});
+        } else {
+          contents.refused.emplace_back(model, explain_foreign_ollama_tag(name, "safetensors"));
+        }
       }
     }
   }
 
-  std::vector<LibraryModel> models;
+  LibraryContents contents;
 
  private:
+  void classify(const LibraryModel& model, NamedRole named) {
+    const auto [role, is_doubtful] = checked_role(model.path, named);
+    if (role == FileRole::kModel) {
+      (is_doubtful ? contents.doubtful : contents.models).push_back(model);
+    } else {
+      contents.refused.emplace_back(model, explain_role(model.name, role));
+    }
+  }
+
+  void add_files(const std::set<Path>& files, const Path& folder, const char* source,
+                 const std::string& repository) {
+    std::map<Path, LibraryModel> by_stem;
+    for (const Path& file : files) {
+      if (!role_by_name(file) || !has_gguf_magic(file)) continue;
+      const std::string name = model_name_of(file);
+      const std::string below = file.parent_path().lexically_relative(folder).string();
+      const LibraryModel first{
+          name, source, file, repository.empty() && below != "." ? below : repository, 0, 0};
+      LibraryModel& model = by_stem.emplace(file.parent_path() / name, first).first->second;
+      model.bytes += size_of(file);
+      ++model.shards;
+    }
+    for (const auto& entry : by_stem) {
+      const LibraryModel& model = entry.second;
+      std::error_code ignored;
+      // A repository's older snapshots hold older files of the same names.
+      const Path identity =
+          repository.empty() ? fs::canonical(model.path, ignored) : Path(repository) / model.name;
+      if (seen_.emplace(source, identity).second) {
+        classify(model, role_by_name(model.path).value());
+      }
+    }
+  }
+
+  // The layout is models--OWNER--REPO/snapshots/COMMIT/FILE.
+  void add_hub_cache(const Path& cache, const char* source, std::string_view only_repository) {
+    std::error_code ignored;
+    const std::set<Path> folders(fs::directory_iterator(cache, ignored), {});
+    for (const Path& folder : folders) {
+      std::string repository = folder.filename().string();
+      if (!repository.starts_with(kRepositoryPrefix)) continue;
+      repository.erase(0, kRepositoryPrefix.size());
+      if (const size_t dashes = repository.find("--"); dashes != std::string::npos) {
+        repository.replace(dashes, 2, "/");
+      }
+      if (only_repository.empty() || equal_ignoring_case(repository, only_repository)) {
+        add_repository(folder, source, repository);
+      }
+    }
+  }
+
+  // Of several files with one name, that of the main branch is kept.
+  void add_repository(const Path& folder, const char* source, const std::string& repository) {
+    const size_t models_before = contents.models.size();
+    const size_t doubtful_before = contents.doubtful.size();
+    const Path snapshots = folder / "snapshots";
+    const std::string main(trim(read_file(folder / "refs/main").value_or("")));
+    if (!main.empty()) {
+      add_files(files_under(snapshots / Path(main).filename()), snapshots, source, repository);
+    }
+    add_files(files_under(snapshots), snapshots, source, repository);
+    if (contents.models.size() > models_before) return;
+    // With no other model to belong to, the doubtful files are the repository's models.
+    const auto first = contents.doubtful.begin() + static_cast<ptrdiff_t>(doubtful_before);
+    contents.models.insert(contents.models.end(), first, contents.doubtful.end());
+    contents.doubtful.erase(first, contents.doubtful.end());
+  }
+
+  // Ollama stores a safetensors model as one layer for each tensor.
+  static bool has_tensor_layers(const Path& manifest) {
+    const std::string text = read_file(manifest, 1 << 20).value_or("");
+    return text.find("application/vnd.ollama.image.tensor") != std::string::npos;
+  }
+
   // HOST/NAMESPACE/MODEL/TAG, without the parts that Ollama takes for granted.
   static std::string ollama_name(const Path& relative) {
     std::vector<std::string> parts(relative.begin(), relative.end());
@@ -163,44 +250,17 @@ class Library {
   std::set<std::pair<std::string, Path>> seen_;
 };
 
-std::string describe_all(const std::vector<const LibraryModel*>& models) {
-  std::string text;
-  for (const LibraryModel* model : models) {
-    text += fmt::format("\n  {}  ({})", model->name,
-                        model->source == "ollama" ? "ollama" : model->path.string());
-  }
-  return text;
-}
-
-[[noreturn]] void suggest_nearest(std::string_view name, const std::vector<LibraryModel>& library) {
-  constexpr size_t kSuggestions = 3;
-  std::multimap<size_t, const LibraryModel*> by_distance;
-  for (const LibraryModel& model : library) {
-    by_distance.emplace(distance_to_part(to_lower(name), to_lower(model.name)), &model);
-  }
-  std::vector<const LibraryModel*> nearest;
-  for (const auto& entry : by_distance) {
-    if (nearest.size() < kSuggestions) nearest.push_back(entry.second);
-  }
-  throw ModelNotFound(
-      "the file '{}' does not exist, and no model in the usual folders has that name. Give the "
-      "path of a GGUF "
-      "file, hf:OWNER/REPO, or synthetic:SmolLM2-135M, which needs no download.{}{}",
-      name, nearest.empty() ? "" : " The nearest names in 'llm-dyno model list' are:",
-      describe_all(nearest));
-}
-
 }  // namespace
 
 Path hugging_face_home() {
   return folder_from({"HF_HOME"}, user_cache() / "huggingface");
 }
 
-Path hugging_face_cache() {
-  return folder_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hugging_face_home() / "hub");
+Path download_cache() {
+  return folder_from({"LLAMA_CACHE"}, hugging_face_cache());
 }
 
-std::vector<LibraryModel> list_library() {
+LibraryContents scan_library() {
   Library library;
   const std::string own_folders = environment_variable("LLM_DYNO_MODELS");
   for (const std::string_view folder : split(own_folders, ':')) {
@@ -208,12 +268,8 @@ std::vector<LibraryModel> list_library() {
       library.add_folder(fs::absolute(expand_home(trim(folder))), "folder");
     }
   }
-  library.add_hugging_face();
-  const bool is_macos = fs::exists("/System/Library");
-  library.add_folder(
-      folder_from({"LLAMA_CACHE"},
-                  (is_macos ? expand_home("~/Library/Caches") : user_cache()) / "llama.cpp"),
-      "llama.cpp");
+  library.add_hub_caches("");
+  library.add_plain_llama_cpp_cache();
   library.add_lm_studio();
   if (const Path chosen = folder_from({"OLLAMA_MODELS"}, {}); !chosen.empty()) {
     library.add_ollama(fs::absolute(chosen));
@@ -221,41 +277,17 @@ std::vector<LibraryModel> list_library() {
     library.add_ollama(expand_home("~/.ollama/models"));
     library.add_ollama("/usr/share/ollama/.ollama/models");
   }
-  return library.models;
+  return library.contents;
 }
 
-LibraryModel find_in_library(std::string_view name, const std::vector<LibraryModel>& library) {
-  std::string wanted = to_lower(trim(name));
-  if (wanted.ends_with(".gguf")) wanted = model_name_of(wanted);
-  // From the surest way to match to the loosest; the first that finds anything decides.
-  const auto closeness = [&](const LibraryModel& model) {
-    const std::string own = to_lower(model.name);
-    const std::string whole = to_lower(model.repository) + "/" + own;
-    if (own == wanted || own == wanted + ":latest" || whole == wanted) return 3;
-    if (own.starts_with(wanted + ":")) return 2;
-    return !wanted.empty() && whole.find(wanted) != std::string::npos ? 1 : 0;
-  };
-  int best = 1;
-  std::vector<const LibraryModel*> matches;
-  for (const LibraryModel& model : library) {
-    if (closeness(model) > best) matches.clear();
-    best = std::max(best, closeness(model));
-    const auto is_same = [&](const LibraryModel* other) {
-      std::error_code ignored;
-      return fs::equivalent(other->path, model.path, ignored) ||
-             (!model.repository.empty() && other->repository == model.repository &&
-              other->name == model.name && other->bytes == model.bytes);
-    };
-    if (closeness(model) == best && std::none_of(matches.begin(), matches.end(), is_same)) {
-      matches.push_back(&model);
-    }
-  }
-  if (matches.empty()) suggest_nearest(name, library);
-  if (matches.size() > 1) {
-    throw UsageError("'{}' could be any of these. Give more of the name, or the path:{}", name,
-                     describe_all(matches));
-  }
-  return *matches.front();
+std::vector<LibraryModel> list_library() {
+  return scan_library().models;
+}
+
+std::vector<LibraryModel> list_cached_repository(std::string_view repository) {
+  Library library;
+  library.add_hub_caches(repository);
+  return library.contents.models;
 }
 
 }  // namespace dyno

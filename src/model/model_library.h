@@ -23,14 +23,27 @@ class ModelNotFound : public Error {
   using Error::Error;
 };
 
-Path hugging_face_home();
-Path hugging_face_cache();
+struct LibraryContents {
+  std::vector<LibraryModel> models;
+  // Each is named like a draft or an importance matrix, but has the header of a model. Only its
+  // whole name finds it.
+  std::vector<LibraryModel> doubtful;
+  // What is no GGUF model, with a message that says what it is.
+  std::vector<std::pair<LibraryModel, std::string>> refused;
+};
 
-// Split files once, and a file that several links lead to once for each source.
+Path hugging_face_home();
+
+// The cache that downloads go to, in the hub's layout. It is the one that llama.cpp would use.
+Path download_cache();
+
+// A split model appears once, and a file that several links lead to once for each source.
+LibraryContents scan_library();
+
+// The models of scan_library().
 std::vector<LibraryModel> list_library();
 
-// By its whole name or else by a part, in any letter case. Throws UsageError with the matches if
-// there are several, and ModelNotFound with the nearest names if there is none.
-LibraryModel find_in_library(std::string_view name, const std::vector<LibraryModel>& library);
+// The models of one repository in the caches that have the hub's layout.
+std::vector<LibraryModel> list_cached_repository(std::string_view repository);
 
 }  // namespace dyno

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/hugging_face.h"
-#include "model/model_library.h"
+#include "model/model_lookup.h"
 #include "model/synthetic.h"
 
 namespace dyno {
@@ -34,7 +34,7 @@ LibraryModel locate_model(std::string_view argument) {
     path = obtain_from_hugging_face(argument.substr(kHuggingFacePrefix.size()));
   } else if (is_folder || type == std::filesystem::file_type::not_found) {
     try {
-      if (!is_written_as_path) return find_in_library(argument, list_library());
+      if (!is_written_as_path) return find_in_library(argument, scan_library());
     } catch (const ModelNotFound&) {
       if (!is_folder) throw;
     }

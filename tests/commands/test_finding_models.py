@@ -1,17 +1,8 @@
 import json
-import struct
 
 from harness import CommandTest
+from scripted_hub import tiny_gguf
 from scripted_servers import Hub
-
-
-def tiny_gguf(name):
-    def text(value):
-        return struct.pack("<Q", len(value)) + value.encode()
-
-    keys = {"general.architecture": "llama", "general.description": name * 50}
-    pairs = b"".join(text(key) + struct.pack("<I", 8) + text(value) for key, value in keys.items())
-    return b"GGUF" + struct.pack("<IQQ", 3, 0, len(keys)) + pairs + bytes(64)
 
 
 class FindingModelsTest(CommandTest):
@@ -74,6 +65,30 @@ class FindingModelsTest(CommandTest):
         self.assertEqual(self.found("qwen3-4b-q8_0.gguf"), "Qwen3-4B-Q8_0")
         self.put(".cache/llama.cpp/gemma.gguf")
         self.assertRegex(self.dyno("model", "show", "gemna", code=1).stderr, r"are:\n  gemma ")
+
+    def test_drafts_and_importance_matrices_are_not_offered(self):
+        for name in ("mtp-m", "DFlash-m", "m-eagle3-F16", "dspark-m", "m.imatrix", "m-MTP-Q8_0"):
+            self.put(f"models/imatrix-mtp-quants/{name}.gguf")
+        self.put("models/head.gguf", tiny_gguf("x", architecture="eagle3"))
+        self.put("models/data.gguf", tiny_gguf("x", kind="imatrix"))
+        self.put("models/extra.gguf", tiny_gguf("x", tensors=["blk.9.nextn.enorm.weight"]))
+        both = ["blk.0.attn_norm.weight", "blk.9.nextn.enorm.weight"]
+        self.put("models/whole-mtp-q4.gguf", tiny_gguf("x", tensors=both))
+        folder = {"LLM_DYNO_MODELS": "~/models"}
+        models = self.document("model", "list", **folder)["models"]
+        self.assertEqual([model["name"] for model in models], ["m-MTP-Q8_0", "whole-mtp-q4"])
+        self.assertIn("is a draft", self.dyno("model", "show", "mtp-m", code=1, **folder).stderr)
+        self.dyno("model", "show", "eagle3", code=1, **folder)
+        self.assertEqual(self.found("m-eagle3-F16", **folder), "m-eagle3-F16")
+        self.assertIn("importance", self.dyno("predict", "models/data.gguf", code=1).stderr)
+
+    def test_a_safetensors_tag_is_not_taken_for_a_gguf_tag_that_contains_it(self):
+        tags = "manifests/registry.ollama.ai/library/qwen3"
+        self.put_in_ollama(f"{tags}/8b-q4_K_M", "11")
+        layer = {"mediaType": "application/vnd.ollama.image.tensor", "digest": "sha256:22"}
+        self.put(f"ollama/{tags}/8b", json.dumps({"layers": [layer]}).encode())
+        self.assertIn("safetensors", self.dyno("predict", "qwen3:8b", code=1).stderr)
+        self.assertEqual(self.found("qwen3"), "qwen3:8b-q4_K_M")
 
     def hub(self, *faults):
         names = ["m-BF16.gguf", "sub/m-F16.gguf", "m-Q4_K_M.gguf", "mmproj-F16.gguf"]

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "base/http.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "model/foreign_files.h"
 #include "model/gguf_writer.h"
 
 namespace dyno {
@@ -51,6 +53,10 @@ void copy_tensor(const Json& tensor, GgufWriter& writer) {
 }  // namespace
 
 std::unique_ptr<GgufModel> header_of_description(const Json& shown, const std::string& name) {
+  const std::string format = text_in(member(shown, "details"), "format");
+  if (!format.empty() && !equal_ignoring_case(format, "gguf")) {
+    throw Error("{}", explain_foreign_ollama_tag(name, format));
+  }
   if (member(shown, "tensors").empty()) {
     throw Error("Ollama lists no tensors for {}. Update it, or give the model's GGUF file.", name);
   }
@@ -71,9 +77,10 @@ std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std:
                             throw Error("the answer is beyond the limit of 64 MiB");
                           }
                         }};
-  run_exchanges({&exchange, 1}, Deadline(kDescriptionSeconds));
+  run_with_retries(exchange, Deadline(kDescriptionSeconds));
   const Json shown = parse_json(text);
-  if (!exchange.succeeded() || !member(shown, "model_info").is_object()) return nullptr;
+  if (!exchange.succeeded() || (!shown.contains("model_info") && !shown.contains("details")))
+    return nullptr;
   return header_of_description(shown, name);
 }
 
