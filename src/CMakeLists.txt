@@ -48,7 +48,7 @@ if(NOT DYNO_ENGINE_ONLY)
             log_name.cc mesh_llm.cc toml_file.cc
     USES measure LIBRARIES tomlplusplus::tomlplusplus)
   dyno_layer(hardware
-    SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc
+    SOURCES activity.cc cgroup.cc fingerprint.cc gpu_drm.cc gpu_names.cc gpu_ratings.cc
             gpu_survey.cc survey.cc thread_placement.cc
     USES measure LIBRARIES PkgConfig::hwloc)
 endif()

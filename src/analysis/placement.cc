@@ -30,6 +30,11 @@ int64_t first_that(int64_t low, int64_t high, const std::function<bool(int64_t)>
   return low;
 }
 
+// A card that holds nothing needs no margin.
+bool has_room(const RigDevice& device, const DeviceMemory& used) {
+  return used.total_bytes() == 0 || device.may_hold(used.total_bytes());
+}
+
 }  // namespace
 
 Placement::Placement(const CostModel& cost, const Rig& rig, int64_t context, int gpu_layers,
@@ -47,7 +52,9 @@ Placement::Placement(const CostModel& cost, const Rig& rig, int64_t context, int
                                layer.attention.cache_bytes(cost.cache_type(), context));
   };
   const auto room_of = [&](int index) {
-    return static_cast<double>(std::max<int64_t>(1, device(index).memory_bytes - kGpuReserveBytes));
+    const RigDevice& own = device(index);
+    return static_cast<double>(
+        std::max<int64_t>(1, own.memory_bytes - own.margin_bytes() - kGpuReserveBytes));
   };
   double all_bytes = 0;
   double all_room = 0;
@@ -77,8 +84,7 @@ Placement Placement::choose(const CostModel& cost, const Rig& rig, int64_t conte
   const auto accelerators_hold = [&](const Placement& placement) {
     const std::vector<DeviceMemory> used = placement.memory(context);
     for (int index = 1; index < placement.device_count(); ++index) {
-      const int64_t room = placement.device(index).memory_bytes;
-      if (room > 0 && used[index].total_bytes() > room) return false;
+      if (!has_room(placement.device(index), used[index])) return false;
     }
     return true;
   };
@@ -143,7 +149,7 @@ bool Placement::fits(int64_t context) const {
   int64_t host_bytes = 0;
   for (int index = 0; index < device_count(); ++index) {
     const RigDevice& own = device(index);
-    if (own.memory_bytes > 0 && used[index].total_bytes() > own.memory_bytes) return false;
+    if (!has_room(own, used[index])) return false;
     if (own.is_unified && !own.is_remote) host_bytes += used[index].total_bytes();
   }
   return rig_->host.memory_bytes == 0 || host_bytes <= rig_->host.memory_bytes;

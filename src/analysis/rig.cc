@@ -25,47 +25,82 @@ constexpr double kProbedShareOfCard = 0.92;
 // macOS keeps a quarter of the memory from the GPU, unless told otherwise.
 constexpr double kAppleGpuShare = 0.75;
 
+// llama.cpp's default for --fit-target.
+constexpr int64_t kCardMarginBytes = kGibibyte;
+
+// Each of these names several GPUs. As a value of --device, it is short for the first in the table.
+constexpr std::string_view kDeviceShorthands[] = {
+    "A100", "A100 80GB", "H100", "Apple M3 Max", "Apple M4 Max", "Apple M5 Max", "Arc A770"};
+
 DeviceClass class_of_gpu(std::string_view name) {
-  const std::string lower = to_lower(name);
-  const auto has = [&](const char* part) { return lower.find(part) != std::string::npos; };
-  if (has("apple")) return DeviceClass::kApple;
-  if (has("gb10") || has("spark")) return DeviceClass::kDgxSpark;
-  if (has("strix") || has("8060s") || has("8050s") || has("395")) return DeviceClass::kStrixHalo;
+  if (gpu_name_has_word(name, {"apple"})) return DeviceClass::kApple;
+  if (gpu_name_has_word(name, {"gb10", "spark"})) return DeviceClass::kDgxSpark;
+  if (gpu_name_has_word(name, {"strix", "8060s", "8050s", "395"})) return DeviceClass::kStrixHalo;
   return DeviceClass::kNvidia;
 }
 
-RatedGpu require_rated(std::string name) {
-  std::replace(name.begin(), name.end(), '_', ' ');
-  for (const char* prefix : {"", "Apple ", "RTX ", "RX "}) {
-    if (const std::optional<RatedGpu> rated = find_rated_gpu(prefix + name)) return *rated;
+bool is_device_shorthand(std::string_view name) {
+  const GpuName typed = parse_gpu_name(name);
+  return std::any_of(std::begin(kDeviceShorthands), std::end(kDeviceShorthands),
+                     [&](std::string_view shorthand) {
+                       const GpuName known = parse_gpu_name(shorthand);
+                       return known.model == typed.model && known.gibibytes == typed.gibibytes;
+                     });
+}
+
+std::string describe_rated(std::span<const RatedGpu> gpus) {
+  std::vector<std::string> parts;
+  for (const RatedGpu& gpu : gpus) {
+    parts.push_back(fmt::format("'{}' at {} GB/s", gpu.name, gpu.gigabytes_per_second));
+  }
+  return join(parts, ", ");
+}
+
+// The first is the GPU that `name` means. Any others share the name, which is then a shorthand.
+std::vector<RatedGpu> require_rated(const std::string& name) {
+  for (const char* prefix : {"", "Apple ", "RTX ", "RX ", "Arc "}) {
+    const std::string whole = prefix + name;
+    std::vector<RatedGpu> matches = match_rated_gpus(whole);
+    if (matches.size() == 1 || (!matches.empty() && is_device_shorthand(whole))) return matches;
+    if (!matches.empty()) {
+      throw UsageError("'{}' could be any of {}. Name one of them.", name, describe_rated(matches));
+    }
+    std::vector<RatedGpu> of_other_sizes = match_rated_gpus(parse_gpu_name(whole).model);
+    if (!of_other_sizes.empty()) {
+      throw UsageError(
+          "'{}' is not in the table of devices with that memory or those cores. The table has {}. "
+          "Name one and give --memory, or give --bandwidth GBPS and --device-class.",
+          name, describe_rated(of_other_sizes));
+    }
   }
   std::vector<std::string> names;
-  for (const RatedGpu& gpu : rated_gpus()) {
-    std::string joined(gpu.name);
-    std::erase(joined, ' ');
-    if (equal_ignoring_case(joined, name)) return gpu;
-    names.emplace_back(gpu.name);
-  }
+  for (const RatedGpu& gpu : rated_gpus()) names.emplace_back(gpu.name);
   throw UsageError(
       "'{}' is not in the table of devices; the nearest is '{}'. Give --bandwidth GBPS and "
       "--device-class for it, or use one of: {}.",
       name, nearest_word(name, names), join(names, ", "));
 }
 
-// As in "M4 Max 64GB" and "RTX 4060 Ti 8 GB".
-std::optional<int64_t> gibibytes_in(std::string_view name) {
-  const std::string lower = to_lower(name);
-  const size_t unit = std::min(lower.rfind("gb"), lower.rfind("gib"));
-  if (unit == std::string::npos) return std::nullopt;
-  const std::string_view before = trim(std::string_view(lower).substr(0, unit));
-  const std::optional<int64_t> count =
-      parse_integer(before.substr(before.find_last_not_of("0123456789") + 1));
-  return count > 0 && count < 100'000 ? count : std::nullopt;
-}
-
 int64_t usable_bytes(DeviceClass kind, int64_t memory_bytes) {
   const double share = kind == DeviceClass::kApple ? kAppleGpuShare : 1;
   return static_cast<int64_t>(share * static_cast<double>(memory_bytes));
+}
+
+RigDevice named_device(const std::string& name) {
+  const std::vector<RatedGpu> matches = require_rated(name);
+  const RatedGpu& rated = matches.front();
+  const std::optional<int64_t> gibibytes = parse_gpu_name(name).gibibytes;
+  RigDevice device = device_of_class(class_of_gpu(rated.name), rated.gigabytes_per_second);
+  device.name = rated.name;
+  device.memory_bytes = usable_bytes(device.kind, gibibytes.value_or(rated.gibibytes) * kGibibyte);
+  device.origin = "rated";
+  if (!gibibytes && !parse_gpu_name(rated.name).gibibytes) {
+    device.origin += fmt::format(", as '{} {}GB'", rated.name, rated.gibibytes);
+  }
+  if (matches.size() > 1) {
+    device.origin += "; not " + describe_rated(std::span(matches).subspan(1));
+  }
+  return device;
 }
 
 }  // namespace
@@ -83,6 +118,10 @@ DeviceClass parse_device_class(std::string_view name) {
 
 std::string_view device_class_name(DeviceClass kind) {
   return kDeviceClassNames.at(static_cast<size_t>(kind));
+}
+
+int64_t RigDevice::margin_bytes() const {
+  return is_cpu() || is_unified ? 0 : kCardMarginBytes;
 }
 
 std::string RigDevice::describe() const {
@@ -106,17 +145,7 @@ std::vector<RigDevice> named_devices(std::string_view names) {
   for (size_t plus = 0; (plus = listed.find(" + ")) != std::string::npos;) listed[plus + 1] = ',';
   std::vector<RigDevice> devices;
   for (const std::string_view name : split(listed, ',')) {
-    for (const std::string& one : expand_gpu_name(name)) {
-      const RatedGpu rated = require_rated(one);
-      RigDevice& device = devices.emplace_back(
-          device_of_class(class_of_gpu(rated.name), rated.gigabytes_per_second));
-      device.name = rated.name;
-      device.memory_bytes =
-          usable_bytes(device.kind, gibibytes_in(one).value_or(rated.gibibytes) * kGibibyte);
-      device.origin = gibibytes_in(one)
-                          ? "rated"
-                          : fmt::format("rated, as '{} {}GB'", rated.name, rated.gibibytes);
-    }
+    for (const std::string& one : expand_gpu_name(name)) devices.push_back(named_device(one));
   }
   return devices;
 }

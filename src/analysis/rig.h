@@ -27,6 +27,12 @@ struct RigDevice {
   std::string origin{};      // Of its figures.
 
   bool is_cpu() const { return kind == DeviceClass::kCpu; }
+  // The memory that llama.cpp leaves free on a card when it fits a model to it.
+  int64_t margin_bytes() const;
+  // An unknown memory rules nothing out.
+  bool may_hold(int64_t bytes) const {
+    return memory_bytes == 0 || bytes + margin_bytes() <= memory_bytes;
+  }
   std::string describe() const;
 };
 
@@ -34,12 +40,13 @@ struct Rig {
   RigDevice host;
   std::vector<RigDevice> accelerators{};  // In llama.cpp's order: RPC workers first.
   bool is_this_machine = false;
+  std::vector<std::string> unrated_gpus{};  // Left out, because their bandwidth is not known.
 };
 
 RigDevice device_of_class(DeviceClass kind, double gigabytes_per_second);
 
 // From the built-in table; "2x RTX 3090, M4 Max 64GB" gives three. Throws UsageError with the
-// nearest name.
+// candidates for a name that is unknown or ambiguous.
 std::vector<RigDevice> named_devices(std::string_view names);
 
 // From a fingerprint's line. Nothing for a device of unknown bandwidth.

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
+#include "hardware/gpu_ratings.h"
 
 // The machine's GPUs, found without any runtime.
 namespace dyno {
@@ -30,17 +29,6 @@ GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes,
 
 // Lines of "NAME, MEBIBYTES, BUS". A GPU without a figure has only the system's memory.
 std::vector<Gpu> parse_nvidia_smi(std::string_view listing, int64_t system_memory_bytes);
-
-struct RatedGpu {
-  std::string_view name;
-  double gigabytes_per_second;
-  int gibibytes;  // The most that it is sold with.
-};
-std::span<const RatedGpu> rated_gpus();
-
-// The maker's figures, if the table has that very model.
-std::optional<RatedGpu> find_rated_gpu(std::string_view name);
-std::optional<double> rated_gigabytes_per_second(std::string_view name);
 
 // "8× NVIDIA A100, AMD Radeon 780M"
 std::string join_gpu_names(const std::vector<Gpu>& gpus);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "hardware/gpu.h"
+#include "hardware/gpu_drm.h"
 
 namespace dyno {
 namespace {
@@ -58,6 +59,21 @@ std::string name_in_pci_ids(const Path& root, const std::string& vendor,
   return device == "1586" ? "Strix Halo" : "GPU " + device;
 }
 
+// AMD sells several cards under one PCI id. libdrm's table tells them apart, in lines of
+// "DEVICE, REVISION, NAME".
+std::optional<std::string> name_in_amdgpu_ids(const Path& root, std::string_view device,
+                                              std::string_view revision) {
+  const std::string table = read_file(root / "usr/share/libdrm/amdgpu.ids").value_or("");
+  for (const std::string_view line : split(table, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ',');
+    if (fields.size() == 3 && equal_ignoring_case(fields[0], device) &&
+        equal_ignoring_case(fmt::format("0x{}", trim(fields[1])), revision)) {
+      return std::string(trim(fields[2]));
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Gpu> read_card(const Path& folder, int64_t system_memory_bytes, const Path& root) {
   const auto text = [&](const char* file) {
     return std::string(trim(read_file(folder / file).value_or("")));
@@ -79,13 +95,18 @@ std::optional<Gpu> read_card(const Path& folder, int64_t system_memory_bytes, co
     gpu.unified = kAmdApus.find(device) != std::string_view::npos ||
                   (gpu.memory_bytes > 0 && gpu.memory_bytes <= kGibibyte);
     if (gpu.unified) gpu.memory_bytes += number("mem_info_gtt_total");
+    if (!gpu.unified && gpu.name.find('/') != std::string::npos) {
+      gpu.name = name_in_amdgpu_ids(root, device, text("revision")).value_or(gpu.name);
+    }
   } else if (maker == "Intel") {
+    // Only Intel's own builds of the drivers have these two files.
     gpu.memory_bytes =
         std::max(number("tile0/physical_vram_size_bytes"),
                  parse_integer(read_file(folder.parent_path() / "lmem_total_bytes").value_or(""))
                      .value_or(0));
     gpu.unified = gpu.memory_bytes == 0 && gpu.bus.starts_with("0000:00:");
     if (gpu.unified) gpu.memory_bytes = system_memory_bytes;
+    if (gpu.memory_bytes == 0) gpu.memory_bytes = read_intel_vram_bytes(folder, root);
   }
   return gpu;
 }

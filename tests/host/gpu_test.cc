@@ -1,6 +1,9 @@
 #include "hardware/gpu.h"
 
+#include <cstring>
+
 #include "base/units.h"
+#include "hardware/gpu_drm.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -37,8 +40,12 @@ TEST(GpuSurveyTest, ReadsAmdAndIntelFromSysfs) {
   add("card1-DP-1", "0000:03:00.0", {});
   add("card2", "0000:00:02.0", {{"vendor", "0x8086"}, {"device", "0xa780"}});
   add("card3", "0000:00:01.0", {{"vendor", "0x1a03"}, {"device", "0x2000"}});
+  add("card4", "0000:04:00.0", {{"vendor", "0x1002"}, {"device", "0x73bf"}, {"revision", "0xc1"}});
+  add("card5", "0000:05:00.0", {{"vendor", "0x8086"}, {"device", "0xe20b"}});
+  root.write("usr/share/libdrm/amdgpu.ids", "73BF,\tC0,\tAMD Large\n73BF,\tC1,\tAMD Small\n");
   root.write("usr/share/misc/pci.ids",
-             "1001  Other\n\t744c  Wrong\n1002  AMD\n# note\n\t744c  Navi 31\n");
+             "1001  Other\n\t744c  Wrong\n1002  AMD\n# note\n\t744c  Navi 31\n\t73bf  Navi "
+             "[Small/Large]\n");
   const std::string path = getenv("PATH");
   setenv("PATH", root.path().c_str(), 1);  // Without this machine's own nvidia-smi.
   const std::vector<Gpu> gpus = survey_gpus("Chip", 500, root.path()).gpus;
@@ -46,16 +53,90 @@ TEST(GpuSurveyTest, ReadsAmdAndIntelFromSysfs) {
   EXPECT_THAT(gpus,
               ElementsAre(Gpu{"Intel GPU a780", 500, true, "0000:00:02.0"},
                           Gpu{"AMD Navi 31", 24 * kGibibyte, false, "0000:03:00.0"},
+                          Gpu{"AMD Small", 0, false, "0000:04:00.0"},
+                          Gpu{"Intel GPU e20b", 0, false, "0000:05:00.0"},
                           Gpu{"AMD Strix Halo", 64 * kGibibyte + 1000, true, "0000:c5:00.0"}));
 }
 
-TEST(GpuNamesTest, RatesOnlyTheVeryModel) {
-  EXPECT_EQ(rated_gigabytes_per_second("NVIDIA GeForce RTX 4070 Ti SUPER"), 672);
-  EXPECT_EQ(rated_gigabytes_per_second("Apple M2 Max"), 400);
+template <class Value>
+Value field_at(const void* structure, size_t offset) {
+  Value value;
+  std::memcpy(&value, static_cast<const char*>(structure) + offset, sizeof value);
+  return value;
+}
+
+// Answers a query for memory regions as the kernel does, with 64 GiB of system memory and 12 GiB
+// on the card. The offsets are those of the kernel's headers.
+bool answer_regions(void* item, size_t size_offset, size_t header_bytes) {
+  constexpr size_t kRegionBytes = 88;
+  const auto size = static_cast<uint32_t>(header_bytes + 2 * kRegionBytes);
+  if (field_at<uint32_t>(item, size_offset) == 0) {
+    std::memcpy(static_cast<char*>(item) + size_offset, &size, sizeof size);
+    return true;
+  }
+  char* regions = field_at<char*>(item, 16) + header_bytes;
+  for (const uint16_t memory_class : {0, 1}) {
+    const int64_t bytes = (memory_class == 0 ? 64 : 12) * kGibibyte;
+    std::memcpy(regions + memory_class * kRegionBytes, &memory_class, sizeof memory_class);
+    std::memcpy(regions + memory_class * kRegionBytes + 8, &bytes, sizeof bytes);
+  }
+  return true;
+}
+
+TEST(GpuSurveyTest, AsksIntelsDriversForACardsMemory) {
+  const DrmIoctl xe = [](unsigned long request, void* query) {
+    return request == 0xc0286440 && field_at<uint32_t>(query, 8) == 1 &&
+           answer_regions(query, 12, 8);
+  };
+  const DrmIoctl i915 = [](unsigned long request, void* query) {
+    return request == 0xc0106479 && field_at<uint64_t>(field_at<void*>(query, 8), 0) == 4 &&
+           answer_regions(field_at<void*>(query, 8), 8, 16);
+  };
+  EXPECT_EQ(query_intel_vram_bytes("xe", xe), 12 * kGibibyte);
+  EXPECT_EQ(query_intel_vram_bytes("i915", i915), 12 * kGibibyte);
+  EXPECT_EQ(query_intel_vram_bytes("xe", i915), 0);
+  EXPECT_EQ(query_intel_vram_bytes("vfio-pci", i915), 0);
+}
+
+TEST(GpuNamesTest, RatesTheNamesThatDriversGive) {
+  const std::map<std::string, double> rated{{"NVIDIA GeForce RTX 4070 Ti SUPER", 672},
+                                            {"NVIDIA GeForce RTX 3060", 360},
+                                            {"NVIDIA H100 80GB HBM3", 3350},
+                                            {"NVIDIA H100 PCIe", 2000},
+                                            {"NVIDIA H200", 4800},
+                                            {"NVIDIA A100 80GB PCIe", 1935},
+                                            {"NVIDIA A100-SXM4-40GB", 1555},
+                                            {"Tesla V100-SXM2-16GB", 900},
+                                            {"NVIDIA RTX 6000 Ada Generation", 960},
+                                            {"NVIDIA GA102 [GeForce RTX 3080 12GB]", 912},
+                                            {"AMD Radeon RX 7900 XTX (RADV NAVI31)", 960},
+                                            {"AMD Strix Halo [Radeon 8050S / 8060S]", 256},
+                                            {"Intel(R) Arc(tm) B580 Graphics (BMG G21)", 456},
+                                            {"Apple M2 Max", 400},
+                                            {"Apple M4 Max (16-core CPU, 40-core GPU)", 546}};
+  for (const auto& [name, figure] : rated)
+    EXPECT_EQ(rated_gigabytes_per_second(name), figure) << name;
+  for (const RatedGpu& gpu : rated_gpus()) {
+    EXPECT_EQ(rated_gigabytes_per_second(gpu.name), gpu.gigabytes_per_second) << gpu.name;
+  }
+}
+
+TEST(GpuNamesTest, APartOfANameRatesNothing) {
   for (const char* name :
-       {"NVIDIA GeForce RTX 4090 Laptop GPU", "NVIDIA RTX A1000", "NVIDIA T400"}) {
+       {"NVIDIA GeForce RTX 4090 Laptop GPU", "RTX 4090 (Laptop)", "RTX 4090 16GB",
+        "NVIDIA RTX A1000", "NVIDIA T400", "Tesla M4", "NVIDIA H100", "NVIDIA GH200 480GB",
+        "NVIDIA A100-SXM4-40GB MIG 1g.5gb", "NVIDIA A10-4Q", "Apple M5 Ultra", "Apple M4 Max",
+        "AMD Navi 31 [Radeon RX 7900 XT/7900 XTX/7900 GRE]", "AMD Radeon RX 9070 GRE", ""}) {
     EXPECT_FALSE(rated_gigabytes_per_second(name)) << name;
   }
+}
+
+TEST(GpuNamesTest, MemoryDecidesBetweenGpusOfOneName) {
+  EXPECT_EQ(rated_gigabytes_per_second("Apple M4 Max", 36 * kGibibyte), 410);
+  EXPECT_EQ(rated_gigabytes_per_second("Apple M4 Max", 64 * kGibibyte), 546);
+  EXPECT_EQ(rated_gigabytes_per_second("Apple M3 Max", 96 * kGibibyte), 300);
+  EXPECT_EQ(rated_gigabytes_per_second("NVIDIA GeForce RTX 3060", 8188 * kMebibyte), 240);
+  EXPECT_FALSE(rated_gigabytes_per_second("NVIDIA GeForce RTX 3060", 6 * kGibibyte));
 }
 
 TEST(GpuNamesTest, IdenticalCardsAreCountedAndReadBack) {
