@@ -54,7 +54,7 @@ if(NOT DYNO_ENGINE_ONLY)
 endif()
 
 dyno_layer(model
-  SOURCES attention_layout.cc cost.cc foreign_files.cc
+  SOURCES attention_layout.cc cost.cc engine_support.cc foreign_files.cc
           gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
           half.cc kernel_case.cc lora_adapter.cc model_shape.cc quantization_mix.cc
           quantize.cc random_weights.cc synthetic.cc synthetic_vocabulary.cc tensor_type.cc
@@ -108,14 +108,14 @@ dyno_layer(store SOURCES database.cc repair.cc result_store.cc schema.cc
 dyno_layer(analysis
   SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
           targets_file.cc advice.cc calibration.cc engine_record.cc placement.cc prediction.cc
-          history.cc rig.cc speed_model.cc work_terms.cc
+          backend_support.cc history.cc rig.cc speed_model.cc work_terms.cc
   USES formats hardware model protocol)
 dyno_layer(runner
   SOURCES baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
           gpu_probe.cc hang_limit.cc import.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
-         
+          predict_models.cc
           checkup.cc predict.cc report.cc settings_choices.cc settings_race.cc settings_search.cc
   USES analysis backends hardware store)
 dyno_layer(sweep

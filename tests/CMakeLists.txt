@@ -37,7 +37,7 @@ add_subdirectory(fuzz)
 dyno_test(host
   SOURCES host/backends_test.cc host/base_test.cc host/bench_log_test.cc
           host/comparison_test.cc host/disturbances_test.cc host/fuzz_test.cc
-          host/http_test.cc
+          host/engine_support_test.cc host/http_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
           host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
           host/advice_test.cc host/prediction_test.cc host/report_test.cc host/settings_test.cc

@@ -15,6 +15,10 @@ constexpr double kRunDeviation = 0.05;
 constexpr double kNineInTen = 1.645;
 constexpr double kDeviationsPerMedianError = 1.4826;
 constexpr int kFitSteps = 40;
+// Below six samples there is no 95% interval, and the samples' own range understates the noise.
+constexpr size_t kFewestSamplesForInterval = 6;
+constexpr size_t kFewestSamplesForRange = 3;
+constexpr double kFewSamplesErrorFactor = 1.2;
 
 // The engine's factor has an empty name.
 double prior_variance(const std::string& factor) {
@@ -49,6 +53,33 @@ std::vector<double> solve_linear(std::vector<std::vector<double>> matrix,
 
 }  // namespace
 
+Interval observed_range(const Result& run) {
+  if (run.interval) return *run.interval;
+  if (run.samples.empty()) return {run.value.value(), run.value.value()};
+  const auto [low, high] = std::minmax_element(run.samples.begin(), run.samples.end());
+  return {*low, *high};
+}
+
+Observation pool_repeats(Terms usual_seconds, double tokens, const std::vector<const Result*>& runs,
+                         double estimate_factor) {
+  std::vector<double> seconds;
+  size_t samples = 0;
+  for (const Result* run : runs) {
+    seconds.push_back(tokens / run->value.value());
+    samples += run->interval ? kFewestSamplesForInterval : std::max<size_t>(run->samples.size(), 1);
+  }
+  Observation pooled{std::move(usual_seconds), median(seconds)};
+  if (samples < kFewestSamplesForInterval) pooled.error_factor = kFewSamplesErrorFactor;
+  if (samples < kFewestSamplesForRange) pooled.error_factor = estimate_factor;
+  const double speed = tokens / pooled.seconds;
+  for (const Result* run : runs) {
+    const Interval range = observed_range(*run);
+    pooled.error_factor =
+        std::max({pooled.error_factor, range.high / speed, range.low > 0 ? speed / range.low : 1});
+  }
+  return pooled;
+}
+
 Calibration::Calibration(const std::vector<Observation>& observations)
     : observation_count_(static_cast<int>(observations.size())) {
   for (const Observation& observation : observations) {
@@ -58,10 +89,16 @@ Calibration::Calibration(const std::vector<Observation>& observations)
   }
   for (int step = 0; step < kFitSteps; ++step) improve(observations, 2 * step >= kFitSteps);
   std::vector<double> errors;
-  errors.reserve(observations.size());
+  std::vector<double> covering_factors;
   for (const Observation& one : observations) {
     errors.push_back(std::abs(std::log(one.seconds / linearize(one.usual_seconds).seconds)));
+    covering_factors.push_back(std::exp(errors.back()) * one.error_factor);
+    least_error_factor_ = std::max(least_error_factor_, one.error_factor);
   }
+  // The band must hold nine in ten of the observations, each with its own error.
+  std::sort(covering_factors.begin(), covering_factors.end());
+  const size_t covered = covering_factors.size() - covering_factors.size() / 10;
+  least_error_factor_ = std::max(least_error_factor_, covering_factors[covered - 1]);
   scatter_ = std::max(kRunDeviation, kDeviationsPerMedianError * median(errors));
 }
 
@@ -125,7 +162,8 @@ TimeEstimate Calibration::estimate(const Terms& usual_seconds) const {
   for (const auto& [factor, slope] : linear.slopes) {
     if (!logarithms_.contains(factor)) variance += slope * slope * prior_variance(factor);
   }
-  return {linear.seconds, std::exp(kNineInTen * std::sqrt(variance))};
+  return {linear.seconds,
+          std::max(least_error_factor_, std::exp(kNineInTen * std::sqrt(variance)))};
 }
 
 }  // namespace dyno

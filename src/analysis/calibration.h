@@ -8,7 +8,16 @@ namespace dyno {
 struct Observation {
   Terms usual_seconds;
   double seconds = 0;
+  double error_factor = 1;  // The runs behind `seconds` leave it uncertain by this, either way.
 };
+
+// Pools repeated runs of one test, each of `tokens` tokens a pass. The error factor covers every
+// run and its interval. With one or two samples in all, it is at least `estimate_factor`.
+Observation pool_repeats(Terms usual_seconds, double tokens, const std::vector<const Result*>& runs,
+                         double estimate_factor);
+
+// The speeds that a run leaves open: its interval, or else the range of its samples.
+Interval observed_range(const Result& run);
 
 struct TimeEstimate {
   double seconds = 0;
@@ -18,6 +27,7 @@ struct TimeEstimate {
 // Each term gets a factor: the product of one for the engine, one for the term's group and one for
 // the term itself. Their logarithms have normal priors around zero, so one run moves the whole
 // engine, later ones tell the terms apart, and a term that no run has seen widens the error.
+// The error is never less than that of an observation, nor than their scatter about the fit.
 class Calibration {
  public:
   // There must be at least one.
@@ -39,6 +49,7 @@ class Calibration {
   std::map<std::string, double> logarithms_;
   std::vector<std::vector<double>> precision_;
   double scatter_ = 0;
+  double least_error_factor_ = 1;
 };
 
 }  // namespace dyno

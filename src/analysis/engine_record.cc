@@ -49,15 +49,17 @@ void EngineRecord::add(const Result& result) {
   if (results_.empty() || kernels(results_.front()) == kernels(result)) results_.push_back(result);
 }
 
-const Result* EngineRecord::find_measured(const std::string& model, const SpeedTest& test,
-                                          const Terms& work, bool on_cpu) const {
+std::vector<const Result*> EngineRecord::find_measured(const std::string& model,
+                                                       const SpeedTest& test, const Terms& work,
+                                                       bool on_cpu) const {
+  std::vector<const Result*> found;
   for (const Result& result : results_) {
     if (result.model == model && result.test == test.name() && result.depth == test.depth &&
         ran_on_cpu(result) == on_cpu && stored_terms(result) == work) {
-      return &result;
+      if (found.size() < kMostRepeats) found.push_back(&result);
     }
   }
-  return nullptr;
+  return found;
 }
 
 const Calibration* EngineRecord::calibration(const RigDevice& device,
@@ -66,23 +68,22 @@ const Calibration* EngineRecord::calibration(const RigDevice& device,
   std::optional<Calibration>& found = entry->second;
   if (!is_new) return found ? &*found : nullptr;
   // Repeats of one test say how noisy it is, and no more about other tests than one does.
-  std::map<Terms, std::vector<double>> seconds_by_work;
+  std::map<Terms, std::vector<const Result*>> runs_by_work;
+  const bool is_prefill = phase == SpeedTest::Phase::kPrefill;
   for (const Result& result : results_) {
-    std::string_view name = result.test;
-    const bool is_prefill = name.starts_with("pp");
-    if (ran_on_cpu(result) != device.is_cpu() ||
-        is_prefill != (phase == SpeedTest::Phase::kPrefill)) {
+    if (ran_on_cpu(result) != device.is_cpu() || result.test.starts_with("pp") != is_prefill) {
       continue;
     }
-    const auto tokens =
-        static_cast<double>(is_prefill ? parse_integer(name.substr(2)).value_or(1) : 1);
-    std::vector<double>& seconds = seconds_by_work[stored_terms(result)];
-    if (seconds.size() < kMostRepeats) seconds.push_back(tokens / result.value.value());
+    std::vector<const Result*>& runs = runs_by_work[stored_terms(result)];
+    if (runs.size() < kMostRepeats) runs.push_back(&result);
   }
   std::vector<Observation> observations;
-  observations.reserve(seconds_by_work.size());
-  for (const auto& [work, seconds] : seconds_by_work) {
-    observations.push_back({usual_seconds(work, device, phase, engine_ == "cpu"), median(seconds)});
+  observations.reserve(runs_by_work.size());
+  for (const auto& [work, runs] : runs_by_work) {
+    const int64_t tokens = is_prefill ? parse_integer(runs[0]->test.substr(2)).value_or(1) : 1;
+    observations.push_back(pool_repeats(usual_seconds(work, device, phase, engine_ == "cpu"),
+                                        static_cast<double>(tokens), runs,
+                                        usual_error_factor(work, device, phase)));
   }
   return observations.empty() ? nullptr : &found.emplace(observations);
 }

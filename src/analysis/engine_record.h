@@ -20,9 +20,9 @@ class EngineRecord {
   // The latest first.
   void add(const Result& result);
 
-  // The latest result of this very work, or null.
-  const Result* find_measured(const std::string& model, const SpeedTest& test, const Terms& work,
-                              bool on_cpu) const;
+  // The last few results of this very work, the latest first.
+  std::vector<const Result*> find_measured(const std::string& model, const SpeedTest& test,
+                                           const Terms& work, bool on_cpu) const;
 
   // Null without a run of that phase on that kind of device.
   const Calibration* calibration(const RigDevice& device, SpeedTest::Phase phase) const;

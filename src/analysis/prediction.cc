@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "analysis/backend_support.h"
 #include "analysis/speed_model.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -81,7 +82,7 @@ std::string check_command(const PredictedModel& model, const Placement& placemen
   if (placement.device_count() > 1 && placement.device(1).is_remote) {
     flags.emplace_back("--rpc HOST:PORT");
   }
-  if (!flags.empty()) {
+  if (!flags.empty() && model.has_file) {
     if (!backend.starts_with("llama-bench=")) backend = "llama-bench=llama-bench";
     backend += " " + join(flags, " ");
   }
@@ -120,6 +121,15 @@ std::vector<int> depths_of(const PredictionRequest& request, int64_t largest_con
   return {depths.begin(), depths.end()};
 }
 
+// Null if every device that holds layers has a known memory.
+const RigDevice* device_of_unknown_memory(const Placement& placement) {
+  for (int index = placement.gpu_layers() == 0 ? 0 : 1; index < placement.device_count(); ++index) {
+    if (placement.device(index).memory_bytes == 0) return &placement.device(index);
+    if (placement.gpu_layers() == 0) break;
+  }
+  return nullptr;
+}
+
 std::vector<Result> predict_memory(const Placement& placement, int context) {
   std::vector<Result> results;
   const std::vector<DeviceMemory> used = placement.memory(context);
@@ -142,24 +152,41 @@ std::vector<Result> predict_memory(const Placement& placement, int context) {
                                    {"buffer_bytes", own.buffer_bytes},
                                    {"usable_bytes", placement.device(index).memory_bytes},
                                    {"layers", own.layers}}});
+    if (const int64_t margin = placement.device(index).margin_bytes(); margin > 0) {
+      results.back().metrics["margin_bytes"] = margin;
+    }
   }
   results.push_back({.test = "kv-cache", .unit = "bytes", .value = cache_bytes});
-  results.push_back({.test = "context",
-                     .unit = "tokens",
-                     .value = static_cast<double>(placement.largest_context())});
+  Result& largest = results.emplace_back(Result{.test = "context", .unit = "tokens"});
+  if (const RigDevice* unknown = device_of_unknown_memory(placement)) {
+    largest.status = Status::kUnavailable;
+    largest.reason =
+        fmt::format("the memory of {} is not known, so neither is what fits. Give --memory GIB.",
+                    unknown->name);
+  } else {
+    largest.value = static_cast<double>(placement.largest_context());
+  }
   for (Result& result : results) result.basis = "estimated";
   return results;
 }
 
-bool is_memory_known(const Placement& placement) {
-  for (int index = placement.gpu_layers() == 0 ? 0 : 1; index < placement.device_count(); ++index) {
-    if (placement.device(index).memory_bytes == 0) return false;
+// The latest run gives the value. The band also covers the earlier ones, which may disagree.
+void adopt_measured(const std::vector<const Result*>& runs, double error_factor, Result& result) {
+  const Result& latest = *runs.front();
+  const double speed = latest.value.value();
+  Interval band = latest.interval.value_or(Interval{speed / error_factor, speed * error_factor});
+  for (const Result* run : runs) {
+    const Interval range = observed_range(*run);
+    band = {std::min(band.low, range.low), std::max(band.high, range.high)};
   }
-  return true;
+  result.basis = "measured";
+  result.value = speed;
+  result.interval = band;
+  result.metrics["measured_in"] = latest.id;
 }
 
 struct Merit {
-  bool fits = true;
+  bool fits = true;  // Also true where the memory is not known.
   bool is_whole = true;
   int64_t depth = -1;
   double speed = 0;  // Of decode at that depth, on the first engine.
@@ -218,14 +245,8 @@ Result predict_speed(const std::string& model, const CostModel& cost, const Plac
   store_terms(work, result);
   if (!is_alone) return result;
   add_predicted_ceiling(cost, first, test, result);
-  if (const Result* measured = engine.find_measured(model, test, work, first.is_cpu())) {
-    const double scale = measured->value.value() / speed;
-    result.basis = "measured";
-    result.value = measured->value;
-    result.interval = measured->interval.value_or(
-        Interval{scale * result.interval->low, scale * result.interval->high});
-    result.metrics["measured_in"] = measured->id;
-  }
+  const std::vector<const Result*> runs = engine.find_measured(model, test, work, first.is_cpu());
+  if (!runs.empty()) adopt_measured(runs, whole.error_factor, result);
   return result;
 }
 
@@ -233,9 +254,10 @@ std::vector<Result> predict_model(const PredictedModel& model, const Rig& rig,
                                   const EngineRecord& engine, const PredictionRequest& request) {
   const CostModel cost(model.header, request.kv_type);
   const int context = context_of(request, cost.shape());
-  const bool stays_on_cpu = engine.engine() == "cpu" || engine.engine().starts_with("llama:cpu");
-  const Rig own_rig = stays_on_cpu ? Rig{rig.host} : rig;
-  const Placement placement = Placement::choose(cost, own_rig, context, request.offload);
+  const Rig own_rig = devices_used_by(engine, rig);
+  const Offload offload =
+      can_divide_model(engine) ? request.offload : Offload{cost.layer_count() + 1, 0};
+  const Placement placement = Placement::choose(cost, own_rig, context, offload);
   const bool is_whole = own_rig.accelerators.empty() || placement.gpu_layers() > cost.layer_count();
   const std::vector<int> depths = depths_of(request, placement.largest_context());
   std::vector<Result> results = predict_memory(placement, context);
@@ -260,7 +282,8 @@ std::vector<Result> predict_model(const PredictedModel& model, const Rig& rig,
   std::vector<Warning> warnings;
   const int trained = cost.shape().trained_context;
   const bool is_too_long = trained > 0 && request.context > trained;
-  if (is_memory_known(placement)) metrics["fits"] = placement.fits(context) && !is_too_long;
+  const bool may_fit = placement.fits(context) && !is_too_long;
+  if (!may_fit || device_of_unknown_memory(placement) == nullptr) metrics["fits"] = may_fit;
   if (is_too_long) {
     warnings.push_back({"beyond-training", fmt::format("{} was trained for a context of only {}.",
                                                        model.name, trained)});
@@ -302,7 +325,9 @@ std::vector<Result> rank_predictions(std::vector<std::vector<Result>> models,
     for (Result& result : models[index]) {
       result.metrics["rank"] = static_cast<int64_t>(index + 1);
       result.metrics["ranked_depth"] = merit.depth;
-      if (has_need) result.metrics["meets_need"] = meets(merit);
+      const bool is_certain = !meets(merit) || result.metrics.contains("fits");
+      if (has_need)
+        result.metrics[is_certain ? "meets_need" : "meets_need_if_it_fits"] = meets(merit);
       all.push_back(std::move(result));
     }
   }
@@ -323,9 +348,18 @@ std::vector<std::string> prediction_assumptions(const Rig& rig, const Prediction
   for (const RigDevice& device : rig.accelerators) {
     if (lines.empty() || lines.back() != device.describe()) lines.push_back(device.describe());
   }
+  for (const std::string& name : rig.unrated_gpus) {
+    lines.push_back(name + " is left out: its bandwidth is not known (see --device, --bandwidth)");
+  }
   lines.push_back(
       fmt::format("one sequence, flash attention, the KV cache in {}, and an idle machine",
                   to_lower(type_name(request.kv_type))));
+  const auto has_margin = [](const RigDevice& device) {
+    return device.margin_bytes() > 0 && device.memory_bytes > 0;
+  };
+  if (std::any_of(rig.accelerators.begin(), rig.accelerators.end(), has_margin)) {
+    lines.emplace_back("1 GiB of each card stays free, as llama.cpp leaves it");
+  }
   if (rig.accelerators.size() > 1) {
     lines.emplace_back("layers run in turn, so further devices add memory and no speed");
   }

@@ -21,6 +21,7 @@ struct PredictedModel {
   std::string name;
   std::string argument;  // What `bench` takes for it.
   const GgufModel& header;
+  bool has_file = true;  // False for a model that only a server has.
 };
 
 // Its memory on each device, its KV cache, its largest context, and then its speeds.

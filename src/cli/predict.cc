@@ -162,12 +162,13 @@ ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& 
   Run run = start_run("predict", arguments, machine ? machine->properties() : Properties{});
   run.complete = true;
   run.set_results(
-      predict_models(flags.models, rig, choose_engines(flags.backends, stored, rig), request));
+      predict_models(flags.models, rig, choose_engines(flags.backends, stored, rig), request,
+                     flags.backends.empty() ? BackendChoice::kAutomatic : BackendChoice::kNamed));
   run.assumptions = prediction_assumptions(rig, request, run.results);
   print_output(render_run(run, format, output_style()));
-  return std::any_of(run.results.begin(), run.results.end(), std::mem_fn(&Result::is_failure))
-             ? kFailed
-             : kDone;
+  // A model that could not be predicted has a `memory` row without a value.
+  const auto is_missing = [](const Result& row) { return row.test == "memory" && !row.value; };
+  return std::any_of(run.results.begin(), run.results.end(), is_missing) ? kFailed : kDone;
 }
 
 }  // namespace

@@ -3,42 +3,19 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "model/cost.h"
+#include "model/engine_support.h"
 
 namespace dyno {
 namespace {
-
-struct Family {
-  std::string_view name;
-  RopePairing pairing;
-  bool normalizes_heads;
-  GateActivation activation = GateActivation::kSilu;
-};
-
-constexpr Family kFamilies[] = {
-    {"llama", RopePairing::kAdjacent, false},
-    {"qwen2", RopePairing::kHalves, false},
-    {"qwen3", RopePairing::kHalves, true},
-    {"qwen3moe", RopePairing::kHalves, true},
-    {"gemma3", RopePairing::kHalves, true, GateActivation::kGeluTanh},
-    {"gpt-oss", RopePairing::kHalves, false, GateActivation::kClampedSwiglu},
-};
 
 // Only its number of layers tells Gemma 3 27B, whose scores have a scale of their own.
 constexpr int kLargestGemmaLayers = 62;
 constexpr double kGemmaWindowRopeBase = 10000;
 
-const Family& find_family(const std::string& name) {
-  std::vector<std::string> names;
-  for (const Family& family : kFamilies) {
-    if (family.name == name) return family;
-    names.emplace_back(family.name);
-  }
-  throw Unavailable(
-      "our engine does not run the {} architecture (it runs {}). Use --backend "
-      "llama-bench for this model.",
-      name, join(names, ", "));
+GateActivation activation_of(std::string_view architecture) {
+  if (architecture == "gemma3") return GateActivation::kGeluTanh;
+  return architecture == "gpt-oss" ? GateActivation::kClampedSwiglu : GateActivation::kSilu;
 }
 
 bool is_consistent(const ModelShape& shape, const GgufModel& model) {
@@ -75,36 +52,30 @@ const Tensor& require_tensor(const GgufModel& model, const std::string& name) {
 
 Architecture read_architecture(const GgufModel& model) {
   const ModelShape shape = read_shape(model);
-  const Family& family = find_family(shape.architecture);
+  const EngineFamily& family = require_engine_family(shape.architecture);
   if (!is_consistent(shape, model)) {
     throw Error(
         "{} is damaged or incomplete: its dimensions are missing or do not fit together. "
         "See them with 'llm-dyno model show'.",
         model.path().string());
   }
-  for (const Tensor& tensor : model.tensors()) {
-    if (is_weight_type(tensor.type)) continue;
-    throw Unavailable(
-        "our engine has no kernel for {} weights, which {} has. Use --backend llama-bench for this "
-        "model.",
-        type_name(tensor.type), tensor.name);
-  }
+  require_engine_tensors(model, shape);
   const auto number = [&](std::string_view suffix, double fallback) {
-    return static_cast<float>(
-        model.metadata().number(fmt::format("{}.{}", family.name, suffix)).value_or(fallback));
+    return static_cast<float>(model.metadata()
+                                  .number(fmt::format("{}.{}", shape.architecture, suffix))
+                                  .value_or(fallback));
   };
-  const bool is_gemma = family.name == "gemma3";
-  const bool is_gpt_oss = family.name == "gpt-oss";
+  const bool is_gemma = shape.architecture == "gemma3";
   const int score_size = is_gemma && shape.layers == kLargestGemmaLayers
                              ? shape.hidden / shape.heads
                              : shape.head_size;
   return {.shape = shape,
-          .pairing = family.pairing,
-          .activation = family.activation,
+          .pairing = family.rotates_halves ? RopePairing::kHalves : RopePairing::kAdjacent,
+          .activation = activation_of(shape.architecture),
           .normalizes_heads = family.normalizes_heads,
-          .normalizes_branches = is_gemma,
-          .has_sinks = is_gpt_oss,
-          .feed_forward_norm = is_gpt_oss ? "post_attention_norm" : "ffn_norm",
+          .normalizes_branches = family.normalizes_branches,
+          .has_sinks = family.has_sinks,
+          .feed_forward_norm = family.feed_forward_norm,
           .norm_epsilon = number("attention.layer_norm_rms_epsilon", 1e-5),
           .attention_scale = number("attention.scale", 1 / std::sqrt(score_size)),
           .embedding_scale = is_gemma ? std::sqrt(static_cast<float>(shape.hidden)) : 1,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -13,7 +14,7 @@ namespace {
 struct Forecast {
   std::vector<const Result*> memory;
   std::map<int64_t, std::pair<const Result*, const Result*>> speeds_by_depth;  // Prefill, decode.
-  double largest_context = 0;
+  std::optional<double> largest_context;
 
   const Result& any() const { return *memory.front(); }
 };
@@ -47,8 +48,21 @@ std::string fit_cell(const Result& result) {
 }
 
 std::string context_cell(const Forecast& forecast) {
-  if (!forecast.any().metrics.contains("fits")) return "unknown";
-  return forecast.largest_context > 0 ? fmt::format("{:.0f}", forecast.largest_context) : "none";
+  if (!forecast.largest_context) return "unknown";
+  return *forecast.largest_context > 0 ? fmt::format("{:.0f}", *forecast.largest_context) : "none";
+}
+
+// Empty if no need was given.
+std::string need_cell(const Result& result) {
+  if (result.metrics.contains("meets_need_if_it_fits")) return "if it fits";
+  if (!result.metrics.contains("meets_need")) return "";
+  return property_text(result.metrics, "meets_need") == "true" ? "yes" : "no";
+}
+
+std::string need_sentence(const Result& result) {
+  if (result.metrics.contains("meets_need_if_it_fits")) return "It meets the need if it fits.";
+  return property_text(result.metrics, "meets_need") == "true" ? "It meets the need."
+                                                               : "It does not meet the need.";
 }
 
 Page memory_page(const Forecast& forecast) {
@@ -93,7 +107,7 @@ Page speeds_page(const Forecast& forecast) {
 }
 
 Page ranking_page(const std::vector<Forecast>& forecasts) {
-  const bool has_need = forecasts.front().any().metrics.contains("meets_need");
+  const bool has_need = !need_cell(forecasts.front().any()).empty();
   Page page{.heading = has_need ? "The largest model that meets the need comes first"
                                 : "The fastest model that fits comes first"};
   page.table.columns = {{"model"},
@@ -106,9 +120,13 @@ Page ranking_page(const std::vector<Forecast>& forecasts) {
                         {"prefill", "tok/s", true},
                         {"basis"}};
   if (has_need) page.table.columns.push_back({"meets", "need"});
+  std::vector<std::string> backends;  // Each model is ranked on the first that can run it.
+  std::optional<double> rank;
   for (const Forecast& forecast : forecasts) {
     const Result& any = forecast.any();
-    if (any.label != forecasts.front().any().label) continue;
+    const std::optional<double> own_rank = property_number(any.metrics, "rank");
+    if (std::exchange(rank, own_rank) == own_rank && !backends.empty()) continue;
+    backends.push_back(any.label);
     const auto shown = forecast.speeds_by_depth.find(
         static_cast<int64_t>(property_number(any.metrics, "ranked_depth").value_or(0)));
     const auto [prefill, decode] = shown->second;
@@ -118,12 +136,14 @@ Page ranking_page(const std::vector<Forecast>& forecasts) {
         any.model, format_bytes(std::llround(bytes)), fit_cell(any), context_cell(forecast),
         std::to_string(shown->first), value_cell(decode), interval_cell(decode),
         value_cell(prefill), decode->basis});
-    if (has_need) {
-      const char* met = any.metrics.contains("fits") ? "yes" : "if it fits";
-      row.emplace_back(property_text(any.metrics, "meets_need") == "true" ? met : "no");
-    }
+    if (has_need) row.push_back(need_cell(any));
   }
-  page.subheading = "On " + forecasts.front().any().label;
+  if (std::count(backends.begin(), backends.end(), backends.front()) == std::ssize(backends)) {
+    page.subheading = "On " + backends.front();
+    return page;
+  }
+  page.table.columns.push_back({"backend"});
+  for (size_t row = 0; row < backends.size(); ++row) page.table.rows[row].push_back(backends[row]);
   return page;
 }
 
@@ -148,13 +168,7 @@ std::vector<Page> predict_pages(const Run& run) {
       pages.insert(pages.end(), {memory_page(forecast), speeds_page(forecast)});
       checks.push_back(property_text(forecast.any().metrics, "check"));
     }
-    if (first.metrics.contains("meets_need")) {
-      const bool is_met = property_text(first.metrics, "meets_need") == "true";
-      const char* met = first.metrics.contains("fits")
-                            ? "It meets the need."
-                            : "It meets the need if it fits. Give --memory to see.";
-      pages[1].notes.emplace_back(is_met ? met : "It does not meet the need.");
-    }
+    if (!need_cell(first).empty()) pages[1].notes.push_back(need_sentence(first));
   }
   pages.push_back({.notes = {"Assumed:\n" + join(run.assumptions, "\n"),
                              "Check it with:\n" + join(checks, "\n")}});

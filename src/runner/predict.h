@@ -26,10 +26,15 @@ EngineRecord find_engine(const std::string& name, const std::vector<EngineRecord
 std::vector<EngineRecord> choose_engines(const std::vector<std::string>& named,
                                          const std::vector<EngineRecord>& stored, const Rig& rig);
 
+// For a model that it cannot run, a backend that the user named gets an `unavailable` row. One that
+// we chose is left out, and llama-bench takes its place if it was the first.
+enum class BackendChoice { kAutomatic, kNamed };
+
 // Ranked. An argument may stand for several models, and one that cannot be read gets an error row,
 // unless it is the only one.
 std::vector<Result> predict_models(const std::vector<std::string>& arguments, const Rig& rig,
                                    const std::vector<EngineRecord>& engines,
-                                   const PredictionRequest& request);
+                                   const PredictionRequest& request,
+                                   BackendChoice choice = BackendChoice::kAutomatic);
 
 }  // namespace dyno

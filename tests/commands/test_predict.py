@@ -5,13 +5,28 @@ import sqlite3
 from contextlib import closing
 
 from harness import CommandTest
-from scripted_servers import Hub
+from scripted_servers import Hub, Ollama
 
 ON_A_CARD = ["--device", "RTX 3060"]
 
 
 def results(document, test):
     return [result for result in document["results"] if result["test"] == test]
+
+
+class DescribingOllama(Ollama):
+    """It describes a model of one layer, in the format that the tag names."""
+
+    def answer(self, client, body):
+        if client.path != "/api/show":
+            return super().answer(client, body)
+        return client.send(
+            {
+                "details": {"format": body["model"].split(":")[1]},
+                "model_info": {"general.architecture": "llama", "llama.block_count": 1},
+                "tensors": [{"name": "blk.0.attn_q.weight", "type": "BF16", "shape": [64, 64]}],
+            }
+        )
 
 
 class PredictTest(CommandTest):
@@ -64,7 +79,7 @@ class PredictTest(CommandTest):
         (self.home / "other.json").write_bytes(probe.replace("\n", "\r\n").encode("utf-16"))
         other = speed("--fingerprint", "other.json", "--backend", "cpu")
         self.assertEqual(other["value"], speed()["value"])
-        card = {"name": "2× Card", "vram_bytes": 3 << 30, "p50_gbps": 500, "p90_gbps": 510}
+        card = {"name": "2× Card", "vram_bytes": 4 << 30, "p50_gbps": 500, "p90_gbps": 510}
         (self.home / "mesh.json").write_text(json.dumps({"gpus": [card]}))
         self.assertEqual(speed("--fingerprint", "mesh.json")["device"], "Card + Card")
         large = {"model": "synthetic:gpt-oss-120b"}
@@ -75,10 +90,55 @@ class PredictTest(CommandTest):
         for flags, code, message in (
             (["--bandwidth", "9", "--device-class", "apple", "--rpc", "M4"], 2, "Give --memory"),
             (["--device", "RTX 3091"], 2, "nearest is 'RTX 3090'"),
+            (["--device", "M5 Ultra"], 2, "not in the table"),
+            (["--device", "H100 80GB"], 2, "'H100 PCIe' at 2000 GB/s, 'H100 SXM' at 3350"),
+            (["--device", "RTX 4090 16GB"], 2, "with that memory"),
             (["--bandwidth", "400"], 2, "go together"),
             (["--fingerprint", self.model], 1, "not valid JSON"),
         ):
             self.assertIn(message, self.dyno("predict", self.model, *flags, code=code).stderr)
+
+    def test_a_device_name_is_taken_whole(self):
+        for name, figure in (("H100 SXM", 3350), ("M4 Max 64GB", 546), ("m4 max", 410)):
+            document = self.document("predict", self.model, "--device", name)
+            self.assertIn(f": {figure} GB/s", document["assumptions"][0])
+        self.assertIn("not 'Apple M4 Max 40-core' at 546", document["assumptions"][0])
+
+    def test_nothing_is_said_to_fit_a_card_of_unknown_memory(self):
+        card = {"name": "Intel Arc B580", "vram_bytes": 0, "p50_gbps": 400, "p90_gbps": 410}
+        (self.home / "arc.json").write_text(json.dumps({"gpus": [card]}))
+        predict = ["predict", "synthetic:gpt-oss-120b", "--fingerprint", "arc.json"]
+        [context] = results(self.document(*predict, "--context", "8k"), "context")
+        self.assertIsNone(context.get("value"))
+        self.assertFalse({"fits", "meets_need"} & set(context["metrics"]))
+        self.assertIn("memory of Intel Arc B580 is not known", self.dyno(*predict).stdout)
+
+    def test_a_backend_that_cannot_run_a_model_is_not_recommended(self):
+        models = [self.model, "synthetic:OLMoE-1B-7B:layers=1"]
+        rows = results(self.document("predict", *models), "context")
+        self.assertEqual([row["label"] for row in rows], ["cpu", "llama-bench"])
+        self.assertIn("--backend llama-bench", rows[1]["metrics"]["check"])
+        self.assertRegex(self.dyno("predict", *models).stdout, r"OLMoE.* llama-bench\n")
+        for arguments, reason in (
+            ([models[1], "--backend", "cpu"], "olmoe architecture"),
+            (["synthetic:Qwen3-8B:Q2_K", "--backend", "cuda", *ON_A_CARD], "Q2_K"),
+            ([self.model, "--backend", "cuda", "--kv-type", "q8_0", *ON_A_CARD], "KV cache"),
+            ([self.model, "--backend", "cuda", "--device", "RX 7900 XTX"], "NVIDIA GPU"),
+        ):
+            [row] = self.document("predict", *arguments, code=1)["results"]
+            self.assertEqual(row["status"], "unavailable")
+            self.assertIn(reason, row["reason"])
+        large = ["synthetic:Llama-3.1-8B:F16", "--backend", "cuda", "--device", "2x RTX 3060"]
+        self.assertFalse(self.document("predict", *large)["results"][0]["metrics"]["fits"])
+
+    def test_an_ollama_tag_is_predicted_only_if_it_is_gguf(self):
+        server = DescribingOllama(self)
+        refusal = self.dyno("predict", "tiny:safetensors", code=1, LLM_DYNO_SERVERS=server.url)
+        self.assertIn("safetensors, not GGUF", refusal.stderr)
+        [row] = results(
+            self.document("predict", "tiny:gguf", LLM_DYNO_SERVERS=server.url), "context"
+        )
+        self.assertEqual(row["label"], f"ollama={server.url}")
 
     def test_a_repository_is_ranked_from_its_headers_alone(self):
         self.dyno("model", "synth", "SmolLM2-135M:F16:layers=1", "-o", "f16.gguf")

@@ -100,6 +100,18 @@ TEST(PlacementTest, MovesExpertsAndThenLayersUntilItFits) {
       GgufModel(describe_synthetic(parse_synthetic("Llama-3.1-8B:F16"), false), "").weight_bytes());
 }
 
+TEST(PlacementTest, LeavesAGibibyteFreeOnACardButNotInUnifiedMemory) {
+  const CostModel cost = synthetic_cost("Llama-3.1-8B");
+  for (const auto& [device, margin] : {std::pair("RTX 3060", kGibibyte), {"M4", 0}}) {
+    Rig rig = rig_with(device);
+    const Placement whole(cost, rig, 4096, 33, 0);
+    rig.accelerators[0].memory_bytes = whole.memory(4096)[1].total_bytes() + margin;
+    EXPECT_TRUE(whole.fits(4096)) << device;
+    --rig.accelerators[0].memory_bytes;
+    EXPECT_EQ(Placement::choose(cost, rig, 4096, {}).gpu_layers(), 32) << device;
+  }
+}
+
 TEST(PlacementTest, MoreDevicesAddMemoryAndNoSpeed) {
   const CostModel cost = synthetic_cost("Llama-3.1-8B:Q8_0");
   Rig two = rig_with("2x RTX 3090");
@@ -132,6 +144,39 @@ TEST(CalibrationTest, LearnsEachTermAndIsNotMovedByOneWildRun) {
   EXPECT_NEAR(estimate.seconds / fresh.seconds, 1, 0.03);
   EXPECT_LT(estimate.error_factor, from_one.error_factor);
   EXPECT_GT(calibration.estimate({{"experts", 1}}).error_factor, 2);
+}
+
+// The band predicted for `model` after runs of the model "m", each given by its samples.
+Interval band_after(const std::vector<std::vector<double>>& runs, const std::string& model) {
+  const CostModel cost = synthetic_cost("Llama-3.2-1B");
+  EngineRecord record("llama-bench");
+  for (const std::vector<double>& samples : runs) {
+    Result run{.model = "m", .test = "tg128", .samples = samples, .metrics = {{"ran_on", "cpu"}}};
+    run.summarize();
+    store_terms(count_terms(cost, kDecodeTest), run);
+    record.add(run);
+  }
+  const Rig rig{typical_host()};
+  return predict_speed(model, cost, Placement::choose(cost, rig, 512, {}), record, kDecodeTest)
+      .interval.value();
+}
+
+TEST(CalibrationTest, ABandCoversTheRunsBehindIt) {
+  const auto steady = [](double speed) { return std::vector(6, speed); };
+  for (const char* model : {"m", "other"}) {
+    EXPECT_GT(band_after({steady(20)}, model).low, 17) << model;
+    const Interval noisy = band_after({{10, 19, 20, 20, 21, 30}}, model);
+    EXPECT_TRUE(noisy.low < 10.1 && noisy.high > 29.9) << model;
+    const Interval scattered = band_after({steady(20), steady(40), steady(10)}, model);
+    EXPECT_TRUE(scattered.low < 10.1 && scattered.high > 39.9) << model;
+    EXPECT_LT(band_after({{20, 20}}, model).low, 15) << model;
+  }
+}
+
+TEST(CalibrationTest, ABandCoversAMinorityOfTestsThatMissTheFit) {
+  std::vector<Observation> seen(5, {{{"weights", 1}}, 1});
+  seen[0].seconds = 2;
+  EXPECT_GT(Calibration(seen).estimate({{"weights", 1}}).error_factor, 1.9);
 }
 
 TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {

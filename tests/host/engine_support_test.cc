@@ -1,0 +1,42 @@
+#include "model/engine_support.h"
+
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+std::string refusal_by(EngineDevice device, const GgufWriter& writer) {
+  return failure_of<Unavailable>(
+      [&] { require_engine_support(GgufModel(writer, ""), TensorType::kF16, device); });
+}
+
+GgufWriter llama_with(const char* tensor, TensorType type) {
+  GgufWriter writer = describe_synthetic(tiny_model("llama"));
+  writer.add_tensor(tensor, type, {256}, {});
+  return writer;
+}
+
+TEST(EngineSupportTest, RefusesWhatTheEngineWouldNotRead) {
+  EXPECT_EQ(refusal_by(EngineDevice::kCpu, llama_with("blk.1.attn_q.bias", TensorType::kF32)),
+            "nothing was thrown");
+  for (const char* tensor : {"v.patch_embd.weight", "blk.0.attn_q_norm.weight",
+                             "blk.0.ffn_up.scale", "blk.2.attn_norm.weight"}) {
+    EXPECT_THAT(refusal_by(EngineDevice::kCpu, llama_with(tensor, TensorType::kF32)),
+                HasSubstr(tensor));
+  }
+  const TensorType foreign = find_weight_type("IQ2_XXS").value();
+  EXPECT_THAT(refusal_by(EngineDevice::kCpu, llama_with("blk.1.attn_q.bias", foreign)),
+              HasSubstr("IQ2_XXS"));
+  GgufWriter stretched = describe_synthetic(tiny_model("llama"));
+  stretched.set_text("llama.rope.scaling.type", "longrope");
+  EXPECT_THAT(refusal_by(EngineDevice::kCpu, stretched), HasSubstr("longrope"));
+}
+
+TEST(EngineSupportTest, CudaLacksSomeOfTheCpusWeightTypes) {
+  const GgufWriter writer = describe_synthetic(tiny_model("llama", "IQ4_NL"));
+  EXPECT_EQ(refusal_by(EngineDevice::kCpu, writer), "nothing was thrown");
+  EXPECT_THAT(refusal_by(EngineDevice::kCuda, writer), HasSubstr("IQ4_NL"));
+}
+
+}  // namespace
+}  // namespace dyno::test
