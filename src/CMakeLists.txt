@@ -52,13 +52,14 @@ if(NOT DYNO_ENGINE_ONLY)
             readers/vllm_throughput.cc
     USES measure LIBRARIES tomlplusplus::tomlplusplus)
   dyno_layer(hardware
-    SOURCES activity.cc cgroup.cc fingerprint.cc gpu_names.cc gpu_survey.cc survey.cc
-            thread_placement.cc load.cc load_watch.cc processes.cc
+    SOURCES activity.cc cgroup.cc fingerprint.cc gpu_drm.cc gpu_names.cc gpu_ratings.cc
+            gpu_survey.cc load.cc load_watch.cc processes.cc survey.cc thread_placement.cc
     USES measure LIBRARIES PkgConfig::hwloc)
 endif()
 
 dyno_layer(model
-  SOURCES attention_layout.cc cost.cc foreign_files.cc gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
+  SOURCES attention_layout.cc cost.cc engine_support.cc foreign_files.cc
+          gguf_header.cc gguf_metadata.cc gguf_model.cc gguf_writer.cc
           half.cc kernel_case.cc lora_adapter.cc model_shape.cc quantization_mix.cc
           quantize.cc random_weights.cc synthetic.cc synthetic_vocabulary.cc tensor_type.cc
   USES base)
@@ -80,7 +81,7 @@ if(DYNO_ENGINE_ONLY)
 endif()
 
 target_sources(dyno_model PRIVATE model/hugging_face.cc model/model_library.cc model/model_source.cc
-               model/remote_header.cc)
+               model/file_role.cc model/hub_access.cc model/model_lookup.cc model/remote_header.cc)
 target_sources(dyno_tuner PRIVATE tuner/profile.cc tuner/race.cc tuner/tuner.cc)
 target_link_libraries(dyno_tuner PRIVATE dyno_measure)
 target_sources(dyno_engine PRIVATE
@@ -114,13 +115,14 @@ dyno_layer(store SOURCES database.cc old_runs.cc repair.cc result_store.cc schem
 dyno_layer(analysis
   SOURCES accuracy.cc disturbances.cc memory_check.cc roofline.cc stored_comparison.cc targets.cc
           targets_file.cc advice.cc calibration.cc engine_record.cc placement.cc prediction.cc
-          history.cc rig.cc speed_model.cc work_terms.cc
+          backend_support.cc history.cc rig.cc speed_model.cc work_terms.cc
   USES formats hardware model protocol)
 dyno_layer(runner
   SOURCES bandwidth_sampler.cc baseline.cc bench.cc bench_results.cc bench_rows.cc contender.cc evaluation.cc
           gpu_probe.cc hang_limit.cc import.cc
           kernel_bench.cc kernel_catalog.cc kernel_contender.cc kernel_plan.cc kernel_report.cc
           machine_lock.cc probe.cc rounds.cc run_recorder.cc sizing.cc tune.cc
+          predict_models.cc
           checkup.cc predict.cc report.cc settings_choices.cc settings_race.cc settings_search.cc
           settings_recipe.cc
   USES analysis backends hardware store)

@@ -37,8 +37,8 @@ add_subdirectory(fuzz)
 dyno_test(host
   SOURCES host/backends_test.cc host/base_test.cc host/bench_log_test.cc
           host/comparison_test.cc host/disturbances_test.cc host/fuzz_test.cc
-          host/load_test.cc host/reply_timing_test.cc host/secrets_test.cc
-          host/http_test.cc
+          host/engine_support_test.cc host/http_test.cc host/load_test.cc
+          host/reply_timing_test.cc host/secrets_test.cc
           host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
           host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
           host/import_formats_test.cc host/row_placement_test.cc
@@ -96,6 +96,7 @@ endfunction()
 foreach(name corpus finding_models fingerprint import runtimes servers)
   dyno_command_test(${name} commands)
 endforeach()
+dyno_command_test(hub commands)
 foreach(name llama_runtime with_llama_cpp with_servers)
   dyno_command_test(${name} peer)
 endforeach()
