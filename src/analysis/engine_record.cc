@@ -4,6 +4,7 @@
 
 #include "analysis/speed_model.h"
 #include "base/text.h"
+#include "formats/row_placement.h"
 
 namespace dyno {
 namespace {
@@ -15,6 +16,10 @@ constexpr size_t kMostRepeats = 5;
 constexpr const char* kSpoilingWarnings[] = {"swapping",    "cgroup-throttling", "garbage",
                                              "debug-build", "fits-in-cache",     "speculation"};
 
+bool ran_on_cpu(const Result& result) {
+  return property_text(result.metrics, "ran_on") == "cpu";
+}
+
 bool is_representative(const Result& result, int default_threads) {
   const auto warns = [&](const char* code) { return result.has_warning(code); };
   // No decode step can pass its ceiling, so such a server speculates without saying so.
@@ -22,14 +27,11 @@ bool is_representative(const Result& result, int default_threads) {
                              result.has_warning("above-ceiling");
   return result.basis == "measured" && result.value > 0 && result.label != kBaselineLabel &&
          result.had_load_checked() && !result.is_disturbed() && !is_impossible &&
+         (ran_on_cpu(result) || ran_wholly_on_one_gpu(result)) &&
          result.metrics.contains("ran_on") && result.metrics.contains("work_weights") &&
          !result.settings.contains("parallel") && !result.settings.contains("lora") &&
          property_number(result.settings, "threads").value_or(default_threads) == default_threads &&
          std::none_of(std::begin(kSpoilingWarnings), std::end(kSpoilingWarnings), warns);
-}
-
-bool ran_on_cpu(const Result& result) {
-  return property_text(result.metrics, "ran_on") == "cpu";
 }
 
 }  // namespace

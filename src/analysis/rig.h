@@ -41,6 +41,7 @@ struct Rig {
   std::vector<RigDevice> accelerators{};  // In llama.cpp's order: RPC workers first.
   bool is_this_machine = false;
   std::vector<std::string> unrated_gpus{};  // Left out, because their bandwidth is not known.
+  Disturbance disturbance{};                // Of the probe that its figures come from.
 };
 
 RigDevice device_of_class(DeviceClass kind, double gigabytes_per_second);

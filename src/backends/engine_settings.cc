@@ -36,25 +36,4 @@ std::map<std::string, std::string> ollama_variables(const EngineSettings& settin
   return variables;
 }
 
-std::string llama_server_command(const Path& model, const EngineSettings& settings, int context) {
-  const char* server = has_only_llama_app("llama-server") ? "llama serve" : "llama-server";
-  std::string command = fmt::format("{} -m {} -c {}", server, shell_word(model.string()), context);
-  for (const std::string& word : llama_flags(settings, LlamaProgram::kServer)) {
-    command += " " + word;
-  }
-  return command;
-}
-
-std::string ollama_modelfile(const Path& model, const EngineSettings& settings, int context) {
-  std::vector<std::string> lines{fmt::format("FROM \"{}\"", model.string()),
-                                 fmt::format("PARAMETER num_ctx {}", context)};
-  for (const EngineSetting& setting : kEngineSettings) {
-    if (setting.ollama_option != nullptr && settings.contains(setting.key)) {
-      lines.push_back(
-          fmt::format("PARAMETER {} {}", setting.ollama_option, settings.at(setting.key)));
-    }
-  }
-  return join(lines, "\n");
-}
-
 }  // namespace dyno

@@ -38,8 +38,4 @@ std::vector<std::string> llama_flags(const EngineSettings& settings, LlamaProgra
 
 std::map<std::string, std::string> ollama_variables(const EngineSettings& settings);
 
-// Something to type, and what to save as a Modelfile. `context` is what the settings were tried at.
-std::string llama_server_command(const Path& model, const EngineSettings& settings, int context);
-std::string ollama_modelfile(const Path& model, const EngineSettings& settings, int context);
-
 }  // namespace dyno

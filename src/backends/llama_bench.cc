@@ -6,6 +6,7 @@
 #include "backends/llama_bench_command.h"
 #include "backends/llama_bench_fit.h"
 #include "backends/plugin.h"
+#include "backends/runtime_backend.h"
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -97,6 +98,12 @@ class LlamaBenchBackend final : public Backend {
     if (with_plugin_) return {{"command", "llm-dyno exec -- " + text_}, {"plugin", true}};
     return {{"command", text_}};
   }
+
+  bool uses_plugin() const override { return with_plugin_; }
+  std::optional<Runtime> tuning_runtime() const override {
+    return with_plugin_ ? std::optional(RuntimeChoice{"cpu"}.find()) : std::nullopt;
+  }
+  Workers workers() override { return {command_.workers()}; }
 
   void prepare(const ModelSource& source, const Deadline& deadline) override {
     if (!find_program(command_.program())) {

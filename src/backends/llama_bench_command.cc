@@ -13,8 +13,9 @@ constexpr std::pair<std::string_view, std::string_view> kFlagsOfBench[] = {
     {"-m", "--model"},   {"-p", "--n-prompt"},    {"-n", "--n-gen"},
     {"-d", "--n-depth"}, {"-r", "--repetitions"}, {"-o", "--output"}};
 
-constexpr std::string_view kRemoteLaunchers[] = {
-    "docker", "podman", "toolbox", "distrobox", "distrobox-enter", "kubectl", "srun", "ssh"};
+constexpr std::string_view kRemoteLaunchers[] = {"kubectl", "srun", "ssh"};
+constexpr std::string_view kContainerLaunchers[] = {"docker", "podman", "toolbox", "distrobox",
+                                                    "distrobox-enter"};
 
 // llama-bench runs its default size unless it is given 0.
 std::string size_list(const std::vector<int>& sizes) {
@@ -146,11 +147,21 @@ RunEvidence LlamaBenchCommand::evidence() const {
   return evidence;
 }
 
-bool LlamaBenchCommand::runs_elsewhere() const {
-  return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
-    return std::count(std::begin(kRemoteLaunchers), std::end(kRemoteLaunchers),
-                      Path(word).filename().string()) > 0;
-  });
+Workers::Kind workers_behind(const std::vector<std::string>& words) {
+  const auto has_one_of = [&](const auto& launchers) {
+    return std::any_of(words.begin(), words.end(), [&](const std::string& word) {
+      return std::count(std::begin(launchers), std::end(launchers),
+                        Path(word).filename().string()) > 0;
+    });
+  };
+  if (has_one_of(kRemoteLaunchers)) return Workers::Kind::kRemote;
+  return has_one_of(kContainerLaunchers) ? Workers::Kind::kContainer : Workers::Kind::kOurChildren;
+}
+
+Workers::Kind LlamaBenchCommand::workers() const {
+  const Workers::Kind kind = workers_behind(words_);
+  // An RPC worker may be on this very machine, and is no child of ours.
+  return kind == Workers::Kind::kOurChildren && uses_rpc() ? Workers::Kind::kContainer : kind;
 }
 
 ProcessCommand LlamaBenchCommand::with(const std::vector<std::string>& arguments) const {

@@ -23,6 +23,9 @@ bool has_only_llama_app(const std::string& separate_program = "llama-bench");
 // Throws Unavailable for a path that llama-bench would split.
 std::string llama_bench_model_path(const Path& model);
 
+// Where the launchers among a command's words put its work.
+Workers::Kind workers_behind(const std::vector<std::string>& words);
+
 // A user's command for llama-bench: perhaps a launcher, the program, then perhaps flags.
 class LlamaBenchCommand {
  public:
@@ -41,7 +44,8 @@ class LlamaBenchCommand {
   // What the command's flags say about where the model goes.
   RunEvidence evidence() const;
   // Whether a launcher hands the work to a process that is not its descendant.
-  bool runs_elsewhere() const;
+  bool runs_elsewhere() const { return workers_behind(words_) != Workers::Kind::kOurChildren; }
+  Workers::Kind workers() const;
 
   ProcessCommand with(const std::vector<std::string>& arguments) const;
 

@@ -4,6 +4,7 @@
 #include "backends/runtime_catalog.h"
 #include "backends/runtime_identity.h"
 #include "base/text.h"
+#include "model/engine_support.h"
 
 namespace dyno {
 namespace {
@@ -23,9 +24,14 @@ class RuntimeBackend final : public Backend {
     return is_our_engine(kind()) ? runtime_ : std::nullopt;
   }
 
-  void prepare(const ModelSource& /*source*/, const Deadline& /*deadline*/) override {
+  void prepare(const ModelSource& source, const Deadline& /*deadline*/) override {
     if (!runtime_) runtime_ = choice_.find();
     verify_runtime(runtime_->manifest);
+    // Otherwise plans would be tuned for a model that is then refused.
+    if (is_our_engine(kind())) {
+      require_engine_family(read_shape(source.model()).architecture);
+      require_engine_tensors(source.model(), read_shape(source.model()));
+    }
   }
 
   int64_t memory_elsewhere_bytes(const Deadline& deadline) override {

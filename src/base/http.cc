@@ -212,6 +212,12 @@ void throw_if_rate_limited(const HttpExchange& exchange, std::string_view action
                     exchange.status, wait >= 1 ? format_duration(*wait) : "a few minutes");
 }
 
+std::string encoded_for_url(std::string_view text) {
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(nullptr, std::string(text).c_str(), 0), curl_free);
+  return replace_all(encoded.get(), "%2F", "/");
+}
+
 bool is_loopback_url(const std::string& url) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
   char* raw = nullptr;

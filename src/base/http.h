@@ -64,4 +64,7 @@ void throw_if_rate_limited(const HttpExchange& exchange, std::string_view action
 
 bool is_loopback_url(const std::string& url);
 
+// Percent-encodes a path or a query's value. Slashes stay.
+std::string encoded_for_url(std::string_view text);
+
 }  // namespace dyno

@@ -10,6 +10,7 @@
 #include "cli/flag_values.h"
 #include "cli/work_flags.h"
 #include "hardware/survey.h"
+#include "model/engine_support.h"
 #include "model/model_source.h"
 #include "runner/machine_lock.h"
 
@@ -49,6 +50,8 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_c
   const TensorType kv_type = parse_cache_type(request.kv_type);
   request.profiles = flags.tuning.profiles().string();
   const ModelSource source(flags.model);
+  require_engine_support(source.model(), kv_type,
+                         on_cpu ? EngineDevice::kCpu : EngineDevice::kCuda);
   request.lora = parse_adapter(flags.lora, source.model()).string();
   // The host has no tokenizer; a token is about four bytes of English.
   const std::string shortfall = memory_shortfall(

@@ -20,7 +20,7 @@ struct ImportFlags {
 };
 
 ExitCode run_import(const ImportFlags& flags, const std::vector<std::string>& arguments) {
-  const Format format = flags.output.format();
+  flags.output.format();
   if (flags.paths.empty() && isatty(STDIN_FILENO) != 0) {
     throw UsageError("'import' needs files or folders, or - to read what you paste.");
   }
@@ -35,7 +35,7 @@ ExitCode run_import(const ImportFlags& flags, const std::vector<std::string>& ar
     run.results = std::move(importer.results);
     const size_t added =
         ResultStore(ResultStore::default_path()).add_imported(run, importer.fingerprints);
-    print_output(render_run(run, format, output_style()));
+    flags.output.print(run);
     std::string note =
         fmt::format("Read {} from {}: ", counted(std::to_string(run.results.size()), "result"),
                     counted(std::to_string(importer.files), "file"));

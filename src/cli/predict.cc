@@ -147,7 +147,7 @@ ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& 
     throw UsageError(
         "--fingerprint describes a whole machine. Leave out --device and --bandwidth.");
   }
-  const Format format = flags.output.format();
+  flags.output.format();
   const PredictionRequest request = parse_prediction(flags);
   std::optional<Machine> machine;
   if (!flags.rig.names_a_machine()) machine = survey_machine_and_gpus();
@@ -165,7 +165,7 @@ ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& 
       predict_models(flags.models, rig, choose_engines(flags.backends, stored, rig), request,
                      flags.backends.empty() ? BackendChoice::kAutomatic : BackendChoice::kNamed));
   run.assumptions = prediction_assumptions(rig, request, run.results);
-  print_output(render_run(run, format, output_style()));
+  flags.output.print(run);
   // A model that could not be predicted has a `memory` row without a value.
   const auto is_missing = [](const Result& row) { return row.test == "memory" && !row.value; };
   return std::any_of(run.results.begin(), run.results.end(), is_missing) ? kFailed : kDone;

@@ -36,8 +36,7 @@ struct ReportFlags {
 
   // If --html, --open or --anonymize asks for it, and says where. False if that failed, which it
   // says too.
-  bool write_if_asked(const Run& run, bool anonymize = false) const;
-  bool is_asked_for() const { return file || open; }
+  bool write_if_asked(const Run& run, bool anonymize) const;
 };
 
 }  // namespace dyno

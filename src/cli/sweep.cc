@@ -5,9 +5,11 @@
 
 #include "base/environment.h"
 #include "base/progress.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "cli/reporting.h"
 #include "sweep/background.h"
 
@@ -24,10 +26,11 @@ struct SweepFlags {
   ReportFlags report;
 };
 
-void show_status(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells, Format format) {
+void show_status(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
+                 const FormatFlags& output) {
   const sweep::Folder folder(plan.results);
   const sweep::Progress progress = folder.progress();
-  print_output(render_run(sweep::recorded_run(folder, cells), format, output_style()));
+  output.print(sweep::recorded_run(folder, cells));
   if (!folder.is_claimed()) {
     return print_note(
         progress.total == 0
@@ -82,7 +85,7 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
   }
   sweep.save_run();
   const Run& run = recorder.run();
-  print_output(render_run(run, flags.output.format(), output_style()));
+  flags.output.print(run);
   if (recorder.is_saved()) {
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
   }
@@ -92,7 +95,7 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
   if (std::any_of(run.results.begin(), run.results.end(), is_recorded_failure)) {
     print_note("Failed cells run again with --retry-failed.");
   }
-  const bool has_report = flags.report.write_if_asked(run);
+  const bool has_report = flags.report.write_if_asked(run, flags.output.anonymize);
   if (interrupted) return kInterrupted;
   return has_report &&
                  std::all_of(run.results.begin(), run.results.end(),
@@ -102,20 +105,28 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
 }
 
 ExitCode run_sweep(const SweepFlags& flags, const std::vector<std::string>& arguments) {
-  const Format format = flags.output.format();
+  flags.output.format();
   if ((flags.status || flags.dry_run) && (flags.detach || (flags.status && flags.dry_run))) {
     throw UsageError("give only one of --dry-run, --detach and --status.");
   }
+  if (flags.dry_run) {
+    refuse_flags("'sweep --dry-run'", {{"--json or --format", flags.output.is_given()},
+                                       {"--anonymize", flags.output.anonymize},
+                                       {"--html", flags.report.file.has_value()},
+                                       {"--open", flags.report.open}});
+  }
+  refuse_flags("a sweep that runs nothing",
+               {{"--retry-failed", flags.retry_failed && (flags.status || flags.dry_run)}});
   const sweep::Plan plan = sweep::read_plan(expand_home(flags.plan));
   for (const sweep::Override& variable : plan.overrides) print_note(variable.describe());
   const std::vector<sweep::Model> models = sweep::find_models(plan);
   const std::vector<sweep::Cell> cells = sweep::list_cells(plan, models);
   if (flags.dry_run) {
-    print_output(printable(sweep::dry_run(plan, cells)));
+    print_output(printable(without_secrets(sweep::dry_run(plan, cells))));
   } else if (flags.status) {
-    show_status(plan, cells, format);
-    if (flags.report.is_asked_for() &&
-        !flags.report.write_if_asked(sweep::recorded_run(sweep::Folder(plan.results), cells))) {
+    show_status(plan, cells, flags.output);
+    if (!flags.report.write_if_asked(sweep::recorded_run(sweep::Folder(plan.results), cells),
+                                     flags.output.anonymize)) {
       return kFailed;
     }
   } else {

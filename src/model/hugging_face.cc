@@ -25,16 +25,6 @@ bool consists_of(std::string_view text, std::string_view others, bool only_hexad
   });
 }
 
-std::string encoded_for_url(std::string_view path) {
-  std::string encoded;
-  for (const char& letter : path) {
-    encoded += consists_of({&letter, 1}, "-._/")
-                   ? std::string(1, letter)
-                   : fmt::format("%{:02X}", static_cast<uint8_t>(letter));
-  }
-  return encoded;
-}
-
 // "Q4_K" is not what "model-Q4_K_M" has, nor "F16" what "model-BF16" has.
 bool has_quantization(const std::string& name, std::string_view quantization) {
   const std::string padded = "-" + to_lower(name) + "-";

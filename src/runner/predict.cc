@@ -21,6 +21,7 @@ constexpr int64_t kLargestRigFileBytes = 16 * kMebibyte;
 
 Rig rig_of_probe(const std::vector<Result>& probed) {
   Rig rig{typical_host()};
+  rig.disturbance = Run{.results = probed}.disturbance();
   for (const DeviceFigures& figures : summarize_devices(probed)) {
     const std::optional<RigDevice> device = probed_device(figures);
     if (!device && figures.label != "cpu" && !figures.unified)

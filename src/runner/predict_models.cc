@@ -4,6 +4,7 @@
 #include "backends/servers/address.h"
 #include "backends/servers/ollama_header.h"
 #include "base/http.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "model/file_role.h"
 #include "model/hugging_face.h"
@@ -171,7 +172,7 @@ class ModelPredictor {
 EngineRecord find_engine(const std::string& name, const std::vector<EngineRecord>& stored) {
   const EngineRecord* of_that_kind = nullptr;
   for (const EngineRecord& record : stored) {
-    if (record.engine() == name) return record;
+    if (record.engine() == without_secrets(name)) return record;
     if (record.kind() == name && of_that_kind == nullptr) of_that_kind = &record;
   }
   return of_that_kind == nullptr ? EngineRecord(name) : *of_that_kind;
@@ -194,10 +195,19 @@ std::vector<EngineRecord> choose_engines(const std::vector<std::string>& named,
 std::vector<Result> predict_models(const std::vector<std::string>& arguments, const Rig& rig,
                                    const std::vector<EngineRecord>& engines,
                                    const PredictionRequest& request, BackendChoice choice) {
+  if (rig.disturbance && request.least_speed) {
+    throw Error("the machine was too busy to be probed, so no speed can be promised: {}",
+                rig.disturbance->message);
+  }
   ModelPredictor predictor(rig, engines, request, choice);
-  for (const std::string& argument : arguments)
+  for (const std::string& argument : arguments) {
     predictor.add_argument(argument, arguments.size() == 1);
-  return predictor.ranked_results();
+  }
+  std::vector<Result> results = predictor.ranked_results();
+  for (Result& result : results) {
+    if (rig.disturbance && result.unit == "tok/s") result.record_load(rig.disturbance);
+  }
+  return results;
 }
 
 }  // namespace dyno

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "backends/runtime_tuning.h"
+#include "base/progress.h"
+#include "model/engine_support.h"
 #include "runner/machine_lock.h"
 #include "runner/standing.h"
 
@@ -10,6 +12,15 @@ namespace dyno {
 namespace {
 
 constexpr double kRuntimeStartSeconds = 60;
+
+bool engine_runs(const ModelSource& source, const BenchRequest& work) {
+  try {
+    require_engine_support(source.model(), work.kv_type, EngineDevice::kCpu);
+    return true;
+  } catch (const Unavailable&) {
+    return false;
+  }
+}
 
 }  // namespace
 
@@ -59,6 +70,12 @@ void Tune::run(const std::function<void()>& on_results) {
   for (const int threads : thread_counts) {
     tune_at(threads, request_.budget_seconds / static_cast<double>(thread_counts.size()),
             on_results);
+  }
+  if (request_.runs_model && !engine_runs(source_, request_.work)) {
+    request_.runs_model = false;
+    print_note(
+        "Our engine cannot run this model, so there is no paired run. The plans serve the "
+        "plug-in.");
   }
   if (request_.runs_model) bench_->run(on_results);
 }

@@ -6,6 +6,7 @@
 #include "backends/llama_bench_command.h"
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "formats/toml_file.h"
 #include "sweep/plan_overrides.h"
@@ -332,10 +333,35 @@ void check_workers(Plan& plan) {
 
 }  // namespace
 
+namespace {
+
+// What the plan hands to a program may come back in its log.
+void remember_secrets_of(const Plan& plan) {
+  const auto remember = [](Words words) {
+    for (std::string& word : words) word = shell_word(word);
+    remember_secrets_in(join(words, " "));
+  };
+  for (const Environment& environment : plan.environments) {
+    remember(environment.launcher);
+    remember(environment.flags);
+    remember_secrets_in(environment.backend);
+    for (const auto& [name, value] : environment.variables) {
+      remember({fmt::format("{}={}", name, value)});
+    }
+  }
+  for (const WorkerHost& worker : plan.workers) {
+    remember(worker.launcher.value_or(Words{}));
+    remember(worker.flags);
+  }
+}
+
+}  // namespace
+
 Plan read_plan(const Path& path) {
   Plan plan = PlanReader(path).read();
   apply_overrides(plan);
   check_workers(plan);
+  remember_secrets_of(plan);
   plan.results = plan.results.lexically_normal();
   for (Environment& environment : plan.environments) {
     environment.uses_workers = environment.uses_workers && !plan.workers.empty();

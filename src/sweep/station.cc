@@ -30,7 +30,9 @@ std::string Station::program_name() const {
 }
 
 void Station::inspect_all() {
-  const PlaceFacts own = inspect({environment_.launcher}, environment_.variables, {program_name()});
+  Words candidates{program_name()};
+  if (program_name() == "llama-bench") candidates.emplace_back("llama");
+  const PlaceFacts own = inspect({environment_.launcher}, environment_.variables, candidates);
   program_ = own.program;
   add_under("host", own.versions, versions_);
   if (const auto choice = parse_runtime_choice(environment_.backend)) {

@@ -6,6 +6,7 @@
 #include <ctime>
 #include <set>
 
+#include "backends/llama_bench_command.h"
 #include "base/interrupt.h"
 #include "base/progress.h"
 #include "base/sha256.h"
@@ -24,16 +25,12 @@ constexpr double kReconnectPauseSeconds = 2;
 // The database takes the whole run each time, so a large one is saved more seldom.
 constexpr double kPausePerSavingSecond = 20;
 
-// An RPC worker may be on this very machine, and is then no child of ours either.
+// Any launcher that we do not know, and an RPC worker on this machine, may be no child of ours.
 Workers workers_of(const Cell& cell) {
   const Words& launcher = cell.environment->launcher;
-  if (std::any_of(launcher.begin(), launcher.end(), [](const std::string& word) {
-        return word == "ssh" || word == "srun" || word == "kubectl";
-      })) {
-    return {Workers::Kind::kRemote};
-  }
-  return {launcher.empty() && !cell.name.uses_rpc ? Workers::Kind::kOurChildren
-                                                  : Workers::Kind::kContainer};
+  if (launcher.empty() && !cell.name.uses_rpc) return {};
+  const bool is_remote = workers_behind(launcher) == Workers::Kind::kRemote;
+  return {is_remote ? Workers::Kind::kRemote : Workers::Kind::kContainer};
 }
 
 std::string outcome_line(const std::vector<Result>& results) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "store/old_runs.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -95,6 +96,24 @@ TEST(LoadTest, FindsTheProcessThatListensOnAPort) {
   const ProcessTable table = reading_of(root, {{20, 1, 0}, {21, 1, 0}}).processes;
   EXPECT_THAT(table.listeners_on(11434), ElementsAre(20));
   EXPECT_TRUE(table.listeners_on(8080).empty());
+}
+
+TEST(LoadTest, AnOldRunCountsAsCheckedOnlyIfAllItsBackendsWereOurChildren) {
+  const Result ours{.label = "cpu", .test = "tg8", .metrics = {{"ran_on", "cpu"}}};
+  Result server = ours;
+  server.label = "ollama";
+  Result warned = ours;
+  warned.warnings = {{"other-load", ""}};
+  const auto first_after_check = [](std::vector<Result> results) {
+    results.push_back({.label = "cpu", .test = "memory"});
+    dyno::Run run{.results = std::move(results)};
+    record_whole_run_load_check(run);
+    return run.results.front();
+  };
+  EXPECT_TRUE(first_after_check({ours}).had_load_checked());
+  EXPECT_FALSE(first_after_check({ours}).is_disturbed());
+  EXPECT_FALSE(first_after_check({ours, server}).had_load_checked());
+  EXPECT_TRUE(first_after_check({warned}).is_disturbed());
 }
 
 }  // namespace

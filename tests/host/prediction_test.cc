@@ -188,10 +188,16 @@ TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {
               .value = 2,
               .metrics = {{"ran_on", "cpu"}}};
   store_terms(count_terms(cost, kDecodeTest), slow);
-  Result disturbed = slow;
-  disturbed.value = 1;
-  disturbed.warnings = {{"swapping", ""}};
-  const std::vector<EngineRecord> records = gather_engine_records({disturbed, slow}, 2);
+  Result unchecked = slow;
+  unchecked.value = 1;
+  Result disturbed = unchecked;
+  disturbed.record_load(Warning{"suspended", ""});
+  Result speculative = unchecked;
+  speculative.record_load(std::nullopt);
+  speculative.warnings = {{"speculation", ""}};
+  slow.record_load(std::nullopt);
+  const std::vector<EngineRecord> records =
+      gather_engine_records({unchecked, disturbed, speculative, slow}, 2);
   EXPECT_TRUE(gather_engine_records({slow}, 4).empty());
   ASSERT_EQ(records.at(0).engine(), "llama-bench=old/bench");
   const Rig rig{typical_host()};

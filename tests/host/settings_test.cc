@@ -1,5 +1,6 @@
 #include "backends/servers/private_ollama.h"
 #include "runner/settings_choices.h"
+#include "runner/settings_recipe.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -82,10 +83,34 @@ TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {
   space.may_change_accuracy = true;
   EXPECT_THAT(keys(*make_private_ollama_backend()),
               ElementsAre("flash_attention", "gpu_layers", "kv_type", "threads", "ubatch"));
-  EXPECT_EQ(llama_server_command(
-                "my model.gguf",
-                {{"tensor_split", "1/2"}, {"flash_attention", "0"}, {"kv_type", "q8_0"}}, 4096),
-            "llama-server -m 'my model.gguf' -c 4096 -fa off -ts 1,2 -ctk q8_0 -ctv q8_0");
+  EXPECT_TRUE(space.divides_model({{"gpu_layers", "20"}}));
+  EXPECT_FALSE(space.divides_model({{"gpu_layers", "49"}}));
+}
+
+TEST(SettingsRecipeTest, StatesItsSlotAndKeepsTheModelsContextUnlessItIsDivided) {
+  const TemporaryFolder folder;
+  const Path file = folder / "my model.gguf";
+  describe_synthetic(tiny_model("llama"), /*with_vocabulary=*/false).write(file);
+  const ModelSource source(file.string());
+  const EngineSettings settings{
+      {"tensor_split", "1/2"}, {"flash_attention", "0"}, {"kv_type", "q8_0"}, {"threads", "3"}};
+  EXPECT_THAT(
+      llama_server_recipe(source, settings, 4096).at(0).message,
+      testing::EndsWith("my model.gguf' -np 1 -c 4096 -t 3 -fa off -ts 1,2 -ctk q8_0 -ctv q8_0"));
+  EXPECT_THAT(ollama_recipe(source, settings, std::nullopt).at(0).message,
+              testing::EndsWith("my model.gguf\"\nPARAMETER num_thread 3"));
+}
+
+TEST(SettingsRecipeTest, TheLayersFlagCountsDraftLayers) {
+  GgufWriter writer = describe_synthetic(tiny_model("llama"), /*with_vocabulary=*/false);
+  writer.set_integer("llama.nextn_predict_layers", 1);
+  const TemporaryFolder folder;
+  writer.write(folder / "model.gguf");
+  const CostModel cost(GgufModel(folder / "model.gguf"), TensorType::kF16);
+  const int all = cost.layer_count() + 1;
+  EXPECT_EQ(cost.gpu_layers_flag(all), cost.shape().layers + 1);
+  EXPECT_EQ(cost.offloaded_layers(all + 1), all);
+  EXPECT_EQ(cost.gpu_layers_flag(0), 0);
 }
 
 }  // namespace

@@ -20,12 +20,6 @@ std::string bare_name(const std::string& name) {
 
 constexpr double kStatusSeconds = 5;
 
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const unsigned char byte : text) encoded += fmt::format("%{:02X}", byte);
-  return encoded;
-}
-
 // From Prometheus lines such as 'vllm:num_requests_running{model_name="m"} 1.0'.
 bool has_running_requests(std::string_view metrics) {
   const std::vector<std::string_view> lines = split(metrics, '\n');
@@ -72,7 +66,7 @@ class OpenAiApi final : public ServerApi {
     if (!tells_work_) return false;
     const bool has_slots = endpoint_ == Endpoint::kLlamaServer;
     const std::string routing =
-        is_router_ ? "?autoload=false&model=" + percent_encoded(model_) : "";
+        is_router_ ? "?autoload=false&model=" + encoded_for_url(model_) : "";
     HttpExchange answer;
     try {
       answer = fetch(request_to(has_slots ? "/slots" + routing : "/metrics", nullptr),
