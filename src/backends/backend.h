@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,6 +35,10 @@ struct Workload {
 
   // For llama.cpp or Ollama, in place of `threads` and `kv_type`.
   std::optional<EngineSettings> settings{};
+
+  // If set, reads memory for so many seconds and returns bytes per second. A backend that can pause
+  // a decode test calls it between the slices.
+  std::function<std::optional<double>(double seconds)> sample_bandwidth{};
 
   std::vector<SpeedTest> tests() const;
   int context() const;    // The most positions that any test fills, in each sequence.
@@ -78,9 +83,9 @@ struct Round {
   std::map<size_t, std::map<std::string, double>> seconds_by_operation;  // By the test's index.
   Sha256ByFile loaded;
   std::vector<Warning> warnings;
-  // The runner adds these two.
+  // The bytes per second that memory gave during a test or just after it, by the test's index.
+  std::map<size_t, double> paired_bandwidths;
   Disturbance disturbance;
-  std::optional<double> paired_bandwidth;  // In bytes per second.
 };
 
 // Its calls throw Unavailable, Timeout or Error.

@@ -1,5 +1,8 @@
 #include "backends/runtime_backend.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "backends/llama_runtime.h"
 #include "backends/runtime_catalog.h"
 #include "backends/runtime_identity.h"
@@ -59,10 +62,11 @@ class RuntimeBackend final : public Backend {
     round.upload_ms = loaded.upload_ms;
     round.first_forward_ms = loaded.first_forward_ms;
     for (const SpeedTest& test : workload.tests()) {
-      const protocol::Measure measure{test.is_prefill(), test.tokens, test.depth, test.parallel};
-      round.tokens_per_second.emplace_back(
-          1.0 * test.tokens * test.parallel /
-          process.ask<protocol::Measured>(measure, deadline).seconds);
+      const bool is_sliced = workload.sample_bandwidth && kind() == "cpu" && !test.is_prefill();
+      const protocol::Measure whole{test.is_prefill(), test.tokens, test.depth, test.parallel};
+      const double seconds = is_sliced ? time_in_slices(process, whole, workload, deadline, round)
+                                       : process.ask<protocol::Measured>(whole, deadline).seconds;
+      round.tokens_per_second.emplace_back(1.0 * test.tokens * test.parallel / seconds);
       if (!workload.profile || !is_our_engine(kind())) continue;
       const protocol::Profile request{test.is_prefill(), test.tokens, test.depth, test.parallel};
       round.seconds_by_operation[round.tokens_per_second.size() - 1] =
@@ -99,6 +103,28 @@ class RuntimeBackend final : public Backend {
   }
 
  private:
+  // Bandwidth moves within a second, so it is read between slices of the test. Each slice goes on
+  // at the position where the last one ended, so together they are the same work.
+  static double time_in_slices(RuntimeProcess& process, const protocol::Measure& whole,
+                               const Workload& workload, const Deadline& deadline, Round& round) {
+    constexpr int kMostSlices = 8;
+    constexpr int kFewestSliceTokens = 4;
+    constexpr double kPauseSeconds = 0.04;
+    const int slices = std::clamp(whole.tokens / kFewestSliceTokens, 1, kMostSlices);
+    double seconds = 0;
+    double bytes = 0;  // That memory would have given meanwhile.
+    for (int slice = 0, done = 0; slice < slices; ++slice) {
+      const int tokens = (whole.tokens - done) / (slices - slice);
+      const protocol::Measure part{false, tokens, whole.depth + done, whole.sequences};
+      const double own = process.ask<protocol::Measured>(part, deadline).seconds;
+      seconds += own;
+      bytes += own * workload.sample_bandwidth(kPauseSeconds).value_or(NAN);
+      done += tokens;
+    }
+    if (bytes > 0) round.paired_bandwidths[round.tokens_per_second.size()] = bytes / seconds;
+    return seconds;
+  }
+
   static void note_plans(RuntimeProcess& process, const Deadline& deadline, Round& round) {
     const auto plans = process.ask<protocol::PlansUsed>(protocol::CountPlans{}, deadline);
     round.settings["tuned_plans"] = plans.measured;

@@ -11,7 +11,6 @@ namespace {
 constexpr int64_t kLeastSampledBytes = 512 * kMebibyte;
 constexpr int64_t kWantedCacheMultiple = 8;
 constexpr int64_t kLeastCacheMultiple = 4;
-constexpr double kReadingSeconds = 0.2;
 constexpr double kSamplerPatienceSeconds = 60;
 
 }  // namespace
@@ -20,10 +19,11 @@ BandwidthSampler::BandwidthSampler(const Machine& machine, const Roofs& probed,
                                    int64_t reserved_bytes)
     : request_{std::min(std::max(kLeastSampledBytes, kWantedCacheMultiple * machine.cache_bytes),
                         (free_memory_bytes() - reserved_bytes) / 2),
-               probed.reading_threads, kReadingSeconds},
+               probed.reading_threads},
       is_possible_(request_.buffer_bytes > kLeastCacheMultiple * machine.cache_bytes) {}
 
-std::optional<double> BandwidthSampler::sample() {
+std::optional<double> BandwidthSampler::sample(double seconds) {
+  request_.seconds = seconds;
   if (!is_possible_) return std::nullopt;
   try {
     const Deadline deadline(kSamplerPatienceSeconds);

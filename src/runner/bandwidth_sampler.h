@@ -10,12 +10,14 @@ namespace dyno {
 // seconds, so a share of the ceiling means something only against a roof from the same round.
 class BandwidthSampler {
  public:
+  static constexpr double kUsualSeconds = 0.3;
+
   // `reserved_bytes` of free memory are left to the work that is being timed.
   BandwidthSampler(const Machine& machine, const Roofs& probed, int64_t reserved_bytes);
 
-  // Returns bytes per second, or nothing if there is no room for a buffer well beyond the caches or
+  // Reads for about this long. Returns bytes per second, or nothing if there is no room for a buffer well beyond the caches or
   // the runtime cannot do it. The probed roof then stands.
-  std::optional<double> sample();
+  std::optional<double> sample(double seconds = kUsualSeconds);
 
  private:
   protocol::ReadMemory request_;

@@ -44,6 +44,17 @@ void add_times_by_test(const std::vector<Round>& rounds, std::vector<std::vector
   }
 }
 
+// The tests that could not be paused share one reading. Decode is a turn's last, and so the nearest.
+void pair_remaining_tests(BandwidthSampler& sampler, Round& round) {
+  const size_t tests = round.tokens_per_second.size();
+  const auto last = round.paired_bandwidths.find(tests - 1);
+  const std::optional<double> bandwidth =
+      last == round.paired_bandwidths.end() ? sampler.sample() : last->second;
+  for (size_t test = 0; bandwidth && test < tests; ++test) {
+    round.paired_bandwidths.emplace(test, *bandwidth);
+  }
+}
+
 // What an evaluation found goes on that backend's speeds too.
 void add_evaluations(const std::vector<Result>& evaluations, std::vector<Result>& results) {
   for (const Result& evaluation : evaluations) {
@@ -198,6 +209,7 @@ void Bench::start_bandwidth_sampler() {
   bandwidth_.emplace(machine_, *roofs,
                      context_.model->weight_bytes() +
                          workload_.sequences() * cost.cache_bytes(workload_.context()));
+  bandwidth_->sample(0);  // Its buffer is filled now, and not in the middle of a test.
 }
 
 // In a process of its own, so that no round's time or memory holds any of it.
@@ -304,12 +316,15 @@ bool Bench::wants_round(int round) const {
 }
 
 void Bench::take_turn(Contender& contender, int threads, const std::string& stage) {
+  Workload workload = contender.workload_at(threads);
+  if (bandwidth_) {
+    workload.sample_bandwidth = std::bind_front(&BandwidthSampler::sample, &*bandwidth_);
+  }
   Round round;
   const Disturbance disturbance = guard_.take(
       [&] {
-        round = run_process(contender, contender.workload_at(threads), stage);
-        // Decode is a turn's last test, so this follows it at once.
-        if (bandwidth_ && round.on_local_cpu) round.paired_bandwidth = bandwidth_->sample();
+        round = run_process(contender, workload, stage);
+        if (bandwidth_ && round.on_local_cpu) pair_remaining_tests(*bandwidth_, round);
       },
       contender.backend->workers());
   round.disturbance = disturbance;

@@ -168,8 +168,8 @@ class RoundsReport {
   std::vector<double> paired_bandwidths(size_t index) const {
     std::vector<double> bandwidths;
     for (const Round& round : rounds_) {
-      if (!round.paired_bandwidth) return {};
-      if (round.tokens_per_second.at(index)) bandwidths.push_back(*round.paired_bandwidth);
+      if (!round.paired_bandwidths.contains(index)) return {};
+      if (round.tokens_per_second.at(index)) bandwidths.push_back(round.paired_bandwidths.at(index));
     }
     return bandwidths;
   }

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "kernels/instruction_sets.h"
-#include "measure/statistics.h"
 
 namespace dyno {
 namespace {
@@ -68,13 +67,14 @@ BandwidthGauge::BandwidthGauge(int64_t bytes, int threads, ThreadPlacement place
 
 double BandwidthGauge::sample(double seconds) const {
   ThreadPool pool(threads_, placement_.cpus);
-  std::vector<double> rates;
-  for (const Stopwatch total; rates.empty() || total.seconds() < seconds;) {
-    const Stopwatch pass;
+  // The mean, and not the fast end, since the speed that it is paired with is a mean too.
+  const Stopwatch stopwatch;
+  double bytes = 0;
+  while (bytes == 0 || stopwatch.seconds() < seconds) {
     reader_.read_all(pattern_, pool);
-    rates.push_back(static_cast<double>(reader_.bytes()) / pass.seconds());
+    bytes += static_cast<double>(reader_.bytes());
   }
-  return median(rates);
+  return bytes / stopwatch.seconds();
 }
 
 }  // namespace dyno
