@@ -326,8 +326,9 @@ std::vector<Result> rank_predictions(std::vector<std::vector<Result>> models,
       result.metrics["rank"] = static_cast<int64_t>(index + 1);
       result.metrics["ranked_depth"] = merit.depth;
       const bool is_certain = !meets(merit) || result.metrics.contains("fits");
-      if (has_need)
+      if (has_need) {
         result.metrics[is_certain ? "meets_need" : "meets_need_if_it_fits"] = meets(merit);
+      }
       all.push_back(std::move(result));
     }
   }

@@ -26,8 +26,9 @@ constexpr int kLargestCudaHeadSize = 256;
 std::set<std::string> engine_tensor_names(const EngineFamily& family, const ModelShape& shape) {
   std::vector<std::string> vectors{"rope_freqs", "output_norm", "blk.attn_norm",
                                    std::string("blk.") + family.feed_forward_norm};
-  if (family.normalizes_heads)
+  if (family.normalizes_heads) {
     vectors.insert(vectors.end(), {"blk.attn_q_norm", "blk.attn_k_norm"});
+  }
   if (family.normalizes_branches) {
     vectors.insert(vectors.end(), {"blk.post_attention_norm", "blk.post_ffw_norm"});
   }
@@ -57,8 +58,9 @@ void require_cuda_support(const GgufModel& model, const ModelShape& shape, Tenso
     // The CPU does the embedding lookups, so that table needs a kernel only as a tied head.
     if (tensor.name == "token_embd.weight" && !shape.tied_embeddings) continue;
     if (std::count(std::begin(kTypesWithoutCudaKernel), std::end(kTypesWithoutCudaKernel),
-                   tensor.type) == 0)
+                   tensor.type) == 0) {
       continue;
+    }
     throw Unavailable(
         "the cuda runtime has no kernel for {} weights, which {} has. Use --backend llama-bench.",
         type_name(tensor.type), tensor.name);

@@ -70,6 +70,10 @@ std::optional<NamedRole> role_by_name(const Path& path) {
 }
 
 bool has_mtp_layers(const GgufModel& header) {
+  const std::string_view architecture = header.metadata().text("general.architecture").value_or("");
+  if (header.metadata().number(fmt::format("{}.nextn_predict_layers", architecture)) > 0) {
+    return true;
+  }
   return std::any_of(header.tensors().begin(), header.tensors().end(), [](const Tensor& tensor) {
     return tensor.name.find("nextn.") != std::string_view::npos;
   });

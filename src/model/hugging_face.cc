@@ -114,8 +114,9 @@ class Repository {
     std::vector<std::string> names = catalog.names;
     if (!quantization.empty()) {
       const Choice choice = choose(catalog, quantization);
-      if (choice.header)
+      if (choice.header) {
         return {listed_as(choice.name, [header = choice.header] { return header; })};
+      }
       names = {choice.name};
     }
     std::vector<ListedModel> listed;

@@ -23,8 +23,9 @@ Rig rig_of_probe(const std::vector<Result>& probed) {
   Rig rig{typical_host()};
   for (const DeviceFigures& figures : summarize_devices(probed)) {
     const std::optional<RigDevice> device = probed_device(figures);
-    if (!device && figures.label != "cpu" && !figures.unified)
+    if (!device && figures.label != "cpu" && !figures.unified) {
       rig.unrated_gpus.push_back(figures.name);
+    }
     if (!device) continue;
     if (device->is_cpu()) {
       rig.host = *device;

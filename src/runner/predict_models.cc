@@ -32,7 +32,7 @@ std::optional<FoundModel> find_served(const std::string& name,
   for (const EngineRecord& engine : engines) servers.push_back(engine.engine());
   for (const std::string& server : servers) {
     if (!server.starts_with("ollama=")) continue;
-    const std::shared_ptr<const GgufModel> header =
+    std::shared_ptr<const GgufModel> header =
         header_from_ollama(ollama_url(server.substr(7)), name);
     if (!header) continue;
     require_model(*header, name);
@@ -56,7 +56,7 @@ std::vector<FoundModel> list_models(const std::string& argument,
   try {
     const auto source = std::make_shared<ModelSource>(argument);
     require_model(source->model(), source->name());
-    const std::shared_ptr<const GgufModel> header(source, source->header());
+    std::shared_ptr<const GgufModel> header(source, source->header());
     return {{{source->name(), argument, [header] { return header; }}}};
   } catch (const ModelNotFound&) {
     if (std::optional<FoundModel> served = find_served(argument, engines)) return {*served};
@@ -195,8 +195,9 @@ std::vector<Result> predict_models(const std::vector<std::string>& arguments, co
                                    const std::vector<EngineRecord>& engines,
                                    const PredictionRequest& request, BackendChoice choice) {
   ModelPredictor predictor(rig, engines, request, choice);
-  for (const std::string& argument : arguments)
+  for (const std::string& argument : arguments) {
     predictor.add_argument(argument, arguments.size() == 1);
+  }
   return predictor.ranked_results();
 }
 

@@ -114,8 +114,9 @@ TEST(GpuNamesTest, RatesTheNamesThatDriversGive) {
                                             {"Intel(R) Arc(tm) B580 Graphics (BMG G21)", 456},
                                             {"Apple M2 Max", 400},
                                             {"Apple M4 Max (16-core CPU, 40-core GPU)", 546}};
-  for (const auto& [name, figure] : rated)
+  for (const auto& [name, figure] : rated) {
     EXPECT_EQ(rated_gigabytes_per_second(name), figure) << name;
+  }
   for (const RatedGpu& gpu : rated_gpus()) {
     EXPECT_EQ(rated_gigabytes_per_second(gpu.name), gpu.gigabytes_per_second) << gpu.name;
   }

@@ -79,8 +79,9 @@ std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std:
                         }};
   run_with_retries(exchange, Deadline(kDescriptionSeconds));
   const Json shown = parse_json(text);
-  if (!exchange.succeeded() || (!shown.contains("model_info") && !shown.contains("details")))
+  if (!exchange.succeeded() || (!shown.contains("model_info") && !shown.contains("details"))) {
     return nullptr;
+  }
   return header_of_description(shown, name);
 }
 
