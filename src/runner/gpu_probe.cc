@@ -42,7 +42,11 @@ struct ReachableGpu {
 
 bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
   if (!gpu.bus.empty() && !seen.bus.empty()) return equal_ignoring_case(gpu.bus, seen.bus);
-  return seen.description.find(gpu.name) != std::string::npos;
+  // A driver may add its own name in brackets, but a further word, such as Ti, is another card.
+  const size_t start = seen.description.find(gpu.name);
+  if (start == std::string::npos) return false;
+  const std::string rest = seen.description.substr(start + gpu.name.size());
+  return rest.empty() || rest.starts_with(" (") || rest.starts_with(" Graphics");
 }
 
 // Those that only this runtime knows go last.
@@ -66,7 +70,7 @@ Result rated_result(const Gpu& gpu, const std::string& why_unmeasured) {
   Result result{.test = "bandwidth",
                 .basis = "estimated",
                 .unit = "GB/s",
-                .value = rated_gigabytes_per_second(gpu.name)};
+                .value = rated_gigabytes_per_second(gpu.name, gpu.memory_bytes)};
   const std::string next_step = "No runtime can probe it: " + why_unmeasured;
   if (result.value) {
     result.warnings = {
