@@ -15,8 +15,8 @@ class BandwidthSampler {
   // `reserved_bytes` of free memory are left to the work that is being timed.
   BandwidthSampler(const Machine& machine, const Roofs& probed, int64_t reserved_bytes);
 
-  // Reads for about this long. Returns bytes per second, or nothing if there is no room for a buffer well beyond the caches or
-  // the runtime cannot do it. The probed roof then stands.
+  // Reads for about this long. Returns bytes per second, or nothing if there is no room for a
+  // buffer well beyond the caches or the runtime cannot do it. The probed roof then stands.
   std::optional<double> sample(double seconds = kUsualSeconds);
 
  private:

@@ -44,7 +44,8 @@ void add_times_by_test(const std::vector<Round>& rounds, std::vector<std::vector
   }
 }
 
-// The tests that could not be paused share one reading. Decode is a turn's last, and so the nearest.
+// The tests that could not be paused share one reading. Decode is a turn's last, and so the
+// nearest.
 void pair_remaining_tests(BandwidthSampler& sampler, Round& round) {
   const size_t tests = round.tokens_per_second.size();
   const auto last = round.paired_bandwidths.find(tests - 1);

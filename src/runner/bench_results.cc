@@ -169,7 +169,8 @@ class RoundsReport {
     std::vector<double> bandwidths;
     for (const Round& round : rounds_) {
       if (!round.paired_bandwidths.contains(index)) return {};
-      if (round.tokens_per_second.at(index)) bandwidths.push_back(round.paired_bandwidths.at(index));
+      if (round.tokens_per_second.at(index))
+        bandwidths.push_back(round.paired_bandwidths.at(index));
     }
     return bandwidths;
   }
