@@ -11,6 +11,7 @@
 #include "base/progress.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "model/file_role.h"
 #include "model/model_source.h"
 #include "model/synthetic.h"
 
