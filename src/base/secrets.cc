@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "base/echoed_secret.h"
 #include "base/text.h"
 
 extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
@@ -19,7 +20,7 @@ constexpr std::string_view kSecretMark = "[key]";
 constexpr size_t kShortestTypedSecret = 6;
 constexpr size_t kShortestInheritedSecret = 12;
 constexpr size_t kShortestServiceToken = 24;
-constexpr std::string_view kValueEnds = " \t\r\n'\"&;";
+constexpr std::string_view kBlanks = " \t\r\n";
 
 struct RememberedSecrets {
   std::mutex mutex;
@@ -40,46 +41,81 @@ bool is_secret_name_letter(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-';
 }
 
-// As HF_TOKEN, --api-key and PGPASSWORD are, and HF_TOKEN_PATH and --max-tokens are not.
+bool is_quote_mark(char letter) {
+  return letter == '\'' || letter == '"';
+}
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+// As HF_TOKEN_2, --api-key and PGPASSWORD are, and HF_TOKEN_PATH and --max-tokens are not.
 bool names_secret(std::string_view name) {
-  constexpr std::string_view kEndings[] = {"token",  "password",    "passwd", "passphrase",
-                                           "secret", "credentials", "apikey", "authorization"};
-  constexpr std::string_view kLastWords[] = {"key", "keys", "pass", "auth", "pat", "hft"};
-  const std::string lower = to_lower(name);
+  constexpr std::string_view kEndings[] = {"token",         "password", "passwd",      "passphrase",
+                                           "secret",        "sshpass",  "credentials", "apikey",
+                                           "authorization", "cookie",   "signature"};
+  const std::string lower = to_lower(name.substr(0, name.find_last_not_of("0123456789_") + 1));
   const size_t last_word = lower.find_last_of("_-") + 1;
   return std::any_of(std::begin(kEndings), std::end(kEndings),
                      [&](std::string_view ending) { return lower.ends_with(ending); }) ||
-         ((last_word > 0 || lower == "sshpass") &&
-          std::count(std::begin(kLastWords), std::end(kLastWords),
-                     lower == "sshpass" ? "pass" : lower.substr(last_word)) > 0);
+         is_one_of(lower, {"pass", "pw"}) ||
+         (last_word > 0 &&
+          is_one_of(std::string_view(lower).substr(last_word),
+                    {"key", "keys", "pass", "pw", "pwd", "auth", "pat", "hft", "creds"}));
 }
 
-// The value that `rest` starts with. `open_quote` is a quote that began just before its name.
+// The rest of the shell word that `rest` starts in, without the quotes around it. `open_quote` is a
+// quote that began just before its name.
 std::string_view value_at(std::string_view rest, char open_quote) {
-  const auto is_quote = [](char letter) { return letter == '\'' || letter == '"'; };
-  if (!rest.empty() && is_quote(rest.front())) {
-    open_quote = rest.front();
-    rest.remove_prefix(1);
-  }
-  if (is_quote(open_quote))
-    return rest.substr(0, rest.find_first_of(std::string{open_quote, '\n'}));
+  char quote = is_quote_mark(open_quote) ? open_quote : '\0';
+  size_t start = 0;
   size_t end = 0;
-  while (end < rest.size() && kValueEnds.find(rest[end]) == std::string_view::npos) {
-    end += rest[end] == '\\' ? 2 : 1;
+  for (size_t index = 0; index < rest.size() && rest[index] != '\n'; ++index) {
+    const char letter = rest[index];
+    // After a value's closing quote, these go on with the JSON or the script around it.
+    const bool is_closed =
+        index > end && std::string_view(",;)]}").find(letter) != std::string_view::npos;
+    if (quote == '\0' && (is_closed || kBlanks.find(letter) != std::string_view::npos)) break;
+    const bool opens = quote == '\0' && is_quote_mark(letter);
+    // A quote that ends the word closes one that began before the name's own word.
+    if (opens && index > 0 &&
+        (index + 1 == rest.size() || kBlanks.find(rest[index + 1]) != std::string_view::npos)) {
+      break;
+    }
+    if (opens || letter == quote) {
+      quote = opens ? letter : '\0';
+      if (opens && end == 0) start = index + 1;
+      continue;
+    }
+    if (letter == '\\' && quote != '\'') ++index;
+    end = index + 1;
   }
-  return rest.substr(0, end);
+  return end > start ? rest.substr(start, end - start) : "";
 }
 
-std::string_view without_leading_spaces(std::string_view text) {
-  return text.substr(std::min(text.size(), text.find_first_not_of(' ')));
+std::string_view without_leading_blanks(std::string_view text) {
+  while (text.starts_with(' ') || text.starts_with('\t') || text.starts_with("\\\n")) {
+    text.remove_prefix(text.front() == '\\' ? 2 : 1);
+  }
+  return text;
+}
+
+bool is_number(std::string_view text) {
+  return text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
 // In "USER:PASSWORD@HOST", from the colon on. After a scheme, a lone name may be a token too.
 std::string_view password_at(std::string_view name, std::string_view rest) {
   constexpr size_t kLongestAuthority = 1024;
   const bool has_scheme = rest.starts_with("://");
-  std::string_view authority = rest.substr(has_scheme ? 3 : 1, kLongestAuthority);
-  authority = authority.substr(0, authority.find_first_of(" \t\r\n'\"/"));
+  std::string_view word = rest.substr(has_scheme ? 3 : 1, kLongestAuthority);
+  word = word.substr(0, word.find_first_of(" \t\r\n'\""));
+  std::string_view authority = word.substr(0, word.find('/'));
+  // What follows a colon and is no port is a password, even one with a slash in it.
+  if (const size_t colon = authority.rfind(':');
+      has_scheme && colon != std::string_view::npos && !is_number(authority.substr(colon + 1))) {
+    if (authority.find('@') == std::string_view::npos) authority = word;
+  }
   const size_t sign = authority.rfind('@');
   if (sign == std::string_view::npos) return {};
   const std::string_view login = authority.substr(0, sign);
@@ -90,6 +126,45 @@ std::string_view password_at(std::string_view name, std::string_view rest) {
   return name.starts_with("http") ? login : "";
 }
 
+// `rest` follows the flag `name`.
+std::string_view flag_secret(std::string_view before, std::string_view name,
+                             std::string_view rest) {
+  const bool is_sshpass = name.starts_with("-p") && before.ends_with("sshpass ");
+  if (is_sshpass && name.size() > 2) {
+    return value_at({name.data() + 2, name.size() - 2 + rest.size()}, ' ');
+  }
+  if (!before.empty() && is_quote_mark(before.back()) && rest.starts_with(before.back())) {
+    rest.remove_prefix(1);
+    if (rest.starts_with(',')) rest.remove_prefix(1);
+  } else if (without_leading_blanks(rest).size() == rest.size() && !rest.starts_with('=')) {
+    return {};
+  }
+  const bool is_joined = rest.starts_with('=');
+  const std::string_view value =
+      is_joined ? value_at(rest.substr(1), before.empty() ? ' ' : before.back())
+                : value_at(without_leading_blanks(rest), ' ');
+  if (is_sshpass || names_secret(name)) return is_joined || !value.starts_with("--") ? value : "";
+  // As in "--user NAME:PASSWORD". A container's "--user 1000:1000" has the same form.
+  const size_t colon = value.find(':');
+  const bool takes_login = name == "-u" || name == "-U" || name.ends_with("-user");
+  return takes_login && colon != std::string_view::npos && !is_number(value.substr(colon + 1))
+             ? value.substr(colon + 1)
+             : "";
+}
+
+// `rest` follows the colon after a header's name, or after a key of JSON or YAML.
+std::string_view field_secret(std::string_view rest) {
+  rest = without_leading_blanks(rest);
+  const bool is_quoted = !rest.empty() && is_quote_mark(rest.front());
+  const char quote = is_quoted ? rest.front() : ' ';
+  if (is_quoted) rest.remove_prefix(1);
+  const std::string_view first_word = rest.substr(0, rest.find_first_of(kBlanks));
+  if (is_one_of(to_lower(first_word), {"bearer", "basic", "token"})) {
+    rest = without_leading_blanks(rest.substr(first_word.size()));
+  }
+  return rest.substr(0, rest.find_first_of(is_quoted ? std::string{quote, '\n'} : " \t\r\n'\""));
+}
+
 // The secret that the word `name` is, or introduces. `before` and `rest` surround it.
 std::string_view secret_at(std::string_view before, std::string_view name, std::string_view rest) {
   if ((name.starts_with("hf_") || name.starts_with("sk-")) &&
@@ -97,23 +172,34 @@ std::string_view secret_at(std::string_view before, std::string_view name, std::
       name.find_first_of("_-", name.size() - kShortestServiceToken / 2) == std::string_view::npos) {
     return name;
   }
-  const char open_quote = before.empty() ? ' ' : before.back();
+  if (name.starts_with('-')) return flag_secret(before, name, rest);
+  const char previous = before.empty() ? ' ' : before.back();
+  if (rest.starts_with('=') && (previous == '?' || previous == '&')) {
+    const bool is_secret = names_secret(name) || is_one_of(name, {"key", "sig", "auth"});
+    return is_secret ? rest.substr(1, rest.find_first_of(" \t\r\n'\"&#") - 1) : "";
+  }
   // A dotted name is a model's metadata, such as tokenizer.ggml.add_bos_token.
-  if (rest.starts_with('=') && names_secret(name) && open_quote != '.') {
-    return value_at(rest.substr(1), open_quote);
+  if (rest.starts_with('=')) {
+    return previous != '.' && names_secret(name) ? value_at(rest.substr(1), previous) : "";
   }
-  const bool is_flag = name.starts_with('-') &&
-                       (names_secret(name) || (name == "-p" && before.ends_with("sshpass ")));
-  if (rest.starts_with(' ') && (is_flag || name == "Bearer" || name == "Basic")) {
-    const std::string_view value = value_at(without_leading_spaces(rest), ' ');
-    const bool is_header = before.ends_with(": ") || before.ends_with(':');
-    return (is_flag && !value.starts_with("--")) || is_header ? value : "";
+  const bool is_quoted_key =
+      is_quote_mark(previous) && rest.starts_with(std::string{previous, ':'});
+  if (!is_quoted_key && !rest.starts_with(':')) return {};
+  // In a message, a lone word before a colon is prose, as in "unknown token: x".
+  const bool is_field = is_quote_mark(previous) ||
+                        name.find_first_of("-_") != std::string_view::npos ||
+                        is_one_of(to_lower(name), {"authorization", "cookie"});
+  if (is_field && previous != '.' && names_secret(name)) {
+    return field_secret(rest.substr(is_quoted_key ? 2 : 1));
   }
-  if (rest.starts_with(": ") && name.find('-') != std::string_view::npos && names_secret(name) &&
-      !name.starts_with('-') && !to_lower(name).ends_with("authorization")) {
-    return value_at(without_leading_spaces(rest.substr(1)), ' ');
-  }
-  return rest.starts_with(':') ? password_at(name, rest) : "";
+  return is_quoted_key ? "" : password_at(name, rest);
+}
+
+// As in $HF_TOKEN, ${token} and $(cat file), which a shell is yet to expand.
+bool is_expansion(std::string_view value) {
+  return value.starts_with("$(") || value.starts_with("${") ||
+         (value.starts_with('$') &&
+          value.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_", 1) == std::string_view::npos);
 }
 
 // Each is a part of `text`, in order.
@@ -126,8 +212,7 @@ std::vector<std::string_view> find_secrets(std::string_view text) {
         end == start
             ? ""
             : secret_at(text.substr(0, start), text.substr(start, end - start), text.substr(end));
-    // A variable that a shell is yet to expand is no secret.
-    if (secret.empty() || secret.starts_with('$') || secret == kSecretMark) {
+    if (secret.empty() || is_expansion(secret) || secret == kSecretMark) {
       start = std::max(end, start + 1);
       continue;
     }
@@ -170,7 +255,7 @@ std::string without_secrets(std::string_view text) {
   clean.append(text.substr(copied));
   const std::lock_guard lock(remembered().mutex);
   for (const std::string& secret : remembered().values) {
-    clean = replace_all(clean, secret, kSecretMark);
+    if (clean.size() >= secret.size()) clean = redacted(std::move(clean), secret);
   }
   return clean;
 }

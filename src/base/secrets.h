@@ -12,9 +12,9 @@ void remember_secrets_in(std::string_view command);
 // The same for the environment, which every child inherits.
 void remember_secrets_in_environment();
 
-// Replaces with "[key]" each remembered secret, and whatever has the form of one: the value of a
-// flag, variable or header that is named like a token, key or password, a URL's password, and the
-// tokens of well-known services.
+// Replaces with "[key]" each remembered secret, in any encoding, and whatever has the form of one:
+// the value of a flag, variable, field or header that is named like a token, key or password, a
+// URL's password, and the tokens of well-known services.
 std::string without_secrets(std::string_view text);
 
 }  // namespace dyno

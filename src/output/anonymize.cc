@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "base/text.h"
 #include "measure/result_json.h"
@@ -19,7 +20,8 @@ constexpr std::string_view kStructuralKeys[] = {"kind", "unit", "status", "basis
                                                 "test", "type", "id"};
 // As names they say nothing, and as words the report needs them.
 constexpr std::string_view kCommonNames[] = {"localhost", "llama", "ollama", "cpu", "gpu", "bench"};
-constexpr std::string_view kPathKeys[] = {"source", "log", "folder", "profile", "model_filename"};
+constexpr std::string_view kPathKeys[] = {"source",         "log",         "folder", "profile",
+                                          "model_filename", "served_model"};
 
 bool is_name_letter(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0;
@@ -67,6 +69,12 @@ bool looks_like_address(std::string_view word) {
          word.find("://") != std::string_view::npos;
 }
 
+// Those of llama.cpp, Slurm and MPI.
+bool is_host_flag(std::string_view word) {
+  return word == "--rpc" || word == "-rpc" || word == "-w" || word == "--nodelist" ||
+         word == "--host" || word == "-host";
+}
+
 class Anonymizer {
  public:
   void add(std::string_view text, std::string_view mark) {
@@ -89,10 +97,9 @@ class Anonymizer {
 
   // A path with a space in it is only found whole by knowing it, or its folder.
   void add_path(std::string_view text) {
-    if (text.find('/') == std::string_view::npos || text.find(' ') == std::string_view::npos) {
-      return;
-    }
-    add(text.substr(0, text.rfind('/')), "/");
+    const size_t folder_end = text.find_last_of("/\\");
+    if (folder_end == std::string_view::npos || text.find(' ') == std::string_view::npos) return;
+    add(text.substr(0, folder_end), "/");
   }
 
   void learn(const Json& value, const std::string& key) {
@@ -135,14 +142,42 @@ class Anonymizer {
     }
     const std::vector<std::string_view> quoted = split(value, '\'');
     for (size_t index = 1; index < quoted.size(); index += 2) add_path(quoted[index]);
-    bool is_host_next = false;
-    for (const std::string_view word : split(value, ' ')) {
-      if (is_host_next || word.find("://") != std::string_view::npos) {
-        for (const std::string_view host : split(word, ',')) {
-          add_host(word.starts_with('-') ? "" : host);
-        }
+    const std::vector<std::string_view> words = split(value, ' ');
+    for (size_t index = 0; index < words.size(); ++index) {
+      const std::string_view word = words[index];
+      const std::string_view flag = index > 0 ? words[index - 1] : "";
+      if (word.find("://") != std::string_view::npos || is_host_flag(flag)) add_hosts(word);
+      if (const size_t equals = word.find('='); is_host_flag(word.substr(0, equals))) {
+        if (equals != std::string_view::npos) add_hosts(word.substr(equals + 1));
       }
-      is_host_next = word == "ssh" || word == "--rpc" || word == "-rpc";
+      if (word == "ssh" || word.ends_with("/ssh"))
+        learn_from_ssh(std::span(words).subspan(index + 1));
+    }
+  }
+
+  void add_hosts(std::string_view list) {
+    for (const std::string_view host : split(list, ','))
+      add_host(list.starts_with('-') ? "" : host);
+  }
+
+  // `words` follow "ssh". The first that is no flag, and no flag's value, is the destination.
+  void learn_from_ssh(std::span<const std::string_view> words) {
+    constexpr std::string_view kFlagsWithValues = "BbcDEeFIiJLlmOoPpQRSWw";
+    for (size_t index = 0; index < words.size(); ++index) {
+      const std::string_view word = words[index];
+      if (word.empty()) continue;
+      if (!word.starts_with('-')) return add_host(word);
+      const size_t letter = word.find_first_of(kFlagsWithValues);
+      if (letter == std::string_view::npos) continue;
+      std::string_view setting = word.substr(letter + 1);
+      if (setting.empty() && index + 1 < words.size()) setting = words[++index];
+      const std::string option = word[letter] == 'o' ? to_lower(setting) : "";
+      setting.remove_prefix(setting.find('=') + 1);
+      if (word[letter] == 'l' || option.starts_with("user=")) add(setting, kUserMark);
+      if (word[letter] == 'J' || option.starts_with("hostname=") ||
+          option.starts_with("proxyjump=")) {
+        add_hosts(setting);
+      }
     }
   }
 

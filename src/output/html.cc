@@ -106,13 +106,13 @@ Json failures_of(const ReportedRun& reported) {
     const std::string where =
         join({result.kind == "kernel" ? result.test : result.model, result.label}, " on ");
     if (!seen.insert(where + file + result.reason).second) continue;
-    failures.push_back(
-        {{"where", where},
-         {"status", status_name(result.status)},
-         {"reason", printable(result.reason)},
-         {"file", file},
-         {"tail",
-          reported.logs.contains(result.id) ? without_secrets(reported.logs.at(result.id)) : ""}});
+    const std::string tail = reported.logs.contains(result.id) ? reported.logs.at(result.id) : "";
+    remember_secrets_in(tail);
+    failures.push_back({{"where", where},
+                        {"status", status_name(result.status)},
+                        {"reason", printable(result.reason)},
+                        {"file", file},
+                        {"tail", without_secrets(tail)}});
   }
   return failures;
 }

@@ -26,6 +26,17 @@ TEST(AnonymizeTest, TakesOutHostsUsersAndPathsAndLeavesTheFigures) {
           "matmul/q4_k-64x256 at 41.2 tok/s, tg32/qkv, -ts 20/13/2, hf:own/repo, 12:30:05"));
 }
 
+TEST(AnonymizeTest, FindsAHostAfterSshsFlagsAndAWindowsFolderWithASpace) {
+  Json data = {
+      {"arguments", {"b=ssh -p 22 -o BatchMode=yes -l kim -J gate attic b", "b=srun -w barn b"}},
+      {"served_model", R"(C:\Users\Kim Lee\m.gguf)"}};
+  anonymize(data, Json::array(), {});
+  EXPECT_THAT(data["arguments"].get<std::vector<std::string>>(),
+              ElementsAre("b=ssh -p 22 -o BatchMode=yes -l [user] -J [host] [host] b",
+                          "b=srun -w [host] b"));
+  EXPECT_EQ(data["served_model"].get<std::string>(), "[path]");
+}
+
 TEST(HistoryTest, MarksOnlyWhatIsKnownToBeARegression) {
   std::vector<dyno::Run> runs;
   for (const double speed : {100, 92, 50, 48}) {
