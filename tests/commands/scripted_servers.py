@@ -103,7 +103,7 @@ class Ollama(Server):
         if client.path == "/api/version":
             return client.send({"version": "9.9"})
         if client.path == "/v1/models":
-            return client.send({"data": []})
+            return client.send({"data": [{"id": name} for name in self.loaded]})
         if client.path == "/api/tags":
             cloud = {"name": "big:cloud", "remote_host": "elsewhere"}
             return client.send({"models": [{"name": "tiny:latest"}, {"name": "other:1b"}, cloud]})
@@ -123,6 +123,8 @@ class Ollama(Server):
             self.loaded.add(body["model"])
         if "prompt" not in body:
             return client.send({"done": True})
+        if self.take("pinned meanwhile"):
+            self.faults.add("pinned")
         return client.stream(json.dumps(event) + "\n" for event in self.events(body))
 
     def events(self, body):
@@ -140,6 +142,8 @@ class Ollama(Server):
         if len(pieces) > 2 and "cut" in self.faults:
             return
         counted = min(len(words), 50) if "truncating" in self.faults else len(words)
+        if "counts only new" in self.faults:
+            counted -= kept
         unit = 1e3 if "wrong unit" in self.faults else 1e9
         last = {
             "done": True,

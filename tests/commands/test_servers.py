@@ -82,6 +82,16 @@ class ServerTest(CommandTest):
             self.assertEqual(prefill["metrics"]["timed_by"], "difference")
             self.assertFalse(any(body.get("cache_prompt") for _, body, _ in server.requests))
 
+    def test_a_count_that_leaves_the_cached_tokens_out_is_no_cut_prompt(self):
+        for result in self.bench(Ollama(self, "counts only new"), "-d", "100"):
+            self.assertEqual(result["status"], "ok")
+            self.assertGreaterEqual(result["metrics"]["cached_tokens"], 100)
+
+    def test_a_model_that_the_user_pins_during_our_turn_is_left_to_them(self):
+        server = Ollama(self, "pinned meanwhile")
+        self.assertIn("another client of Ollama", self.bench(server, code=1)[0]["reason"])
+        self.assertEqual((len(server.prompts()), server.loaded), (1, {"tiny:latest"}))
+
     def test_a_server_that_limits_requests_is_waited_for(self):
         for result in self.bench(OpenAi(self, "limited")):
             self.assertEqual(result["status"], "ok")
@@ -103,7 +113,9 @@ class ServerTest(CommandTest):
             self.assertNotIn("/api/generate", [path for path, *_ in server.requests])
         server = Ollama(self, "pinned", loaded=["tiny:latest"])
         self.assertIn("ollama stop tiny:latest", self.bench(server, code=1)[0]["reason"])
-        self.assertNotIn("/api/generate", [path for path, *_ in server.requests])
+        as_openai = ["bench", "tiny", "--backend", f"openai={server.url}", *WORK]
+        self.assertIn("ollama stop tiny:latest", self.dyno(*as_openai, "--json", code=1).stdout)
+        self.assertEqual(server.prompts(), [])
         server = OpenAi(self, "sleeping")
         self.assertIn("is sleeping", self.bench(server, code=1)[0]["reason"])
         self.assertEqual(server.prompts(), [])

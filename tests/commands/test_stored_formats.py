@@ -35,6 +35,9 @@ class StoredFormatTest(CommandTest):
         for release in RELEASES:
             stored = json.loads((release / "fingerprint.json").read_text())
             stored["machine"] = {key: this_machine[key] for key in stored["machine"]}
+            # One whose load was never checked is measured again, as test_busy_machine.py shows.
+            for result in stored["results"]:
+                result.setdefault("metrics", {}).setdefault("disturbed", False)
             (self.home / "cache/fingerprint.json").write_text(json.dumps(stored))
             for result, expected in zip(
                 self.document("probe")["results"], stored["results"], strict=True

@@ -2,6 +2,7 @@
 // true speeds are 1000 and 50 tok/s however it streams or reports them.
 #include "backends/servers/reply_timing.h"
 
+#include "base/text.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -39,6 +40,7 @@ void add_latency(Reply& reply) {
 ServerSpeed judged(const SpeedTest& test, const std::function<Reply(int tokens)>& ask,
                    const Reply& shortest = {}) {
   TimingEvidence evidence{test, {ask(test.tokens)}, {ask(0)}, {test.depth > 0 ? shortest : ask(0)}};
+  evidence.step_seconds = 0.02;
   EXPECT_EQ(reply_fault({test}, evidence.timed[0]), "");
   auto judgement = judge_speed(evidence);
   if (const auto* doubt = std::get_if<Unconfirmed>(&judgement);
@@ -115,6 +117,55 @@ TEST(ReplyTimingTest, SeesThroughStreamsThatAreBundledHiddenOrReplayed) {
   }
 }
 
+TEST(ReplyTimingTest, TimesAReplayAtAnyPaceToItsFirstText) {
+  const auto replay = [](double gap, int tokens_in_piece, int words) {
+    return [=](Reply& reply) {
+      reply.text_times.resize((reply.text_times.size() + tokens_in_piece - 1) / tokens_in_piece);
+      for (double& time : reply.text_times) time = reply.end_time += gap * tokens_in_piece;
+      reply.text = join(std::vector<std::string>(reply.asked_tokens * words / 4 + 1, "w"), " ");
+    };
+  };
+  for (const double gap : {0.005, 0.0125, 0.04}) {
+    expect_speed(decode_with(replay(gap, 1, 4)), 50, RateSource::kDifference);
+    EXPECT_NEAR(decode_with(replay(gap, 4, 4)).tokens_per_second, 50, 1);
+    EXPECT_EQ(decode_with(replay(gap, 4, 2)).tokens_per_second, 0) << "tokens may be unseen";
+    const Quirk with_clock = [&](Reply& reply) {
+      report_times(reply);
+      replay(gap, 4, 2)(reply);
+    };
+    expect_speed(decode_with(with_clock), 50, RateSource::kServerClock);
+  }
+  const Quirk late_summary = [](Reply& reply) { reply.end_time += 0.005 * reply.asked_tokens; };
+  expect_speed(decode_with(late_summary), 50, RateSource::kStream);
+}
+
+TEST(ReplyTimingTest, OverrulesAPrefillClockThatRunsLong) {
+  const Quirk counts_waiting = [](Reply& reply) {
+    add_latency(reply);
+    report_times(reply);
+  };
+  expect_speed(prefill_with(counts_waiting, 512), 1000, RateSource::kDifference);
+  const Quirk runs_fast = [](Reply& reply) {
+    report_times(reply);
+    reply.prefill_seconds = 1.5 * reply.prefill_seconds.value();
+    add_latency(reply);
+  };
+  expect_speed(prefill_with(runs_fast, 512), 1000, RateSource::kDifference);
+  const Quirk control_is_held_up = [](Reply& reply) {
+    report_times(reply);
+    if (reply.prompt_tokens == 1) add_latency(reply);
+  };
+  expect_speed(prefill_with(control_is_held_up, 512), 1000, RateSource::kServerClock);
+}
+
+TEST(ReplyTimingTest, TextThatComesBeforeThePromptHasRunIsNotTheFirstToken) {
+  Batch replies{honest_reply(500, 500, 1), honest_reply(500, 500, 9)};
+  for (Reply& reply : replies) reply.text_times.insert(reply.text_times.begin(), 0.001);
+  drop_preamble(replies, Reply(replies[0]));
+  for (const Reply& reply : replies) EXPECT_DOUBLE_EQ(reply.first_text_time(), 0.502);
+  EXPECT_EQ(replies[1].text_times.size(), 9U);
+}
+
 TEST(ReplyTimingTest, LeavesLatencyOutOfAPrefill) {
   expect_speed(prefill_with(add_latency, 512), 1000, RateSource::kDifference);
   EXPECT_EQ(prefill_with(add_latency, 16).tokens_per_second, 0) << "it is lost in the latency";
@@ -131,6 +182,11 @@ TEST(ReplyTimingTest, GivesNoFigureWhereTimeDoesNotGrowWithTheWork) {
 TEST(ReplyTimingTest, ChecksACountAgainstWhatWasAskedAndWhatArrived) {
   const Quirk inflated = [](Reply& reply) { reply.generated_tokens = 10 * reply.asked_tokens; };
   expect_speed(decode_with(inflated), 50, RateSource::kStream);
+  const Quirk stops_unsaid = [](Reply& reply) {
+    reply.text_times.resize(std::min<size_t>(110, reply.text_times.size()));
+    reply.end_time = reply.text_times.back();
+  };
+  EXPECT_EQ(decode_with(stops_unsaid).tokens_per_second, 0);
   Reply reply = honest_reply(1, 1, 300);
   reply.asked_tokens = 129;
   EXPECT_EQ(generated_count(reply), 300) << "the limit was ignored";

@@ -24,6 +24,25 @@ constexpr int kLongestUsualStaySeconds = 330;
 // Beside its GGUF, a model's size counts a template, a licence and perhaps a projector.
 constexpr int64_t kLargestExtrasBytes = 4 * kGibibyte;
 
+Json entry_in(const Json& running, const std::string& name) {
+  for (const Json& model : member(running, "models")) {
+    if (text_in(model, "name") == name) return model;
+  }
+  return nullptr;
+}
+
+// Whether someone asked for it to stay longer than Ollama's usual five minutes. The time reads as
+// in 2026-01-01T09:30:00.123+02:00.
+bool is_kept_loaded(const Json& state) {
+  const std::string expiry = text_in(state, "expires_at");
+  std::tm parts{};
+  const char* rest = strptime(expiry.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (rest == nullptr) return false;
+  std::tm zone{};
+  strptime(rest + std::strspn(rest, ".0123456789"), "%z", &zone);
+  return timegm(&parts) - zone.tm_gmtoff > std::time(nullptr) + kLongestUsualStaySeconds;
+}
+
 class OllamaApi final : public ServerApi {
  public:
   OllamaApi(const std::string& url, bool named)
@@ -77,6 +96,7 @@ class OllamaApi final : public ServerApi {
         round.settings["threads"] = workload.threads;
       }
       we_loaded_ = true;
+      loaded_context_.reset();
       const Stopwatch stopwatch;
       call(
           "/api/generate",
@@ -87,13 +107,14 @@ class OllamaApi final : public ServerApi {
       state = entry_in(after, model_);
       for (const Json& other : member(before, "models")) {
         if (!entry_in(after, text_in(other, "name")).is_null()) continue;
-        print_warning(
-            fmt::format("Ollama unloaded {} to make room. It loads it again when it is next used.",
-                        text_in(other, "name")));
+        print_warning(fmt::format(
+            "Ollama unloaded {} to make room. It loads it again when it is next used{}.",
+            text_in(other, "name"), is_kept_loaded(other) ? ", but no longer keeps it" : ""));
       }
     } else {
       use_as_loaded(state, workload, round);
     }
+    loaded_context_ = number_in(state, "context_length");
     const double on_gpu = number_in(state, "size_vram").value_or(0) /
                           std::max(1.0, number_in(state, "size").value_or(1));
     round.on_local_cpu = is_loopback_url(url()) && state.is_object() && on_gpu == 0;
@@ -114,6 +135,7 @@ class OllamaApi final : public ServerApi {
       return parse_json(fetch(request, deadline).body);
     };
     try {
+      if (was_taken_over(tidy("/api/ps", nullptr))) return;
       tidy("/api/generate", {{"model", model_}, {"keep_alive", 0}, {"stream", false}});
       // It answers before the memory is free.
       while (!entry_in(tidy("/api/ps", nullptr), model_).is_null()) {
@@ -127,6 +149,22 @@ class OllamaApi final : public ServerApi {
   }
 
  private:
+  // Whether another client has pinned our model, restarted it with its own context, or evicted it.
+  bool was_taken_over(const Json& running) const {
+    const Json state = entry_in(running, model_);
+    if (state.is_null()) return !member(running, "models").empty();
+    return is_kept_loaded(state) ||
+           (loaded_context_ && number_in(state, "context_length") != loaded_context_);
+  }
+
+  void require_still_ours(const Deadline& deadline) override {
+    if (!was_taken_over(call("/api/ps", nullptr, deadline))) return;
+    throw Unavailable(
+        "another client of Ollama loaded a model while {} was measured, so Ollama is left to it. "
+        "Try again when it is idle.",
+        model_);
+  }
+
   HttpRequest request_for(const Prompt& prompt) const override {
     Json body = {{"model", model_},
                  {"prompt", prompt.text},
@@ -209,12 +247,7 @@ class OllamaApi final : public ServerApi {
   // Ollama does not show the options that a model was loaded with, and restarts it for a request
   // with any others. Nor does it say beforehand whether a load would evict another model.
   void require_no_harm(const Json& running) const {
-    if (const Json ours = entry_in(running, model_); is_kept_loaded(ours)) {
-      throw Unavailable(
-          "Ollama is keeping {0} loaded, and a request from us could restart it. To measure it, "
-          "run 'ollama stop {0}' first.",
-          model_);
-    }
+    require_not_kept_loaded(running, model_);
     if (named_ || member(running, "models").empty()) return;
     const std::string other = text_in(*member(running, "models").begin(), "name");
     throw Unavailable(
@@ -222,18 +255,6 @@ class OllamaApi final : public ServerApi {
         "--backend ollama={}",
         entry_in(running, model_).is_null() ? other : model_,
         entry_in(running, model_).is_null() ? "evict" : "restart", shell_word(model_), url());
-  }
-
-  // Whether someone asked for it to stay longer than Ollama's usual five minutes. The time reads
-  // as in 2026-01-01T09:30:00.123+02:00.
-  static bool is_kept_loaded(const Json& state) {
-    const std::string expiry = text_in(state, "expires_at");
-    std::tm parts{};
-    const char* rest = strptime(expiry.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-    if (rest == nullptr) return false;
-    std::tm zone{};
-    strptime(rest + std::strspn(rest, ".0123456789"), "%z", &zone);
-    return timegm(&parts) - zone.tm_gmtoff > std::time(nullptr) + kLongestUsualStaySeconds;
   }
 
   // Other options would make Ollama reload a model that is in use. It shows only the context.
@@ -251,13 +272,6 @@ class OllamaApi final : public ServerApi {
         {"already-loaded", fmt::format("Ollama had {0} loaded, so it stays in memory and -t does "
                                        "not apply. Run 'ollama stop {0}' for an even comparison.",
                                        model_)});
-  }
-
-  static Json entry_in(const Json& running, const std::string& name) {
-    for (const Json& model : member(running, "models")) {
-      if (text_in(model, "name") == name) return model;
-    }
-    return nullptr;
   }
 
   // The file name of the model's weights, as in "sha256-1f5b..."; empty if it is not shown.
@@ -284,10 +298,19 @@ class OllamaApi final : public ServerApi {
   std::string model_;
   std::string doubt_;
   Json options_;
+  std::optional<double> loaded_context_;
   bool we_loaded_ = false;
 };
 
 }  // namespace
+
+void require_not_kept_loaded(const Json& running, const std::string& model) {
+  if (!is_kept_loaded(entry_in(running, model))) return;
+  throw Unavailable(
+      "Ollama is keeping {0} loaded, and a request from us could restart it. To measure it, run "
+      "'ollama stop {0}' first.",
+      model);
+}
 
 std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named) {
   return std::make_unique<OllamaApi>(url, named);

@@ -158,7 +158,10 @@ class OpenAiApi final : public ServerApi {
   }
 
   static void read_counts(const Json& event, Reply& reply) {
-    if (const Json& usage = member(event, "usage"); usage.contains("completion_tokens")) {
+    // Some proxies send zeros where they have no counts.
+    if (const Json& usage = member(event, "usage");
+        usage.contains("completion_tokens") &&
+        (usage["completion_tokens"] != 0 || member(usage, "prompt_tokens") != 0)) {
       reply.prompt_tokens = number_in(usage, "prompt_tokens");
       reply.generated_tokens = number_in(usage, "completion_tokens");
       if (const auto cached = number_in(member(usage, "prompt_tokens_details"), "cached_tokens")) {
@@ -208,6 +211,9 @@ class OpenAiApi final : public ServerApi {
       if (text_in(model, "id") == model_) state = text_in(model, "state");
     }
     if (!state.empty() && state != "loaded") throw_not_loaded(state);
+    // Ollama speaks this format too.
+    require_not_kept_loaded(parse_json(fetch(request_to("/api/ps", nullptr), deadline).body),
+                            model_);
   }
 
   [[noreturn]] void throw_not_loaded(std::string_view state) const {

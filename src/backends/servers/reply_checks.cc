@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
+
 namespace dyno {
 namespace {
 
@@ -67,10 +69,17 @@ bool has_possible_figures(const Reply& reply) {
 
 }  // namespace
 
+double arrived_count(const Reply& reply) {
+  const std::vector<std::string_view> words = split(reply.text, ' ');
+  const auto filled = std::count_if(words.begin(), words.end(),
+                                    [](std::string_view word) { return !word.empty(); });
+  return static_cast<double>(std::max<int64_t>(filled, std::ssize(reply.text_times)));
+}
+
 std::optional<double> generated_count(const Reply& reply) {
   const double asked = reply.asked_tokens;
   const double counted = reply.generated_tokens.value_or(asked);
-  const auto arrived = static_cast<double>(reply.text_times.size());
+  const auto arrived = arrived_count(reply);
   const auto is_near = [](double left, double right) {
     return std::abs(left - right) <= std::max(1.0, kSlackShare / 2 * right);
   };

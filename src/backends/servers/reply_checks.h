@@ -10,6 +10,9 @@ struct AskedWork {
   double overhead_tokens = 0;  // The server starts every prompt with these, so they may be cached.
 };
 
+// No fewer tokens than this arrived: each piece holds one at least, and so does each word.
+double arrived_count(const Reply& reply);
+
 // The tokens that a reply generated, by the server's count where what was asked or what arrived
 // bears it out. Nothing if the three contradict each other.
 std::optional<double> generated_count(const Reply& reply);

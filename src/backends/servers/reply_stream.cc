@@ -29,14 +29,15 @@ void ReplyStream::add(std::string_view bytes, double seconds) {
 }
 
 // Some servers send white space to keep the connection open while the prompt runs. It counts only
-// as far as the reply has tokens that no other piece accounts for, and never as a lone token.
+// if it makes up exactly the tokens that no other piece accounts for, and never as a lone token.
 void ReplyStream::keep_real_blanks() {
+  std::vector<double>& blanks = reply_.blank_times;
   const double tokens = reply_.generated_tokens.value_or(0);
-  const auto missing = static_cast<int64_t>(
-      std::clamp<double>(tokens > 1 ? tokens - static_cast<double>(reply_.text_times.size()) : 0, 0,
-                         static_cast<double>(blank_times_.size())));
-  reply_.text_times.insert(reply_.text_times.begin(), blank_times_.end() - missing,
-                           blank_times_.end());
+  const double missing = tokens - static_cast<double>(reply_.text_times.size());
+  if (tokens <= 1 || missing < 1 || missing > static_cast<double>(blanks.size())) return;
+  const auto first_real = blanks.end() - static_cast<int64_t>(missing);
+  reply_.text_times.insert(reply_.text_times.begin(), first_real, blanks.end());
+  blanks.erase(first_real, blanks.end());
 }
 
 Reply ReplyStream::finish(const std::string& failure) {
@@ -74,7 +75,7 @@ void ReplyStream::read_line(std::string_view line) {
   const std::string text = read_event_(event, reply_);
   if (text.empty()) return;
   const bool is_leading_blank = reply_.text_times.empty() && trim(text).empty();
-  (is_leading_blank ? blank_times_ : reply_.text_times).push_back(reply_.end_time);
+  (is_leading_blank ? reply_.blank_times : reply_.text_times).push_back(reply_.end_time);
   if (reply_.text.append(text).size() > kLongestStreamLineBytes) {
     throw Error("the reply is beyond the limit of 16 MiB");
   }

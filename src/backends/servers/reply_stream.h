@@ -10,7 +10,8 @@ namespace dyno {
 // What a server does not report is absent. Times are in seconds.
 struct Reply {
   std::string text;
-  std::vector<double> text_times;  // Of each piece that had any, from the sending of the request.
+  std::vector<double> text_times;   // Of each piece that had any, from the sending of the request.
+  std::vector<double> blank_times;  // Of the leading white space that was taken for no token.
   double end_time = 0;
   std::optional<double> prompt_tokens;  // With the cached ones.
   std::optional<double> cached_tokens;
@@ -53,7 +54,6 @@ class ReplyStream {
   EventReader read_event_;
   std::string key_;
   std::string unread_;
-  std::vector<double> blank_times_;  // Of the white space that came before any other text.
   Reply reply_;
 };
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/units.h"
+#include "measure/statistics.h"
 
 namespace dyno {
 namespace {
@@ -20,6 +21,10 @@ constexpr double kLeastDifference = 0.2;
 constexpr double kLeastPromptShare = 1.0 / 200;
 // A stream with fewer pieces than this for each token does not show when tokens were made.
 constexpr double kLeastPiecesPerToken = 0.8;
+// With this share of its tokens in sight, a reply hides none that could matter.
+constexpr double kNearlyAll = 0.95;
+// Any prompt costs a pass over the weights. A fixed cost of more decode steps than this is waiting.
+constexpr double kMostFixedSteps = 5;
 
 template <class Read>
 double sum_over(const Batch& batch, const Read& read) {
@@ -43,8 +48,25 @@ double seconds_to_first_text(const Batch& batch) {
   return latest_of(batch, std::mem_fn(&Reply::first_text_time));
 }
 
+double seconds_to_last_text(const Batch& batch) {
+  return latest_of(batch, std::mem_fn(&Reply::last_text_time));
+}
+
+double prefill_clock(const Batch& batch) {
+  return batch.size() == 1 ? batch[0].prefill_seconds.value_or(0) : 0;
+}
+
 double generated_tokens(const Batch& batch) {
   return sum_over(batch, [](const Reply& reply) { return generated_count(reply).value_or(0); });
+}
+
+double piece_count(const Batch& batch) {
+  return sum_over(batch,
+                  [](const Reply& reply) { return static_cast<double>(reply.text_times.size()); });
+}
+
+bool hides_nothing(const Batch& batch) {
+  return sum_over(batch, arrived_count) >= kNearlyAll * generated_tokens(batch);
 }
 
 double prompt_tokens(const Batch& batch) {
@@ -81,6 +103,8 @@ struct Gauge {
     return {tokens(more) - tokens(less), seconds(more) - seconds(less)};
   }
 };
+
+constexpr Gauge kWholeReplies{generated_tokens, whole_seconds};
 
 std::string describe_sources(const std::vector<std::pair<const char*, Span>>& sources) {
   std::string text;
@@ -132,12 +156,27 @@ std::optional<double> computed_prompt_tokens(const TimingEvidence& evidence) {
   return prompt_tokens(timed) - prompt_tokens(evidence.control);
 }
 
+// Whether the server's clock gains more over a shorter request than ours does.
+bool clock_runs_fast(const Batch& shorter, const Batch& timed) {
+  const double ours = whole_seconds(timed) - whole_seconds(shorter);
+  const double overhead = std::max(0.0, whole_seconds(shorter) - prefill_clock(shorter));
+  return prefill_clock(timed) - prefill_clock(shorter) >
+         (1 + kAgreement) * ours + kAgreement * overhead + kJitterSeconds;
+}
+
+// Whether the server's clock also counts time in which no prompt runs, such as that in a queue.
+bool clock_counts_waiting(const TimingEvidence& evidence, const Span& server_clock) {
+  const double fixed_seconds =
+      prefill_clock(evidence.shortest) - prompt_tokens(evidence.shortest) / server_clock.rate();
+  return fixed_seconds > kAgreement * server_clock.seconds +
+                             kMostFixedSteps * evidence.step_seconds + kJitterSeconds;
+}
+
 Judgement judge_prefill(const TimingEvidence& evidence) {
   const Gauge gauge{prompt_tokens, whole_seconds};
   const std::optional<double> computed = computed_prompt_tokens(evidence);
   const Span whole{computed.value_or(0), whole_seconds(evidence.timed)};
-  const Span server_clock{
-      whole.tokens, evidence.timed.size() == 1 ? evidence.timed[0].prefill_seconds.value_or(0) : 0};
+  const Span server_clock{whole.tokens, prefill_clock(evidence.timed)};
   const Span difference = gauge.between(evidence.control, evidence.timed);
   // The prompt ran within the request, and for no less than what a request without it leaves over.
   const bool control_recomputed = whole.tokens > (1 + kAgreement) * difference.tokens;
@@ -145,57 +184,109 @@ Judgement judge_prefill(const TimingEvidence& evidence) {
   const double least = std::max((1 - kAgreement) * (whole.seconds - overhead) - kJitterSeconds,
                                 kLeastPromptShare * whole.seconds);
   if (server_clock.is_real() && server_clock.seconds >= least &&
-      server_clock.seconds <= (1 + kAgreement / 4) * whole.seconds) {
-    return ServerSpeed{server_clock.rate(), RateSource::kServerClock};
+      server_clock.seconds <= (1 + kAgreement / 4) * whole.seconds &&
+      !clock_counts_waiting(evidence, server_clock)) {
+    if (!clock_runs_fast(evidence.half.empty() ? evidence.control : evidence.half,
+                         evidence.timed)) {
+      return ServerSpeed{server_clock.rate(), RateSource::kServerClock};
+    }
+    // The control alone may have been held up, as when a server first saves the last prompt's
+    // cache.
+    if (evidence.half.empty()) return Unconfirmed{"the server's clock outruns ours", true};
   }
   if (whole.agrees_with(difference)) return ServerSpeed{difference.rate(), RateSource::kDifference};
   return confirm_difference(evidence, gauge, server_clock, {});
 }
 
-// A reply that was made in full and then played back has no gap as long as a real step.
-bool was_replayed(const Batch& batch, const Span& difference) {
-  const std::vector<double>& times = batch.front().text_times;
-  double live_seconds = 0;
-  for (size_t piece = 1; piece < times.size(); ++piece) {
-    const double gap = times[piece] - times[piece - 1];
-    if (2 * gap * difference.rate() > 1) live_seconds += gap;
+// A reply that was made in full and then played back comes at an even pace, or at once. One that is
+// sent in bursts as it is made pauses between them for as long as real steps take.
+bool could_be_replay(const Reply& reply, const Span& difference) {
+  constexpr size_t kFewestPieces = 4;
+  const std::vector<double>& times = reply.text_times;
+  if (times.size() < kFewestPieces) return false;
+  std::vector<double> gaps(times.size() - 1);
+  std::transform(times.begin() + 1, times.end(), times.begin(), gaps.begin(), std::minus<>());
+  const double longest_even_gap = std::max(3 * median(gaps), 0.5 / difference.rate());
+  double paused_seconds = 0;
+  for (const double gap : gaps) paused_seconds += gap > longest_even_gap ? gap : 0;
+  return paused_seconds < kAgreement / 2 * difference.seconds;
+}
+
+// Playing a reply back takes time too, so then the work ends where the text begins. Returns nothing
+// unless the wait for that text grows with the work.
+std::optional<Judgement> judge_as_replay(const TimingEvidence& evidence, const Span& server_clock,
+                                         const Span& stream) {
+  const Gauge waits{generated_tokens, seconds_to_first_text};
+  if (server_clock.agrees_with(waits.between(evidence.control, evidence.timed))) {
+    return ServerSpeed{server_clock.rate(), RateSource::kServerClock};
   }
-  return batch.size() == 1 && live_seconds < kAgreement / 2 * difference.seconds;
+  const bool is_bundled =
+      sum_over(evidence.timed, arrived_count) >= 1.5 * piece_count(evidence.timed);
+  // Tokens that come one by one and are too few leave the others to have been made unseen.
+  if (!hides_nothing(evidence.timed) && !is_bundled) return std::nullopt;
+  const Judgement judgement = confirm_difference(evidence, waits, server_clock, stream);
+  if (const auto* doubt = std::get_if<Unconfirmed>(&judgement)) {
+    return doubt->half_may_settle_it ? std::optional(judgement) : std::nullopt;
+  }
+  if (hides_nothing(evidence.timed)) return judgement;
+  const Span difference = kWholeReplies.between(evidence.control, evidence.timed);
+  if (difference.agrees_with(waits.between(evidence.control, evidence.timed))) return std::nullopt;
+  return Unconfirmed{
+      "its text comes late and in bundles, so a replay cannot be told from unseen tokens; measure "
+      "the server without its proxy"};
 }
 
 Judgement judge_decode(const TimingEvidence& evidence) {
   const Batch& timed = evidence.timed;
-  const Gauge whole_requests{generated_tokens, whole_seconds};
-  const Span difference = whole_requests.between(evidence.control, timed);
+  const double pieces = piece_count(timed);
+  // Once every token has come, whatever the server still sends is no decoding.
+  const Gauge gauge = pieces >= generated_tokens(timed)
+                          ? Gauge{generated_tokens, seconds_to_last_text}
+                          : kWholeReplies;
+  const Span difference = gauge.between(evidence.control, timed);
   // Each reply's first token comes from its prefill.
   const double steps = generated_tokens(timed) - static_cast<double>(timed.size());
   const Span server_clock{steps, timed.size() == 1 ? timed[0].decode_seconds.value_or(0) : 0};
   double first = HUGE_VAL;
   for (const Reply& reply : timed) first = std::min(first, reply.first_text_time());
-  const Span stream{steps, latest_of(timed, std::mem_fn(&Reply::last_text_time)) - first};
-  const double pieces = sum_over(
-      timed, [](const Reply& reply) { return static_cast<double>(reply.text_times.size()); });
-  const bool has_every_token = pieces >= kLeastPiecesPerToken * generated_tokens(timed);
+  const Span stream{steps, seconds_to_last_text(timed) - first};
   const bool began_late =
       first - whole_seconds(evidence.control) > kAgreement * stream.seconds + kJitterSeconds;
-  const bool stream_is_live = has_every_token && !began_late;
+  const bool stream_is_live =
+      pieces >= kLeastPiecesPerToken * generated_tokens(timed) && !began_late;
 
   if (server_clock.agrees_with(difference) ||
       (stream_is_live && server_clock.agrees_with(stream))) {
     return ServerSpeed{server_clock.rate(), RateSource::kServerClock};
   }
-  if (stream_is_live && stream.agrees_with(difference)) {
+  // Both rest on the server's count, which only what arrived can bear out.
+  if (stream_is_live && hides_nothing(timed) && stream.agrees_with(difference)) {
     return ServerSpeed{stream.rate(), RateSource::kStream};
   }
-  // Playing a reply back takes time too, so then the work ends where the text begins.
-  const bool is_replay =
-      has_every_token && began_late && difference.is_real() && was_replayed(timed, difference);
-  return confirm_difference(
-      evidence, is_replay ? Gauge{generated_tokens, seconds_to_first_text} : whole_requests,
-      server_clock, stream);
+  if (began_late && difference.is_real() && could_be_replay(timed.front(), difference)) {
+    if (const auto judgement = judge_as_replay(evidence, server_clock, stream)) return *judgement;
+  }
+  return confirm_difference(evidence, gauge, server_clock, stream);
 }
 
 }  // namespace
+
+void drop_preamble(Batch& replies, const Reply& one_token) {
+  if (generated_count(one_token) != 1 || one_token.text_times.empty() ||
+      (one_token.text_times.size() == 1 && one_token.blank_times.empty())) {
+    return;
+  }
+  const double earliest_token = one_token.last_text_time() / 2;
+  const auto preamble_pieces = static_cast<double>(one_token.text_times.size() - 1);
+  for (Reply& reply : replies) {
+    std::vector<double>& times = reply.text_times;
+    if (times.empty()) continue;
+    const double surplus = static_cast<double>(times.size()) - generated_count(reply).value_or(0);
+    const auto by_time = std::lower_bound(times.begin(), times.end() - 1, earliest_token);
+    const auto by_count = static_cast<int64_t>(std::clamp(surplus, 0.0, preamble_pieces));
+    times.erase(times.begin(), std::max(by_time, times.begin() + by_count));
+  }
+}
 
 Judgement judge_speed(const TimingEvidence& evidence) {
   return evidence.test.is_prefill() ? judge_prefill(evidence) : judge_decode(evidence);

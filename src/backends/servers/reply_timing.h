@@ -20,6 +20,8 @@ struct TimingEvidence {
   Batch shortest{};
   // Half of the work. It is asked for only when no other source confirms the difference.
   Batch half{};
+  // One decode step, as seen in the warm-up; 0 if that did not show it.
+  double step_seconds = 0;
 };
 
 struct ServerSpeed {
@@ -31,6 +33,10 @@ struct Unconfirmed {
   std::string reason;
   bool half_may_settle_it = false;
 };
+
+// Some servers send text, such as "<think>", before the prompt has run. A reply of one token shows
+// it, since only its last piece can be that token. This removes the same from `replies`.
+void drop_preamble(Batch& replies, const Reply& one_token);
 
 std::variant<ServerSpeed, Unconfirmed> judge_speed(const TimingEvidence& evidence);
 

@@ -37,11 +37,12 @@ ReplyStream ServerApi::open_stream() const {
   return {[this](const Json& event, Reply& reply) { return read_event(event, reply); }, key_};
 }
 
-std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts,
-                                  const Deadline& deadline) const {
+std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts, const Deadline& deadline) {
   constexpr int kMostTries = 6;
   constexpr double kLongestWaitSeconds = 60;
+  if (prompts.size() > 1) pause_for(pause_seconds_);
   for (int tries = 1;; ++tries) {
+    require_still_ours(deadline);
     std::optional<double> wait_seconds;
     std::vector<Reply> replies = ask_once(prompts, deadline, wait_seconds);
     if (!wait_seconds) return replies;
@@ -53,6 +54,7 @@ std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts,
     // A prompt that has run may now be cached, so it cannot be timed again.
     if (std::any_of(replies.begin(), replies.end(),
                     [](const Reply& reply) { return reply.failure.empty(); })) {
+      pause_seconds_ = *wait_seconds;
       return replies;
     }
   }

@@ -44,9 +44,11 @@ class ServerApi {
 
   // All at once. A reply that fails says so itself. When the server says to retry after a while,
   // this waits, and asks again if it had refused them all.
-  std::vector<Reply> ask(const std::vector<Prompt>& prompts, const Deadline& deadline) const;
+  std::vector<Reply> ask(const std::vector<Prompt>& prompts, const Deadline& deadline);
 
  protected:
+  // Throws if another request would harm what someone else has begun since begin().
+  virtual void require_still_ours(const Deadline& /*deadline*/) {}
   virtual HttpRequest request_for(const Prompt& prompt) const = 0;
   // Takes what one object of the stream says, and returns its generated text, of any kind.
   virtual std::string read_event(const Json& event, Reply& reply) const = 0;
@@ -66,7 +68,11 @@ class ServerApi {
 
   std::string url_;
   std::string key_;
+  double pause_seconds_ = 0;  // Before each batch, once a rate limit has split one.
 };
+
+// Throws Unavailable if an Ollama's list of loaded models has `model` pinned, or kept for long.
+void require_not_kept_loaded(const Json& running, const std::string& model);
 
 // An Ollama that the user did not name is left alone while it has any model loaded.
 std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named);

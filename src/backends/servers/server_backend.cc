@@ -10,7 +10,6 @@
 namespace dyno {
 namespace {
 
-constexpr int kAttemptsPerTest = 3;
 constexpr int kShortCalibration = 8;
 constexpr int kLongCalibration = 40;
 constexpr double kCountLagSeconds = 0.1;
@@ -62,9 +61,8 @@ class ServerBackend final : public Backend {
     for (const SpeedTest& test : workload.tests()) {
       RequestLog& log = round.requests.emplace_back();
       std::optional<double>& speed = round.tokens_per_second.emplace_back();
-      for (int attempt = 0; attempt < kAttemptsPerTest && !speed; ++attempt) {
-        const bool runs_on = attempt + 1 < kAttemptsPerTest;
-        speed = TestRequests(*api_, writer_, test, runs_on, deadline).measure(log);
+      for (int attempt = 0; attempt < TestRequests::kAttempts && !speed; ++attempt) {
+        speed = TestRequests(*api_, writer_, test, attempt, step_seconds_, deadline).measure(log);
       }
       saw_other_clients_ = saw_other_clients_ || works_for_others();
     }
@@ -98,22 +96,26 @@ class ServerBackend final : public Backend {
     for (int failures = 0;;) {
       Reply reply = api_->ask({make_prompt()}, deadline).front();
       if (reply.failure.empty()) return reply;
-      if (!api_->adapt(reply) && ++failures == kAttemptsPerTest) throw Error("{}", reply.failure);
+      if (!api_->adapt(reply) && ++failures == TestRequests::kAttempts)
+        throw Error("{}", reply.failure);
     }
   }
 
   // On other text than any test's. The first time, it also learns how the server counts.
   void warm_up(const Deadline& deadline) {
     const auto count_for = [&](int length) {
-      return ask_until_understood(
-                 [&] {
-                   Prompt prompt = writer_.fresh(length, api_->vocabulary());
-                   prompt.most_tokens = 2;
-                   prompt.runs_on = false;
-                   return prompt;
-                 },
-                 deadline)
-          .prompt_tokens;
+      const Reply reply = ask_until_understood(
+          [&] {
+            Prompt prompt = writer_.fresh(length, api_->vocabulary());
+            prompt.most_tokens = 2;
+            prompt.runs_on = false;
+            return prompt;
+          },
+          deadline);
+      step_seconds_ =
+          std::min(reply.end_time,
+                   reply.decode_seconds.value_or(reply.last_text_time() - reply.first_text_time()));
+      return reply.prompt_tokens;
     };
     const std::optional<double> short_count = count_for(kShortCalibration);
     if (std::exchange(calibrated_, true) || api_->vocabulary() > 0 || !short_count) return;
@@ -132,6 +134,7 @@ class ServerBackend final : public Backend {
   std::string kind_;
   std::unique_ptr<ServerApi> api_;
   PromptWriter writer_;
+  double step_seconds_ = 0;
   bool calibrated_ = false;
   bool saw_other_clients_ = false;
 };

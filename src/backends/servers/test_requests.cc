@@ -15,9 +15,13 @@ class UnusableReply : public Error {
 
 }  // namespace
 
-TestRequests::TestRequests(ServerApi& api, PromptWriter& writer, const SpeedTest& test,
-                           bool runs_on, const Deadline& deadline)
-    : api_(api), writer_(writer), runs_on_(runs_on), deadline_(deadline), evidence_{test} {}
+TestRequests::TestRequests(ServerApi& api, PromptWriter& writer, const SpeedTest& test, int attempt,
+                           double step_seconds, const Deadline& deadline)
+    : api_(api),
+      writer_(writer),
+      attempt_(attempt),
+      deadline_(deadline),
+      evidence_{.test = test, .step_seconds = step_seconds} {}
 
 std::vector<Prompt> TestRequests::fresh_prompts(int tokens) {
   std::vector<Prompt> prompts(static_cast<size_t>(evidence_.test.parallel));
@@ -30,8 +34,22 @@ std::vector<Prompt> TestRequests::with_more_tokens(std::vector<Prompt> prompts, 
   return prompts;
 }
 
+// Some servers count only the tokens of a prompt that their cache did not hold. That shows when the
+// depth with a few tokens added is counted as no more than those few.
+void TestRequests::add_uncounted_cache(Batch& replies) {
+  constexpr double kMostControlTokens = 48;
+  for (Reply& reply : replies) {
+    if (cached_count_ == 0 || !reply.prompt_tokens || reply.cached_tokens) continue;
+    counts_only_new_ |= *reply.prompt_tokens < std::min(kMostControlTokens, cached_count_ / 2);
+    if (!counts_only_new_) continue;
+    reply.cached_tokens = cached_count_;
+    *reply.prompt_tokens += cached_count_;
+  }
+}
+
 Batch TestRequests::ask(const std::vector<Prompt>& prompts, Role role) {
   Batch replies = api_.ask(prompts, deadline_);
+  add_uncounted_cache(replies);
   for (const Reply& reply : replies) {
     const std::string fault = role == Role::kTimed
                                   ? reply_fault({evidence_.test, writer_.overhead_tokens()}, reply)
@@ -54,10 +72,17 @@ Batch TestRequests::ask_for_work(int tokens, Role role) {
     if (test.is_prefill()) continue;
     PromptWriter::add_counting(prompt);
     prompt.most_tokens = tokens + 1;
-    prompt.runs_on = runs_on_;
+    // Some models break when they are made to run past their end.
+    prompt.runs_on = attempt_ + 1 < kAttempts;
   }
-  if (tokens == 0) cached_ = prompts;
-  return ask(prompts, role);
+  Batch replies = ask(prompts, role);
+  if (tokens == 0 || test.is_prefill()) one_token_ = replies.front();
+  drop_preamble(replies, one_token_);
+  if (tokens == 0 && test.depth > 0) {
+    cached_ = prompts;
+    cached_count_ = prompt_count(replies.front());
+  }
+  return replies;
 }
 
 ServerSpeed TestRequests::find_speed() {
@@ -67,7 +92,10 @@ ServerSpeed TestRequests::find_speed() {
     if (test.is_prefill()) evidence_.shortest = ask(fresh_prompts(1));
     cached_ = fresh_prompts(test.depth);
     for (Prompt& prompt : cached_) prompt.may_use_cache = true;
-    ask(cached_);
+    cached_count_ = prompt_count(ask(cached_).front());
+    // A control that fills a block of the cache does work that the timed request is spared. Another
+    // attempt first steps past that edge.
+    for (int step = 0; step < attempt_; ++step) ask_for_work(0, Role::kControl);
   }
   // A server may put the last prompt's cache away when a new one comes. At depth 0 a prefill's
   // control goes second, so that it bears no less of that cost than the timed request.

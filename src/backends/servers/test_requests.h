@@ -8,9 +8,12 @@ namespace dyno {
 // One attempt at one test on a server: the timed requests, and the controls that check them.
 class TestRequests {
  public:
-  // Some models break when they are made to run past their end, so `runs_on` may be false.
-  TestRequests(ServerApi& api, PromptWriter& writer, const SpeedTest& test, bool runs_on,
-               const Deadline& deadline);
+  static constexpr int kAttempts = 3;
+
+  // `attempt` counts from 0, and later ones ask a little differently. `step_seconds` is as in
+  // TimingEvidence.
+  TestRequests(ServerApi& api, PromptWriter& writer, const SpeedTest& test, int attempt,
+               double step_seconds, const Deadline& deadline);
 
   // Returns the speed, or nothing after adding the reason to the log's faults.
   std::optional<double> measure(RequestLog& log);
@@ -23,14 +26,18 @@ class TestRequests {
   // Throws UnusableReply.
   Batch ask(const std::vector<Prompt>& prompts, Role role = Role::kControl);
   Batch ask_for_work(int tokens, Role role);
+  void add_uncounted_cache(Batch& replies);
   ServerSpeed find_speed();
   void log_replies(RequestLog& log) const;
 
   ServerApi& api_;
   PromptWriter& writer_;
-  bool runs_on_;
+  int attempt_;
   const Deadline& deadline_;
   std::vector<Prompt> cached_;  // At a depth, the prompts that the server's cache holds.
+  double cached_count_ = 0;     // Their length, as the server counted it.
+  bool counts_only_new_ = false;
+  Reply one_token_;  // The latest reply of one token, as it came.
   TimingEvidence evidence_;
 };
 
