@@ -101,6 +101,7 @@ foreach(name llama_runtime with_llama_cpp with_servers)
   dyno_command_test(${name} peer)
 endforeach()
 dyno_command_test(busy_machine release-only)
+dyno_command_test(clean release-only)
 dyno_command_test(privacy release-only)
 # These keep every core busy.
 set_tests_properties(commands.busy_machine commands.llama_runtime commands.with_servers

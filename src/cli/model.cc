@@ -72,7 +72,7 @@ void add_model_command(Command& root) {
   show.require("MODEL", flags->model, kModelHelp);
   show.flag("--json", flags->json, "Print JSON");
   show.on_run([flags](const auto& /*arguments*/) {
-    const ModelSource source(flags->model);
+    const ModelSource source(flags->model, ModelSource::Accept::kAnyGguf);
     print_output(flags->json ? model_json(source)
                              : render_terminal(model_page(source), output_style()));
     return kDone;

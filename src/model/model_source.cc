@@ -1,12 +1,14 @@
 #include "model/model_source.h"
 
-#include <algorithm>
+#include <fcntl.h>
+#include <sys/file.h>
 
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/file_role.h"
 #include "model/hugging_face.h"
 #include "model/model_lookup.h"
 #include "model/synthetic.h"
@@ -19,6 +21,10 @@ constexpr std::string_view kSyntheticFolder = "synthetic-1";
 
 bool names_synthetic_model(std::string_view text) {
   return to_lower(text).starts_with(kSyntheticPrefix);
+}
+
+std::string cached_file_name(std::string_view synthetic_name) {
+  return replace_all(synthetic_name, ":", "_") + ".gguf";
 }
 
 // The file, and the name that it goes by.
@@ -59,15 +65,23 @@ bool holds_exactly(const Path& path, const GgufWriter& writer) {
 
 }  // namespace
 
-ModelSource::ModelSource(std::string_view argument) {
+bool is_cached_synthetic_model(const Path& path) {
+  try {
+    const GgufModel header(path);
+    const std::string_view name = header.metadata().text("general.name").value_or("");
+    return names_synthetic_model(name) && path.filename() == cached_file_name(name);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+ModelSource::ModelSource(std::string_view argument, Accept accept) {
   if (names_synthetic_model(argument)) {
     const SyntheticModel synthetic = parse_synthetic(argument);
     name_ = synthetic.name();
-    std::string file_name = name_ + ".gguf";
-    std::replace(file_name.begin(), file_name.end(), ':', '_');
     synthetic_ = describe_synthetic(synthetic);
-    model_ =
-        std::make_unique<GgufModel>(*synthetic_, cache_folder() / kSyntheticFolder / file_name);
+    model_ = std::make_unique<GgufModel>(
+        *synthetic_, cache_folder() / kSyntheticFolder / cached_file_name(name_));
     return;
   }
   const LibraryModel found = locate_model(argument);
@@ -79,6 +93,7 @@ ModelSource::ModelSource(std::string_view argument) {
   const std::string_view own_name = model_->metadata().text("general.name").value_or("");
   name_ = names_synthetic_model(own_name) ? std::string(own_name) : found.name;
   if (name_.empty()) name_ = model_name_of(model_->path());
+  if (accept == Accept::kModelOnly) require_model(*model_, name_);
 }
 
 const GgufModel& ModelSource::model() const {
@@ -92,6 +107,10 @@ Path ModelSource::file() const {
     print_note(fmt::format("Writing {} ({}) to {}", name_, format_bytes(synthetic_->file_bytes()),
                            path.parent_path().string()));
     synthetic_->write(path);
+  }
+  if (synthetic_) {
+    hold_ = FileDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    flock(hold_.number(), LOCK_SH);  // Where files cannot be locked, `clean` removes none.
   }
   return path;
 }

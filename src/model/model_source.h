@@ -11,8 +11,11 @@ namespace dyno {
 // synthetic one that is written only when needed.
 class ModelSource {
  public:
-  // Throws ModelNotFound for a name that a server might still know.
-  explicit ModelSource(std::string_view argument);
+  enum class Accept { kModelOnly, kAnyGguf };
+
+  // Throws ModelNotFound for a name that a server might still know, and NotAModel for a draft or
+  // another file that only goes with a model.
+  explicit ModelSource(std::string_view argument, Accept accept = Accept::kModelOnly);
 
   // A model that is on no disk here. model() and file() throw Unavailable, with `why_no_file`.
   ModelSource(std::string name, std::string why_no_file)
@@ -24,7 +27,8 @@ class ModelSource {
   const GgufModel& model() const;
   const GgufModel* header() const { return model_.get(); }  // Null without a file.
 
-  // The absolute path to hand to an engine. A synthetic model is written to the cache first.
+  // The absolute path to hand to an engine. A synthetic model is written to the cache first, and
+  // `clean` leaves it there as long as this object lives.
   Path file() const;
 
  private:
@@ -32,6 +36,10 @@ class ModelSource {
   std::string why_no_file_;
   std::optional<GgufWriter> synthetic_;
   std::unique_ptr<GgufModel> model_;
+  mutable FileDescriptor hold_;  // A shared lock on a synthetic model's file.
 };
+
+// Whether the file's header is that of the synthetic model which the cache keeps under this name.
+bool is_cached_synthetic_model(const Path& path);
 
 }  // namespace dyno
