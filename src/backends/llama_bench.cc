@@ -219,7 +219,8 @@ class LlamaBenchBackend final : public Backend {
   void note_placement(const LlamaBenchRow& row, Round& round) const {
     const CpuShare share = row.placement.cpu_share;
     round.device = row.device;
-    round.on_local_cpu = row.on_local_cpu && !command_.uses_rpc();
+    round.on_local_cpu =
+        row.on_local_cpu && !command_.uses_rpc() && command_.workers() != Workers::Kind::kRemote;
     const bool counts_give_share = share == CpuShare::kNone || share == CpuShare::kLayers;
     if (!counts_give_share || row.placement.uses_workers || command_.runs_elsewhere()) return;
     const auto count_of = [&](const char* key, double fallback) {

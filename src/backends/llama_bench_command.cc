@@ -13,9 +13,13 @@ constexpr std::pair<std::string_view, std::string_view> kFlagsOfBench[] = {
     {"-m", "--model"},   {"-p", "--n-prompt"},    {"-n", "--n-gen"},
     {"-d", "--n-depth"}, {"-r", "--repetitions"}, {"-o", "--output"}};
 
-constexpr std::string_view kRemoteLaunchers[] = {"kubectl", "srun", "ssh"};
+constexpr std::string_view kRemoteLaunchers[] = {"adb", "autossh", "kubectl", "oc",
+                                                 "rsh", "srun",    "ssh",     "tsh"};
 constexpr std::string_view kContainerLaunchers[] = {"docker", "podman", "toolbox", "distrobox",
                                                     "distrobox-enter"};
+// With one of these, a container's launcher may talk to another machine's daemon.
+constexpr std::string_view kRemoteDaemonFlags[] = {"-H",       "--host",       "--context",
+                                                   "--remote", "--connection", "--url"};
 
 // llama-bench runs its default size unless it is given 0.
 std::string size_list(const std::vector<int>& sizes) {
@@ -148,14 +152,22 @@ RunEvidence LlamaBenchCommand::evidence() const {
 }
 
 Workers::Kind workers_behind(const std::vector<std::string>& words) {
-  const auto has_one_of = [&](const auto& launchers) {
-    return std::any_of(words.begin(), words.end(), [&](const std::string& word) {
-      return std::count(std::begin(launchers), std::end(launchers),
-                        Path(word).filename().string()) > 0;
-    });
+  std::vector<std::string> names;
+  for (size_t index = 0; index < words.size(); ++index) {
+    // A shell's script, as in `sh -c 'ssh box ...'`, has words of its own.
+    const bool is_script = index > 0 && (words[index - 1] == "-c" || words[index - 1] == "-lc");
+    for (const std::string_view word : split(words[index], is_script ? ' ' : '\n')) {
+      names.push_back(word.starts_with('-') ? std::string(word.substr(0, word.find('=')))
+                                            : Path(word).filename().string());
+    }
+  }
+  const auto has_one_of = [&](const auto& known) {
+    return std::find_first_of(names.begin(), names.end(), std::begin(known), std::end(known)) !=
+           names.end();
   };
   if (has_one_of(kRemoteLaunchers)) return Workers::Kind::kRemote;
-  return has_one_of(kContainerLaunchers) ? Workers::Kind::kContainer : Workers::Kind::kOurChildren;
+  if (!has_one_of(kContainerLaunchers)) return Workers::Kind::kOurChildren;
+  return has_one_of(kRemoteDaemonFlags) ? Workers::Kind::kRemote : Workers::Kind::kContainer;
 }
 
 Workers::Kind LlamaBenchCommand::workers() const {

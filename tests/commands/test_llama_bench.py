@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from harness import QUICK, find
+from scripted_hub import tiny_gguf
 from sweeping import SMALL, SweepTest
 
 GPU_BENCH = [sys.executable, "-S", Path(__file__).with_name("scripted_gpu_bench.py").resolve()]
@@ -32,6 +33,28 @@ class LlamaBenchTest(SweepTest):
             result = self.decode(flags, FORK=fork)
             seen = (result["device"], result["metrics"].get("ran_on"))
             self.assertEqual(seen, (device, ran_on), flags)
+
+    def test_a_run_behind_a_remote_launcher_has_no_ceiling_and_calibrates_nothing(self):
+        self.assertIn("ceiling", self.decode("-dev none"))
+        stand_in = self.program("launchers/srun", ["env"])
+        self.backend = self.backend.replace("=", f"='{stand_in}' ", 1)
+        remote = self.decode("-dev none")
+        self.assertNotIn("ceiling", remote)
+        self.assertNotIn("ran_on", remote["metrics"])
+
+    def test_a_draft_is_run_by_neither_bench_nor_a_sweep(self):
+        shutil.copy(self.model, self.home / "m-Q4_0.gguf")
+        draft = self.home / "m-eagle3-f16.gguf"
+        draft.write_bytes(tiny_gguf("x", architecture="eagle3"))
+        refusal = self.dyno("bench", draft, *QUICK, "--backend", self.backend, code=1)
+        self.assertIn("is a draft", refusal.stderr)
+        self.assertEqual(self.cell_calls(), [])
+        self.dyno("model", "show", draft)
+        self.write_plan(SMALL + '[[environment]]\nname = "e"\n', ["*.gguf"])
+        planned = self.dyno("sweep", self.plan, "--dry-run")
+        self.assertIn("m-Q4_0", planned.stdout)
+        self.assertNotIn("eagle3", planned.stdout)
+        self.assertIn("is a draft", planned.stderr)
 
     def test_a_model_that_overflows_the_gpu_is_fitted_or_refused(self):
         fitted = self.decode(CARD_MIB="1", OVERFLOWS="1")

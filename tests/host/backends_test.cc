@@ -57,6 +57,11 @@ TEST(LlamaBenchCommandTest, TellsALaunchersFlagsFromTheProgramsOwn) {
               HasSubstr("take -p out"));
   EXPECT_TRUE(LlamaBenchCommand("docker exec box llama-bench").runs_elsewhere());
   EXPECT_FALSE(LlamaBenchCommand("nice llama-bench").runs_elsewhere());
+  for (const char* remote : {"ssh box llama-bench", "adb shell llama-bench",
+                             "docker --host=tcp://box exec c llama-bench",
+                             R"(sh -c 'ssh box llama-bench "$@"' llama-bench)"}) {
+    EXPECT_EQ(LlamaBenchCommand(remote).workers(), Workers::Kind::kRemote) << remote;
+  }
 }
 
 TEST(LlamaBenchJsonTest, KeepsEveryCompleteRowAmongLogsAndAfterACrash) {
