@@ -4,6 +4,17 @@
 #include <set>
 
 namespace dyno {
+namespace {
+
+// One round was enough to turn the check off. A server's round leaves no sample if its replies were
+// all discarded.
+bool may_have_had_a_round(const Result& result) {
+  const bool is_server = result.backend == "ollama" || result.backend == "openai";
+  return result.status == Status::kOk || !result.samples.empty() ||
+         (is_server && result.is_failure());
+}
+
+}  // namespace
 
 void record_whole_run_load_check(Run& run) {
   // Peak memory was known for exactly those backends that ran as our children.
@@ -13,8 +24,9 @@ void record_whole_run_load_check(Run& run) {
   }
   const bool was_checked =
       std::all_of(run.results.begin(), run.results.end(), [&](const Result& result) {
-        return result.test == "memory" || (children.contains(result.label) &&
-                                           property_text(result.metrics, "ran_on") == "cpu");
+        return result.test == "memory" || !may_have_had_a_round(result) ||
+               (children.contains(result.label) &&
+                property_text(result.metrics, "ran_on") == "cpu");
       });
   for (Result& result : run.results) {
     if (was_checked && !result.had_load_checked()) result.record_load(std::nullopt);

@@ -134,7 +134,7 @@ std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int
     runs.clear();
     for (const Database::Row& row : database.query(
              "SELECT run_id, results.document FROM runs CROSS JOIN results ON run_id = runs.id"
-             " WHERE status = 'ok' AND " +
+             " WHERE " +
                  condition + " ORDER BY number DESC LIMIT ?",
              {std::to_string(most)})) {
       if (runs.empty() || runs.back().id != row[0]) {
@@ -149,24 +149,30 @@ std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int
 
 std::vector<Result> ResultStore::latest_speeds(int64_t most,
                                                const std::function<bool(const Run&)>& wanted) {
+  // Failed rows are read too, since they show which backends an old run had.
+  std::vector<Run> runs = latest_runs_with(
+      fmt::format("({} OR (kind = 'bench' AND test = 'memory')) AND {}", kIsSpeed, kIsNotImported),
+      most);
   std::vector<Result> results;
-  for (Run& run :
-       latest_runs_with(fmt::format("({} OR (kind = 'bench' AND test = 'memory')) AND {}", kIsSpeed,
-                                    kIsNotImported),
-                        most)) {
+  int64_t rows = 0;
+  for (Run& run : runs) {
+    rows += std::ssize(run.results);
     if (!wanted(run)) continue;
-    record_whole_run_load_check(run);
+    if (rows < most) record_whole_run_load_check(run);  // The limit may cut off a server's rows.
     std::copy_if(run.results.begin(), run.results.end(), std::back_inserter(results),
-                 [](const Result& result) { return result.metrics.contains("ran_on"); });
+                 [](const Result& result) {
+                   return result.status == Status::kOk && result.metrics.contains("ran_on");
+                 });
   }
   return results;
 }
 
 std::vector<Run> ResultStore::measured_runs(int64_t most) {
-  std::vector<Run> runs = latest_runs_with(
-      fmt::format(R"((kind = 'kernel' OR {}) AND instr(results.document, '"basis":"measured"'))",
-                  kIsSpeed),
-      most);
+  std::vector<Run> runs =
+      latest_runs_with(fmt::format(R"(status = 'ok' AND (kind = 'kernel' OR {}) AND )"
+                                   R"(instr(results.document, '"basis":"measured"'))",
+                                   kIsSpeed),
+                       most);
   std::reverse(runs.begin(), runs.end());
   return runs;
 }

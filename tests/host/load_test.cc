@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "store/old_runs.h"
+#include "store/result_store.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -114,6 +115,24 @@ TEST(LoadTest, AnOldRunCountsAsCheckedOnlyIfAllItsBackendsWereOurChildren) {
   EXPECT_FALSE(first_after_check({ours}).is_disturbed());
   EXPECT_FALSE(first_after_check({ours, server}).had_load_checked());
   EXPECT_TRUE(first_after_check({warned}).is_disturbed());
+}
+
+TEST(LoadTest, AnOldRunWasNotCheckedEvenIfItsServerFailedLater) {
+  const auto was_checked = [](const std::string& backend, Status status) {
+    const TemporaryFolder folder;
+    ResultStore store(folder.path() / "results.sqlite");
+    dyno::Run run{.id = "old"};
+    run.set_results(
+        {{.kind = "bench", .label = "cpu", .test = "tg8", .metrics = {{"ran_on", "cpu"}}},
+         {.kind = "bench", .label = "cpu", .test = "memory"},
+         {.kind = "bench", .backend = backend, .label = backend, .test = "tg8", .status = status}});
+    store.save(run);
+    return store.latest_speeds(100, [](const dyno::Run&) { return true; }).at(0).had_load_checked();
+  };
+  EXPECT_FALSE(was_checked("ollama", Status::kError));
+  EXPECT_FALSE(was_checked("openai", Status::kTimeout));
+  EXPECT_TRUE(was_checked("ollama", Status::kUnavailable));
+  EXPECT_TRUE(was_checked("llama-bench", Status::kError)) << "it finished no round";
 }
 
 }  // namespace
