@@ -50,8 +50,8 @@ bool starts_a_command(std::string_view line) {
                       "llama-completion|llama bench|llama serve|llama cli");
 }
 
-// A model's name has its size, as in "Qwen3-8B", or its format. "Results" has neither.
-bool looks_like_a_model(std::string_view heading) {
+// A model's name usually has its size, as in "Qwen3-8B". "Results" has none.
+bool names_a_model_size(std::string_view heading) {
   const std::string text = to_lower(heading) + " ";
   for (size_t place = 1; place + 1 < text.size(); ++place) {
     if (text[place] == 'b' && std::isdigit(static_cast<unsigned char>(text[place - 1])) != 0 &&
@@ -59,7 +59,18 @@ bool looks_like_a_model(std::string_view heading) {
       return true;
     }
   }
-  return mentions(text, "gguf");
+  return false;
+}
+
+// Markdown has six levels, and a line in bold serves as a seventh. Any other line has level 0.
+size_t heading_level(std::string_view line) {
+  constexpr size_t kBoldLevel = 7;
+  line = trim(line);
+  if (line.size() > 4 && line.starts_with("**") && line.find("**", 2) == line.size() - 2) {
+    return kBoldLevel;
+  }
+  const size_t marks = line.find_first_not_of('#');
+  return marks < kBoldLevel && line[marks] == ' ' ? marks : 0;
 }
 
 }  // namespace
@@ -114,14 +125,33 @@ void LogContext::read_line(std::string_view line) {
     const GpuApi api = gpu_api_of(text_after(line, "ggml_"));
     std::erase_if(evidence.gpus, [&](const ListedGpu& other) { return other.api == api; });
     evidence.found_no_gpu = evidence.gpus.empty();
-  } else if (line.starts_with("## ")) {
-    end_used_run();
-    heading_ = looks_like_a_model(line) ? trim(line.substr(3)) : "";
+  } else if (line.starts_with("```") && !mentions(line.substr(3), "```")) {
+    is_in_code_block_ = !is_in_code_block_;
+  } else if (const size_t level = heading_level(line); level > 0) {
+    read_heading(level, line);
   } else if (line.starts_with("model      : ")) {  // llama-cli's banner.
     model_ = model_name_of_path(trim(text_after(line, ": ")));
   } else {
     read_loader_line(line);
   }
+}
+
+void LogContext::read_heading(size_t level, std::string_view line) {
+  const std::string text(
+      trim(replace_all(trim(line).substr(trim(line).find_first_not_of('#')), "**", "")));
+  // Under a model's heading, "Q4_K_M GGUF" names only its format.
+  const bool is_outermost = headings_.lower_bound(level) == headings_.begin();
+  const std::string lower = to_lower(text);
+  const bool names_model = names_a_model_size(text) || mentions(lower, ".gguf") ||
+                           (is_outermost && mentions(lower, "gguf"));
+  // One '#' also starts a shell's comment, so only a lone name after it is taken for a model's.
+  const bool may_be_comment = level == 1 && (!names_model || mentions(text, " "));
+  if (!may_be_comment || names_model || !is_in_code_block_) {
+    headings_.erase(headings_.lower_bound(level), headings_.end());
+  }
+  if (may_be_comment) return read_loader_line(line);
+  end_used_run();
+  if (names_model) headings_[level] = text;
 }
 
 void LogContext::end_run() {

@@ -42,16 +42,22 @@ class LogContext {
   void end_used_run();
 
   // The model is empty if the log has not named one.
-  const std::string& model() const { return model_.empty() ? heading_ : model_; }
+  const std::string& model() const {
+    return model_.empty() && !headings_.empty() ? headings_.rbegin()->second : model_;
+  }
   RunEvidence evidence;
 
  private:
   void read_command(std::string_view line);
+  void read_heading(size_t level, std::string_view line);
   void read_loader_line(std::string_view line);
   void start_loading(std::string_view path);
 
   std::string model_;
-  std::string heading_;  // A section's heading names the model of every run in it.
+  // The headings of the open sections that name a model, by level. The innermost names that of
+  // every run in it.
+  std::map<size_t, std::string> headings_;
+  bool is_in_code_block_ = false;
   bool has_result_ = false;
   bool command_goes_on_ = false;
   bool is_loading_draft_ = false;

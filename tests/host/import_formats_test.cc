@@ -124,6 +124,21 @@ TEST(ImportedTableTest, TakesAModelOnlyFromItsOwnRun) {
   EXPECT_THAT(models, ElementsAre("", "m", "", "Big-7B", "Big-7B"));
 }
 
+std::vector<std::string> imported_models(const std::string& text) {
+  std::vector<std::string> models;
+  for (const Result& row : results_in_log(text, "")) models.push_back(row.model);
+  return models;
+}
+
+TEST(ImportedTableTest, AHeadingNamesTheModelOfItsOwnSection) {
+  const std::string thread = fmt::format(
+      "## A-8B\n```\n# first try\n{0}```\n### B-70B\n{0}#### Q4_0 GGUF\n{0}### Vulkan\n{0}"
+      "**C-1B**\n{0}# Others\n{0}# D-3B\n{0}",
+      table_of_speeds({"5"}));
+  EXPECT_THAT(imported_models(thread),
+              ElementsAre("A-8B", "B-70B", "B-70B", "A-8B", "C-1B", "", "D-3B"));
+}
+
 TEST(FailureSignTest, KnowsWhenTheProgramWasNotFound) {
   for (const char* line :
        {"bash: line 1: llama-bench: command not found", "sh: 1: ./bench: not found",
@@ -203,6 +218,55 @@ prompt eval time =  100,00 ms /   5 tokens ( 20,00 ms per token,  50,00 tokens p
       ElementsAre("llama-cli tg4@0=8", "llama-cli prefill@0=80.5", "llama-cli decode@0=7.5"));
   EXPECT_THAT(imported("| PP | TG | N_KV | S_PP t/s |\n| 8 | 0 | 0 | 5.5 |\n" + total),
               ElementsAre("sweep-bench pp8@0=5.5"));
+}
+
+TEST(ImportFormatTest, CachedTokensGoToTheirOwnTask) {
+  const auto timings = [](int slot, int task, const char* gap) {
+    return fmt::format(
+        "slot print_timing: id  {} | task {} | {}prompt eval time = 1000.00 ms / 100 tokens\n"
+        " eval time = 1000.00 ms / 50 tokens\n",
+        slot, task, gap);
+  };
+  const auto release = [](int slot, int task, int length) {
+    return fmt::format("slot release: id  {} | task {} | stop processing: n_tokens = {}, x = 0\n",
+                       slot, task, length);
+  };
+  for (const std::string& log :
+       {timings(0, 0, "") + timings(1, 1, "") + release(0, 0, 4149) + release(1, 1, 149),
+        timings(0, 0, "\n") + timings(1, 1, "\n") + release(1, 1, 149) + release(0, 0, 4149),
+        release(0, 0, 4149) + timings(0, 0, "\n") + release(0, 7, 149) + timings(0, 7, "\n")}) {
+    EXPECT_THAT(imported(log),
+                ElementsAre("llama-server pp100@4000=100", "llama-server tg50@4100=50",
+                            "llama-server pp100@0=100", "llama-server tg50@100=50"))
+        << log;
+  }
+}
+
+TEST(ImportFormatTest, ATimingsOwnTimeAndCountSettleItsSpeed) {
+  const auto speed = [](const char* time, const char* printed) {
+    return first_speed(fmt::format(
+        "prompt eval time = {} ms / 8770 tokens (1 ms per token, {} tokens per second)\n", time,
+        printed));
+  };
+  EXPECT_EQ(speed("1203.67", "7,286"), 7286);
+  EXPECT_EQ(speed("1204", "7.286"), 7286);
+  EXPECT_EQ(speed("1,204", "7,286"), 7286);
+  EXPECT_EQ(speed("1203678", "7,286"), 7.286);
+}
+
+TEST(ImportFormatTest, OllamasModelComesFromItsCommandAndNotFromAReply) {
+  const std::string rate = "eval count: 9 token(s)\neval rate: 25.50 tokens/s\n";
+  for (const auto& [text, model] :
+       {std::pair{"$ ollama run a --verbose\nOr type ollama run b in a terminal.\n", "a"},
+        {"$ ollama run a --verbose\n```\n$ ollama run b\n```\n", "a"},
+        {"$ ollama run a --verbose\nollama run b --verbose\n", ""},
+        {"Like this:\nollama run b\n", ""},
+        {"$ ollama run a --verbose\nError: no such model\n$ ollama run b\n>>> /set verbose\n", "b"},
+        {"Hello.\nI ran `ollama run a --verbose` and got:\n", "a"}}) {
+    EXPECT_THAT(imported_models(text + rate), ElementsAre(model)) << text;
+  }
+  EXPECT_THAT(imported(rate + "eval count: 1 token(s)\neval rate: 1000000.00 tokens/s\n"),
+              ElementsAre("ollama tg9@0=25.5"));
 }
 
 TEST(ImportFormatTest, ReadsOllamaAndVllm) {

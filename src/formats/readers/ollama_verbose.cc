@@ -21,6 +21,54 @@ std::string model_of_ollama_command(std::string_view arguments) {
   return "";
 }
 
+// `before` is what precedes a command on its line, as in "me@box:~$ time" or "PS C:\\>".
+bool follows_shell_prompt(std::string_view before) {
+  for (const std::string_view sign : {"$", "%", "#", ">", "\u276f"}) {
+    if (before.ends_with(sign)) return true;
+  }
+  return mentions(before, "$ ") || before.starts_with("\u279c");
+}
+
+// Follows the commands of a session. A reply's text may quote a command too, so where a line could
+// be either, the model is left unknown.
+class OllamaSession {
+ public:
+  const std::string& model() const { return model_; }
+  void note_statistics() { awaits_statistics_ = false; }
+
+  void read_line(std::string_view line) {
+    if (mentions(line, "ollama run ")) {
+      read_command(line);
+    } else if (line.starts_with("/load ")) {  // plain_text has removed the ">>>" of the prompt.
+      model_ = last_named_ = model_of_ollama_command(text_after(line, "/load "));
+    } else if (line.starts_with("/set verbose")) {
+      model_ = last_named_;
+      awaits_statistics_ = true;
+    }
+    has_text_ = has_text_ || !trim(line).empty();
+  }
+
+ private:
+  void read_command(std::string_view line) {
+    const std::string_view before = trim(line.substr(0, line.find("ollama run ")));
+    const bool has_prompt = follows_shell_prompt(before);
+    const bool is_verbose = mentions(line, "--verbose");
+    const bool is_prose = !has_prompt && !before.empty() && has_text_;
+    if (is_prose && (!is_verbose || awaits_statistics_)) return;
+    last_named_ = model_of_ollama_command(text_after(line, "ollama run "));
+    if (awaits_statistics_ && !is_verbose) return;
+    const bool is_sure =
+        has_prompt || (is_verbose && !awaits_statistics_) || (!has_text_ && before.empty());
+    model_ = is_sure || last_named_ == model_ ? last_named_ : "";
+    awaits_statistics_ = is_verbose;
+  }
+
+  std::string model_;
+  std::string last_named_;          // Its command prints statistics only after "/set verbose".
+  bool awaits_statistics_ = false;  // Until they come, the lines are a reply's.
+  bool has_text_ = false;
+};
+
 // Reads "32768 token(s)".
 int64_t ollama_count(std::string_view text) {
   return read_count(text.substr(0, text.find("token"))).value_or(0);
@@ -31,7 +79,7 @@ int64_t ollama_count(std::string_view text) {
 std::vector<Result> read_ollama_verbose(const ImportedFile& file) {
   std::vector<Result> results;
   if (!mentions(file.text, "eval rate:")) return results;
-  std::string model;
+  OllamaSession session;
   int64_t prompt_tokens = 0;
   int64_t generated_tokens = 0;
   for (std::string_view rest = file.text; !rest.empty();) {
@@ -41,18 +89,22 @@ std::vector<Result> read_ollama_verbose(const ImportedFile& file) {
       (is_prompt ? prompt_tokens : generated_tokens) =
           ollama_count(text_after(line, "eval count:"));
     } else if (mentions(line, "eval rate:") && mentions(line, "tokens/s")) {
+      session.note_statistics();
+      // The first token of a reply comes from the prompt's own pass, so it has no decode speed.
+      if (!is_prompt && generated_tokens == 1) {
+        prompt_tokens = generated_tokens = 0;
+        continue;
+      }
       Result& result = results.emplace_back(imported_speed("ollama"));
       const TestLabel test =
           is_prompt ? TestLabel{prompt_tokens} : TestLabel{0, generated_tokens, prompt_tokens};
-      result.model = model;
+      result.model = session.model();
       result.test = test.has_tokens() ? test.name() : (is_prompt ? "prefill" : "decode");
       result.depth = test.depth;
       set_speed(text_between(line, "eval rate:", "tokens/s"), DecimalMark::kPoint, result);
       if (!is_prompt) prompt_tokens = generated_tokens = 0;
-    } else if (mentions(line, "ollama run ")) {
-      model = model_of_ollama_command(text_after(line, "ollama run "));
-    } else if (line.starts_with("/load ")) {  // plain_text has removed the ">>>" of the prompt.
-      model = model_of_ollama_command(text_after(line, "/load "));
+    } else {
+      session.read_line(line);
     }
   }
   return results;
