@@ -41,6 +41,9 @@ struct TunerOptions {
   // If set, tune() runs each race through it. It may run the race more than once, and returns false
   // if the last run's timings must not be kept, as when the machine was busy.
   std::function<bool(const std::function<void()>& race)> supervise{};
+  // How many CPUs' worth of other work `supervise` accepts, or 0 if that is not known. It is stored
+  // with each plan, and startup measures again those that were chosen under a higher tolerance.
+  double tolerated_load = 0;
 };
 
 enum class PlanSource { kHeuristic, kExplicit, kMeasuredAtStartup, kMeasuredAndCached };
@@ -71,6 +74,7 @@ struct Finding {
   int candidates = 0;
   std::string trial{};
   std::vector<double> samples_seconds{};  // The winner's. A profile does not keep them.
+  double tolerated_load = 0;              // That of the TunerOptions under which it was measured.
 };
 
 // Any thread may call any of this at any time.

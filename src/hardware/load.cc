@@ -19,6 +19,12 @@ constexpr double kSpoilingSwappedPages = 2560;
 // An engine keeps a CPU busy even while a GPU computes. A listener that does not is only a proxy.
 constexpr double kLeastWorkingCpus = 0.25;
 
+constexpr const char* kToleranceProperty = "max_load";
+
+double usual_tolerated_load(double cpus) {
+  return kToleratedCpus + kToleratedShare * cpus;
+}
+
 double growth_of(const ProcessIds& roots, const LoadReading& before, const LoadReading& after) {
   return after.processes.cpu_seconds_of(after.processes.with_descendants(roots)) -
          before.processes.cpu_seconds_of(before.processes.with_descendants(roots));
@@ -102,12 +108,25 @@ OtherLoad load_while_idle(const LoadReading& before, const LoadReading& after, d
 
 double tolerated_load(int cpus) {
   const std::string given = environment_variable("LLM_DYNO_MAX_LOAD");
-  if (given.empty()) return kToleratedCpus + kToleratedShare * cpus;
+  if (given.empty()) return usual_tolerated_load(cpus);
   std::string_view rest = trim(given);
   const std::optional<double> number = take_number(rest);
-  if (number > 0 && rest.empty()) return number.value_or(0);
+  if (number > 0 && rest.empty()) return std::min<double>(number.value_or(0), cpus);
   throw UsageError("LLM_DYNO_MAX_LOAD is '{}'. Set it to a number of CPUs above 0, such as 0.5.",
                    given);
+}
+
+void note_tolerated_load(Properties& machine) {
+  const int cpus = static_cast<int>(property_number(machine, "hardware_threads").value_or(1));
+  const double tolerated = tolerated_load(cpus);
+  if (tolerated != usual_tolerated_load(cpus)) machine[kToleranceProperty] = tolerated;
+}
+
+bool tolerated_more_load(const Properties& earlier, const Properties& current) {
+  const double usual =
+      usual_tolerated_load(property_number(current, "hardware_threads").value_or(1));
+  return property_number(earlier, kToleranceProperty).value_or(usual) >
+         property_number(current, kToleranceProperty).value_or(usual);
 }
 
 Warning other_clients_warning() {

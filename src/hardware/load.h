@@ -51,8 +51,15 @@ OtherLoad load_while_idle(const LoadReading& before, const LoadReading& after, d
                           const ProcessIds& listeners);
 
 // How many CPUs' worth of other work is harmless: LLM_DYNO_MAX_LOAD, or a default that grows with
-// the machine.
+// the machine. It is never more than `cpus`.
 double tolerated_load(int cpus);
+
+// Notes LLM_DYNO_MAX_LOAD, if it is set, among the properties of the machine that a fingerprint or
+// a run is stored with.
+void note_tolerated_load(Properties& machine);
+
+// Given two such sets of properties, whether the first accepted load that the second would not.
+bool tolerated_more_load(const Properties& earlier, const Properties& current);
 
 // Says what disturbed the measurement, if anything did.
 std::optional<Warning> judge_load(const OtherLoad& load, int cpus, double tolerated_cpus);

@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "hardware/cgroup.h"
+#include "hardware/load.h"
 
 namespace dyno {
 namespace {
@@ -110,6 +111,7 @@ Properties Machine::properties() const {
     all["vectors"] = std::string(__builtin_cpu_supports("avx512f") ? "avx512" : "avx2");
   }
 #endif
+  note_tolerated_load(all);
   return all;
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/mesh_llm.h"
+#include "hardware/load.h"
 #include "measure/result_json.h"
 #include "runner/gpu_probe.h"
 #include "runner/probe.h"
@@ -92,6 +93,7 @@ std::vector<EngineRecord> stored_engine_records(const Machine& machine, const Ru
         return false;
       }
       return Fingerprint{"", run.machine, {}}.describes(current) &&
+             !tolerated_more_load(run.machine, current) &&
              property_text(run.machine, "gpus") == property_text(current, "gpus");
     };
     return gather_engine_records(

@@ -58,6 +58,7 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
   }
   const bool same_machine = cached && cached->describes(machine.properties()) &&
                             cached->is_undisturbed() &&
+                            !tolerated_more_load(cached->machine, machine.properties()) &&
                             (!machine.gpus_are_known || cached->has_gpus(machine.gpus)) &&
                             roofs_from_probe(cached->results, 0);
   if (same_machine && cached->gpu_runtime == runtime_key && reprobe != Reprobe::kAlways &&

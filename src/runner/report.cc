@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "hardware/fingerprint.h"
+#include "hardware/load.h"
 #include "model/model_library.h"
 #include "model/synthetic.h"
 #include "runner/predict.h"
@@ -122,7 +123,9 @@ Report gather_report(std::vector<Run> runs) {
     const std::vector<Result>& results = reported.run.results;
     std::copy_if(results.begin(), results.end(), std::back_inserter(reported.probe),
                  [](const Result& result) { return result.kind == "probe"; });
-    const bool is_of_this_machine = fingerprint && fingerprint->describes(reported.run.machine);
+    const bool is_of_this_machine =
+        fingerprint && fingerprint->describes(reported.run.machine) &&
+        !tolerated_more_load(fingerprint->machine, reported.run.machine);
     if (reported.probe.empty() && is_of_this_machine) reported.probe = fingerprint->results;
     if (is_of_this_machine) optionally([&] { add_predictions(machine, reported); });
     add_logs(reported);

@@ -105,7 +105,8 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
   protocol::Tuned tuned;
   // A GPU keeps its own time, whatever the CPUs are doing.
   const Workers workers{target.is_gpu ? Workers::Kind::kRemote : Workers::Kind::kOurChildren};
-  LoadWatch watch(survey_machine().placement.cpus, kWaitingShare * request.budget_seconds);
+  const std::vector<int> cpus = survey_machine().placement.cpus;
+  LoadWatch watch(cpus, kWaitingShare * request.budget_seconds);
   Disturbance disturbance;
   Tuner tuner(target.identity,
               {TuningMode::kStartup, request.profiles, request.budget_seconds,
@@ -114,7 +115,8 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
                  disturbance = watch.take(race, workers);
                  if (disturbance) tuner.finish_startup();
                  return !disturbance;
-               }});
+               },
+               target.is_gpu ? 0 : tolerated_load(static_cast<int>(cpus.size()))});
   if (std::any_of(requests.begin(), requests.end(),
                   [&](const Request& one) { return !tuner.finding(one); })) {
     disturbance = watch.wait_until_quiet(workers);

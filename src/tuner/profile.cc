@@ -55,7 +55,8 @@ Json entry_to_json(const RequestFields& request, const Finding& finding) {
           {"gain", finding.gain},
           {"tuning_seconds", finding.tuning_seconds},
           {"candidates", finding.candidates},
-          {"trial", finding.trial}};
+          {"trial", finding.trial},
+          {"max_load", finding.tolerated_load}};
 }
 
 std::pair<RequestFields, Finding> entry_from_json(const Json& json) {
@@ -65,9 +66,16 @@ std::pair<RequestFields, Finding> entry_from_json(const Json& json) {
         value.is_string() ? RequestField(value.get<std::string>()) : value.get<int64_t>();
   }
   return {request,
-          {plan_from_json(json.at("plan")), plan_from_json(json.at("heuristic")),
-           json.at("seconds"), json.at("heuristic_seconds"), json.at("gain"),
-           json.at("tuning_seconds"), json.at("candidates"), json.at("trial")}};
+          {plan_from_json(json.at("plan")),
+           plan_from_json(json.at("heuristic")),
+           json.at("seconds"),
+           json.at("heuristic_seconds"),
+           json.at("gain"),
+           json.at("tuning_seconds"),
+           json.at("candidates"),
+           json.at("trial"),
+           {},
+           json.value("max_load", 0.0)}};
 }
 
 // FNV-1a. It only tells files apart: the identity inside is what counts.

@@ -58,6 +58,11 @@ Tuner::Tuner(DeviceIdentity device, TunerOptions options)
     state_->warn_once(profile.fault + " Until then, plans are heuristic.");
   }
   if (profile.device == state_->device) state_->findings = std::move(profile.findings);
+  const double tolerated = state_->options.tolerated_load;
+  if (state_->options.mode == TuningMode::kStartup && tolerated > 0) {
+    std::erase_if(state_->findings,
+                  [&](const auto& entry) { return entry.second.tolerated_load > tolerated; });
+  }
 }
 
 Tuner::~Tuner() = default;
@@ -168,6 +173,7 @@ bool Tuner::tune(const Request& request, const std::function<Trial()>& prepare,
     return false;
   }
   found->tuning_seconds = stopwatch.seconds();  // Now with the trial's clearing up.
+  found->tolerated_load = state_->options.tolerated_load;
   record(request, *found);
   return true;
 }

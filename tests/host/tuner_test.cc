@@ -210,6 +210,19 @@ TEST_F(TunerTest, NamesTheSourceOfEachPlan) {
   EXPECT_THAT(warnings, testing::IsEmpty());
 }
 
+TEST_F(TunerTest, APlanChosenUnderMoreLoadThanIsNowAcceptedIsMeasuredAgain) {
+  const auto measures = [&](double tolerated_load) {
+    Tuner tuner(device, {.folder = folder.path(), .tolerated_load = tolerated_load});
+    InventedTrial invented{{1, 0.5}};
+    return tuner.tune(shape(1), [&] { return invented.trial(); });
+  };
+  EXPECT_TRUE(measures(2));
+  EXPECT_FALSE(measures(2));
+  EXPECT_TRUE(measures(0.2));
+  EXPECT_FALSE(measures(0.2));
+  EXPECT_FALSE(measures(2));
+}
+
 TEST_F(TunerTest, GivesEachRequestToOneThread) {
   Tuner tuner = open();
   std::vector<std::atomic<int>> claims(16);
