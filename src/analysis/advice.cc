@@ -30,8 +30,9 @@ constexpr SlowingCause kSlowingCauses[] = {
      "The CPU quota held threads back. Use fewer threads, or raise the quota."},
     {"power-saving", "throttling",
      "A power-saving setting holds the clock down. Choose the performance profile."},
-    {"drift", "throttling",
-     "The machine's speed drifted during the run. If it was heat, --cooldown 10 will stop it."},
+    {"drift", "drift",
+     "The machine's speed drifted during the run. A run with --cooldown 10 shows whether heat is "
+     "why."},
     {"cpu-steal", "throttling", "The hypervisor took CPU time away. Use dedicated cores."}};
 
 std::optional<Interval> share_interval(const Result& result) {
@@ -109,8 +110,12 @@ class Adviser {
         "{} reaches {:.0f}% ({:.0f}-{:.0f}%) of its roof, which is {}.",
         is_decode ? "Decode" : "Prefill", 100 * share, 100 * interval.low, 100 * interval.high,
         roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic");
-    const bool is_near = interval.low >= kNearRoof && advice_.empty();
-    if (is_near) {
+    // A ceiling that is passed is no bound, and says nothing of what is left to gain.
+    const bool is_above = interval.low > 1 || lead().has_warning("above-ceiling");
+    const bool is_near = !is_above && interval.low >= kNearRoof && advice_.empty();
+    if (is_above) {
+      message += " That is above the roof, so the roof does not show what limits this engine.";
+    } else if (is_near) {
       message += roof == "bandwidth"
                      ? " That is near the roof: only a smaller quant or faster memory gains much."
                      : " That is near the roof.";
@@ -248,7 +253,9 @@ std::vector<Advice> advise(const Run& run) {
   }
   std::vector<Advice> general;
   for (const SlowingCause& known : kSlowingCauses) {
-    if (std::any_of(run.results.begin(), run.results.end(),
+    // These warnings cover the whole run, and on a busy machine other programs may be their cause.
+    if (!run.disturbance() &&
+        std::any_of(run.results.begin(), run.results.end(),
                     [&](const Result& result) { return result.has_warning(known.warning); })) {
       general.push_back({known.code, "", known.message});
     }
@@ -260,7 +267,8 @@ std::vector<Advice> advise(const Run& run) {
                    "Run again when it is idle."});
   }
   for (const std::string& label : labels) {
-    const std::vector<Advice> own = Adviser(run, speeds[label]).advise(!general.empty());
+    const std::vector<Advice> own =
+        Adviser(run, speeds[label]).advise(!general.empty() || run.disturbance());
     all.insert(all.end(), own.begin(), own.end());
   }
   all.insert(all.end(), general.begin(), general.end());

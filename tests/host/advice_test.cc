@@ -37,6 +37,13 @@ TEST(AdviceTest, WithNothingToSayItSaysHowNearTheRoofIs) {
   EXPECT_THAT(advice_codes({advised_speed("ollama", 50)}), ElementsAre("roof"));
 }
 
+TEST(AdviceTest, ASpeedAboveItsCeilingIsNotNearTheRoof) {
+  const std::vector<Advice> advice = advise({.results = {advised_speed("ollama", 205)}});
+  ASSERT_EQ(advice.size(), 1);
+  EXPECT_EQ(advice[0].code, "roof");
+  EXPECT_THAT(advice[0].message, HasSubstr("above the roof"));
+}
+
 TEST(AdviceTest, NamesABuildWithoutVectorsOnlyByItsFeatures) {
   EXPECT_THAT(advice_codes({advised_speed("cpu", 85), advised_speed("llama-bench", 6)}),
               ElementsAre("near-roof", "roof"));
@@ -70,6 +77,8 @@ TEST(AdviceTest, DrawsNothingFromADisturbedSpeedOrOneWithoutAnInterval) {
   speed.record_load(Warning{"other-load", ""});
   EXPECT_THAT(advice_codes({advised_speed("cpu", 85), speed}, {{"gpus", "RTX 3060"}}),
               ElementsAre("other-load", "near-roof"));
+  speed.warnings.push_back({"cgroup-throttling", ""});
+  EXPECT_THAT(advice_codes({speed}), ElementsAre("other-load"));
   speed = advised_speed("ollama", 6);
   speed.metrics.erase("share_low");
   EXPECT_TRUE(advice_codes({speed}).empty());
@@ -81,7 +90,7 @@ TEST(AdviceTest, BlamesWhatTheRunShowsAndNotTheBuild) {
               ElementsAre("roof", "too-many-threads"));
   EXPECT_THAT(advice_codes({slow}, {{"fast_cores", 2}}), ElementsAre("roof", "too-many-threads"));
   EXPECT_THAT(advice_codes({slow}, {{"gpus", "RTX 3060"}}), ElementsAre("roof", "gpu-unused"));
-  for (const auto& [warning, code] : {std::pair{"swapping", "swapping"}, {"drift", "throttling"}}) {
+  for (const auto& [warning, code] : {std::pair{"swapping", "swapping"}, {"drift", "drift"}}) {
     Result disturbed = slow;
     disturbed.warnings = {{warning, ""}};
     EXPECT_THAT(advice_codes({disturbed}), ElementsAre("roof", code));
