@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/flag_values.h"
 #include "cli/work_flags.h"
+#include "hardware/load_watch.h"
 #include "hardware/survey.h"
 #include "model/engine_support.h"
 #include "model/model_source.h"
@@ -61,13 +62,17 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_c
   return request;
 }
 
-void print_summary(const protocol::Generated& summary) {
-  std::string text = fmt::format(
-      "{} prompt tokens at {} tok/s, {} generated", summary.prompt_tokens,
-      format_number(summary.prompt_tokens / summary.prefill_seconds), summary.generated_tokens);
+void print_summary(const protocol::Generated& summary, const Disturbance& disturbance) {
+  if (disturbance) print_warning("the machine was busy: " + disturbance->message);
+  const auto speed = [&](int64_t tokens, double seconds) {
+    return format_number(static_cast<double>(tokens) / seconds) + (disturbance ? "*" : "");
+  };
+  std::string text =
+      fmt::format("{} prompt tokens at {} tok/s, {} generated", summary.prompt_tokens,
+                  speed(summary.prompt_tokens, summary.prefill_seconds), summary.generated_tokens);
   if (summary.generated_tokens > 1) {
-    text += fmt::format(" at {} tok/s",
-                        format_number((summary.generated_tokens - 1) / summary.decode_seconds));
+    text +=
+        fmt::format(" at {} tok/s", speed(summary.generated_tokens - 1, summary.decode_seconds));
   }
   print_note(text);
 }
@@ -76,7 +81,11 @@ ExitCode run_generate(const GenerateFlags& flags) {
   const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
   const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
   const RuntimeChoice engine = parse_engine(flags.backend.value_or("cpu"));
+  if (engine.kind != "cpu") {
+    refuse_flags("'generate' on a GPU", {{"--no-memory-check", flags.skip_memory_check}});
+  }
   const protocol::Load load = parse_load(flags, most_tokens, engine.kind == "cpu");
+  LoadWatch watch(survey_machine().placement.cpus);
   if (flags.tuning.tunes_at_startup()) {
     const int prompt_tokens = static_cast<int>(flags.prompt.size()) / 4;
     std::vector<int> prompt_sizes;
@@ -93,12 +102,15 @@ ExitCode run_generate(const GenerateFlags& flags) {
   RuntimeProcess runtime(engine.find(), Deadline(kSilenceSeconds));
   runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
   const bool on_terminal = isatty(STDOUT_FILENO) != 0;
-  const protocol::Generated summary = runtime.generate(
-      {flags.prompt, most_tokens},
-      [&](const std::string& text) { print_output(on_terminal ? printable(text) : text); },
-      kSilenceSeconds);
+  protocol::Generated summary;
+  const Disturbance disturbance = watch.observe([&] {
+    summary = runtime.generate(
+        {flags.prompt, most_tokens},
+        [&](const std::string& text) { print_output(on_terminal ? printable(text) : text); },
+        kSilenceSeconds);
+  });
   print_output("\n");
-  print_summary(summary);
+  print_summary(summary, disturbance);
   const auto plans =
       runtime.ask<protocol::PlansUsed>(protocol::CountPlans{}, Deadline(kSilenceSeconds));
   for (const std::string& warning : plans.warnings) print_warning(warning);

@@ -25,7 +25,7 @@ class SuspensionDetector {
  public:
   explicit SuspensionDetector(const ProcessIds& servers)
       : child_stops_(ChildProcess::stops_seen()),
-        found_(std::async(std::launch::async, watch, ended_.get_future(), servers)) {}
+        found_(std::async(std::launch::async, watch, ended_.get_future(), servers, Clock::now())) {}
   SuspensionDetector(const SuspensionDetector&) = delete;
   SuspensionDetector& operator=(const SuspensionDetector&) = delete;
   ~SuspensionDetector() {
@@ -39,14 +39,17 @@ class SuspensionDetector {
   }
 
  private:
-  static bool watch(const std::future<void>& ended, const ProcessIds& servers) {
-    using Clock = std::chrono::system_clock;
+  using Clock = std::chrono::system_clock;
+
+  // The caller reads `start`, since a suspension may come before this thread first runs.
+  static bool watch(const std::future<void>& ended, const ProcessIds& servers,
+                    Clock::time_point start) {
     constexpr std::chrono::milliseconds kTick(50);
     constexpr std::chrono::milliseconds kLongestInnocentGap(400);
     const auto is_stopped = [](int server) {
       return ProcessTable::read_entry(server).value_or(ProcessTable::Entry{}).is_stopped;
     };
-    for (auto last = Clock::now();;) {
+    for (auto last = start;;) {
       const bool is_over = ended.wait_for(kTick) == std::future_status::ready;
       const auto now = Clock::now();
       if (now - std::exchange(last, now) > kLongestInnocentGap ||

@@ -20,6 +20,9 @@ class LoadWatch {
   // time is spent on waiting until a sample is clean again.
   Disturbance take(const std::function<void()>& sample, const Workers& workers = {});
 
+  // Calls `sample` once, for work that cannot be repeated, and returns what disturbed it.
+  Disturbance observe(const std::function<void()>& sample, const Workers& workers = {});
+
   // Returns what still disturbs the machine when the patience has run out.
   Disturbance wait_until_quiet(const Workers& workers = {});
 
@@ -27,7 +30,6 @@ class LoadWatch {
   LoadReading read() const;
   bool can_be_overloaded() const;
   Disturbance look_while_idle(const Workers& workers);
-  Disturbance observe(const std::function<void()>& sample, const Workers& workers);
   Disturbance judge_with_recent(const OtherLoad& load, const Workers& workers);
   ProcessIds listeners_of(const Workers& workers, const LoadReading& reading);
 

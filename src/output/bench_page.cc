@@ -175,9 +175,10 @@ void add_measure_columns(const Run& run, const std::vector<Line>& lines,
   columns.push_back(
       {{"average", "forward ms", true}, [](const Line& line) {
          const std::optional<double> rate = speed(line, &Line::decode);
-         return rate ? format_number(
+         return rate ? marked_number(
                            1000 * property_number(line.decode->settings, "parallel").value_or(1) /
-                           *rate)
+                               *rate,
+                           *line.decode)
                      : "-";
        }});
   add_phase_columns(lines, &Line::prefill, "prefill", columns);

@@ -27,10 +27,14 @@ std::vector<Warning> warnings_left_to_say(const Result& result) {
   return warnings;
 }
 
+std::string marked_number(double number, const Result& result) {
+  return format_number(number) + (result.is_disturbed() ? "*" : "");
+}
+
 std::string value_cell(const Result* result) {
   if (result == nullptr || !result->value) return "-";
   if (result->unit == "bytes") return format_bytes(std::llround(*result->value));
-  return format_number(*result->value) + (result->is_disturbed() ? "*" : "");
+  return marked_number(*result->value, *result);
 }
 
 std::string share_cell(const Result* result) {
@@ -62,7 +66,7 @@ std::vector<Column> rate_columns() {
 std::vector<std::string> rate_cells(const Result& result) {
   const auto scaled = [&](const char* key, double factor) -> std::string {
     const std::optional<double> number = property_number(result.metrics, key);
-    return number ? format_number(*number * factor) : "-";
+    return number ? marked_number(*number * factor, result) : "-";
   };
   const std::optional<double> share = property_number(result.metrics, "share_of_roof");
   const bool in_cache = property_text(result.metrics, "fits_in_cache") == "true";

@@ -63,7 +63,7 @@ Page cpu_probe_page(const Run& run) {
     page.table.rows.push_back(
         {result.test, property_text(result.settings, "threads"), value_cell(&result), result.unit,
          interval_cell(&result),
-         result.samples.empty() ? "-" : format_number(quantile(result.samples, 0.9))});
+         result.samples.empty() ? "-" : marked_number(quantile(result.samples, 0.9), result)});
   }
   return page.table.rows.empty() ? Page{} : page;
 }

@@ -26,7 +26,7 @@ std::vector<Page> profile_pages(const Run& run) {
     auto& row = pages.back().table.rows.emplace_back(rate_cells(result));
     row.insert(
         row.begin(),
-        {result.test.substr(slash + 1), format_number(*result.value / 1000),
+        {result.test.substr(slash + 1), marked_number(*result.value / 1000, result),
          fmt::format("{:.1f}%", 100 * property_number(result.metrics, "share_of_pass").value_or(0)),
          result.ceiling ? format_number((*result.value - *result.ceiling) / 1000) : "-"});
   }

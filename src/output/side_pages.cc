@@ -25,7 +25,8 @@ Page latency_page(const Run& run) {
           page.table.rows.emplace_back(std::vector{result.label, fmt::format("{}: {}", test, title),
                                                    property_text(result.metrics, "requests")});
       for (const char* key : {"p50", "p90", "p99"}) {
-        row.push_back(format_number(property_number(result.metrics, prefix + key).value_or(0)));
+        row.push_back(
+            marked_number(property_number(result.metrics, prefix + key).value_or(0), result));
       }
     };
     add(result.test == "ttft" ? "first token" : "whole reply", "");

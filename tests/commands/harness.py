@@ -7,11 +7,13 @@ import json
 import os
 import shlex
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 import unittest
+from contextlib import closing
 from pathlib import Path
 
 BUILD = Path(os.environ["DYNO_BUILD"])
@@ -144,6 +146,13 @@ class CommandTest(unittest.TestCase):
         manifest = json.loads((RUNTIME / "manifest.json").read_text())
         manifest |= {"id": "scripted", "rank": 10, "executable": "run", "files": files}
         (folder / "manifest.json").write_text(json.dumps(manifest))
+
+    def forget_warnings(self):
+        """Beside other work, a run's warnings would keep it from calibrating."""
+        with closing(sqlite3.connect(self.home / "data/results.sqlite")) as database, database:
+            database.execute(
+                "UPDATE results SET document = json_set(document, '$.warnings', json('[]'))"
+            )
 
     def calls(self):
         lines = self.log.read_text().splitlines(keepends=True) if self.log.exists() else []

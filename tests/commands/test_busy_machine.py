@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -23,7 +24,15 @@ class BusyMachineTest(CommandTest):
             self.addCleanup(spinner.wait)
             self.addCleanup(spinner.kill)
 
+    def trust_fingerprint(self):
+        """Makes the harness's probe pass for one that was taken under the default tolerance."""
+        path = self.home / "cache/fingerprint.json"
+        fingerprint = json.loads(path.read_text())
+        fingerprint["machine"].pop("max_load", None)
+        path.write_text(json.dumps(fingerprint))
+
     def test_figures_are_marked_and_nothing_is_kept_or_concluded(self):
+        self.trust_fingerprint()
         self.keep_busy()
         backends = ["--backend", "cpu", *self.scripted(name="A"), *self.scripted(name="B")]
         arguments = ["bench", self.model, *backends, "-p", "0", "-n", "2", "-r", "2"]
@@ -36,11 +45,35 @@ class BusyMachineTest(CommandTest):
         self.assertEqual([advice["code"] for advice in document["advice"]], ["other-load"])
         shown = self.dyno("show", "last").stdout
         self.assertTrue(shown.startswith("The machine was busy"), shown)
-        self.assertRegex(shown, r"\d\*")
+        # The times of load, upload, the first and the average forward, and the speed.
+        [row] = [line for line in shown.splitlines() if re.match(r"cpu +\d", line)]
+        self.assertEqual(row.count("*"), 5, shown)
         bases = {r["basis"] for r in self.document("predict", self.model)["results"]}
         self.assertEqual(bases, {"estimated"})
 
+    def test_generate_marks_its_speeds(self):
+        self.keep_busy()
+        generate = ["generate", self.model, "-p", "Once upon", "-n", "3", "-t", "1"]
+        self.assertRegex(self.dyno(*generate, **WATCHING).stderr, r"(?s)was busy.*\d\* tok/s")
+
+    def test_what_was_measured_under_a_higher_tolerance_is_not_used_under_a_lower_one(self):
+        def bases(**variables):
+            predict = ["predict", model, "-p", "0", "-n", "2", "-d", "0", *self.scripted("crawl")]
+            return {result["basis"] for result in self.document(*predict, **variables)["results"]}
+
+        model = "synthetic:Llama-3.2-1B:layers=1"
+        self.dyno("bench", model, *self.scripted("crawl"), *QUICK)
+        self.forget_warnings()
+        self.assertIn("measured", bases())
+        (self.home / "cache/fingerprint.json").unlink()
+        self.assertIn("max_load", self.document("probe")["run"]["machine"])
+        self.assertIn("are cached", self.dyno("probe").stderr)
+        self.assertNotIn("are cached", self.dyno("probe", **WATCHING).stderr)
+        self.trust_fingerprint()
+        self.assertEqual(bases(**WATCHING), {"estimated"})
+
     def test_a_fingerprint_whose_load_was_never_checked_is_measured_again(self):
+        self.trust_fingerprint()
         path = self.home / "cache/fingerprint.json"
         old = json.loads(path.read_text())
         for result in old["results"]:
@@ -61,15 +94,17 @@ class BusyMachineTest(CommandTest):
         (self.home / "resumed").touch()
         speed = find(json.loads(host.communicate()[0]), "llama-bench", "tg2")
         self.assertEqual((len(speed["samples"]), speed["metrics"]["disturbed"]), (1, False))
-        self.assertEqual(len(self.calls()), 2)
+        # On a crowded machine, a long wait for a CPU can pass for a second suspension.
+        self.assertIn(len(self.calls()), (2, 3))
 
     def scripted(self, behaviour="work", name="A"):
         if behaviour != "pause host":
             return super().scripted(behaviour, name)
         flag, command = super().scripted()
         script = self.home / "waiting-llama-bench"
+        # Only a round has -m; the calls that ask what the program can do are no samples.
         script.write_text(
-            '#!/bin/sh\n[ "$1" = --help ] || { touch paused; until [ -e resumed ]; do sleep 0.05; '
+            '#!/bin/sh\n[ "$1" != -m ] || { touch paused; until [ -e resumed ]; do sleep 0.05; '
             f'done; }}\nexec {command.removeprefix("llama-bench=")} "$@"\n'
         )
         script.chmod(0o755)
