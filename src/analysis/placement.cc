@@ -42,7 +42,9 @@ Placement::Placement(const CostModel& cost, const Rig& rig, int64_t context, int
     : cost_(&cost),
       rig_(&rig),
       gpu_layers_(rig.accelerators.empty() ? 0 : std::min(gpu_layers, cost.layer_count() + 1)),
-      cpu_expert_layers_(gpu_layers_ == 0 ? 0 : std::min(cpu_expert_layers, cost.layer_count())),
+      cpu_expert_layers_(gpu_layers_ == 0 || cost.shape().experts == 0
+                             ? 0
+                             : std::min(cpu_expert_layers, cost.layer_count())),
       devices_(static_cast<size_t>(cost.layer_count()) + 1) {
   const int first = cost.layer_count() + 1 - gpu_layers_;
   const auto bytes_of = [&](int index) {

@@ -95,13 +95,18 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
                               .quick = flags.selection.quick,
                               .check_memory = !flags.measuring.skip_memory_check};
   Measurement measurement(flags.measuring, "kernels", arguments, machine);
-  KernelPlan plan = parse_plan(flags, choices);
+  refuse_flags("'kernels --all'", {{"--bench", flags.all && !flags.selection.groups.empty()}});
   if (flags.list) {
     flags.measuring.refuse_rounds("'kernels --list'");
     refuse_flags("'kernels --list'", {{"-t", flags.threads.has_value()},
+                                      {"--fail-on-miss", flags.fail_on_miss},
+                                      {"--anonymize", flags.measuring.output.anonymize},
                                       {"--json or --format", flags.measuring.output.is_given()},
                                       {"--html", flags.measuring.report.file.has_value()},
                                       {"--open", flags.measuring.report.open}});
+  }
+  KernelPlan plan = parse_plan(flags, choices);
+  if (flags.list) {
     for (const PlannedCase& planned : plan.cases) {
       print_output(printable(planned.shape.name()) + "\n");
     }

@@ -76,6 +76,10 @@ Measurement::Measurement(const MeasuringFlags& flags, const std::string& command
 }
 
 std::optional<Manifest> Measurement::saved_runtime(bool has_ours, size_t backends) {
+  if (backends == 1 && !flags_.compare && !flags_.save_baseline) {
+    refuse_flags("a run of one backend without --compare",
+                 {{"--threshold", flags_.threshold.has_value()}});
+  }
   const bool gates_on_first = flags_.compare == kDefaultBaselineName && backends > 1;
   if (!has_ours && (flags_.save_baseline || (flags_.compare && !gates_on_first))) {
     throw UsageError(

@@ -1,5 +1,6 @@
 #include "runner/predict.h"
 
+#include "analysis/backend_support.h"
 #include "base/environment.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -79,6 +80,12 @@ std::vector<RigDevice> worker_devices(const std::string& name) {
 }
 
 void adjust_rig(const RigFlags& flags, Rig& rig) {
+  const bool describes_cpu =
+      flags.device_class && parse_device_class(*flags.device_class) == DeviceClass::kCpu;
+  refuse_flags("a CPU that --bandwidth describes",
+               {{"--host-bandwidth", describes_cpu && flags.host_bandwidth}});
+  refuse_flags("a CPU that --memory describes",
+               {{"--host-memory", rig.accelerators.empty() && flags.memory && flags.host_memory}});
   if (flags.memory) {
     const int64_t bytes = parse_gibibytes("--memory", *flags.memory);
     if (rig.accelerators.empty()) rig.host.memory_bytes = bytes;
@@ -116,6 +123,27 @@ void adjust_rig(const RigFlags& flags, Rig& rig) {
   }
 }
 
+// Refuses the flags that describe or fill devices which none of the engines would use.
+void refuse_unused_devices(const PredictFlags& flags, const Rig& rig,
+                           const std::vector<EngineRecord>& engines) {
+  bool uses_gpu = false;
+  bool uses_worker = false;
+  for (const EngineRecord& engine : engines) {
+    for (const RigDevice& device : devices_used_by(engine, rig).accelerators) {
+      (device.is_remote ? uses_worker : uses_gpu) = true;
+    }
+  }
+  refuse_flags("this --backend", {{"--rpc", !flags.rig.workers.empty() && !uses_worker}});
+  if (uses_gpu || uses_worker) return;
+  const bool has_gpu = !rig.accelerators.empty();
+  refuse_flags("a prediction for the CPU alone",
+               {{"--gpu-layers", flags.gpu_layers.has_value()},
+                {"--cpu-experts", flags.cpu_experts.has_value()},
+                {"--device", !flags.rig.devices.empty()},
+                {"a GPU's --bandwidth", has_gpu && flags.rig.bandwidth},
+                {"a GPU's --memory", has_gpu && flags.rig.memory}});
+}
+
 PredictionRequest parse_prediction(const PredictFlags& flags) {
   PredictionRequest request;
   if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMostTokens);
@@ -135,6 +163,8 @@ PredictionRequest parse_prediction(const PredictFlags& flags) {
     request.offload.cpu_expert_layers =
         parse_count("--cpu-experts", *flags.cpu_experts, 0, kMostTokens);
   }
+  refuse_flags("--gpu-layers 0",
+               {{"--cpu-experts", request.offload.gpu_layers == 0 && flags.cpu_experts}});
   return request;
 }
 
@@ -158,11 +188,13 @@ ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& 
   const std::vector<EngineRecord> stored = machine && rig.is_this_machine
                                                ? stored_engine_records(*machine)
                                                : std::vector<EngineRecord>();
+  const std::vector<EngineRecord> engines = choose_engines(flags.backends, stored, rig);
+  refuse_unused_devices(flags, rig, engines);
 
   Run run = start_run("predict", arguments, machine ? machine->properties() : Properties{});
   run.complete = true;
   run.set_results(
-      predict_models(flags.models, rig, choose_engines(flags.backends, stored, rig), request,
+      predict_models(flags.models, rig, engines, request,
                      flags.backends.empty() ? BackendChoice::kAutomatic : BackendChoice::kNamed));
   run.assumptions = prediction_assumptions(rig, request, run.results);
   flags.output.print(run);

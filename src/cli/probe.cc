@@ -102,6 +102,7 @@ ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, 
 ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
   const bool for_mesh_llm = equal_ignoring_case(flags.output.name.value_or(""), "mesh-llm");
   if (!for_mesh_llm) flags.output.format();
+  refuse_flags("'probe --format mesh-llm'", {{"--json", for_mesh_llm && flags.output.json}});
   refuse_flags("'probe --read'", {{"--force", flags.read && flags.force}});
   const std::optional<RuntimeChoice> backend = parse_probed_backend(flags);
   const Machine machine = survey_machine_and_gpus();

@@ -149,6 +149,9 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
   if (flags.skip_run) flags.measuring.refuse_rounds("'tune --no-run'");
   if (flags.show) return show_profiles(flags, *engine, arguments);
   if (flags.model.empty()) {
+    refuse_flags("'tune --clear'", {{"--backend", flags.backend.has_value()},
+                                    {"--json or --format", flags.measuring.output.is_given()},
+                                    {"--anonymize", flags.measuring.output.anonymize}});
     clear_all(flags.tuning.profile_location());
     return kDone;
   }

@@ -56,7 +56,6 @@ std::vector<FoundModel> list_models(const std::string& argument,
   }
   try {
     const auto source = std::make_shared<ModelSource>(argument);
-    require_model(source->model(), source->name());
     std::shared_ptr<const GgufModel> header(source, source->header());
     return {{{source->name(), argument, [header] { return header; }}}};
   } catch (const ModelNotFound&) {
@@ -91,6 +90,9 @@ class ModelPredictor {
   }
 
   std::vector<Result> ranked_results() {
+    if (request_.offload.cpu_expert_layers && !predicted_.empty() && !has_seen_experts_) {
+      throw UsageError("a model without experts has no use for --cpu-experts. Leave it out.");
+    }
     std::vector<Result> results = rank_predictions(std::move(predicted_), request_);
     results.insert(results.end(), failures_.begin(), failures_.end());
     return results;
@@ -156,7 +158,9 @@ class ModelPredictor {
       const std::vector<Result> own = predict_model(subject, rig_, engine, request_);
       all.insert(all.end(), own.begin(), own.end());
     }
-    if (!all.empty()) predicted_.push_back(std::move(all));
+    if (all.empty()) return;
+    predicted_.push_back(std::move(all));
+    has_seen_experts_ = has_seen_experts_ || read_shape(*header).experts > 0;
   }
 
   const Rig& rig_;
@@ -165,6 +169,7 @@ class ModelPredictor {
   BackendChoice choice_;
   std::vector<std::vector<Result>> predicted_;
   std::vector<Result> failures_;
+  bool has_seen_experts_ = false;
 };
 
 }  // namespace

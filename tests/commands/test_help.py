@@ -62,6 +62,20 @@ class HelpTest(CommandTest):
         ):
             self.assertIn(expected, self.dyno(*typed.split(), code=2).stderr)
 
+    def test_a_flag_that_would_be_ignored_is_refused(self):
+        for typed in (
+            "tune --clear --json",
+            "tune --clear --anonymize",
+            "tune --clear --backend cuda",
+            "kernels --list --fail-on-miss",
+            "kernels --list --anonymize",
+            "kernels --all --bench rope",
+            "probe --format mesh-llm --json",
+            "bench m.gguf --backend cpu --threshold 5%",
+            "generate m.gguf -p x --backend cuda --no-memory-check",
+        ):
+            self.assertIn("has no use for", self.dyno(*typed.split(), code=2).stderr, typed)
+
     @unittest.skipUnless(shutil.which("groff"), "needs groff")
     def test_the_man_page_is_sound_and_has_every_flag(self):
         source = self.dyno("--manual").stdout

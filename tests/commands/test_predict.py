@@ -1,8 +1,6 @@
 import json
 import re
 import shlex
-import sqlite3
-from contextlib import closing
 
 from harness import CommandTest
 from scripted_servers import Hub, Ollama
@@ -41,17 +39,34 @@ class PredictTest(CommandTest):
         check = shlex.split(before["metrics"]["check"])[1:]
         check[check.index("--backend") : check.index("-p")] = self.scripted("crawl")
         [run] = results(self.document(*check, "-r", "1"), "tg2")
-        # On a busy machine, the run's warnings would keep it from counting.
-        with closing(sqlite3.connect(self.home / "data/results.sqlite")) as database, database:
-            database.execute(
-                "UPDATE results SET document = json_set(document, '$.warnings', json('[]'))"
-            )
+        self.forget_warnings()
         document = self.document(*predict[:-1], "0,4096", "--backend", "llama-bench")
         same, deeper = results(document, "tg2")
         self.assertEqual((same["basis"], same["value"]), ("measured", 2))
         self.assertEqual(deeper["basis"], "calibrated")
         self.assertLess(deeper["value"], 2)
-        self.assertEqual(run["ceiling"], before["ceiling"])
+        # The run's ceiling has its own reading of memory, but counts the same bytes.
+        self.assertEqual(same["ceiling"], before["ceiling"])
+        self.assertEqual(run["metrics"]["work_weights"], before["metrics"]["work_weights"])
+
+    def test_a_flag_that_would_change_nothing_is_refused(self):
+        cpu = ["--bandwidth", "50", "--device-class", "cpu", "--memory", "16"]
+        for flags, ignored in (
+            ([*ON_A_CARD, "--backend", "cpu", "--gpu-layers", "1"], "--gpu-layers"),
+            ([*ON_A_CARD, "--backend", "cpu"], "--device"),
+            ([*ON_A_CARD, "--backend", "cuda", "--rpc", "M4"], "--rpc"),
+            ([*ON_A_CARD, "--cpu-experts", "1"], "--cpu-experts"),
+            ([*cpu, "--gpu-layers", "1"], "--gpu-layers"),
+            ([*cpu, "--cpu-experts", "1"], "--cpu-experts"),
+            ([*cpu, "--host-bandwidth", "500"], "--host-bandwidth"),
+            ([*cpu, "--host-memory", "32"], "--host-memory"),
+        ):
+            refusal = self.dyno("predict", self.model, *flags, code=2).stderr
+            self.assertIn(f"no use for {ignored}", refusal)
+        mixed = [self.model, "synthetic:OLMoE-1B-7B", *ON_A_CARD, "--cpu-experts", "1"]
+        rows = results(self.document("predict", *mixed), "context")
+        experts = {"OLMoE" in row["model"]: row["settings"]["cpu_experts"] for row in rows}
+        self.assertEqual(experts, {False: 0, True: 1})
 
     def test_models_are_ranked_against_a_need(self):
         models = [f"synthetic:Llama-3.1-8B:{quant}" for quant in ("Q4_0", "F16", "Q5_K_M", "Q8_0")]
