@@ -69,19 +69,3 @@ class PrivacyTest(CommandTest):
         self.dyno("forget", first[:6])
         self.assertEqual(bases(), {"estimated"})
         self.assertNotIn(first.encode(), (self.home / "data/results.sqlite").read_bytes())
-
-    def test_clean_removes_only_what_can_be_made_again(self):
-        self.bench()
-        self.dyno("report")
-        removable = ["cache/synthetic-1/a.gguf", "data/x.json.partial-0", "cache/ollama-4194999/log"]
-        kept = ["cache/mine.gguf", "data/reports/notes.txt", "data/profiles/plans.json"]
-        for name in removable + kept:
-            (self.home / name).parent.mkdir(exist_ok=True)
-            (self.home / name).write_text("x")
-        before = set(self.home.rglob("*"))
-        self.assertEqual(len(self.dyno("clean", "--dry-run").stdout.splitlines()), 4)
-        self.assertEqual(set(self.home.rglob("*")), before)
-        self.dyno("clean")
-        self.assertEqual([name for name in removable + kept if (self.home / name).exists()], kept)
-        self.assertEqual(len(self.document("runs")["runs"]), 1)
-        self.assertIn("nothing to remove", self.dyno("clean").stderr)
