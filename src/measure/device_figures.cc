@@ -36,4 +36,13 @@ std::vector<DeviceFigures> summarize_devices(const std::vector<Result>& results)
   return devices;
 }
 
+std::optional<double> paired_gbps(const std::vector<Result>& results) {
+  std::vector<double> readings;
+  for (const Result& result : results) {
+    const std::optional<double> reading = property_number(result.metrics, "paired_gbps");
+    if (reading && result.kind == "bench") readings.push_back(*reading);
+  }
+  return readings.empty() ? std::nullopt : std::optional(median(readings));
+}
+
 }  // namespace dyno

@@ -27,4 +27,7 @@ struct DeviceFigures {
 // From a probe's results, in their order.
 std::vector<DeviceFigures> summarize_devices(const std::vector<Result>& results);
 
+// The median of the bandwidths that were read beside engines' speeds, if any were.
+std::optional<double> paired_gbps(const std::vector<Result>& results);
+
 }  // namespace dyno

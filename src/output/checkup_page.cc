@@ -25,6 +25,13 @@ Page ceilings_page(const Run& run) {
     page.table.rows.push_back({device.name + (device.basis == "estimated" ? " (rated)" : ""),
                                format_bytes(device.memory_bytes), shown(device.p90),
                                shown(device.fp32), shown(device.int8)});
+    const std::optional<double> paired = paired_gbps(run.results);
+    if (device.label == "cpu" && device.p90 && paired &&
+        std::abs(*paired / *device.p90 - 1) > 0.1) {
+      page.notes.push_back(fmt::format(
+          "Memory's speed moves here. The engines' ceilings use the {} GB/s read beside them.",
+          format_number(*paired)));
+    }
   }
   return page;
 }

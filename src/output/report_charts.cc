@@ -103,8 +103,11 @@ void add_roofline(const ReportedRun& reported, Json& charts) {
     for (const auto& [name, peak] :
          {std::pair{"fp32", device.fp32}, {"fp16", device.fp16}, {"int8", device.int8}}) {
       if (!peak || !device.p90) continue;
+      const double bandwidth = device.label == "cpu"
+                                   ? paired_gbps(reported.run.results).value_or(*device.p90)
+                                   : *device.p90;
       roofs.push_back({{"name", fmt::format("{} {} roof", device.label, name)},
-                       {"bandwidth", *device.p90},
+                       {"bandwidth", bandwidth},
                        {"peak", 1e3 * *peak}});
     }
   }

@@ -56,9 +56,9 @@ Page disturbance_page(const Run& run);
 // A result's warnings, but for the one that this page gives.
 std::vector<Warning> warnings_left_to_say(const Result& result);
 
-// "41.2", with a * if it was disturbed, or a dash for none.
 // A number that follows from `result`, with the mark of a disturbed figure if that is one.
 std::string marked_number(double number, const Result& result);
+// "41.2", with a * if it was disturbed, or a dash for none.
 std::string value_cell(const Result* result);
 std::string interval_cell(const Result* result);
 

@@ -268,6 +268,7 @@ std::vector<std::pair<Contender*, Pace>> Bench::run_pilots() {
     contender.attempt([&] {
       Pace pace;
       if (contender.backend->is_server()) pace.fewest_prompt_tokens = kFewestServedPromptTokens;
+      pace.runs_profiles = is_our_engine(contender.backend->kind());
       for (const int threads : request_.thread_counts) {
         const Workload pilot = pilot_of(contender.workload_at(threads));
         const Round round = run_process(contender, pilot, "Pilot run");

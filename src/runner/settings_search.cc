@@ -53,7 +53,10 @@ std::optional<Comparison> SettingsSearch::Duel::comparison(double threshold) con
   for (size_t round = 0; round < ratios.size(); ++round) {
     ratios[round] = second.speeds[round] / first.speeds[round];
   }
-  return compare_paired(ratios, threshold, 1);
+  Comparison verdict = compare_paired(ratios, threshold, 1);
+  // A search takes no --precision.
+  verdict.reason = replace_all(verdict.reason, "--precision", "a larger -r");
+  return verdict;
 }
 
 SettingsSearch::SettingsSearch(SearchRequest request, const ModelSource& source,

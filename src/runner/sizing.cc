@@ -10,7 +10,8 @@ constexpr int kPilotPromptTokens = 32;
 constexpr int kPilotGeneratedTokens = 4;
 constexpr int kFewestGeneratedTokens = 2;
 constexpr double kPlannedShare = 0.9;  // The rest of the budget is for noise.
-// The slowest backend of a tier takes at most this many times as long as its fastest.
+// A tier's slowest backend overruns its time for tests at most this many times as far as its
+// fastest.
 constexpr double kTierSpan = 4;
 
 struct TestSeconds {
@@ -33,7 +34,7 @@ TestSeconds test_seconds(const Workload& workload, const Pace& pace) {
       seconds.decode += sequences * (test.tokens + 1) * pace.seconds_per_generated_token;
     }
   }
-  if (workload.profile) seconds = {2 * seconds.prefill, 2 * seconds.decode};
+  if (workload.profile && pace.runs_profiles) seconds = {2 * seconds.prefill, 2 * seconds.decode};
   for (const int depth : workload.depths) {
     seconds.filling += 1.0 * depth * workload.sequences() * pace.seconds_per_prompt_token;
   }
@@ -95,8 +96,8 @@ std::vector<std::vector<size_t>> speed_tiers(const Workload& workload,
   std::vector<std::pair<double, size_t>> costs;
   for (size_t index = 0; index < paces.size(); ++index) {
     const Pace& pace = paces[index];
-    costs.emplace_back(std::max(test_seconds(workload, pace).total(), seconds_for_tests(pace) / 2),
-                       index);
+    costs.emplace_back(
+        std::max(test_seconds(workload, pace).total() / seconds_for_tests(pace), 0.5), index);
   }
   std::sort(costs.begin(), costs.end());
   std::vector<std::vector<size_t>> tiers;

@@ -20,6 +20,7 @@ struct Pace {
   double seconds_per_generated_token = 0;
   double round_budget_seconds = 0;
   int fewest_prompt_tokens = kFewestPromptTokens;
+  bool runs_profiles = true;  // A profile runs each test a second time.
 
   // Learns from one process that ran `pilot` and lasted `elapsed_seconds`.
   void add_pilot(const Workload& pilot, const Round& round, double elapsed_seconds);
@@ -32,8 +33,8 @@ Workload pilot_of(Workload workload);
 Workload fit_to_budget(Workload workload, bool prompt_may_shrink, bool generation_may_shrink,
                        const std::vector<Pace>& paces);
 
-// Groups the indices of `paces` so that backends of similar speed run the same tests, and a much
-// slower one does not shorten theirs.
+// Groups the indices of `paces` so that backends of similar speed run the same tests, and one that
+// is much slower, to run or to start, does not shorten theirs.
 std::vector<std::vector<size_t>> speed_tiers(const Workload& workload,
                                              const std::vector<Pace>& paces);
 

@@ -15,13 +15,23 @@ std::pair<int, int> sizes_for(const std::vector<Pace>& paces, bool prompt_may_sh
   return {fitted.prompt_sizes.at(0), fitted.generation_sizes.at(0)};
 }
 
-TEST(SizingTest, TheSlowestBackendSetsTheSizesForAll) {
+TEST(SizingTest, TheSlowestBackendOfATierSetsItsSizes) {
   const Pace fast{0.1, 0.001, 0.005, 3};
   const Pace slow{0.5, 0.01, 0.05, 3};
   EXPECT_EQ(sizes_for({fast}), std::pair(512, 128));
   EXPECT_EQ(sizes_for({fast, slow}), std::pair(64, 16));
   EXPECT_EQ(sizes_for({slow}, /*prompt_may_shrink=*/false).first, 512);
   EXPECT_EQ(sizes_for({{60, 5, 5, 3}}), std::pair(8, 2));
+}
+
+TEST(SizingTest, ABackendThatIsSlowToRunOrToStartGetsTestsOfItsOwn) {
+  const Workload workload{.prompt_sizes = {512}, .generation_sizes = {128}};
+  const Pace fast{0.1, 0.001, 0.005, 3};
+  const Pace similar{0.1, 0.002, 0.01, 3};
+  for (const Pace& slow : {Pace{0.1, 0.01, 0.05, 3}, Pace{2.5, 0.002, 0.01, 3}}) {
+    EXPECT_THAT(speed_tiers(workload, {slow, fast, similar}),
+                ElementsAre(ElementsAre(1, 2), ElementsAre(0)));
+  }
 }
 
 TEST(SizingTest, SeparatesStartingFromRunning) {
