@@ -46,8 +46,9 @@ Path cache_folder() {
 
 void keep_private(const Path& path) {
   for (const Path& own : {data_folder(), cache_folder()}) {
-    if (std::mismatch(own.begin(), own.end(), path.begin(), path.end()).first != own.end())
+    if (std::mismatch(own.begin(), own.end(), path.begin(), path.end()).first != own.end()) {
       continue;
+    }
     std::error_code ignored;  // It may not exist yet, or be on a read-only disk.
     for (const Path& part : {own, path}) {
       std::filesystem::permissions(

@@ -64,6 +64,10 @@ bool names_secret(std::string_view name) {
                     {"key", "keys", "pass", "pw", "pwd", "auth", "pat", "hft", "creds"}));
 }
 
+bool is_word_end(std::string_view rest) {
+  return rest.empty() || kBlanks.find(rest.front()) != std::string_view::npos;
+}
+
 // The rest of the shell word that `rest` starts in, without the quotes around it. `open_quote` is a
 // quote that began just before its name.
 std::string_view value_at(std::string_view rest, char open_quote) {
@@ -75,13 +79,10 @@ std::string_view value_at(std::string_view rest, char open_quote) {
     // After a value's closing quote, these go on with the JSON or the script around it.
     const bool is_closed =
         index > end && std::string_view(",;)]}").find(letter) != std::string_view::npos;
-    if (quote == '\0' && (is_closed || kBlanks.find(letter) != std::string_view::npos)) break;
+    if (quote == '\0' && (is_closed || is_word_end(rest.substr(index)))) break;
     const bool opens = quote == '\0' && is_quote_mark(letter);
     // A quote that ends the word closes one that began before the name's own word.
-    if (opens && index > 0 &&
-        (index + 1 == rest.size() || kBlanks.find(rest[index + 1]) != std::string_view::npos)) {
-      break;
-    }
+    if (opens && index > 0 && is_word_end(rest.substr(index + 1))) break;
     if (opens || letter == quote) {
       quote = opens ? letter : '\0';
       if (opens && end == 0) start = index + 1;

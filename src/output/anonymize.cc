@@ -150,14 +150,16 @@ class Anonymizer {
       if (const size_t equals = word.find('='); is_host_flag(word.substr(0, equals))) {
         if (equals != std::string_view::npos) add_hosts(word.substr(equals + 1));
       }
-      if (word == "ssh" || word.ends_with("/ssh"))
+      if (word == "ssh" || word.ends_with("/ssh")) {
         learn_from_ssh(std::span(words).subspan(index + 1));
+      }
     }
   }
 
   void add_hosts(std::string_view list) {
-    for (const std::string_view host : split(list, ','))
+    for (const std::string_view host : split(list, ',')) {
       add_host(list.starts_with('-') ? "" : host);
+    }
   }
 
   // `words` follow "ssh". The first that is no flag, and no flag's value, is the destination.

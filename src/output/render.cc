@@ -92,7 +92,7 @@ std::string render_run(const Run& run, Format format, const TerminalStyle& style
   if (format == Format::kJsonLines) return render_json_lines(run);
   if (format == Format::kCsv) return render_csv(run);
   const Page busy = disturbance_page(run);
-  const std::string results = render_for_people(run, format, style);
+  std::string results = render_for_people(run, format, style);
   if (busy.notes.empty()) return results;
   return (format == Format::kMarkdown ? render_markdown(busy) : render_terminal(busy, style)) +
          "\n" + results;

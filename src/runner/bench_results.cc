@@ -37,8 +37,9 @@ double offloaded_share(const CostModel& cost, int gpu_layers, int cpu_expert_lay
   for (int index = 0; index <= cost.layer_count(); ++index) {
     const LayerCost& layer = cost.layer(index);
     all += static_cast<double>(layer.dense_bytes + layer.expert_bytes);
-    if (gpu_layers >= 0 && index + cost.offloaded_layers(gpu_layers) <= cost.layer_count())
+    if (gpu_layers >= 0 && index + cost.offloaded_layers(gpu_layers) <= cost.layer_count()) {
       continue;
+    }
     offloaded += static_cast<double>(layer.dense_bytes +
                                      (index < cpu_expert_layers ? 0 : layer.expert_bytes));
   }
@@ -169,8 +170,9 @@ class RoundsReport {
     std::vector<double> bandwidths;
     for (const Round& round : rounds_) {
       if (!round.paired_bandwidths.contains(index)) return {};
-      if (round.tokens_per_second.at(index))
+      if (round.tokens_per_second.at(index)) {
         bandwidths.push_back(round.paired_bandwidths.at(index));
+      }
     }
     return bandwidths;
   }

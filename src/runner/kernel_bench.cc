@@ -205,8 +205,9 @@ void KernelBench::run(const std::function<void()>& on_results) {
                                               : options.refining_seconds(planned_seconds);
     if (!out_of_time_ && spent >= limit) {
       cut_short();
-      if (round < rule_.rounds)
+      if (round < rule_.rounds) {
         warnings_.push_back(budget_warning("the", limit, round, rule_.rounds));
+      }
     }
     bool any_wanted = false;
     for (size_t index = 0; index < series_.size(); ++index) any_wanted |= is_wanted(index);

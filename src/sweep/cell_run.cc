@@ -152,8 +152,9 @@ class CellRun {
   std::vector<Result> parsed_rows() const {
     std::vector<Result> rows = read_bench_log(output_).rows;
     std::erase_if(rows, [](const Result& row) { return row.unit != "tok/s"; });
-    for (Result& row : rows)
+    for (Result& row : rows) {
       row.basis = row.has_warning("estimated-tokens") ? "estimated" : "measured";
+    }
     return rows;
   }
 

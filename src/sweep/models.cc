@@ -30,8 +30,9 @@ Words files_matching(const Path& folder, const std::string& pattern) {
   if (glob((Path(escaped) / expand_home(pattern)).c_str(), 0, nullptr, &found) == 0) {
     for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
       const auto named = role_by_name(path);
-      if (named && (named->role == FileRole::kModel || named->is_doubtful))
+      if (named && (named->role == FileRole::kModel || named->is_doubtful)) {
         files.emplace_back(path);
+      }
     }
   }
   globfree(&found);

@@ -8,7 +8,6 @@ import time
 from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-
 PROMPT_TOKEN_SECONDS = 0.002
 STEP_SECONDS = 0.025
 
@@ -131,7 +130,9 @@ class Ollama(Server):
         words = body["prompt"].split()
         kept = len(self.previous) if words[: len(self.previous)] == self.previous else 0
         self.previous = words
-        work = Work(len(words) + 1 if "forgetful" in self.faults else len(words) - kept + (not kept))
+        work = Work(
+            len(words) + 1 if "forgetful" in self.faults else len(words) - kept + (not kept)
+        )
         pieces = self.pieces(body["prompt"], body["options"]["num_predict"])
         yield from ({"thinking": piece, "done": False} for piece in work.generate(pieces))
         if len(pieces) > 2 and "hang" in self.faults:

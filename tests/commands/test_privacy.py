@@ -11,7 +11,9 @@ FORMATS = ("table", "json", "jsonl", "csv", "md")
 
 class PrivacyTest(CommandTest):
     def bench(self, *backend):
-        return self.document("bench", self.model, *(backend or self.scripted()), *QUICK)["run"]["id"]
+        return self.document("bench", self.model, *(backend or self.scripted()), *QUICK)["run"][
+            "id"
+        ]
 
     def everything_shown(self, *flags):
         texts = [self.dyno("show", "last", "--format", name, *flags).stdout for name in FORMATS]
@@ -22,7 +24,9 @@ class PrivacyTest(CommandTest):
         script = self.home / "leaky-llama-bench"
         script.write_text('#!/bin/sh\necho "$HF_TOKEN $2" | tee seen >&2\nexit 1\n')
         script.chmod(0o755)
-        backend = "llama-bench=env HF_TOKEN=first-s3cret ./leaky-llama-bench --hf-token other-s3cret"
+        backend = (
+            "llama-bench=env HF_TOKEN=first-s3cret ./leaky-llama-bench --hf-token other-s3cret"
+        )
         outcome = self.dyno("bench", self.model, "--backend", backend, *QUICK, code=1)
         self.assertEqual((self.home / "seen").read_text(), "first-s3cret other-s3cret\n")
         self.assertIn("[key] [key]", outcome.stdout)

@@ -16,7 +16,9 @@ class SettingsSearchTest(CommandTest):
         best = find(document, "best", "pp256+tg4")
         self.assertEqual((best["settings"]["ubatch"], best["unit"]), (128, "ms"))
         self.assertEqual([row["verdict"] for row in document["comparisons"]], ["faster"])
-        self.assertRegex(self.advice(document)["command"], r"\nllama-server -m '.*' -np 1 .*-ub 128$")
+        self.assertRegex(
+            self.advice(document)["command"], r"\nllama-server -m '.*' -np 1 .*-ub 128$"
+        )
         self.assertNotIn(" -c ", self.advice(document)["command"])
         ruled_out = [r["settings"]["ubatch"] for r in document["results"] if r["status"] != "ok"]
         self.assertEqual(ruled_out, [64])
@@ -43,7 +45,11 @@ class SettingsSearchTest(CommandTest):
         self.assertIn("No settings worked", self.dyno(*self.tune("crash"), code=1).stdout)
         server = ["tune", self.model, "--backend", "ollama=http://127.0.0.1:9"]
         self.assertIn("never changes a running server", self.dyno(*server, code=2).stderr)
-        for ignored in (["--precision", "1%"], ["--max-secs", "9"], ["--goal", "decode", "-p", "9"]):
+        for ignored in (
+            ["--precision", "1%"],
+            ["--max-secs", "9"],
+            ["--goal", "decode", "-p", "9"],
+        ):
             self.assertIn("no use for", self.dyno(*self.tune("work", *ignored), code=2).stderr)
         huge = ["tune", "synthetic:gpt-oss-120b:F32:layers=100", *self.scripted()]
         self.assertIn("does not fit", self.dyno(*huge, code=1).stderr)

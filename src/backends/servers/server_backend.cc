@@ -96,8 +96,9 @@ class ServerBackend final : public Backend {
     for (int failures = 0;;) {
       Reply reply = api_->ask({make_prompt()}, deadline).front();
       if (reply.failure.empty()) return reply;
-      if (!api_->adapt(reply) && ++failures == TestRequests::kAttempts)
+      if (!api_->adapt(reply) && ++failures == TestRequests::kAttempts) {
         throw Error("{}", reply.failure);
+      }
     }
   }
 

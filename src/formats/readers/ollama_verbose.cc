@@ -74,6 +74,17 @@ int64_t ollama_count(std::string_view text) {
   return read_count(text.substr(0, text.find("token"))).value_or(0);
 }
 
+// `phase` names the test where its count is missing.
+Result ollama_speed(std::string_view line, const std::string& model, const TestLabel& test,
+                    const char* phase) {
+  Result result = imported_speed("ollama");
+  result.model = model;
+  result.test = test.has_tokens() ? test.name() : phase;
+  result.depth = test.depth;
+  set_speed(text_between(line, "eval rate:", "tokens/s"), DecimalMark::kPoint, result);
+  return result;
+}
+
 }  // namespace
 
 std::vector<Result> read_ollama_verbose(const ImportedFile& file) {
@@ -91,17 +102,12 @@ std::vector<Result> read_ollama_verbose(const ImportedFile& file) {
     } else if (mentions(line, "eval rate:") && mentions(line, "tokens/s")) {
       session.note_statistics();
       // The first token of a reply comes from the prompt's own pass, so it has no decode speed.
-      if (!is_prompt && generated_tokens == 1) {
-        prompt_tokens = generated_tokens = 0;
-        continue;
+      if (is_prompt) {
+        results.push_back(ollama_speed(line, session.model(), {prompt_tokens}, "prefill"));
+      } else if (generated_tokens != 1) {
+        results.push_back(
+            ollama_speed(line, session.model(), {0, generated_tokens, prompt_tokens}, "decode"));
       }
-      Result& result = results.emplace_back(imported_speed("ollama"));
-      const TestLabel test =
-          is_prompt ? TestLabel{prompt_tokens} : TestLabel{0, generated_tokens, prompt_tokens};
-      result.model = session.model();
-      result.test = test.has_tokens() ? test.name() : (is_prompt ? "prefill" : "decode");
-      result.depth = test.depth;
-      set_speed(text_between(line, "eval rate:", "tokens/s"), DecimalMark::kPoint, result);
       if (!is_prompt) prompt_tokens = generated_tokens = 0;
     } else {
       session.read_line(line);
