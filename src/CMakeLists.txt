@@ -25,17 +25,18 @@ set_property(SOURCE kernels/cpu/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options}
              -march=armv8.2-a+dotprod+i8mm)
 
 dyno_layer(base
-  SOURCES child_process.cc clock.cc environment.cc files.cc interrupt.cc local_port.cc mapped_file.cc
-          page_buffer.cc progress.cc secrets.cc system_${platform_system}.cc text.cc text_file.cc units.cc
+  SOURCES child_process.cc clock.cc echoed_secret.cc environment.cc files.cc interrupt.cc
+          local_port.cc mapped_file.cc page_buffer.cc progress.cc secrets.cc
+          system_${platform_system}.cc text.cc text_file.cc units.cc
   LIBRARIES fmt::fmt Threads::Threads)
 
 if(NOT DYNO_ENGINE_ONLY)
-  target_sources(dyno_base PRIVATE base/download.cc base/echoed_secret.cc base/http.cc base/json.cc
+  target_sources(dyno_base PRIVATE base/download.cc base/http.cc base/json.cc
                  base/retry_after.cc base/sha256.cc)
   target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json
                         PRIVATE CURL::libcurl OpenSSL::Crypto)
   # A unit of their own in any build, so that runtimes, which use none of it, load neither library.
-  set_source_files_properties(base/download.cc base/echoed_secret.cc base/http.cc
+  set_source_files_properties(base/download.cc base/http.cc
                               base/retry_after.cc base/sha256.cc PROPERTIES
                               SKIP_UNITY_BUILD_INCLUSION ON)
 

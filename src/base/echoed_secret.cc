@@ -1,7 +1,6 @@
 #include "base/echoed_secret.h"
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>
@@ -89,13 +88,18 @@ std::string unescaped(std::string_view text) {
   return plain;
 }
 
-// The base64 digits that depend on `secret` alone when `offset` other bytes come before it.
+// The base64 digits that depend on `secret` alone when `offset` other bytes come before it. A build
+// of the engine alone has no OpenSSL to encode them.
 std::string base64_digits(std::string_view secret, size_t offset) {
-  std::vector<unsigned char> bytes(offset);
-  bytes.insert(bytes.end(), secret.begin(), secret.end());
-  std::vector<unsigned char> digits(4 * (bytes.size() / 3 + 1) + 1);
-  EVP_EncodeBlock(digits.data(), bytes.data(), static_cast<int>(bytes.size()));
-  return {digits.data() + (8 * offset + 5) / 6, digits.data() + 8 * bytes.size() / 6};
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string digits;
+  for (size_t bit = 2 * (2 * offset % 3); bit + 6 <= 8 * secret.size(); bit += 6) {
+    const unsigned pair = static_cast<unsigned char>(secret[bit / 8]) << 8U |
+                          static_cast<unsigned char>(secret[(bit + 5) / 8]);
+    digits += kDigits[pair >> (10 - bit % 8) & 63U];
+  }
+  return digits;
 }
 
 std::vector<std::string> spellings_of(std::string_view secret) {
