@@ -136,7 +136,9 @@ Warning other_clients_warning() {
 
 std::optional<Warning> judge_load(const OtherLoad& load, int cpus, double tolerated_cpus) {
   const auto exceeds = [&](double cpu_seconds, double allowed_cpus) {
-    return cpu_seconds > std::max(kLeastProvenSeconds, allowed_cpus * load.seconds);
+    // The counters are coarse enough to show more than all the CPUs can do.
+    return allowed_cpus < cpus &&
+           cpu_seconds > std::max(kLeastProvenSeconds, allowed_cpus * load.seconds);
   };
   if (exceeds(load.server_cpu_seconds, tolerated_cpus)) return other_clients_warning();
   if (exceeds(load.cpu_seconds, tolerated_cpus)) {

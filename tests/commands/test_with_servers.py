@@ -55,7 +55,7 @@ class WithServersTest(CommandTest):
         create = [OLLAMA, "create", "smol:q8", "-f", self.home / "Modelfile"]
         subprocess.run(create, env=variables, check=True, capture_output=True)
 
-        work = ["-p", "32", "-n", "8", "-d", "0,64", "-r", "1", "--eval", "math"]
+        work = ["-p", "32", "-n", "16", "-d", "0,64", "-r", "1", "--eval", "math"]
         document = self.document("bench", "smol", *work, LLM_DYNO_SERVERS=host, PATH=str(self.home))
         speeds = [r for r in document["results"] if r["unit"] == "tok/s" and r["status"] == "ok"]
         self.assertEqual([result["label"] for result in speeds], ["cpu"] * 4 + ["ollama"] * 4)
@@ -66,8 +66,8 @@ class WithServersTest(CommandTest):
             self.assertGreaterEqual(find(document, label, "math-agreement")["value"], 70)
         self.assertEqual(get(f"http://{host}/api/ps"), {"models": []})
 
-        by_path = ["bench", REAL_MODEL, "--backend", "ollama", "-p", "0", "-n", "2", "-r", "1"]
-        result = find(self.document(*by_path, OLLAMA_HOST=host), "ollama", "tg2")
+        by_path = ["bench", REAL_MODEL, "--backend", "ollama", "-p", "0", "-n", "16", "-r", "1"]
+        result = find(self.document(*by_path, OLLAMA_HOST=host), "ollama", "tg16")
         self.assertEqual(result["settings"]["served_model"], "smol:q8")
 
         # With its files out of sight, the server's description stands in for the header.

@@ -82,6 +82,11 @@ TEST(LoadTest, HeavyStealAndSwappingSpoilASample) {
   EXPECT_EQ(judge_load({.seconds = 10, .swapped_pages = 1e5}, 2, 0.2).value().code, "swapping");
 }
 
+TEST(LoadTest, NoLoadExceedsAToleranceOfAllTheCpus) {
+  EXPECT_FALSE(judge_load({.seconds = 0.2, .cpu_seconds = 0.43}, 2, 2));
+  EXPECT_TRUE(judge_load({.seconds = 0.2, .cpu_seconds = 0.43}, 2, 1.9));
+}
+
 TEST(LoadTest, FindsTheProcessThatListensOnAPort) {
   const TemporaryFolder root;
   root.write(

@@ -77,6 +77,11 @@ TEST(ReplyTimingTest, BelievesAServersClockThatOursBearsOut) {
   expect_speed(decode_with(report_times), 50, RateSource::kServerClock);
   expect_speed(prefill_with(report_times), 1000, RateSource::kServerClock);
   expect_speed(decode_with([](Reply&) {}), 50, RateSource::kStream);
+  const Quirk held_up_once = [](Reply& reply) {
+    report_times(reply);
+    if (reply.asked_tokens == 9) add_latency(reply);
+  };
+  expect_speed(decode_with(held_up_once, 8), 50, RateSource::kServerClock);
 }
 
 TEST(ReplyTimingTest, OverrulesAClockInTheWrongUnitOrOfTheLastBatch) {

@@ -250,8 +250,11 @@ Judgement judge_decode(const TimingEvidence& evidence) {
   double first = HUGE_VAL;
   for (const Reply& reply : timed) first = std::min(first, reply.first_text_time());
   const Span stream{steps, seconds_to_last_text(timed) - first};
-  const bool began_late =
-      first - whole_seconds(evidence.control) > kAgreement * stream.seconds + kJitterSeconds;
+  const double on_time = whole_seconds(evidence.control) + kJitterSeconds;
+  // A server that holds text back does so for half of the work too. Otherwise it was held up once.
+  const bool began_late = first > on_time + kAgreement * stream.seconds &&
+                          (evidence.half.empty() || seconds_to_first_text(evidence.half) >
+                                                        on_time + kAgreement / 2 * stream.seconds);
   const bool stream_is_live =
       pieces >= kLeastPiecesPerToken * generated_tokens(timed) && !began_late;
 
