@@ -68,6 +68,13 @@ bool is_word_end(std::string_view rest) {
   return rest.empty() || kBlanks.find(rest.front()) != std::string_view::npos;
 }
 
+// After a value's closing quote, punctuation goes on with the JSON or the script around it.
+bool ends_value(std::string_view rest, bool follows_quote) {
+  constexpr std::string_view kPunctuation = ",;)]}";
+  return is_word_end(rest) ||
+         (follows_quote && kPunctuation.find(rest.front()) != std::string_view::npos);
+}
+
 // The rest of the shell word that `rest` starts in, without the quotes around it. `open_quote` is a
 // quote that began just before its name.
 std::string_view value_at(std::string_view rest, char open_quote) {
@@ -76,10 +83,7 @@ std::string_view value_at(std::string_view rest, char open_quote) {
   size_t end = 0;
   for (size_t index = 0; index < rest.size() && rest[index] != '\n'; ++index) {
     const char letter = rest[index];
-    // After a value's closing quote, these go on with the JSON or the script around it.
-    const bool is_closed =
-        index > end && std::string_view(",;)]}").find(letter) != std::string_view::npos;
-    if (quote == '\0' && (is_closed || is_word_end(rest.substr(index)))) break;
+    if (quote == '\0' && ends_value(rest.substr(index), index > end)) break;
     const bool opens = quote == '\0' && is_quote_mark(letter);
     // A quote that ends the word closes one that began before the name's own word.
     if (opens && index > 0 && is_word_end(rest.substr(index + 1))) break;
