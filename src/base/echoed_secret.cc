@@ -102,16 +102,12 @@ std::string base64_digits(std::string_view secret, size_t offset) {
   return digits;
 }
 
+// They are in lower case, since an echo in either case gives most of a secret away.
 std::vector<std::string> spellings_of(std::string_view secret) {
-  std::string lower_hex;
-  std::string upper_hex;
-  for (const unsigned char byte : secret) {
-    lower_hex += fmt::format("{:02x}", byte);
-    upper_hex += fmt::format("{:02X}", byte);
-  }
+  std::string hex;
+  for (const unsigned char byte : secret) hex += fmt::format("{:02x}", byte);
   // Unescaping a text also unescapes any part of the secret that looks like an escape.
-  std::vector<std::string> spellings{lower_hex, upper_hex, unescaped(secret),
-                                     replace_all(secret, " ", "+")};
+  std::vector<std::string> spellings{hex, unescaped(secret), replace_all(secret, " ", "+")};
   for (size_t offset = 0; offset < 3; ++offset) {
     const std::string digits = base64_digits(secret, offset);
     spellings.push_back(digits);
@@ -119,6 +115,7 @@ std::vector<std::string> spellings_of(std::string_view secret) {
   }
   std::erase_if(spellings, [](const std::string& one) { return one.size() < kShortestEvidence; });
   spellings.emplace_back(secret);
+  for (std::string& spelling : spellings) spelling = to_lower(spelling);
   return spellings;
 }
 
@@ -148,7 +145,7 @@ std::vector<bool> mark_spellings(std::string_view text, const std::vector<std::s
 
 std::vector<bool> mark_under_escapes(std::string_view text,
                                      const std::vector<std::string>& spellings, int layers) {
-  std::vector<bool> marks = mark_spellings(text, spellings);
+  std::vector<bool> marks = mark_spellings(to_lower(text), spellings);
   if (layers == 0) return marks;
   const std::string plain = unescaped(text);
   if (plain.size() == text.size()) return marks;

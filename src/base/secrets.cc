@@ -135,6 +135,8 @@ std::string_view password_at(std::string_view name, std::string_view rest) {
 std::string_view flag_secret(std::string_view before, std::string_view name,
                              std::string_view rest) {
   const bool is_sshpass = name.starts_with("-p") && before.ends_with("sshpass ");
+  const bool takes_secret = is_sshpass || names_secret(name);
+  if (!takes_secret && name != "-u" && name != "-U" && !name.ends_with("-user")) return {};
   if (is_sshpass && name.size() > 2) {
     return value_at({name.data() + 2, name.size() - 2 + rest.size()}, ' ');
   }
@@ -148,13 +150,11 @@ std::string_view flag_secret(std::string_view before, std::string_view name,
   const std::string_view value =
       is_joined ? value_at(rest.substr(1), before.empty() ? ' ' : before.back())
                 : value_at(without_leading_blanks(rest), ' ');
-  if (is_sshpass || names_secret(name)) return is_joined || !value.starts_with("--") ? value : "";
+  if (takes_secret) return is_joined || !value.starts_with("--") ? value : "";
   // As in "--user NAME:PASSWORD". A container's "--user 1000:1000" has the same form.
   const size_t colon = value.find(':');
-  const bool takes_login = name == "-u" || name == "-U" || name.ends_with("-user");
-  return takes_login && colon != std::string_view::npos && !is_number(value.substr(colon + 1))
-             ? value.substr(colon + 1)
-             : "";
+  if (colon == std::string_view::npos || is_number(value.substr(0, colon))) return {};
+  return value.substr(colon + 1);
 }
 
 // `rest` follows the colon after a header's name, or after a key of JSON or YAML.
@@ -170,6 +170,18 @@ std::string_view field_secret(std::string_view rest) {
   return rest.substr(0, rest.find_first_of(is_quoted ? std::string{quote, '\n'} : " \t\r\n'\""));
 }
 
+// `rest` follows the equals sign after a variable's name, or after a parameter's in a URL.
+std::string_view assigned_secret(std::string_view before, std::string_view name,
+                                 std::string_view rest) {
+  if (before.ends_with('?') || (before.ends_with('&') && !before.ends_with("&&"))) {
+    const bool is_secret = names_secret(name) || is_one_of(name, {"key", "sig", "auth"});
+    return is_secret ? rest.substr(0, rest.find_first_of(" \t\r\n'\"&#")) : "";
+  }
+  // A dotted name is a model's metadata, such as tokenizer.ggml.add_bos_token.
+  if (before.ends_with('.') || !names_secret(name)) return {};
+  return value_at(rest, before.empty() ? ' ' : before.back());
+}
+
 // The secret that the word `name` is, or introduces. `before` and `rest` surround it.
 std::string_view secret_at(std::string_view before, std::string_view name, std::string_view rest) {
   if ((name.starts_with("hf_") || name.starts_with("sk-")) &&
@@ -178,15 +190,13 @@ std::string_view secret_at(std::string_view before, std::string_view name, std::
     return name;
   }
   if (name.starts_with('-')) return flag_secret(before, name, rest);
+  // These two introduce a credential in a header of any name.
+  if (is_one_of(name, {"Bearer", "Basic"}) && rest.starts_with(' ') &&
+      (before.ends_with(": ") || before.ends_with(':'))) {
+    return field_secret(rest);
+  }
   const char previous = before.empty() ? ' ' : before.back();
-  if (rest.starts_with('=') && (previous == '?' || previous == '&')) {
-    const bool is_secret = names_secret(name) || is_one_of(name, {"key", "sig", "auth"});
-    return is_secret ? rest.substr(1, rest.find_first_of(" \t\r\n'\"&#") - 1) : "";
-  }
-  // A dotted name is a model's metadata, such as tokenizer.ggml.add_bos_token.
-  if (rest.starts_with('=')) {
-    return previous != '.' && names_secret(name) ? value_at(rest.substr(1), previous) : "";
-  }
+  if (rest.starts_with('=')) return assigned_secret(before, name, rest.substr(1));
   const bool is_quoted_key =
       is_quote_mark(previous) && rest.starts_with(std::string{previous, ':'});
   if (!is_quoted_key && !rest.starts_with(':')) return {};

@@ -33,6 +33,8 @@ TEST(SecretsTest, HidesEachWayOfPassingOne) {
            "http://x/?sig=[key]&n=1"},
           {R"({"api_key":"a b","Authorization": "Bearer c"} ["--token","d"] api_key: e)",
            R"({"api_key":"[key]","Authorization": "Bearer [key]"} ["--token","[key]"] api_key: [key])"},
+          {"cd x&&HF_TOKEN='a b' c -u me:1234 -H 'X-Access: Bearer d'",
+           "cd x&&HF_TOKEN='[key]' c -u me:[key] -H 'X-Access: Bearer [key]'"},
           {"it said hf_abcdefghijklmnopqrstuvwxyz012345.", "it said [key]."}}) {
     EXPECT_EQ(without_secrets(typed), shown);
     EXPECT_EQ(without_secrets(shown), shown);
@@ -54,6 +56,7 @@ TEST(SecretsTest, HidesARememberedOneWhereverItIsRepeated) {
   remember_secrets_in("b --hf-token only-in-this-test");
   EXPECT_EQ(without_secrets("bad token 'only-in-this-test'"), "bad token '[key]'");
   EXPECT_EQ(without_secrets("GET /only%2Din%2Dthis%2Dtest failed"), "GET /[key] failed");
+  EXPECT_EQ(without_secrets("no ONLY-IN-THIS-TEST here"), "no [key] here");
 }
 
 }  // namespace
