@@ -147,8 +147,9 @@ class Anonymizer {
       const std::string_view word = words[index];
       const std::string_view flag = index > 0 ? words[index - 1] : "";
       if (word.find("://") != std::string_view::npos || is_host_flag(flag)) add_hosts(word);
-      if (const size_t equals = word.find('='); is_host_flag(word.substr(0, equals))) {
-        if (equals != std::string_view::npos) add_hosts(word.substr(equals + 1));
+      const size_t equals = word.find('=');
+      if (equals != std::string_view::npos && is_host_flag(word.substr(0, equals))) {
+        add_hosts(word.substr(equals + 1));
       }
       if (word == "ssh" || word.ends_with("/ssh")) {
         learn_from_ssh(std::span(words).subspan(index + 1));

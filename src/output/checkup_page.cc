@@ -18,6 +18,7 @@ Page ceilings_page(const Run& run) {
                         {"GB/s", "", true},
                         {"fp32 TFLOPS", "", true},
                         {"int8 TOPS", "", true}};
+  const std::optional<double> paired = paired_gbps(run.results);
   for (const DeviceFigures& device : summarize_devices(part_of(run, "probe").results)) {
     const auto shown = [&](const std::optional<double>& value) {
       return value ? format_number(*value) + (device.is_disturbed ? "*" : "") : "-";
@@ -25,7 +26,6 @@ Page ceilings_page(const Run& run) {
     page.table.rows.push_back({device.name + (device.basis == "estimated" ? " (rated)" : ""),
                                format_bytes(device.memory_bytes), shown(device.p90),
                                shown(device.fp32), shown(device.int8)});
-    const std::optional<double> paired = paired_gbps(run.results);
     if (device.label == "cpu" && device.p90 && paired &&
         std::abs(*paired / *device.p90 - 1) > 0.1) {
       page.notes.push_back(fmt::format(

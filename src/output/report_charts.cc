@@ -98,14 +98,13 @@ void add_roofline(const ReportedRun& reported, Json& charts) {
                               : result.label + " engine"}});
   }
   if (points.empty()) return;
+  const std::optional<double> paired = paired_gbps(reported.run.results);
   Json roofs = Json::array();
   for (const DeviceFigures& device : summarize_devices(reported.probe)) {
     for (const auto& [name, peak] :
          {std::pair{"fp32", device.fp32}, {"fp16", device.fp16}, {"int8", device.int8}}) {
       if (!peak || !device.p90) continue;
-      const double bandwidth = device.label == "cpu"
-                                   ? paired_gbps(reported.run.results).value_or(*device.p90)
-                                   : *device.p90;
+      const double bandwidth = device.label == "cpu" && paired ? *paired : *device.p90;
       roofs.push_back({{"name", fmt::format("{} {} roof", device.label, name)},
                        {"bandwidth", bandwidth},
                        {"peak", 1e3 * *peak}});

@@ -10,8 +10,8 @@ constexpr int kPilotPromptTokens = 32;
 constexpr int kPilotGeneratedTokens = 4;
 constexpr int kFewestGeneratedTokens = 2;
 constexpr double kPlannedShare = 0.9;  // The rest of the budget is for noise.
-// A tier's slowest backend overruns its time for tests at most this many times as far as its
-// fastest.
+// A backend's cost is the time that the full tests would take, over the time that it has for them.
+// Costs within one tier differ by at most this factor.
 constexpr double kTierSpan = 4;
 
 struct TestSeconds {
