@@ -52,16 +52,21 @@ void name_repeated_tests(std::vector<Result>& results) {
   }
 }
 
+FileDescriptor create_log(const Path& path) {
+  FileDescriptor log(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!log.is_open()) throw Error("cannot write {}: {}", path.string(), describe_errno(errno));
+  return log;
+}
+
 class CellRun {
  public:
   CellRun(const Cell& cell, const Station& station, const Path& log)
       : cell_(cell),
         station_(station),
         command_(station.command_for(cell)),
-        process_(command_),
         log_path_(log),
-        log_(open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
-    if (!log_.is_open()) throw Error("cannot write {}: {}", log.string(), describe_errno(errno));
+        log_(create_log(log)),
+        process_(command_) {
     if (cell.name.uses_rpc) write_log(fmt::format("# link: {}\n", station.link().name()));
   }
 
@@ -219,9 +224,9 @@ class CellRun {
   const Cell& cell_;
   const Station& station_;
   ProcessCommand command_;
-  ChildProcess process_;
   Path log_path_;
-  FileDescriptor log_;
+  FileDescriptor log_;  // The log exists before the program starts.
+  ChildProcess process_;
   int64_t logged_bytes_ = 0;
   std::string unlogged_;
   std::string output_;

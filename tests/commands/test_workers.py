@@ -40,9 +40,8 @@ class WorkersTest(SweepTest):
         self.network = network()
         self.launcher = ["ip", "netns", "exec", self.network.host]
         self.install()
-
-    def tearDown(self):
-        wait_until(self.network.is_idle)
+        # Cleanups run last to first, so this one follows the end of any sweep that a test left.
+        self.addCleanup(wait_until, self.network.is_idle)
 
     def install(self, folder="bin", scripted=not REAL):
         self.bench = self.program(
