@@ -43,7 +43,7 @@ add_library(dyno_cuda_headers INTERFACE)
 target_include_directories(dyno_cuda_headers SYSTEM INTERFACE "${DYNO_CUDA_HEADERS}")
 
 # All that runs on the host. It links with real kernels and libraries, or with the tests' emulation.
-file(GLOB host_sources CONFIGURE_DEPENDS src/engine/cuda/*.cc src/runtime/cuda/cuda_*.cc)
+file(GLOB host_sources CONFIGURE_DEPENDS src/compute/engine/cuda/*.cc src/runtimes/cuda/cuda_*.cc)
 add_library(dyno_cuda STATIC ${host_sources})
 target_link_libraries(dyno_cuda PUBLIC dyno_runtime dyno_cuda_headers)
 dyno_kernel_set(cuda_kernel_set FOLDERS kernels/cuda engine/cuda BUILT_WITH ${toolkit_version} ${DYNO_CUDA_ARCHITECTURES})
@@ -66,14 +66,14 @@ if(NOT DYNO_SANITIZE)
   set(kernels_object "${CMAKE_BINARY_DIR}/cuda_kernels.o")
   add_custom_command(OUTPUT "${kernels_object}" VERBATIM
     COMMAND "${DYNO_NVCC}" ${nvcc_options} "-I${PROJECT_SOURCE_DIR}/src" -MD -MF "${kernels_object}.d"
-            -c "${PROJECT_SOURCE_DIR}/src/kernels/cuda/kernels.cu" -o "${kernels_object}"
+            -c "${PROJECT_SOURCE_DIR}/src/compute/kernels/cuda/kernels.cu" -o "${kernels_object}"
     DEPFILE "${kernels_object}.d" COMMENT "Compiling the CUDA kernels")
   add_library(dyno_cuda_kernels STATIC "${kernels_object}")
   set_target_properties(dyno_cuda_kernels PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(dyno_cuda_kernels PUBLIC "${DYNO_CUBLASLT}" "${DYNO_CUDART}" Threads::Threads ${CMAKE_DL_LIBS} rt)
 
   set(cuda_folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes/cuda")
-  dyno_runtime(llm-dyno-cuda cuda "${cuda_folder}" SOURCES src/runtime/cuda/main.cc)
+  dyno_runtime(llm-dyno-cuda cuda "${cuda_folder}" SOURCES src/runtimes/cuda/main.cc)
   target_link_libraries(llm-dyno-cuda PRIVATE dyno_cuda dyno_cuda_kernels)
   add_dependencies(llm-dyno llm-dyno-cuda)
 endif()

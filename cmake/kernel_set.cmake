@@ -1,9 +1,9 @@
 # Names a device's kernels as they are built: a tuning profile made with any others is not used.
 function(dyno_kernel_set result)
   cmake_parse_arguments(PARSE_ARGV 1 set "" "" "FOLDERS;BUILT_WITH")
-  list(TRANSFORM set_FOLDERS REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*")
+  list(TRANSFORM set_FOLDERS REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/compute/\\0/*")
   file(GLOB sources CONFIGURE_DEPENDS ${set_FOLDERS})
-  list(APPEND sources "${PROJECT_SOURCE_DIR}/src/model/block_formats.h")
+  list(APPEND sources "${PROJECT_SOURCE_DIR}/src/model/quant/block_formats.h")
   list(FILTER sources INCLUDE REGEX "/[a-z0-9_]+\\.(cc|cu|h)$")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
 
@@ -17,5 +17,5 @@ function(dyno_kernel_set result)
   set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
-dyno_kernel_set(kernel_set FOLDERS engine/cpu kernels kernels/cpu kernels/reference
+dyno_kernel_set(kernel_set FOLDERS engine/cpu ops threads kernels kernels/cpu kernels/reference
   BUILT_WITH "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_BUILD_TYPE} ${CMAKE_CXX_FLAGS}")

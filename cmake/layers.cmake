@@ -1,15 +1,27 @@
-# Each folder of src/ is a library that may use only the folders declared before it.
+# A layer is a library made of the sources under one folder of src/, so a new file needs no line
+# here. It may use only the layers that are declared before it.
 #
 # A library's include path holds a link to its own folder and nothing else, so including a header
-# of a folder that is not among its USES, or theirs, fails to compile.
+# of a layer that is not among its USES, or theirs, fails to compile.
+#
+# FOLDER defaults to the name. EXCEPT takes regular expressions for paths inside the folder.
 function(dyno_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;USES;LIBRARIES")
-  list(TRANSFORM layer_SOURCES PREPEND "${name}/")
-  add_library(dyno_${name} STATIC ${layer_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "FOLDER" "EXCEPT;USES;LIBRARIES")
+  if(NOT layer_FOLDER)
+    set(layer_FOLDER ${name})
+  endif()
+  set(folder "${PROJECT_SOURCE_DIR}/src/${layer_FOLDER}")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.cc")
+  foreach(pattern IN LISTS layer_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "^(${pattern})")
+  endforeach()
+  list(TRANSFORM sources PREPEND "${folder}/")
+  add_library(dyno_${name} STATIC ${sources})
 
   set(headers "${CMAKE_BINARY_DIR}/layers/${name}")
-  file(MAKE_DIRECTORY "${headers}")
-  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${name}" "${headers}/${name}" SYMBOLIC)
+  cmake_path(GET layer_FOLDER PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${headers}/${parent}")
+  file(CREATE_LINK "${folder}" "${headers}/${layer_FOLDER}" SYMBOLIC)
   target_include_directories(dyno_${name} PUBLIC "$<BUILD_INTERFACE:${headers}>")
 
   foreach(used IN LISTS layer_USES)
@@ -19,6 +31,20 @@ function(dyno_layer name)
     target_link_libraries(dyno_${name} PUBLIC dyno_${used})
   endforeach()
   target_link_libraries(dyno_${name} PUBLIC ${layer_LIBRARIES})
+endfunction()
+
+# The engine and all that it uses, which the installed library and the plug-in are made of.
+set(engine_layers base stats results hardware model threads kernels tuner engine)
+
+# In a unity build, gives each subfolder of a layer a translation unit of its own.
+function(dyno_unit_per_folder name)
+  set_target_properties(dyno_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources dyno_${name} SOURCES)
+  foreach(source IN LISTS sources)
+    file(RELATIVE_PATH path "${PROJECT_SOURCE_DIR}/src/${name}" "${source}")
+    string(REGEX MATCH "^[a-z_]+" group "${path}")
+    set_property(SOURCE "${source}" PROPERTY UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # Fails if `target` links any of the given layers, directly or not.

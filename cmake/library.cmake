@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/llm-dyno")
-foreach(layer base measure hardware model kernels tuner engine)
+foreach(layer IN LISTS engine_layers)
   set_target_properties(dyno_${layer} PROPERTIES EXPORT_NAME ${layer})
   install(TARGETS dyno_${layer} EXPORT llm-dyno ARCHIVE DESTINATION "${CMAKE_INSTALL_LIBDIR}/llm-dyno")
 endforeach()

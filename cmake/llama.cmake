@@ -1,5 +1,5 @@
 # Builds the llama runtime against the llama.cpp in `llama`, an install prefix or a build folder.
-# src/backends/llama_runtime.cc finds and hashes the same headers, in the same way.
+# src/backends/runtime/llama_runtime.cc finds and hashes the same headers, in the same way.
 function(dyno_llama_runtime target llama parent)
   file(REAL_PATH "${llama}" llama EXPAND_TILDE)
   set(header_folders "${llama}/include")
@@ -24,7 +24,7 @@ function(dyno_llama_runtime target llama parent)
   string(SUBSTRING "${headers_sha256}" 0 8 tag)
 
   set(sources ggml_arena.cc ggml_device.cc ggml_probe.cc ggml_types.cc main.cc session.cc)
-  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/runtime/llama/")
+  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/runtimes/llama/")
   dyno_runtime(${target} llama "${parent}/llama-${tag}" SOURCES ${sources}
     MANIFEST "-DTAG=-${tag}" "-DLLAMA_FOLDER=${llama}" "-DLLAMA_HEADERS=${headers_sha256}")
   # A folder of their own: the system may have other versions of them, and a prefix other versions

@@ -10,16 +10,15 @@ if(NOT platform_os STREQUAL "linux")
   return()
 endif()
 
-foreach(layer base measure hardware model kernels tuner engine)
+foreach(layer IN LISTS engine_layers)
   set_target_properties(dyno_${layer} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(dyno_${layer} PRIVATE -fno-semantic-interposition)
 endforeach()
 
 # All but backend.cc, on the public headers in `headers`.
 function(dyno_plugin_core target headers)
-  set(sources admission.cc executor.cc flash_attention.cc mapped_origin.cc products.cc
-              profile_plans.cc weight_buffer.cc)
-  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/plugin/")
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/plugin/*.cc")
+  list(FILTER sources EXCLUDE REGEX "/(backend|preload)\\.cc$")
   add_library(${target} STATIC EXCLUDE_FROM_ALL ${sources})
   set(own "${CMAKE_BINARY_DIR}/layers/plugin")
   file(MAKE_DIRECTORY "${own}")

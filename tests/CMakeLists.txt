@@ -10,8 +10,12 @@ add_library(test_support STATIC support/odd_models.cc support/support.cc)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC dyno_engine GTest::gmock GTest::gmock_main)
 
+# Without SOURCES, a test program is made of the folder of its name.
 function(dyno_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  if(NOT test_SOURCES)
+    file(GLOB test_SOURCES CONFIGURE_DEPENDS ${name}/*.cc)
+  endif()
   add_executable(${name}_test ${test_SOURCES})
   target_link_libraries(${name}_test PRIVATE test_support ${test_LIBRARIES})
   # The code under test is optimized; optimizing the tests would only slow the build.
@@ -21,9 +25,7 @@ function(dyno_test name)
                        PROPERTIES LABELS ${name} ENVIRONMENT OMP_NUM_THREADS=1)
 endfunction()
 
-dyno_test(compute SOURCES compute/attention_test.cc compute/engine_test.cc compute/lora_test.cc
-                          compute/plans_test.cc compute/product_test.cc compute/row_test.cc
-                          compute/strided_attention_test.cc)
+dyno_test(compute)
 if(CMAKE_CROSSCOMPILING)
   add_test(NAME WithoutI8mm COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu neoverse-n1
            $<TARGET_FILE:compute_test> --gtest_filter=*KnownAnswer*)
@@ -34,16 +36,7 @@ endif()
 
 find_package(rapidcheck CONFIG REQUIRED)
 add_subdirectory(fuzz)
-dyno_test(host
-  SOURCES host/backends_test.cc host/base_test.cc host/bench_log_test.cc
-          host/comparison_test.cc host/disturbances_test.cc host/fuzz_test.cc
-          host/engine_support_test.cc host/http_test.cc host/load_test.cc
-          host/reply_timing_test.cc host/secrets_test.cc
-          host/gpu_test.cc host/hardware_test.cc host/kernel_cases_test.cc host/model_test.cc
-          host/results_test.cc host/runner_test.cc host/servers_test.cc host/tuner_test.cc
-          host/import_formats_test.cc host/row_placement_test.cc
-          host/advice_test.cc host/prediction_test.cc host/report_test.cc host/settings_test.cc
-  LIBRARIES dyno_cli fuzz_targets rapidcheck)
+dyno_test(host LIBRARIES dyno_commands fuzz_targets rapidcheck)
 target_compile_definitions(host_test PRIVATE DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 set(llama "${test_cache}/llama.cpp")
@@ -57,8 +50,7 @@ function(dyno_link_llama_cpp target)
 endfunction()
 
 if(NOT DYNO_SANITIZE)
-  dyno_test(peer SOURCES peer/cache_size_test.cc peer/llama_cpp_test.cc peer/llama_oracle.cc
-                         peer/perplexity_test.cc)
+  dyno_test(peer)
   set_property(SOURCE peer/perplexity_test.cc PROPERTY COMPILE_OPTIONS -O2)  # It sums every logit.
   target_compile_definitions(peer_test PRIVATE DYNO_TEST_CACHE="${test_cache}"
                              DYNO_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
@@ -75,9 +67,7 @@ endif()
 # All of the plug-in but the file with ggml's private header.
 if(platform_os STREQUAL "linux" AND NOT DYNO_SANITIZE AND EXISTS "${llama}/complete")
   dyno_plugin_core(tested_plugin_core "${llama}/include")
-  dyno_test(plugin SOURCES plugin/flash_attention_test.cc plugin/graph_pair.cc plugin/loading_test.cc
-                           plugin/products_test.cc
-            LIBRARIES tested_plugin_core)
+  dyno_test(plugin LIBRARIES tested_plugin_core)
   dyno_link_llama_cpp(plugin_test ggml ggml-cpu ggml-base)
 endif()
 

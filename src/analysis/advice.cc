@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/work_terms.h"
+#include "analysis/prediction/work_terms.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"

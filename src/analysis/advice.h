@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/result.h"
+#include "results/result.h"
 
 namespace dyno {
 

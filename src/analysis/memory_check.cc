@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/units.h"
-#include "model/cost.h"
+#include "model/cost/cost.h"
 
 namespace dyno {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "model/gguf_model.h"
+#include "model/gguf/gguf_model.h"
 
 namespace dyno {
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "measure/result.h"
-#include "measure/speed_test.h"
-#include "model/cost.h"
+#include "model/cost/cost.h"
+#include "results/result.h"
+#include "results/speed_test.h"
 
 namespace dyno {
 

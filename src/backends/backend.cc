@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "backends/llama_bench.h"
-#include "backends/runtime_backend.h"
-#include "backends/runtime_catalog.h"
+#include "backends/llama_bench/llama_bench.h"
+#include "backends/runtime/runtime_backend.h"
+#include "backends/runtime/runtime_catalog.h"
 #include "backends/servers/address.h"
 #include "backends/servers/server_api.h"
-#include "base/environment.h"
 #include "base/error.h"
+#include "base/os/environment.h"
 #include "base/text.h"
 
 namespace dyno {

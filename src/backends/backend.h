@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "backends/engine_settings.h"
-#include "backends/runtime_process.h"
+#include "backends/runtime/runtime_process.h"
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/os/files.h"
 #include "hardware/load.h"
-#include "measure/result.h"
-#include "measure/speed_test.h"
-#include "model/model_source.h"
+#include "model/library/model_source.h"
 #include "protocol/messages.h"
+#include "results/result.h"
+#include "results/speed_test.h"
 
 namespace dyno {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/llama_bench_command.h"
+#include "backends/llama_bench/command.h"
 #include "base/error.h"
 #include "base/text.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 // The settings of llama.cpp and Ollama that `tune` searches, and how each program is told them.
 namespace dyno {

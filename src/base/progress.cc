@@ -6,7 +6,7 @@
 
 #include <cstdio>
 
-#include "base/environment.h"
+#include "base/os/environment.h"
 #include "base/secrets.h"
 #include "base/text.h"
 

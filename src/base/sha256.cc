@@ -5,7 +5,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 
 namespace dyno {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "formats/spelled_numbers.h"
-#include "measure/result.h"
+#include "results/result.h"
 
 // The columns of benchmarks' tables: their names, and what their cells hold.
 namespace dyno {

@@ -13,7 +13,7 @@
 #include "formats/log_name.h"
 #include "formats/plain_text.h"
 #include "formats/printed_json.h"
-#include "measure/result_json.h"
+#include "results/result_json.h"
 
 namespace dyno {
 namespace {

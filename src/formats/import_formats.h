@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/result.h"
+#include "results/result.h"
 
 // Every format that `import` reads results from.
 namespace dyno {

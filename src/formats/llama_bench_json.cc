@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "formats/printed_json.h"
-#include "measure/result_json.h"
+#include "results/result_json.h"
 
 namespace dyno {
 namespace {

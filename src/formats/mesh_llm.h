@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/files.h"
-#include "measure/device_figures.h"
+#include "base/os/files.h"
+#include "results/device_figures.h"
 
 // mesh-llm's benchmark-fingerprint.json.
 namespace dyno {

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "formats/gpu_listings.h"
-#include "measure/result.h"
+#include "results/result.h"
 
 namespace dyno {
 

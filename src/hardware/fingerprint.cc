@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "measure/result_json.h"
+#include "results/result_json.h"
 
 namespace dyno {
 namespace {

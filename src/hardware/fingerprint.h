@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "hardware/gpu.h"
-#include "measure/result.h"
+#include "results/result.h"
 
 namespace dyno {
 

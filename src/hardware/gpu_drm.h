@@ -4,7 +4,7 @@
 #include <functional>
 #include <string_view>
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 // Asks Linux's Intel graphics drivers for a card's memory, which they do not show in sysfs.
 namespace dyno {

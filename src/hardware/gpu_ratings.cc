@@ -73,7 +73,7 @@ std::vector<std::string> words_of_name(std::string_view name) {
 }
 
 // pci.ids gives "CHIP [PRODUCT]", and Mesa gives "PRODUCT (CHIP)".
-std::string product_in(std::string_view name) {
+std::string matmul_in(std::string_view name) {
   std::string lower = to_lower(trim(name));
   if (const size_t open = lower.find('['); open != std::string::npos && lower.ends_with(']')) {
     // Every product with this chip has the same memory system.
@@ -138,7 +138,7 @@ std::span<const RatedGpu> rated_gpus() {
 GpuName parse_gpu_name(std::string_view name) {
   // Apple gives the count of CPU cores too, which must not pass for the GPU's.
   std::vector<std::string> words =
-      words_of_name(replace_all(product_in(name), "core cpu", "cpucores"));
+      words_of_name(replace_all(matmul_in(name), "core cpu", "cpucores"));
   take_quantity(words, {"cpucores"});
   GpuName parsed{"", take_quantity(words, {"gb", "gib"}), take_quantity(words, {"core", "cores"})};
   for (const std::string& word : words) {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <map>
 
-#include "base/child_process.h"
 #include "base/error.h"
+#include "base/os/child_process.h"
+#include "base/os/system.h"
 #include "base/progress.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "hardware/gpu.h"

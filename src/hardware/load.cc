@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/environment.h"
 #include "base/error.h"
+#include "base/os/environment.h"
 #include "base/text.h"
 
 namespace dyno {

@@ -4,7 +4,7 @@
 
 #include "hardware/activity.h"
 #include "hardware/processes.h"
-#include "measure/result.h"
+#include "results/result.h"
 
 // Decides from two readings of the system's counters whether other work disturbed a sample. There
 // is no clock in here.

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <future>
 
-#include "base/child_process.h"
 #include "base/clock.h"
-#include "base/interrupt.h"
+#include "base/os/child_process.h"
+#include "base/os/interrupt.h"
 #include "base/progress.h"
 
 namespace dyno {

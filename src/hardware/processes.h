@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 namespace dyno {
 

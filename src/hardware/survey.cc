@@ -8,7 +8,7 @@
 #include <span>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "base/os/system.h"
 #include "base/text.h"
 #include "hardware/cgroup.h"
 #include "hardware/load.h"

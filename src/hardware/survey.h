@@ -4,7 +4,7 @@
 
 #include "hardware/gpu.h"
 #include "hardware/thread_placement.h"
-#include "measure/result.h"
+#include "results/result.h"
 
 namespace dyno {
 

@@ -5,10 +5,10 @@
 
 #include <cstdio>
 
-#include "base/environment.h"
 #include "base/error.h"
+#include "base/os/environment.h"
 #include "base/text.h"
-#include "kernels/instruction_sets.h"
+#include "compute/kernels/instruction_sets.h"
 
 namespace dyno::plugin {
 namespace {

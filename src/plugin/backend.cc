@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "base/environment.h"
+#include "base/os/environment.h"
 #include "plugin/admission.h"
 
 namespace dyno::plugin {

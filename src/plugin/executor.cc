@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/environment.h"
-#include "engine/tuning/cpu_target.h"
+#include "base/os/environment.h"
+#include "compute/engine/tuning/cpu_target.h"
 
 namespace dyno::plugin {
 
@@ -56,7 +56,7 @@ void Executor::multiply_pending(Crew& crew) {
   const ProfilePlans::Entry chosen =
       request ? crew.plans.find(*request, static_cast<int>(ggml_nrows(&first) / turns), turns)
               : ProfilePlans::Entry{};
-  crew.products.run(pending_, chosen.plan);
+  crew.matmuls.run(pending_, chosen.plan);
   (has_experts ? expert_nodes_ : dense_nodes_) += std::ssize(pending_);
   if (chosen.is_measured) tuned_nodes_ += std::ssize(pending_);
   pending_.clear();

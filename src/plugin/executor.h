@@ -2,7 +2,7 @@
 
 #include "hardware/survey.h"
 #include "plugin/flash_attention.h"
-#include "plugin/products.h"
+#include "plugin/matmuls.h"
 #include "plugin/profile_plans.h"
 
 namespace dyno::plugin {
@@ -40,7 +40,7 @@ class Executor {
     Crew(const Surroundings& surroundings, int threads);
 
     cpu::Workers workers;
-    Products products{workers};
+    Matmuls matmuls{workers};
     FlashAttention attention{workers};
     ProfilePlans plans;
   };

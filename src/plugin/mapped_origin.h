@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 namespace dyno::plugin {
 

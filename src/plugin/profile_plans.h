@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/cpu/plans.h"
-#include "engine/tuning/target.h"
+#include "compute/engine/cpu/plans.h"
+#include "compute/engine/tuning/target.h"
 
 namespace dyno::plugin {
 

@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "base/error.h"
-#include "engine/tuning/tensor_requests.h"
+#include "compute/engine/tuning/tensor_requests.h"
 #include "plugin/mapped_origin.h"
 
 namespace dyno::plugin {

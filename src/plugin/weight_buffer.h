@@ -5,8 +5,8 @@
 #include <deque>
 #include <map>
 
-#include "base/mapped_file.h"
-#include "engine/cpu/packed_matrix.h"
+#include "base/os/mapped_file.h"
+#include "compute/engine/cpu/packed_matrix.h"
 
 namespace dyno::plugin {
 

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/os/system.h"
 #include "base/sha256.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "protocol/messages.h"
 

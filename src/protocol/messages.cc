@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "measure/result_json.h"
+#include "results/result_json.h"
 
 namespace dyno::protocol {
 

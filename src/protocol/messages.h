@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "measure/result.h"
+#include "results/result.h"
 
 // The host and a runtime exchange these as JSON Lines. docs/runtimes.md gives the wire form.
 namespace dyno::protocol {

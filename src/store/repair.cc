@@ -4,7 +4,7 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
-#include "base/interrupt.h"
+#include "base/os/interrupt.h"
 #include "base/progress.h"
 #include "store/schema.h"
 

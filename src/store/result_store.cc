@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/environment.h"
+#include "base/os/environment.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "measure/result_json.h"
+#include "results/result_json.h"
 #include "store/old_runs.h"
 #include "store/repair.h"
 

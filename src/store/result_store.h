@@ -3,7 +3,7 @@
 #include <functional>
 #include <set>
 
-#include "measure/result.h"
+#include "results/result.h"
 #include "store/schema.h"
 
 namespace dyno {

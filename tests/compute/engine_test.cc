@@ -1,8 +1,8 @@
 #include <atomic>
 
-#include "base/system.h"
-#include "engine/cpu/cpu_device.h"
-#include "kernels/cpu/thread_pool.h"
+#include "base/os/system.h"
+#include "compute/engine/cpu/cpu_device.h"
+#include "compute/threads/thread_pool.h"
 #include "support/support.h"
 
 namespace dyno::test {

@@ -1,4 +1,4 @@
-#include "engine/cpu/cpu_device.h"
+#include "compute/engine/cpu/cpu_device.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -17,12 +17,12 @@ std::vector<float> merged(std::vector<float> weights, const LowRankUpdate& updat
   return weights;
 }
 
-TEST_P(LoraTest, EqualsTheProductWithMergedWeights) {
+TEST_P(LoraTest, EqualsTheMatmulWithMergedWeights) {
   constexpr int kRows = 77;
   constexpr int kColumns = 53;
   const auto device = make_cpu_device(kernels(), 3, {});
-  const auto product = [&](const std::vector<float>& weights, const LowRankUpdate* update,
-                           const std::vector<float>& inputs) {
+  const auto matmul = [&](const std::vector<float>& weights, const LowRankUpdate* update,
+                          const std::vector<float>& inputs) {
     const Tensor tensor{.name = "",
                         .shape = {kColumns, kRows, 1, 1},
                         .memory = reinterpret_cast<const uint8_t*>(weights.data())};
@@ -39,8 +39,8 @@ TEST_P(LoraTest, EqualsTheProductWithMergedWeights) {
                                random_floats(rank * kRows, random)};
     for (const int tokens : {1, 5, 130}) {
       const std::vector<float> inputs = random_floats(tokens * kColumns, random);
-      EXPECT_LT(relative_error(product(weights, &update, inputs),
-                               product(merged(weights, update, kColumns), nullptr, inputs)),
+      EXPECT_LT(relative_error(matmul(weights, &update, inputs),
+                               matmul(merged(weights, update, kColumns), nullptr, inputs)),
                 1e-5)
           << "rank " << rank << ", " << tokens << " tokens";
     }

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "model/half.h"
-#include "model/random_weights.h"
+#include "model/quant/half.h"
+#include "model/synthetic/random_weights.h"
 #include "support/support.h"
 
 namespace dyno::test {

@@ -1,14 +1,14 @@
 // What the runtime asks of CUDA, and what it makes of CUDA's failures. Only on the emulation.
 #include <set>
 
+#include "compute/engine/cuda/plans.h"
+#include "compute/engine/tuning/startup.h"
+#include "compute/engine/tuning/trials.h"
 #include "cuda/emulation/intrinsics.h"
 #include "cuda/emulation/machine.h"
 #include "cuda/gpu_test.h"
-#include "engine/cuda/plans.h"
-#include "engine/tuning/startup.h"
-#include "engine/tuning/trials.h"
-#include "runtime/cuda/cuda_probe.h"
-#include "runtime/cuda/cuda_provider.h"
+#include "runtimes/cuda/cuda_probe.h"
+#include "runtimes/cuda/cuda_provider.h"
 
 namespace dyno::test {
 namespace {
@@ -127,7 +127,7 @@ TEST_F(DriverTest, UsesThePlansAlgorithmOrTheFirstOrOurOwnKernel) {
   EXPECT_EQ(machine.last_algorithm, 0) << "it was tuned for one token";
   machine = {.blas_has_algorithms = false};
   expect_right("matmul/q4_0-9x64-t20");
-  EXPECT_EQ(machine.blas_products, 0);
+  EXPECT_EQ(machine.blas_matmuls, 0);
 }
 
 TEST_F(DriverTest, ChargesEveryOperationOfAProfile) {

@@ -1,6 +1,6 @@
 // Whole forward passes, against the engine on the reference kernels.
+#include "compute/engine/cpu/cpu_device.h"
 #include "cuda/gpu_test.h"
-#include "engine/cpu/cpu_device.h"
 
 namespace dyno::test {
 namespace {

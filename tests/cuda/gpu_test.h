@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/cuda/cuda_device.h"
+#include "compute/engine/cuda/cuda_device.h"
 #include "support/support.h"
 
 namespace dyno::test {

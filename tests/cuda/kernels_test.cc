@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "compute/engine/cuda/plans.h"
 #include "cuda/gpu_test.h"
-#include "engine/cuda/plans.h"
 
 namespace dyno::test {
 namespace {
@@ -113,15 +113,15 @@ TEST_F(GpuTest, RoundsNeitherNanNorLargeInputsAway) {
                                                    nullptr),
                                     nullptr, device->allocate(17)}};
   for (const int tokens : {1, 17}) {
-    const auto product_with = [&](float value) {
+    const auto matmul_with = [&](float value) {
       std::vector<float> inputs(32 * tokens);
       inputs[5] = value;
       device->project({copy_to(*device, inputs), tokens}, projection, nullptr);
       return copy_from(*device, projection[0].output, 1)[0];
     };
-    EXPECT_TRUE(std::isnan(product_with(NAN)));
-    EXPECT_NEAR(product_with(1e9F), 1e9, 1e7);
-    EXPECT_EQ(product_with(0), 0);
+    EXPECT_TRUE(std::isnan(matmul_with(NAN)));
+    EXPECT_NEAR(matmul_with(1e9F), 1e9, 1e7);
+    EXPECT_EQ(matmul_with(0), 0);
   }
 }
 

@@ -1,7 +1,7 @@
 // Measures the cuda runtime against its targets on the first GPU. Exits 3 if it misses one.
 #include "base/error.h"
-#include "engine/cuda/cuda_device.h"
-#include "runtime/cuda/cuda_probe.h"
+#include "compute/engine/cuda/cuda_device.h"
+#include "runtimes/cuda/cuda_probe.h"
 
 namespace dyno::cuda {
 namespace {

@@ -1,8 +1,8 @@
 // libFuzzer's entry points. Run as: DYNO_FUZZ_TARGET=NAME fuzzer CORPUS [-FLAG=VALUE]...
 #include <cstdlib>
 
-#include "base/environment.h"
-#include "base/files.h"
+#include "base/os/environment.h"
+#include "base/os/files.h"
 #include "base/random.h"
 #include "fuzz/targets.h"
 

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "fuzz/targets.h"
-#include "model/cost.h"
-#include "model/synthetic.h"
+#include "model/cost/cost.h"
+#include "model/synthetic/synthetic.h"
 
 namespace dyno::fuzz {
 namespace {

@@ -2,12 +2,12 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "commands/common/print_run.h"
 #include "formats/import_formats.h"
 #include "formats/llama_bench_json.h"
 #include "formats/mesh_llm.h"
 #include "fuzz/targets.h"
-#include "measure/result_json.h"
-#include "output/render.h"
+#include "results/result_json.h"
 
 namespace dyno::fuzz {
 namespace {

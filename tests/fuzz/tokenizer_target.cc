@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "base/text.h"
-#include "engine/tokenizer/tokenizer.h"
+#include "compute/engine/tokenizer/tokenizer.h"
 #include "fuzz/targets.h"
-#include "model/gguf_model.h"
-#include "model/synthetic_vocabulary.h"
+#include "model/gguf/gguf_model.h"
+#include "model/synthetic/synthetic_vocabulary.h"
 
 namespace dyno::fuzz {
 namespace {

@@ -1,4 +1,4 @@
-#include "backends/llama_bench_command.h"
+#include "backends/llama_bench/command.h"
 #include "base/text.h"
 #include "formats/llama_bench_json.h"
 #include "protocol/messages.h"

@@ -1,8 +1,8 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "base/child_process.h"
 #include "base/json.h"
+#include "base/os/child_process.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"

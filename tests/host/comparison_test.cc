@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "measure/series.h"
+#include "stats/series.h"
 #include "support/properties.h"
 #include "support/support.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/disturbances.h"
+#include "measure/disturbances.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "model/engine_support.h"
+#include "model/arch/engine_support.h"
 
 #include "support/support.h"
 

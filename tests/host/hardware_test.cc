@@ -1,4 +1,4 @@
-#include "base/system.h"
+#include "base/os/system.h"
 #include "hardware/cgroup.h"
 #include "hardware/fingerprint.h"
 #include "hardware/survey.h"

@@ -1,6 +1,6 @@
-#include "base/http.h"
+#include "base/net/http.h"
 
-#include "base/retry_after.h"
+#include "base/net/retry_after.h"
 #include "support/support.h"
 
 namespace dyno::test {

@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "runner/kernel_catalog.h"
-#include "runner/kernel_plan.h"
+#include "commands/kernels/kernel_catalog.h"
+#include "commands/kernels/kernel_plan.h"
 #include "support/support.h"
 
 namespace dyno::test {

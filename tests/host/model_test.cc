@@ -2,11 +2,11 @@
 #include <cstring>
 #include <numeric>
 
-#include "engine/tokenizer/tokenizer.h"
-#include "model/cost.h"
-#include "model/half.h"
-#include "model/quantize.h"
-#include "model/random_weights.h"
+#include "compute/engine/tokenizer/tokenizer.h"
+#include "model/cost/cost.h"
+#include "model/quant/half.h"
+#include "model/quant/quantize.h"
+#include "model/synthetic/random_weights.h"
 #include "support/support.h"
 
 namespace dyno::test {

@@ -1,6 +1,6 @@
-#include "analysis/prediction.h"
+#include "analysis/prediction/prediction.h"
 
-#include "analysis/speed_model.h"
+#include "analysis/prediction/speed_model.h"
 #include "base/units.h"
 #include "support/support.h"
 
@@ -27,13 +27,13 @@ int64_t cache_of(const std::string& architecture,
   return CostModel(GgufModel(writer, ""), TensorType::kF16).cache_bytes(context);
 }
 
-Rig rig_with(const char* devices) {
+Hardware hardware_with(const char* devices) {
   return {typical_host(), named_devices(devices)};
 }
 
-double decode_speed(const CostModel& cost, const Rig& rig, Offload offload = {}) {
-  return predict_speed("", cost, Placement::choose(cost, rig, 4096, offload), EngineRecord("llama"),
-                       kDecodeTest)
+double decode_speed(const CostModel& cost, const Hardware& hardware, Offload offload = {}) {
+  return predict_speed("", cost, Placement::choose(cost, hardware, 4096, offload),
+                       EngineRecord("llama"), kDecodeTest)
       .value.value();
 }
 
@@ -81,19 +81,19 @@ TEST(CacheSizeTest, AWindowBoundsWhatATokenReads) {
 }
 
 TEST(PlacementTest, MovesExpertsAndThenLayersUntilItFits) {
-  const Rig rig = rig_with("RTX 3060");
+  const Hardware hardware = hardware_with("RTX 3060");
   const CostModel experts = synthetic_cost("Qwen3-30B-A3B");
-  const Placement moved = Placement::choose(experts, rig, 4096, {});
+  const Placement moved = Placement::choose(experts, hardware, 4096, {});
   EXPECT_TRUE(moved.fits(4096));
   EXPECT_EQ(moved.gpu_layers(), 49);
-  EXPECT_FALSE(Placement(experts, rig, 4096, 49, moved.cpu_expert_layers() - 1).fits(4096));
+  EXPECT_FALSE(Placement(experts, hardware, 4096, 49, moved.cpu_expert_layers() - 1).fits(4096));
   const CostModel dense = synthetic_cost("Llama-3.1-8B:F16");
-  const Placement partial = Placement::choose(dense, rig, 4096, {});
+  const Placement partial = Placement::choose(dense, hardware, 4096, {});
   EXPECT_TRUE(partial.fits(4096));
-  EXPECT_FALSE(Placement(dense, rig, 4096, partial.gpu_layers() + 1, 0).fits(4096));
+  EXPECT_FALSE(Placement(dense, hardware, 4096, partial.gpu_layers() + 1, 0).fits(4096));
   const int64_t largest = partial.largest_context();
   EXPECT_TRUE(partial.fits(largest) && !partial.fits(largest + 256));
-  EXPECT_LT(2 * decode_speed(dense, rig), 360e9 / 15e9 * 1.5);
+  EXPECT_LT(2 * decode_speed(dense, hardware), 360e9 / 15e9 * 1.5);
   const std::vector<DeviceMemory> memory = partial.memory(4096);
   EXPECT_EQ(
       memory[0].weight_bytes + memory[1].weight_bytes,
@@ -103,19 +103,19 @@ TEST(PlacementTest, MovesExpertsAndThenLayersUntilItFits) {
 TEST(PlacementTest, LeavesAGibibyteFreeOnACardButNotInUnifiedMemory) {
   const CostModel cost = synthetic_cost("Llama-3.1-8B");
   for (const auto& [device, margin] : {std::pair("RTX 3060", kGibibyte), {"M4", 0}}) {
-    Rig rig = rig_with(device);
-    const Placement whole(cost, rig, 4096, 33, 0);
-    rig.accelerators[0].memory_bytes = whole.memory(4096)[1].total_bytes() + margin;
+    Hardware hardware = hardware_with(device);
+    const Placement whole(cost, hardware, 4096, 33, 0);
+    hardware.accelerators[0].memory_bytes = whole.memory(4096)[1].total_bytes() + margin;
     EXPECT_TRUE(whole.fits(4096)) << device;
-    --rig.accelerators[0].memory_bytes;
-    EXPECT_EQ(Placement::choose(cost, rig, 4096, {}).gpu_layers(), 32) << device;
+    --hardware.accelerators[0].memory_bytes;
+    EXPECT_EQ(Placement::choose(cost, hardware, 4096, {}).gpu_layers(), 32) << device;
   }
 }
 
 TEST(PlacementTest, MoreDevicesAddMemoryAndNoSpeed) {
   const CostModel cost = synthetic_cost("Llama-3.1-8B:Q8_0");
-  Rig two = rig_with("2x RTX 3090");
-  const double alone = decode_speed(cost, rig_with("3090"));
+  Hardware two = hardware_with("2x RTX 3090");
+  const double alone = decode_speed(cost, hardware_with("3090"));
   EXPECT_NEAR(decode_speed(cost, two) / alone, 1, 1e-9);
   EXPECT_EQ(Placement::choose(cost, two, 4096, {}).tensor_split(), "17/16");
   two.accelerators[0].is_remote = true;
@@ -124,7 +124,8 @@ TEST(PlacementTest, MoreDevicesAddMemoryAndNoSpeed) {
   EXPECT_FALSE(
       Placement::choose(large, {named_devices("M4 Pro")[0], named_devices("M4 Pro")}, 4096, {})
           .fits(4096));
-  EXPECT_EQ(Placement::choose(large, rig_with("3x RTX 3090"), 4096, {}).cpu_expert_layers(), 0);
+  EXPECT_EQ(Placement::choose(large, hardware_with("3x RTX 3090"), 4096, {}).cpu_expert_layers(),
+            0);
 }
 
 TEST(CalibrationTest, LearnsEachTermAndIsNotMovedByOneWildRun) {
@@ -156,8 +157,8 @@ Interval band_after(const std::vector<std::vector<double>>& runs, const std::str
     store_terms(count_terms(cost, kDecodeTest), run);
     record.add(run);
   }
-  const Rig rig{typical_host()};
-  return predict_speed(model, cost, Placement::choose(cost, rig, 512, {}), record, kDecodeTest)
+  const Hardware hardware{typical_host()};
+  return predict_speed(model, cost, Placement::choose(cost, hardware, 512, {}), record, kDecodeTest)
       .interval.value();
 }
 
@@ -200,8 +201,8 @@ TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {
       gather_engine_records({unchecked, disturbed, speculative, slow}, 2);
   EXPECT_TRUE(gather_engine_records({slow}, 4).empty());
   ASSERT_EQ(records.at(0).engine(), "llama-bench=old/bench");
-  const Rig rig{typical_host()};
-  const Placement placement = Placement::choose(cost, rig, 512, {});
+  const Hardware hardware{typical_host()};
+  const Placement placement = Placement::choose(cost, hardware, 512, {});
   const Result same = predict_speed("m", cost, placement, records[0], kDecodeTest);
   EXPECT_EQ(std::pair(same.basis, same.value.value()), std::pair(std::string("measured"), 2.0));
   const Result other = predict_speed("other", cost, placement, records[0], kDecodeTest);

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "analysis/history.h"
-#include "output/anonymize.h"
+#include "commands/report/history.h"
+#include "render/anonymize.h"
 #include "support/support.h"
 
 namespace dyno::test {

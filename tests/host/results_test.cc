@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "output/render.h"
+#include "commands/common/print_run.h"
 #include "store/result_store.h"
 #include "support/support.h"
 

@@ -1,8 +1,8 @@
 #include "analysis/memory_check.h"
 #include "analysis/roofline.h"
-#include "cli/flag_values.h"
-#include "runner/hang_limit.h"
-#include "runner/sizing.h"
+#include "commands/bench/sizing.h"
+#include "commands/common/flag_values.h"
+#include "measure/hang_limit.h"
 #include "support/support.h"
 
 namespace dyno::test {

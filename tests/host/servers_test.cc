@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "analysis/accuracy.h"
 #include "backends/servers/address.h"
 #include "backends/servers/reply_checks.h"
+#include "commands/bench/accuracy.h"
 #include "support/support.h"
 
 namespace dyno::test {

@@ -1,6 +1,6 @@
 #include "backends/servers/private_ollama.h"
-#include "runner/settings_choices.h"
-#include "runner/settings_recipe.h"
+#include "commands/tune/settings/choices.h"
+#include "commands/tune/settings/recipe.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -36,9 +36,9 @@ TEST(SettingsRaceTest, FindsTheBestThroughNoiseInAFractionOfTheGridsRuns) {
     SettingsRace race(invented_choices(), {measure, allow_all, [] { return 1000.0; }});
     race.run();
     found +=
-        static_cast<int>(invented_speed(race.standings().front().settings) > 1.3 * 1.12 * 0.97);
+        static_cast<int>(invented_speed(race.step_statuses().front().settings) > 1.3 * 1.12 * 0.97);
     EXPECT_LT(runs, settings_grid(invented_choices(), allow_all).size() / 3);
-    EXPECT_EQ(race.standings().back().failure, "out of memory");
+    EXPECT_EQ(race.step_statuses().back().failure, "out of memory");
   }
   EXPECT_GE(found, 37);
 }
@@ -56,7 +56,7 @@ TEST(SettingsRaceTest, KeepsToItsBudgetAndOutlivesFailingDefaults) {
   race.run();
   EXPECT_EQ(runs, 6);
   EXPECT_EQ(race.untried_changes(), 6);
-  EXPECT_EQ(race.standings().front().settings.at("a"), "3");
+  EXPECT_EQ(race.step_statuses().front().settings.at("a"), "3");
 }
 
 TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {

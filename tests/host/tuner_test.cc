@@ -8,10 +8,10 @@
 #include <future>
 #include <thread>
 
-#include "engine/tuning/startup.h"
-#include "engine/tuning/trials.h"
+#include "compute/engine/tuning/startup.h"
+#include "compute/engine/tuning/trials.h"
+#include "compute/tuner/race.h"
 #include "support/support.h"
-#include "tuner/race.h"
 
 namespace dyno::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "model/cost.h"
+#include "model/cost/cost.h"
 #include "peer/peer_test.h"
 #include "support/odd_models.h"
 

@@ -1,9 +1,9 @@
 // Our engine against llama.cpp, on the same files.
 #include <cstring>
 
-#include "engine/tokenizer/tokenizer.h"
-#include "model/quantize.h"
-#include "model/random_weights.h"
+#include "compute/engine/tokenizer/tokenizer.h"
+#include "model/quant/quantize.h"
+#include "model/synthetic/random_weights.h"
 #include "peer/peer_test.h"
 
 namespace dyno::test {

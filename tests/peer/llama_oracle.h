@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
-#include "model/tensor_type.h"
+#include "base/os/files.h"
+#include "model/quant/tensor_type.h"
 
 // llama.cpp's answers, through its public headers.
 namespace dyno::test::oracle {

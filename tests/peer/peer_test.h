@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/environment.h"
+#include "base/os/environment.h"
 #include "peer/llama_oracle.h"
 #include "support/support.h"
 

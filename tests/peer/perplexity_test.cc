@@ -3,7 +3,7 @@
 #include <iostream>
 #include <numeric>
 
-#include "engine/tokenizer/tokenizer.h"
+#include "compute/engine/tokenizer/tokenizer.h"
 #include "peer/peer_test.h"
 
 namespace dyno::test {

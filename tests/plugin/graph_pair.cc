@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "base/units.h"
-#include "model/half.h"
-#include "model/random_weights.h"
+#include "model/quant/half.h"
+#include "model/synthetic/random_weights.h"
 #include "plugin/admission.h"
 
 namespace dyno::test {

@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "base/clock.h"
-#include "base/environment.h"
-#include "kernels/instruction_sets.h"
-#include "runtime/cpu_provider.h"
+#include "base/os/environment.h"
+#include "compute/kernels/instruction_sets.h"
+#include "runtimes/cpu/cpu_provider.h"
 
 namespace dyno {
 namespace {
@@ -18,7 +18,7 @@ const KernelSet& sound() {
 }
 
 // Each call takes a tenth longer, whatever the machine's speed at the moment.
-void multiply_slowly(const ProductTask& task) {
+void multiply_slowly(const MatmulTask& task) {
   const Stopwatch stopwatch;
   sound().matrix(kFaultyType)->multiply(task);
   for (const double until = 1.1 * stopwatch.seconds(); stopwatch.seconds() < until;) {
@@ -26,19 +26,19 @@ void multiply_slowly(const ProductTask& task) {
 }
 
 // As a slip in a tile's remainder would: one value, of a token in the middle if there are several.
-void multiply_wrongly(const ProductTask& task) {
+void multiply_wrongly(const MatmulTask& task) {
   sound().matrix(kFaultyType)->multiply(task);
   task.outputs[(task.tokens > 5 ? 5 : 0) * task.output_stride + 1] += 20;
 }
 
-template <void (*Multiply)(const ProductTask&)>
+template <void (*Multiply)(const MatmulTask&)>
 const MatrixKernels* matrix_with(TensorType type) {
   static MatrixKernels faulty = *sound().matrix(kFaultyType);
   faulty.multiply = Multiply;
   return type == kFaultyType ? &faulty : sound().matrix(type);
 }
 
-void crash(const ProductTask& /*task*/) {
+void crash(const MatmulTask& /*task*/) {
   std::abort();
 }
 

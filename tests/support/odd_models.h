@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "model/gguf_writer.h"
+#include "model/gguf/gguf_writer.h"
 
 namespace dyno::test {
 

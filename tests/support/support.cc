@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/cpu/cpu_device.h"
-#include "model/random_weights.h"
+#include "compute/engine/cpu/cpu_device.h"
+#include "model/synthetic/random_weights.h"
 
 namespace dyno::test {
 

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/random.h"
-#include "engine/transformer.h"
-#include "kernels/instruction_sets.h"
-#include "model/synthetic.h"
+#include "compute/engine/transformer.h"
+#include "compute/kernels/instruction_sets.h"
+#include "model/synthetic/synthetic.h"
 
 namespace dyno::test {
 

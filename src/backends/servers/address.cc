@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/environment.h"
 #include "base/error.h"
-#include "base/http.h"
 #include "base/json.h"
+#include "base/net/http.h"
+#include "base/os/environment.h"
 #include "base/text.h"
 
 namespace dyno {

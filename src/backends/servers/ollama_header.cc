@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/http.h"
 #include "base/json.h"
+#include "base/net/http.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/foreign_files.h"
-#include "model/gguf_writer.h"
+#include "model/gguf/foreign_files.h"
+#include "model/gguf/gguf_writer.h"
 
 namespace dyno {
 namespace {

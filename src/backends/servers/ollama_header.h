@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/json.h"
-#include "model/gguf_model.h"
+#include "model/gguf/gguf_model.h"
 
 namespace dyno {
 

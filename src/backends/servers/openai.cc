@@ -4,8 +4,8 @@
 
 #include "backends/servers/address.h"
 #include "backends/servers/server_api.h"
-#include "base/environment.h"
 #include "base/error.h"
+#include "base/os/environment.h"
 #include "base/text.h"
 
 namespace dyno {

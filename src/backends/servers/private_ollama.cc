@@ -5,13 +5,13 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/servers/server_api.h"
-#include "base/child_process.h"
-#include "base/environment.h"
 #include "base/error.h"
-#include "base/interrupt.h"
-#include "base/local_port.h"
+#include "base/os/child_process.h"
+#include "base/os/environment.h"
+#include "base/os/interrupt.h"
+#include "base/os/local_port.h"
 #include "base/sha256.h"
-#include "model/model_shape.h"
+#include "model/arch/model_shape.h"
 
 namespace dyno {
 namespace {

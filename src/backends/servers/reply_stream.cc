@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/http.h"
+#include "base/net/http.h"
 #include "base/text.h"
 #include "base/units.h"
 

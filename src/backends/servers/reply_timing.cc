@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/units.h"
-#include "measure/statistics.h"
+#include "stats/statistics.h"
 
 namespace dyno {
 namespace {

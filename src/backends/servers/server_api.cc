@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/interrupt.h"
+#include "base/os/interrupt.h"
 #include "base/units.h"
 
 namespace dyno {

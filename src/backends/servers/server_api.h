@@ -2,7 +2,7 @@
 
 #include "backends/backend.h"
 #include "backends/servers/reply_stream.h"
-#include "base/http.h"
+#include "base/net/http.h"
 
 namespace dyno {
 

@@ -5,7 +5,7 @@
 #include "backends/servers/address.h"
 #include "backends/servers/test_requests.h"
 #include "base/error.h"
-#include "base/interrupt.h"
+#include "base/os/interrupt.h"
 
 namespace dyno {
 namespace {

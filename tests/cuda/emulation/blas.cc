@@ -7,7 +7,7 @@
 
 #include "cuda/emulation/blocks.h"
 #include "cuda/emulation/machine.h"
-#include "model/half.h"
+#include "model/quant/half.h"
 
 struct cublasLtContext {};
 
@@ -192,7 +192,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   require_on_gpu(workspace, workspace_bytes);
-  ++machine.blas_products;
+  ++machine.blas_matmuls;
   machine.last_algorithm = terms.rank;
   submit(stream, [=, own = own_form<BlasOperation>(operation),
                   left = own_form<BlasMatrix>(a_layout), right = own_form<BlasMatrix>(b_layout),

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kernels/cuda/words.h"
+#include "compute/kernels/cuda/words.h"
 
 // Runs a kernel's blocks on the processor, one by one, with a fiber for each thread. A warp goes as
 // far as it can before the next one starts, so that a missing barrier gives a wrong answer. Shared

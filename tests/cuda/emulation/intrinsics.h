@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "cuda/emulation/blocks.h"
-#include "model/half.h"
+#include "model/quant/half.h"
 
 #define DYNO_DEVICE inline
 #define DYNO_UNROLL

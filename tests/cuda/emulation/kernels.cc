@@ -1,4 +1,4 @@
 // The very source that nvcc compiles.
 #include "cuda/emulation/intrinsics.h"
 
-#include "kernels/cuda/kernels.cu"
+#include "compute/kernels/cuda/kernels.cu"

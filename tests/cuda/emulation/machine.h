@@ -24,7 +24,7 @@ struct Machine {
   int overlapping_launches = 0;
   int graphs_made = 0;
   int graph_launches = 0;
-  int blas_products = 0;
+  int blas_matmuls = 0;
   int last_algorithm = 0;
 };
 extern Machine machine;

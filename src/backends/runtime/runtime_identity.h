@@ -1,0 +1,24 @@
+#pragma once
+
+#include "backends/runtime/runtime_process.h"
+
+namespace dyno {
+
+// What a running runtime is: its build, and the files that it has really loaded.
+struct RuntimeIdentity {
+  protocol::Described described;
+  Sha256ByFile sha256_by_file;  // By name: the executable and every shared library.
+  Properties settings;          // For its results.
+
+  // For its results: a debug build.
+  std::vector<Warning> warnings() const;
+  // Its name for the GPU that does all its work; empty if there is no such one.
+  std::string only_gpu() const;
+};
+
+RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime, const Deadline& deadline);
+
+// Throws if a later process of a run is not the same build as the first.
+void require_same_build(const Sha256ByFile& first, const Sha256ByFile& later);
+
+}  // namespace dyno

@@ -1,0 +1,234 @@
+#include "base/net/http.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <ctime>
+#include <deque>
+#include <memory>
+#include <thread>
+
+#include "base/error.h"
+#include "base/net/retry_after.h"
+#include "base/os/interrupt.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+namespace {
+
+constexpr size_t kLargestKeptBodyBytes = 16 * kMebibyte;
+constexpr long kConnectSeconds = 10;
+constexpr int kServiceUnavailable = 503;
+constexpr int kMostRetries = 5;
+constexpr double kLongestTotalWaitSeconds = 120;
+// A 429 that names no wait is retried after this time, which doubles with each retry.
+constexpr double kFirstBackoffSeconds = 0.125;
+constexpr double kShortestAnnouncedWaitSeconds = 3;
+
+class Transfer {
+ public:
+  Transfer(HttpExchange& exchange, CURLM* group) : exchange_(exchange), group_(group) {
+    const HttpRequest& request = exchange.request;
+    const auto set = [&](CURLoption option, auto value) {
+      curl_easy_setopt(handle_, option, value);
+    };
+    set(CURLOPT_URL, request.url.c_str());
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_USERAGENT, "llm-dyno");
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+    set(CURLOPT_WRITEFUNCTION, &Transfer::receive);
+    set(CURLOPT_WRITEDATA, this);
+    set(CURLOPT_PRIVATE, this);
+    if (is_loopback_url(request.url)) set(CURLOPT_PROXY, "");
+    // Only downloads are redirected. libcurl keeps the key from any other host.
+    if (request.follows_redirects) set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 10L);
+    if (request.first_byte > 0 || request.end_byte > 0) {
+      const std::string last = request.end_byte > 0 ? std::to_string(request.end_byte - 1) : "";
+      set(CURLOPT_RANGE, fmt::format("{}-{}", request.first_byte, last).c_str());
+    }
+    if (!request.bearer.empty()) add_header("Authorization: Bearer " + request.bearer);
+    if (!request.json.empty()) {
+      add_header("Content-Type: application/json");
+      add_header("Expect:");  // Or a long prompt would wait a round trip for permission.
+      set(CURLOPT_POSTFIELDS, request.json.c_str());
+    }
+    set(CURLOPT_HTTPHEADER, headers_);
+    curl_multi_add_handle(group_, handle_);
+  }
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() {
+    curl_multi_remove_handle(group_, handle_);
+    curl_easy_cleanup(handle_);
+    curl_slist_free_all(headers_);
+  }
+
+  void end(CURLcode code) {
+    read_status();
+    if (code != CURLE_OK && exchange_.failure.empty()) exchange_.failure = curl_easy_strerror(code);
+    exchange_.body =
+        redacted(std::move(exchange_.body), exchange_.succeeded() ? "" : exchange_.request.bearer);
+    if (exchange_.is_rate_limited() || exchange_.status == kServiceUnavailable) {
+      exchange_.retry_after_seconds = requested_wait_seconds(
+          {response_header("Retry-After"), response_header("RateLimit"), response_header("Date")},
+          std::time(nullptr));
+    }
+  }
+
+ private:
+  // Reads the last response, after any redirects. Repeated lines are joined with commas.
+  std::string response_header(const char* name) const {
+    std::vector<std::string> values;
+    curl_header* line = nullptr;
+    while (curl_easy_header(handle_, name, values.size(), CURLH_HEADER, -1, &line) == CURLHE_OK) {
+      values.emplace_back(line->value);
+    }
+    return join(values, ",");
+  }
+
+  void add_header(const std::string& line) {
+    if (line.find_first_of("\r\n") != std::string::npos) {
+      throw Error("an API key has a line break in it. Set it again.");
+    }
+    headers_ = curl_slist_append(headers_, line.c_str());
+  }
+
+  void read_status() {
+    long status = 0;
+    curl_easy_getinfo(handle_, CURLINFO_RESPONSE_CODE, &status);
+    exchange_.status = static_cast<int>(status);
+  }
+
+  static size_t receive(char* bytes, size_t /*one*/, size_t count, void* erased) {
+    auto& transfer = *static_cast<Transfer*>(erased);
+    HttpExchange& exchange = transfer.exchange_;
+    transfer.read_status();
+    try {  // Nothing may be thrown through libcurl.
+      if (exchange.on_bytes && exchange.succeeded()) {
+        exchange.on_bytes({bytes, count});
+      } else if (exchange.body.append(bytes, count).size() > kLargestKeptBodyBytes) {
+        throw Error("the answer is beyond the limit of 16 MiB");
+      }
+      return count;
+    } catch (const std::exception& failure) {
+      exchange.failure = redacted(failure.what(), exchange.request.bearer);
+      return 0;
+    }
+  }
+
+  HttpExchange& exchange_;
+  CURLM* group_;
+  CURL* handle_ = curl_easy_init();
+  curl_slist* headers_ = nullptr;
+};
+
+// Empty when the answer is not one to retry.
+std::optional<double> wait_before_retry(const HttpExchange& exchange, int retries_made) {
+  if (exchange.retry_after_seconds) {
+    return std::max(*exchange.retry_after_seconds, kFirstBackoffSeconds);
+  }
+  if (exchange.is_rate_limited()) return kFirstBackoffSeconds * (1 << retries_made);
+  return std::nullopt;
+}
+
+// Returns false if the deadline passes first.
+bool sleep_within(double seconds, const Deadline& deadline, bool interruptible) {
+  if (seconds >= kShortestAnnouncedWaitSeconds) {
+    print_note(fmt::format("The server asks for a pause. Waiting {}.", format_duration(seconds)));
+  }
+  for (const Stopwatch slept; slept.seconds() < seconds;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (interruptible) throw_if_interrupted();
+    if (deadline.has_passed()) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string HttpExchange::describe() const {
+  if (!failure.empty()) return failure;
+  // The body of a failure was redacted when it arrived.
+  const std::string shown = redacted(std::string(trim(body)), succeeded() ? request.bearer : "");
+  return fmt::format("HTTP {}{}{:.300}", status, shown.empty() ? "" : ": ", shown);
+}
+
+void run_exchanges(std::span<HttpExchange> exchanges, const Deadline& deadline) {
+  const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> group(curl_multi_init(),
+                                                                    curl_multi_cleanup);
+  std::deque<Transfer> transfers;
+  for (HttpExchange& exchange : exchanges) transfers.emplace_back(exchange, group.get());
+  for (int running = 1; running > 0;) {
+    if (exchanges.front().request.interruptible) throw_if_interrupted();
+    if (deadline.has_passed()) {
+      throw Timeout("did not answer in full within {} s",
+                    format_number(deadline.allowed_seconds()));
+    }
+    if (const CURLMcode code = curl_multi_perform(group.get(), &running); code != CURLM_OK) {
+      throw Error("libcurl failed: {}", curl_multi_strerror(code));
+    }
+    if (running > 0) curl_multi_poll(group.get(), nullptr, 0, 200, nullptr);
+  }
+  int left = 0;
+  while (const CURLMsg* message = curl_multi_info_read(group.get(), &left)) {
+    char* transfer = nullptr;
+    curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+    reinterpret_cast<Transfer*>(transfer)->end(message->data.result);
+  }
+}
+
+void run_with_retries(HttpExchange& exchange, const Deadline& deadline) {
+  const Stopwatch elapsed;
+  double waited_seconds = 0;
+  for (int retries = 0;; ++retries) {
+    run_exchanges({&exchange, 1}, deadline);
+    const std::optional<double> wait = wait_before_retry(exchange, retries);
+    if (!wait || retries == kMostRetries) return;
+    waited_seconds += *wait;
+    if (waited_seconds > kLongestTotalWaitSeconds ||
+        elapsed.seconds() + *wait >= deadline.allowed_seconds() ||
+        !sleep_within(*wait, deadline, exchange.request.interruptible)) {
+      return;
+    }
+    exchange = {std::move(exchange.request), std::move(exchange.on_bytes)};
+  }
+}
+
+HttpExchange fetch(HttpRequest request, const Deadline& deadline) {
+  HttpExchange exchange{std::move(request)};
+  run_with_retries(exchange, deadline);
+  return exchange;
+}
+
+void throw_if_rate_limited(const HttpExchange& exchange, std::string_view action) {
+  const std::optional<double> wait = exchange.retry_after_seconds;
+  if (!exchange.is_rate_limited() && !wait) return;
+  throw RateLimited("cannot {}: the server {} (HTTP {}). Run the command again in {}.", action,
+                    exchange.is_rate_limited() ? "has a rate limit, which was reached" : "is busy",
+                    exchange.status, wait >= 1 ? format_duration(*wait) : "a few minutes");
+}
+
+std::string encoded_for_url(std::string_view text) {
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(nullptr, std::string(text).c_str(), 0), curl_free);
+  return replace_all(encoded.get(), "%2F", "/");
+}
+
+bool is_loopback_url(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  char* raw = nullptr;
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
+      curl_url_get(parsed.get(), CURLUPART_HOST, &raw, 0) != CURLUE_OK) {
+    return false;
+  }
+  const std::string host = to_lower(raw);
+  curl_free(raw);
+  return host == "localhost" || host == "[::1]" ||
+         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
+}
+
+}  // namespace dyno

@@ -1,0 +1,270 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <set>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/common/run_pages.h"
+
+namespace dyno {
+namespace {
+
+// One row: a backend at one thread count and depth, with a prefill and a decode test.
+struct Line {
+  std::string label;
+  std::string threads;
+  int64_t depth = 0;
+  const Result* prefill = nullptr;
+  const Result* decode = nullptr;
+  bool is_ceiling = false;
+  std::string parallel{};
+  // For a ceiling, the rows that it stands for. Each was paired with a roof of its own.
+  std::vector<const Line*> members{};
+
+  const Result& any() const {
+    // One test may fail by itself.
+    return prefill != nullptr && (decode == nullptr || prefill->value) ? *prefill : *decode;
+  }
+};
+
+using Phase = const Result* Line::*;
+
+struct LineColumn {
+  Column column;
+  std::function<std::string(const Line&)> cell;
+};
+
+std::vector<Line> backend_lines(const Run& run) {
+  std::vector<Line> lines;
+  for (const Result& result : run.results) {
+    if (result.unit != "tok/s") continue;
+    const Phase phase = result.test.starts_with("pp") ? &Line::prefill : &Line::decode;
+    const Line key{
+        result.label, property_text(result.settings, "threads"), result.depth, nullptr, nullptr,
+        false,        property_text(result.settings, "parallel")};
+    auto line = std::find_if(lines.begin(), lines.end(), [&](const Line& other) {
+      return other.label == key.label && other.threads == key.threads && other.depth == key.depth &&
+             other.parallel == key.parallel && other.*phase == nullptr;
+    });
+    if (line == lines.end()) line = lines.insert(line, key);
+    (*line).*phase = &result;
+  }
+  return lines;
+}
+
+bool differs_only_by_roof(const Result* left, const Result* right) {
+  const auto is_paired = [](const Result* result) {
+    return result != nullptr && result->metrics.contains("paired_gbps");
+  };
+  return is_paired(left) && is_paired(right) && left->test == right->test &&
+         property_number(left->metrics, "bytes") == property_number(right->metrics, "bytes");
+}
+
+// A range, where the roof moved between the turns of the rows that it stands for.
+std::string ceiling_cell(const Line& ceiling, Phase phase) {
+  std::set<double> values;
+  for (const Line* member : ceiling.members) {
+    const Result* result = member->*phase;
+    if (result != nullptr && result->ceiling) values.insert(*result->ceiling);
+  }
+  if (values.empty()) return "-";
+  const std::string least = format_number(*values.begin());
+  return *values.rbegin() <= 1.02 * *values.begin() ? least
+                                                    : least + "-" + format_number(*values.rbegin());
+}
+
+// One for each pair of ceilings that differs visibly from the others.
+std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
+  std::vector<Line> lines;
+  const auto ceiling = [](const Result* result) {
+    return result == nullptr ? 0 : result->ceiling.value_or(0);
+  };
+  for (const Line& line : backends) {
+    const auto is_alike = [&](const Line& other) {
+      const auto near = [&](Phase phase) {
+        return differs_only_by_roof(line.*phase, other.*phase) ||
+               std::abs(ceiling(line.*phase) - ceiling(other.*phase)) <=
+                   0.02 * ceiling(line.*phase);
+      };
+      return other.depth == line.depth && other.parallel == line.parallel && near(&Line::prefill) &&
+             near(&Line::decode);
+    };
+    if (ceiling(line.prefill) + ceiling(line.decode) == 0) continue;
+    if (const auto alike = std::find_if(lines.begin(), lines.end(), is_alike);
+        alike != lines.end()) {
+      alike->members.push_back(&line);
+      continue;
+    }
+    const bool is_of_first = lines.empty() || line.label == lines.front().any().label;
+    lines.push_back({is_of_first ? "ceiling" : "ceiling of " + line.label,
+                     "",
+                     line.depth,
+                     line.prefill,
+                     line.decode,
+                     true,
+                     line.parallel,
+                     {&line}});
+  }
+  return lines;
+}
+
+template <class Read>
+auto distinct(const std::vector<Line>& lines, Read read) {
+  std::set<decltype(read(lines.front()))> values;
+  for (const Line& line : lines) values.insert(read(line));
+  return values;
+}
+
+std::optional<double> speed(const Line& line, Phase phase) {
+  if (line.*phase == nullptr) return std::nullopt;
+  return line.is_ceiling ? (line.*phase)->ceiling : (line.*phase)->value;
+}
+
+void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::string& title,
+                       std::vector<LineColumn>& columns) {
+  const auto test_of = [=](const Line& line) {
+    return line.*phase == nullptr ? "" : (line.*phase)->test;
+  };
+  std::set<std::string> tests = distinct(lines, test_of);
+  tests.erase("");
+  if (tests.empty()) return;
+  if (tests.size() > 1) columns.push_back({{title, "test"}, test_of});
+  columns.push_back({{tests.size() > 1 ? title : title + " " + *tests.begin(), "tok/s", true},
+                     [=](const Line& line) {
+                       return line.is_ceiling ? ceiling_cell(line, phase) : value_cell(line.*phase);
+                     }});
+  if (phase == &Line::decode) {
+    columns.push_back({{"95%", "interval", true}, [=](const Line& line) {
+                         return line.is_ceiling ? "" : interval_cell(line.*phase);
+                       }});
+  }
+  columns.push_back({{"of", "ceiling", true}, [=](const Line& line) {
+                       return line.is_ceiling ? "" : share_cell(line.*phase);
+                     }});
+  const auto has_paired_interval = [=](const Line& line) {
+    return line.*phase != nullptr && (line.*phase)->metrics.contains("paired_gbps") &&
+           (line.*phase)->metrics.contains("share_low");
+  };
+  if (phase == &Line::decode && std::any_of(lines.begin(), lines.end(), has_paired_interval)) {
+    columns.push_back({{"95%", "interval", true}, [=](const Line& line) {
+                         return line.is_ceiling ? "" : share_interval_cell(line.*phase);
+                       }});
+  }
+}
+
+LineColumn process_column(const Run& run, const std::string& test, Column column) {
+  return {std::move(column), [&run, test](const Line& line) -> std::string {
+            if (line.is_ceiling) return "";
+            const auto found =
+                std::find_if(run.results.begin(), run.results.end(), [&](const Result& result) {
+                  return result.test == test && result.label == line.label &&
+                         property_text(result.settings, "threads") == line.threads;
+                });
+            return value_cell(found == run.results.end() ? nullptr : &*found);
+          }};
+}
+
+void add_measure_columns(const Run& run, const std::vector<Line>& lines,
+                         std::vector<LineColumn>& columns) {
+  columns.push_back(process_column(run, "load", {"load", "ms", true}));
+  columns.push_back(process_column(run, "upload", {"upload", "ms", true}));
+  columns.push_back(process_column(run, "first-forward", {"first", "forward ms", true}));
+  columns.push_back(
+      {{"average", "forward ms", true}, [](const Line& line) {
+         const std::optional<double> rate = speed(line, &Line::decode);
+         return rate ? marked_number(
+                           1000 * property_number(line.decode->settings, "parallel").value_or(1) /
+                               *rate,
+                           *line.decode)
+                     : "-";
+       }});
+  add_phase_columns(lines, &Line::prefill, "prefill", columns);
+  add_phase_columns(lines, &Line::decode, "decode", columns);
+  columns.push_back(process_column(run, "memory", {"peak", "memory", true}));
+}
+
+std::string label_cell(const Line& line) {
+  return line.label + (!line.is_ceiling && line.any().has_warning("garbage") ? " (garbage)" : "");
+}
+
+std::vector<std::string> legend(const std::vector<Line>& lines) {
+  std::vector<std::string> notes;
+  std::set<std::string> seen;
+  for (const Line& line : lines) {
+    if (!seen.insert(line.label).second) continue;
+    const Result& result = line.any();
+    std::vector<std::string> facts;
+    const auto add = [&](const std::string& fact, const char* before = "", const char* after = "") {
+      if (!fact.empty() && fact != result.backend) facts.push_back(before + fact + after);
+    };
+    for (const char* key : {"command", "folder", "url"}) add(property_text(result.settings, key));
+    add(property_text(result.settings, "served_model"), "model ");
+    add(property_text(result.settings, "server_version"), "version ");
+    const std::string build = property_text(result.settings, "build_commit");
+    add(build == "unknown" ? "" : build, "build ");
+    add(property_text(result.settings, "instruction_set"), "", " kernels");
+    if (const auto tuned = property_number(result.settings, "tuned_plans")) {
+      const double all = *tuned + property_number(result.settings, "heuristic_plans").value_or(0);
+      add(*tuned == 0 ? "not tuned" : fmt::format("{} of {} shapes tuned", *tuned, all));
+    }
+    add(property_text(result.settings, "lora"), "adapter ");
+    add(result.device, "on ");
+    if (facts.empty()) continue;
+    if (result.status == Status::kOk) {
+      add(property_text(result.settings, "kv_type"), "", " KV cache");
+    }
+    notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
+  }
+  return notes;
+}
+
+}  // namespace
+
+Page bench_page(const Run& run) {
+  std::vector<Line> lines = backend_lines(run);
+  if (lines.empty()) return {};
+  Page page{.heading = lines.front().any().model, .notes = legend(lines)};
+
+  // What all rows share goes in the heading, and what differs gets a column.
+  std::vector<LineColumn> columns{{{"backend"}, label_cell}};
+  const auto threads_of = [](const Line& line) { return line.threads; };
+  const auto depth_of = [](const Line& line) { return std::to_string(line.depth); };
+  if (distinct(lines, threads_of).size() > 1) {
+    columns.push_back({{"threads", "", true}, threads_of});
+  } else if (!lines.front().threads.empty()) {
+    page.heading += ", " + counted(lines.front().threads, "thread");
+  }
+  if (distinct(lines, depth_of) != std::set<std::string>{"0"}) {
+    columns.push_back({{"depth", "", true}, depth_of});
+  }
+  const auto parallel_of = [](const Line& line) {
+    return line.parallel.empty() ? "1" : line.parallel;
+  };
+  if (distinct(lines, parallel_of) != std::set<std::string>{"1"}) {
+    columns.push_back({{"parallel", "", true}, parallel_of});
+  }
+  const size_t rounds =
+      *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
+  if (rounds > 0) page.heading += ", median of " + counted(std::to_string(rounds), "round");
+  page.table.key_columns = columns.size();
+  add_measure_columns(run, lines, columns);
+
+  const std::vector<Line> backends = lines;
+  for (const Line& line : ceiling_lines(backends)) lines.push_back(line);
+  for (const LineColumn& column : columns) page.table.columns.push_back(column.column);
+  for (const Line& line : lines) {
+    const Status status = line.is_ceiling ? Status::kOk : line.any().status;
+    std::vector<std::string>& row = page.table.rows.emplace_back();
+    for (size_t index = 0;
+         index < (status == Status::kOk ? columns.size() : page.table.key_columns); ++index) {
+      row.push_back(columns[index].cell(line));
+    }
+    if (status != Status::kOk) row.push_back(fmt::format("{} (see below)", status_name(status)));
+  }
+  return page;
+}
+
+}  // namespace dyno

@@ -1,0 +1,179 @@
+#include "backends/runtime/runtime_backend.h"
+#include "commands/bench/bench.h"
+
+#include <algorithm>
+
+#include "backends/llama_bench/llama_bench.h"
+#include "base/os/environment.h"
+#include "base/text.h"
+#include "commands/common/flag_values.h"
+#include "commands/common/measuring.h"
+#include "commands/common/work_flags.h"
+#include "model/library/model_library.h"
+
+namespace dyno {
+namespace {
+
+constexpr double kLookupSeconds = 10;
+constexpr int64_t kScoredTextBytes = 65536;  // More than the tokens that are scored.
+
+struct BenchFlags {
+  std::string model;
+  std::vector<std::string> backends;
+  WorkFlags work;
+  TuningFlags tuning;
+  std::vector<std::string> evaluations;
+  std::optional<std::string> evaluation_text;
+  std::optional<std::string> lora;
+  bool profile = false;
+  bool with_plugin = false;
+  MeasuringFlags measuring;
+};
+
+EvaluationRequest parse_evaluations(const BenchFlags& flags) {
+  EvaluationRequest request;
+  const std::string all = to_lower(join(flags.evaluations, ","));
+  bool scores = false;
+  for (const std::string_view name : split(all, ',')) {
+    request.math |= trim(name) == "math";
+    scores |= trim(name) == "perplexity";
+    if (!flags.evaluations.empty() && trim(name) != "math" && trim(name) != "perplexity") {
+      throw UsageError("there is no evaluation '{}'. Use math or perplexity.", name);
+    }
+  }
+  if (scores != flags.evaluation_text.has_value()) {
+    throw UsageError("--eval perplexity and --eval-text FILE go together. Give both.");
+  }
+  if (!scores) return request;
+  const std::optional<std::string> bytes =
+      read_file(expand_home(*flags.evaluation_text), 4 * kScoredTextBytes);
+  if (!bytes) {
+    throw UsageError("cannot read {}: {}. Give --eval-text a text file.", *flags.evaluation_text,
+                     describe_errno(errno));
+  }
+  const bool is_cut = std::ssize(*bytes) >= 4 * kScoredTextBytes && !bytes->starts_with("\xff\xfe");
+  std::string text =
+      decode_text_file(bytes->substr(0, is_cut ? complete_utf8_length(*bytes) : bytes->size()))
+          .substr(0, kScoredTextBytes);
+  text.resize(complete_utf8_length(text));
+  if (trim(text).empty()) throw UsageError("{} has no text to score.", *flags.evaluation_text);
+  request.perplexity_text = text;
+  return request;
+}
+
+BenchRequest parse_request(const BenchFlags& flags) {
+  BenchRequest request = flags.work.request();
+  request.evaluation = parse_evaluations(flags);
+  request.options = flags.measuring.options();
+  request.profile = flags.profile;
+  request.profiles = flags.tuning.profiles();
+  request.tunes_at_startup = flags.tuning.tunes_at_startup();
+  request.check_memory = !flags.measuring.skip_memory_check;
+  return request;
+}
+
+// Each llama-bench is followed by itself with the plug-in.
+std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain) {
+  std::vector<BenchSubject> all;
+  for (BenchSubject& subject : plain) {
+    const BenchSubject& added = all.emplace_back(std::move(subject));
+    if (added.backend->kind() != "llama-bench") continue;
+    BenchSubject twin(make_llama_bench_backend(property_text(added.backend->settings(), "command"),
+                                               /*with_plugin=*/true),
+                      /*named=*/true);
+    twin.label = added.label + "+plugin";
+    all.push_back(std::move(twin));
+  }
+  if (all.size() == plain.size()) {
+    throw UsageError("--with-plugin runs llama-bench twice. Add --backend llama-bench=PATH.");
+  }
+  return all;
+}
+
+std::vector<BenchSubject> choose_subjects(const BenchFlags& flags, Measurement& measurement) {
+  const MeasuringFlags& measuring = flags.measuring;
+  const bool only_ours =
+      measuring.compare || measuring.save_baseline || flags.lora || flags.profile;
+  std::vector<BenchSubject> subjects = make_subjects(
+      flags.backends.empty() && only_ours ? std::vector<std::string>{"cpu"} : flags.backends);
+  if (flags.with_plugin) subjects = with_plugin_twins(std::move(subjects));
+  const bool has_ours =
+      std::any_of(subjects.begin(), subjects.end(),
+                  [](const BenchSubject& subject) { return subject.backend->kind() == "cpu"; });
+  const auto is_ours = [](const BenchSubject& subject) {
+    return is_our_engine(subject.backend->kind());
+  };
+  if (flags.profile && std::none_of(subjects.begin(), subjects.end(), is_ours)) {
+    throw UsageError("--profile looks inside our own engine. Add --backend cpu or cuda.");
+  }
+  if (!flags.with_plugin && std::none_of(subjects.begin(), subjects.end(), is_ours)) {
+    refuse_flags("a run without our kernels",
+                 {{"--tuning", flags.tuning.mode.has_value()},
+                  {"--tuning-folder", flags.tuning.folder.has_value()}});
+  }
+  if (const auto saved = measurement.saved_runtime(has_ours, subjects.size())) {
+    subjects.insert(subjects.begin(), make_baseline_subject(*saved));
+    subjects.front().profiles = flags.tuning.profiles().empty() ? Path() : profiles_of(*saved);
+  }
+  measurement.keep_profiles(flags.tuning.profiles());
+  return subjects;
+}
+
+ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects) {
+  try {
+    return ModelSource(argument);
+  } catch (const ModelNotFound& failure) {
+    std::string reasons = failure.what();
+    ModelSource served(argument, reasons);
+    for (const BenchSubject& subject : subjects) {
+      if (!subject.backend->is_server()) continue;
+      StepStatus lookup;
+      // One that was named gets a row, which says why if it has not the model.
+      if (!subject.asked_for) {
+        lookup.attempt([&] { subject.backend->prepare(served, Deadline(kLookupSeconds)); });
+      }
+      if (lookup.is_running()) return served;
+      reasons += fmt::format("\n{}: {}", subject.label, lookup.reason);
+    }
+    throw Error("{}", reasons);
+  }
+}
+
+ExitCode run_bench(const BenchFlags& flags, const std::vector<std::string>& arguments) {
+  BenchRequest request = parse_request(flags);
+  const Machine machine = survey_machine_and_gpus();
+  Measurement measurement(flags.measuring, "bench", arguments, machine);
+  std::vector<BenchSubject> subjects = choose_subjects(flags, measurement);
+  const ModelSource source = find_model(flags.model, subjects);
+  if (flags.lora) request.lora = parse_adapter(flags.lora, source.model());
+  Bench bench(request, source, machine, std::move(subjects));
+  return measurement.run(bench);
+}
+
+}  // namespace
+
+void add_bench_command(Command& root) {
+  const auto flags = std::make_shared<BenchFlags>();
+  Command command = root.add_command(
+      "bench", "Time a model on each backend, beside the machine's ceiling",
+      "bench model.gguf --backend cpu --backend llama-bench=~/llama.cpp/build/bin/llama-bench");
+  command.require("MODEL", flags->model, kModelHelp);
+  command.repeatable(
+      "--backend", "B", flags->backends,
+      "cpu, cuda[:DEVICE], llama[:DEVICE][=FOLDER], llama-bench[=COMMAND], "
+      "ollama[=URL] or openai=URL; repeat it for more (default: all that are found)");
+  flags->work.declare(command);
+  flags->tuning.declare(command);
+  command.repeatable("--eval", "CHECK", flags->evaluations,
+                     "Also check the answers: math, perplexity");
+  command.option("--eval-text", "FILE", flags->evaluation_text, "The text for --eval perplexity");
+  command.option("--lora", "FILE", flags->lora, kLoraHelp);
+  command.flag("--with-plugin", flags->with_plugin,
+               "Run each llama-bench again on our kernels, and compare the two");
+  command.flag("--profile", flags->profile, "Split our engine's forward pass by operation");
+  flags->measuring.declare(command,
+                           "Time for each backend (default 20, unless -p, -n, -d or -r is given)");
+  command.on_run([flags](const auto& arguments) { return run_bench(*flags, arguments); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,189 @@
+#include "commands/bench/evaluation.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/bench/accuracy.h"
+#include "measure/machine_lock.h"
+#include "model/synthetic/synthetic.h"
+
+namespace dyno {
+namespace {
+
+constexpr int kScoredWindow = 512;
+constexpr int kMostScoredTokens = 4096;
+constexpr int kWatchedTokens = 64;
+constexpr int kArithmeticContext = 256;
+
+// Engines that only round differently stay far inside these, on any text in a human language.
+constexpr double kGarbagePerplexity = 5000;
+constexpr double kGarbagePointsBehind = 40;
+constexpr double kGarbagePerplexityRatio = 1.5;
+
+class Evaluation {
+ public:
+  Evaluation(const std::vector<BenchSubject>& subjects, const ModelSource& source,
+             Workload workload)
+      : source_(source),
+        workload_(std::move(workload)),
+        hang_limit_(source.header(), workload_.kv_type, std::nullopt) {
+    for (const BenchSubject& subject : subjects) {
+      if (subject.is_running() && subject.label != kBaselineLabel) {
+        subjects_.push_back(&subject);
+      }
+    }
+    workload_.depths = {0};
+    workload_.parallels = {1};
+  }
+
+  void check_arithmetic() {
+    const std::vector<std::string> prompts = arithmetic_prompts();
+    std::map<size_t, ArithmeticSheet> sheets;  // By the position of the result.
+    const int count = static_cast<int>(prompts.size());
+    for_each_subject("math", "%", kArithmeticContext, count * 64, count * kArithmeticAnswerTokens,
+                     [&](Backend& backend, const Deadline& deadline) {
+                       const ArithmeticSheet sheet(
+                           backend.complete(workload_, prompts, kArithmeticAnswerTokens, deadline));
+                       sheets.emplace(results.size() - 1, sheet);
+                       return sheet.percent_right();
+                     });
+    double best = 0;
+    for (const auto& entry : sheets) best = std::max(best, entry.second.percent_right());
+    for (const auto& [position, sheet] : sheets) {
+      if (sheet.is_garbage()) {
+        flag(position,
+             fmt::format("answers sums with '{}'", sheet.odd_reply.empty() && sheet.answers[0]
+                                                       ? std::to_string(*sheet.answers[0])
+                                                       : sheet.odd_reply));
+      } else if (sheet.percent_right() <= best - kGarbagePointsBehind) {
+        flag(position, fmt::format("gets {:g}% of the sums right, and another backend {:g}%",
+                                   sheet.percent_right(), best));
+      }
+      double agreement = 0;
+      for (const auto& other : sheets) {
+        agreement += other.first == position ? 0 : sheet.percent_same_as(other.second);
+      }
+      if (sheets.size() > 1) {
+        add_beside(position, "math-agreement", "%",
+                   agreement / static_cast<double>(sheets.size() - 1));
+      }
+    }
+  }
+
+  void check_perplexity(const std::string& text) {
+    protocol::Score request{text, kScoredWindow, kMostScoredTokens, kWatchedTokens, {}};
+    std::map<size_t, protocol::Scored> scores;
+    for_each_subject("perplexity", "ppl", kScoredWindow, 4 * kMostScoredTokens, 0,
+                     [&](Backend& backend, const Deadline& deadline) {
+                       const protocol::Scored scored = backend.score(workload_, request, deadline);
+                       if (scored.log_probabilities.empty()) {
+                         throw Error("the text has fewer than two tokens. Give a longer one.");
+                       }
+                       if (scores.empty()) request.watched_tokens = scored.watched_tokens;
+                       results.back().settings["positions"] = std::ssize(scored.log_probabilities);
+                       scores.emplace(results.size() - 1, scored);
+                       return perplexity(scored);
+                     });
+    double best = HUGE_VAL;
+    for (const auto& entry : scores) best = std::min(best, perplexity(entry.second));
+    for (const auto& [position, scored] : scores) {
+      if (perplexity(scored) > kGarbagePerplexity) {
+        flag(position, "has a perplexity of " + format_number(perplexity(scored)));
+      } else if (perplexity(scored) > kGarbagePerplexityRatio * best) {
+        flag(position, fmt::format("has a perplexity of {}, and another backend {}",
+                                   format_number(perplexity(scored)), format_number(best)));
+      }
+      if (position == scores.begin()->first) continue;
+      const std::optional<double> nats = divergence(scores.begin()->second, scored);
+      Result& result = add_beside(position, "kl-divergence", "nats", nats);
+      result.settings["against"] = results[scores.begin()->first].label;
+      if (nats) continue;
+      result.status = Status::kSkipped;
+      result.reason = "the two backends split the text into different tokens.";
+    }
+  }
+
+  std::vector<Result> results;
+
+ private:
+  // Adds a result for each, with the value that `check` returns. The sizes set the deadline.
+  template <class Check>
+  void for_each_subject(const char* test, const char* unit, int context, int prompt_tokens,
+                        int generated_tokens, Check check) {
+    for (const BenchSubject* subject : subjects_) {
+      results.push_back({.kind = "eval",
+                         .backend = subject->backend->kind(),
+                         .label = subject->label,
+                         .model = source_.name(),
+                         .test = test,
+                         .unit = unit});
+      StepStatus step_status;
+      step_status.attempt([&] {
+        if (source_.name().starts_with(kSyntheticPrefix)) {
+          throw Unavailable(
+              "a synthetic model has random weights, so it has no right answers. Use a real one "
+              "for --eval.");
+        }
+        show_progress(fmt::format("Checking {}: {}", test, subject->label));
+        workload_.prompt_sizes = {prompt_tokens};
+        workload_.generation_sizes = {std::max(1, generated_tokens)};
+        const auto precedent = subject->precedents.find(workload_.threads);
+        const Deadline deadline(hang_limit_.seconds_for(
+            workload_, precedent == subject->precedents.end() ? nullptr : &precedent->second));
+        workload_.prompt_sizes = {context};
+        workload_.generation_sizes = {};
+        const MachineLock lock;
+        const double value = check(*subject->backend, deadline);
+        results.back().samples = {value};
+        results.back().summarize();
+      });
+      results.back().status =
+          step_status.status == Status::kUnavailable ? Status::kSkipped : step_status.status;
+      results.back().reason = step_status.reason;
+    }
+  }
+
+  Result& add_beside(size_t position, const char* test, const char* unit,
+                     std::optional<double> value) {
+    const Result& other = results[position];
+    Result result{.kind = other.kind,
+                  .backend = other.backend,
+                  .label = other.label,
+                  .model = other.model,
+                  .test = test,
+                  .unit = unit};
+    if (value) result.samples = {*value};
+    result.summarize();
+    return results.emplace_back(result);
+  }
+
+  void flag(size_t position, const std::string& symptom) {
+    Result& result = results[position];
+    result.warnings.push_back(
+        {"garbage",
+         fmt::format(
+             "{} {}, so its speed means nothing. Check its build, its driver and the model file.",
+             result.label, symptom)});
+  }
+
+  const ModelSource& source_;
+  Workload workload_;
+  HangLimit hang_limit_;
+  std::vector<const BenchSubject*> subjects_;
+};
+
+}  // namespace
+
+std::vector<Result> evaluate(const EvaluationRequest& request,
+                             const std::vector<BenchSubject>& subjects, const ModelSource& source,
+                             const Workload& workload) {
+  Evaluation evaluation(subjects, source, workload);
+  if (request.math) evaluation.check_arithmetic();
+  if (request.perplexity_text) evaluation.check_perplexity(*request.perplexity_text);
+  return evaluation.results;
+}
+
+}  // namespace dyno

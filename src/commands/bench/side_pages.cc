@@ -1,0 +1,65 @@
+// What a `bench` run may show under its main table.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "commands/common/run_pages.h"
+
+namespace dyno {
+
+Page latency_page(const Run& run) {
+  Page page;
+  page.table.columns = {{"backend"},         {"latency of"},      {"requests", "", true},
+                        {"p50", "ms", true}, {"p90", "ms", true}, {"p99", "ms", true}};
+  page.table.key_columns = 2;
+  for (const Result& result : run.results) {
+    const std::string parallel = property_text(result.settings, "parallel");
+    const std::string test =
+        fmt::format("{}{}{}", property_text(result.settings, "during"),
+                    result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
+                    parallel.empty() ? "" : ", " + parallel + " at once");
+    const auto add = [&](const char* title, const std::string& prefix) {
+      if (!result.metrics.contains(prefix + "p50")) return;
+      auto& row =
+          page.table.rows.emplace_back(std::vector{result.label, fmt::format("{}: {}", test, title),
+                                                   property_text(result.metrics, "requests")});
+      for (const char* key : {"p50", "p90", "p99"}) {
+        row.push_back(
+            marked_number(property_number(result.metrics, prefix + key).value_or(0), result));
+      }
+    };
+    add(result.test == "ttft" ? "first token" : "whole reply", "");
+    add("between pieces", "gap_");
+  }
+  return page;
+}
+
+Page evaluation_page(const Run& run) {
+  const std::pair<const char*, Column> known[] = {
+      {"math", {"sums right", "%", true}},
+      {"math-agreement", {"same as others", "%", true}},
+      {"perplexity", {"perplexity", "", true}},
+      {"kl-divergence", {"KL from first", "nats", true}}};
+  std::vector<std::string> labels;
+  std::map<std::string, std::map<std::string, std::string>> cells;  // By test, then by label.
+  for (const Result& result : run.results) {
+    if (result.kind != "eval") continue;
+    if (std::count(labels.begin(), labels.end(), result.label) == 0) labels.push_back(result.label);
+    cells[result.test][result.label] = result.value ? fmt::format("{:.4g}", *result.value)
+                                                    : std::string(status_name(result.status));
+  }
+  Page page;
+  page.table.columns = {{"backend"}};
+  for (const std::string& label : labels) page.table.rows.push_back({label});
+  for (const auto& [test, column] : known) {
+    if (!cells.contains(test)) continue;
+    page.table.columns.push_back(column);
+    for (auto& row : page.table.rows) {
+      row.push_back(cells[test].try_emplace(row[0], "-").first->second);
+    }
+  }
+  return page;
+}
+
+}  // namespace dyno

@@ -1,0 +1,111 @@
+#include "commands/checkup/checkup.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "commands/predict/predict.h"
+#include "commands/probe/probe.h"
+#include "model/library/model_library.h"
+
+namespace dyno {
+namespace {
+
+// With the probe and the kernels, and each backend's last round past its budget, under two minutes.
+constexpr double kAllBackendsSeconds = 45;
+constexpr double kOneBackendSeconds = 20;
+
+// Smaller models sit in the cache, and larger ones take too long to load in every round.
+constexpr int64_t kSmallestTellingBytes = 200 * kMebibyte;
+constexpr int64_t kLargestQuickBytes = 3 * kGibibyte;
+constexpr const char* kStandInModel = "synthetic:Llama-3.2-1B:Q4_K_M";
+
+constexpr const char* kCommonModels[] = {"Llama-3.2-1B", "Gemma-3-4B",    "Llama-3.1-8B",
+                                         "gpt-oss-20b",  "Qwen3-30B-A3B", "gpt-oss-120b"};
+
+// Not an embedding model, an adapter or a damaged file.
+bool generates_text(const LibraryModel& model) {
+  try {
+    const GgufModel header(model.path);
+    const ModelShape shape = read_shape(header);
+    return shape.vocabulary > 0 &&
+           header.metadata().find(shape.architecture + ".pooling_type") == nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::string checkup_model() {
+  std::vector<LibraryModel> library = list_library();
+  const int64_t most_bytes = std::min(kLargestQuickBytes, free_memory_bytes() / 2);
+  std::erase_if(library, [&](const LibraryModel& model) { return model.bytes > most_bytes; });
+  const auto order = [](const LibraryModel& model) {
+    return std::pair(model.bytes < kSmallestTellingBytes,
+                     std::abs(model.bytes - kSmallestTellingBytes));
+  };
+  std::stable_sort(library.begin(), library.end(),
+                   [&](const auto& left, const auto& right) { return order(left) < order(right); });
+  const auto found = std::find_if(library.begin(), library.end(), generates_text);
+  if (found == library.end()) return kStandInModel;
+  // Ollama's files are named by their checksums.
+  return found->source == "ollama" ? found->name : found->path.string();
+}
+
+void Checkup::run(const std::function<void()>& on_results) {
+  probed_ = obtain_fingerprint(machine_, Reprobe::kIfStaleOrFailed).fingerprint.results;
+
+  KernelPlan plan = plan_kernels({.quick = true});
+  std::vector<KernelSubject> ours;
+  ours.emplace_back("cpu", RuntimeChoice{"cpu"}, std::nullopt, plan.cases.size());
+  kernels_.emplace(
+      KernelRequest{.options = {}, .threads = machine_.placement.default_threads, .quick = true},
+      std::move(plan), machine_, std::move(ours));
+  kernels_->run(on_results);
+
+  std::vector<BenchSubject> subjects = make_subjects({});
+  request_.options.budget_seconds =
+      std::min(kOneBackendSeconds, kAllBackendsSeconds / static_cast<double>(subjects.size()));
+  request_.profile = true;
+  bench_.emplace(request_, source_, machine_, std::move(subjects)).run(on_results);
+  on_results();  // Stored, the speeds calibrate the predictions.
+  predict_common_models();
+}
+
+void Checkup::predict_common_models() {
+  const Hardware hardware = hardware_of_this_machine(machine_);
+  const std::vector<EngineRecord> stored = stored_engine_records(machine_);
+  std::vector<EngineRecord> engines = choose_engines({}, stored, hardware);
+  // Beside a GPU, an engine that has run on it says more than one that may not be installed.
+  const auto has_run_on_gpu = [&](const EngineRecord& engine) {
+    return !hardware.accelerators.empty() &&
+           engine.calibration(hardware.accelerators[0], SpeedTest::Phase::kDecode) != nullptr;
+  };
+  std::stable_partition(engines.begin(), engines.end(), has_run_on_gpu);
+  std::vector<std::string> names;
+  for (const char* shape : kCommonModels) names.push_back(fmt::format("synthetic:{}", shape));
+  predicted_ = predict_models(names, hardware, {engines.front()}, {.depths = {0}, .context = 4096});
+}
+
+void Checkup::report(Run& run) const {
+  Run kernels;
+  Run speeds;
+  kernels.machine = speeds.machine = run.machine;
+  if (kernels_) kernels_->report(kernels);
+  if (bench_) bench_->report(speeds);
+  std::vector<Result> all = probed_;
+  for (const auto* part :
+       {&std::as_const(kernels.results), &std::as_const(speeds.results), &predicted_}) {
+    all.insert(all.end(), part->begin(), part->end());
+  }
+  run.set_results(std::move(all));
+  run.machine = kernels.machine;
+  run.loaded = speeds.loaded;
+  run.advice = speeds.advice;
+}
+
+bool Checkup::any_failed(const Run& run) const {
+  return !bench_ || bench_->any_failed(run);
+}
+
+}  // namespace dyno

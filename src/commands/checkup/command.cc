@@ -1,0 +1,42 @@
+#include "commands/checkup/checkup.h"
+
+#include "commands/common/measuring.h"
+#include "commands/common/work_flags.h"
+
+namespace dyno {
+namespace {
+
+struct CheckupFlags {
+  std::string model;
+  TuningFlags tuning;
+  MeasuringFlags measuring;
+};
+
+ExitCode run_checkup(CheckupFlags& flags, const std::vector<std::string>& arguments) {
+  if (!flags.measuring.report.file) flags.measuring.report.file = kUsualReportFile;
+  BenchRequest request;
+  request.profiles = flags.tuning.profiles();
+  request.tunes_at_startup = flags.tuning.tunes_at_startup();
+  const Machine machine = survey_machine_and_gpus();
+  Measurement measurement(flags.measuring, "checkup", arguments, machine);
+  const ModelSource source(flags.model.empty() ? checkup_model() : flags.model);
+  Checkup checkup(request, source, machine);
+  return measurement.run(checkup);
+}
+
+}  // namespace
+
+void add_checkup_command(Command& root) {
+  const auto flags = std::make_shared<CheckupFlags>();
+  Command command = root.add_command(
+      "checkup", "Start here: ceilings, engines, advice and a report, in two minutes",
+      "checkup --open");
+  command.allow("MODEL", flags->model,
+                std::string(kModelHelp) + " (default: a small one that is found)");
+  flags->tuning.declare(command);
+  flags->measuring.report.declare_output(command);
+  flags->measuring.output.declare(command);
+  command.on_run([flags](const auto& arguments) { return run_checkup(*flags, arguments); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,163 @@
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/os/environment.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/commands.h"
+#include "measure/machine_lock.h"
+#include "model/library/model_source.h"
+
+namespace dyno {
+namespace {
+
+namespace fs = std::filesystem;
+
+// These are the commands that a report can be named after.
+constexpr const char* kReportedCommands[] = {"bench", "checkup", "import", "kernels",
+                                             "probe", "report",  "sweep",  "tune"};
+
+// Links are listed and never followed.
+std::vector<Path> paths_under(const Path& folder) {
+  std::vector<Path> paths;
+  std::error_code failure;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::skip_permission_denied, failure),
+       end;
+       !failure && entry != end; entry.increment(failure)) {
+    paths.push_back(entry->path());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+int64_t bytes_at(const Path& path) {
+  std::error_code ignored;
+  const fs::file_status status = fs::symlink_status(path, ignored);
+  if (fs::is_regular_file(status)) return static_cast<int64_t>(fs::file_size(path, ignored));
+  int64_t bytes = 0;
+  for (const Path& inner : fs::is_directory(status) ? paths_under(path) : std::vector<Path>()) {
+    if (fs::is_regular_file(fs::symlink_status(inner, ignored))) bytes += bytes_at(inner);
+  }
+  return bytes;
+}
+
+// In `pattern`, which is otherwise the shell's, '#' stands for a hexadecimal digit.
+bool lies_at(const Path& path, const Path& folder, const std::string& pattern) {
+  return fnmatch(replace_all(pattern, "#", "[0-9a-f]").c_str(),
+                 path.lexically_relative(folder).c_str(), FNM_PATHNAME | FNM_PERIOD) == 0;
+}
+
+// The number that follows `prefix` in `text`, if nothing else does.
+std::optional<int64_t> number_following(std::string_view prefix, std::string_view text) {
+  if (!text.starts_with(prefix)) return std::nullopt;
+  text.remove_prefix(prefix.size());
+  return text.find_first_not_of("0123456789") == text.npos ? parse_integer(text) : std::nullopt;
+}
+
+bool has_synthetic_name(const Path& path) {
+  return lies_at(path, cache_folder(), "synthetic-*/synthetic_*.gguf") &&
+         number_following("synthetic-", path.parent_path().filename().string());
+}
+
+bool has_default_report_name(const Path& path) {
+  return std::any_of(std::begin(kReportedCommands), std::end(kReportedCommands),
+                     [&](const char* command) {
+                       const std::string stem = fmt::format("reports/{}-############", command);
+                       return lies_at(path, data_folder(), stem + ".html") ||
+                              lies_at(path, data_folder(), stem + "-anonymous.html");
+                     });
+}
+
+// AtomicFile writes NAME as NAME.partial-NUMBER. Only the names that we write count.
+bool is_our_partial_file(const Path& path) {
+  if (!number_following(".partial-", path.extension().string())) return false;
+  const Path whole = Path(path).replace_extension();
+  for (const char* pattern : {"profiles/plans-*########.json", "runtimes/*/manifest.json",
+                              "baselines/*/baseline.json", "baselines/*/runtime-*/manifest.json",
+                              "baselines/*/runtime-*/profiles/plans-*########.json"}) {
+    if (lies_at(whole, data_folder(), pattern)) return true;
+  }
+  return whole == cache_folder() / "fingerprint.json" || has_synthetic_name(whole) ||
+         has_default_report_name(whole);
+}
+
+// A private Ollama's home is named after the process that started it, and holds one model.
+bool is_abandoned_ollama_home(const Path& path) {
+  const int64_t process = number_following("ollama-", path.filename().string()).value_or(0);
+  std::error_code ignored;
+  return path.parent_path() == cache_folder() && process > 0 && process <= INT32_MAX &&
+         fs::is_directory(path / "models/manifests/registry.ollama.ai/library/tuned", ignored) &&
+         kill(static_cast<pid_t>(process), 0) != 0 && errno == ESRCH;
+}
+
+// Returns null for anything that we did not write, or cannot make again.
+const char* removable_kind(const Path& path) {
+  std::error_code ignored;
+  const fs::file_status status = fs::symlink_status(path, ignored);
+  if (fs::is_directory(status)) return is_abandoned_ollama_home(path) ? "leftover" : nullptr;
+  if (!fs::is_regular_file(status)) return nullptr;
+  if (has_synthetic_name(path) && is_cached_synthetic_model(path)) return "synthetic model";
+  if (has_default_report_name(path)) return "report";
+  return is_our_partial_file(path) ? "leftover" : nullptr;
+}
+
+// A command holds a lock on a file that it is writing, and on a synthetic model that it is using.
+// While the returned descriptor is open, none can take the file up. It is closed if one has it.
+FileDescriptor lock_if_unused(const Path& path) {
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  struct stat opened {};
+  struct stat named {};
+  // Since it was opened, its writer may have renamed it and another may have taken the name.
+  const bool is_unused = file.is_open() && flock(file.number(), LOCK_EX | LOCK_NB) == 0 &&
+                         fstat(file.number(), &opened) == 0 && lstat(path.c_str(), &named) == 0 &&
+                         opened.st_ino == named.st_ino;
+  if (!is_unused) file.close();
+  return file;
+}
+
+ExitCode clean_folders(bool is_dry_run) {
+  std::optional<MachineLock> lock;  // A round that is under way may be reading a synthetic model.
+  if (!is_dry_run) lock.emplace();
+  std::vector<Path> paths = paths_under(cache_folder());
+  for (const Path& path : paths_under(data_folder())) paths.push_back(path);
+  bool has_found = false;
+  int64_t total = 0;
+  for (const Path& path : paths) {
+    const char* kind = removable_kind(path);
+    const FileDescriptor hold = kind == nullptr ? FileDescriptor() : lock_if_unused(path);
+    if (!hold.is_open()) continue;
+    const int64_t bytes = bytes_at(path);
+    std::error_code failure;
+    if (!is_dry_run) fs::remove_all(path, failure);
+    if (failure) throw Error("cannot remove {}: {}.", path.string(), failure.message());
+    print_output(
+        printable(fmt::format("{:>9}  {:15}  {}\n", format_bytes(bytes), kind, path.string())));
+    total += bytes;
+    has_found = true;
+  }
+  print_note(has_found ? fmt::format("{} {}. Runs, plans and baselines are kept.",
+                                     is_dry_run ? "Would free" : "Freed", format_bytes(total))
+                       : "There is nothing to remove.");
+  return kDone;
+}
+
+}  // namespace
+
+void add_clean_command(Command& root) {
+  const auto is_dry_run = std::make_shared<bool>();
+  Command command = root.add_command(
+      "clean", "Remove what can be made again: synthetic models, reports, leftovers",
+      "clean --dry-run");
+  command.flag("--dry-run", *is_dry_run, "Only list it");
+  command.on_run([is_dry_run](const auto& /*arguments*/) { return clean_folders(*is_dry_run); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "commands/common/command_line.h"
+#include "commands/common/reporting.h"
+
+namespace dyno {
+
+void add_bench_command(Command& root);
+void add_kernels_command(Command& root);
+void add_tune_command(Command& root);
+void add_predict_command(Command& root);
+void add_checkup_command(Command& root);
+void add_report_command(Command& root);
+void add_sweep_command(Command& root);
+void add_import_command(Command& root);
+void add_compare_command(Command& root);
+void add_probe_command(Command& root);
+void add_generate_command(Command& root);
+void add_exec_command(Command& root);
+void add_runs_command(Command& root);
+void add_show_command(Command& root);
+void add_forget_command(Command& root);
+void add_clean_command(Command& root);
+void add_model_command(Command& root);
+void add_runtime_command(Command& root);
+
+inline constexpr const char* kModelHelp =
+    "A GGUF file, a name from 'model list', hf:OWNER/REPO[:QUANT], or "
+    "synthetic:SHAPE[:QUANT][:layers=N]";
+inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf16 or q8_0";
+inline constexpr const char* kLoraHelp = "Apply this LoRA adapter, a GGUF file, on our engine";
+inline constexpr const char* kThresholdHelp = "The least change that counts (default 3%)";
+inline constexpr const char* kMemoryCheckHelp = "Run even what exceeds free memory";
+
+}  // namespace dyno

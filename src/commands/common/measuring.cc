@@ -1,0 +1,160 @@
+#include "commands/common/measuring.h"
+
+#include <algorithm>
+
+#include "backends/runtime/runtime_catalog.h"
+#include "base/progress.h"
+#include "commands/common/flag_values.h"
+
+namespace dyno {
+namespace {
+
+constexpr int kMostRounds = 10'000;
+
+bool has_regression(const Run& run) {
+  return std::any_of(run.comparisons.begin(), run.comparisons.end(),
+                     [](const Comparison& comparison) { return comparison.confirmed; });
+}
+
+}  // namespace
+
+void MeasuringFlags::declare(Command& command, const std::string& budget_help) {
+  declare_rounds(command, budget_help);
+  command.named_flag("--save-baseline", kDefaultBaselineName, save_baseline,
+                     "Keep a copy of this build to compare with; =NAME names it");
+  command.named_flag("--compare", kDefaultBaselineName, compare,
+                     "Run beside a saved baseline, or =NAME; exit 3 if confirmed slower");
+}
+
+void MeasuringFlags::declare_rounds(Command& command, const std::string& budget_help) {
+  command.option("-r,--rounds", "N", rounds,
+                 "Rounds, each in a fresh process (default 6; more to compare)");
+  command.option("--max-secs", "S", budget, budget_help);
+  command.option("--threshold", "P%", threshold, kThresholdHelp);
+  command.option("--precision", "P%", precision,
+                 "Add rounds until each interval is within this, as in 1%");
+  command.option("--cooldown", "S", cooldown, "Pause between rounds");
+  command.flag("--no-memory-check", skip_memory_check, kMemoryCheckHelp);
+  output.declare(command);
+  report.declare_html(command);
+}
+
+RoundOptions MeasuringFlags::options() const {
+  RoundOptions parsed;
+  if (rounds) parsed.rounds = parse_count("-r", *rounds, 1, kMostRounds);
+  if (budget) parsed.budget_seconds = parse_seconds("--max-secs", *budget);
+  if (precision) parsed.precision = parse_percent("--precision", *precision);
+  if (threshold) parsed.threshold = parse_percent("--threshold", *threshold, /*may_be_zero=*/true);
+  if (cooldown) {
+    parsed.cooldown_seconds = parse_seconds("--cooldown", *cooldown, /*may_be_zero=*/true);
+  }
+  parsed.gates = compare.has_value();
+  return parsed;
+}
+
+void MeasuringFlags::refuse_rounds(std::string_view command) const {
+  refuse_flags(command, {{"-r", rounds.has_value()},
+                         {"--max-secs", budget.has_value()},
+                         {"--threshold", threshold.has_value()},
+                         {"--precision", precision.has_value()},
+                         {"--cooldown", cooldown.has_value()},
+                         {"--compare", compare.has_value()},
+                         {"--save-baseline", save_baseline.has_value()},
+                         {"--no-memory-check", skip_memory_check}});
+}
+
+Measurement::Measurement(const MeasuringFlags& flags, const std::string& command,
+                         const std::vector<std::string>& arguments, const Machine& machine)
+    : flags_(flags), recorder_(command, arguments, machine) {
+  flags.output.format();  // A wrong one is refused before any time is spent.
+  // As from a variable that is not set; it must not stand for the default baseline.
+  for (const char* flag : {"--save-baseline=", "--compare="}) {
+    if (std::count(arguments.begin(), arguments.end(), flag) > 0) {
+      throw UsageError("{} needs a name after the '='.", flag);
+    }
+  }
+}
+
+std::optional<Manifest> Measurement::saved_runtime(bool has_ours, size_t backends) {
+  if (backends == 1 && !flags_.compare && !flags_.save_baseline) {
+    refuse_flags("a run of one backend without --compare",
+                 {{"--threshold", flags_.threshold.has_value()}});
+  }
+  const bool gates_on_first = flags_.compare == kDefaultBaselineName && backends > 1;
+  if (!has_ours && (flags_.save_baseline || (flags_.compare && !gates_on_first))) {
+    throw UsageError(
+        "a saved baseline is a copy of our own runtime. To compare two builds of llama.cpp, name "
+        "both, as in: --backend llama=OLD --backend llama=NEW --compare");
+  }
+  if (!has_ours || !flags_.compare) return std::nullopt;
+  baseline_ = load_baseline(flags_.compare.value());
+  recorder_.run().baseline = baseline_->description;
+  return baseline_->manifest;
+}
+
+void Measurement::start() {
+  if (flags_.save_baseline) {
+    draft_.emplace(*flags_.save_baseline, choose_runtime("cpu"), recorder_.run().id);
+  }
+}
+
+ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {
+  const Run& run = recorder_.run();
+  const auto any_target = [&](auto is) {
+    return fail_on_miss && std::any_of(run.targets.begin(), run.targets.end(), is);
+  };
+  if (has_regression(run) ||
+      any_target([](const TargetOutcome& target) { return target.status == "missed"; })) {
+    return kGateFailed;
+  }
+  if (flags_.compare && run.comparisons.empty()) {
+    print_error(
+        "no test ran on both builds, so nothing was compared. The reasons are in the results.");
+    return kFailed;
+  }
+  // A target whose case could not run has not been shown to be met.
+  const bool unproven = any_target(
+      [](const TargetOutcome& target) { return !target.value && !target.result.empty(); });
+  return failed || unproven ? kFailed : kDone;
+}
+
+// A failure of the old baseline, or of another engine, says nothing against this build.
+bool Measurement::may_become_baseline() const {
+  const Run& run = recorder_.run();
+  bool any_ran = false;
+  for (const Result& result : run.results) {
+    if (result.backend != "cpu" || result.label == kBaselineLabel) continue;
+    if (result.is_failure() || result.has_warning("garbage")) return false;
+    any_ran |= result.status == Status::kOk;
+  }
+  if (flags_.compare && run.comparisons.empty()) return false;
+  return run.complete && any_ran &&
+         std::none_of(run.comparisons.begin(), run.comparisons.end(),
+                      std::mem_fn(&Comparison::looks_slower));
+}
+
+ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
+  recorder_.save(!interrupted);
+  const Run& run = recorder_.run();
+  // Before printing, which ends the program if the reader has gone.
+  std::string baseline_note;
+  std::string baseline_failure;
+  try {
+    if (draft_ && !may_become_baseline()) {
+      throw Error("this run was interrupted, failed or looks slower");
+    }
+    if (draft_) baseline_note = draft_->commit(run, profiles_);
+  } catch (const Error& failure) {
+    baseline_failure = fmt::format("the baseline was not saved: {}.", failure.what());
+  }
+  flags_.output.print(run);
+  if (recorder_.is_saved()) {
+    print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
+  }
+  failed |= !flags_.report.write_if_asked(run, flags_.output.anonymize);
+  if (!baseline_note.empty()) print_note(baseline_note);
+  if (!baseline_failure.empty()) print_error(baseline_failure);
+  return interrupted ? kInterrupted : outcome(failed || !baseline_failure.empty(), fail_on_miss);
+}
+
+}  // namespace dyno

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "render/table.h"
+#include "results/result.h"
+
+namespace dyno {
+
+enum class Format { kTable, kJson, kJsonLines, kCsv, kMarkdown };
+
+inline constexpr std::pair<std::string_view, Format> kFormats[] = {{"table", Format::kTable},
+                                                                   {"json", Format::kJson},
+                                                                   {"jsonl", Format::kJsonLines},
+                                                                   {"csv", Format::kCsv},
+                                                                   {"md", Format::kMarkdown}};
+
+// Throws UsageError.
+Format parse_format(std::string_view name);
+
+std::string render_run(const Run& run, Format format, const TerminalStyle& style);
+
+// The style that suits standard output.
+TerminalStyle output_style();
+
+// Throws when standard output does not take it all, as on a full disk.
+void print_output(std::string_view text);
+
+}  // namespace dyno

@@ -1,0 +1,137 @@
+// Follows typed words through the outline, to complete the last or to find one that is mistyped.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.h"
+#include "commands/common/outline.h"
+#include "commands/common/print_run.h"
+
+namespace dyno {
+namespace {
+
+struct TypedPlace {
+  const CommandOutline* command;
+  std::string path;                           // As in "llm-dyno model show".
+  const ArgumentOutline* awaiting = nullptr;  // A flag whose value comes next.
+  bool is_past_flags = false;                 // After "--".
+  std::string unknown{};                      // The word at which the walk stopped.
+};
+
+bool looks_like_flag(std::string_view word) {
+  return word.size() > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9');
+}
+
+const ArgumentOutline* find_flag(const CommandOutline& command, std::string_view spelling) {
+  for (const ArgumentOutline& argument : command.arguments) {
+    if (std::count(argument.spellings.begin(), argument.spellings.end(), spelling) > 0) {
+      return &argument;
+    }
+  }
+  return nullptr;
+}
+
+// False if the word is not known.
+bool take_word(const std::string& word, TypedPlace& place) {
+  if (std::exchange(place.awaiting, nullptr) != nullptr) return true;
+  place.is_past_flags = place.is_past_flags || word == "--";
+  if (place.is_past_flags) return true;
+  if (looks_like_flag(word)) {
+    const std::string spelling = word.substr(0, word[1] == '-' ? word.find('=') : 2);
+    const ArgumentOutline* flag = find_flag(*place.command, spelling);
+    if (flag != nullptr && spelling == word && !flag->placeholder.empty()) place.awaiting = flag;
+    return flag != nullptr;
+  }
+  for (const CommandOutline& command : place.command->commands) {
+    if (command.name != word) continue;
+    place.command = &command;
+    place.path += " " + word;
+    return true;
+  }
+  return place.command->commands.empty();
+}
+
+TypedPlace follow_words(const CommandOutline& program, std::span<const std::string> words) {
+  TypedPlace place{&program, program.name};
+  for (const std::string& word : words) {
+    if (take_word(word, place)) continue;
+    place.unknown = word;
+    break;
+  }
+  return place;
+}
+
+// With those of the next level, so that "verify" finds "runtime verify".
+std::vector<std::string> command_names(const CommandOutline& group) {
+  std::vector<std::string> names;
+  for (const CommandOutline& command : group.commands) {
+    names.push_back(command.name);
+    for (const CommandOutline& inner : command.commands) {
+      names.push_back(command.name + " " + inner.name);
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> long_flags(const CommandOutline& command) {
+  std::vector<std::string> flags;
+  for (const ArgumentOutline& argument : command.arguments) {
+    std::copy_if(argument.spellings.begin(), argument.spellings.end(), std::back_inserter(flags),
+                 [](const std::string& spelling) { return spelling.starts_with("--"); });
+  }
+  return flags;
+}
+
+bool resembles(const std::string& typed, const std::string& known) {
+  const size_t letters = typed.size() - std::min(typed.size(), typed.find_first_not_of('-'));
+  // A single letter is near to anything.
+  return letters > 1 &&
+         (typed.find(known) != std::string::npos ||
+          std::is_permutation(typed.begin(), typed.end(), known.begin(), known.end()) ||
+          distance_to_part(typed, known) <= (letters + 2) / 3);
+}
+
+}  // namespace
+
+std::string completions(const CommandOutline& program, const std::vector<std::string>& words) {
+  if (words.empty()) return "";
+  const TypedPlace place = follow_words(program, std::span(words).first(words.size() - 1));
+  if (place.is_past_flags || !place.unknown.empty()) return "";
+  std::string lines;
+  const auto offer = [&](std::string_view word, std::string_view help) {
+    if (word.starts_with(words.back())) lines += fmt::format("{}\t{}\n", word, help);
+  };
+  if (place.awaiting != nullptr) {
+    if (place.awaiting->placeholder != "FORMAT") return "";
+    for (const auto& format : kFormats) offer(format.first, "");
+  } else if (words.back().starts_with('-')) {
+    for (const ArgumentOutline& argument : place.command->arguments) {
+      for (const std::string& spelling : argument.spellings) offer(spelling, argument.help);
+    }
+  } else {
+    for (const CommandOutline& command : place.command->commands) {
+      offer(command.name, command.summary);
+    }
+  }
+  return lines;
+}
+
+std::string describe_mistype(const CommandOutline& program, const std::vector<std::string>& words) {
+  const TypedPlace place = follow_words(program, words);
+  if (place.unknown.empty()) return "";
+  const bool is_flag = looks_like_flag(place.unknown);
+  const std::string word = place.unknown.substr(0, place.unknown.find('='));
+  const std::string typed = to_lower(word);
+  const std::vector<std::string> known =
+      is_flag ? long_flags(*place.command) : command_names(*place.command);
+  const std::string& nearest = nearest_word(typed, known);
+  std::string hint = resembles(typed, nearest) ? fmt::format("Did you mean '{}'? ", nearest) : "";
+  if (hint.empty() && place.command->example.find(" -- ") != std::string::npos) {
+    hint = "Put '--' before the program whose flag it is. ";
+  }
+  return fmt::format("'{}' has no {} '{}'. {}See '{} --help'.", place.path,
+                     is_flag ? "flag" : "command", word, hint, place.path);
+}
+
+}  // namespace dyno

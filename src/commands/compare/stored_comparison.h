@@ -1,0 +1,11 @@
+#pragma once
+
+#include "results/result.h"
+
+namespace dyno {
+
+// A run of the command "compare": the rows that two stored runs share, under their own ids, with
+// an unpaired comparison for each, and all that differs between the runs. Throws if none match.
+Run compare_stored_runs(const Run& baseline, const Run& candidate, double threshold);
+
+}  // namespace dyno

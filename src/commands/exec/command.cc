@@ -1,0 +1,113 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "backends/llama_bench/plugin.h"
+#include "backends/runtime/runtime_backend.h"
+#include "backends/runtime/runtime_tuning.h"
+#include "base/os/environment.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "commands/commands.h"
+#include "commands/common/flag_values.h"
+#include "commands/common/work_flags.h"
+
+namespace dyno {
+namespace {
+
+struct ExecFlags {
+  std::vector<std::string> command;
+  TuningFlags tuning;
+};
+
+// llama.cpp does not tell a backend of these flags, and would neither map nor lock our copy.
+void respect_mapped_weights(const std::vector<std::string>& words) {
+  const auto flag = std::find_if(words.begin(), words.end(), [](const std::string& word) {
+    return word == "-nr" || word == "--no-repack" || word == "--mlock" || word == "mlock" ||
+           word == "mmap+mlock";
+  });
+  if (flag == words.end() || !environment_variable("LLM_DYNO_PLUGIN_REPACK").empty()) return;
+  setenv("LLM_DYNO_PLUGIN_REPACK", "0", 1);
+  print_warning(fmt::format(
+      "with {}, the weights stay with llama.cpp and the plug-in runs only attention. Leave it out "
+      "for our matrix products.",
+      *flag));
+}
+
+// As llama.cpp reads it: the last of the flags wins, and else the variable. Of a list, the first.
+std::string llama_option(const std::vector<std::string>& words, std::string_view flag,
+                         std::string_view long_flag, const char* variable) {
+  std::string value = environment_variable(variable);
+  for (size_t index = 1; index + 1 < words.size(); ++index) {
+    if (words[index] == flag || words[index] == long_flag) value = words[index + 1];
+  }
+  return value.substr(0, value.find(','));
+}
+
+// Decode and a full micro-batch, each on the threads that the program will use for it. Where the
+// command names no file, as with -hf or a router, common shapes still teach us the machine.
+void tune_for_program(const std::vector<std::string>& words, const Path& profiles) {
+  constexpr int kUsualMicroBatch = 512;
+  const auto count = [&](const char* flag, const char* long_flag, const char* variable, int usual) {
+    const int64_t given = parse_integer(llama_option(words, flag, long_flag, variable)).value_or(0);
+    return given > 0 && given <= kMostThreads ? static_cast<int>(given) : usual;
+  };
+  std::error_code ignored;
+  const std::string model = llama_option(words, "-m", "--model", "LLAMA_ARG_MODEL");
+  protocol::Tune decode{
+      .model = std::filesystem::is_regular_file(model, ignored) ? model : "",
+      .threads =
+          count("-t", "--threads", "LLAMA_ARG_THREADS", survey_machine().placement.default_threads),
+      .kv_type = "f16",
+      .context = kUsualMicroBatch,
+      .sequence_counts = {1},
+      .prompt_sizes = {count("-ub", "--ubatch-size", "LLAMA_ARG_UBATCH", kUsualMicroBatch)},
+      .profiles = profiles.string(),
+      .budget_seconds = kStartupBudgetSeconds};
+  protocol::Tune prompt = decode;
+  prompt.threads = count("-tb", "--threads-batch", "LLAMA_ARG_THREADS_BATCH", decode.threads);
+  prompt.sequence_counts.clear();
+  const Runtime runtime = RuntimeChoice{"cpu"}.find();
+  if (prompt.threads != decode.threads) decode.prompt_sizes.clear();
+  tune_at_startup(runtime, decode);
+  if (prompt.threads != decode.threads) tune_at_startup(runtime, prompt);
+}
+
+// The program takes this process's place, and with it the terminal, signals and the exit code.
+ExitCode run_exec(const ExecFlags& flags, const std::vector<std::string>& arguments) {
+  // As typed: the parser would split a word such as "[a,b]".
+  const auto mark = std::find(arguments.begin(), arguments.end(), "--");
+  if (mark == arguments.end() || mark + 1 == arguments.end()) {
+    throw UsageError(
+        "name a program after '--', as in: llm-dyno exec -- llama-server -m model.gguf");
+  }
+  const auto variables = plugin_variables(flags.tuning.profiles());
+  const std::string displaced = environment_variable("GGML_BACKEND_PATH");
+  if (!displaced.empty() && displaced != variables.at("GGML_BACKEND_PATH")) {
+    print_warning(fmt::format("ggml takes one GGML_BACKEND_PATH, so {} is not loaded.", displaced));
+  }
+  std::vector<std::string> words(mark + 1, arguments.end());
+  if (flags.tuning.tunes_at_startup()) tune_for_program(words, flags.tuning.profiles());
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  respect_mapped_weights(words);
+  std::vector<char*> pointers(words.size() + 1);
+  std::transform(words.begin(), words.end(), pointers.begin(),
+                 [](std::string& word) { return word.data(); });
+
+  execvp(pointers.front(), pointers.data());
+  throw Error("cannot run {}: {}. Give the path of a llama.cpp program.", words.front(),
+              describe_errno(errno));
+}
+
+}  // namespace
+
+void add_exec_command(Command& root) {
+  const auto flags = std::make_shared<ExecFlags>();
+  Command command = root.add_command("exec", "Run a llama.cpp program on our kernels",
+                                     "exec -- llama-server -m model.gguf");
+  command.allow_many("COMMAND", flags->command, "After '--': the program, and its own arguments");
+  flags->tuning.declare(command);
+  command.on_run([flags](const auto& arguments) { return run_exec(*flags, arguments); });
+}
+
+}  // namespace dyno

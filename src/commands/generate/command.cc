@@ -1,0 +1,140 @@
+#include <unistd.h>
+
+#include "analysis/memory_check.h"
+#include "backends/runtime/runtime_backend.h"
+#include "backends/runtime/runtime_tuning.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/commands.h"
+#include "commands/common/flag_values.h"
+#include "commands/common/work_flags.h"
+#include "hardware/load_watch.h"
+#include "hardware/survey.h"
+#include "measure/machine_lock.h"
+#include "model/arch/engine_support.h"
+#include "model/library/model_source.h"
+
+namespace dyno {
+namespace {
+
+// For each piece of text. The first waits for the whole prompt.
+constexpr double kSilenceSeconds = 3600;
+// Each shorter prompt has plans of its own, which would take longer to find than it takes to run.
+constexpr int kShortestTunedPrompt = 256;
+
+struct GenerateFlags {
+  std::string model;
+  std::string prompt;
+  std::optional<std::string> backend;
+  std::optional<std::string> tokens;
+  std::optional<std::string> threads;
+  std::optional<std::string> kv_type;
+  std::optional<std::string> lora;
+  TuningFlags tuning;
+  bool skip_memory_check = false;
+};
+
+RuntimeChoice parse_engine(const std::string& backend) {
+  const std::optional<RuntimeChoice> choice = parse_runtime_choice(backend);
+  if (choice && is_our_engine(choice->kind)) return *choice;
+  throw UsageError("'generate' has no backend '{}'. Use cpu or cuda[:DEVICE].", backend);
+}
+
+protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_cpu) {
+  protocol::Load request;
+  // No token is shorter than a byte, and the cache's unused pages cost nothing.
+  request.context = static_cast<int>(flags.prompt.size()) + most_tokens + 8;
+  request.threads = flags.threads ? parse_count("-t", *flags.threads, 1, kMostThreads)
+                                  : survey_machine().placement.default_threads;
+  request.kv_type = flags.kv_type.value_or("f16");
+  const TensorType kv_type = parse_cache_type(request.kv_type);
+  request.profiles = flags.tuning.profiles().string();
+  const ModelSource source(flags.model);
+  require_engine_support(source.model(), kv_type,
+                         on_cpu ? EngineDevice::kCpu : EngineDevice::kCuda);
+  request.lora = parse_adapter(flags.lora, source.model()).string();
+  // The host has no tokenizer; a token is about four bytes of English.
+  const std::string shortfall = memory_shortfall(
+      source.model(), kv_type, std::ssize(flags.prompt) / 4 + most_tokens, free_memory_bytes());
+  if (on_cpu && !shortfall.empty() && !flags.skip_memory_check) throw Error("{}", shortfall);
+  request.model = source.file().string();
+  return request;
+}
+
+void print_summary(const protocol::Generated& summary, const Disturbance& disturbance) {
+  if (disturbance) print_warning("the machine was busy: " + disturbance->message);
+  const auto speed = [&](int64_t tokens, double seconds) {
+    return format_number(static_cast<double>(tokens) / seconds) + (disturbance ? "*" : "");
+  };
+  std::string text =
+      fmt::format("{} prompt tokens at {} tok/s, {} generated", summary.prompt_tokens,
+                  speed(summary.prompt_tokens, summary.prefill_seconds), summary.generated_tokens);
+  if (summary.generated_tokens > 1) {
+    text +=
+        fmt::format(" at {} tok/s", speed(summary.generated_tokens - 1, summary.decode_seconds));
+  }
+  print_note(text);
+}
+
+ExitCode run_generate(const GenerateFlags& flags) {
+  const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
+  const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
+  const RuntimeChoice engine = parse_engine(flags.backend.value_or("cpu"));
+  if (engine.kind != "cpu") {
+    refuse_flags("'generate' on a GPU", {{"--no-memory-check", flags.skip_memory_check}});
+  }
+  const protocol::Load load = parse_load(flags, most_tokens, engine.kind == "cpu");
+  LoadWatch watch(survey_machine().placement.cpus);
+  if (flags.tuning.tunes_at_startup()) {
+    const int prompt_tokens = static_cast<int>(flags.prompt.size()) / 4;
+    std::vector<int> prompt_sizes;
+    if (prompt_tokens >= kShortestTunedPrompt) prompt_sizes = {prompt_tokens};
+    tune_at_startup(engine.find(), {load.model,
+                                    load.threads,
+                                    load.kv_type,
+                                    load.context,
+                                    {1},
+                                    prompt_sizes,
+                                    load.profiles,
+                                    kStartupBudgetSeconds});
+  }
+  RuntimeProcess runtime(engine.find(), Deadline(kSilenceSeconds));
+  runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
+  const bool on_terminal = isatty(STDOUT_FILENO) != 0;
+  protocol::Generated summary;
+  const Disturbance disturbance = watch.observe([&] {
+    summary = runtime.generate(
+        {flags.prompt, most_tokens},
+        [&](const std::string& text) { print_output(on_terminal ? printable(text) : text); },
+        kSilenceSeconds);
+  });
+  print_output("\n");
+  print_summary(summary, disturbance);
+  const auto plans =
+      runtime.ask<protocol::PlansUsed>(protocol::CountPlans{}, Deadline(kSilenceSeconds));
+  for (const std::string& warning : plans.warnings) print_warning(warning);
+  runtime.finish(Deadline(kSilenceSeconds));
+  return kDone;
+}
+
+}  // namespace
+
+void add_generate_command(Command& root) {
+  const auto flags = std::make_shared<GenerateFlags>();
+  Command command =
+      root.add_command("generate", "Continue a text on our engine, always with the likeliest token",
+                       "generate model.gguf -p 'The capital of France is' -n 16");
+  command.require("MODEL", flags->model, kModelHelp);
+  command.require("-p,--prompt", flags->prompt, "The text to continue; no chat template is added");
+  command.option("--backend", "B", flags->backend, "cpu (default) or cuda[:DEVICE]");
+  command.option("-n,--n-gen", "N", flags->tokens, "The most tokens to generate (default 128)");
+  command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
+  command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
+  command.option("--lora", "FILE", flags->lora, kLoraHelp);
+  flags->tuning.declare(command);
+  command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);
+  command.on_run([flags](const auto& /*arguments*/) { return run_generate(*flags); });
+}
+
+}  // namespace dyno

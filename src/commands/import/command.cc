@@ -1,0 +1,67 @@
+#include "commands/import/import.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/progress.h"
+#include "commands/commands.h"
+#include "commands/common/run_pages.h"
+#include "measure/run_recorder.h"
+#include "store/result_store.h"
+
+namespace dyno {
+namespace {
+
+struct ImportFlags {
+  std::vector<std::string> paths;
+  FormatFlags output;
+};
+
+ExitCode run_import(const ImportFlags& flags, const std::vector<std::string>& arguments) {
+  flags.output.format();
+  if (flags.paths.empty() && isatty(STDIN_FILENO) != 0) {
+    throw UsageError("'import' needs files or folders, or - to read what you paste.");
+  }
+  Importer importer;
+  for (const std::string& path :
+       flags.paths.empty() ? std::vector<std::string>{"-"} : flags.paths) {
+    importer.add(path);
+  }
+  if (!importer.results.empty()) {
+    Run run = start_run("import", arguments, {});  // Its results are of other machines.
+    run.complete = true;
+    run.results = std::move(importer.results);
+    const size_t added =
+        ResultStore(ResultStore::default_path()).add_imported(run, importer.fingerprints);
+    flags.output.print(run);
+    std::string note =
+        fmt::format("Read {} from {}: ", counted(std::to_string(run.results.size()), "result"),
+                    counted(std::to_string(importer.files), "file"));
+    note += added == 0
+                ? "all were imported before."
+                : fmt::format("{} new. See those again with: llm-dyno show {}", added, run.id);
+    print_note(note);
+  }
+  if (!importer.passed_over.empty()) {
+    print_note(fmt::format("Passed over {} with no benchmark's output, such as {}.",
+                           counted(std::to_string(importer.passed_over.size()), "file"),
+                           importer.passed_over.front().string()));
+  }
+  for (const std::string& error : importer.errors) print_error(error);
+  return importer.errors.empty() ? kDone : kFailed;
+}
+
+}  // namespace
+
+void add_import_command(Command& root) {
+  const auto flags = std::make_shared<ImportFlags>();
+  Command command = root.add_command("import", "Store the results in other tools' logs and tables",
+                                     "import results/ pasted-table.md");
+  command.allow_many("PATH", flags->paths, "Files, folders, or - for standard input");
+  flags->output.declare(command);
+  command.on_run([flags](const auto& arguments) { return run_import(*flags, arguments); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include <set>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/common/run_pages.h"
+
+namespace dyno {
+namespace {
+
+std::string system_line(const Run& run) {
+  const auto fact = [&](const char* key) { return property_text(run.machine, key); };
+  const auto bytes = [&](const char* key) {
+    return format_bytes(static_cast<int64_t>(property_number(run.machine, key).value_or(0)));
+  };
+  return fmt::format(
+      "{}: {}, {} of cache, {} of memory", fact("cpu"),
+      fact("slow_cores") == "0"
+          ? counted(fact("cores"), "core") + " of one class"
+          : fmt::format("{} fast and {} slow cores", fact("fast_cores"), fact("slow_cores")),
+      bytes("cache_bytes"), bytes("memory_bytes"));
+}
+
+std::string target_status(const TargetOutcome& target) {
+  if (target.status == "not-run") return target.result.empty() ? "not run" : "failed to run";
+  if (target.ruled_out) return "missed: ruled out";
+  return target.status + (target.marginal ? ", within noise" : "");
+}
+
+void add_label_column(const Run& run, Table& table) {
+  table.columns.insert(table.columns.begin() + 1, {"backend"});
+  table.key_columns = 2;
+  auto row = table.rows.begin();
+  for (const Result& result : run.results) {
+    if (result.label == kBaselineLabel) continue;
+    row->insert(row->begin() + 1, result.label);
+    ++row;
+  }
+}
+
+}  // namespace
+
+Page kernels_page(const Run& run) {
+  Page page{.heading = system_line(run)};
+  page.table.columns = {{"case"}, {"time", "us", true}, {"95%", "interval", true}};
+  for (const Column& column : rate_columns()) page.table.columns.push_back(column);
+  std::set<std::string> labels;
+  for (const Result& result : run.results) {
+    if (result.label != kBaselineLabel && labels.insert(result.label).second &&
+        result.backend != "cpu" && result.value) {
+      page.notes.push_back(fmt::format("{}: {}, on {}", result.label,
+                                       property_text(result.settings, "instruction_set"),
+                                       result.device));
+    }
+  }
+  std::set<size_t> rounds;
+  for (const Result& result : run.results) {
+    if (result.label == kBaselineLabel) continue;
+    if (!result.value) {
+      page.table.rows.push_back(
+          {result.test, fmt::format("{} (see below)", status_name(result.status))});
+      continue;
+    }
+    rounds.insert(result.samples.size());
+    auto& row = page.table.rows.emplace_back(rate_cells(result));
+    row.insert(row.begin(), {result.test, value_cell(&result), interval_cell(&result)});
+  }
+  if (labels.size() > 1) add_label_column(run, page.table);
+  if (rounds.empty()) return page;
+  page.subheading = fmt::format(
+      "{} kernels, {}, {} build; {}, median of {}{}", property_text(run.machine, "instruction_set"),
+      property_text(run.machine, "compiler"), property_text(run.machine, "build_type"),
+      counted(property_text(run.results.back().settings, "threads"), "thread"),
+      rounds.size() > 1 ? fmt::format("{} to ", *rounds.begin()) : "",
+      counted(std::to_string(*rounds.rbegin()), "round"));
+  return page;
+}
+
+Page targets_page(const Run& run) {
+  Page page;
+  page.table.columns = {
+      {"target"}, {"limit"}, {"measured", "", true}, {"roofline", "", true}, {"status"}};
+  std::set<std::string> origins;
+  bool any_ruled_out = false;
+  for (const TargetOutcome& target : run.targets) {
+    const auto shown = [&](const std::optional<double>& value) -> std::string {
+      if (!value) return "-";
+      const bool in_milliseconds = target.unit == "us" && target.limit >= 1000;
+      return format_number(*value / (in_milliseconds ? 1000 : 1)) + " " +
+             (in_milliseconds ? "ms" : target.unit);
+    };
+    page.table.rows.push_back({target.name,
+                               (target.unit == "us" ? "under " : "over ") + shown(target.limit),
+                               shown(target.value), shown(target.ceiling), target_status(target)});
+    page.notes.push_back(fmt::format("{}: {}", target.name, target.shape));
+    if (!target.origin.empty()) origins.insert(target.origin);
+    any_ruled_out |= target.ruled_out;
+  }
+  page.heading = origins.empty()
+                     ? "Targets"
+                     : "Targets, set for " + join({origins.begin(), origins.end()}, " or ");
+  if (any_ruled_out) {
+    page.notes.emplace_back("Ruled out: even a kernel at this machine's roofline would miss it.");
+  }
+  return page;
+}
+
+}  // namespace dyno

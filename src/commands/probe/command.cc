@@ -1,0 +1,153 @@
+#include "commands/probe/probe.h"
+
+#include <algorithm>
+
+#include "backends/runtime/runtime_backend.h"
+#include "base/os/environment.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/commands.h"
+#include "commands/common/flag_values.h"
+#include "commands/probe/gpu_probe.h"
+#include "formats/mesh_llm.h"
+#include "measure/run_recorder.h"
+#include "measure/step_status.h"
+
+namespace dyno {
+namespace {
+
+constexpr int64_t kLargestFingerprintBytes = kMebibyte;
+
+struct ProbeFlags {
+  bool force = false;
+  std::optional<std::string> read;
+  std::optional<std::string> backend;
+  FormatFlags output;
+};
+
+void read_fingerprint_file(const std::string& argument, Run& run) {
+  const Path path = expand_home(argument);
+  const std::optional<std::string> text = read_file(path, kLargestFingerprintBytes);
+  if (!text) {
+    throw Error("cannot read {}: {}. Give --read a file.", path.string(), describe_errno(errno));
+  }
+  if (std::ssize(*text) >= kLargestFingerprintBytes) {
+    throw Error("{} is beyond the limit of 1 MiB for a fingerprint.", path.string());
+  }
+  const std::vector<DeviceFigures> devices = parse_mesh_llm(*text, path.string());
+  run.set_results(imported_results(devices, path));
+  run.started = devices.front().measured;
+  run.machine = {};  // It describes another.
+}
+
+// That file has no way to mark an estimate, and no place for a CPU beside GPUs.
+std::string as_mesh_llm(const Run& run) {
+  std::vector<DeviceFigures> devices = summarize_devices(run.results);
+  std::erase_if(devices, [](const DeviceFigures& device) {
+    const bool unmeasured = !device.p50 || device.basis == "estimated";
+    if (unmeasured) {
+      print_warning(fmt::format("{} is left out, since it was not measured.", device.name));
+    }
+    return unmeasured;
+  });
+  if (devices.size() > 1 && devices.front().label == "cpu") devices.erase(devices.begin());
+  if (devices.at(0).label == "cpu") {
+    print_note("No GPU was measured, so the CPU is listed in its place.");
+  }
+  for (DeviceFigures& device : devices) {
+    if (device.measured.empty()) device.measured = run.started;
+  }
+  return write_mesh_llm(devices);
+}
+
+std::optional<RuntimeChoice> parse_probed_backend(const ProbeFlags& flags) {
+  if (!flags.backend) return std::nullopt;
+  std::optional<RuntimeChoice> choice = parse_runtime_choice(*flags.backend);
+  if (choice && is_our_engine(choice->kind) && !flags.read) return choice;
+  throw UsageError(
+      "'probe' takes --backend cpu or cuda[:DEVICE], and not with --read. Without it, every device "
+      "is shown.");
+}
+
+// The fingerprint's rows for one backend, or else a row that says why it has none.
+ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, Reprobe reprobe) {
+  ProbeOutcome outcome;
+  StepStatus step_status;
+  step_status.attempt([&] {
+    const std::vector<protocol::GpuInfo> gpus = describe_runtime(choice.find()).gpus;
+    outcome = obtain_fingerprint(machine, reprobe);
+    std::erase_if(outcome.fingerprint.results, [&](const Result& result) {
+      const std::string device = property_text(result.settings, "runtime_device");
+      return result.backend != choice.kind ||
+             (!choice.device.empty() && !device.empty() && device != gpus.at(0).name);
+    });
+    if (outcome.fingerprint.results.empty()) {
+      throw Unavailable("the cached probe was made without it. Run 'llm-dyno probe --force'.");
+    }
+  });
+  if (step_status.is_running()) return outcome;
+  return {{utc_timestamp(),
+           {},
+           {{.kind = "probe",
+             .backend = choice.kind,
+             .label = choice.label(),
+             .device = choice.label(),
+             .test = "bandwidth",
+             .status = step_status.status,
+             .reason = step_status.reason,
+             .unit = "GB/s"}}}};
+}
+
+ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
+  const bool for_mesh_llm = equal_ignoring_case(flags.output.name.value_or(""), "mesh-llm");
+  if (!for_mesh_llm) flags.output.format();
+  refuse_flags("'probe --format mesh-llm'", {{"--json", for_mesh_llm && flags.output.json}});
+  refuse_flags("'probe --read'", {{"--force", flags.read && flags.force}});
+  const std::optional<RuntimeChoice> backend = parse_probed_backend(flags);
+  const Machine machine = survey_machine_and_gpus();
+  RunRecorder recorder("probe", arguments, machine);
+  Run& run = recorder.run();
+  run.complete = true;
+  ProbeOutcome outcome;
+  if (flags.read) {
+    read_fingerprint_file(*flags.read, run);
+  } else {
+    const Reprobe reprobe = flags.force ? Reprobe::kAlways : Reprobe::kIfStaleOrFailed;
+    outcome =
+        backend ? probe_backend(*backend, machine, reprobe) : obtain_fingerprint(machine, reprobe);
+    run.set_results(outcome.fingerprint.results);
+    // A cached probe is no new measurement: it is not stored again, and keeps its own date.
+    run.started = outcome.fingerprint.measured;
+    if (!outcome.cached) recorder.save(/*complete=*/true);
+  }
+  const bool is_missing = backend && !run.results.front().value;
+  if (is_missing && for_mesh_llm) throw Error("{}", run.results.front().reason);
+  if (for_mesh_llm && run.disturbance()) {
+    throw Error("the machine was busy, which mesh-llm's format cannot say. Probe when it is idle.");
+  }
+  if (for_mesh_llm) {
+    print_output(as_mesh_llm(run));
+  } else {
+    flags.output.print(run);
+  }
+  if (outcome.cached) print_note("These figures are cached. Measure again with --force.");
+  return is_missing || outcome.fingerprint.has_failure() ? kFailed : kDone;
+}
+
+}  // namespace
+
+void add_probe_command(Command& root) {
+  const auto flags = std::make_shared<ProbeFlags>();
+  Command command = root.add_command(
+      "probe", "Measure each device's bandwidth and arithmetic ceilings", "probe --force");
+  command.flag("--force", flags->force, "Measure again, even if the figures are cached");
+  command.option("--backend", "B", flags->backend,
+                 "Show only cpu, or only the GPUs of cuda[:DEVICE]");
+  command.option("--read", "FILE", flags->read,
+                 "Show mesh-llm's benchmark-fingerprint.json, and measure nothing");
+  flags->output.declare(command, ", or mesh-llm");
+  command.on_run([flags](const auto& arguments) { return run_probe_command(*flags, arguments); });
+}
+
+}  // namespace dyno

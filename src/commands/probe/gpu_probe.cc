@@ -1,0 +1,233 @@
+#include "commands/probe/gpu_probe.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/runtime/llama_runtime.h"
+#include "backends/runtime/runtime_catalog.h"
+#include "base/os/environment.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "hardware/survey.h"
+#include "measure/step_status.h"
+
+namespace dyno {
+namespace {
+
+constexpr double kProbeSeconds = 25;
+// The driver may first have to translate every kernel for a newer GPU, and keeps none if it is cut
+// off.
+constexpr double kCudaProbeSeconds = 240;
+
+// The GPUs that one runtime sees.
+struct Listing : StepStatus {
+  Listing(std::string own_kind, const std::function<Runtime()>& find) : kind(std::move(own_kind)) {
+    attempt([&] {
+      runtime = find();
+      gpus = describe_runtime(runtime).gpus;
+    });
+  }
+
+  bool is_broken() const { return status == Status::kError || status == Status::kTimeout; }
+
+  std::string kind;
+  Runtime runtime{{}};
+  std::vector<protocol::GpuInfo> gpus;
+};
+
+struct ReachableGpu {
+  Gpu gpu;
+  std::map<std::string, std::string> names{};  // By the kind of each runtime that reaches it.
+};
+
+bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
+  if (!gpu.bus.empty() && !seen.bus.empty()) return equal_ignoring_case(gpu.bus, seen.bus);
+  // A driver may add its own name in brackets, but a further word, such as Ti, is another card.
+  const size_t start = seen.description.find(gpu.name);
+  if (start == std::string::npos) return false;
+  const std::string rest = seen.description.substr(start + gpu.name.size());
+  return rest.empty() || rest.starts_with(" (") || rest.starts_with(" Graphics");
+}
+
+// Those that only this runtime knows go last.
+void merge_gpus(const Listing& listing, std::vector<ReachableGpu>& all) {
+  for (const protocol::GpuInfo& info : listing.gpus) {
+    auto match = std::find_if(all.begin(), all.end(), [&](const ReachableGpu& other) {
+      // One card may be offered twice, by CUDA and by Vulkan; only its address shows that.
+      return is_same_gpu(other.gpu, info) &&
+             (!other.names.contains(listing.kind) || !info.bus.empty());
+    });
+    if (match == all.end()) {
+      match = all.insert(
+          match, ReachableGpu{Gpu{info.description, info.memory_bytes, info.unified, info.bus}});
+    }
+    match->names.emplace(listing.kind, info.name);
+    if (match->gpu.memory_bytes == 0) match->gpu.memory_bytes = info.memory_bytes;
+  }
+}
+
+Result rated_result(const Gpu& gpu, const std::string& why_unmeasured) {
+  Result result{.test = "bandwidth",
+                .basis = "estimated",
+                .unit = "GB/s",
+                .value = rated_gigabytes_per_second(gpu.name, gpu.memory_bytes)};
+  const std::string next_step = "No runtime can probe it: " + why_unmeasured;
+  if (result.value) {
+    result.warnings = {
+        {"rated-bandwidth",
+         "an estimated bandwidth is the maker's figure, which no program reaches. " + next_step}};
+  } else {
+    result.status = Status::kUnavailable;
+    result.reason = "its rated bandwidth is not known. " + next_step;
+  }
+  return result;
+}
+
+void label_as_gpu(std::vector<Result> own, const Gpu& gpu, size_t index, std::vector<Result>& all) {
+  for (Result& result : own) {
+    result.kind = "probe";
+    if (result.backend.empty()) result.backend = "survey";
+    result.label = fmt::format("gpu{}", index);
+    result.device = gpu.name;
+    result.settings.insert({{"memory_bytes", gpu.memory_bytes},
+                            {"unified", gpu.unified},
+                            {"measured", utc_timestamp()}});
+    all.push_back(std::move(result));
+  }
+}
+
+Result failed_probe(const std::string& kind, const StepStatus& step_status) {
+  return {
+      .backend = kind,
+      .test = "bandwidth",
+      .status = step_status.status,
+      .reason =
+          "its probe failed: " + step_status.reason +
+          (step_status.status == Status::kTimeout
+               ? "\nA driver compiles its shaders on first use; try 'llm-dyno probe --force' again."
+               : ""),
+      .unit = "GB/s"};
+}
+
+std::vector<Result> probe_with(const Listing& listing, const ReachableGpu& reachable) {
+  show_progress(fmt::format("Probing {}...", reachable.gpu.name));
+  Runtime runtime = listing.runtime;
+  runtime.device = reachable.names.at(listing.kind);
+  std::vector<Result> results;
+  StepStatus probing;
+  probing.attempt([&] { results = run_probe(runtime); });
+  if (!probing.is_running()) return {failed_probe(listing.kind, probing)};
+  for (const auto& [kind, name] : reachable.names) {
+    if (name != runtime.device) results.front().settings["other_runtime_device"] = name;
+  }
+  return results;
+}
+
+// Our own loops come nearer to the hardware's limits than ggml's products do.
+std::vector<Result> probe_one(const ReachableGpu& reachable, const Listing& cuda,
+                              const Listing& llama) {
+  for (const Listing* listing : {&cuda, &llama}) {
+    if (reachable.names.contains(listing->kind)) return probe_with(*listing, reachable);
+  }
+  const bool is_nvidia = reachable.gpu.name.starts_with("NVIDIA");
+  if (is_nvidia && cuda.is_broken()) return {failed_probe(cuda.kind, cuda)};
+  if (llama.is_broken()) return {failed_probe(llama.kind, llama)};
+  const Listing& nearest = is_nvidia && !cuda.is_running() ? cuda : llama;
+  return {rated_result(reachable.gpu, nearest.is_running()
+                                          ? "build llama.cpp with a backend for it."
+                                          : nearest.reason)};
+}
+
+std::string llama_runtime_key() {
+  try {
+    const Runtime runtime = choose_llama_runtime("", "");
+    std::string key = runtime.library_folder.string();
+    for (const char* name :
+         {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES"}) {
+      key += ";" + environment_variable(name);
+    }
+    return key;
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+}  // namespace
+
+std::string gpu_runtime_key(const std::vector<Gpu>& surveyed) {
+  const std::vector<CatalogEntry> runtimes = list_runtimes();
+  const bool has_cuda =
+      std::any_of(runtimes.begin(), runtimes.end(), [](const CatalogEntry& entry) {
+        return entry.manifest.backend == "cuda" && entry.problem.empty();
+      });
+  if (!has_cuda || surveyed.empty()) return llama_runtime_key();
+  return llama_runtime_key() + ";cuda;" + environment_variable("CUDA_VISIBLE_DEVICES");
+}
+
+protocol::Described describe_runtime(const Runtime& runtime) {
+  const Deadline deadline(kProbeSeconds);
+  return RuntimeProcess(runtime, deadline).ask<protocol::Described>(protocol::Describe{}, deadline);
+}
+
+std::vector<Result> run_probe(const Runtime& runtime) {
+  const Deadline deadline(runtime.manifest.backend == "cuda" ? kCudaProbeSeconds : kProbeSeconds);
+  RuntimeProcess process(runtime, deadline);
+  auto probed = process.ask<protocol::Probed>(protocol::Probe{free_memory_bytes() / 2}, deadline);
+  const auto is_sound = [](const Result& result) {
+    return !result.samples.empty() && result.value > 0 &&
+           std::all_of(result.samples.begin(), result.samples.end(),
+                       [](double sample) { return sample > 0; });
+  };
+  if (probed.results.empty() ||
+      !std::all_of(probed.results.begin(), probed.results.end(), is_sound)) {
+    throw Error("{}", process.explain("gave an answer that lacks a measurement"));
+  }
+  process.finish(deadline);
+  return std::move(probed.results);
+}
+
+std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed) {
+  const Listing cuda("cuda", [] { return choose_runtime("cuda"); });
+  const Listing llama("llama", [] { return choose_llama_runtime("", ""); });
+  std::vector<ReachableGpu> all;
+  all.reserve(surveyed.size());
+  for (const Gpu& gpu : surveyed) all.push_back({gpu});
+  merge_gpus(cuda, all);
+  merge_gpus(llama, all);
+  // A broken llama runtime must show, even where the survey knows of no GPU.
+  if (llama.is_broken() && all.empty()) all.push_back({{"any GPU"}});
+  std::vector<Result> results;
+  for (size_t index = 0; index < all.size(); ++index) {
+    label_as_gpu(probe_one(all[index], cuda, llama), all[index].gpu, index, results);
+  }
+  return results;
+}
+
+std::vector<Result> imported_results(const std::vector<DeviceFigures>& devices,
+                                     const Path& source) {
+  std::vector<Result> results;
+  size_t index = 0;
+  for (const DeviceFigures& device : devices) {
+    std::vector<Result> own;
+    const auto add = [&](const char* test, const char* unit, const std::optional<double>& value) {
+      if (!value) return;
+      own.push_back({.backend = "mesh-llm",
+                     .test = test,
+                     .settings = {{"measured", device.measured}},
+                     .basis = "imported",
+                     .unit = unit,
+                     .value = value,
+                     .source = source.string()});
+    };
+    add("bandwidth", "GB/s", device.p50);
+    own.at(0).metrics["p90"] = device.p90.value();
+    add("fp32", "TOPS", device.fp32);
+    add("fp16", "TOPS", device.fp16);
+    for (const std::string& name : expand_gpu_name(device.name)) {
+      label_as_gpu(own, {name, device.memory_bytes, device.unified}, index++, results);
+    }
+  }
+  return results;
+}
+
+}  // namespace dyno

@@ -1,0 +1,71 @@
+#include <fmt/core.h>
+
+#include "base/units.h"
+#include "commands/common/run_pages.h"
+#include "results/device_figures.h"
+
+namespace dyno {
+
+Page devices_page(const Run& run) {
+  Page page;
+  page.table.columns = {{"device"},
+                        {"memory", "", true},
+                        {"unified"},
+                        {"p50", "GB/s", true},
+                        {"p90", "GB/s", true},
+                        {"noise", "", true},
+                        {"fp32", "TFLOPS", true},
+                        {"fp16", "TFLOPS", true},
+                        {"basis"}};
+  const auto shown = [](const std::optional<double>& value) {
+    return value ? format_number(*value) : "-";
+  };
+  std::vector<std::string> previous;
+  int repeats = 0;
+  for (const DeviceFigures& device : summarize_devices(run.results)) {
+    const char* mark = device.is_disturbed ? "*" : "";
+    const std::optional<double> noise = device.noise_percent();
+    const std::vector<std::string> row{
+        device.name,
+        device.memory_bytes > 0 ? format_bytes(device.memory_bytes) : "-",
+        device.unified ? "yes" : "no",
+        shown(device.p50) + mark,
+        shown(device.p90) + mark,
+        noise ? fmt::format("{:.1f}%", *noise) : "-",
+        shown(device.fp32) + mark,
+        shown(device.fp16),
+        device.basis.empty() ? "-" : device.basis};
+    repeats = row == previous ? repeats + 1 : 1;
+    if (repeats == 1) page.table.rows.push_back(row);
+    if (repeats > 1) page.table.rows.back()[0] = fmt::format("{}× {}", repeats, device.name);
+    previous = row;
+  }
+  for (const Result& result : run.results) {
+    if (const auto share = property_number(result.metrics, "share_of_rated")) {
+      page.notes.push_back(fmt::format("{} reads at {:.0f}% of its rated {} GB/s.", result.label,
+                                       100 * *share, shown(result.ceiling)));
+    } else if (result.test == "fp16-tensor") {
+      page.notes.push_back(fmt::format("{}'s tensor cores reach {} TFLOPS in fp16.", result.label,
+                                       shown(result.value)));
+    }
+  }
+  const std::string gpus = property_text(run.machine, "gpus");
+  page.heading = fmt::format("Probed {}{}", run.started, gpus.empty() ? "" : ", with " + gpus);
+  return page;
+}
+
+Page cpu_probe_page(const Run& run) {
+  Page page{.heading = property_text(run.machine, "cpu")};
+  page.table.columns = {{"test"}, {"threads", "", true},      {"median", "", true},
+                        {"unit"}, {"95% interval", "", true}, {"fast end (p90)", "", true}};
+  for (const Result& result : run.results) {
+    if (result.label != "cpu") continue;
+    page.table.rows.push_back(
+        {result.test, property_text(result.settings, "threads"), value_cell(&result), result.unit,
+         interval_cell(&result),
+         result.samples.empty() ? "-" : marked_number(quantile(result.samples, 0.9), result)});
+  }
+  return page.table.rows.empty() ? Page{} : page;
+}
+
+}  // namespace dyno

@@ -1,0 +1,45 @@
+#include "commands/report/report.h"
+
+#include "base/text.h"
+#include "commands/commands.h"
+#include "commands/common/reporting.h"
+#include "store/result_store.h"
+
+namespace dyno {
+namespace {
+
+struct ReportCommandFlags {
+  std::vector<std::string> runs;
+  ReportFlags report;
+  bool anonymize = false;
+};
+
+ExitCode run_report(const ReportCommandFlags& flags) {
+  std::vector<Run> runs;
+  for (const std::string& reference : flags.runs) {
+    Run run = ResultStore(ResultStore::default_path()).load(reference);
+    if (std::none_of(runs.begin(), runs.end(),
+                     [&](const Run& other) { return other.id == run.id; })) {
+      runs.push_back(std::move(run));
+    }
+  }
+  if (runs.empty()) runs = latest_run_of_each_command();
+  print_output(printable(flags.report.write(std::move(runs), flags.anonymize)) + "\n");
+  return kDone;
+}
+
+}  // namespace
+
+void add_report_command(Command& root) {
+  const auto flags = std::make_shared<ReportCommandFlags>();
+  Command command =
+      root.add_command("report", "Write stored runs as one HTML file that needs no network",
+                       "report last --anonymize -o report.html");
+  command.allow_many("RUN", flags->runs,
+                     "Ids from 'runs', or last (default: the latest of each command)");
+  flags->report.declare_output(command);
+  declare_anonymize(command, flags->anonymize);
+  command.on_run([flags](const auto& /*arguments*/) { return run_report(*flags); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,97 @@
+#include "commands/report/history.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/prediction/engine_record.h"
+#include "base/error.h"
+
+namespace dyno {
+namespace {
+
+// Empty for a result that has no history: one that is no speed, or was measured elsewhere.
+std::string history_title(const Result& result) {
+  const bool is_speed =
+      result.kind == "kernel" || (result.kind == "bench" && result.unit == "tok/s");
+  if (!is_speed || !(result.value > 0) || result.basis != "measured" ||
+      result.label == kBaselineLabel || result.is_disturbed()) {
+    return "";
+  }
+  const bool is_of_sweep = result.metrics.contains("log");
+  std::string title =
+      fmt::format("{}{}{} on {}", result.kind == "bench" ? result.model + " " : "", result.test,
+                  result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
+                  is_of_sweep ? result.label : engine_of(result));
+  for (const char* key : {"threads", "kv_type", "parallel", "variant", "link", "lora"}) {
+    const std::string value = property_text(result.settings, key);
+    if (!value.empty()) title += fmt::format(", {} {}", key, value);
+  }
+  return title;
+}
+
+std::string machine_key(const Run& run) {
+  return property_text(run.machine, "cpu") + property_text(run.machine, "cores") +
+         property_text(run.machine, "gpus");
+}
+
+std::vector<double> as_speeds(const Result& result) {
+  std::vector<double> speeds = result.samples;
+  for (double& speed : speeds) speed = result.unit == "tok/s" ? speed : 1 / speed;
+  return speeds;
+}
+
+std::string regression_of(const Result& result, const Run& run, const Result* before) {
+  for (const Comparison& comparison : run.comparisons) {
+    if (comparison.candidate != result.id || !comparison.confirmed) continue;
+    return fmt::format("{:.0f}% slower than its baseline, in paired rounds",
+                       100 * (1 - comparison.ratio));
+  }
+  if (before == nullptr || before->samples.empty() || result.samples.empty()) return "";
+  const Comparison unpaired =
+      compare_unpaired(as_speeds(*before), as_speeds(result), kDefaultThreshold, 1);
+  if (unpaired.verdict != Verdict::kSlower) return "";
+  return fmt::format("{:.0f}% slower than the run before", 100 * (1 - unpaired.ratio));
+}
+
+}  // namespace
+
+std::vector<History> histories_of(const std::vector<ReportedRun>& shown,
+                                  const std::vector<Run>& stored) {
+  struct Track {
+    History history;
+    const Result* latest = nullptr;
+  };
+  std::map<std::pair<std::string, std::string>, Track> tracks;
+  for (const ReportedRun& reported : shown) {
+    for (const Result& result : reported.run.results) {
+      const std::string title = history_title(result);
+      if (!title.empty()) {
+        tracks.insert({{machine_key(reported.run), title}, {{title, result.unit}}});
+      }
+    }
+  }
+  for (const Run& run : stored) {
+    for (const Result& result : run.results) {
+      const auto found = tracks.find({machine_key(run), history_title(result)});
+      if (found == tracks.end()) continue;
+      Track& track = found->second;
+      // A sweep that is run again lists its finished cells again.
+      if (track.latest != nullptr && track.latest->samples == result.samples &&
+          track.latest->value == result.value) {
+        continue;
+      }
+      track.history.points.push_back({run.id, run.started, result.value.value(), result.interval,
+                                      regression_of(result, run, track.latest)});
+      track.latest = &result;
+    }
+  }
+  std::vector<History> histories;
+  for (auto& entry : tracks) {
+    if (entry.second.history.points.size() > 1) {
+      histories.push_back(std::move(entry.second.history));
+    }
+  }
+  return histories;
+}
+
+}  // namespace dyno

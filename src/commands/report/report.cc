@@ -1,0 +1,142 @@
+#include "commands/report/report.h"
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "base/os/environment.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/predict/predict.h"
+#include "commands/report/history.h"
+#include "hardware/fingerprint.h"
+#include "hardware/load.h"
+#include "measure/step_status.h"
+#include "model/library/model_library.h"
+#include "model/synthetic/synthetic.h"
+#include "store/result_store.h"
+
+namespace dyno {
+namespace {
+
+constexpr int64_t kMostListedRuns = 2000;
+constexpr int64_t kMostHistoryResults = 20'000;
+constexpr int64_t kLogTailBytes = 8 * kKibibyte;
+constexpr size_t kMostEmbeddedLogs = 300;
+constexpr int kReportedDepths[] = {0, 1024, 2048, 4096, 8192};
+
+std::string log_tail(const Path& path) {
+  std::error_code failure;
+  const auto size = static_cast<int64_t>(std::filesystem::file_size(path, failure));
+  if (failure) return "";
+  std::string bytes(static_cast<size_t>(std::min(size, kLogTailBytes)), '\0');
+  std::ifstream file(path, std::ios::binary);
+  file.seekg(size - std::ssize(bytes)).read(bytes.data(), std::ssize(bytes));
+  if (size > kLogTailBytes) bytes.erase(0, bytes.find('\n') + 1);
+  return file ? printable(decode_text_file(bytes)) : "";
+}
+
+void add_logs(ReportedRun& reported) {
+  std::set<std::string> seen;
+  for (const Result& result : reported.run.results) {
+    const std::string path = log_path_of(result);
+    if (result.status == Status::kOk || path.empty() || seen.size() == kMostEmbeddedLogs) continue;
+    if (seen.insert(path).second) reported.logs[result.id] = log_tail(path);
+  }
+}
+
+// A run keeps only its model's name.
+std::optional<ModelSource> find_source(const Run& run, const std::string& model) {
+  std::vector<std::string> places;
+  if (model.starts_with(kSyntheticPrefix)) places.push_back(model);
+  for (const std::string& argument : run.arguments) {
+    if (to_lower(argument).ends_with(".gguf")) {
+      places.push_back(std::filesystem::absolute(expand_home(argument)));
+    }
+  }
+  for (const LibraryModel& found : places.empty() ? list_library() : std::vector<LibraryModel>()) {
+    if (found.name == model) return ModelSource(found.path.string());
+  }
+  for (const std::string& place : places) {
+    if (ModelSource source(place); source.name() == model) return source;
+  }
+  return std::nullopt;
+}
+
+void add_predictions(const Machine& machine, ReportedRun& reported) {
+  const Run& run = reported.run;
+  std::map<std::string, const Result*> decodes;  // By label.
+  std::set<int> depths(std::begin(kReportedDepths), std::end(kReportedDepths));
+  for (const Result& result : run.results) {
+    if (result.kind != "bench" || !result.test.starts_with("tg") ||
+        !result.metrics.contains("ran_on")) {
+      continue;
+    }
+    decodes.emplace(result.label, &result);
+    depths.insert(static_cast<int>(result.depth));
+  }
+  if (decodes.empty() || run.command == "sweep") return;
+  const std::optional<ModelSource> source = find_source(run, decodes.begin()->second->model);
+  if (!source) return;
+  const std::vector<EngineRecord> stored = stored_engine_records(machine, &run);
+  const Hardware hardware = hardware_of_probe(reported.probe);
+  for (const auto& [label, decode] : decodes) {
+    const PredictionRequest request{
+        .depths = {depths.begin(), depths.end()},
+        .prompt_tokens = 0,
+        .generated_tokens = static_cast<int>(parse_integer(decode->test.substr(2)).value_or(1)),
+        .kv_type = find_weight_type(property_text(decode->settings, "kv_type"))
+                       .value_or(TensorType::kF16)};
+    const bool on_cpu = property_text(decode->metrics, "ran_on") == "cpu";
+    for (Result result : predict_model({decode->model, "", source->model()},
+                                       on_cpu ? Hardware{hardware.host} : hardware,
+                                       find_engine(engine_of(*decode), stored), request)) {
+      result.label = label;
+      if (result.unit == "tok/s") reported.predicted.push_back(std::move(result));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Run> latest_run_of_each_command() {
+  ResultStore store(ResultStore::default_path());
+  std::set<std::string> commands;
+  std::vector<Run> runs;
+  for (const RunSummary& summary : store.list(kMostListedRuns)) {
+    if (commands.insert(summary.run.command).second) runs.push_back(store.load(summary.run.id));
+  }
+  if (runs.empty()) throw Error("there are no runs to report on. Make one with: llm-dyno checkup");
+  return runs;
+}
+
+Report gather_report(std::vector<Run> runs) {
+  // A report is worth having without any of its extras.
+  const auto optionally = [](const auto& step) { StepStatus().attempt(step); };
+  const Machine machine = survey_machine_and_gpus();
+  std::optional<Fingerprint> fingerprint;
+  optionally([&] { fingerprint = load_fingerprint(cache_folder() / "fingerprint.json"); });
+  Report report;
+  for (Run& run : runs) {
+    ReportedRun& reported = report.runs.emplace_back(ReportedRun{std::move(run)});
+    const std::vector<Result>& results = reported.run.results;
+    std::copy_if(results.begin(), results.end(), std::back_inserter(reported.probe),
+                 [](const Result& result) { return result.kind == "probe"; });
+    const bool is_of_this_machine =
+        fingerprint && fingerprint->describes(reported.run.machine) &&
+        !tolerated_more_load(fingerprint->machine, reported.run.machine);
+    if (reported.probe.empty() && is_of_this_machine) reported.probe = fingerprint->results;
+    if (is_of_this_machine) optionally([&] { add_predictions(machine, reported); });
+    add_logs(reported);
+  }
+  try {
+    report.histories = histories_of(
+        report.runs, ResultStore(ResultStore::default_path()).measured_runs(kMostHistoryResults));
+  } catch (const Error& failure) {
+    print_warning(fmt::format("the report has no history: {}", failure.what()));
+  }
+  return report;
+}
+
+}  // namespace dyno

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "commands/report/reported_run.h"
+
+namespace dyno {
+
+// The latest run of each command. Throws if there is none.
+std::vector<Run> latest_run_of_each_command();
+
+// Adds what the database, the fingerprint and the models' headers say about these runs. What cannot
+// be had is left out, and nothing is measured or downloaded.
+Report gather_report(std::vector<Run> runs);
+
+}  // namespace dyno

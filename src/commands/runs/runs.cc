@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+
+#include <climits>
+#include <nlohmann/json.hpp>
+
+#include "base/progress.h"
+#include "base/text.h"
+#include "commands/commands.h"
+#include "commands/common/flag_values.h"
+#include "results/result_json.h"
+#include "store/result_store.h"
+
+namespace dyno {
+namespace {
+
+struct RunsFlags {
+  std::optional<std::string> limit;
+  bool json = false;
+};
+
+std::string as_json(const std::vector<RunSummary>& summaries) {
+  Json runs = Json::array();
+  for (const RunSummary& summary : summaries) {
+    Json& run = runs.emplace_back(summary.run);
+    run["model"] = summary.model;
+    run["labels"] = summary.labels;
+    run["result_count"] = summary.results;
+    run["failure_count"] = summary.failures;
+  }
+  return to_text({{"schema", kResultSchema}, {"runs", runs}}, /*indented=*/true) + "\n";
+}
+
+std::string as_table(const std::vector<RunSummary>& summaries) {
+  Page page;
+  page.table.columns = {{"run"}, {"started"}, {"command"}, {"model"}, {"backends"}, {"state"}};
+  for (const RunSummary& summary : summaries) {
+    const char* ending = summary.failures > 0 ? "failures" : "done";
+    page.table.rows.push_back({summary.run.id, summary.run.started, summary.run.command,
+                               summary.model, join(summary.labels, ", "),
+                               summary.run.complete ? ending : "unfinished"});
+  }
+  return render_terminal(page, output_style());
+}
+
+ExitCode list_runs(const RunsFlags& flags) {
+  const int limit = flags.limit ? parse_count("--limit", *flags.limit, 1, INT_MAX) : INT_MAX;
+  const std::vector<RunSummary> summaries = ResultStore(ResultStore::default_path()).list(limit);
+  print_output(flags.json ? as_json(summaries) : as_table(summaries));
+  if (summaries.empty()) {
+    print_note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");
+  }
+  return kDone;
+}
+
+}  // namespace
+
+void add_runs_command(Command& root) {
+  const auto flags = std::make_shared<RunsFlags>();
+  Command command =
+      root.add_command("runs", "List stored runs, the latest first", "runs --limit 10");
+  command.option("--limit", "N", flags->limit, "Only the latest N");
+  command.flag("--json", flags->json, "Print JSON");
+  command.on_run([flags](const auto& /*arguments*/) { return list_runs(*flags); });
+}
+
+}  // namespace dyno

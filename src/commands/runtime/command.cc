@@ -1,0 +1,154 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "backends/runtime/runtime_catalog.h"
+#include "base/error.h"
+#include "base/os/environment.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "commands/commands.h"
+#include "results/result_json.h"
+
+namespace dyno {
+namespace {
+
+struct RuntimeFlags {
+  std::string name;
+  bool json = false;
+};
+
+// Empty when its files are as its manifest says.
+std::string verification_failure(const CatalogEntry& entry) {
+  if (entry.manifest.backend.empty()) return entry.problem;
+  try {
+    verify_runtime(entry.manifest);
+    return "";
+  } catch (const Error& failure) {
+    return failure.what();
+  }
+}
+
+ExitCode print_runtimes(bool json) {
+  Page page;
+  page.table.columns = {{"runtime"},        {"backend"}, {"version"},
+                        {"rank", "", true}, {"state"},   {"folder"}};
+  Json records = Json::array();
+  std::map<std::string, std::string> chosen;
+  for (const CatalogEntry& entry : list_runtimes()) {
+    const Manifest& manifest = entry.manifest;
+    std::string reason = entry.problem;
+    // Each plug-in serves another ggml.
+    const std::string& job = manifest.backend == "plugin" ? manifest.id : manifest.backend;
+    if (reason.empty() && !chosen.emplace(job, manifest.folder.string()).second) {
+      reason = fmt::format("{} comes first, by rank, version or place", chosen[job]);
+    }
+    std::string state = reason.empty() ? "chosen" : "passed over";
+    if (reason.empty() && !(reason = verification_failure(entry)).empty()) state = "damaged";
+    page.table.rows.push_back({manifest.id, manifest.backend, manifest.version,
+                               std::to_string(manifest.rank), state, manifest.folder.string()});
+    if (!reason.empty()) {
+      page.notes.push_back(fmt::format("{}: {}", manifest.folder.filename().string(), reason));
+    }
+    records.push_back({{"id", manifest.id},
+                       {"backend", manifest.backend},
+                       {"version", manifest.version},
+                       {"rank", manifest.rank},
+                       {"folder", manifest.folder.string()},
+                       {"state", state},
+                       {"reason", reason}});
+  }
+  print_output(
+      json ? to_text({{"schema", kResultSchema}, {"runtimes", records}}, /*indented=*/true) + "\n"
+           : render_terminal(page, output_style()));
+  if (records.empty()) print_note("There is no runtime. Run 'make' to build one.");
+  return kDone;
+}
+
+// By its folder or that folder's name, or else by its id or backend. No name means all.
+std::vector<CatalogEntry> runtimes_named(const std::string& name) {
+  std::vector<CatalogEntry> entries = list_runtimes();
+  const auto has_folder = [&](const CatalogEntry& entry) {
+    return entry.manifest.folder == expand_home(name) ||
+           (entry.manifest.folder.filename() == name && name != entry.manifest.backend);
+  };
+  const bool by_folder = std::any_of(entries.begin(), entries.end(), has_folder);
+  std::erase_if(entries, [&](const CatalogEntry& entry) {
+    return !name.empty() &&
+           !(by_folder ? has_folder(entry)
+                       : entry.manifest.id == name || entry.manifest.backend == name);
+  });
+  if (entries.empty()) {
+    throw Error("there is no runtime '{}'. 'llm-dyno runtime list' shows them.", name);
+  }
+  return entries;
+}
+
+ExitCode verify_runtimes(const std::string& name) {
+  ExitCode code = kDone;
+  for (const CatalogEntry& entry : runtimes_named(name)) {
+    const std::string failure = verification_failure(entry);
+    print_output(printable(
+        fmt::format("{}: {}\n", entry.manifest.folder.string(), failure.empty() ? "ok" : failure)));
+    if (!failure.empty()) code = kFailed;
+  }
+  return code;
+}
+
+ExitCode remove_runtime(const std::string& name) {
+  if (name.empty()) {
+    throw UsageError("name the runtime to remove. 'llm-dyno runtime list' shows them.");
+  }
+  std::vector<std::string> folders;
+  for (const CatalogEntry& entry : runtimes_named(name)) {
+    if (entry.manifest.folder.parent_path() == runtime_roots().front()) {
+      folders.push_back(entry.manifest.folder.string());
+    }
+  }
+  if (folders.empty()) {
+    throw Error("'{}' came with this build of llm-dyno; only installed runtimes can be removed.",
+                name);
+  }
+  if (folders.size() > 1) {
+    throw UsageError("'{}' could be any of these. Give the folder:\n  {}", name,
+                     join(folders, "\n  "));
+  }
+  std::filesystem::remove_all(folders.front());
+  print_note("Removed " + folders.front());
+  return kDone;
+}
+
+}  // namespace
+
+void add_runtime_command(Command& root) {
+  const auto flags = std::make_shared<RuntimeFlags>();
+  Command group =
+      root.add_command("runtime", "List, install, verify or remove runtimes", "runtime list");
+
+  Command list =
+      group.add_command("list", "Show each runtime, and why any is passed over", "runtime list");
+  list.flag("--json", flags->json, "Print JSON");
+  list.on_run([flags](const auto& /*arguments*/) { return print_runtimes(flags->json); });
+
+  Command install =
+      group.add_command("install", "Verify a runtime's folder, and copy it to the data folder",
+                        "runtime install build/lib/llm-dyno/runtimes/cpu");
+  install.require("FOLDER", flags->name, "The folder that holds its manifest.json");
+  install.on_run([flags](const auto& /*arguments*/) {
+    const Manifest copy = install_runtime(expand_home(flags->name));
+    print_note(fmt::format("Installed {} {} in {}", copy.id, copy.version, copy.folder.string()));
+    return kDone;
+  });
+
+  Command verify = group.add_command("verify", "Check runtimes' files against their manifests",
+                                     "runtime verify");
+  verify.allow("RUNTIME", flags->name, "An id, a backend or a folder (default: all)");
+  verify.on_run([flags](const auto& /*arguments*/) { return verify_runtimes(flags->name); });
+
+  Command remove =
+      group.add_command("remove", "Delete an installed runtime", "runtime remove cpu-linux-x86_64");
+  remove.require("RUNTIME", flags->name, "An id, a backend or a folder");
+  remove.on_run([flags](const auto& /*arguments*/) { return remove_runtime(flags->name); });
+}
+
+}  // namespace dyno

@@ -1,0 +1,108 @@
+#include "commands/sweep/models.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+#include "base/error.h"
+#include "base/os/environment.h"
+#include "base/progress.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "model/library/file_role.h"
+#include "model/library/model_source.h"
+#include "model/synthetic/synthetic.h"
+
+namespace dyno::sweep {
+namespace {
+
+// Only `pattern` has wildcards: the folder's own name may hold any character.
+Words files_matching(const Path& folder, const std::string& pattern) {
+  std::string escaped;
+  for (const char letter : folder.string()) {
+    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  glob_t found{};
+  Words files;
+  if (glob((Path(escaped) / expand_home(pattern)).c_str(), 0, nullptr, &found) == 0) {
+    for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
+      const auto named = role_by_name(path);
+      if (named && (named->role == FileRole::kModel || named->is_doubtful)) {
+        files.emplace_back(path);
+      }
+    }
+  }
+  globfree(&found);
+  return files;
+}
+
+Words arguments_for(const Plan& plan, const std::string& entry) {
+  const Path path = plan.folder / expand_home(entry);
+  std::error_code ignored;
+  if (std::filesystem::exists(path, ignored)) return {path.string()};
+  if (entry.find_first_of("*?[") != std::string::npos) return files_matching(plan.folder, entry);
+  return {to_lower(entry).ends_with(".gguf") && !to_lower(entry).starts_with("hf:") ? path.string()
+                                                                                    : entry};
+}
+
+Model describe_model(const std::string& argument) {
+  const ModelSource source(argument);
+  const GgufModel& header = source.model();
+  const Path path = header.path().lexically_normal();
+  const bool is_made = to_lower(argument).starts_with(kSyntheticPrefix);
+  std::error_code ignored;
+  const auto changed =
+      is_made ? 0 : std::filesystem::last_write_time(path, ignored).time_since_epoch().count();
+  // Ollama's files are named by their hash.
+  std::string name = is_model_file_name(path) ? path.stem().string() : source.name();
+  std::replace(name.begin(), name.end(), '/', '_');
+  for (size_t place = 0; (place = name.find("__")) != std::string::npos;) name.erase(place, 1);
+  return {is_made ? source.name() : path.string(),
+          path,
+          name,
+          fmt::format("{} {}", header.weight_bytes(), changed),
+          header.weight_bytes(),
+          CostModel(header, TensorType::kF16)};
+}
+
+}  // namespace
+
+std::vector<Model> find_models(const Plan& plan) {
+  std::vector<Model> models;
+  std::set<Path> paths;
+  std::set<std::string> warnings;
+  std::map<std::string, int> name_counts;
+  for (const std::string& entry : plan.models) {
+    const Words arguments = arguments_for(plan, entry);
+    if (arguments.empty()) {
+      print_warning(fmt::format("no model matches {}, so it is left out.", entry));
+    }
+    for (const std::string& argument : arguments) {
+      try {
+        Model model = describe_model(argument);
+        if (!paths.insert(model.path).second) continue;
+        ++name_counts[to_lower(model.log_name)];
+        models.push_back(std::move(model));
+      } catch (const Error& failure) {
+        if (warnings.insert(failure.what()).second) {
+          print_warning(fmt::format("a model is left out: {}", failure.what()));
+        }
+      }
+    }
+  }
+  if (models.empty()) {
+    throw Error("none of the plan's models was found. Relative paths start at {}.",
+                plan.folder.string());
+  }
+  for (Model& model : models) {
+    if (name_counts[to_lower(model.log_name)] > 1) {
+      model.log_name.insert(0, sha256_of(model.path.string()).substr(0, 6) + "-");
+    }
+  }
+  return models;
+}
+
+}  // namespace dyno::sweep

@@ -1,0 +1,68 @@
+#include "compute/engine/cases/stored_matrix.h"
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "model/quant/quantize.h"
+#include "model/synthetic/random_weights.h"
+
+namespace dyno {
+
+double plain_dot(const float* left, const float* right, int64_t count) {
+  return std::transform_reduce(left, left + count, right, 0.0);
+}
+
+// Copying is far faster than drawing, above all where that is a search for the best codes. With a
+// prime period, no slip of whole tiles goes unseen.
+StoredMatrix::StoredMatrix(const CaseSetting& setting, int columns, int rows, Random& random)
+    : memory_(stored_bytes(setting.shape.type, int64_t{columns} * rows * setting.shape.experts)),
+      tensor_{.name = "weights",
+              .type = setting.shape.type,
+              .shape = {columns, rows, setting.shape.experts, 1},
+              .bytes = memory_.size(),
+              .memory = memory_.bytes()},
+      drawn_rows_(
+          std::min<int64_t>(is_weight_type(tensor_.type) ? 61 : 13, tensor_.weights() / columns)),
+      decoded_(static_cast<size_t>(drawn_rows_ * columns)) {
+  const TensorType type = tensor_.type;
+  if (is_weight_type(type)) {
+    fill_random_weights(type, columns * drawn_rows_, 1 / std::sqrt(static_cast<float>(columns)),
+                        random, memory_.bytes());
+    dequantize(type, memory_.bytes(), decoded_);
+  } else if (setting.allowances.decode_other_type != nullptr) {
+    setting.allowances.draw_other_type(type, columns, drawn_rows_, random, memory_.bytes());
+    setting.allowances.decode_other_type(type, memory_.bytes(), decoded_);
+  } else {
+    throw Unavailable("our engine has no kernel for this weight type");
+  }
+  const int64_t period = stored_bytes(type, columns * drawn_rows_);
+  for (int64_t first = period; first < memory_.size(); first += period) {
+    std::memcpy(memory_.bytes() + first, memory_.bytes(), std::min(period, memory_.size() - first));
+  }
+}
+
+int64_t StoredMatrix::copy_bytes() const {
+  return tensor_.bytes / tensor_.shape[1] * round_up<int64_t>(tensor_.shape[1], kTileRows);
+}
+
+std::vector<float> StoredMatrix::plain_matmul(int64_t first_row, int rows,
+                                              const std::vector<const float*>& inputs) const {
+  const int64_t columns = tensor_.shape[0];
+  std::vector<float> outputs;
+  outputs.reserve(inputs.size() * rows);
+  for (const float* input : inputs) {
+    for (int row = 0; row < rows; ++row) {
+      outputs.push_back(
+          row >= drawn_rows_
+              ? outputs[outputs.size() - drawn_rows_]
+              : static_cast<float>(plain_dot(&decoded_[(first_row + row) % drawn_rows_ * columns],
+                                             input, columns)));
+    }
+  }
+  return outputs;
+}
+
+}  // namespace dyno

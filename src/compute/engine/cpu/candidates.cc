@@ -1,0 +1,235 @@
+// Candidates follow from the sizes of a core's caches. This file holds no SIMD and times nothing.
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "compute/engine/cpu/plans.h"
+
+namespace dyno::cpu {
+namespace {
+
+using Values = std::set<int64_t>;
+using Axes = std::vector<std::pair<const char*, Values>>;
+
+// Beyond this, unpacking the weights again for every few tokens never pays.
+constexpr int kMostStreamedTokens = 32;
+constexpr int kFewestTiledTokens = 4;
+constexpr CpuPlan kUsual{};
+
+int64_t power_of_two_below(int64_t value) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
+}
+
+template <class Limit>
+Values each_limited(const Values& values, const Limit& limit) {
+  Values limited;
+  for (const int64_t value : values) limited.insert(limit(value));
+  return limited;
+}
+
+class CandidateLister {
+ public:
+  CandidateLister(const KernelSet& kernels, CoreCaches caches, Breadth breadth)
+      : kernels_(kernels),
+        first_cache_bytes_(caches.first_bytes > 0 ? caches.first_bytes : 32 * kKibibyte),
+        second_cache_bytes_(caches.second_bytes > 0 ? caches.second_bytes : 512 * kKibibyte),
+        breadth_(breadth) {}
+
+  std::vector<Plan> operator()(const DenseRequest& dense) {
+    use_matrix(dense.weight_format, dense.input_features);
+    const MatmulTiling usual = matrix_->usual_tiling;
+    const auto as_block = [&](int64_t tokens) {
+      return std::clamp<int64_t>(tokens, 1, std::min(dense.tokens, kMostTaskTokens));
+    };
+    may_stripe_ = dense.tokens <= kMostStripedTokens;
+    if (dense.tokens <= usual.streamed_tokens) {
+      add("streamed", {{"prefetch", {usual.prefetch_bytes}}, {"tasks", {kUsual.tasks_per_thread}}});
+    } else {
+      plans_.push_back({"tiled",
+                        {{"slab", as_slab(usual.slab_columns)},
+                         {"tile", usual.tile_tokens},
+                         {"block", as_block(kUsual.task_tokens)},
+                         {"tasks", kUsual.tasks_per_thread}}});
+    }
+    if (dense.tokens <= kMostStreamedTokens) {
+      const bool is_likely = dense.tokens <= 2 * usual.streamed_tokens || is_wide();
+      add("streamed", {{"prefetch", is_likely ? prefetches() : Values{usual.prefetch_bytes}},
+                       {"tasks", task_counts(is_likely)}});
+    }
+    add_other_striping("streamed");
+    if (dense.tokens >= kFewestTiledTokens) {
+      // A block's inputs stay in the second cache while a task's rows pass over them.
+      const int64_t fitting =
+          power_of_two_below(second_cache_bytes_ / matrix_->input_bytes(columns_));
+      const Values blocks = is_wide() ? Values{16, 32, 64, 128, 256, kMostTaskTokens}
+                                      : Values{std::max<int64_t>(32, fitting),
+                                               std::max<int64_t>(64, 2 * fitting), kMostTaskTokens};
+      add("tiled", {{"slab", slabs()},
+                    {"tile", tiles()},
+                    {"block", each_limited(blocks, as_block)},
+                    {"tasks", task_counts(false)}});
+    }
+    return std::move(plans_);
+  }
+
+  std::vector<Plan> operator()(const ExpertsRequest& experts) {
+    use_matrix(experts.storage, std::max(experts.hidden_width, experts.expert_width));
+    const MatmulTiling usual = matrix_->usual_tiling;
+    may_stripe_ = experts.tokens <= kMostStripedTokens;
+    const auto add_grouped = [&](const Values& streams, const Values& distances,
+                                 const Values& widths, const Values& tokens, const Values& tasks) {
+      add("grouped", {{"stream", streams},
+                      {"prefetch", distances},
+                      {"slab", widths},
+                      {"tile", tokens},
+                      {"tasks", tasks}});
+    };
+    const Values slab{as_slab(usual.slab_columns)};
+    add_grouped({usual.streamed_tokens}, {usual.prefetch_bytes}, slab, {usual.tile_tokens},
+                {kUsual.tasks_per_thread});
+    const int64_t tokens_each =
+        int64_t{experts.tokens} * experts.active_experts / std::max(1, experts.experts);
+    if (tokens_each < kFewestTiledTokens) {
+      if (experts.tokens > 1) {
+        add_grouped({usual.streamed_tokens}, prefetches(), slab, {usual.tile_tokens},
+                    task_counts(true));
+      }
+      add("per-token",
+          {{"prefetch",
+            experts.tokens == 1 || is_wide() ? prefetches() : Values{usual.prefetch_bytes}},
+           {"tasks", task_counts(true)}});
+    }
+    add_other_striping("per-token");
+    if (2 * tokens_each >= kFewestTiledTokens) {
+      add_grouped(is_wide() ? Values{2, 4, 8, 16, 32} : Values{4, 8, 16}, {usual.prefetch_bytes},
+                  slabs(), tiles(), task_counts(false));
+    }
+    return std::move(plans_);
+  }
+
+  std::vector<Plan> operator()(const AttentionRequest& attention) {
+    const AttentionKernels* own = kernels_.attention(parse_cache_type(attention.kv_type));
+    if (own == nullptr || attention.block_size != kCacheBlockPositions ||
+        attention.value_head_size != attention.head_size) {
+      throw Unavailable("the CPU kernels cannot run {}", describe(attention));
+    }
+    plans_.push_back(
+        {"split-kv", {{"partition", kUsual.partition}, {"threshold", kUsual.split_threshold}}});
+    plans_.push_back({"direct", {}});
+    add("split-kv", {{"partition", {0}}, {"threshold", {128, 1024}}});
+    // From partitions that fit the first cache to those that fill the second.
+    const int64_t block_bytes = own->block_bytes(attention.head_size);
+    const int64_t seen = attention.sliding_window > 0
+                             ? std::min(attention.sliding_window, attention.max_context)
+                             : attention.max_context;
+    const int64_t most_blocks = (is_wide() ? 16 : 1) * second_cache_bytes_ / block_bytes;
+    for (int64_t blocks = is_wide() ? 1 : power_of_two_below(4 * first_cache_bytes_ / block_bytes);
+         blocks <= most_blocks; blocks *= 2) {
+      const int64_t partition = blocks * kCacheBlockPositions;
+      const Values thresholds = is_wide() ? Values{2 * partition, 4 * partition, 8 * partition}
+                                          : Values{2 * partition, 4 * partition};
+      for (const int64_t threshold : thresholds) {
+        if (threshold <= seen) {
+          add("split-kv", {{"partition", {partition}}, {"threshold", {threshold}}});
+        }
+      }
+    }
+    return std::move(plans_);
+  }
+
+  std::vector<Plan> operator()(const CustomRequest& custom) {
+    throw Unavailable("the CPU device has no kernel called '{}'", custom.kernel);
+  }
+
+ private:
+  bool is_wide() const { return breadth_ == Breadth::kExhaustive; }
+
+  void use_matrix(const std::string& format, int columns) {
+    const std::optional<TensorType> type = find_weight_type(format);
+    matrix_ = type ? kernels_.matrix(*type) : nullptr;
+    columns_ = columns;
+    if (matrix_ == nullptr || columns < 1) {
+      throw Unavailable("our engine has no kernel for {} weights", format);
+    }
+  }
+
+  // Lines that are on their way take up the first cache, so they may be only a small part of it.
+  // The best distance can be a narrow peak between two powers of two.
+  Values prefetches() const {
+    const int64_t unit = power_of_two_below(first_cache_bytes_ / 128);
+    return each_limited(
+        is_wide() ? Values{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32} : Values{3, 4, 5, 6, 8, 12, 16},
+        [&](int64_t units) { return units * unit; });
+  }
+
+  Values task_counts(bool matters) const {
+    if (is_wide()) return matters ? Values{1, 4, 8, 16, 32, 64, 128} : Values{4, 16, 64};
+    return matters ? Values{16, 64} : Values{16};
+  }
+
+  int64_t as_slab(int64_t columns) const {
+    return std::clamp<int64_t>(
+        columns, kSlabColumnStep,
+        std::min(matrix_->usual_tiling.slab_columns, round_up(columns_, kSlabColumnStep)));
+  }
+
+  // A slab in the first cache, one that spills a little from it, and the widest.
+  Values slabs() const {
+    const int64_t fitting = power_of_two_below(first_cache_bytes_ / matrix_->slab_bytes_per_column);
+    return each_limited(
+        is_wide() ? Values{256, 512, 1024, 2048, 4096} : Values{fitting, 2 * fitting, 4096},
+        [&](int64_t columns) { return as_slab(columns); });
+  }
+
+  // The largest tile may spill registers.
+  Values tiles() const {
+    const int64_t most = matrix_->usual_tiling.tile_tokens;
+    return each_limited(
+        is_wide() ? Values{most / 2, most - 2, most - 1, most} : Values{most - 1, most},
+        [](int64_t tokens) { return std::max<int64_t>(tokens, 1); });
+  }
+
+  // The best distance for one stream is not the best for stripes, so several are tried.
+  void add_other_striping(const char* name) {
+    if (!may_stripe_) return;
+    const int64_t usual = matrix_->usual_tiling.prefetch_bytes;
+    add(name, {{"prefetch", is_wide() ? prefetches() : Values{usual / 2, usual, 2 * usual}},
+               {"tasks", {kUsual.tasks_per_thread}},
+               {"striped", {1 - matrix_->usual_tiling.striped}}});
+  }
+
+  // Adds every combination that is not there yet. Where stripes are a choice, each plan states it.
+  void add(const char* name, const Axes& axes) {
+    std::vector<Plan> grid{{name, {}}};
+    if (may_stripe_) grid[0].parameters["striped"] = matrix_->usual_tiling.striped;
+    for (const auto& [parameter, values] : axes) {
+      for (const Plan& partial : std::exchange(grid, {})) {
+        for (const int64_t value : values) grid.emplace_back(partial).parameters[parameter] = value;
+      }
+    }
+    for (const Plan& plan : grid) {
+      if (std::find(plans_.begin(), plans_.end(), plan) == plans_.end()) plans_.push_back(plan);
+    }
+  }
+
+  const KernelSet& kernels_;
+  int64_t first_cache_bytes_;
+  int64_t second_cache_bytes_;
+  Breadth breadth_;
+  const MatrixKernels* matrix_ = nullptr;
+  int columns_ = 0;
+  bool may_stripe_ = false;
+  std::vector<Plan> plans_;
+};
+
+}  // namespace
+
+std::vector<Plan> candidate_plans(const Request& request, const KernelSet& kernels,
+                                  CoreCaches caches, Breadth breadth) {
+  return std::visit(CandidateLister(kernels, caches, breadth), request);
+}
+
+}  // namespace dyno::cpu

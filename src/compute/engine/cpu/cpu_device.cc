@@ -1,0 +1,138 @@
+#include "compute/engine/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/arithmetic.h"
+#include "base/units.h"
+#include "compute/engine/cpu/attention.h"
+#include "compute/engine/cpu/feed_forward.h"
+#include "compute/engine/cpu/row_steps.h"
+
+namespace dyno {
+namespace {
+
+// Hands out parts of large buffers, so that huge pages are shared and not rounded up one by one.
+class Arena {
+ public:
+  uint8_t* take(int64_t bytes) {
+    bytes = round_up<int64_t>(bytes, 64);
+    if (buffers_.empty() || used_ + bytes > buffers_.back().size()) {
+      buffers_.emplace_back(std::max(bytes, kGibibyte));
+      used_ = 0;
+    }
+    return buffers_.back().bytes() + std::exchange(used_, used_ + bytes);
+  }
+
+ private:
+  std::vector<PageBuffer> buffers_;
+  int64_t used_ = 0;
+};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(const KernelSet& kernels, int threads, const std::vector<int>& cpus)
+      : workers_(kernels, threads, cpus) {}
+
+  float* allocate(int64_t floats) override {
+    return reinterpret_cast<float*>(activations_.take(floats * int64_t{sizeof(float)}));
+  }
+
+  void write(std::span<const float> host, float* device) override {
+    std::copy(host.begin(), host.end(), device);
+  }
+
+  void read(const float* device, std::span<float> host) override {
+    std::copy_n(device, host.size(), host.begin());
+  }
+
+  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) override {
+    cpu::PackedMatrix& matrix = matrices_.emplace_back(tensor, workers_.kernels());
+    matrix.pack(tensor, weights_.take(matrix.bytes()), workers_.pool());
+    if (update != nullptr) {
+      matrix.pack_update(
+          *update, reinterpret_cast<float*>(weights_.take(matrix.update_bytes(update->rank))));
+    }
+    return &matrix;
+  }
+
+  Cache* create_cache(const CacheShape& shape) override {
+    cpu::BlockCache& cache = caches_.emplace_back(shape, workers_.kernels());
+    cache.data = activations_.take(cache.bytes());
+    return &cache;
+  }
+
+  const DevicePlan* compile(const Request& request, const Plan& plan) override {
+    const std::optional<cpu::CpuPlan> own = cpu::read_plan(request, plan);
+    return own ? &plans_.emplace_back(*own) : nullptr;
+  }
+
+  void project(const Input& input, std::span<const Projection> projections,
+               const DevicePlan* plan) override {
+    inputs_.reset(input);
+    for (const Projection& projection : projections) {
+      const cpu::PackedMatrix& matrix = cpu::packed(projection.matrix);
+      batch_.add({.weights = {&matrix, inputs_.rows_for(matrix), projection.bias},
+                  .tokens = input.tokens,
+
+                  .outputs = projection.output,
+                  .accumulate = projection.accumulate});
+    }
+    batch_.run(cpu::cpu_plan(plan));
+  }
+
+  void attend(const AttentionStep& step, Cache& cache, const DevicePlan* plan) override {
+    attention_.run(step, static_cast<cpu::BlockCache&>(cache), cpu::cpu_plan(plan));
+  }
+
+  void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
+                    const FeedForwardPlans& plans) override {
+    feed_forward_.run(input, weights, output, plans);
+  }
+
+  void normalize(const Input& input, int size, const Output& output) override {
+    const RowKernels& kernels = workers_.kernels().row;
+    if (output.accumulate) workers_.reserve_scratch(size * int64_t{sizeof(float)});
+    cpu::for_each_token(workers_, input.tokens, size, [&](int64_t token, int thread) {
+      float* target = output.values + token * size;
+      float* normalized =
+          output.accumulate ? reinterpret_cast<float*>(workers_.scratch(thread)) : target;
+      cpu::normalize_row(kernels, input.norm, input.values + token * size, size, normalized);
+      if (output.accumulate) kernels.add_scaled(target, normalized, 1, size);
+    });
+  }
+
+  void rotate(float* values, int tokens, int heads, int head_size,
+              const Rotation& rotation) override {
+    const int64_t width = int64_t{heads} * head_size;
+    cpu::for_each_token(workers_, tokens, width, [&](int64_t token, int /*thread*/) {
+      for (int64_t first = 0; first < width; first += head_size) {
+        cpu::rotate_head(workers_.kernels().row, rotation, token, values + token * width + first);
+      }
+    });
+  }
+
+  void set_timer(OperationTimer* timer) override { workers_.set_timer(timer); }
+  void end_of(Operation operation) override { workers_.end_of(operation); }
+
+ private:
+  cpu::Workers workers_;
+  Arena weights_;
+  Arena activations_;
+  std::deque<cpu::PackedMatrix> matrices_;
+  std::deque<cpu::BlockCache> caches_;
+  std::deque<cpu::CpuPlan> plans_;
+  cpu::PreparedInputs inputs_{workers_};
+  cpu::MatmulBatch batch_{workers_};
+  cpu::FeedForwardRunner feed_forward_{workers_, inputs_, batch_};
+  cpu::AttentionRunner attention_{workers_};
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cpu_device(const KernelSet& kernels, int threads,
+                                        const std::vector<int>& cpus) {
+  return std::make_unique<CpuDevice>(kernels, threads, cpus);
+}
+
+}  // namespace dyno

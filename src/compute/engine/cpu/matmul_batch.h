@@ -1,0 +1,76 @@
+#pragma once
+
+#include <vector>
+
+#include "compute/engine/cpu/packed_matrix.h"
+#include "compute/engine/cpu/plans.h"
+
+namespace dyno::cpu {
+
+struct Operand {
+  const PackedMatrix* matrix = nullptr;
+  const uint8_t* const* inputs = nullptr;
+  const float* bias = nullptr;  // A row for each expert.
+  size_t first_factor = 0;      // Of its low-rank update. The batch sets it.
+};
+
+// outputs (+)= weights or, with `up`, activation(weights) * up; each is its matrix * inputs + bias.
+struct Matmul {
+  Operand weights;
+  Operand up{};
+  GateActivation activation = GateActivation::kSilu;
+  int expert = 0;
+  int tokens = 0;
+  float* outputs = nullptr;
+  bool accumulate = false;
+  float* const* scattered_outputs = nullptr;  // In place of `outputs`, a row for each token.
+};
+
+// Independent products that run together, with one barrier at the end of them all.
+class MatmulBatch {
+ public:
+  explicit MatmulBatch(Workers& workers) : workers_(workers) {}
+
+  void add(const Matmul& matmul) { entries_.push_back({matmul}); }
+
+  void forget() { entries_.clear(); }
+
+  // Runs and forgets what was added.
+  void run(const CpuPlan& plan);
+
+ private:
+  struct Entry {
+    Matmul matmul;
+    MatmulTiling tiling{};
+    int task_rows = 0;
+    int task_tokens = 0;
+    int64_t first_task = 0;
+  };
+
+  struct Part {
+    int first_row;
+    int rows;
+    int first_token;
+    int tokens;
+  };
+
+  // One token's input on its way through the narrow half of an update.
+  struct Narrowing {
+    const Operand* operand;
+    int expert;
+    int token;
+  };
+
+  void narrow_inputs();
+  int64_t plan_tasks(const CpuPlan& plan);
+  // Runs `task` and perhaps some after it, and returns how many in all.
+  int run_tasks(const Entry& entry, int64_t task, int64_t most_tasks, uint8_t* scratch) const;
+  void run_part(const Entry& entry, const Part& part, uint8_t* scratch) const;
+
+  Workers& workers_;
+  std::vector<Entry> entries_;
+  std::vector<Narrowing> narrowings_;
+  std::vector<float> factors_;  // [operand][token][rank]
+};
+
+}  // namespace dyno::cpu

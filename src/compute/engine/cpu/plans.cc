@@ -1,0 +1,110 @@
+#include "compute/engine/cpu/plans.h"
+
+#include <algorithm>
+#include <climits>
+
+namespace dyno::cpu {
+namespace {
+
+constexpr int kMostPositions = 1 << 24;
+
+// Reads a plan's parameters, each of which must be in range, and read by someone.
+class ParameterReader {
+ public:
+  explicit ParameterReader(const Plan& plan) : unread_(plan.parameters) {}
+
+  void read(const char* name, int least, int most, int& target, int step = 1) {
+    const auto entry = unread_.extract(name);
+    is_valid_ = is_valid_ && entry && entry.mapped() >= least && entry.mapped() <= most &&
+                entry.mapped() % step == 0;
+    if (is_valid_) target = static_cast<int>(entry.mapped());
+  }
+
+  void read_streaming(CpuPlan& plan) {
+    read("prefetch", 0, 1 << 16, plan.tiling.prefetch_bytes);
+    if (unread_.contains("striped")) read("striped", 0, 1, plan.tiling.striped);
+  }
+  void read_tasks(CpuPlan& plan) { read("tasks", 1, 1 << 12, plan.tasks_per_thread); }
+  void read_tiles(CpuPlan& plan) {
+    read("slab", kSlabColumnStep, 1 << 16, plan.tiling.slab_columns, kSlabColumnStep);
+    read("tile", 1, 64, plan.tiling.tile_tokens);
+  }
+
+  bool is_complete() const { return is_valid_ && unread_.empty(); }
+
+ private:
+  std::map<std::string, int64_t> unread_;
+  bool is_valid_ = true;
+};
+
+}  // namespace
+
+MatmulTiling CpuPlan::tiling_for(const MatrixKernels& kernels) const {
+  MatmulTiling chosen = kernels.usual_tiling;
+  for (const auto number :
+       {&MatmulTiling::streamed_tokens, &MatmulTiling::prefetch_bytes, &MatmulTiling::slab_columns,
+        &MatmulTiling::tile_tokens, &MatmulTiling::striped}) {
+    if (tiling.*number >= 0) chosen.*number = tiling.*number;
+  }
+  return chosen;
+}
+
+const CpuPlan& cpu_plan(const DevicePlan* plan) {
+  static constexpr CpuPlan kHeuristic{};
+  return plan == nullptr ? kHeuristic : *static_cast<const CpuPlan*>(plan);
+}
+
+Plan carry_over(Plan heuristic, const std::vector<Plan>& winners) {
+  std::vector<int64_t> distances[2];  // Of plans without stripes, and of those with them.
+  for (const Plan& winner : winners) {
+    if (winner.parameters.contains("striped") && winner.parameters.contains("prefetch")) {
+      distances[winner.parameters.at("striped") != 0 ? 1 : 0].push_back(
+          winner.parameters.at("prefetch"));
+    }
+  }
+  auto& own = heuristic.parameters;
+  if (own.contains("striped") && distances[0].size() != distances[1].size()) {
+    own["striped"] = distances[1].size() > distances[0].size() ? 1 : 0;
+  }
+  // A plan for more tokens has no such parameter, and reads one stream.
+  std::vector<int64_t>& alike = distances[own.contains("striped") ? own["striped"] : 0];
+  if (own.contains("prefetch") && !alike.empty()) {
+    std::sort(alike.begin(), alike.end());
+    own["prefetch"] = alike[alike.size() / 2];
+  }
+  return heuristic;
+}
+
+std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan) {
+  const bool is_dense = std::holds_alternative<DenseRequest>(request);
+  const bool is_experts = std::holds_alternative<ExpertsRequest>(request);
+  const bool is_attention = std::holds_alternative<AttentionRequest>(request);
+  CpuPlan own;
+  ParameterReader reader(plan);
+  if ((is_dense && plan.name == "streamed") || (is_experts && plan.name == "per-token")) {
+    own.tiling.streamed_tokens = INT_MAX;
+    own.groups_by_expert = false;
+    reader.read_streaming(own);
+    reader.read_tasks(own);
+  } else if (is_dense && plan.name == "tiled") {
+    own.tiling.streamed_tokens = 0;
+    reader.read_tiles(own);
+    reader.read("block", 1, kMostTaskTokens, own.task_tokens);
+    reader.read_tasks(own);
+  } else if (is_experts && plan.name == "grouped") {
+    reader.read("stream", 0, kMostTaskTokens, own.tiling.streamed_tokens);
+    reader.read_streaming(own);
+    reader.read_tiles(own);
+    reader.read_tasks(own);
+  } else if (is_attention && plan.name == "split-kv") {
+    reader.read("partition", 0, kMostPositions, own.partition, kCacheBlockPositions);
+    reader.read("threshold", 0, kMostPositions, own.split_threshold);
+  } else if (is_attention && plan.name == "direct") {
+    own.split_threshold = INT_MAX;
+  } else {
+    return std::nullopt;
+  }
+  return reader.is_complete() ? std::optional(own) : std::nullopt;
+}
+
+}  // namespace dyno::cpu

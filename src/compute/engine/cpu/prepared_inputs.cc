@@ -1,0 +1,60 @@
+#include "compute/engine/cpu/prepared_inputs.h"
+
+#include <algorithm>
+
+#include "compute/engine/cpu/row_steps.h"
+
+namespace dyno::cpu {
+
+void PreparedInputs::reset(const Input& input) {
+  input_ = input;
+  scattered_ = {};
+  forms_in_use_ = 0;
+}
+
+void PreparedInputs::reset(std::span<const float* const> tokens) {
+  reset({nullptr, static_cast<int>(tokens.size())});
+  scattered_ = tokens;
+}
+
+const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
+  const bool keeps_floats = matrix.rank > 0;
+  for (size_t index = 0; index < forms_in_use_; ++index) {
+    const Form& form = forms_[index];
+    if (form.prepare == matrix.kernels->prepare_input && form.keeps_floats == keeps_floats) {
+      return form.rows.data();
+    }
+  }
+  if (forms_in_use_ == forms_.size()) forms_.emplace_back();
+  Form& form = forms_[forms_in_use_++];
+  form.prepare = matrix.kernels->prepare_input;
+  form.keeps_floats = keeps_floats;
+
+  const int columns = matrix.columns;
+  const int64_t float_offset = matrix.float_input_offset();
+  const int64_t float_bytes = columns * int64_t{sizeof(float)};
+  // An odd number of cache lines, so that the rows of a tile fall in different cache sets.
+  const int64_t stride =
+      round_up<int64_t>(float_offset + (keeps_floats ? float_bytes : 0), 64) | 64;
+  form.memory.reserve(stride * input_.tokens);
+  form.rows.resize(static_cast<size_t>(input_.tokens));
+  for (int token = 0; token < input_.tokens; ++token) {
+    form.rows[token] = form.memory.bytes() + token * stride;
+  }
+  workers_.reserve_scratch(float_bytes);
+  for_each_token(workers_, input_.tokens, columns, [&](int64_t token, int thread) {
+    const float* values = scattered_.empty() ? input_.values + token * columns : scattered_[token];
+    if (input_.norm.weights != nullptr) {
+      auto* normalized = reinterpret_cast<float*>(workers_.scratch(thread));
+      normalize_row(workers_.kernels().row, input_.norm, values, columns, normalized);
+      values = normalized;
+    }
+    uint8_t* row = form.memory.bytes() + token * stride;
+    form.prepare(values, columns, row);
+    if (keeps_floats) std::copy_n(values, columns, reinterpret_cast<float*>(row + float_offset));
+  });
+  workers_.end_of(Operation::kInputs);
+  return form.rows.data();
+}
+
+}  // namespace dyno::cpu

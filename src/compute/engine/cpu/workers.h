@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "base/os/page_buffer.h"
+#include "compute/engine/operation_timer.h"
+#include "compute/kernels/kernel_set.h"
+#include "compute/threads/thread_pool.h"
+
+namespace dyno::cpu {
+
+// The kernels, the threads that run them, and each thread's scratch memory.
+class Workers {
+ public:
+  Workers(const KernelSet& kernels, int threads, const std::vector<int>& cpus)
+      : kernels_(kernels), pool_(threads, cpus), scratch_(static_cast<size_t>(threads)) {}
+
+  Workers(const KernelSet& kernels, ThreadPool::Team team, int threads)
+      : kernels_(kernels), pool_(team, threads), scratch_(static_cast<size_t>(threads)) {}
+
+  const KernelSet& kernels() const { return kernels_; }
+  ThreadPool& pool() { return pool_; }
+  const ThreadPool& pool() const { return pool_; }
+
+  // To be called between steps: tasks cannot allocate, since they cannot throw.
+  void reserve_scratch(int64_t bytes) {
+    for (PageBuffer& buffer : scratch_) buffer.reserve(bytes);
+  }
+  uint8_t* scratch(int thread) const { return scratch_[thread].bytes(); }
+
+  void set_timer(OperationTimer* timer) { timer_ = timer; }
+  void end_of(Operation operation) {
+    if (timer_ != nullptr) timer_->charge(operation);
+  }
+
+ private:
+  const KernelSet& kernels_;
+  ThreadPool pool_;
+  std::vector<PageBuffer> scratch_;
+  OperationTimer* timer_ = nullptr;
+};
+
+}  // namespace dyno::cpu

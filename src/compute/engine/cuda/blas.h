@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <array>
+#include <map>
+
+#include "compute/engine/cuda/memory.h"
+#include "compute/kernels/cuda/kernels.h"
+
+namespace dyno::cuda {
+
+// outputs[token][row] (+)= weights[row] . inputs[token], summed and written as floats.
+struct BlasMatmul {
+  RowForm form = RowForm::kFloat32;  // Of weights and inputs.
+  const void* weights = nullptr;
+  const void* inputs = nullptr;
+  float* outputs = nullptr;
+  int rows = 0;
+  int columns = 0;  // Also from one row of weights, or one input, to the next.
+  int tokens = 0;
+  int output_stride = 0;
+  bool accumulate = false;
+  int algorithm = 0;  // Its place among those that cuBLASLt suggests. Past their end, the first.
+
+  bool operator==(const BlasMatmul&) const = default;
+};
+
+class Blas {
+ public:
+  static constexpr int kMostAlgorithms = 8;
+
+  explicit Blas(Memory& memory);
+
+  // False if cuBLASLt has no algorithm for it.
+  bool can_run(const BlasMatmul& matmul) { return !set_up(matmul).algorithms.empty(); }
+  void run(const BlasMatmul& matmul, cudaStream_t stream);
+
+ private:
+  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+  struct Setup {
+    Layout weights;
+    Layout inputs;
+    Layout outputs;
+    std::vector<cublasLtMatmulAlgo_t> algorithms{};
+  };
+
+  static Layout make_layout(RowForm form, int rows, int columns, int leading);
+  const Setup& set_up(const BlasMatmul& matmul);
+  void find_algorithms(uint32_t input_alignment, uint32_t output_alignment, Setup& setup) const;
+
+  void* workspace_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+  std::map<std::array<int64_t, 7>, Setup> setups_;
+};
+
+}  // namespace dyno::cuda

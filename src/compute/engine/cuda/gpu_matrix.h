@@ -1,0 +1,27 @@
+#pragma once
+
+#include "compute/engine/cuda/queue.h"
+#include "compute/engine/device.h"
+
+namespace dyno::cuda {
+
+struct GpuMatrix : Matrix {
+  Encoding encoding{};
+  RowLayout layout{};
+  const uint8_t* data = nullptr;
+  // A LoRA update is two more matrices, the second with the scale in it.
+  std::unique_ptr<GpuMatrix> narrowing{};
+  std::unique_ptr<GpuMatrix> widening{};
+
+  int padded_columns() const { return layout.units * encoding.unit_weights(); }
+};
+
+inline const GpuMatrix& on_gpu(const Matrix* matrix) {
+  return *static_cast<const GpuMatrix*>(matrix);
+}
+
+// Packs it on this many of the host's threads.
+std::unique_ptr<GpuMatrix> upload_matrix(Queue& queue, const Tensor& tensor,
+                                         const LowRankUpdate* update, int threads);
+
+}  // namespace dyno::cuda

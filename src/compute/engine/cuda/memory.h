@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+
+#include "compute/engine/cuda/gpus.h"
+
+namespace dyno::cuda {
+
+int64_t free_gpu_bytes();
+
+// Throws, with both figures, if `needed_bytes` is more.
+void require_gpu_bytes(int64_t needed_bytes, int64_t free_bytes);
+
+// Keeps all that it hands out, since queued work and graphs hold the addresses.
+class Memory {
+ public:
+  // Aligned to 256 bytes, and not cleared.
+  template <class Value>
+  Value* take(int64_t count) {
+    return static_cast<Value*>(take_bytes(count * int64_t{sizeof(Value)}));
+  }
+
+ private:
+  void* take_bytes(int64_t bytes);
+
+  std::vector<Owned<void*, cudaFree>> buffers_;
+  int64_t held_bytes_ = 0;
+};
+
+// A buffer that moves only when it has to grow, and then loses its content.
+template <class Value>
+class Scratch {
+ public:
+  explicit Scratch(Memory& memory) : memory_(memory) {}
+
+  Value* reserve(int64_t count) {
+    if (count > count_) {
+      // By half at the least, which bounds what the earlier ones waste.
+      count = std::max(count, count_ + count_ / 2);
+      data_ = memory_.take<Value>(count);
+      count_ = count;
+    }
+    return data_;
+  }
+
+ private:
+  Memory& memory_;
+  Value* data_ = nullptr;
+  int64_t count_ = 0;
+};
+
+}  // namespace dyno::cuda

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <variant>
+
+#include "compute/engine/cuda/blas.h"
+#include "compute/engine/operation_timer.h"
+
+namespace dyno::cuda {
+
+// One GPU's stream, with its memory. Launches are only noted, until something needs their results.
+// Those of a decode step then go as one graph, and since the next step notes the very same ones, it
+// finds that graph again. So the forward pass need not know of graphs, and none can be stale.
+class Queue {
+ public:
+  explicit Queue(GpuFacts gpu);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  const GpuFacts& gpu() const { return gpu_; }
+  Memory& memory() { return memory_; }
+  Blas& blas();
+
+  template <class Arguments>
+  void launch(const Kernel<Arguments>& kernel, Index grid, const Arguments& arguments) {
+    noted_.push_back({kernel.entry, kernel.threads, kernel.shared_bytes, grid, arguments});
+  }
+  // One that blas() can run.
+  void multiply(const BlasMatmul& matmul) { noted_.push_back({.arguments = matmul}); }
+  // For the launches up to the next read or write. It is uploaded before all of them.
+  const int* add_table(const std::vector<int>& table);
+  void mark_decode_step() { is_decode_step_ = true; }
+
+  // In order with the launches. The host's memory is free again on return.
+  void write(const void* host, void* device, int64_t bytes);
+  void clear(void* device, int64_t bytes);
+  void read(const void* device, void* host, int64_t bytes);
+  void finish();
+
+  // The GPU's own time for the launches that `work` makes, run as one graph.
+  double seconds_of(const std::function<void()>& work);
+
+  // With a timer, each operation is waited for.
+  void set_timer(OperationTimer* timer) { timer_ = timer; }
+  void end_of(Operation operation);
+
+ private:
+  struct Command {
+    const void* entry = nullptr;
+    int threads = 0;
+    int shared_bytes = 0;
+    Index grid{};
+    std::variant<BlasMatmul, RowArguments, MatmulArguments, ExpandArguments, RouteArguments,
+                 GroupArguments, MixArguments, HeadArguments, AttentionArguments, ProbeArguments>
+        arguments;
+
+    bool operator==(const Command&) const = default;
+  };
+
+  struct Table {
+    Scratch<int> buffer;
+    std::vector<int> content{};
+  };
+
+  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+  std::vector<Command> take_commands();
+  void start(Command& command, bool follows_our_kernel);
+  void issue(std::vector<Command>& commands);
+  Graph capture(const std::function<void()>& issue_all);
+  void issue_as_graph(std::vector<Command> commands);
+  void flush();
+  void wait();
+
+  GpuFacts gpu_;
+  bool may_overlap_;
+  Memory memory_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  std::optional<Blas> blas_;
+  std::vector<Command> noted_;
+  std::deque<Table> tables_;
+  size_t used_tables_ = 0;
+  bool is_decode_step_ = false;
+  std::deque<std::pair<std::vector<Command>, Graph>> graphs_;  // The newest first.
+  OperationTimer* timer_ = nullptr;
+};
+
+}  // namespace dyno::cuda

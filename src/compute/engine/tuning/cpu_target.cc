@@ -1,0 +1,29 @@
+#include "compute/engine/tuning/cpu_target.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "compute/engine/cpu/cpu_device.h"
+#include "compute/engine/cpu/plans.h"
+
+namespace dyno {
+
+TuningTarget make_cpu_target(const KernelSet& kernels, const Machine& machine, int threads) {
+  const cpu::CoreCaches caches{machine.first_cache_bytes, machine.second_cache_bytes};
+  return {.identity = {machine.cpu_name, kernels.name, machine.placement.cores,
+                       whole_gibibytes(machine.memory_bytes), threads, DYNO_KERNEL_SET},
+          .candidates =
+              [&kernels, caches](const Request& request, Breadth breadth) {
+                return cpu::candidate_plans(request, kernels, caches, breadth);
+              },
+          .knows = [](const Request& request,
+                      const Plan& plan) { return cpu::read_plan(request, plan).has_value(); },
+          .make_device =
+              [&kernels, threads, cpus = machine.placement.cpus] {
+                return make_cpu_device(kernels, threads, cpus);
+              },
+          .cold_bytes = std::max(3 * machine.cache_bytes, 64 * kMebibyte),
+          .carry_over = cpu::carry_over};
+}
+
+}  // namespace dyno

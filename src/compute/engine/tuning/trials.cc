@@ -1,0 +1,158 @@
+#include "compute/engine/tuning/trials.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "compute/engine/cases/device_case.h"
+#include "hardware/survey.h"
+
+namespace dyno {
+namespace {
+
+// What one thread gets in a trial: about 4 ms of arithmetic, or 1 ms of reading.
+constexpr int64_t kThreadMultiplyAdds = 250'000'000;
+constexpr int64_t kThreadWeights = 16'000'000;
+// With fewer, rounding the inputs would outweigh the product.
+constexpr int64_t kFewestThreadRows = 128;
+constexpr int kMostTrialPositions = 8192;
+constexpr int kMostGpuTrialPositions = 32768;
+// Shorter calls are timed several together.
+constexpr double kShortestSampleSeconds = 1e-3;
+
+KernelCase part_of(const DenseRequest& dense, int64_t threads) {
+  const int64_t thread_rows =
+      std::min(kThreadMultiplyAdds / dense.tokens, kThreadWeights) / dense.input_features;
+  const int64_t rows =
+      threads * round_up<int64_t>(std::max(thread_rows, kFewestThreadRows), kTileRows);
+  return parse_kernel_case(fmt::format("matmul/{}-{}x{}-t{}", dense.weight_format,
+                                       std::min<int64_t>(rows, dense.output_features),
+                                       dense.input_features, dense.tokens));
+}
+
+// Fewer experts, each with as many tokens as before.
+KernelCase part_of(const ExpertsRequest& whole, int64_t threads) {
+  int64_t experts = whole.active_experts;
+  int64_t active = whole.active_experts;
+  int64_t tokens = 1;
+  if (whole.tokens > 1) {
+    const double tokens_each = 1.0 * whole.tokens * whole.active_experts / whole.experts;
+    const double weights = std::min(2 * kThreadMultiplyAdds / tokens_each, 4.0 * kThreadWeights) *
+                           static_cast<double>(threads);
+    experts = std::min<int64_t>(
+        whole.experts, std::max<int64_t>(2, std::llround(weights / (3.0 * whole.hidden_width *
+                                                                    whole.expert_width))));
+    active = experts == whole.experts ? active : std::clamp<int64_t>(experts / 4, 1, active);
+    tokens = std::max<int64_t>(
+        2, std::llround(tokens_each * static_cast<double>(experts) / static_cast<double>(active)));
+  }
+  // A case has one type, so the down matrices' rows must be whole blocks of it too.
+  const int64_t block = find_traits(find_weight_type(whole.storage).value())->block_weights;
+  constexpr const char* kActivations[] = {"silu", "gelu", "clamped"};
+  return parse_kernel_case(fmt::format("matmul/experts-{}-{}x{}-{}of{}-t{}-{}", whole.storage,
+                                       round_up<int64_t>(whole.expert_width, block),
+                                       whole.hidden_width, active, experts, tokens,
+                                       kActivations[static_cast<int>(whole.activation)]));
+}
+
+// One sequence, which needs splitting most. A window limits the length, and changes little else.
+KernelCase attention_case(const AttentionRequest& attention, int most_positions) {
+  const int positions = std::min(
+      {attention.max_context, attention.sliding_window > 0 ? attention.sliding_window : INT32_MAX,
+       most_positions});
+  const bool is_paged = attention.family == AttentionFamily::kPaged;
+  return parse_kernel_case(fmt::format("attention/{}-{}-h{}-kv{}-d{}-n{}{}",
+                                       is_paged ? "paged" : "decode", attention.kv_type,
+                                       attention.query_heads, attention.kv_heads,
+                                       attention.head_size, positions, is_paged ? "-s1" : ""));
+}
+
+KernelCase part_of(const AttentionRequest& attention, int64_t /*threads*/) {
+  return attention_case(attention, kMostTrialPositions);
+}
+
+KernelCase part_of(const CustomRequest& custom, int64_t /*threads*/) {
+  throw Unavailable("the engine has no kernel called '{}'", custom.kernel);
+}
+
+// A GPU's best plan for a matrix holds for that size alone. Gate and up are one launch of our
+// kernel in a decode step, and two calls of cuBLASLt in a prompt.
+KernelCase gpu_trial_shape(const Request& request, int multiprocessors) {
+  if (const auto* attention = std::get_if<AttentionRequest>(&request)) {
+    return attention_case(*attention, kMostGpuTrialPositions);
+  }
+  KernelCase shape = trial_shape(request, multiprocessors);
+  if (const auto* dense = std::get_if<DenseRequest>(&request)) {
+    const bool is_halved = dense->role == DenseRole::kGateAndUp && dense->phase != Phase::kDecode;
+    shape.rows = dense->output_features / (is_halved ? 2 : 1);
+  }
+  return shape;
+}
+
+class CaseTrial {
+ public:
+  CaseTrial(const TuningTarget& target, Request request, const KernelCase& shape)
+      : request_(std::move(request)),
+        allowances_(target.allowances),
+        device_(target.make_device()),
+        case_(make_device_case(
+            {.shape = shape,
+             .device = device_.get(),
+             .rotation_bytes = std::min(target.cold_bytes, free_memory_bytes() / 8),
+             .allowances = allowances_,
+             .is_trial = true})) {}
+
+  // Throws, with the size of the error.
+  void check(const Plan& plan) {
+    use(plan);
+    case_->restart();
+    fastest_seconds_ = std::min(fastest_seconds_, case_->time_calls(device_.get(), 1));
+    case_->check(allowances_);
+  }
+
+  double sample_seconds(const Plan& plan) {
+    use(plan);
+    return case_->time_calls(
+        device_.get(),
+        static_cast<int>(kShortestSampleSeconds / std::max(fastest_seconds_, 1e-7)) + 1);
+  }
+
+ private:
+  void use(const Plan& plan) {
+    const DevicePlan*& compiled = plans_[plan];
+    if (compiled == nullptr) compiled = device_->compile(request_, plan);
+    if (compiled == nullptr) throw Error("the device does not have it");
+    case_->plan = compiled;
+  }
+
+  Request request_;
+  CaseAllowances allowances_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<DeviceCase> case_;
+  std::map<Plan, const DevicePlan*> plans_;
+  double fastest_seconds_ = HUGE_VAL;
+};
+
+}  // namespace
+
+KernelCase trial_shape(const Request& request, int threads) {
+  return std::visit([&](const auto& own) { return part_of(own, threads); }, request);
+}
+
+Trial make_trial(const TuningTarget& target, const Request& request, Breadth breadth) {
+  std::vector<Plan> candidates = target.candidates(request, breadth);
+  const KernelCase shape = target.is_gpu ? gpu_trial_shape(request, target.identity.cores)
+                                         : trial_shape(request, target.identity.threads);
+  const auto trial = std::make_shared<CaseTrial>(target, request, shape);
+  return {.candidates = std::move(candidates),
+          .is_correct =
+              [trial](const Plan& plan) {
+                trial->check(plan);
+                return true;
+              },
+          .sample_seconds = [trial](const Plan& plan) { return trial->sample_seconds(plan); },
+          .description = shape.name()};
+}
+
+}  // namespace dyno

@@ -1,0 +1,30 @@
+// AVX2 with the byte dot product: Alder Lake, Sierra Forest and later.
+#include "compute/kernels/cpu/avx2.h"
+
+namespace dyno {
+namespace {
+
+struct AvxVnni : Avx2 {
+  static constexpr int kWideOffset = 128;
+  static constexpr bool kSumsIn16Bits = false;
+
+  // Without the prefix this is AVX-512's encoding, which these processors lack.
+  template <bool Wide>
+  DYNO_INLINE static Words dot(Words sums, Words weights, Words codes) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"(codes));
+    return sums;
+  }
+  DYNO_INLINE static uint32_t dot_start(int first_pairs, int second_pairs) {
+    return static_cast<uint32_t>(first_pairs + second_pairs);
+  }
+  template <bool Wide>
+  DYNO_INLINE static Integers dot_result(Words sums) {
+    return Integers(sums);
+  }
+};
+
+}  // namespace
+
+constinit const IntegerKernels kAvxVnniKernels = simd::make_integer_kernels<AvxVnni>("avxvnni");
+
+}  // namespace dyno

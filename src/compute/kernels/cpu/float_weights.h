@@ -1,0 +1,115 @@
+#pragma once
+
+#include "compute/kernels/cpu/matmul_tile.h"
+
+// F32, F16 and BF16 weights. A panel is a row of columns, each with a value for every lane.
+namespace dyno::simd {
+
+template <class Isa, TensorType Type>
+struct FloatValues {
+  static constexpr int kBytes = Type == TensorType::kF32 ? 4 : 2;
+
+  DYNO_INLINE static typename Isa::Floats load_vector(const uint8_t* source) {
+    if constexpr (Type == TensorType::kF32) return load<typename Isa::Floats>(source);
+    if constexpr (Type == TensorType::kF16) return Isa::load_halves(source);
+    return typename Isa::Floats(Isa::load_shorts(source) << 16);
+  }
+};
+
+template <class Isa>
+DYNO_INLINE typename Isa::Shorts round_to_bfloats(typename Isa::Floats values) {
+  const auto bits = typename Isa::Words(values);
+  return __builtin_convertvector((bits + 0x7fffU + (bits >> 16 & 1U)) >> 16, typename Isa::Shorts);
+}
+
+template <class Isa>
+struct FloatInput {
+  static int64_t bytes(int columns) { return columns * int64_t{sizeof(float)}; }
+
+  static void prepare(const float* values, int columns, uint8_t* prepared) {
+    __builtin_memcpy(prepared, values, columns * sizeof(float));
+  }
+};
+
+template <class Isa, TensorType Type, bool FromMemory>
+struct FloatWeights {
+  using Values = FloatValues<Isa, Type>;
+  static constexpr bool kFromMemory = FromMemory;
+  static constexpr int kBlockColumns = 1;
+  static constexpr int kStoredBlockBytes = Values::kBytes;
+  static constexpr int kBlockBytes = Values::kBytes * Isa::kLanes;
+
+  DYNO_INLINE static typename Isa::Floats at(const uint8_t* block, int /*column*/) {
+    return Values::load_vector(block);
+  }
+
+  static void pack_panel(const uint8_t* stored, int rows, int columns, uint8_t* packed) {
+    for (int column = 0; column < columns; ++column, packed += kBlockBytes) {
+      DYNO_UNROLL
+      for (int lane = 0; lane < Isa::kLanes; ++lane) {
+        const int64_t index = int64_t{smaller(lane, rows - 1)} * columns + column;
+        __builtin_memcpy(packed + lane * Values::kBytes, stored + index * Values::kBytes,
+                         Values::kBytes);
+      }
+    }
+  }
+
+  template <class Packed>
+  static void expand(const uint8_t* packed, int blocks, uint8_t* __restrict expanded) {
+    for (; blocks > 0; --blocks, packed += Packed::kBlockBytes) {
+      prefetch_ahead<Packed::kBlockBytes>(packed);
+#pragma GCC unroll 2
+      for (int column = 0; column < Packed::kBlockColumns; ++column, expanded += kBlockBytes) {
+        store(expanded, Packed::at(packed, column));
+      }
+    }
+  }
+};
+
+template <class Isa, class Weights, int Panels, int Tokens>
+struct FloatTile {
+  using Floats = typename Isa::Floats;
+
+  DYNO_INLINE static void add_matmul(Floats& total, Floats weights, const float* input) {
+    if constexpr (requires { Isa::dot_bfloats; }) {
+      total = Isa::dot_bfloats(total, weights, splat<typename Isa::Words>(load<uint32_t>(input)));
+    } else {
+      total += weights * *input;
+    }
+  }
+
+  [[gnu::noinline, gnu::flatten]] static void multiply(const MatmulTile& tile) {
+    const float* inputs[Tokens];
+    DYNO_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      inputs[token] = reinterpret_cast<const float*>(tile.inputs[token]) + tile.first_column;
+    }
+    Floats totals[Tokens][Panels] = {};
+    const uint8_t* upcoming = tile.upcoming;
+    const uint8_t* block = tile.weights;
+#pragma GCC unroll 2
+    for (int64_t first = 0; first < tile.columns; first += Weights::kBlockColumns) {
+      if (!Weights::kFromMemory && first % 16 == 0) prefetch_upcoming<16>(upcoming);
+      DYNO_UNROLL
+      for (int panel = 0; Weights::kFromMemory && panel < Panels; ++panel) {
+        prefetch_ahead<Weights::kBlockBytes>(block + panel * tile.panel_stride,
+                                             tile.prefetch_bytes);
+      }
+#pragma GCC unroll 2
+      for (int column = 0; column < Weights::kBlockColumns; ++column) {
+        Floats weights[Panels];
+        DYNO_UNROLL
+        for (int panel = 0; panel < Panels; ++panel) {
+          weights[panel] = Weights::at(block + panel * tile.panel_stride, column);
+        }
+        for_each_cell<Tokens, Panels>([&](int token, int panel) {
+          add_matmul(totals[token][panel], weights[panel], inputs[token] + first + column);
+        });
+      }
+      block += Weights::kBlockBytes;
+    }
+    store_tile<Isa>(tile, totals);
+  }
+};
+
+}  // namespace dyno::simd

@@ -1,0 +1,208 @@
+#pragma once
+
+#include "base/arithmetic.h"
+#include "compute/kernels/cpu/float8_weights.h"
+#include "compute/kernels/cpu/float_weights.h"
+#include "compute/kernels/cpu/whole_scale_tile.h"
+
+// Matrix products. For one token or a few, weights are unpacked in registers as they stream from
+// memory. For many, two panels at a time are expanded into scratch memory, where they stay in
+// cache while every token passes over them.
+namespace dyno::simd {
+
+template <class Isa, class Format>
+struct QuantizedMatmul {
+  using Packed = PackedWeights<Isa, Format>;
+  static constexpr Coding kCoding = Packed::kCoding;
+  using Expanded = ExpandedWeights<Isa, kCoding>;
+  using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
+  template <class Weights, int Panels, int Tokens>
+  using Tile = std::conditional_t<HasWholeScales<Isa, Format> && Weights::kFromMemory,
+                                  WholeScaleTile<Isa, Format, Panels, Tokens>,
+                                  QuantizedTile<Isa, Weights, Panels, Tokens>>;
+
+  static constexpr int kBlockColumns = kCoding.block;
+  static constexpr int kStoredBlockBytes = Format::kLayout.bytes;
+  static constexpr int kExpandedBlockBytes = Expanded::kBlockBytes;
+  static constexpr int kStreamedPanels = 1;
+  static constexpr int kTileTokens = Isa::kIntegerTileTokens;
+  static constexpr int kSlabColumns = 4096;
+};
+
+template <class Isa, class PackedFloats>
+struct FloatMatmul {
+  using Packed = PackedFloats;
+  using Expanded = FloatWeights<Isa, TensorType::kF32, false>;
+  using Input = FloatInput<Isa>;
+  template <class Weights, int Panels, int Tokens>
+  using Tile = FloatTile<Isa, Weights, Panels, Tokens>;
+
+  static constexpr int kBlockColumns = Packed::kBlockColumns;
+  static constexpr int kStoredBlockBytes = Packed::kStoredBlockBytes;
+  static constexpr int kExpandedBlockBytes = kBlockColumns * Expanded::kBlockBytes;
+  // With one panel, a single token would wait on the latency of its one chain of additions.
+  static constexpr int kStreamedPanels = 2;
+  static constexpr int kTileTokens = Isa::kFloatTileTokens;
+  static constexpr int kSlabColumns = 1024;
+};
+
+template <class Isa, class Kind>
+class Matmul {
+  using Packed = typename Kind::Packed;
+  using Expanded = typename Kind::Expanded;
+
+  static constexpr int kLanes = Isa::kLanes;
+  static constexpr int kExpandedPanels = 2;
+  static constexpr int kStripedCells = 4;  // Stripes times tokens.
+  static constexpr int kSlabBytes =
+      Kind::kSlabColumns / Kind::kBlockColumns * Kind::kExpandedBlockBytes;
+  static_assert(kExpandedPanels * kSlabBytes <= kMatmulScratchBytes);
+  static_assert(kTileRows % (kExpandedPanels * kLanes) == 0);
+
+  static int64_t panel_bytes(int columns) {
+    return columns / Kind::kBlockColumns * int64_t{Packed::kBlockBytes};
+  }
+
+  static int64_t tile_bytes(int columns) { return kTileRows / kLanes * panel_bytes(columns); }
+
+  static void pack_tile(const uint8_t* stored, int rows, int columns, uint8_t* packed) {
+    const int64_t row_bytes = columns / Kind::kBlockColumns * int64_t{Kind::kStoredBlockBytes};
+    for (int row = 0; row < kTileRows; row += kLanes, packed += panel_bytes(columns)) {
+      const int first = smaller(row, rows - 1);
+      Packed::pack_panel(stored + first * row_bytes, rows - first, columns, packed);
+    }
+  }
+
+  // Runs the tile over all the task's tokens, in nearly equal parts of at most `tile_tokens`.
+  template <class Weights, int Panels, int MostTokens>
+  static void sweep_tokens(MatmulTile tile, int tokens, int tile_tokens,
+                           const uint8_t* upcoming_end) {
+    for (int parts = divide_up(tokens, smaller(tile_tokens, MostTokens)); parts > 0; --parts) {
+      const int count = divide_up(tokens, parts);
+      with_constant<MostTokens>(count, [&]<int Tokens>(Constant<Tokens>) {
+        Kind::template Tile<Weights, Panels, Tokens>::multiply(tile);
+      });
+      tokens -= count;
+      tile.inputs += count;
+      tile.outputs += count * tile.output_stride;
+      if (tile.upcoming + tile.columns * kUpcomingBytesPerColumn < upcoming_end) {
+        tile.upcoming += tile.columns * kUpcomingBytesPerColumn;
+      }
+    }
+  }
+
+  // The tile from `row` on, whose panels are `spacing` panels apart.
+  static MatmulTile tile_at(const MatmulTask& task, int row, int spacing) {
+    const int64_t stride = panel_bytes(task.columns);
+    const uint8_t* weights = task.weights + row / kLanes * stride;
+    return {.weights = weights,
+            .panel_stride = spacing * stride,
+            .panel_rows = spacing * kLanes,
+            .inputs = task.inputs,
+            .first_column = 0,
+            .columns = task.columns,
+            .outputs = task.outputs + row,
+            .output_stride = task.output_stride,
+            .rows = task.rows - row,
+            .accumulate = task.accumulate,
+            .upcoming = weights,
+            .prefetch_bytes = task.tiling.prefetch_bytes};
+  }
+
+  // Returns how many rows it did, which is all that make stripes of whole panels.
+  template <int Tokens>
+  static int multiply_stripes(const MatmulTask& task) {
+    constexpr int kStripes = kStripedCells / Tokens;
+    const int panels = task.rows / (kStripes * kLanes);
+    const int64_t stripe_bytes = panels * panel_bytes(task.columns);
+    // Stripes of one panel end too soon to get ahead of, and fetch for the next task instead.
+    const int64_t ahead = panels == 1 ? kStripes * stripe_bytes : task.tiling.prefetch_bytes / 2;
+    for (int64_t offset = 0; panels > 1 && offset < ahead; offset += 64) {
+      for (int stripe = 0; stripe < kStripes; ++stripe) {
+        prefetch_ahead<1>(task.weights + stripe * stripe_bytes, offset);
+      }
+    }
+    for (int panel = 0; panel < panels; ++panel) {
+      MatmulTile tile = tile_at(task, panel * kLanes, panels);
+      tile.prefetch_bytes = ahead;
+      Kind::template Tile<Packed, kStripes, Tokens>::multiply(tile);
+    }
+    return panels * kStripes * kLanes;
+  }
+
+  static void multiply(const MatmulTask& task) {
+    const bool streamed = task.tokens <= task.tiling.streamed_tokens;
+    int row = 0;
+    if (streamed && task.tiling.striped != 0 && task.tokens <= kMostStripedTokens) {
+      row = task.tokens == 1 ? multiply_stripes<1>(task) : multiply_stripes<2>(task);
+    }
+    const int panels = streamed ? Kind::kStreamedPanels : kExpandedPanels;
+    for (; row < task.rows; row += panels * kLanes) {
+      const MatmulTile tile = tile_at(task, row, 1);
+      if (streamed) {
+        sweep_tokens<Packed, Kind::kStreamedPanels, Isa::kStreamedTileTokens>(
+            tile, task.tokens, Isa::kStreamedTileTokens, tile.weights);
+      } else {
+        multiply_expanded(task, tile);
+      }
+    }
+  }
+
+  static void multiply_expanded(const MatmulTask& task, MatmulTile tile) {
+    const uint8_t* packed = tile.weights;
+    const int64_t packed_stride = tile.panel_stride;
+    tile.weights = task.scratch;
+    const int slab_columns = smaller(task.tiling.slab_columns, Kind::kSlabColumns);
+    for (; tile.first_column < task.columns; tile.first_column += slab_columns) {
+      tile.columns = smaller(slab_columns, task.columns - tile.first_column);
+      const int blocks = tile.columns / Kind::kBlockColumns;
+      tile.panel_stride = int64_t{blocks} * Kind::kExpandedBlockBytes;
+      for (int panel = 0; panel < kExpandedPanels; ++panel) {
+        Expanded::template expand<Packed>(
+            packed + panel * packed_stride + panel_bytes(tile.first_column), blocks,
+            task.scratch + panel * tile.panel_stride);
+      }
+      // This slab's share of the next two panels arrives while these two are in use.
+      tile.upcoming = packed + kExpandedPanels * (packed_stride + panel_bytes(tile.first_column));
+      sweep_tokens<Expanded, kExpandedPanels, Kind::kTileTokens>(
+          tile, task.tokens, task.tiling.tile_tokens,
+          tile.upcoming + kExpandedPanels * panel_bytes(tile.columns));
+      tile.accumulate = true;
+    }
+  }
+
+ public:
+  static constexpr MatrixKernels kKernels{
+      tile_bytes,
+      pack_tile,
+      Kind::Input::bytes,
+      Kind::Input::prepare,
+      multiply,
+      {Isa::kMostStreamedTokens, Isa::kStreamPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens,
+       Isa::kPrefersStripes ? 1 : 0},
+      kExpandedPanels* kSlabBytes / Kind::kSlabColumns};
+};
+
+template <class Isa, TensorType Type>
+using PlainMatmul = Matmul<Isa, FloatMatmul<Isa, FloatWeights<Isa, Type, true>>>;
+
+template <class Isa>
+const MatrixKernels* find_quantized_matrix(TensorType type) {
+  const MatrixKernels* found = nullptr;
+  visit_block_format(type, [&]<class Format>(Format) {
+    found = &Matmul<Isa, QuantizedMatmul<Isa, Format>>::kKernels;
+  });
+  return found;
+}
+
+template <class Isa>
+const MatrixKernels* find_matrix(TensorType type) {
+  using enum TensorType;
+  if (type == kF32) return &PlainMatmul<Isa, kF32>::kKernels;
+  if (type == kF16) return &PlainMatmul<Isa, kF16>::kKernels;
+  if (type == kBF16) return &PlainMatmul<Isa, kBF16>::kKernels;
+  if (type == kMXFP8) return &Matmul<Isa, FloatMatmul<Isa, Float8Weights<Isa>>>::kKernels;
+  return find_quantized_matrix<Isa>(type);
+}
+
+}  // namespace dyno::simd

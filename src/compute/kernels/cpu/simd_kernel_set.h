@@ -1,0 +1,42 @@
+#pragma once
+
+#include "compute/kernels/cpu/attention.h"
+#include "compute/kernels/cpu/low_rank.h"
+#include "compute/kernels/cpu/matmul.h"
+#include "compute/kernels/cpu/peaks.h"
+#include "compute/kernels/cpu/rows.h"
+#include "compute/kernels/cpu/strided_attention.h"
+
+namespace dyno::simd {
+
+// Every kernel for one instruction set. `Isa` provides:
+//
+//   Floats, Integers, Words, Shorts   vectors of kLanes float, int32_t, uint32_t and uint16_t
+//   dot<Wide>(sums, weights, codes)   adds the products of each lane's four byte pairs to `sums`.
+//                                     Codes are signed. Weights are 0 to 63 or, if Wide, any signed
+//                                     byte plus kWideOffset.
+//   dot_start, dot_result<Wide>       into and out of the form that `sums` has meanwhile
+//   look_up(table, indices)           a table of 16 bytes, applied to every byte
+//   load_*, store_*                   kLanes narrower numbers to and from a vector
+//   sum_lanes, largest_lane, any_above
+//   pin(vector)                       keeps a value in a register and opaque to the compiler
+//
+// and the tile sizes that suit its registers. One that multiplies two tokens at once adds PairSums,
+// pair, dot_pair and unpair, as i8mm.cc does. One with kSumsIn16Bits adds dot_shorts and two_bytes.
+template <class Isa>
+constexpr KernelSet make_kernel_set(const char* name) {
+  return {name,
+          find_matrix<Isa>,
+          find_attention<Isa>,
+          StridedAttention<Isa>::kKernels,
+          Rows<Isa>::kKernels,
+          LowRank<Isa>::kKernels,
+          Peaks<Isa>::kKernels};
+}
+
+template <class Isa>
+constexpr IntegerKernels make_integer_kernels(const char* name) {
+  return {name, find_quantized_matrix<Isa>, Peaks<Isa>::kKernels.integer_peak};
+}
+
+}  // namespace dyno::simd

@@ -1,0 +1,188 @@
+#pragma once
+
+// All that the kernels take from CUDA. The tests have a second version of this file, which runs the
+// same kernels on a processor.
+#include "compute/kernels/cuda/words.h"
+
+#define DYNO_DEVICE __device__ __forceinline__
+#define DYNO_PRAGMA(text) _Pragma(#text)
+#define DYNO_UNROLL DYNO_PRAGMA(unroll)
+#define DYNO_UNROLL_BY(count) DYNO_PRAGMA(unroll count)
+
+namespace dyno::cuda {
+
+// The bound on blocks sets how many registers a thread may have.
+template <class Body>
+__global__ void __launch_bounds__(Body::kThreads, Body::kResidentBlocks)
+    entry_point(const __grid_constant__ typename Body::Arguments arguments) {
+  Body::run(arguments);
+}
+
+DYNO_DEVICE int thread_index() {
+  return static_cast<int>(threadIdx.x);
+}
+
+DYNO_DEVICE Index block_index() {
+  return {static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y), static_cast<int>(blockIdx.z)};
+}
+
+DYNO_DEVICE Index grid_size() {
+  return {static_cast<int>(gridDim.x), static_cast<int>(gridDim.y), static_cast<int>(gridDim.z)};
+}
+
+DYNO_DEVICE void* shared_memory() {
+  extern __shared__ Words shared_words[];
+  return shared_words;
+}
+
+DYNO_DEVICE void sync_block() {
+  __syncthreads();
+}
+
+template <class Value>
+DYNO_DEVICE Value shuffle_xor(Value value, int lane_bits) {
+  return __shfl_xor_sync(0xffffffffU, value, lane_bits);
+}
+
+// From compute capability 9.0 on, a kernel may start once every block of the one before has allowed
+// it. It may then touch only weights and tables until it has waited.
+DYNO_DEVICE void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DYNO_DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Into the second cache, by a whole warp. Address and size are multiples of 16.
+DYNO_DEVICE void prefetch(const void* address, int bytes) {
+  const size_t global = __cvta_generic_to_global(address);
+#if __CUDA_ARCH__ >= 900
+  if (threadIdx.x % 32 == 0) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+  }
+#else
+#pragma unroll 1
+  for (int offset = threadIdx.x % 32 * 32; offset < bytes; offset += 32 * 32) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(global + offset));
+  }
+#endif
+}
+
+// For what is read once: it is the first to leave the caches.
+DYNO_DEVICE Words load_once(const Words* address) {
+  const uint4 words = __ldcs(reinterpret_cast<const uint4*>(address));
+  return {{words.x, words.y, words.z, words.w}};
+}
+
+// To save registers, the compiler would move loads down to their use, where each waits by itself.
+DYNO_DEVICE void keep_loads_above() {
+  __syncwarp(__activemask());
+}
+
+template <class Value>
+DYNO_DEVICE Value atomic_add(Value* address, Value value) {
+  return atomicAdd(address, value);
+}
+
+// 16 bytes, which are there after wait_for_copies().
+DYNO_DEVICE void start_copy(void* shared, const void* global) {
+  const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target),
+               "l"(__cvta_generic_to_global(global))
+               : "memory");
+}
+
+DYNO_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// Of four signed bytes.
+DYNO_DEVICE int add_dot(uint32_t left, uint32_t right, int sum) {
+  return __dp4a(static_cast<int>(left), static_cast<int>(right), sum);
+}
+
+// Each of the four lowest nibbles of `choices` picks one of eight bytes.
+DYNO_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choices) {
+  return __byte_perm(low, high, choices);
+}
+
+DYNO_DEVICE float float_of_bits(uint32_t bits) {
+  return __uint_as_float(bits);
+}
+
+DYNO_DEVICE uint32_t bits_of_float(float value) {
+  return __float_as_uint(value);
+}
+
+// Of the low 16 bits.
+DYNO_DEVICE float float_of_half(uint32_t bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(bits)));
+  return value;
+}
+
+DYNO_DEVICE uint32_t round_pair(float low, float high, bool to_bfloat) {
+  uint32_t pair;
+  if (to_bfloat) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+
+DYNO_DEVICE uint32_t multiply_add_halves(uint32_t left, uint32_t right, uint32_t sums) {
+  asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(sums) : "r"(left), "r"(right));
+  return sums;
+}
+
+DYNO_DEVICE float power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
+// Four 8 x 8 matrices of 16-bit values. Lane 8m + r names row r of matrix m, and lane 4r + c gets
+// columns 2c and 2c + 1 of row r of each, or of its transpose.
+template <bool Transposed>
+DYNO_DEVICE Words load_matrices(const uint16_t* shared_row) {
+  const auto row = static_cast<uint32_t>(__cvta_generic_to_shared(shared_row));
+  Words words;
+  if constexpr (Transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+                 : "r"(row)
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+                 : "r"(row)
+                 : "memory");
+  }
+  return words;
+}
+
+#define DYNO_MULTIPLY_TILES(type)                                                     \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+               : "r"(left.at[0]), "r"(left.at[1]), "r"(left.at[2]), "r"(left.at[3]),  \
+                 "r"(right_first), "r"(right_second))
+
+// 16 x 8 sums += 16 x 16 times 16 x 8, on the tensor cores, in the fragments of PTX's mma.m16n8k16.
+template <bool IsBfloat>
+DYNO_DEVICE void multiply_tiles(const Words& left, uint32_t right_first, uint32_t right_second,
+                                float (&sums)[4]) {
+  if constexpr (IsBfloat) {
+    DYNO_MULTIPLY_TILES("bf16");
+  } else {
+    DYNO_MULTIPLY_TILES("f16");
+  }
+}
+
+}  // namespace dyno::cuda

@@ -1,0 +1,256 @@
+#pragma once
+
+#include <type_traits>
+
+#include "compute/kernels/cuda/unit.h"
+
+namespace dyno::cuda {
+
+// The most blocks whose threads have all the registers that they need.
+constexpr int resident_matmuls(Codes codes, int tokens) {
+  if (tokens > 1) return 3;
+  if (codes == Codes::kBits6) return 5;
+  return codes >= Codes::kBits4 ? 6 : 7;
+}
+
+// A warp takes four rows, and its lanes neighbouring units of them.
+//
+// To fill an H100's memory, each multiprocessor must have some 20 KB on its way. For one token, 20
+// to 28 warps with at least 2 KB each have twice that. A launch takes as long as reading
+// several megabytes, so the start of each row is fetched while the kernels before are still
+// running.
+template <Codes OwnCodes, Scales OwnScales, int Tokens>
+struct VectorMatmul
+    : KernelBody<MatmulArguments, kVectorWarps * kLanes, resident_matmuls(OwnCodes, Tokens)> {
+  using Weights = Unit<OwnCodes, OwnScales>;
+  using Arguments = MatmulArguments;
+  using Sums = float[kWarpRows];
+  static constexpr int kSharedBytes = kVectorWarps * Tokens * sizeof(Sums);
+  // In 16 bytes, for each unit.
+  static constexpr int kInputPackets = Weights::kIsInteger ? 3 : Weights::kWeights / 4;
+
+  // The slots of this block.
+  struct Group {
+    int expert = 0;
+    int count = 1;
+    const int* slots = nullptr;
+
+    DYNO_DEVICE explicit Group(const Arguments& task) {
+      const int index = block_index().y;
+      if constexpr (Tokens == 1) {
+        if (task.routing.experts != nullptr) expert = task.routing.experts[index];
+      } else if (task.routing.groups != nullptr) {
+        expert = task.routing.groups[index].expert;
+        count = task.routing.groups[index].count;
+        slots = task.routing.groups[index].slots;
+      } else {
+        count = smaller(Tokens, task.slots - index * Tokens);
+      }
+    }
+
+    DYNO_DEVICE int slot(int token) const {
+      return slots == nullptr ? block_index().y * Tokens + token : slots[token];
+    }
+  };
+
+  // The weights of one step, decoded once for all tokens.
+  struct IntegerStep {
+    uint32_t codes[kWarpRows][8];
+    UnitScales scales[kWarpRows];
+
+    DYNO_DEVICE void decode(int row, const Weights& weights, float code_zero) {
+      DYNO_UNROLL
+      for (int word = 0; word < 8; ++word) codes[row][word] = weights.four_codes(word);
+      scales[row] = weights.scales(code_zero);
+    }
+
+    DYNO_DEVICE void add(const Words* input, int unit, int units, Sums& sums) const {
+      const Words halves[] = {input[unit], input[units + unit]};
+      const InputScale own = reinterpret_cast<const InputScale*>(input)[2 * units + unit];
+      DYNO_UNROLL
+      for (int row = 0; row < kWarpRows; ++row) {
+        int dots[2] = {};
+        DYNO_UNROLL
+        for (int word = 0; word < 8; ++word) {
+          int& dot = dots[Weights::kHasTwoScales ? word / 4 : 0];
+          dot = add_dot(codes[row][word], halves[word / 4].at[word % 4], dot);
+        }
+        const UnitScales& line = scales[row];
+        float scaled = line.scales[0] * static_cast<float>(dots[0]);
+        if constexpr (Weights::kHasTwoScales) {
+          scaled += line.scales[1] * static_cast<float>(dots[1]);
+          sums[row] += line.offsets[0] * own.half_sums[0];
+          sums[row] += line.offsets[1] * own.half_sums[1];
+        } else {
+          sums[row] += line.offsets[0] * own.sum;
+        }
+        sums[row] += scaled * own.scale;
+      }
+    }
+  };
+
+  struct FloatStep {
+    float values[kWarpRows][Weights::kWeights];
+    float scales[kWarpRows];
+
+    DYNO_DEVICE void decode(int row, const Weights& weights, float /*code_zero*/) {
+      DYNO_UNROLL
+      for (int index = 0; index < Weights::kWeights; ++index) {
+        values[row][index] = weights.value(index);
+      }
+      scales[row] = weights.scales(0).scales[0];
+    }
+
+    DYNO_DEVICE void add(const Words* input, int unit, int /*units*/, Sums& sums) const {
+      Sums dots = {};
+      DYNO_UNROLL
+      for (int packet = 0; packet < kInputPackets; ++packet) {
+        const Floats four = reinterpret_cast<const Floats*>(input)[unit * kInputPackets + packet];
+        DYNO_UNROLL
+        for (int index = 0; index < 4 * kWarpRows; ++index) {
+          dots[index / 4] += values[index / 4][4 * packet + index % 4] * four.at[index % 4];
+        }
+      }
+      DYNO_UNROLL
+      for (int row = 0; row < kWarpRows; ++row) sums[row] += scales[row] * dots[row];
+    }
+  };
+
+  DYNO_DEVICE static void multiply(const Arguments& task, const Group& group, const uint8_t* rows,
+                                   Sums (&sums)[Tokens]) {
+    const RowLayout& layout = task.layout;
+    int inputs[Tokens];
+    DYNO_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      const int slot = group.slot(token < group.count ? token : 0);
+      const int sharing = task.routing.slots_per_input;
+      inputs[token] = (sharing == 1 ? slot : slot / sharing) * kInputPackets * layout.units;
+    }
+    const int step = kLanes << task.split_shift;
+    DYNO_UNROLL_BY(1)
+    for (int unit = thread_index() & (step - 1); unit < layout.units; unit += step) {
+      Weights weights[kWarpRows];
+      DYNO_UNROLL
+      for (int row = 0; row < kWarpRows; ++row) {
+        weights[row].load(rows + row * layout.bytes, layout, unit);
+      }
+      keep_loads_above();
+      std::conditional_t<Weights::kIsInteger, IntegerStep, FloatStep> decoded;
+      DYNO_UNROLL
+      for (int row = 0; row < kWarpRows; ++row) decoded.decode(row, weights[row], layout.code_zero);
+      DYNO_UNROLL
+      for (int token = 0; token < Tokens; ++token) {
+        if (token > 0 && token >= group.count) break;
+        decoded.add(static_cast<const Words*>(task.inputs) + inputs[token], unit, layout.units,
+                    sums[token]);
+      }
+    }
+  }
+
+  // Lanes 8r to 8r + 7 get the sum of row r. Trading halves takes 6 shuffles, in place of 20.
+  DYNO_DEVICE static float sum_rows(const Sums& sums) {
+    const bool is_upper = (lane_index() & 16) != 0;
+    const bool is_odd = (lane_index() & 8) != 0;
+    const float even =
+        (is_upper ? sums[2] : sums[0]) + shuffle_xor(is_upper ? sums[0] : sums[2], 16);
+    const float odd =
+        (is_upper ? sums[3] : sums[1]) + shuffle_xor(is_upper ? sums[1] : sums[3], 16);
+    return sum_over_lanes<8>((is_odd ? odd : even) + shuffle_xor(is_odd ? even : odd, 8));
+  }
+
+  // Of the first of the warps that share rows, a lane for each token and row.
+  DYNO_DEVICE static void write(const Arguments& task, const MatmulPart& part, const Group& group,
+                                int first_row, const float* totals) {
+    const int token = lane_index() / kWarpRows;
+    const int row = first_row + lane_index() % kWarpRows;
+    if (token >= group.count || row >= part.rows) return;
+    float total = part.bias == nullptr ? 0 : part.bias[int64_t{group.expert} * part.rows + row];
+    for (int warp = 0; warp < 1 << task.split_shift; ++warp) {
+      total += totals[warp * Tokens * kWarpRows + lane_index()];
+    }
+    float* output = part.outputs + int64_t{group.slot(token)} * part.rows + row;
+    if (part.accumulate) {
+      atomic_add(output, total);  // Nobody else adds here, but this way need not wait for a read.
+    } else {
+      *output = total;
+    }
+  }
+
+  DYNO_DEVICE static void run(const Arguments& task) {
+    const int block = block_index().x;
+    const MatmulPart& part = task.parts[(block >= task.parts[1].first_block ? 1 : 0) +
+                                        (block >= task.parts[2].first_block ? 1 : 0)];
+    const int warp = (block - part.first_block) * kVectorWarps + warp_index();
+    const int first_row = (warp >> task.split_shift) * kWarpRows;
+    const bool leads = (warp & ((1 << task.split_shift) - 1)) == 0;
+    const int64_t row_bytes = task.layout.bytes;
+    if (task.prefetch_bytes > 0 && leads && first_row < part.rows) {
+      for (int row = 0; row < kWarpRows; ++row) {
+        prefetch(part.weights + (first_row + row) * row_bytes, task.prefetch_bytes);
+      }
+    }
+    wait_for_earlier_kernels();
+    allow_next_kernel();
+    const Group group(task);
+    if (group.count == 0) return;
+    Sums sums[Tokens] = {};
+    if (first_row < part.rows) {
+      multiply(task, group,
+               part.weights + (int64_t{group.expert} * part.rows + first_row) * row_bytes, sums);
+    }
+    float* totals = static_cast<float*>(shared_memory()) + warp_index() * Tokens * kWarpRows;
+    DYNO_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      if (token >= group.count) break;
+      const float total = sum_rows(sums[token]);
+      if (lane_index() % 8 == 0) totals[token * kWarpRows + lane_index() / 8] = total;
+    }
+    sync_block();
+    if (leads) write(task, part, group, first_row, totals);
+  }
+};
+
+template <Codes OwnCodes, Scales OwnScales>
+struct ExpandRows : KernelBody<ExpandArguments, 128> {
+  using Weights = Unit<OwnCodes, OwnScales>;
+  static constexpr int kSharedBytes = 0;
+  static constexpr int kShares = Weights::kWeights / 8;
+
+  // Registers have no addresses, so each share is tried in turn.
+  DYNO_DEVICE static float weight(const Weights& weights, int own_share, int index) {
+    uint32_t bits = 0;
+    DYNO_UNROLL
+    for (int share = 0; share < kShares; ++share) {
+      if constexpr (Weights::kIsInteger) {
+        if (share == own_share) bits = weights.four_codes(2 * share + index / 4);
+      } else {
+        if (share == own_share) bits = bits_of_float(weights.value(8 * share + index));
+      }
+    }
+    if constexpr (!Weights::kIsInteger) return float_of_bits(bits);
+    return float_of_byte(bits ^ 0x80808080, index % 4) - 128;
+  }
+
+  DYNO_DEVICE static void run(const Arguments& task) {
+    wait_for_earlier_kernels();
+    const int64_t row = block_index().x;
+    const int share = block_index().y * kThreads + thread_index();
+    if (share >= task.layout.units * kShares) return;
+    Weights weights;
+    weights.load(task.weights + row * task.layout.bytes, task.layout, share / kShares);
+    const UnitScales line = weights.scales(task.layout.code_zero);
+    const bool is_first_half = share % kShares < kShares / 2;
+    const float scale = is_first_half ? line.scales[0] : line.scales[1];
+    const float offset = is_first_half ? line.offsets[0] : line.offsets[1];
+    Words pairs;
+    DYNO_UNROLL
+    for (int pair = 0; pair < 4; ++pair) {
+      pairs.at[pair] = round_pair(scale * weight(weights, share % kShares, 2 * pair) + offset,
+                                  scale * weight(weights, share % kShares, 2 * pair + 1) + offset,
+                                  /*to_bfloat=*/true);
+    }
+    static_cast<Words*>(task.outputs)[row * task.layout.units * kShares + share] = pairs;
+  }
+};
+
+}  // namespace dyno::cuda

@@ -1,0 +1,97 @@
+#pragma once
+
+// What the kernels share. They come after a version of intrinsics.h.
+#include <cmath>
+
+#include "compute/kernels/cuda/kernels.h"
+
+namespace dyno::cuda {
+
+// A kernel is a structure with these, and with run(const Arguments&).
+template <class OwnArguments, int Threads, int ResidentBlocks = 1>
+struct KernelBody {
+  using Arguments = OwnArguments;
+  static constexpr int kThreads = Threads;
+  static constexpr int kResidentBlocks = ResidentBlocks;
+  static constexpr int kWarps = Threads / kLanes;
+};
+
+DYNO_DEVICE int lane_index() {
+  return thread_index() & (kLanes - 1);
+}
+
+DYNO_DEVICE int warp_index() {
+  return thread_index() >> 5;
+}
+
+template <class Value>
+DYNO_DEVICE Value smaller(Value left, Value right) {
+  return right < left ? right : left;
+}
+
+template <class Value>
+DYNO_DEVICE Value larger(Value left, Value right) {
+  return right > left ? right : left;
+}
+
+// For a short kernel with nothing to fetch early. It lets the next one do so.
+DYNO_DEVICE void begin_short_kernel() {
+  allow_next_kernel();
+  wait_for_earlier_kernels();
+}
+
+// Over each run of `Width` lanes.
+template <int Width = kLanes, class Value>
+DYNO_DEVICE Value sum_over_lanes(Value value) {
+  DYNO_UNROLL
+  for (int bit = Width / 2; bit > 0; bit /= 2) value += shuffle_xor(value, bit);
+  return value;
+}
+
+template <int Width = kLanes, class Value>
+DYNO_DEVICE Value largest_over_lanes(Value value) {
+  DYNO_UNROLL
+  for (int bit = Width / 2; bit > 0; bit /= 2) value = larger(value, shuffle_xor(value, bit));
+  return value;
+}
+
+// What is too large for half precision becomes its largest number. NaN stays.
+DYNO_DEVICE uint32_t round_pair_finite(float low, float high, bool to_bfloat) {
+  const float limit = to_bfloat ? HUGE_VALF : 65504;
+  return round_pair(larger(smaller(low, limit), -limit), larger(smaller(high, limit), -limit),
+                    to_bfloat);
+}
+
+// The norm of one row. `Team` threads work it out, and `sum` adds over them.
+template <int Team>
+class Normalizer {
+ public:
+  template <class Sum>
+  DYNO_DEVICE Normalizer(const RowNorm& norm, const float* row, int size, int member, Sum sum)
+      : norm_(norm) {
+    if (norm.weights == nullptr) return;
+    if (norm.biases != nullptr) {
+      for (int index = member; index < size; index += Team) mean_ += row[index];
+      mean_ = sum(mean_) / static_cast<float>(size);
+    }
+    float squares = 0;
+    DYNO_UNROLL_BY(8)
+    for (int index = member; index < size; index += Team) {
+      squares += (row[index] - mean_) * (row[index] - mean_);
+    }
+    factor_ = 1 / sqrtf(sum(squares) / static_cast<float>(size) + norm.epsilon);
+  }
+
+  DYNO_DEVICE float operator()(const float* row, int index) const {
+    if (norm_.weights == nullptr) return row[index];
+    return (row[index] - mean_) * factor_ * norm_.weights[index] +
+           (norm_.biases == nullptr ? 0 : norm_.biases[index]);
+  }
+
+ private:
+  RowNorm norm_;
+  float mean_ = 0;
+  float factor_ = 1;
+};
+
+}  // namespace dyno::cuda

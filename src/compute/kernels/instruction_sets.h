@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "compute/kernels/kernel_set.h"
+
+namespace dyno {
+
+// The sets that this processor can run, fastest first. The last is the reference.
+std::vector<const KernelSet*> available_kernel_sets();
+
+// The fastest, or the one that LLM_DYNO_ISA names.
+const KernelSet& selected_kernel_set();
+
+}  // namespace dyno

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "hardware/activity.h"
+#include "results/result.h"
+
+// What slowed a run as a whole, where repeating a sample would not help. There is no clock in here.
+namespace dyno {
+
+struct Conditions {
+  Activity activity{};  // During the rounds, and not between them.
+  double seconds = 0;
+  int cpus = 1;
+  std::string power_saving{};
+};
+
+std::vector<Warning> disturbance_warnings(const Conditions& conditions);
+
+// From each row's times, in the order of the rounds.
+std::optional<Warning> drift_warning(const std::vector<std::vector<double>>& times_by_row);
+
+}  // namespace dyno

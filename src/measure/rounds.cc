@@ -1,0 +1,75 @@
+#include "measure/rounds.h"
+
+#include <fmt/core.h>
+
+#include "base/clock.h"
+#include "base/os/interrupt.h"
+#include "base/progress.h"
+#include "measure/machine_lock.h"
+
+namespace dyno {
+namespace {
+
+constexpr double kDefaultRefiningSeconds = 600;
+
+}  // namespace
+
+SamplingRule RoundOptions::rule(int compared_rows) const {
+  return {.rounds = rounds.value_or(default_rounds(compared_rows)),
+          .precision = precision,
+          .threshold = threshold,
+          .rows = std::max(1, compared_rows)};
+}
+
+double RoundOptions::refining_seconds(double planned_seconds) const {
+  return budget_seconds.value_or(planned_seconds + kDefaultRefiningSeconds);
+}
+
+Warning RoundOptions::precision_warning() const {
+  return {"imprecise",
+          fmt::format("an interval was still wider than {:g}% when the time or the rounds ran out. "
+                      "Raise --max-secs, measure fewer tests, or ask for less.",
+                      100 * precision.value_or(0))};
+}
+
+RoundGuard::RoundGuard(const Machine& machine, double cooldown_seconds)
+    : cpus_(machine.placement.cpus),
+      cooldown_seconds_(cooldown_seconds),
+      conditions_{.cpus = static_cast<int>(cpus_.size()),
+                  .power_saving = power_saving_setting(cpus_)} {}
+
+void RoundGuard::run(const std::function<void()>& round) {
+  const MachineLock lock;  // Through the pause too: another run would keep the machine warm.
+  if (conditions_.seconds > 0 && cooldown_seconds_ > 0) {
+    show_progress("Cooling down");
+    pause_for(cooldown_seconds_);
+  }
+  const Activity before = read_activity(cpus_);
+  const Stopwatch stopwatch;
+  round();
+  conditions_.seconds += stopwatch.seconds();
+  conditions_.activity.add_difference(before, read_activity(cpus_));
+}
+
+Warning budget_warning(std::string_view whose, double budget_seconds, int rounds,
+                       int planned_rounds) {
+  return {
+      "budget-spent",
+      fmt::format("{} budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
+                  whose, budget_seconds, rounds, planned_rounds)};
+}
+
+std::optional<Warning> thread_warning(int threads, const Machine& machine) {
+  if (threads <= machine.placement.most_threads) return std::nullopt;
+  return Warning{
+      "too-many-threads",
+      fmt::format("{} threads take turns on the {} CPUs that this process may use. Lower -t.",
+                  threads, machine.placement.most_threads)};
+}
+
+std::string round_title(int round, int planned_rounds) {
+  return round < planned_rounds ? fmt::format("Round {} of {}", round + 1, planned_rounds)
+                                : fmt::format("Extra round {}", round + 1 - planned_rounds);
+}
+
+}  // namespace dyno

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "hardware/survey.h"
+#include "results/result.h"
+
+namespace dyno {
+
+// With a random id, and the present time.
+Run start_run(const std::string& command, const std::vector<std::string>& arguments,
+              const Properties& machine);
+
+// A run in progress, to be saved whenever its results change. A database that
+// cannot be written is a warning: the results are still printed.
+class RunRecorder {
+ public:
+  RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
+              const Machine& machine);
+
+  void save(bool complete);
+
+  Run& run() { return run_; }
+  const Run& run() const { return run_; }
+  bool is_saved() const { return saved_; }
+
+ private:
+  Run run_;
+  bool saved_ = false;
+  bool warned_ = false;
+};
+
+}  // namespace dyno

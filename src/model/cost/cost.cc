@@ -1,0 +1,151 @@
+#include "model/cost/cost.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dyno {
+namespace {
+
+// The first that a tensor's name holds. The rest of an unknown architecture counts as its inputs'.
+constexpr std::pair<std::string_view, Operation> kOperationsByName[] = {
+    {"norm", Operation::kInputs},         {"attn_output", Operation::kAttentionOutput},
+    {"attn_", Operation::kQueryKeyValue}, {"ffn_gate_inp", Operation::kRouter},
+    {"ffn_down", Operation::kDown},       {"ffn_", Operation::kGateAndUp}};
+
+Operation operation_of(std::string_view tensor_name) {
+  for (const auto& [part, operation] : kOperationsByName) {
+    if (tensor_name.find(part) != std::string_view::npos) return operation;
+  }
+  return Operation::kInputs;
+}
+
+Work with_operations_repeated(const Work& work, double times) {
+  Work repeated = work * times;
+  repeated.bytes = work.bytes;
+  return repeated;
+}
+
+}  // namespace
+
+Work multiply_add(TensorType type, double bytes, double count) {
+  if (is_quantized(type)) return {.bytes = bytes, .integer_operations = 2 * count};
+  return {.bytes = bytes,
+          .float_operations = 2 * count,
+          .bfloat_operations = type == TensorType::kBF16 ? 2 * count : 0};
+}
+
+Work total_of(const ByOperation<Work>& parts) {
+  Work total;
+  for (const Work& part : parts) total += part;
+  return total;
+}
+
+Work& Work::operator+=(const Work& other) {
+  bytes += other.bytes;
+  integer_operations += other.integer_operations;
+  float_operations += other.float_operations;
+  bfloat_operations += other.bfloat_operations;
+  return *this;
+}
+
+Work Work::operator*(double factor) const {
+  return {bytes * factor, integer_operations * factor, float_operations * factor,
+          bfloat_operations * factor};
+}
+
+CostModel::CostModel(const GgufModel& model, TensorType cache_type)
+    : shape_(read_shape(model)), cache_type_(cache_type) {
+  for (const LayerAttention& attention : read_attention_layout(model)) {
+    layers_.push_back({.attention = attention});
+  }
+  layers_.emplace_back();
+  for (const Tensor& tensor : model.tensors()) add_tensor(tensor);
+}
+
+void CostModel::add_tensor(const Tensor& tensor) {
+  const std::string_view name = tensor.name;
+  const bool is_head =
+      name == "output.weight" || (shape_.tied_embeddings && name == "token_embd.weight");
+  const bool is_tower = name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.");
+  if (!is_head && (name.ends_with("_embd.weight") || is_tower)) {
+    lookup_bytes_ += tensor.bytes;
+    return;
+  }
+  TensorCost cost{.layer = layer_count(), .type = tensor.type, .bytes = tensor.bytes};
+  if (name.starts_with("blk.")) {
+    const int64_t layer = parse_integer(name.substr(4, name.find('.', 4) - 4)).value_or(0);
+    if (layer < 0 || layer >= layer_count()) return;  // It only drafts tokens, and is not loaded.
+    cost.layer = static_cast<int>(layer);
+  }
+  if (tensor.shape[1] > 1 && !name.ends_with(".bias")) {
+    cost.multiplied_weights = static_cast<double>(tensor.weights());
+    cost.rows = static_cast<double>(tensor.shape[1] * tensor.shape[2]);
+  }
+  cost.is_routed = shape_.experts > 0 && name.find("_exps") != std::string_view::npos;
+  if (cost.is_routed) {
+    cost.active_share = std::min(1.0, 1.0 * shape_.active_experts / shape_.experts);
+  }
+  cost.is_for_last_token =
+      is_head || (cost.layer + 1 == layer_count() && name.find(".ffn_") != std::string_view::npos);
+  (cost.is_routed ? layers_[cost.layer].expert_bytes : layers_[cost.layer].dense_bytes) +=
+      cost.bytes;
+  (cost.is_for_last_token ? last_token_only_ : every_token_)
+      .of(is_head ? Operation::kHead : operation_of(name)) +=
+      multiply_add(cost.type, static_cast<double>(cost.bytes), cost.multiplied_weights) *
+      cost.active_share;
+  tensors_.push_back(cost);
+}
+
+Work CostModel::attention_work(int layer, double tokens, double depth) const {
+  const LayerAttention& attention = layers_[layer].attention;
+  const double window = attention.window > 0 ? attention.window : depth + tokens;
+  // The first tokens see all that is before them, and the others a window.
+  const double growing = std::clamp(window - depth, 0.0, tokens);
+  const double pairs = growing * (depth + (growing + 1) / 2) + (tokens - growing) * window;
+  const double positions = std::min(depth + tokens, window + tokens - 1);
+  return multiply_add(cache_type_,
+                      positions * attention.position_bytes(cache_type_) +
+                          static_cast<double>(attention.state_bytes),
+                      pairs * attention.heads * (attention.key_size + attention.value_size));
+}
+
+Work CostModel::forward(int64_t tokens, double depth) const {
+  return total_of(forward_parts(tokens, depth));
+}
+
+Work CostModel::decode_step(int64_t tokens, int64_t depth) const {
+  return total_of(decode_step_parts(tokens, depth));
+}
+
+ByOperation<Work> CostModel::forward_parts(int64_t tokens, double depth) const {
+  const auto count = static_cast<double>(tokens);
+  ByOperation<Work> parts = last_token_only_;
+  for (size_t index = 0; index < parts.size(); ++index) {
+    parts[index] += with_operations_repeated(every_token_[index], count);
+  }
+  for (int layer = 0; layer < layer_count(); ++layer) {
+    parts.of(Operation::kAttention) += attention_work(layer, count, depth);
+  }
+  return parts;
+}
+
+ByOperation<Work> CostModel::decode_step_parts(int64_t tokens, int64_t depth, int sequences) const {
+  ByOperation<Work> parts =
+      forward_parts(1, static_cast<double>(depth) + static_cast<double>(tokens - 1) / 2);
+  // Sequences share the weights, and may all choose the same experts. Each has its own cache.
+  for (Work& part : parts) part = with_operations_repeated(part, sequences);
+  parts.of(Operation::kAttention).bytes *= sequences;
+  return parts;
+}
+
+int64_t CostModel::cache_bytes(int64_t positions) const {
+  int64_t total = 0;
+  for (const LayerCost& layer : layers_) {
+    total += layer.attention.cache_bytes(cache_type_, positions);
+  }
+  return total;
+}
+
+}  // namespace dyno

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "model/gguf/gguf_metadata.h"
+#include "model/quant/tensor_type.h"
+
+namespace dyno {
+
+class MappedFile;
+
+struct Tensor {
+  std::string_view name;
+  TensorType type = TensorType::kF32;
+  std::array<int64_t, 4> shape{1, 1, 1, 1};  // Columns, rows, experts.
+  int64_t offset = 0;                        // From the start of its file.
+  int64_t bytes = 0;
+  const MappedFile* file = nullptr;
+  const uint8_t* memory = nullptr;  // In place of a file.
+
+  int64_t weights() const { return shape[0] * shape[1] * shape[2] * shape[3]; }
+};
+
+struct GgufHeader {
+  int version = 0;
+  Metadata metadata;
+  std::vector<Tensor> tensors;
+};
+
+// The content ended inside the header.
+class HeaderCutShort : public Error {
+ public:
+  using Error::Error;
+};
+
+// Parses the header at the start of a file, and checks every count and offset against the file's
+// size. The result points into `content`; `name` is for messages.
+GgufHeader parse_gguf(std::string_view content, int64_t file_bytes, const std::string& name);
+
+}  // namespace dyno

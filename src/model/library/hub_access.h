@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "base/net/http.h"
+
+namespace dyno {
+
+// Where the model hub is, and the token that may be sent there, as the environment sets them.
+class HubAccess {
+ public:
+  HubAccess();
+
+  // `path` starts with a slash.
+  HttpRequest request_for(const std::string& path) const;
+
+  // The hub's URL for messages, without any user name or password.
+  std::string shown_url() const;
+  // The environment variable that moves the hub.
+  const char* endpoint_variable() const { return endpoint_variable_; }
+  // What the user can do when the hub denies access.
+  const std::string& access_advice() const { return access_advice_; }
+
+ private:
+  void choose_token(bool is_hugging_face);
+
+  const char* endpoint_variable_ = "HF_ENDPOINT";
+  std::string endpoint_;
+  std::string token_;
+  std::string access_advice_;
+};
+
+}  // namespace dyno

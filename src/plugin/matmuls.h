@@ -1,0 +1,45 @@
+#pragma once
+
+#include "compute/engine/cpu/matmul_batch.h"
+#include "compute/engine/cpu/prepared_inputs.h"
+#include "plugin/weight_buffer.h"
+
+// GGML_OP_MUL_MAT and GGML_OP_MUL_MAT_ID, with weights in a WeightBuffer.
+namespace dyno::plugin {
+
+bool can_multiply(const ggml_tensor& node, const KernelSet& kernels);
+
+// Whether two that can be multiplied may run together.
+bool share_input(const ggml_tensor& first, const ggml_tensor& second);
+
+class Matmuls {
+ public:
+  explicit Matmuls(cpu::Workers& workers) : inputs_(workers), batch_(workers) {}
+
+  // The nodes share their input, which is then rounded once. Throws for an expert that is not
+  // there.
+  void run(std::span<const ggml_tensor* const> nodes, const cpu::CpuPlan& plan);
+
+ private:
+  void add_dense(const ggml_tensor& node);
+  void sort_by_expert(const ggml_tensor& node);
+  void add_experts(const ggml_tensor& node, const cpu::CpuPlan& plan);
+  const cpu::PackedMatrix& slice(const ggml_tensor& weights, int64_t third, int64_t fourth);
+
+  // A token's turn with an expert.
+  struct Turn {
+    int expert;
+    int64_t input_row;
+    int64_t output_row;
+  };
+
+  cpu::PreparedInputs inputs_;
+  cpu::MatmulBatch batch_;
+  std::vector<const float*> input_rows_;
+  std::deque<cpu::PackedMatrix> slices_;
+  std::vector<Turn> turns_;
+  std::vector<const uint8_t*> turn_inputs_;
+  std::vector<float*> turn_outputs_;
+};
+
+}  // namespace dyno::plugin

@@ -1,0 +1,114 @@
+#include "render/cells.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dyno {
+
+Page disturbance_page(const Run& run) {
+  const Disturbance disturbance = run.disturbance();
+  if (!disturbance) return {};
+  return {.notes = {fmt::format("The machine was busy: {} Figures marked * do not show what it can "
+                                "do, and nothing is cached, calibrated or concluded from them.",
+                                disturbance->message)}};
+}
+
+std::vector<Warning> warnings_left_to_say(const Result& result) {
+  std::vector<Warning> warnings = result.warnings;
+  if (const Disturbance said = result.disturbance()) {
+    std::erase_if(warnings, [&](const Warning& warning) { return warning.code == said->code; });
+  }
+  return warnings;
+}
+
+std::string marked_number(double number, const Result& result) {
+  return format_number(number) + (result.is_disturbed() ? "*" : "");
+}
+
+std::string value_cell(const Result* result) {
+  if (result == nullptr || !result->value) return "-";
+  if (result->unit == "bytes") return format_bytes(std::llround(*result->value));
+  return marked_number(*result->value, *result);
+}
+
+std::string share_cell(const Result* result) {
+  if (result == nullptr || !result->value || !result->ceiling) return "-";
+  return fmt::format("{:.0f}%", 100 * *result->value / *result->ceiling);
+}
+
+std::string share_interval_cell(const Result* result) {
+  const auto low = result == nullptr ? std::nullopt : property_number(result->metrics, "share_low");
+  if (!low) return "-";
+  return fmt::format("{:.0f}-{:.0f}%", 100 * *low,
+                     100 * property_number(result->metrics, "share_high").value_or(0));
+}
+
+std::string interval_cell(const Result* result) {
+  if (result == nullptr || !result->interval) return "-";
+  return fmt::format("{}-{}", format_number(result->interval->low),
+                     format_number(result->interval->high));
+}
+
+std::string counted(const std::string& count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == "1" ? "" : "s");
+}
+
+std::vector<Column> rate_columns() {
+  return {{"GB/s", "", true}, {"Gop/s", "", true}, {"of", "roof", true}, {"roof"}};
+}
+
+std::vector<std::string> rate_cells(const Result& result) {
+  const auto scaled = [&](const char* key, double factor) -> std::string {
+    const std::optional<double> number = property_number(result.metrics, key);
+    return number ? marked_number(*number * factor, result) : "-";
+  };
+  const std::optional<double> share = property_number(result.metrics, "share_of_roof");
+  const bool in_cache = property_text(result.metrics, "fits_in_cache") == "true";
+  return {scaled("gigabytes_per_second", 1), scaled("operations_per_second", 1e-9),
+          share ? fmt::format("{:.0f}%", 100 * *share) : "-",
+          share ? property_text(result.metrics, "roof") + (in_cache ? ", in cache" : "") : "-"};
+}
+
+std::vector<std::string> advice_notes(const Run& run) {
+  std::vector<std::string> notes;
+  notes.reserve(run.advice.size());
+  for (const Advice& advice : run.advice) {
+    notes.push_back(advice.label.empty() ? advice.message : advice.label + ": " + advice.message);
+  }
+  return notes;
+}
+
+std::vector<std::string> problem_notes(const Run& run, Failures failures) {
+  std::vector<std::string> notes;
+  std::set<std::string> seen;
+  const auto add = [&](const std::string& note) {
+    if (seen.insert(note).second) notes.push_back(note);
+  };
+  std::map<std::pair<std::string, std::string>, int> rows_by_failure;
+  for (const Result& result : run.results) ++rows_by_failure[{result.label, result.reason}];
+  for (const Result& result : run.results) {
+    if (result.status != Status::kOk && failures == Failures::kNoted) {
+      // A backend fails as a whole, and so may a runtime; a kernel case fails by itself.
+      const bool alone =
+          result.kind == "kernel" && rows_by_failure[{result.label, result.reason}] == 1;
+      add(fmt::format("{}{}: {}: {}", result.kind == "predict" ? result.model : result.label,
+                      alone ? ", " + result.test : "", status_name(result.status), result.reason));
+    }
+    for (const Warning& warning : warnings_left_to_say(result)) {
+      // Rows with rates say so themselves.
+      if (warning.code != "fits-in-cache" || !result.metrics.contains("share_of_roof")) {
+        add("Note: " + warning.message);
+      }
+    }
+  }
+  if (!run.complete) add("This run did not finish; these are the results that it had.");
+  return notes;
+}
+
+}  // namespace dyno

@@ -1,0 +1,48 @@
+#include "results/device_figures.h"
+
+namespace dyno {
+
+std::optional<double> DeviceFigures::noise_percent() const {
+  if (!p50 || !p90 || basis == "estimated") return std::nullopt;
+  return 100 * (*p90 - *p50) / *p90;
+}
+
+std::vector<DeviceFigures> summarize_devices(const std::vector<Result>& results) {
+  std::vector<DeviceFigures> devices;
+  for (const Result& result : results) {
+    if (devices.empty() || devices.back().label != result.label) {
+      devices.push_back({.label = result.label,
+                         .name = result.device,
+                         .memory_bytes = static_cast<int64_t>(
+                             property_number(result.settings, "memory_bytes").value_or(0)),
+                         .unified = property_text(result.settings, "unified") == "true",
+                         .measured = property_text(result.settings, "measured")});
+    }
+    if (!result.value && result.samples.empty()) continue;
+    DeviceFigures& device = devices.back();
+    device.is_disturbed |= result.is_disturbed();
+    const double fast = result.samples.empty()
+                            ? property_number(result.metrics, "p90").value_or(*result.value)
+                            : quantile(result.samples, 0.9);
+    if (result.test == "bandwidth" && fast > device.p90) {
+      device.basis = result.basis;
+      device.p50 = result.value;
+      device.p90 = fast;
+    }
+    if (result.test == "fp32") device.fp32 = fast;
+    if (result.test == "fp16") device.fp16 = fast;
+    if (result.test == "int8") device.int8 = fast;
+  }
+  return devices;
+}
+
+std::optional<double> paired_gbps(const std::vector<Result>& results) {
+  std::vector<double> readings;
+  for (const Result& result : results) {
+    const std::optional<double> reading = property_number(result.metrics, "paired_gbps");
+    if (reading && result.kind == "bench") readings.push_back(*reading);
+  }
+  return readings.empty() ? std::nullopt : std::optional(median(readings));
+}
+
+}  // namespace dyno

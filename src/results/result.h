@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "stats/comparison.h"
+
+// What everything that measures produces. docs/results.md describes each field.
+namespace dyno {
+
+enum class Status { kOk, kUnavailable, kError, kTimeout, kSkipped };
+
+std::string_view status_name(Status status);
+Status parse_status(std::string_view name);  // One that is not known is an error.
+
+using Property = std::variant<int64_t, double, bool, std::string>;
+using Properties = std::map<std::string, Property>;
+
+// Empty when the key is absent.
+std::string property_text(const Properties& properties, const std::string& key);
+
+std::optional<double> property_number(const Properties& properties, const std::string& key);
+
+struct Warning {
+  std::string code;
+  std::string message;
+};
+
+// What disturbed a measurement: other load, another client, or a suspension. Empty if nothing did.
+using Disturbance = std::optional<Warning>;
+
+struct Result {
+  std::string id{};
+  std::string kind{};
+  std::string backend{};
+  std::string label{};
+  std::string device{};
+  std::string model{};
+  std::string test{};
+  int64_t depth = 0;
+  Properties settings{};
+  std::string basis = "measured";
+  Status status = Status::kOk;
+  std::string reason{};
+  std::string unit{};
+  std::optional<double> value{};
+  std::optional<Interval> interval{};
+  std::vector<double> samples{};
+  std::optional<double> ceiling{};
+  std::vector<Warning> warnings{};
+  Properties
+      metrics{};  // What follows from the value and the work: rates, and the roof that binds.
+  std::string source{};  // The file that an imported result came from.
+
+  // Sets the value and its interval from the samples.
+  void summarize();
+  bool has_warning(std::string_view code) const;
+  // Records that the machine's load was checked, and what the check found.
+  void record_load(const Disturbance& disturbance);
+  // A disturbed figure is shown with a mark, and nothing is cached, calibrated or advised from it.
+  bool is_disturbed() const { return disturbance().has_value(); }
+  Disturbance disturbance() const;
+  // False for an imported result, and for one stored before every sample was checked.
+  bool had_load_checked() const;
+  // Hides tokens and passwords in its settings and messages.
+  void hide_secrets();
+  bool is_failure() const { return status == Status::kError || status == Status::kTimeout; }
+};
+
+// `comparison`, with the test and the ids of the two results that it is about.
+Comparison comparing(Comparison comparison, const Result& baseline, const Result& candidate);
+
+// The label of a saved baseline's results, when it is run again beside the present build.
+inline constexpr std::string_view kBaselineLabel = "baseline";
+
+// How a run did against one target.
+struct TargetOutcome {
+  std::string name{};
+  std::string test{};
+  std::string shape{};
+  std::string origin{};  // The machine that it was set for.
+  std::string unit{};    // "us" for a most, "tok/s" for a least.
+  double limit = 0;
+  std::string status = "not-run";  // Or "met" or "missed".
+  std::string result{};            // An id.
+  std::optional<double> value{};
+  std::optional<double> ceiling{};
+  bool ruled_out = false;  // Even the ceiling misses it.
+  bool marginal = false;   // The limit lies within the result's interval.
+};
+
+// A plain sentence about a run. Later lines of it are something to type or to save.
+struct Advice {
+  std::string code;
+  std::string label;  // Of the backend that it concerns; empty for the machine.
+  std::string message;
+};
+
+using Sha256ByFile = std::map<std::string, std::string>;
+
+struct Run {
+  std::string id{};
+  std::string command{};
+  std::string started{};
+  std::vector<std::string> arguments{};
+  Properties machine{};
+  bool complete = false;  // False while it runs, and for ever if it was interrupted.
+  std::vector<Result> results{};
+  std::vector<Comparison> comparisons{};
+  std::vector<TargetOutcome> targets{};
+  std::map<std::string, Sha256ByFile> loaded{};  // By label.
+  Properties baseline{};                         // The saved one that it was compared with.
+  std::vector<std::string> differences{};        // Between two stored runs that are compared.
+
+  std::vector<Advice> advice{};
+  std::vector<std::string> assumptions{};  // Of a prediction.
+
+  // Hides tokens and passwords in its arguments and results, also where a program repeated them.
+  void hide_secrets();
+
+  // Replaces the results, hides their secrets, and gives each an id under the run's.
+  void set_results(std::vector<Result> latest);
+
+  // Makes each comparison with a disturbed side inconclusive. A confirmed slowdown stands: it was
+  // seen in two separate sets of paired rounds, which load does not fake.
+  void withhold_disturbed_verdicts();
+
+  // The first that any result has.
+  Disturbance disturbance() const;
+
+  // Null when there is none.
+  const Result* find_result(const std::string& result_id) const;
+};
+
+}  // namespace dyno

@@ -1,6 +1,0 @@
-#include "kernels/instruction_sets.h"
-#include "runtime/cpu_provider.h"
-
-int main() {
-  return dyno::serve_requests([] { return dyno::make_cpu_provider(dyno::selected_kernel_set()); });
-}

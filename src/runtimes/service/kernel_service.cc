@@ -1,0 +1,63 @@
+#include "runtimes/service/kernel_service.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "compute/engine/cpu/cpu_device.h"
+#include "runtimes/service/model_case.h"
+
+namespace dyno {
+protocol::Measured KernelService::prepare(const protocol::Prepare& request, Provider& provider) {
+  case_.reset();
+  device_.reset();
+  if (request.threads < 1) throw Error("threads must be at least 1");
+  KernelCase shape;
+  try {
+    shape = parse_kernel_case(request.name);
+  } catch (const UsageError&) {
+    throw Unavailable("this runtime does not know the case {}", request.name);
+  }
+  if (!shape.runs_model()) device_ = provider.make_device(request.threads);
+  const auto make_reference = [&] {
+    return make_cpu_device(
+        kReferenceKernels,
+        std::min<int>(request.threads, std::max<int>(1, static_cast<int>(cpus_.size()))), cpus_);
+  };
+  const CaseAllowances allowances = provider.allowances();
+  shortest_batch_seconds_ = allowances.shortest_batch_seconds;
+  protocol::Loaded unused;
+  std::unique_ptr<DeviceCase> prepared =
+      shape.runs_model()
+          ? make_model_case(
+                shape, request.model,
+                provider.load({request.model, request.threads, "f16", shape.tokens}, unused),
+                make_reference)
+          : make_device_case({shape, device_.get(), request.rotation_bytes, allowances});
+  const auto call = [&] { call_seconds_ = prepared->time_calls(device_.get(), 1); };
+  call();
+  if (request.check) prepared->check(allowances);
+  for (int64_t left = allowances.needs_rehearsal ? prepared->distinct_calls() : 0; left > 0;
+       --left) {
+    call();
+  }
+  case_ = std::move(prepared);  // Only now, so that a wrong kernel cannot be timed.
+  return {call_seconds_};
+}
+
+// The median passes over the calls that an interrupt or another process broke into.
+protocol::Measured KernelService::sample(const protocol::Sample& request) {
+  if (!case_) throw Error("no case is prepared");
+  const Stopwatch total;
+  while (total.seconds() < request.warm_up_seconds) {
+    call_seconds_ = case_->time_calls(device_.get(), 1);
+  }
+  const auto batch =
+      static_cast<int64_t>(shortest_batch_seconds_ / std::max(call_seconds_, 1e-8)) + 1;
+  std::vector<double> times;
+  do {
+    times.push_back(case_->time_calls(device_.get(), batch));
+  } while (total.seconds() < request.seconds);
+  call_seconds_ = median(times);
+  return {call_seconds_};
+}
+
+}  // namespace dyno

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/os/system.h"
+#include "runtimes/service/provider.h"
+
+namespace dyno {
+
+// The requests that time a kernel case.
+class KernelService {
+ public:
+  protocol::Measured prepare(const protocol::Prepare& request, Provider& provider);
+  protocol::Measured sample(const protocol::Sample& request);
+
+ private:
+  std::vector<int> cpus_ = thread_affinity();  // Before any thread is pinned.
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<DeviceCase> case_;
+  double call_seconds_ = 0;  // The latest estimate.
+  double shortest_batch_seconds_ = 0;
+};
+
+}  // namespace dyno

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "base/error.h"
+#include "compute/engine/cases/device_case.h"
+#include "compute/engine/tuning/target.h"
+#include "protocol/messages.h"
+#include "runtimes/service/session.h"
+
+namespace dyno {
+
+// What differs from one runtime to another. The server does the rest the same way for all.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  // Its device, instruction set and GPUs.
+  virtual protocol::Described describe() = 0;
+  // Notes how long loading and uploading took.
+  virtual std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) = 0;
+  virtual std::vector<Result> probe(int64_t most_buffer_bytes) = 0;
+  virtual protocol::MemoryRead read_memory(const protocol::ReadMemory& /*request*/) {
+    throw Unavailable("this runtime does not sample memory bandwidth");
+  }
+
+  virtual std::unique_ptr<Device> make_device(int threads) = 0;
+  virtual TuningTarget tuning_target(int /*threads*/) {
+    throw Unavailable("this runtime has no plans to tune");
+  }
+  virtual CaseAllowances allowances() const { return {}; }
+  // After a kernel's turn, returns once its threads have left the cores to the other runtime.
+  virtual void rest() {}
+};
+
+// Answers the host's requests, a JSON line each, until standard input ends, and returns the exit
+// code. The provider is made at the first request, so that its failure is an answer.
+int serve_requests(const std::function<std::unique_ptr<Provider>()>& make_provider);
+
+}  // namespace dyno

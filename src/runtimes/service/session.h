@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compute/engine/operation_timer.h"
+#include "protocol/messages.h"
+
+namespace dyno {
+
+// A loaded model with its sequences, on any engine.
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  virtual int vocabulary() const = 0;
+  virtual int position(int sequence = 0) const = 0;
+  // Forgets everything from `position` on. A model that cannot may forget more.
+  virtual void rewind(int position, int sequence = 0) = 0;
+  // The logits of the last `logit_tokens` tokens, a row each, valid until the next call.
+  virtual std::span<const float> forward(std::span<const int> tokens, int logit_tokens,
+                                         int sequence = 0) = 0;
+  // One more token for each of these sequences, in one pass, with the logits of all.
+  virtual std::span<const float> step(std::span<const int> tokens,
+                                      std::span<const int> sequences) = 0;
+  // Null ends the timing.
+  virtual void set_timer(OperationTimer* timer) = 0;
+
+  virtual protocol::PlansUsed plans_used() const { return {}; }
+
+  virtual std::vector<int> encode(std::string_view text) = 0;
+  virtual std::string decode(int token) = 0;
+  virtual bool ends_generation(int token) = 0;
+};
+
+}  // namespace dyno

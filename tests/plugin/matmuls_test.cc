@@ -1,0 +1,150 @@
+#include <cmath>
+
+#include "compute/engine/tuning/cpu_target.h"
+#include "plugin/graph_pair.h"
+
+namespace dyno::test {
+namespace {
+
+using enum TensorType;
+using Builder = GraphPair::Builder;
+using Nodes = std::vector<ggml_tensor*>;
+
+// Each side rounds its input to 8 bits, and not always in the same blocks.
+constexpr double kMatmulTolerance = 0.015;
+
+class PluginMatmulTest : public KernelTest {
+ protected:
+  GraphPair pair{kernels(), 3};
+};
+DYNO_ON_EVERY_SET(PluginMatmulTest);
+
+TEST_P(PluginMatmulTest, MatchesGgmlInEveryTypeAtRaggedSizes) {
+  for (const TensorType type : kWeightTypes) {
+    if (!is_gguf_type(type)) continue;
+    for (const int tokens : {1, 3, 21}) {
+      EXPECT_LT(pair.error_of([&](Builder& make) {
+        return Nodes{ggml_mul_mat(make.context, make.weights(type, {512, 75, 1, 1}),
+                                  make.values(kF32, {512, tokens, 1, 1}))};
+      }),
+                kMatmulTolerance)
+          << type_name(type) << " " << tokens;
+    }
+  }
+}
+
+TEST_P(PluginMatmulTest, TakesPermutedInputsAndBroadcastsMatrices) {
+  for (const GraphPair::Shape& shape : {GraphPair::Shape{64, 37, 1, 1},
+                                        {64, 37, 2, 1},
+                                        {64, 37, 3, 2},
+                                        {64, 37, 6, 4},
+                                        {64, 37, 1, 2}}) {
+    EXPECT_LT(pair.error_of([&](Builder& make) {
+      ggml_tensor* wide = make.values(kF32, {96, 6, 5, 4});
+      ggml_tensor* input =
+          ggml_view_4d(make.context, wide, 64, 6, 5, 4, wide->nb[1], wide->nb[2], wide->nb[3], 64);
+      return Nodes{ggml_mul_mat(make.context, make.weights(kQ8_0, shape),
+                                ggml_permute(make.context, input, 0, 2, 1, 3))};
+    }),
+              kMatmulTolerance)
+        << shape[2] << " " << shape[3];
+  }
+}
+
+TEST_P(PluginMatmulTest, TakesViewsOfWholeTilesAndDeclinesOthers) {
+  const auto error_from = [&](int64_t first_row, int64_t columns) {
+    return pair.error_of([&](Builder& make) {
+      ggml_tensor* all = make.weights(kQ4_0, {128, 150, 1, 1});
+      return Nodes{ggml_mul_mat(make.context,
+                                ggml_view_3d(make.context, all, columns, 45, 2, all->nb[1],
+                                             64 * all->nb[1], first_row * all->nb[1]),
+                                make.values(kF32, {columns, 4, 2, 1}))};
+    });
+  };
+  EXPECT_LT(error_from(32, 128), kMatmulTolerance);
+  EXPECT_EQ(error_from(8, 128), HUGE_VAL);
+  EXPECT_EQ(error_from(32, 64), HUGE_VAL);
+}
+
+TEST_P(PluginMatmulTest, RunsMatricesOfOneInputTogetherAndOthersInTurn) {
+  EXPECT_LT(pair.error_of([&](Builder& make) {
+    ggml_tensor* input = make.values(kF32, {256, 9, 1, 1});
+    ggml_tensor* first = ggml_mul_mat(make.context, make.weights(kQ6_K, {256, 40, 1, 1}), input);
+    ggml_tensor* second = ggml_mul_mat(make.context, make.weights(kQ4_0, {256, 64, 1, 1}), input);
+    return Nodes{first, second,
+                 ggml_mul_mat(make.context, make.weights(kF16, {64, 7, 1, 1}), second)};
+  }),
+            kMatmulTolerance);
+}
+
+// Of five experts, each token takes the first three in a row of five, as llama.cpp's top-k view.
+ggml_tensor* choices_for(Builder& make, int tokens) {
+  std::vector<int32_t> ranks(5 * tokens);
+  for (int index = 0; index < 5 * tokens; ++index) ranks[index] = (index * 2 + index / 5 % 3) % 5;
+  ggml_tensor* all = make.integers({5, tokens, 1, 1}, ranks);
+  return ggml_view_2d(make.context, all, 3, tokens, all->nb[1], 0);
+}
+
+TEST_P(PluginMatmulTest, RoutesTokensToExperts) {
+  for (const int tokens : {1, 4, 31}) {
+    for (const int inputs_per_token : {1, 3}) {
+      EXPECT_LT(pair.error_of([&](Builder& make) {
+        ggml_tensor* choices = choices_for(make, tokens);
+        ggml_tensor* input = make.values(kF32, {256, inputs_per_token, tokens, 1});
+        Nodes nodes;
+        for (const TensorType type : {kQ4_K, kMXFP4}) {
+          nodes.push_back(
+              ggml_mul_mat_id(make.context, make.weights(type, {256, 43, 5, 1}), input, choices));
+        }
+        return nodes;
+      }),
+                kMatmulTolerance)
+          << tokens << " " << inputs_per_token;
+    }
+  }
+}
+
+TEST(PluginMatmuls, RefusesAnExpertThatIsNotThere) {
+  GraphPair pair(selected_kernel_set(), 1);
+  EXPECT_THAT(failure_of([&] {
+                pair.error_of([&](Builder& make) {
+                  return Nodes{ggml_mul_mat_id(make.context, make.weights(kQ8_0, {32, 8, 2, 1}),
+                                               make.values(kF32, {32, 1, 1, 1}),
+                                               make.integers({1, 1, 1, 1}, {2}))};
+                });
+              }),
+              HasSubstr("has no expert 2"));
+}
+
+TEST(PluginMatmuls, UsesThePlansThatOurEngineWasTunedTo) {
+  const TemporaryFolder profiles;
+  GraphPair pair(selected_kernel_set(), 2, profiles.path());
+  Tuner tuner(make_cpu_target(selected_kernel_set(), pair.surroundings().machine, 2).identity,
+              {.folder = profiles.path()});
+  const auto store = [&](const Request& request, const char* name) {
+    const Plan plan{name, {{"prefetch", 512}, {"tasks", 4}}};
+    ASSERT_TRUE(tuner.claim(request));
+    tuner.record(request,
+                 {.winner = plan, .heuristic = plan, .seconds = 1, .heuristic_seconds = 1});
+  };
+  store(DenseRequest{Phase::kPrefill, DenseRole::kGateAndUp, 32, 64, 80, "q8_0"}, "streamed");
+  store(ExpertsRequest{Phase::kPrefill, 32, 5, 3, 64, 40, ExpertActivation::kGeluTanh, "q4_0"},
+        "per-token");
+  EXPECT_LT(pair.error_of([&](Builder& make) {
+    ggml_context* context = make.context;
+    ggml_tensor* input = make.values(kF32, {64, 20, 1, 1});
+    ggml_tensor* gate = make.weights(kQ8_0, {64, 40, 1, 1}, "blk.3.ffn_gate.weight");
+    ggml_tensor* up = make.weights(kQ8_0, {64, 40, 1, 1}, "blk.3.ffn_up.weight");
+    return Nodes{
+        ggml_mul_mat(context, up, input), ggml_mul_mat(context, gate, input),
+        ggml_mul_mat_id(context, make.weights(kQ4_0, {64, 40, 5, 1}, "blk.3.ffn_gate_exps.weight"),
+                        ggml_reshape_3d(context, input, 64, 1, 20), choices_for(make, 20)),
+        ggml_mul_mat(context, make.weights(kQ8_0, {64, 80, 1, 1}, "blk.3.ffn_down.weight"), input)};
+  }),
+            kMatmulTolerance);
+  EXPECT_THAT(pair.executor().describe_work(),
+              HasSubstr("3 dense products and 1 of experts, 3 of them with a tuned plan"));
+}
+
+}  // namespace
+}  // namespace dyno::test
