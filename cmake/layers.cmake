@@ -34,7 +34,7 @@ function(dyno_layer name)
 endfunction()
 
 # The engine and all that it uses, which the installed library and the plug-in are made of.
-set(engine_layers base stats results hardware model threads kernels tuner engine)
+set(engine_layers base stats results hardware model threads kernels tuner ops engine)
 
 # In a unity build, gives each subfolder of a layer a translation unit of its own.
 function(dyno_unit_per_folder name)

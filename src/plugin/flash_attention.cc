@@ -4,7 +4,7 @@
 #include <bit>
 #include <climits>
 
-#include "compute/engine/cpu/attention_parts.h"
+#include "compute/ops/attention_parts.h"
 #include "plugin/weight_buffer.h"
 
 namespace dyno::plugin {

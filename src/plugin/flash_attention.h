@@ -2,7 +2,7 @@
 
 #include <ggml.h>
 
-#include "compute/engine/cpu/workers.h"
+#include "compute/ops/workers.h"
 
 // GGML_OP_FLASH_ATTN_EXT, on llama.cpp's own cache.
 namespace dyno::plugin {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compute/engine/cpu/matmul_batch.h"
-#include "compute/engine/cpu/prepared_inputs.h"
+#include "compute/ops/matmul_batch.h"
+#include "compute/ops/prepared_inputs.h"
 #include "plugin/weight_buffer.h"
 
 // GGML_OP_MUL_MAT and GGML_OP_MUL_MAT_ID, with weights in a WeightBuffer.

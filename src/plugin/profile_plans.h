@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compute/engine/cpu/plans.h"
 #include "compute/engine/tuning/target.h"
+#include "compute/ops/plans.h"
 
 namespace dyno::plugin {
 

@@ -6,7 +6,8 @@
 #include <map>
 
 #include "base/os/mapped_file.h"
-#include "compute/engine/cpu/packed_matrix.h"
+#include "compute/ops/packed_matrix.h"
+#include "dyno/plans.h"
 
 namespace dyno::plugin {
 

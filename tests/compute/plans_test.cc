@@ -1,8 +1,8 @@
 // The CPU device's plans, and the paged cache.
 #include <set>
 
+#include "compute/engine/cpu/candidates.h"
 #include "compute/engine/cpu/cpu_device.h"
-#include "compute/engine/cpu/plans.h"
 #include "support/support.h"
 
 namespace dyno::test {

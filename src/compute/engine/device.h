@@ -4,8 +4,9 @@
 #include <span>
 #include <string>
 
-#include "compute/engine/operation_timer.h"
 #include "compute/kernels/kernel_set.h"
+#include "compute/ops/operands.h"
+#include "compute/ops/operation_timer.h"
 #include "dyno/plans.h"
 #include "model/gguf/lora_adapter.h"
 
@@ -13,12 +14,6 @@
 // device is free to fuse what lies inside them. A float pointer is an address on the device, with
 // a row for each token; only write() and read() touch host memory.
 namespace dyno {
-
-// Weights in the device's own layout: one matrix, or one for each expert.
-struct Matrix {
-  int rows = 0;
-  int columns = 0;
-};
 
 struct CacheShape {
   int kv_heads = 0;
@@ -32,37 +27,10 @@ struct Cache {
   CacheShape shape;
 };
 
-// RMSNorm, or LayerNorm if it has biases; none without weights.
-struct Norm {
-  const float* weights = nullptr;
-  float epsilon = 0;
-  const float* biases = nullptr;
-};
-
-// RoPE.
-struct Rotation {
-  const float* angles = nullptr;  // For each token, `pairs` cosines and as many sines.
-  int pairs = 0;
-  RopePairing pairing = RopePairing::kAdjacent;
-  // The same angles, for a device that works them out itself. Only kernel cases give these.
-  int first_position = 0;
-  float base = 0;
-  float frequency_scale = 1;
-};
-
-struct Input {
-  const float* values = nullptr;
-  int tokens = 0;
-  Norm norm{};  // Applied on the way in; `values` stay as they are.
-};
-
 struct Output {
   float* values = nullptr;
   bool accumulate = false;
 };
-
-// A plan in the device's own form. Wherever one is taken, null stands for the heuristic.
-struct DevicePlan {};
 
 struct FeedForwardPlans {
   const DevicePlan* gate_and_up = nullptr;  // With experts, it serves all three matrices.

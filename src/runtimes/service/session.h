@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compute/engine/operation_timer.h"
+#include "compute/ops/operation_timer.h"
 #include "protocol/messages.h"
 
 namespace dyno {

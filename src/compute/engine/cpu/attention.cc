@@ -6,8 +6,8 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "compute/engine/cpu/attention_parts.h"
-#include "compute/engine/cpu/row_steps.h"
+#include "compute/ops/attention_parts.h"
+#include "compute/ops/row_steps.h"
 
 namespace dyno::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "compute/engine/cpu/plans.h"
-#include "compute/engine/cpu/workers.h"
 #include "compute/engine/device.h"
+#include "compute/ops/plans.h"
+#include "compute/ops/workers.h"
 
 namespace dyno::cpu {
 

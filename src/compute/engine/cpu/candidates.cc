@@ -1,12 +1,14 @@
 // Candidates follow from the sizes of a core's caches. This file holds no SIMD and times nothing.
+#include "compute/engine/cpu/candidates.h"
+
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "compute/engine/cpu/plans.h"
 
 namespace dyno::cpu {
 namespace {
@@ -34,8 +36,8 @@ class CandidateLister {
  public:
   CandidateLister(const KernelSet& kernels, CoreCaches caches, Breadth breadth)
       : kernels_(kernels),
-        first_cache_bytes_(caches.first_bytes > 0 ? caches.first_bytes : 32 * kKibibyte),
-        second_cache_bytes_(caches.second_bytes > 0 ? caches.second_bytes : 512 * kKibibyte),
+        l1_bytes_(caches.l1_data_bytes > 0 ? caches.l1_data_bytes : 32 * kKibibyte),
+        l2_bytes_(caches.l2_bytes > 0 ? caches.l2_bytes : 512 * kKibibyte),
         breadth_(breadth) {}
 
   std::vector<Plan> operator()(const DenseRequest& dense) {
@@ -62,8 +64,7 @@ class CandidateLister {
     add_other_striping("streamed");
     if (dense.tokens >= kFewestTiledTokens) {
       // A block's inputs stay in the second cache while a task's rows pass over them.
-      const int64_t fitting =
-          power_of_two_below(second_cache_bytes_ / matrix_->input_bytes(columns_));
+      const int64_t fitting = power_of_two_below(l2_bytes_ / matrix_->input_bytes(columns_));
       const Values blocks = is_wide() ? Values{16, 32, 64, 128, 256, kMostTaskTokens}
                                       : Values{std::max<int64_t>(32, fitting),
                                                std::max<int64_t>(64, 2 * fitting), kMostTaskTokens};
@@ -125,8 +126,8 @@ class CandidateLister {
     const int64_t seen = attention.sliding_window > 0
                              ? std::min(attention.sliding_window, attention.max_context)
                              : attention.max_context;
-    const int64_t most_blocks = (is_wide() ? 16 : 1) * second_cache_bytes_ / block_bytes;
-    for (int64_t blocks = is_wide() ? 1 : power_of_two_below(4 * first_cache_bytes_ / block_bytes);
+    const int64_t most_blocks = (is_wide() ? 16 : 1) * l2_bytes_ / block_bytes;
+    for (int64_t blocks = is_wide() ? 1 : power_of_two_below(4 * l1_bytes_ / block_bytes);
          blocks <= most_blocks; blocks *= 2) {
       const int64_t partition = blocks * kCacheBlockPositions;
       const Values thresholds = is_wide() ? Values{2 * partition, 4 * partition, 8 * partition}
@@ -159,7 +160,7 @@ class CandidateLister {
   // Lines that are on their way take up the first cache, so they may be only a small part of it.
   // The best distance can be a narrow peak between two powers of two.
   Values prefetches() const {
-    const int64_t unit = power_of_two_below(first_cache_bytes_ / 128);
+    const int64_t unit = power_of_two_below(l1_bytes_ / 128);
     return each_limited(
         is_wide() ? Values{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32} : Values{3, 4, 5, 6, 8, 12, 16},
         [&](int64_t units) { return units * unit; });
@@ -178,7 +179,7 @@ class CandidateLister {
 
   // A slab in the first cache, one that spills a little from it, and the widest.
   Values slabs() const {
-    const int64_t fitting = power_of_two_below(first_cache_bytes_ / matrix_->slab_bytes_per_column);
+    const int64_t fitting = power_of_two_below(l1_bytes_ / matrix_->slab_bytes_per_column);
     return each_limited(
         is_wide() ? Values{256, 512, 1024, 2048, 4096} : Values{fitting, 2 * fitting, 4096},
         [&](int64_t columns) { return as_slab(columns); });
@@ -216,8 +217,8 @@ class CandidateLister {
   }
 
   const KernelSet& kernels_;
-  int64_t first_cache_bytes_;
-  int64_t second_cache_bytes_;
+  int64_t l1_bytes_;
+  int64_t l2_bytes_;
   Breadth breadth_;
   const MatrixKernels* matrix_ = nullptr;
   int columns_ = 0;
@@ -230,6 +231,27 @@ class CandidateLister {
 std::vector<Plan> candidate_plans(const Request& request, const KernelSet& kernels,
                                   CoreCaches caches, Breadth breadth) {
   return std::visit(CandidateLister(kernels, caches, breadth), request);
+}
+
+Plan carry_over(Plan heuristic, const std::vector<Plan>& winners) {
+  std::vector<int64_t> distances[2];  // Of plans without stripes, and of those with them.
+  for (const Plan& winner : winners) {
+    if (winner.parameters.contains("striped") && winner.parameters.contains("prefetch")) {
+      distances[winner.parameters.at("striped") != 0 ? 1 : 0].push_back(
+          winner.parameters.at("prefetch"));
+    }
+  }
+  auto& own = heuristic.parameters;
+  if (own.contains("striped") && distances[0].size() != distances[1].size()) {
+    own["striped"] = distances[1].size() > distances[0].size() ? 1 : 0;
+  }
+  // A plan for more tokens has no such parameter, and reads one stream.
+  std::vector<int64_t>& alike = distances[own.contains("striped") ? own["striped"] : 0];
+  if (own.contains("prefetch") && !alike.empty()) {
+    std::sort(alike.begin(), alike.end());
+    own["prefetch"] = alike[alike.size() / 2];
+  }
+  return heuristic;
 }
 
 }  // namespace dyno::cpu

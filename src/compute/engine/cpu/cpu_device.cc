@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "compute/engine/cpu/attention.h"
 #include "compute/engine/cpu/feed_forward.h"
-#include "compute/engine/cpu/row_steps.h"
+#include "compute/ops/row_steps.h"
 
 namespace dyno {
 namespace {

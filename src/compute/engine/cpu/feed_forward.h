@@ -1,7 +1,8 @@
 #pragma once
 
-#include "compute/engine/cpu/matmul_batch.h"
-#include "compute/engine/cpu/prepared_inputs.h"
+#include "compute/engine/device.h"
+#include "compute/ops/matmul_batch.h"
+#include "compute/ops/prepared_inputs.h"
 
 namespace dyno::cpu {
 

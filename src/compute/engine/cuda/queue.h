@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "compute/engine/cuda/blas.h"
-#include "compute/engine/operation_timer.h"
+#include "compute/ops/operation_timer.h"
 
 namespace dyno::cuda {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "compute/engine/cpu/candidates.h"
 #include "compute/engine/cpu/cpu_device.h"
-#include "compute/engine/cpu/plans.h"
 
 namespace dyno {
 

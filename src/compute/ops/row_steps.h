@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "compute/engine/cpu/workers.h"
-#include "compute/engine/device.h"
+#include "compute/ops/operands.h"
+#include "compute/ops/workers.h"
 
 // What the CPU device does to one token's row at a time.
 namespace dyno::cpu {

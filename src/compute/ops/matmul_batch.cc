@@ -1,4 +1,4 @@
-#include "compute/engine/cpu/matmul_batch.h"
+#include "compute/ops/matmul_batch.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,8 +1,8 @@
-#include "compute/engine/cpu/prepared_inputs.h"
+#include "compute/ops/prepared_inputs.h"
 
 #include <algorithm>
 
-#include "compute/engine/cpu/row_steps.h"
+#include "compute/ops/row_steps.h"
 
 namespace dyno::cpu {
 

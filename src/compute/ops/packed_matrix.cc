@@ -1,4 +1,4 @@
-#include "compute/engine/cpu/packed_matrix.h"
+#include "compute/ops/packed_matrix.h"
 
 #include <algorithm>
 

@@ -1,6 +1,5 @@
-#include "compute/engine/cpu/plans.h"
+#include "compute/ops/plans.h"
 
-#include <algorithm>
 #include <climits>
 
 namespace dyno::cpu {
@@ -52,27 +51,6 @@ MatmulTiling CpuPlan::tiling_for(const MatrixKernels& kernels) const {
 const CpuPlan& cpu_plan(const DevicePlan* plan) {
   static constexpr CpuPlan kHeuristic{};
   return plan == nullptr ? kHeuristic : *static_cast<const CpuPlan*>(plan);
-}
-
-Plan carry_over(Plan heuristic, const std::vector<Plan>& winners) {
-  std::vector<int64_t> distances[2];  // Of plans without stripes, and of those with them.
-  for (const Plan& winner : winners) {
-    if (winner.parameters.contains("striped") && winner.parameters.contains("prefetch")) {
-      distances[winner.parameters.at("striped") != 0 ? 1 : 0].push_back(
-          winner.parameters.at("prefetch"));
-    }
-  }
-  auto& own = heuristic.parameters;
-  if (own.contains("striped") && distances[0].size() != distances[1].size()) {
-    own["striped"] = distances[1].size() > distances[0].size() ? 1 : 0;
-  }
-  // A plan for more tokens has no such parameter, and reads one stream.
-  std::vector<int64_t>& alike = distances[own.contains("striped") ? own["striped"] : 0];
-  if (own.contains("prefetch") && !alike.empty()) {
-    std::sort(alike.begin(), alike.end());
-    own["prefetch"] = alike[alike.size() / 2];
-  }
-  return heuristic;
 }
 
 std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan) {

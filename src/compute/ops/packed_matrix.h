@@ -1,8 +1,9 @@
 #pragma once
 
 #include "base/arithmetic.h"
-#include "compute/engine/cpu/workers.h"
-#include "compute/engine/device.h"
+#include "compute/ops/operands.h"
+#include "compute/ops/workers.h"
+#include "model/gguf/lora_adapter.h"
 
 namespace dyno::cpu {
 

@@ -2,7 +2,9 @@
 
 #include <optional>
 
-#include "compute/engine/device.h"
+#include "compute/kernels/kernel_set.h"
+#include "compute/ops/operands.h"
+#include "dyno/plans.h"
 
 // The CPU device's plans: what they mean, and which are worth trying. docs/tuning.md lists them.
 namespace dyno::cpu {
@@ -33,18 +35,5 @@ const CpuPlan& cpu_plan(const DevicePlan* plan);
 
 // Nothing for a plan that is not one of this request's, or has a number out of its range.
 std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan);
-
-// Gives a heuristic plan the choice of stripes that most of the measured decode shapes made, and
-// their median prefetch distance. Both depend on the machine far more than on the shape.
-Plan carry_over(Plan heuristic, const std::vector<Plan>& winners);
-
-struct CoreCaches {
-  int64_t first_bytes = 0;  // For data. 0 where it is not known.
-  int64_t second_bytes = 0;
-};
-
-// The heuristic comes first. Throws Unavailable for a request that the kernels cannot run.
-std::vector<Plan> candidate_plans(const Request& request, const KernelSet& kernels,
-                                  CoreCaches caches, Breadth breadth);
 
 }  // namespace dyno::cpu

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/os/page_buffer.h"
-#include "compute/engine/operation_timer.h"
 #include "compute/kernels/kernel_set.h"
+#include "compute/ops/operation_timer.h"
 #include "compute/threads/thread_pool.h"
 
 namespace dyno::cpu {

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <vector>
 
-#include "compute/engine/cpu/packed_matrix.h"
+#include "compute/ops/packed_matrix.h"
 
 namespace dyno::cpu {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "compute/engine/cpu/packed_matrix.h"
-#include "compute/engine/cpu/plans.h"
+#include "compute/ops/packed_matrix.h"
+#include "compute/ops/plans.h"
 
 namespace dyno::cpu {
 
