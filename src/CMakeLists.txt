@@ -36,7 +36,8 @@ endif()
 
 set(other_systems os/system_darwin os/system_linux)
 list(REMOVE_ITEM other_systems os/system_${platform_system})
-dyno_layer(base EXCEPT net/ ${other_systems} ${hosted_base} LIBRARIES fmt::fmt Threads::Threads)
+dyno_layer(base EXCEPT net/ ${other_systems} ${hosted_base}
+           LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 dyno_layer(stats USES base)
 dyno_layer(model EXCEPT library/ USES base)
 dyno_layer(threads FOLDER compute/threads USES base)

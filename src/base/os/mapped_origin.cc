@@ -1,0 +1,42 @@
+#include "base/os/mapped_origin.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <sstream>
+#include <string>
+
+namespace dyno {
+
+std::optional<MappedOrigin> release_mapped_bytes(const void* data, int64_t bytes) {
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(" r--s ") == std::string::npos) continue;
+    std::istringstream fields(line);
+    fields.imbue(std::locale::classic());
+    uintptr_t begin = 0;
+    uintptr_t end = 0;
+    int64_t offset = 0;
+    ino_t inode = 0;
+    char dash = 0;
+    std::string skipped;
+    std::string path;
+    fields >> std::hex >> begin >> dash >> end >> skipped >> offset >> skipped >> std::dec >> inode;
+    if (address < begin || address + bytes > end) continue;
+    struct stat status {};
+    if (!std::getline(fields >> std::ws, path) || stat(path.c_str(), &status) != 0 ||
+        status.st_ino != inode) {
+      return std::nullopt;
+    }
+    const uintptr_t into_page = address % sysconf(_SC_PAGESIZE);
+    madvise(static_cast<uint8_t*>(const_cast<void*>(data)) - into_page, bytes + into_page,
+            MADV_DONTNEED);
+    return MappedOrigin{path, offset + static_cast<int64_t>(address - begin)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace dyno
