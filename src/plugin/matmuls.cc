@@ -7,6 +7,10 @@
 namespace dyno::plugin {
 namespace {
 
+const cpu::PackedMatrix& packed_owner_of(const ggml_tensor& weights) {
+  return static_cast<const Weight*>(owner_of(weights).extra)->matrix;
+}
+
 // Counted through all the matrices of the tensor's owner.
 int64_t first_row_of(const ggml_tensor& weights, int64_t third, int64_t fourth) {
   return static_cast<int64_t>((weights.view_offs + third * weights.nb[2] + fourth * weights.nb[3]) /
@@ -61,19 +65,20 @@ void Matmuls::run(std::span<const ggml_tensor* const> nodes, const cpu::CpuPlan&
   if (nodes.front()->op == GGML_OP_MUL_MAT) {
     for (const ggml_tensor* node : nodes) add_dense(*node);
   } else {
-    sort_by_expert(*nodes.front());
-    // Products point into these two, so they must not move.
-    turn_inputs_.clear();
-    turn_outputs_.clear();
-    turn_inputs_.reserve(turns_.size() * nodes.size());
-    turn_outputs_.reserve(turns_.size() * nodes.size());
-    for (const ggml_tensor* node : nodes) add_experts(*node, plan);
+    assign_experts(*nodes.front());
+    // The batch points into these arrays, so they get their full size before anything is added.
+    const auto slots = static_cast<size_t>(scheduler_.slots());
+    slot_inputs_.resize(slots * nodes.size());
+    slot_outputs_.resize(slots * nodes.size());
+    for (size_t index = 0; index < nodes.size(); ++index) {
+      add_experts(*nodes[index], index * slots, plan);
+    }
   }
   batch_.run(plan);
 }
 
 const cpu::PackedMatrix& Matmuls::slice(const ggml_tensor& weights, int64_t third, int64_t fourth) {
-  const cpu::PackedMatrix& whole = static_cast<const Weight*>(owner_of(weights).extra)->matrix;
+  const cpu::PackedMatrix& whole = packed_owner_of(weights);
   const int64_t row = first_row_of(weights, third, fourth);
   cpu::PackedMatrix& part = slices_.emplace_back(whole);
   part.data = whole.from(static_cast<int>(row / whole.rows), static_cast<int>(row % whole.rows));
@@ -98,47 +103,45 @@ void Matmuls::add_dense(const ggml_tensor& node) {
   }
 }
 
-void Matmuls::sort_by_expert(const ggml_tensor& node) {
+void Matmuls::assign_experts(const ggml_tensor& node) {
   const ggml_tensor& ids = *node.src[2];
-  const int64_t inputs_per_token = node.src[1]->ne[1];
-  turns_.clear();
+  const auto experts = static_cast<int>(node.src[0]->ne[2]);
+  routes_.clear();
   for (int64_t token = 0; token < ids.ne[1]; ++token) {
-    for (int64_t turn = 0; turn < ids.ne[0]; ++turn) {
+    for (int64_t choice = 0; choice < ids.ne[0]; ++choice) {
       const int32_t expert = *reinterpret_cast<const int32_t*>(
-          static_cast<const uint8_t*>(ids.data) + token * ids.nb[1] + turn * ids.nb[0]);
-      if (expert >= node.src[0]->ne[2]) {
-        throw Error("{} has no expert {}", node.src[0]->name, expert);
-      }
-      turns_.push_back(
-          {expert, token * inputs_per_token + turn % inputs_per_token, token * ids.ne[0] + turn});
+          static_cast<const uint8_t*>(ids.data) + token * ids.nb[1] + choice * ids.nb[0]);
+      if (expert >= experts) throw Error("{} has no expert {}", node.src[0]->name, expert);
+      routes_.push_back(expert);
     }
   }
-  std::sort(turns_.begin(), turns_.end(), [](const Turn& left, const Turn& right) {
-    return std::pair(left.expert, left.output_row) < std::pair(right.expert, right.output_row);
-  });
+  scheduler_.assign(routes_, experts);
 }
 
-void Matmuls::add_experts(const ggml_tensor& node, const cpu::CpuPlan& plan) {
-  const auto output_of = [&](const Turn& turn) {
-    return static_cast<float*>(node.data) + turn.output_row * node.ne[0];
+void Matmuls::add_experts(const ggml_tensor& node, size_t first, const cpu::CpuPlan& plan) {
+  const ggml_tensor& weights = *node.src[0];
+  const int64_t active = node.src[2]->ne[0];
+  // A token has one input for all its experts (gate and up), or one for each of them (down).
+  const int64_t inputs_per_token = node.src[1]->ne[1];
+  const uint8_t* const* prepared = inputs_.rows_for(packed_owner_of(weights));
+  const auto input_of = [&](int64_t route) {
+    return prepared[route / active * inputs_per_token + route % active % inputs_per_token];
   };
-  for (auto turn = turns_.begin(); turn != turns_.end();) {
-    const int expert = turn->expert;
-    if (expert < 0) {  // ggml's mark for a turn that is skipped.
-      std::fill_n(output_of(*turn++), node.ne[0], 0.0F);
-      continue;
-    }
-    const cpu::PackedMatrix& matrix = slice(*node.src[0], expert, 0);
-    const uint8_t* const* prepared = inputs_.rows_for(matrix);
-    const size_t first = turn_inputs_.size();
-    do {
-      turn_inputs_.push_back(prepared[turn->input_row]);
-      turn_outputs_.push_back(output_of(*turn++));
-    } while (plan.groups_by_expert && turn != turns_.end() && turn->expert == expert);
-    batch_.add({.weights = {&matrix, &turn_inputs_[first]},
-                .tokens = static_cast<int>(turn_inputs_.size() - first),
-                .scattered_outputs = &turn_outputs_[first]});
+  const auto output_of = [&](int64_t route) {
+    return static_cast<float*>(node.data) + route * node.ne[0];
+  };
+  scheduler_.arrange(slot_inputs_.data() + first, input_of);
+  scheduler_.arrange(slot_outputs_.data() + first, output_of);
+  // ggml marks a skipped route with a negative expert, and expects zeros as its output.
+  for (int64_t route = 0; route < std::ssize(routes_); ++route) {
+    if (routes_[route] < 0) std::fill_n(output_of(route), node.ne[0], 0.0F);
   }
+  scheduler_.for_each_group(plan, [&](const cpu::ExpertGroup& group) {
+    batch_.add(
+        {.weights = {&slice(weights, group.expert, 0), &slot_inputs_[first + group.first_slot]},
+         .tokens = group.tokens,
+         .scattered_outputs = &slot_outputs_[first + group.first_slot]});
+  });
 }
 
 }  // namespace dyno::plugin

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/ops/expert_scheduler.h"
 #include "compute/ops/matmul_batch.h"
 #include "compute/ops/prepared_inputs.h"
 #include "plugin/weight_buffer.h"
@@ -22,24 +23,19 @@ class Matmuls {
 
  private:
   void add_dense(const ggml_tensor& node);
-  void sort_by_expert(const ggml_tensor& node);
-  void add_experts(const ggml_tensor& node, const cpu::CpuPlan& plan);
+  void assign_experts(const ggml_tensor& node);
+  // The node's input and output pointers go into the two slot arrays from index `first` on.
+  void add_experts(const ggml_tensor& node, size_t first, const cpu::CpuPlan& plan);
   const cpu::PackedMatrix& slice(const ggml_tensor& weights, int64_t third, int64_t fourth);
-
-  // A token's turn with an expert.
-  struct Turn {
-    int expert;
-    int64_t input_row;
-    int64_t output_row;
-  };
 
   cpu::PreparedInputs inputs_;
   cpu::MatmulBatch batch_;
+  cpu::ExpertScheduler scheduler_;
   std::vector<const float*> input_rows_;
   std::deque<cpu::PackedMatrix> slices_;
-  std::vector<Turn> turns_;
-  std::vector<const uint8_t*> turn_inputs_;
-  std::vector<float*> turn_outputs_;
+  std::vector<int> routes_;                  // [token][active expert]
+  std::vector<const uint8_t*> slot_inputs_;  // [node][slot]
+  std::vector<float*> slot_outputs_;         // [node][slot]
 };
 
 }  // namespace dyno::plugin

@@ -95,9 +95,13 @@ std::vector<std::vector<float>> GraphPair::compute(const Build& build,
   return results;
 }
 
-double GraphPair::error_of(const Build& build) {
+std::vector<std::vector<float>> GraphPair::plugin_results(const Build& build) {
   plugin::WeightBuffer buffer(kGraphBytes, surroundings_.kernels, 1, surroundings_.team);
-  const auto actual = compute(build, &buffer);
+  return compute(build, &buffer);
+}
+
+double GraphPair::error_of(const Build& build) {
+  const auto actual = plugin_results(build);
   if (actual.empty()) return HUGE_VAL;
   const auto expected = compute(build, nullptr);
   double largest = 0;

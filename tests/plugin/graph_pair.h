@@ -40,6 +40,9 @@ class GraphPair {
   // The largest relative error among the results. Infinite if the plug-in declines a node.
   double error_of(const Build& build);
 
+  // Returns the values of each node as the plug-in computes them, or nothing if it declines one.
+  std::vector<std::vector<float>> plugin_results(const Build& build);
+
   const plugin::Executor& executor() const { return executor_; }
   const plugin::Surroundings& surroundings() const { return surroundings_; }
 

@@ -116,6 +116,24 @@ TEST(PluginMatmuls, RefusesAnExpertThatIsNotThere) {
               HasSubstr("has no expert 2"));
 }
 
+// Not every ggml skips routes, so the expected values come from a run that skips none.
+TEST(PluginMatmuls, GivesZerosForASkippedRouteAndLeavesTheOthersAlone) {
+  const auto outputs_for = [](const std::vector<int32_t>& routes) {
+    return GraphPair(selected_kernel_set(), 2)
+        .plugin_results([&](Builder& make) {
+          ggml_tensor* weights = make.weights(kQ8_0, {32, 8, 3, 1});
+          ggml_tensor* input = make.values(kF32, {32, 1, 2, 1});
+          return Nodes{
+              ggml_mul_mat_id(make.context, weights, input, make.integers({2, 2, 1, 1}, routes))};
+        })
+        .at(0);
+  };
+  std::vector<float> expected = outputs_for({2, 1, 0, 2});
+  std::fill_n(&expected[8], 8, 0.0F);
+  EXPECT_EQ(outputs_for({2, -1, 0, 2}), expected);
+  EXPECT_THAT(outputs_for({-1, -1, -1, -1}), testing::Each(0.0F));
+}
+
 TEST(PluginMatmuls, UsesThePlansThatOurEngineWasTunedTo) {
   const TemporaryFolder profiles;
   GraphPair pair(selected_kernel_set(), 2, profiles.path());

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
-#include <numeric>
-
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "compute/ops/attention_parts.h"
 #include "compute/ops/row_steps.h"
 
 namespace dyno::cpu {
 namespace {
 
-// All the query heads of `kv_head`, for one sequence's tokens, over all that they see.
+// Returns one task for all the query heads of `kv_head`, all the tokens of one sequence, and every
+// position that those tokens attend to.
 AttentionTask whole_task(const AttentionStep& step, const SequenceRun& run, int64_t first_token,
                          const BlockCache& cache, int64_t kv_head) {
   const int size = cache.shape.head_size;
@@ -54,37 +52,18 @@ void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache, co
   rotate_and_store(step, cache);
   workers_.end_of(Operation::kRopeAndStore);
   if (step.queries == nullptr) return;
-  const int group = step.heads / cache.shape.kv_heads;
-  const int task_tokens =
-      std::min(static_cast<int>(places_.size()), divide_up(kAttentionTaskRows, group));
-  workers_.reserve_scratch(
-      cache.kernels->scratch_bytes(task_tokens * group, cache.shape.head_size));
-  tasks_.clear();
-  splits_.clear();
-  part_rows_ = 0;
+  scheduler_.clear();
+  const int threads = workers_.pool().size();
   const int whole_tasks = cache.shape.kv_heads * static_cast<int>(step.sequences.size());
   for (int kv_head = 0; kv_head < cache.shape.kv_heads; ++kv_head) {
     int first_token = 0;
     for (const SequenceRun& run : step.sequences) {
       const AttentionTask whole = whole_task(step, run, first_token, cache, kv_head);
-      if (const int parts = parts_for(whole, whole_tasks, plan);
-          parts > 1 && run.tokens <= task_tokens) {
-        add_by_positions(whole, parts);
-      } else {
-        add_by_tokens(whole, task_tokens);
-      }
+      scheduler_.add(whole, PagedLayout::choose_split(whole, whole_tasks, threads, plan));
       first_token += run.tokens;
     }
   }
-  point_parts_at_their_rows();
-  workers_.pool().for_each(std::ssize(tasks_), [&](int64_t index, int thread) {
-    AttentionTask task = tasks_[index];
-    task.scratch = workers_.scratch(thread);
-    cache.kernels->attend(task);
-  });
-  if (splits_.empty()) return;
-  workers_.pool().for_each(std::ssize(splits_),
-                           [&](int64_t index, int /*thread*/) { merge(splits_[index]); });
+  scheduler_.run(*cache.kernels);
 }
 
 void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCache& cache) {
@@ -121,71 +100,6 @@ void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCac
                            cache.head(kv_head));
     }
   });
-}
-
-int AttentionRunner::parts_for(const AttentionTask& whole, int whole_tasks,
-                               const CpuPlan& plan) const {
-  const int positions = whole.end - whole.begin;
-  if (positions < plan.split_threshold) return 1;
-  if (plan.partition > 0) return divide_up(positions, plan.partition);
-  const int threads = workers_.pool().size();
-  return std::min(threads / std::gcd(threads, whole_tasks),
-                  divide_up(positions, kCacheBlockPositions) / 2);
-}
-
-// The latest tokens see the most; taking them first leaves short tasks for the end.
-void AttentionRunner::add_by_tokens(const AttentionTask& whole, int task_tokens) {
-  for (int first = round_up(whole.tokens, task_tokens) - task_tokens; first >= 0;
-       first -= task_tokens) {
-    AttentionTask& task = tasks_.emplace_back(whole);
-    task.queries += first * task.query_stride;
-    task.outputs += first * task.output_stride;
-    task.tokens = std::min(task_tokens, whole.tokens - first);
-    task.first_position += first;
-  }
-}
-
-void AttentionRunner::add_by_positions(const AttentionTask& whole, int parts) {
-  splits_.push_back({whole, tasks_.size(), parts, part_rows_});
-  part_rows_ += int64_t{parts} * whole.tokens * whole.heads;
-  const int64_t blocks = divide_up(whole.end - whole.begin, kCacheBlockPositions);
-  const auto border = [&](int part) {
-    return whole.begin + static_cast<int>(blocks * part / parts) * kCacheBlockPositions;
-  };
-  for (int part = 0; part < parts; ++part) {
-    AttentionTask& task = tasks_.emplace_back(whole);
-    task.begin = border(part);
-    task.end = std::min(whole.end, border(part + 1));
-    if (part > 0) task.sinks = nullptr;
-  }
-}
-
-void AttentionRunner::point_parts_at_their_rows() {
-  if (splits_.empty()) return;
-  const int64_t size = splits_.front().whole.head_size;
-  part_sums_.resize(static_cast<size_t>(part_rows_));
-  part_outputs_.resize(static_cast<size_t>(part_rows_ * size));
-  for (const Split& split : splits_) {
-    int64_t row = split.first_row;
-    for (AttentionTask& task : std::span(tasks_).subspan(split.first_task, split.parts)) {
-      task.outputs = &part_outputs_[row * size];
-      task.output_stride = task.heads * size;
-      task.log2_sums = &part_sums_[row];
-      row += int64_t{task.tokens} * task.heads;
-    }
-  }
-}
-
-void AttentionRunner::merge(const Split& split) {
-  const AttentionTask& whole = split.whole;
-  const int size = whole.head_size;
-  const int64_t rows = int64_t{whole.tokens} * whole.heads;
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t first = split.first_row + row;
-    merge_parts(workers_.kernels().row,
-                {&part_outputs_[first * size], &part_sums_[first], split.parts, rows}, size,
-                whole.outputs + row / whole.heads * whole.output_stride + row % whole.heads * size);
-  }
 }
 
 }  // namespace dyno::cpu

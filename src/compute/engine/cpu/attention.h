@@ -1,11 +1,14 @@
 #pragma once
 
+#include <utility>
+#include <vector>
+
 #include "compute/engine/device.h"
-#include "compute/ops/plans.h"
-#include "compute/ops/workers.h"
+#include "compute/ops/attention_scheduler.h"
 
 namespace dyno::cpu {
 
+// One layer's KV cache. Each KV head has its own run of blocks, in the kernels' layout.
 struct BlockCache : Cache {
   BlockCache(const CacheShape& cache_shape, const KernelSet& kernel_set);
 
@@ -17,8 +20,7 @@ struct BlockCache : Cache {
   uint8_t* data = nullptr;
 };
 
-// Divides an attention step by sequence, by KV head, by tokens and, as its plan says, by ranges of
-// the cache.
+// Runs an attention step: RoPE, the write to the KV cache, and attention itself.
 class AttentionRunner {
  public:
   explicit AttentionRunner(Workers& workers) : workers_(workers) {}
@@ -26,28 +28,11 @@ class AttentionRunner {
   void run(const AttentionStep& step, const BlockCache& cache, const CpuPlan& plan);
 
  private:
-  // A task that was split. Its parts write to part_outputs_ and part_sums_, one after another.
-  struct Split {
-    AttentionTask whole;
-    size_t first_task;
-    int parts;
-    int64_t first_row;
-  };
-
   void rotate_and_store(const AttentionStep& step, const BlockCache& cache);
-  int parts_for(const AttentionTask& whole, int whole_tasks, const CpuPlan& plan) const;
-  void add_by_tokens(const AttentionTask& whole, int task_tokens);
-  void add_by_positions(const AttentionTask& whole, int parts);
-  void point_parts_at_their_rows();
-  void merge(const Split& split);
 
   Workers& workers_;
-  std::vector<std::pair<int, const int*>> places_;  // Each token's position, and its pages.
-  std::vector<AttentionTask> tasks_;
-  std::vector<Split> splits_;
-  int64_t part_rows_ = 0;
-  std::vector<float> part_outputs_;  // [split][part][token][head][head size]
-  std::vector<float> part_sums_;     // [split][part][token][head]
+  AttentionScheduler<PagedLayout> scheduler_{workers_};
+  std::vector<std::pair<int, const int*>> places_;  // Each token has a position and a page table.
 };
 
 }  // namespace dyno::cpu

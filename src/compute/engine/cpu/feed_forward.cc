@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace dyno::cpu {
 
@@ -42,36 +41,29 @@ void FeedForwardRunner::choose_experts(int tokens, const FeedForward& weights) {
               .tokens = tokens,
               .outputs = router_logits_.data()});
   batch_.run(cpu_plan(nullptr));
-  choices_.resize(static_cast<size_t>(tokens) * active);
+  routes_.resize(static_cast<size_t>(tokens) * active);
+  route_weights_.resize(routes_.size());
   workers_.pool().for_each(tokens, [&](int64_t token, int /*thread*/) {
     float* logits = &router_logits_[token * router.rows];
-    const std::span<Choice> chosen(&choices_[token * active], static_cast<size_t>(active));
+    const int64_t first = token * active;
     const float largest = *std::max_element(logits, logits + router.rows);
     float total = 0;
-    for (Choice& choice : chosen) {
+    for (int64_t route = first; route < first + active; ++route) {
       float* best = std::max_element(logits, logits + router.rows);
-      choice = {static_cast<int>(best - logits), std::exp(*best - largest), 0};
-      total += choice.weight;
+      routes_[route] = static_cast<int>(best - logits);
+      route_weights_[route] = std::exp(*best - largest);
+      total += route_weights_[route];
       *best = -HUGE_VALF;
     }
-    for (Choice& choice : chosen) choice.weight /= total;
+    for (int64_t route = first; route < first + active; ++route) route_weights_[route] /= total;
   });
-}
-
-void FeedForwardRunner::assign_slots(int experts) {
-  first_slots_.assign(static_cast<size_t>(experts) + 1, 0);
-  for (Choice& choice : choices_) choice.slot = first_slots_[choice.expert + 1]++;
-  std::partial_sum(first_slots_.begin(), first_slots_.end(), first_slots_.begin());
-  for (Choice& choice : choices_) choice.slot += first_slots_[choice.expert];
 }
 
 const uint8_t* const* FeedForwardRunner::gather(const PackedMatrix& matrix, int active,
                                                 std::vector<const uint8_t*>& by_slot) {
   const uint8_t* const* by_token = inputs_.rows_for(matrix);
-  by_slot.resize(choices_.size());
-  for (size_t index = 0; index < choices_.size(); ++index) {
-    by_slot[choices_[index].slot] = by_token[index / active];
-  }
+  by_slot.resize(routes_.size());
+  scheduler_.arrange(by_slot.data(), [&](int64_t route) { return by_token[route / active]; });
   return by_slot.data();
 }
 
@@ -82,19 +74,15 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, cons
   const PackedMatrix& down = packed(weights.down.matrix);
   const int active = weights.active_experts;
   choose_experts(tokens, weights);
-  assign_slots(weights.router.matrix->rows);
+  scheduler_.assign(routes_, weights.router.matrix->rows);
   workers_.end_of(Operation::kRouter);
-  const auto for_each_busy_expert = [&](auto make_matmul) {
-    for (int expert = 0; expert < weights.router.matrix->rows; ++expert) {
-      const int end = first_slots_[expert + 1];
-      const int together = plan.groups_by_expert ? end - first_slots_[expert] : 1;
-      for (int slot = first_slots_[expert]; slot < end; slot += together) {
-        Matmul matmul = make_matmul(int64_t{slot});
-        matmul.expert = expert;
-        matmul.tokens = together;
-        batch_.add(matmul);
-      }
-    }
+  const auto multiply_by_experts = [&](auto make_matmul) {
+    scheduler_.for_each_group(plan, [&](const ExpertGroup& group) {
+      Matmul matmul = make_matmul(int64_t{group.first_slot});
+      matmul.expert = group.expert;
+      matmul.tokens = group.tokens;
+      batch_.add(matmul);
+    });
     batch_.run(plan);
   };
 
@@ -102,7 +90,7 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, cons
   hidden_.reserve(int64_t{sizeof(float)} * slots * gate.rows);
   const uint8_t* const* gate_rows = gather(gate, active, gate_inputs_);
   const uint8_t* const* up_rows = gather(up, active, up_inputs_);
-  for_each_busy_expert([&](int64_t slot) {
+  multiply_by_experts([&](int64_t slot) {
     return Matmul{.weights = {&gate, gate_rows + slot, weights.gate.bias},
                   .up = {&up, up_rows + slot, weights.up.bias},
                   .activation = weights.activation,
@@ -113,7 +101,7 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, cons
   expert_outputs_.reserve(int64_t{sizeof(float)} * slots * down.rows);
   inputs_.reset({hidden_.floats(), slots});
   const uint8_t* const* down_rows = inputs_.rows_for(down);
-  for_each_busy_expert([&](int64_t slot) {
+  multiply_by_experts([&](int64_t slot) {
     return Matmul{.weights = {&down, down_rows + slot, weights.down.bias},
                   .outputs = expert_outputs_.floats() + slot * down.rows};
   });
@@ -121,11 +109,10 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, cons
   workers_.pool().for_each(tokens, [&](int64_t token, int /*thread*/) {
     float* sums = output.values + token * down.rows;
     if (!output.accumulate) std::fill_n(sums, down.rows, 0.0F);
-    for (int turn = 0; turn < active; ++turn) {
-      const Choice& choice = choices_[token * active + turn];
-      workers_.kernels().row.add_scaled(sums,
-                                        expert_outputs_.floats() + int64_t{choice.slot} * down.rows,
-                                        choice.weight, down.rows);
+    for (int64_t route = token * active; route < (token + 1) * active; ++route) {
+      const int64_t slot = scheduler_.slot_of(route);
+      workers_.kernels().row.add_scaled(sums, expert_outputs_.floats() + slot * down.rows,
+                                        route_weights_[route], down.rows);
     }
   });
 }

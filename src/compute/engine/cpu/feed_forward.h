@@ -1,13 +1,13 @@
 #pragma once
 
 #include "compute/engine/device.h"
+#include "compute/ops/expert_scheduler.h"
 #include "compute/ops/matmul_batch.h"
 #include "compute/ops/prepared_inputs.h"
 
 namespace dyno::cpu {
 
-// Dense feed-forward layers, and routed experts token by token or with each expert's tokens as one
-// matrix product.
+// Runs a feed-forward layer, either dense or as a mixture of experts.
 class FeedForwardRunner {
  public:
   FeedForwardRunner(Workers& workers, PreparedInputs& inputs, MatmulBatch& batch)
@@ -17,19 +17,12 @@ class FeedForwardRunner {
            const FeedForwardPlans& plans);
 
  private:
-  // A token's turn with an expert. Slots are numbered in the order of the experts.
-  struct Choice {
-    int expert;
-    float weight;
-    int slot;
-  };
-
   void run_dense(int tokens, const FeedForward& weights, const Output& output,
                  const FeedForwardPlans& plans);
   void run_experts(int tokens, const FeedForward& weights, const Output& output,
                    const CpuPlan& plan);
   void choose_experts(int tokens, const FeedForward& weights);
-  void assign_slots(int experts);
+  // Returns a pointer to each slot's activations, prepared for `matrix`.
   const uint8_t* const* gather(const PackedMatrix& matrix, int active,
                                std::vector<const uint8_t*>& by_slot);
 
@@ -39,8 +32,9 @@ class FeedForwardRunner {
   PageBuffer hidden_;
   PageBuffer expert_outputs_;
   std::vector<float> router_logits_;
-  std::vector<Choice> choices_;   // [token][active expert]
-  std::vector<int> first_slots_;  // For each expert, and one past the last.
+  std::vector<int> routes_;           // [token][active expert]
+  std::vector<float> route_weights_;  // [token][active expert]
+  ExpertScheduler scheduler_;
   std::vector<const uint8_t*> gate_inputs_;
   std::vector<const uint8_t*> up_inputs_;
 };
