@@ -16,28 +16,9 @@ constexpr double kDominantCacheShare = 1.0 / 3;
 // The plug-in keeps most of our engine's speed, so less than this might leave no gain.
 constexpr double kPluginWorthy = 1.2;
 
-// A warning about the whole run, and the advice that follows from it.
-struct SlowingCause {
-  const char* warning;
-  const char* code;
-  const char* message;
-};
-constexpr SlowingCause kSlowingCauses[] = {
-    {"swapping", "swapping",
-     "The system swapped during the run, and a disk is far slower than memory. Close other "
-     "programs, or use a smaller quant."},
-    {"cgroup-throttling", "throttling",
-     "The CPU quota held threads back. Use fewer threads, or raise the quota."},
-    {"power-saving", "throttling",
-     "A power-saving setting holds the clock down. Choose the performance profile."},
-    {"drift", "drift",
-     "The machine's speed drifted during the run. A run with --cooldown 10 shows whether heat is "
-     "why."},
-    {"cpu-steal", "throttling", "The hypervisor took CPU time away. Use dedicated cores."}};
-
 std::optional<Interval> share_interval(const Result& result) {
-  const std::optional<double> low = property_number(result.metrics, "share_low");
-  const std::optional<double> high = property_number(result.metrics, "share_high");
+  const std::optional<double> low = result.metrics.get(metric_key::kShareLow);
+  const std::optional<double> high = result.metrics.get(metric_key::kShareHigh);
   return low && high ? std::optional(Interval{*low, *high}) : std::nullopt;
 }
 
@@ -77,7 +58,7 @@ class Adviser {
       : run_(run), speeds_(std::move(speeds)) {
     // Decode before prefill, then the shallowest, then the fastest thread count.
     const auto order = [](const Result* result) {
-      return std::tuple(result->test.starts_with("pp"), result->settings.contains("parallel"),
+      return std::tuple(result->test.is_prefill(), result->settings.has(setting_key::kParallel),
                         result->depth, -result->value.value());
     };
     std::stable_sort(speeds_.begin(), speeds_.end(), [&](const Result* left, const Result* right) {
@@ -97,21 +78,21 @@ class Adviser {
 
  private:
   const Result& lead() const { return *speeds_.front(); }
-  bool is_on_cpu() const { return property_text(lead().metrics, "ran_on") == "cpu"; }
+  bool is_on_cpu() const { return lead().metrics.text(metric_key::kRanOn) == "cpu"; }
   void add(const char* code, std::string message) {
     advice_.push_back({code, lead().label, std::move(message)});
   }
 
   void name_roof(const Interval& interval, bool has_known_cause) {
-    const std::string roof = property_text(lead().metrics, "roof");
-    const bool is_decode = lead().test.starts_with("tg");
+    const std::string roof = lead().metrics.text(metric_key::kRoof);
+    const bool is_decode = lead().test.is_decode();
     const double share = share_of_ceiling(lead());
     std::string message = fmt::format(
         "{} reaches {:.0f}% ({:.0f}-{:.0f}%) of its roof, which is {}.",
         is_decode ? "Decode" : "Prefill", 100 * share, 100 * interval.low, 100 * interval.high,
         roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic");
     // A ceiling that is passed is no bound, and says nothing of what is left to gain.
-    const bool is_above = interval.low > 1 || lead().has_warning("above-ceiling");
+    const bool is_above = interval.low > 1 || lead().has_warning(WarningCode::kAboveCeiling);
     const bool is_near = !is_above && interval.low >= kNearRoof && advice_.empty();
     if (is_above) {
       message += " That is above the roof, so the roof does not show what limits this engine.";
@@ -129,7 +110,7 @@ class Adviser {
     if (lead().backend == "cpu" || lead().backend == "cuda") {
       const bool has_profile =
           std::any_of(run_.results.begin(), run_.results.end(),
-                      [](const Result& result) { return result.kind == "profile"; });
+                      [](const Result& result) { return result.kind == ResultKind::kProfile; });
       return has_profile ? "Its profile shows where the time goes."
                          : "See where the time goes with --profile.";
     }
@@ -139,10 +120,9 @@ class Adviser {
   }
 
   void check_threads() {
-    const std::optional<double> threads = property_number(lead().settings, "threads");
-    const double usable = property_number(run_.machine, "usable_threads").value_or(HUGE_VAL);
-    const double fast =
-        std::min(usable, property_number(run_.machine, "fast_cores").value_or(usable));
+    const std::optional<int64_t> threads = lead().settings.get(setting_key::kThreads);
+    const int64_t usable = run_.machine.get(fact_key::kUsableThreads).value_or(INT64_MAX);
+    const int64_t fast = std::min(usable, run_.machine.get(fact_key::kFastCores).value_or(usable));
     if (!threads || !is_on_cpu() || fast == HUGE_VAL) return;
     if (*threads > usable) {
       add("too-many-threads",
@@ -159,8 +139,8 @@ class Adviser {
   }
 
   void check_offload() {
-    const std::string gpus = property_text(run_.machine, "gpus");
-    if (const double share = property_number(lead().metrics, "gpu_share").value_or(1); share < 1) {
+    const std::string gpus = run_.machine.text(fact_key::kGpus);
+    if (const double share = lead().metrics.get(metric_key::kGpuShare).value_or(1); share < 1) {
       add("partial-offload",
           fmt::format("Only {:.0f}% of the model is on the GPU, and each token waits for the rest. "
                       "Offload more, or use a smaller quant or context; 'llm-dyno predict MODEL' "
@@ -176,10 +156,10 @@ class Adviser {
 
   // Only the llama runtime lists a build's features. A low speed alone has too many other causes.
   void check_vectors() {
-    const std::string features = property_text(lead().settings, "instruction_set");
+    const std::string features = lead().settings.text(setting_key::kInstructionSet);
     if (is_on_cpu() && features.find(" SSE3") != std::string::npos &&
         features.find(" AVX2") == std::string::npos &&
-        property_text(run_.machine, "vectors").starts_with("avx")) {
+        run_.machine.text(fact_key::kVectors).starts_with("avx")) {
       add("no-vector-instructions",
           "This build lacks AVX2, which this CPU has. Build llama.cpp on this machine, with "
           "-DGGML_NATIVE=ON.");
@@ -191,8 +171,8 @@ class Adviser {
     const bool can_load = lead().backend == "llama" || lead().settings.contains("backends");
     const bool has_tried =
         std::any_of(run_.results.begin(), run_.results.end(),
-                    [](const Result& result) { return result.settings.contains("plugin"); });
-    if (!can_load || has_tried || !is_on_cpu() || !property_text(run_.machine, "gpus").empty()) {
+                    [](const Result& result) { return result.settings.has(setting_key::kPlugin); });
+    if (!can_load || has_tried || !is_on_cpu() || !run_.machine.text(fact_key::kGpus).empty()) {
       return;
     }
     Comparison best{.interval = Interval{kPluginWorthy, kPluginWorthy}};
@@ -215,15 +195,15 @@ class Adviser {
   void check_cache() {
     const Result* deepest = &lead();
     for (const Result* result : speeds_) {
-      if (result->test.starts_with("tg") && result->depth > deepest->depth) deepest = result;
+      if (result->test.is_decode() && result->depth > deepest->depth) deepest = result;
     }
     const Terms work = stored_terms(*deepest);
     const double cache = sum_of_group(work, "cache");
     const double share = cache / std::max(1.0, cache + sum_of_group(work, "weights"));
     const bool has_halved = deepest->test == lead().test && deepest->interval && lead().interval &&
                             2 * deepest->interval->high < lead().interval.value().low;
-    if (!deepest->test.starts_with("tg") || share < kDominantCacheShare) return;
-    const bool is_wide = !property_text(deepest->settings, "kv_type").starts_with('q');
+    if (!deepest->test.is_decode() || share < kDominantCacheShare) return;
+    const bool is_wide = !deepest->settings.text(setting_key::kKvType).starts_with('q');
     add("kv-cache", fmt::format("At depth {} the KV cache is {:.0f}% of what a token reads{}. {}",
                                 deepest->depth, 100 * share,
                                 has_halved ? fmt::format(", and decode falls to {} tok/s",
@@ -244,20 +224,20 @@ std::vector<Advice> advise(const Run& run) {
   std::vector<std::string> labels;
   std::map<std::string, std::vector<const Result*>> speeds;
   for (const Result& result : run.results) {
-    if (result.kind != "bench" || result.unit != "tok/s" || !result.value ||
-        result.label == kBaselineLabel || result.is_disturbed()) {
+    if (result.kind != ResultKind::kBench || result.unit != Unit::kTokensPerSecond ||
+        !result.value || result.is_saved_baseline() || result.is_disturbed()) {
       continue;
     }
     if (!speeds.contains(result.label)) labels.push_back(result.label);
     speeds[result.label].push_back(&result);
   }
   std::vector<Advice> general;
-  for (const SlowingCause& known : kSlowingCauses) {
+  for (const WarningRule& rule : warning_rules()) {
     // These warnings cover the whole run, and on a busy machine other programs may be their cause.
-    if (!run.disturbance() &&
+    if (!rule.advice.empty() && !run.disturbance() &&
         std::any_of(run.results.begin(), run.results.end(),
-                    [&](const Result& result) { return result.has_warning(known.warning); })) {
-      general.push_back({known.code, "", known.message});
+                    [&](const Result& result) { return result.has_warning(rule.code); })) {
+      general.push_back({std::string(rule.advice_code), "", std::string(rule.advice)});
     }
   }
   std::vector<Advice> all;

@@ -19,12 +19,12 @@ struct Peak {
   int threads = 1;
 };
 
-Peak fastest(const std::vector<Result>& results, std::string_view test) {
+Peak fastest(const std::vector<Result>& results, FixedTest test) {
   Peak best;
   for (const Result& result : results) {
     if (result.test != test || result.label.starts_with("gpu") || result.samples.empty()) continue;
     if (const double value = quantile(result.samples, 0.9); value > best.value) {
-      best = {value, static_cast<int>(property_number(result.settings, "threads").value_or(1))};
+      best = {value, static_cast<int>(result.settings.get(setting_key::kThreads).value_or(1))};
     }
   }
   return best;
@@ -40,7 +40,7 @@ double ceiling_of(const SpeedTest& test, const Work& pass, const Roofs& roofs) {
 }
 
 Warning above_ceiling() {
-  return {"above-ceiling",
+  return {WarningCode::kAboveCeiling,
           "a speed is above its ceiling: the machine was busier when it was probed, or the engine "
           "uses units that the probe does not. Run 'llm-dyno probe --force' on an idle machine."};
 }
@@ -48,12 +48,12 @@ Warning above_ceiling() {
 }  // namespace
 
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
-  const Peak reading = fastest(results, "bandwidth");
+  const Peak reading = fastest(results, FixedTest::kBandwidth);
   const Roofs roofs{1e9 * reading.value,
-                    1e12 * fastest(results, "fp32").value,
-                    1e12 * fastest(results, "int8").value,
+                    1e12 * fastest(results, FixedTest::kFp32).value,
+                    1e12 * fastest(results, FixedTest::kInt8).value,
                     cache_bytes,
-                    1e12 * fastest(results, "bf16").value,
+                    1e12 * fastest(results, FixedTest::kBf16).value,
                     reading.threads};
   if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) {
     return std::nullopt;
@@ -69,10 +69,10 @@ std::optional<Roofs> MachineRoofs::of(bool on_cpu, const std::string& gpu) const
 MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_bytes) {
   MachineRoofs roofs{roofs_from_probe(results, cache_bytes)};
   for (const Result& result : results) {
-    const std::string device = property_text(result.settings, "runtime_device");
-    if (device.empty() || result.test != "bandwidth" || result.samples.empty()) continue;
+    const std::string device = result.settings.text(setting_key::kRuntimeDevice);
+    if (device.empty() || result.test != FixedTest::kBandwidth || result.samples.empty()) continue;
     roofs.gpus[device] = {1e9 * quantile(result.samples, 0.9), HUGE_VAL, HUGE_VAL};
-    if (const std::string other = property_text(result.settings, "other_runtime_device");
+    if (const std::string other = result.settings.text(setting_key::kOtherRuntimeDevice);
         !other.empty()) {
       roofs.gpus[other] = roofs.gpus[device];
     }
@@ -117,7 +117,7 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
                          {"fits_in_cache", bound.fits_in_cache}});
   if (bound.fits_in_cache) {
     result.warnings.push_back(
-        {"fits-in-cache",
+        {WarningCode::kFitsInCache,
          "work that fits in cache has no bandwidth roof, only an arithmetic one."});
   }
   if (bound.least_seconds > kNoiseAllowance * seconds) result.warnings.push_back(above_ceiling());
@@ -150,14 +150,14 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
   // A paired ceiling is the one that gives the median share.
   result.ceiling =
       is_paired ? result.value.value() / median(shares) : ceiling_of(test, work, roofs);
-  result.metrics["roof"] = std::string(bound.roof);
-  if (is_paired) result.metrics["paired_gbps"] = 1e-9 * median(paired_bandwidths);
+  result.metrics.set(metric_key::kRoof, std::string(bound.roof));
+  if (is_paired) result.metrics.set(metric_key::kPairedGbps, 1e-9 * median(paired_bandwidths));
   if (const std::optional<Interval> interval = median_interval(shares)) {
     result.metrics.insert({{"share_low", interval->low}, {"share_high", interval->high}});
   }
   if (bound.fits_in_cache) {
     result.warnings.push_back(
-        {"fits-in-cache",
+        {WarningCode::kFitsInCache,
          fmt::format("much or all of this model fits in the processor's {} of cache, so memory "
                      "bandwidth sets no ceiling. Use a larger model to measure it.",
                      format_bytes(roofs.cache_bytes))});

@@ -52,7 +52,7 @@ std::vector<Result> own_results_in(std::string_view text, std::string_view sourc
     auto results = document.at("results").get<std::vector<Result>>();
     for (Result& result : results) {
       result.id.clear();
-      result.basis = "imported";
+      result.basis = Basis::kImported;
       if (result.status != Status::kOk) result.value.reset();
       if (result.status != Status::kOk || result.value) continue;
       result.status = Status::kError;
@@ -337,12 +337,12 @@ class LogReader {
 std::vector<Result> BenchLog::results() const {
   std::vector<Result> all = rows;
   if (!failure) return all;
-  all.push_back({.kind = "bench",
+  all.push_back({.kind = ResultKind::kBench,
                  .backend = "llama-bench",
                  .label = "llama-bench",
                  .model = rows.empty() ? "" : rows.back().model,
-                 .test = "run",
-                 .basis = "imported",
+                 .test = FixedTest::kRun,
+                 .basis = Basis::kImported,
                  .status = failure->cause == "timeout" ? Status::kTimeout : Status::kError,
                  .reason = failure->reason,
                  .metrics = {{"cause", failure->cause}}});

@@ -29,13 +29,13 @@ class RowReader {
     const std::string speed = take("avg_ts");
     const std::string deviation = take("stddev_ts");
     Result result = finish("llama-bench");
-    result.test = test->name();
+    result.test = TestName::parse(test->name());
     result.depth = test->depth;
     set_speed(speed, row_.mark, result);
     if (!result.value) return {result};
     // A spreadsheet may have mangled the deviation alone, and the mean does not depend on it.
     try {
-      if (const std::optional<Measurement> spread = read_measurement(deviation, row_.mark)) {
+      if (const std::optional<SpelledMeasurement> spread = read_measurement(deviation, row_.mark)) {
         result.metrics.emplace("stddev", spread->mean);
       }
     } catch (const AmbiguousNumber&) {
@@ -61,12 +61,12 @@ class RowReader {
                           take("speed_tg"));
     }
     Result common = finish(is_batched ? "llama-batched-bench" : "sweep-bench");
-    if (*sequences > 1) common.settings["parallel"] = *sequences;
+    if (*sequences > 1) common.settings.set(setting_key::kParallel, *sequences);
     std::vector<Result> results;
     for (const auto& [test, speed] : phases) {
       if (!test.has_tokens()) continue;
       Result& result = results.emplace_back(common);
-      result.test = test.name();
+      result.test = TestName::parse(test.name());
       result.depth = test.depth;
       set_speed(speed, row_.mark, result);
     }
@@ -142,22 +142,25 @@ std::vector<Result> results_of_row(BenchRow row, const RunEvidence& evidence) {
 }
 
 Result imported_speed(const std::string& backend) {
-  return {
-      .kind = "bench", .backend = backend, .label = backend, .basis = "imported", .unit = "tok/s"};
+  return {.kind = ResultKind::kBench,
+          .backend = backend,
+          .label = backend,
+          .basis = Basis::kImported,
+          .unit = Unit::kTokensPerSecond};
 }
 
 void set_speed(std::string_view cell, DecimalMark mark, Result& result) {
-  const std::optional<Measurement> speed = read_measurement(cell, mark);
+  const std::optional<SpelledMeasurement> speed = read_measurement(cell, mark);
   if (speed && speed->mean > 0) {
     result.value = speed->mean;
-    if (speed->deviation) result.metrics["stddev"] = *speed->deviation;
+    if (speed->deviation) result.metrics.set(metric_key::kStddev, *speed->deviation);
     return;
   }
   result.status = Status::kError;
   result.reason = trim(cell).empty() ? fmt::format("the row of {} has no speed.", result.test)
                                      : fmt::format("the row of {} has '{}' in place of a speed.",
                                                    result.test, excerpt_of(cell));
-  result.metrics["cause"] = std::string("no-speed");
+  result.metrics.set(metric_key::kCause, std::string("no-speed"));
 }
 
 void set_samples(std::vector<double> samples, Result& result) {
@@ -171,11 +174,11 @@ void set_samples(std::vector<double> samples, Result& result) {
 
 Result unreadable_row(const std::string& backend, std::string_view line) {
   Result result = imported_speed(backend);
-  result.test = "run";
-  result.unit.clear();
+  result.test = FixedTest::kRun;
+  result.unit = {};
   result.status = Status::kError;
   result.reason = fmt::format("a row is cut off or cannot be read: {}", excerpt_of(line));
-  result.metrics["cause"] = std::string("cut-off");
+  result.metrics.set(metric_key::kCause, std::string("cut-off"));
   return result;
 }
 

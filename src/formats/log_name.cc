@@ -26,8 +26,8 @@ std::string LogName::text() const {
 void LogName::apply(Result& result) const {
   result.model = model_name_of_file(model);
   result.label = environment;
-  if (result.test == "run") result.depth = depth;
-  if (!parts.empty()) result.settings["variant"] = join(parts, " ");
+  if (result.test == FixedTest::kRun) result.depth = depth;
+  if (!parts.empty()) result.settings.set(setting_key::kVariant, join(parts, " "));
   for (const std::string& part : parts) {
     const size_t dash = part.find('-');
     const size_t end = dash != std::string::npos ? dash : part.find_last_not_of("0123456789") + 1;

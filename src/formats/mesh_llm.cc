@@ -47,7 +47,7 @@ std::vector<DeviceFigures> parse_mesh_llm(std::string_view text, const std::stri
         {.name = text_in(gpu, "name"),
          .memory_bytes = bounded(number_in(gpu, "vram_bytes"), 0x1p62),
          .unified = member(json, "is_soc") == true,
-         .basis = "imported",
+         .basis = Basis::kImported,
          .measured = utc_timestamp(bounded(number_in(json, "timestamp_secs"), kLatestSeconds)),
          .p50 = number_in(gpu, "p50_gbps"),
          .p90 = number_in(gpu, "p90_gbps"),

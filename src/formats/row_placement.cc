@@ -284,7 +284,7 @@ bool ran_wholly_on_one_gpu(const Result& result) {
   Properties columns = result.settings;
   columns["gpu_info"] = result.device;
   RunEvidence evidence;
-  const std::string command = property_text(result.settings, "command");
+  const std::string command = result.settings.text(setting_key::kCommand);
   const std::vector<std::string_view> words = split(command, ' ');
   evidence.read_flags(std::vector<std::string>(words.begin(), words.end()));
   return place_row(columns, evidence).is_wholly_on_one_gpu();

@@ -167,7 +167,7 @@ DecimalMark DecimalMarkSurvey::mark() const {
   return has_point_ ? DecimalMark::kPoint : DecimalMark::kComma;
 }
 
-std::optional<Measurement> read_measurement(std::string_view cell, DecimalMark mark) {
+std::optional<SpelledMeasurement> read_measurement(std::string_view cell, DecimalMark mark) {
   const std::optional<MeasurementCell> parts = split_measurement(cell);
   if (!parts) return std::nullopt;
   const auto& [mean, scale, deviation] = *parts;
@@ -180,7 +180,7 @@ std::optional<Measurement> read_measurement(std::string_view cell, DecimalMark m
   if (mark == DecimalMark::kUnknown && mean.is_ambiguous()) throw AmbiguousNumber(mean.digits);
   const std::optional<double> value = mean.value(mark);
   if (!value || !std::isfinite(*value * scale)) return std::nullopt;
-  Measurement measurement{*value * scale};
+  SpelledMeasurement measurement{*value * scale};
   mark = first_known({deviation.own_mark(), mark});
   if (mark != DecimalMark::kUnknown || !deviation.is_ambiguous()) {
     measurement.deviation = deviation.value(mark);

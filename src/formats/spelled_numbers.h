@@ -38,14 +38,14 @@ class DecimalMarkSurvey {
   bool has_comma_ = false;
 };
 
-struct Measurement {
+struct SpelledMeasurement {
   double mean = 0;
   std::optional<double> deviation{};
 };
 
 // Reads "MEAN" or "MEAN ± DEVIATION". `mark` decides only where the cell itself leaves a doubt.
 // Throws AmbiguousNumber if it cannot.
-std::optional<Measurement> read_measurement(std::string_view cell, DecimalMark mark);
+std::optional<SpelledMeasurement> read_measurement(std::string_view cell, DecimalMark mark);
 
 // Reads a whole number that is not negative: "1024", "1,024", "1'024" or "1024.0".
 std::optional<int64_t> read_count(std::string_view cell);

@@ -130,7 +130,7 @@ bool tolerated_more_load(const Properties& earlier, const Properties& current) {
 }
 
 Warning other_clients_warning() {
-  return {"server-busy",
+  return {WarningCode::kServerBusy,
           "the server was also working for other clients. Run again when it is idle."};
 }
 
@@ -142,21 +142,22 @@ std::optional<Warning> judge_load(const OtherLoad& load, int cpus, double tolera
   };
   if (exceeds(load.server_cpu_seconds, tolerated_cpus)) return other_clients_warning();
   if (exceeds(load.cpu_seconds, tolerated_cpus)) {
-    return Warning{"other-load",
+    return Warning{WarningCode::kOtherLoad,
                    fmt::format("other programs used {:.1f} of its {} CPUs. Find them with 'top', "
                                "stop them, and run again.",
                                std::min<double>(load.cpu_seconds / load.seconds, cpus), cpus)};
   }
   if (exceeds(load.stolen_seconds, std::max(tolerated_cpus, kSpoilingStolenShare * cpus))) {
-    return Warning{"cpu-steal",
+    return Warning{WarningCode::kCpuSteal,
                    fmt::format("the hypervisor gave {:.0f}% of its CPU time to other guests. Run "
                                "again later, or use dedicated cores.",
                                100 * load.stolen_seconds / load.seconds / cpus)};
   }
   if (load.swapped_pages > kSpoilingSwappedPages) {
-    return Warning{"swapping", fmt::format("the system swapped {:.0f} pages. Close other programs, "
-                                           "or use a smaller model.",
-                                           load.swapped_pages)};
+    return Warning{WarningCode::kSwapping,
+                   fmt::format("the system swapped {:.0f} pages. Close other programs, "
+                               "or use a smaller model.",
+                               load.swapped_pages)};
   }
   return std::nullopt;
 }

@@ -133,7 +133,8 @@ Disturbance LoadWatch::observe(const std::function<void()>& sample, const Worker
   sample();
   if (suspension.finish()) {
     recent_.clear();
-    return Warning{"suspended", "it was suspended while it measured. Run again without a pause."};
+    return Warning{WarningCode::kSuspended,
+                   "it was suspended while it measured. Run again without a pause."};
   }
   const OtherLoad load =
       load_beside_work(before, read(), stopwatch.seconds(), workers.kind, listeners);

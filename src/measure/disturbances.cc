@@ -26,27 +26,28 @@ std::vector<Warning> disturbance_warnings(const Conditions& conditions) {
   std::vector<Warning> warnings;
   if (exceeds(activity.stolen_seconds, kStolenShare * conditions.cpus)) {
     warnings.push_back(
-        {"cpu-steal", fmt::format("the hypervisor gave {:.0f}% of this machine's CPU time to other "
-                                  "guests. Use dedicated cores, or trust only paired comparisons.",
-                                  percent(activity.stolen_seconds) / conditions.cpus)});
+        {WarningCode::kCpuSteal,
+         fmt::format("the hypervisor gave {:.0f}% of this machine's CPU time to other "
+                     "guests. Use dedicated cores, or trust only paired comparisons.",
+                     percent(activity.stolen_seconds) / conditions.cpus)});
   }
   if (exceeds(activity.throttled_seconds, kThrottledShare)) {
-    warnings.push_back({"cgroup-throttling",
+    warnings.push_back({WarningCode::kCgroupThrottling,
                         fmt::format("the control group's CPU quota held threads back for {:.1f} s. "
                                     "Lower -t, or raise the quota.",
                                     activity.throttled_seconds)});
   }
   if (!conditions.power_saving.empty()) {
-    warnings.push_back(
-        {"power-saving", fmt::format("{} holds the processor's clock down. Choose the performance "
-                                     "profile, as with 'cpupower frequency-set -g performance'.",
-                                     conditions.power_saving)});
+    warnings.push_back({WarningCode::kPowerSaving,
+                        fmt::format("{} holds the processor's clock down. Choose the performance "
+                                    "profile, as with 'cpupower frequency-set -g performance'.",
+                                    conditions.power_saving)});
   }
   if (activity.swapped_pages > kSwappedPages) {
-    warnings.push_back(
-        {"swapping", fmt::format("the system swapped {:.0f} pages during the run. Close other "
-                                 "programs, or use a smaller model.",
-                                 activity.swapped_pages)});
+    warnings.push_back({WarningCode::kSwapping,
+                        fmt::format("the system swapped {:.0f} pages during the run. Close other "
+                                    "programs, or use a smaller model.",
+                                    activity.swapped_pages)});
   }
   return warnings;
 }
@@ -66,7 +67,7 @@ std::optional<Warning> drift_warning(const std::vector<std::vector<double>>& tim
   const double change = steady_trend(machine).value_or(1);
   if (change < kDrift && change > 1 / kDrift) return std::nullopt;
   return Warning{
-      "drift",
+      WarningCode::kDrift,
       fmt::format("times {} by {:.0f}% over the run, as when a machine {}.",
                   change > 1 ? "rose" : "fell", 100 * std::abs(change - 1),
                   change > 1 ? "heats up or gets busier. Try --cooldown 10, on an idle machine"

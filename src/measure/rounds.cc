@@ -26,7 +26,7 @@ double RoundOptions::refining_seconds(double planned_seconds) const {
 }
 
 Warning RoundOptions::precision_warning() const {
-  return {"imprecise",
+  return {WarningCode::kImprecise,
           fmt::format("an interval was still wider than {:g}% when the time or the rounds ran out. "
                       "Raise --max-secs, measure fewer tests, or ask for less.",
                       100 * precision.value_or(0))};
@@ -54,7 +54,7 @@ void RoundGuard::run(const std::function<void()>& round) {
 Warning budget_warning(std::string_view whose, double budget_seconds, int rounds,
                        int planned_rounds) {
   return {
-      "budget-spent",
+      WarningCode::kBudgetSpent,
       fmt::format("{} budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
                   whose, budget_seconds, rounds, planned_rounds)};
 }
@@ -62,7 +62,7 @@ Warning budget_warning(std::string_view whose, double budget_seconds, int rounds
 std::optional<Warning> thread_warning(int threads, const Machine& machine) {
   if (threads <= machine.placement.most_threads) return std::nullopt;
   return Warning{
-      "too-many-threads",
+      WarningCode::kTooManyThreads,
       fmt::format("{} threads take turns on the {} CPUs that this process may use. Lower -t.",
                   threads, machine.placement.most_threads)};
 }

@@ -9,7 +9,7 @@
 
 namespace dyno {
 
-Run start_run(const std::string& command, const std::vector<std::string>& arguments,
+Run start_run(RunCommand command, const std::vector<std::string>& arguments,
               const Properties& machine) {
   std::random_device entropy;
   return {.id = fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xffffU),
@@ -19,7 +19,7 @@ Run start_run(const std::string& command, const std::vector<std::string>& argume
           .machine = machine};
 }
 
-RunRecorder::RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
+RunRecorder::RunRecorder(RunCommand command, const std::vector<std::string>& arguments,
                          const Machine& machine)
     : run_(start_run(command, arguments, machine.properties())) {}
 

@@ -6,14 +6,14 @@
 namespace dyno {
 
 // With a random id, and the present time.
-Run start_run(const std::string& command, const std::vector<std::string>& arguments,
+Run start_run(RunCommand command, const std::vector<std::string>& arguments,
               const Properties& machine);
 
 // A run in progress, to be saved whenever its results change. A database that
 // cannot be written is a warning: the results are still printed.
 class RunRecorder {
  public:
-  RunRecorder(const std::string& command, const std::vector<std::string>& arguments,
+  RunRecorder(RunCommand command, const std::vector<std::string>& arguments,
               const Machine& machine);
 
   void save(bool complete);

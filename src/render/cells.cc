@@ -33,7 +33,7 @@ std::string marked_number(double number, const Result& result) {
 
 std::string value_cell(const Result* result) {
   if (result == nullptr || !result->value) return "-";
-  if (result->unit == "bytes") return format_bytes(std::llround(*result->value));
+  if (result->unit == Unit::kBytes) return format_bytes(std::llround(*result->value));
   return marked_number(*result->value, *result);
 }
 
@@ -43,10 +43,10 @@ std::string share_cell(const Result* result) {
 }
 
 std::string share_interval_cell(const Result* result) {
-  const auto low = result == nullptr ? std::nullopt : property_number(result->metrics, "share_low");
+  const auto low = result == nullptr ? std::nullopt : result->metrics.get(metric_key::kShareLow);
   if (!low) return "-";
   return fmt::format("{:.0f}-{:.0f}%", 100 * *low,
-                     100 * property_number(result->metrics, "share_high").value_or(0));
+                     100 * result->metrics.get(metric_key::kShareHigh).value_or(0));
 }
 
 std::string interval_cell(const Result* result) {
@@ -68,11 +68,11 @@ std::vector<std::string> rate_cells(const Result& result) {
     const std::optional<double> number = property_number(result.metrics, key);
     return number ? marked_number(*number * factor, result) : "-";
   };
-  const std::optional<double> share = property_number(result.metrics, "share_of_roof");
-  const bool in_cache = property_text(result.metrics, "fits_in_cache") == "true";
+  const std::optional<double> share = result.metrics.get(metric_key::kShareOfRoof);
+  const bool in_cache = result.metrics.get(metric_key::kFitsInCache).value_or(false);
   return {scaled("gigabytes_per_second", 1), scaled("operations_per_second", 1e-9),
           share ? fmt::format("{:.0f}%", 100 * *share) : "-",
-          share ? property_text(result.metrics, "roof") + (in_cache ? ", in cache" : "") : "-"};
+          share ? result.metrics.text(metric_key::kRoof) + (in_cache ? ", in cache" : "") : "-"};
 }
 
 std::vector<std::string> advice_notes(const Run& run) {
@@ -96,13 +96,15 @@ std::vector<std::string> problem_notes(const Run& run, Failures failures) {
     if (result.status != Status::kOk && failures == Failures::kNoted) {
       // A backend fails as a whole, and so may a runtime; a kernel case fails by itself.
       const bool alone =
-          result.kind == "kernel" && rows_by_failure[{result.label, result.reason}] == 1;
-      add(fmt::format("{}{}: {}: {}", result.kind == "predict" ? result.model : result.label,
-                      alone ? ", " + result.test : "", status_name(result.status), result.reason));
+          result.kind == ResultKind::kKernel && rows_by_failure[{result.label, result.reason}] == 1;
+      add(fmt::format(
+          "{}{}: {}: {}", result.kind == ResultKind::kPredict ? result.model : result.label,
+          alone ? ", " + result.test.name() : "", status_name(result.status), result.reason));
     }
     for (const Warning& warning : warnings_left_to_say(result)) {
       // Rows with rates say so themselves.
-      if (warning.code != "fits-in-cache" || !result.metrics.contains("share_of_roof")) {
+      if (warning.code != WarningCode::kFitsInCache ||
+          !result.metrics.has(metric_key::kShareOfRoof)) {
         add("Note: " + warning.message);
       }
     }

@@ -3,7 +3,7 @@
 namespace dyno {
 
 std::optional<double> DeviceFigures::noise_percent() const {
-  if (!p50 || !p90 || basis == "estimated") return std::nullopt;
+  if (!p50 || !p90 || basis == Basis::kEstimated) return std::nullopt;
   return 100 * (*p90 - *p50) / *p90;
 }
 
@@ -14,24 +14,24 @@ std::vector<DeviceFigures> summarize_devices(const std::vector<Result>& results)
       devices.push_back({.label = result.label,
                          .name = result.device,
                          .memory_bytes = static_cast<int64_t>(
-                             property_number(result.settings, "memory_bytes").value_or(0)),
-                         .unified = property_text(result.settings, "unified") == "true",
-                         .measured = property_text(result.settings, "measured")});
+                             result.settings.get(setting_key::kMemoryBytes).value_or(0)),
+                         .unified = result.settings.get(setting_key::kUnified).value_or(false),
+                         .measured = result.settings.text(setting_key::kMeasured)});
     }
     if (!result.value && result.samples.empty()) continue;
     DeviceFigures& device = devices.back();
     device.is_disturbed |= result.is_disturbed();
     const double fast = result.samples.empty()
-                            ? property_number(result.metrics, "p90").value_or(*result.value)
+                            ? result.metrics.get(metric_key::kP90).value_or(*result.value)
                             : quantile(result.samples, 0.9);
-    if (result.test == "bandwidth" && fast > device.p90) {
+    if (result.test == FixedTest::kBandwidth && fast > device.p90) {
       device.basis = result.basis;
       device.p50 = result.value;
       device.p90 = fast;
     }
-    if (result.test == "fp32") device.fp32 = fast;
-    if (result.test == "fp16") device.fp16 = fast;
-    if (result.test == "int8") device.int8 = fast;
+    if (result.test == FixedTest::kFp32) device.fp32 = fast;
+    if (result.test == FixedTest::kFp16) device.fp16 = fast;
+    if (result.test == FixedTest::kInt8) device.int8 = fast;
   }
   return devices;
 }
@@ -39,8 +39,8 @@ std::vector<DeviceFigures> summarize_devices(const std::vector<Result>& results)
 std::optional<double> paired_gbps(const std::vector<Result>& results) {
   std::vector<double> readings;
   for (const Result& result : results) {
-    const std::optional<double> reading = property_number(result.metrics, "paired_gbps");
-    if (reading && result.kind == "bench") readings.push_back(*reading);
+    const std::optional<double> reading = result.metrics.get(metric_key::kPairedGbps);
+    if (reading && result.kind == ResultKind::kBench) readings.push_back(*reading);
   }
   return readings.empty() ? std::nullopt : std::optional(median(readings));
 }

@@ -10,7 +10,7 @@ struct DeviceFigures {
   std::string name{};
   int64_t memory_bytes = 0;
   bool unified = false;
-  std::string basis{};  // Of its bandwidth; empty when that is unknown.
+  OpenEnum<Basis> basis{};  // Of its bandwidth; empty when that is unknown.
   std::string measured{};
   // In GB/s, at the best thread count; p90 is the fast end.
   std::optional<double> p50{};

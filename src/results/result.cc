@@ -3,43 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <climits>
 
 #include "base/secrets.h"
 
 namespace dyno {
-namespace {
-
-constexpr std::array<std::string_view, 5> kStatusNames{"ok", "unavailable", "error", "timeout",
-                                                       "skipped"};
-constexpr const char* kDisturbedMetric = "disturbed";
-
-}  // namespace
-
-std::string_view status_name(Status status) {
-  return kStatusNames.at(static_cast<size_t>(status));
-}
-
-Status parse_status(std::string_view name) {
-  for (size_t index = 0; index < kStatusNames.size(); ++index) {
-    if (kStatusNames[index] == name) return static_cast<Status>(index);
-  }
-  return Status::kError;
-}
-
-std::string property_text(const Properties& properties, const std::string& key) {
-  const auto found = properties.find(key);
-  if (found == properties.end()) return "";
-  return std::visit([](const auto& value) { return fmt::format("{}", value); }, found->second);
-}
-
-std::optional<double> property_number(const Properties& properties, const std::string& key) {
-  const auto found = properties.find(key);
-  if (found == properties.end()) return std::nullopt;
-  if (const auto* whole = std::get_if<int64_t>(&found->second)) return static_cast<double>(*whole);
-  const auto* number = std::get_if<double>(&found->second);
-  return number == nullptr ? std::nullopt : std::optional(*number);
-}
 
 void Result::summarize() {
   if (samples.empty()) return;
@@ -47,33 +15,42 @@ void Result::summarize() {
   interval = median_interval(samples);
 }
 
-bool Result::has_warning(std::string_view code) const {
+bool Result::has_warning(WarningCode code) const {
   return std::any_of(warnings.begin(), warnings.end(),
                      [&](const Warning& warning) { return warning.code == code; });
 }
 
+std::optional<SpeedTest> Result::speed_test() const {
+  if (test.speed() == nullptr) return std::nullopt;
+  const auto count = [](int64_t number) {
+    return static_cast<int>(std::min<int64_t>(number, INT_MAX));
+  };
+  return SpeedTest{test.speed()->phase, test.speed()->tokens, count(depth),
+                   count(settings.get(setting_key::kParallel).value_or(1))};
+}
+
 void Result::record_load(const Disturbance& disturbance) {
   if (is_disturbed()) return;
-  metrics[kDisturbedMetric] = disturbance.has_value();
+  metrics.set(metric_key::kDisturbed, disturbance.has_value());
   if (disturbance) warnings.insert(warnings.begin(), *disturbance);
 }
 
 Disturbance Result::disturbance() const {
-  const auto metric = metrics.find(kDisturbedMetric);
-  if (metric != metrics.end() && metric->second != Property(true)) return std::nullopt;
+  const std::optional<bool> is_marked = metrics.get(metric_key::kDisturbed);
+  if (is_marked == false) return std::nullopt;
   // Releases that did not record the metric warned only of other programs.
   const auto cause = std::find_if(warnings.begin(), warnings.end(), [&](const Warning& warning) {
-    return metric != metrics.end() || warning.code == "other-load";
+    return is_marked.has_value() || warning.code == WarningCode::kOtherLoad;
   });
   return cause == warnings.end() ? std::nullopt : Disturbance(*cause);
 }
 
 bool Result::had_load_checked() const {
-  return metrics.contains(kDisturbedMetric);
+  return metrics.has(metric_key::kDisturbed);
 }
 
 void Result::hide_secrets() {
-  remember_secrets_in(property_text(settings, "command"));
+  remember_secrets_in(settings.text(setting_key::kCommand));
   for (Properties* properties : {&settings, &metrics}) {
     for (auto& entry : *properties) {
       if (auto* text = std::get_if<std::string>(&entry.second)) *text = without_secrets(*text);
@@ -86,7 +63,7 @@ void Result::hide_secrets() {
 }
 
 Comparison comparing(Comparison comparison, const Result& baseline, const Result& candidate) {
-  comparison.test = candidate.test;
+  comparison.test = candidate.test.name();
   comparison.baseline = baseline.id;
   comparison.candidate = candidate.id;
   return comparison;

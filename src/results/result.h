@@ -4,49 +4,32 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
+#include "results/keys.h"
+#include "results/test_name.h"
+#include "results/vocabulary.h"
+#include "results/warning.h"
 #include "stats/comparison.h"
 
 // What everything that measures produces. docs/results.md describes each field.
 namespace dyno {
 
-enum class Status { kOk, kUnavailable, kError, kTimeout, kSkipped };
-
-std::string_view status_name(Status status);
-Status parse_status(std::string_view name);  // One that is not known is an error.
-
-using Property = std::variant<int64_t, double, bool, std::string>;
-using Properties = std::map<std::string, Property>;
-
-// Empty when the key is absent.
-std::string property_text(const Properties& properties, const std::string& key);
-
-std::optional<double> property_number(const Properties& properties, const std::string& key);
-
-struct Warning {
-  std::string code;
-  std::string message;
-};
-
-// What disturbed a measurement: other load, another client, or a suspension. Empty if nothing did.
-using Disturbance = std::optional<Warning>;
-
 struct Result {
   std::string id{};
-  std::string kind{};
+  OpenEnum<ResultKind> kind{};
   std::string backend{};
   std::string label{};
+  Role role = Role::kSubject;
   std::string device{};
   std::string model{};
-  std::string test{};
+  TestName test{};
   int64_t depth = 0;
   Properties settings{};
-  std::string basis = "measured";
+  OpenEnum<Basis> basis = Basis::kMeasured;
   Status status = Status::kOk;
   std::string reason{};
-  std::string unit{};
+  OpenEnum<Unit> unit{};
   std::optional<double> value{};
   std::optional<Interval> interval{};
   std::vector<double> samples{};
@@ -58,7 +41,14 @@ struct Result {
 
   // Sets the value and its interval from the samples.
   void summarize();
-  bool has_warning(std::string_view code) const;
+  bool has_warning(WarningCode code) const;
+  bool is_saved_baseline() const { return role == Role::kSavedBaseline; }
+  // Whether it is an engine's speed in tokens per second, whether or not it has a value.
+  bool is_engine_speed() const {
+    return kind == ResultKind::kBench && unit == Unit::kTokensPerSecond;
+  }
+  // The prefill or decode test, with this result's depth and parallel sequences.
+  std::optional<SpeedTest> speed_test() const;
   // Records that the machine's load was checked, and what the check found.
   void record_load(const Disturbance& disturbance);
   // A disturbed figure is shown with a mark, and nothing is cached, calibrated or advised from it.
@@ -104,7 +94,7 @@ using Sha256ByFile = std::map<std::string, std::string>;
 
 struct Run {
   std::string id{};
-  std::string command{};
+  OpenEnum<RunCommand> command{};
   std::string started{};
   std::vector<std::string> arguments{};
   Properties machine{};

@@ -8,6 +8,9 @@
 namespace dyno {
 namespace {
 
+// The label "baseline" stands for a saved baseline, unless this key says that a user chose it.
+constexpr const char* kSavedBaselineKey = "saved_baseline";
+
 void write_interval(const std::optional<Interval>& interval, Json& json) {
   if (!interval) return;
   json["low"] = interval->low;
@@ -88,7 +91,7 @@ Json device_to_json(const DeviceFigures& device) {
                                    {"int8_tops", device.int8}}) {
     if (value) json[key] = *value;
   }
-  if (!device.basis.empty()) json["basis"] = device.basis;
+  if (!device.basis.empty()) json["basis"] = device.basis.name();
   json["measured"] = device.measured;
   return json;
 }
@@ -132,18 +135,20 @@ Properties properties_from_json(const Json& object) {
 
 void to_json(Json& json, const Result& result) {
   json = {{"id", result.id},
-          {"kind", result.kind},
+          {"kind", result.kind.name()},
           {"backend", result.backend},
           {"label", result.label},
           {"device", result.device},
           {"model", result.model},
-          {"test", result.test},
+          {"test", result.test.name()},
           {"depth", result.depth},
           {"settings", properties_to_json(result.settings)},
-          {"basis", result.basis},
+          {"basis", result.basis.name()},
           {"status", status_name(result.status)}};
+  if (result.label == kBaselineLabel && !result.is_saved_baseline())
+    json[kSavedBaselineKey] = false;
   if (result.status != Status::kOk) json["reason"] = result.reason;
-  json["unit"] = result.unit;
+  json["unit"] = result.unit.name();
   if (result.value) json["value"] = *result.value;
   write_interval(result.interval, json);
   json["samples"] = result.samples;
@@ -152,25 +157,28 @@ void to_json(Json& json, const Result& result) {
   if (!result.source.empty()) json["source"] = result.source;
   Json& warnings = json["warnings"] = Json::array();
   for (const Warning& warning : result.warnings) {
-    warnings.push_back({{"code", warning.code}, {"message", warning.message}});
+    warnings.push_back({{"code", warning.code.name()}, {"message", warning.message}});
   }
 }
 
 void from_json(const Json& json, Result& result) {
   const auto text = [&](const char* key) { return json.at(key).get<std::string>(); };
   result = {.id = text("id"),
-            .kind = text("kind"),
+            .kind = OpenEnum<ResultKind>::parse(text("kind")),
             .backend = text("backend"),
             .label = text("label"),
+            .role = text("label") == kBaselineLabel && json.value(kSavedBaselineKey, true)
+                        ? Role::kSavedBaseline
+                        : Role::kSubject,
             .device = text("device"),
             .model = text("model"),
-            .test = text("test"),
+            .test = TestName::parse(text("test")),
             .depth = whole_number<int64_t>(json.at("depth")),
             .settings = properties_from_json(json.at("settings")),
-            .basis = text("basis"),
+            .basis = OpenEnum<Basis>::parse(text("basis")),
             .status = parse_status(text("status")),
             .reason = json.value("reason", ""),
-            .unit = text("unit"),
+            .unit = OpenEnum<Unit>::parse(text("unit")),
             .value = number_in(json, "value"),
             .interval = read_interval(json),
             .samples = json.at("samples").get<std::vector<double>>(),
@@ -178,14 +186,14 @@ void from_json(const Json& json, Result& result) {
             .metrics = properties_from_json(json.value("metrics", Json::object())),
             .source = text_in(json, "source")};
   for (const Json& warning : json.at("warnings")) {
-    result.warnings.push_back(
-        {warning.at("code").get<std::string>(), warning.at("message").get<std::string>()});
+    result.warnings.push_back({OpenEnum<WarningCode>::parse(warning.at("code").get<std::string>()),
+                               warning.at("message").get<std::string>()});
   }
 }
 
 void to_json(Json& json, const Run& run) {
   json = {{"id", run.id},
-          {"command", run.command},
+          {"command", run.command.name()},
           {"started", run.started},
           {"arguments", run.arguments},
           {"complete", run.complete},
@@ -196,7 +204,7 @@ void to_json(Json& json, const Run& run) {
 
 void from_json(const Json& json, Run& run) {
   json.at("id").get_to(run.id);
-  json.at("command").get_to(run.command);
+  run.command = OpenEnum<RunCommand>::parse(json.at("command").get<std::string>());
   json.at("started").get_to(run.started);
   json.at("arguments").get_to(run.arguments);
   json.at("complete").get_to(run.complete);
@@ -229,7 +237,7 @@ Json run_with_findings(const Run& run) {
 
 Json run_document(const Run& run) {
   Json json = {{"schema", kResultSchema}, {"run", run}, {"results", run.results}};
-  if (run.command == "probe") {
+  if (run.command == RunCommand::kProbe) {
     for (const DeviceFigures& device : summarize_devices(run.results)) {
       json["devices"].push_back(device_to_json(device));
     }

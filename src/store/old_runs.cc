@@ -20,13 +20,13 @@ void record_whole_run_load_check(Run& run) {
   // Peak memory was known for exactly those backends that ran as our children.
   std::set<std::string> children;
   for (const Result& result : run.results) {
-    if (result.test == "memory") children.insert(result.label);
+    if (result.test == FixedTest::kMemory) children.insert(result.label);
   }
   const bool was_checked =
       std::all_of(run.results.begin(), run.results.end(), [&](const Result& result) {
-        return result.test == "memory" || !may_have_had_a_round(result) ||
+        return result.test == FixedTest::kMemory || !may_have_had_a_round(result) ||
                (children.contains(result.label) &&
-                property_text(result.metrics, "ran_on") == "cpu");
+                result.metrics.text(metric_key::kRanOn) == "cpu");
       });
   for (Result& result : run.results) {
     if (was_checked && !result.had_load_checked()) result.record_load(std::nullopt);

@@ -24,8 +24,8 @@ void write_run(const Run& run, Database& database) {
   for (size_t position = 0; position < run.results.size(); ++position) {
     const Result& result = run.results[position];
     database.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                   {run.id, std::to_string(position), result.kind, result.label, result.model,
-                    result.test, status_name(result.status), to_text(result)});
+                   {run.id, std::to_string(position), result.kind.name(), result.label,
+                    result.model, result.test.name(), status_name(result.status), to_text(result)});
   }
 }
 
@@ -161,7 +161,7 @@ std::vector<Result> ResultStore::latest_speeds(int64_t most,
     if (rows < most) record_whole_run_load_check(run);  // The limit may cut off a server's rows.
     std::copy_if(run.results.begin(), run.results.end(), std::back_inserter(results),
                  [](const Result& result) {
-                   return result.status == Status::kOk && result.metrics.contains("ran_on");
+                   return result.status == Status::kOk && result.metrics.has(metric_key::kRanOn);
                  });
   }
   return results;

@@ -152,7 +152,7 @@ TEST_F(DriverTest, TheProbeCountsWhatItsLoopsDid) {
                           testing::Pair("fp32", testing::DoubleEq(2e-12 * multiply_adds))));
   EXPECT_DOUBLE_EQ(results[0].ceiling.value(), 3200);
   EXPECT_TRUE(results[0].warnings.empty());
-  EXPECT_TRUE(cuda::probe_gpu(gpu, 1, {1, 1, 1, 16, 0})[0].has_warning("small-buffer"));
+  EXPECT_TRUE(cuda::probe_gpu(gpu, 1, {1, 1, 1, 16, 0})[0].has_warning(WarningCode::kSmallBuffer));
 }
 
 TEST_F(DriverTest, TunesEveryKindOfShapeAndUsesTheProfileOnlyOnTheSameGpu) {

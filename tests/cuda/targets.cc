@@ -45,7 +45,7 @@ bool meets_targets() {
                name, 100 * share, whole, 100 * least);
   };
   const Result probe = probe_gpu(gpu, INT64_MAX).front();
-  judge("probe", property_number(probe.metrics, "share_of_rated").value_or(0), 0.9,
+  judge("probe", probe.metrics.get(metric_key::kShareOfRated).value_or(0), 0.9,
         "the rated bandwidth");
   const auto share_of_probe = [&](const KernelCase& shape, double seconds) {
     return 1e-9 * shape.work().bytes / seconds / probe.value.value();

@@ -21,7 +21,7 @@ void read_import(std::string_view input) {
     return;
   }
   parse_llama_bench_json(input);
-  const Run run{.command = "import", .results = results_in_log(input, name)};
+  const Run run{.command = RunCommand::kImport, .results = results_in_log(input, name)};
   if (run.results.empty()) throw Error("it holds no results");
   for (const Result& result : run.results) {
     require(result.value.has_value() == (result.status == Status::kOk),
@@ -36,8 +36,11 @@ void read_import(std::string_view input) {
 }
 
 std::vector<std::string> import_seeds() {
-  const Run own{.command = "bench",
-                .results = {{.kind = "bench", .test = "tg8", .unit = "tok/s", .value = 2.5}}};
+  const Run own{.command = RunCommand::kBench,
+                .results = {{.kind = ResultKind::kBench,
+                             .test = TestName::parse("tg8"),
+                             .unit = Unit::kTokensPerSecond,
+                             .value = 2.5}}};
   return {
       R"log(m-00001-of-00002__env__longctx64__fa1__rpc.log
 ggml_vulkan: 0 = Card | uma: 1

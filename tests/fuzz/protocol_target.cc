@@ -34,7 +34,7 @@ std::vector<std::string> protocol_seeds() {
                       .value = 1.5,
                       .interval = Interval{1, 2},
                       .samples = {1, 2e30},
-                      .warnings = {{"code", "message"}}};
+                      .warnings = {{WarningCode::kDrift, "message"}}};
   seeds.push_back(protocol::encode(protocol::Probed{{result}}));
   seeds.push_back(protocol::encode(protocol::Described{.gpus = {{"a", "b", 8, true, "c"}}}));
   seeds.push_back(protocol::encode(protocol::Scored{{1, 2}, {-0.5}}));

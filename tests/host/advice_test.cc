@@ -6,12 +6,12 @@ namespace dyno::test {
 namespace {
 
 Result advised_speed(const std::string& backend, double speed) {
-  return {.kind = "bench",
+  return {.kind = ResultKind::kBench,
           .backend = backend,
           .label = backend,
-          .test = "tg128",
+          .test = TestName::parse("tg128"),
           .settings = {{"threads", 4}},
-          .unit = "tok/s",
+          .unit = Unit::kTokensPerSecond,
           .value = speed,
           .interval = Interval{speed - 1, speed + 1},
           .samples = std::vector(6, speed),
@@ -48,9 +48,9 @@ TEST(AdviceTest, NamesABuildWithoutVectorsOnlyByItsFeatures) {
   EXPECT_THAT(advice_codes({advised_speed("cpu", 85), advised_speed("llama-bench", 6)}),
               ElementsAre("near-roof", "roof"));
   Result listed = advised_speed("llama", 40);
-  listed.settings["instruction_set"] = "ggml 0.12 CPU SSE3 SSSE3";
+  listed.settings.set(setting_key::kInstructionSet, "ggml 0.12 CPU SSE3 SSSE3");
   EXPECT_THAT(advice_codes({listed}), ElementsAre("roof", "no-vector-instructions"));
-  listed.settings["instruction_set"] = "ggml 0.12 CPU SSE3 AVX2";
+  listed.settings.set(setting_key::kInstructionSet, "ggml 0.12 CPU SSE3 AVX2");
   listed.value = 6;
   EXPECT_THAT(advice_codes({listed}), ElementsAre("roof"));
 }
@@ -74,10 +74,10 @@ TEST(AdviceTest, OffersThePluginWhereOurKernelsWereFasterAndItCanLoad) {
 
 TEST(AdviceTest, DrawsNothingFromADisturbedSpeedOrOneWithoutAnInterval) {
   Result speed = advised_speed("ollama", 6);
-  speed.record_load(Warning{"other-load", ""});
+  speed.record_load(Warning{WarningCode::kOtherLoad, ""});
   EXPECT_THAT(advice_codes({advised_speed("cpu", 85), speed}, {{"gpus", "RTX 3060"}}),
               ElementsAre("other-load", "near-roof"));
-  speed.warnings.push_back({"cgroup-throttling", ""});
+  speed.warnings.push_back({WarningCode::kCgroupThrottling, ""});
   EXPECT_THAT(advice_codes({speed}), ElementsAre("other-load"));
   speed = advised_speed("ollama", 6);
   speed.metrics.erase("share_low");
@@ -90,7 +90,8 @@ TEST(AdviceTest, BlamesWhatTheRunShowsAndNotTheBuild) {
               ElementsAre("roof", "too-many-threads"));
   EXPECT_THAT(advice_codes({slow}, {{"fast_cores", 2}}), ElementsAre("roof", "too-many-threads"));
   EXPECT_THAT(advice_codes({slow}, {{"gpus", "RTX 3060"}}), ElementsAre("roof", "gpu-unused"));
-  for (const auto& [warning, code] : {std::pair{"swapping", "swapping"}, {"drift", "drift"}}) {
+  for (const auto& [warning, code] :
+       {std::pair{WarningCode::kSwapping, "swapping"}, {WarningCode::kDrift, "drift"}}) {
     Result disturbed = slow;
     disturbed.warnings = {{warning, ""}};
     EXPECT_THAT(advice_codes({disturbed}), ElementsAre("roof", code));

@@ -11,7 +11,7 @@ std::vector<std::string> log_summary(std::string_view text, std::string_view nam
   std::vector<std::string> lines;
   for (const Result& result : read_bench_log(text, name).results()) {
     lines.push_back(result.value ? fmt::format("{}@{}={}", result.test, result.depth, *result.value)
-                                 : property_text(result.metrics, "cause"));
+                                 : result.metrics.text(metric_key::kCause));
   }
   return lines;
 }
@@ -52,7 +52,7 @@ TEST(BenchLogTest, KeepsUnknownColumnsAndTheFootersBuild) {
       row.settings,
       (Properties{
           {"n_gpu_layers", 9}, {"zz", "a"}, {"build_commit", "123456"}, {"build_number", 7}}));
-  EXPECT_EQ(property_number(row.metrics, "stddev"), 0.5);
+  EXPECT_EQ(row.metrics.get(metric_key::kStddev), 0.5);
   EXPECT_EQ(row.model, "m");
 }
 

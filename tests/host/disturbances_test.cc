@@ -9,7 +9,7 @@ namespace {
 
 std::string codes_of(const Conditions& conditions) {
   std::string codes;
-  for (const Warning& warning : disturbance_warnings(conditions)) codes += warning.code;
+  for (const Warning& warning : disturbance_warnings(conditions)) codes += warning.code.name();
   return codes;
 }
 

@@ -69,7 +69,7 @@ TEST(SurveyTest, KeepsWithinTheAffinity) {
 TEST(FingerprintTest, DescribesOnlyTheMachineItWasMeasuredOn) {
   const TemporaryFolder folder;
   const Machine machine{"Chip", place_threads({{{0}}, {{1}}}, std::nullopt), 100, 100'000};
-  save_fingerprint({"then", machine.properties(), {{.test = "fp32", .samples = {1, 2}}}},
+  save_fingerprint({"then", machine.properties(), {{.test = FixedTest::kFp32, .samples = {1, 2}}}},
                    folder / "f.json");
   const Fingerprint loaded = load_fingerprint(folder / "f.json").value();
   EXPECT_THAT(loaded.results.at(0).samples, ElementsAre(1, 2));

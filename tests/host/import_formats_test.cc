@@ -14,7 +14,7 @@ std::vector<std::string> imported(const std::string& text, const std::string& na
   for (const Result& result : results_in_log(text, name)) {
     lines.push_back(fmt::format(
         "{} {}@{}={}", result.label, result.test, result.depth,
-        result.value ? fmt::format("{}", *result.value) : property_text(result.metrics, "cause")));
+        result.value ? fmt::format("{}", *result.value) : result.metrics.text(metric_key::kCause)));
   }
   return lines;
 }

@@ -43,7 +43,7 @@ std::string verdict_on(std::vector<FakeProcess> processes, Workers::Kind kind,
   for (FakeProcess& process : processes) process.cpu_seconds = 0;
   const OtherLoad load =
       load_beside_work(reading_of(earlier, processes), after, 10, kind, listeners);
-  return judge_load(load, 2, 0.2).value_or(Warning{}).code;
+  return judge_load(load, 2, 0.2).value_or(Warning{}).code.name();
 }
 
 TEST(LoadTest, OurOwnDescendantsAreNoLoad) {
@@ -73,13 +73,15 @@ TEST(LoadTest, AServerThatWorksWhileWeAreIdleHasOtherClients) {
   const TemporaryFolder later;
   const OtherLoad load = load_while_idle(reading_of(earlier, {{20, 1, 0}, {21, 20, 7}}),
                                          reading_of(later, {{20, 1, 0}, {21, 20, 7.3}}), 0.2, {20});
-  EXPECT_EQ(judge_load(load, 2, 0.2).value().code, "server-busy");
+  EXPECT_EQ(judge_load(load, 2, 0.2).value().code, WarningCode::kServerBusy);
 }
 
 TEST(LoadTest, HeavyStealAndSwappingSpoilASample) {
   EXPECT_FALSE(judge_load({.seconds = 10, .stolen_seconds = 1, .swapped_pages = 100}, 2, 0.2));
-  EXPECT_EQ(judge_load({.seconds = 10, .stolen_seconds = 5}, 2, 0.2).value().code, "cpu-steal");
-  EXPECT_EQ(judge_load({.seconds = 10, .swapped_pages = 1e5}, 2, 0.2).value().code, "swapping");
+  EXPECT_EQ(judge_load({.seconds = 10, .stolen_seconds = 5}, 2, 0.2).value().code,
+            WarningCode::kCpuSteal);
+  EXPECT_EQ(judge_load({.seconds = 10, .swapped_pages = 1e5}, 2, 0.2).value().code,
+            WarningCode::kSwapping);
 }
 
 TEST(LoadTest, NoLoadExceedsAToleranceOfAllTheCpus) {
@@ -105,13 +107,13 @@ TEST(LoadTest, FindsTheProcessThatListensOnAPort) {
 }
 
 TEST(LoadTest, AnOldRunCountsAsCheckedOnlyIfAllItsBackendsWereOurChildren) {
-  const Result ours{.label = "cpu", .test = "tg8", .metrics = {{"ran_on", "cpu"}}};
+  const Result ours{.label = "cpu", .test = TestName::parse("tg8"), .metrics = {{"ran_on", "cpu"}}};
   Result server = ours;
   server.label = "ollama";
   Result warned = ours;
-  warned.warnings = {{"other-load", ""}};
+  warned.warnings = {{WarningCode::kOtherLoad, ""}};
   const auto first_after_check = [](std::vector<Result> results) {
-    results.push_back({.label = "cpu", .test = "memory"});
+    results.push_back({.label = "cpu", .test = FixedTest::kMemory});
     dyno::Run run{.results = std::move(results)};
     record_whole_run_load_check(run);
     return run.results.front();
@@ -127,10 +129,16 @@ TEST(LoadTest, AnOldRunWasNotCheckedEvenIfItsServerFailedLater) {
     const TemporaryFolder folder;
     ResultStore store(folder.path() / "results.sqlite");
     dyno::Run run{.id = "old"};
-    run.set_results(
-        {{.kind = "bench", .label = "cpu", .test = "tg8", .metrics = {{"ran_on", "cpu"}}},
-         {.kind = "bench", .label = "cpu", .test = "memory"},
-         {.kind = "bench", .backend = backend, .label = backend, .test = "tg8", .status = status}});
+    run.set_results({{.kind = ResultKind::kBench,
+                      .label = "cpu",
+                      .test = TestName::parse("tg8"),
+                      .metrics = {{"ran_on", "cpu"}}},
+                     {.kind = ResultKind::kBench, .label = "cpu", .test = FixedTest::kMemory},
+                     {.kind = ResultKind::kBench,
+                      .backend = backend,
+                      .label = backend,
+                      .test = TestName::parse("tg8"),
+                      .status = status}});
     store.save(run);
     return store.latest_speeds(100, [](const dyno::Run&) { return true; }).at(0).had_load_checked();
   };

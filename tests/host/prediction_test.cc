@@ -152,7 +152,10 @@ Interval band_after(const std::vector<std::vector<double>>& runs, const std::str
   const CostModel cost = synthetic_cost("Llama-3.2-1B");
   EngineRecord record("llama-bench");
   for (const std::vector<double>& samples : runs) {
-    Result run{.model = "m", .test = "tg128", .samples = samples, .metrics = {{"ran_on", "cpu"}}};
+    Result run{.model = "m",
+               .test = TestName::parse("tg128"),
+               .samples = samples,
+               .metrics = {{"ran_on", "cpu"}}};
     run.summarize();
     store_terms(count_terms(cost, kDecodeTest), run);
     record.add(run);
@@ -184,7 +187,7 @@ TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {
   const CostModel cost = synthetic_cost("Llama-3.2-1B");
   Result slow{.backend = "llama-bench",
               .model = "m",
-              .test = "tg128",
+              .test = TestName::parse("tg128"),
               .settings = {{"command", "old/bench"}, {"threads", 2}},
               .value = 2,
               .metrics = {{"ran_on", "cpu"}}};
@@ -192,10 +195,10 @@ TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {
   Result unchecked = slow;
   unchecked.value = 1;
   Result disturbed = unchecked;
-  disturbed.record_load(Warning{"suspended", ""});
+  disturbed.record_load(Warning{WarningCode::kSuspended, ""});
   Result speculative = unchecked;
   speculative.record_load(std::nullopt);
-  speculative.warnings = {{"speculation", ""}};
+  speculative.warnings = {{WarningCode::kSpeculation, ""}};
   slow.record_load(std::nullopt);
   const std::vector<EngineRecord> records =
       gather_engine_records({unchecked, disturbed, speculative, slow}, 2);
@@ -204,13 +207,14 @@ TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {
   const Hardware hardware{typical_host()};
   const Placement placement = Placement::choose(cost, hardware, 512, {});
   const Result same = predict_speed("m", cost, placement, records[0], kDecodeTest);
-  EXPECT_EQ(std::pair(same.basis, same.value.value()), std::pair(std::string("measured"), 2.0));
+  EXPECT_EQ(std::pair(same.basis.name(), same.value.value()),
+            std::pair(std::string("measured"), 2.0));
   const Result other = predict_speed("other", cost, placement, records[0], kDecodeTest);
-  EXPECT_EQ(other.basis, "calibrated");
+  EXPECT_EQ(other.basis, Basis::kCalibrated);
   EXPECT_NEAR(other.value.value(), 2, 0.05);
   EXPECT_EQ(
       predict_speed("m", cost, placement, records[0], {SpeedTest::Phase::kPrefill, 512}).basis,
-      "estimated");
+      Basis::kEstimated);
 }
 
 }  // namespace

@@ -40,17 +40,17 @@ TEST(AnonymizeTest, FindsAHostAfterSshsFlagsAndAWindowsFolderWithASpace) {
 TEST(HistoryTest, MarksOnlyWhatIsKnownToBeARegression) {
   std::vector<dyno::Run> runs;
   for (const double speed : {100, 92, 50, 48}) {
-    Result result{.kind = "bench",
+    Result result{.kind = ResultKind::kBench,
                   .backend = "cpu",
-                  .test = "tg8",
-                  .unit = "tok/s",
+                  .test = TestName::parse("tg8"),
+                  .unit = Unit::kTokensPerSecond,
                   .samples = std::vector(6, speed)};
     result.summarize();
     runs.emplace_back().set_results({result});
   }
   runs[3].comparisons = {{.candidate = runs[3].results[0].id, .ratio = 0.95, .confirmed = true}};
   runs.push_back(runs[0]);
-  runs.back().machine["cpu"] = "another";
+  runs.back().machine.set(fact_key::kCpu, "another");
   const std::vector<History> histories = histories_of({{runs[0]}}, runs);
   std::vector<std::string> marks;
   for (const HistoryPoint& point : histories.at(0).points) marks.push_back(point.regression);

@@ -37,28 +37,29 @@ TEST(StatisticsTest, IntervalsCoverTheMedianOfSkewedTimings) {
 }
 
 Run sample_run(const std::string& id, const std::string& model = "model") {
-  Result decode{.kind = "bench",
+  Result decode{.kind = ResultKind::kBench,
                 .backend = "cpu",
                 .label = "cpu",
                 .device = "Chip",
                 .model = model,
-                .test = "tg8",
+                .test = TestName::parse("tg8"),
                 .settings = {{"threads", 2}, {"ratio", 0.5}, {"pinned", true}},
-                .unit = "tok/s",
+                .unit = Unit::kTokensPerSecond,
                 .samples = {38, 39, 40, 40, 41, 42},
                 .ceiling = 50,
-                .warnings = {{"code", "mind this"}}};
+                .warnings = {{OpenEnum<WarningCode>::parse("code"), "mind this"}}};
   decode.summarize();
-  const Result failed{.kind = "bench",
+  const Result failed{.kind = ResultKind::kBench,
                       .backend = "llama-bench",
                       .label = "llama-bench",
                       .model = model,
-                      .test = "tg8",
+                      .test = TestName::parse("tg8"),
                       .settings = {{"threads", 2}},
                       .status = Status::kTimeout,
                       .reason = "hung:\nlast \033[2Jline",
-                      .unit = "tok/s"};
-  Run run{id, "bench", "2026-01-01T00:00:00Z", {"bench", model}, {{"cpu", "Chip"}}, true};
+                      .unit = Unit::kTokensPerSecond};
+  Run run{id,  RunCommand::kBench, "2026-01-01T00:00:00Z", {"bench", model}, {{"cpu", "Chip"}},
+          true};
   run.set_results({decode, failed});
   return run;
 }

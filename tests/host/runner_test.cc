@@ -78,11 +78,11 @@ TEST(RooflineTest, BfloatsHaveTheirOwnRoofOnlyWhereOneWasProbed) {
 }
 
 TEST(RooflineTest, UsesTheFastEndOfTheBestThreadCount) {
-  std::vector<Result> probe{{.test = "bandwidth", .samples = {10, 20}},
-                            {.test = "bandwidth", .samples = {15}},
-                            {.test = "fp32", .samples = {1}}};
+  std::vector<Result> probe{{.test = FixedTest::kBandwidth, .samples = {10, 20}},
+                            {.test = FixedTest::kBandwidth, .samples = {15}},
+                            {.test = FixedTest::kFp32, .samples = {1}}};
   EXPECT_FALSE(roofs_from_probe(probe, 0));
-  probe.push_back({.test = "int8", .samples = {4}});
+  probe.push_back({.test = FixedTest::kInt8, .samples = {4}});
   EXPECT_DOUBLE_EQ(roofs_from_probe(probe, 0).value().bytes, 19e9);
 }
 
@@ -92,7 +92,7 @@ TEST(RooflineTest, SaysWhenASpeedPassesItsCeilingOrAModelItsMemory) {
   add_ceiling({SpeedTest::Phase::kDecode, 1, 0}, CostModel(model, TensorType::kF16),
               {24.72e9, 1e12, 1e12, 0}, result);
   EXPECT_NEAR(result.ceiling.value(), 10, 0.01);
-  EXPECT_EQ(result.warnings.at(0).code, "above-ceiling");
+  EXPECT_EQ(result.warnings.at(0).code, WarningCode::kAboveCeiling);
   EXPECT_EQ(memory_shortfall(model, TensorType::kF16, 512, int64_t{3} << 30), "");
   EXPECT_THAT(memory_shortfall(model, TensorType::kF16, 32768, int64_t{3} << 30),
               testing::AllOf(HasSubstr("needs 3.30 GiB"), HasSubstr("3.00 GiB is free")));

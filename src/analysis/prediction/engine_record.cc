@@ -13,25 +13,22 @@ namespace {
 constexpr size_t kMostRecordedResults = 400;
 constexpr size_t kMostRepeats = 5;
 
-constexpr const char* kSpoilingWarnings[] = {"swapping",    "cgroup-throttling", "garbage",
-                                             "debug-build", "fits-in-cache",     "speculation"};
-
 bool ran_on_cpu(const Result& result) {
-  return property_text(result.metrics, "ran_on") == "cpu";
+  return result.metrics.text(metric_key::kRanOn) == "cpu";
 }
 
 bool is_representative(const Result& result, int default_threads) {
-  const auto warns = [&](const char* code) { return result.has_warning(code); };
   // No decode step can pass its ceiling, so such a server speculates without saying so.
-  const bool is_impossible = result.settings.contains("url") && result.test.starts_with("tg") &&
-                             result.has_warning("above-ceiling");
-  return result.basis == "measured" && result.value > 0 && result.label != kBaselineLabel &&
-         result.had_load_checked() && !result.is_disturbed() && !is_impossible &&
-         (ran_on_cpu(result) || ran_wholly_on_one_gpu(result)) &&
-         result.metrics.contains("ran_on") && result.metrics.contains("work_weights") &&
-         !result.settings.contains("parallel") && !result.settings.contains("lora") &&
-         property_number(result.settings, "threads").value_or(default_threads) == default_threads &&
-         std::none_of(std::begin(kSpoilingWarnings), std::end(kSpoilingWarnings), warns);
+  const bool is_impossible = result.settings.has(setting_key::kUrl) && result.test.is_decode() &&
+                             result.has_warning(WarningCode::kAboveCeiling);
+  return result.test.speed() != nullptr && result.basis == Basis::kMeasured && result.value > 0 &&
+         !result.is_saved_baseline() && result.had_load_checked() && !result.is_disturbed() &&
+         !is_impossible && (ran_on_cpu(result) || ran_wholly_on_one_gpu(result)) &&
+         result.metrics.has(metric_key::kRanOn) && result.metrics.contains("work_weights") &&
+         !result.settings.has(setting_key::kParallel) && !result.settings.has(setting_key::kLora) &&
+         result.settings.get(setting_key::kThreads).value_or(default_threads) == default_threads &&
+         std::none_of(result.warnings.begin(), result.warnings.end(),
+                      [](const Warning& warning) { return warning.rule().spoils_calibration; });
 }
 
 }  // namespace
@@ -49,7 +46,7 @@ std::string engine_of(const Result& result) {
 void EngineRecord::add(const Result& result) {
   // Another choice of kernels, as through LLM_DYNO_ISA, is another engine in all but name.
   const auto kernels = [](const Result& one) {
-    return property_text(one.settings, "instruction_set");
+    return one.settings.text(setting_key::kInstructionSet);
   };
   if (results_.size() == kMostRecordedResults) return;
   if (results_.empty() || kernels(results_.front()) == kernels(result)) results_.push_back(result);
@@ -60,7 +57,7 @@ std::vector<const Result*> EngineRecord::find_measured(const std::string& model,
                                                        bool on_cpu) const {
   std::vector<const Result*> found;
   for (const Result& result : results_) {
-    if (result.model == model && result.test == test.name() && result.depth == test.depth &&
+    if (result.model == model && result.test == test && result.depth == test.depth &&
         ran_on_cpu(result) == on_cpu && stored_terms(result) == work) {
       if (found.size() < kMostRepeats) found.push_back(&result);
     }
@@ -77,7 +74,7 @@ const Calibration* EngineRecord::calibration(const HardwareDevice& device,
   std::map<Terms, std::vector<const Result*>> runs_by_work;
   const bool is_prefill = phase == SpeedTest::Phase::kPrefill;
   for (const Result& result : results_) {
-    if (ran_on_cpu(result) != device.is_cpu() || result.test.starts_with("pp") != is_prefill) {
+    if (ran_on_cpu(result) != device.is_cpu() || result.test.is_prefill() != is_prefill) {
       continue;
     }
     std::vector<const Result*>& runs = runs_by_work[stored_terms(result)];
@@ -86,7 +83,7 @@ const Calibration* EngineRecord::calibration(const HardwareDevice& device,
   std::vector<Observation> observations;
   observations.reserve(runs_by_work.size());
   for (const auto& [work, runs] : runs_by_work) {
-    const int64_t tokens = is_prefill ? parse_integer(runs[0]->test.substr(2)).value_or(1) : 1;
+    const int64_t tokens = is_prefill ? runs[0]->test.speed()->tokens : 1;
     observations.push_back(pool_repeats(usual_seconds(work, device, phase, engine_ == "cpu"),
                                         static_cast<double>(tokens), runs,
                                         usual_error_factor(work, device, phase)));

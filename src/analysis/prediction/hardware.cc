@@ -159,12 +159,12 @@ std::optional<HardwareDevice> probed_device(const DeviceFigures& figures) {
                       lower.find("processor") != std::string::npos;
   const DeviceClass kind = is_cpu ? DeviceClass::kCpu : class_of_gpu(figures.name);
   double share = figures.unified ? kProbedShareOfUnified : kProbedShareOfCard;
-  if (is_cpu || figures.basis == "estimated") share = 1;
+  if (is_cpu || figures.basis == Basis::kEstimated) share = 1;
   HardwareDevice device = device_of_class(kind, figures.p90.value_or(*figures.p50) / share);
   device.name = figures.name;
   device.memory_bytes = usable_bytes(kind, figures.memory_bytes);
   device.is_unified = figures.unified;
-  device.origin = figures.basis == "estimated" ? "the maker's figure" : figures.basis;
+  device.origin = figures.basis == Basis::kEstimated ? "the maker's figure" : figures.basis.name();
   if (share < 1) device.origin += fmt::format(", and taken as {:.0f}% of its rating", 100 * share);
   if (is_cpu) device.usual_share = *figures.p50 / figures.p90.value_or(*figures.p50);
   if (is_cpu && figures.fp32) device.rates.float_operations = 1e12 * *figures.fp32;

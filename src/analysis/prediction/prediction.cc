@@ -144,8 +144,8 @@ std::vector<Result> predict_memory(const Placement& placement, int context) {
     const DeviceMemory& own = used[index];
     cache_bytes += static_cast<double>(own.cache_bytes);
     results.push_back({.device = names[index],
-                       .test = "memory",
-                       .unit = "bytes",
+                       .test = FixedTest::kMemory,
+                       .unit = Unit::kBytes,
                        .value = static_cast<double>(own.total_bytes()),
                        .metrics = {{"weight_bytes", own.weight_bytes},
                                    {"cache_bytes", own.cache_bytes},
@@ -156,8 +156,9 @@ std::vector<Result> predict_memory(const Placement& placement, int context) {
       results.back().metrics["margin_bytes"] = margin;
     }
   }
-  results.push_back({.test = "kv-cache", .unit = "bytes", .value = cache_bytes});
-  Result& largest = results.emplace_back(Result{.test = "context", .unit = "tokens"});
+  results.push_back({.test = FixedTest::kKvCache, .unit = Unit::kBytes, .value = cache_bytes});
+  Result& largest =
+      results.emplace_back(Result{.test = FixedTest::kContext, .unit = Unit::kTokens});
   if (const HardwareDevice* unknown = device_of_unknown_memory(placement)) {
     largest.status = Status::kUnavailable;
     largest.reason =
@@ -166,7 +167,7 @@ std::vector<Result> predict_memory(const Placement& placement, int context) {
   } else {
     largest.value = static_cast<double>(placement.largest_context());
   }
-  for (Result& result : results) result.basis = "estimated";
+  for (Result& result : results) result.basis = Basis::kEstimated;
   return results;
 }
 
@@ -179,7 +180,7 @@ void adopt_measured(const std::vector<const Result*>& runs, double error_factor,
     const Interval range = observed_range(*run);
     band = {std::min(band.low, range.low), std::max(band.high, range.high)};
   }
-  result.basis = "measured";
+  result.basis = Basis::kMeasured;
   result.value = speed;
   result.interval = band;
   result.metrics["measured_in"] = latest.id;
@@ -200,7 +201,7 @@ Merit merit_of(const std::vector<Result>& results, bool at_deepest) {
     merit.fits = property_text(result.metrics, "fits") != "false";
     merit.is_whole = property_text(result.metrics, "is_whole") == "true";
     merit.bytes += property_number(result.metrics, "weight_bytes").value_or(0);
-    if (result.test.starts_with("tg") &&
+    if (result.test.is_decode() &&
         (merit.depth < 0 || (at_deepest && result.depth > merit.depth))) {
       merit.depth = result.depth;
       merit.speed = result.value.value();
@@ -213,7 +214,7 @@ Merit merit_of(const std::vector<Result>& results, bool at_deepest) {
 
 Result predict_speed(const std::string& model, const CostModel& cost, const Placement& placement,
                      const EngineRecord& engine, const SpeedTest& test) {
-  Result result{.test = test.name(), .depth = test.depth, .unit = "tok/s"};
+  Result result{.test = test, .depth = test.depth, .unit = Unit::kTokensPerSecond};
   TimeEstimate whole;
   int calibrating_results = INT32_MAX;
   std::vector<int> used;
@@ -239,7 +240,7 @@ Result predict_speed(const std::string& model, const CostModel& cost, const Plac
   result.device = join(names, " + ");
   result.value = speed;
   result.interval = {speed / whole.error_factor, speed * whole.error_factor};
-  result.basis = calibrating_results > 0 ? "calibrated" : "estimated";
+  result.basis = calibrating_results > 0 ? Basis::kCalibrated : Basis::kEstimated;
   if (calibrating_results > 0) result.metrics["calibrating_results"] = calibrating_results;
   const Terms work = count_terms(cost, test);
   store_terms(work, result);
@@ -286,16 +287,17 @@ std::vector<Result> predict_model(const PredictedModel& model, const Hardware& h
   const bool may_fit = placement.fits(context) && !is_too_long;
   if (!may_fit || device_of_unknown_memory(placement) == nullptr) metrics["fits"] = may_fit;
   if (is_too_long) {
-    warnings.push_back({"beyond-training", fmt::format("{} was trained for a context of only {}.",
-                                                       model.name, trained)});
+    warnings.push_back(
+        {WarningCode::kBeyondTraining,
+         fmt::format("{} was trained for a context of only {}.", model.name, trained)});
   }
   if (!placement.fits(context)) {
-    warnings.push_back({"does-not-fit",
+    warnings.push_back({WarningCode::kDoesNotFit,
                         "where a model does not fit, its speeds are those that it would reach with "
                         "enough memory. Try a smaller quant or --context, or --kv-type q8_0."});
   }
   for (Result& result : results) {
-    result.kind = "predict";
+    result.kind = ResultKind::kPredict;
     result.backend = engine.kind();
     result.label = engine.engine();
     result.model = model.name;
@@ -339,10 +341,10 @@ std::vector<Result> rank_predictions(std::vector<std::vector<Result>> models,
 std::vector<std::string> prediction_assumptions(const Hardware& hardware,
                                                 const PredictionRequest& request,
                                                 const std::vector<Result>& results) {
-  std::set<std::string> bases;
+  std::set<OpenEnum<Basis>> bases;
   bool uses_host = hardware.accelerators.empty();
   for (const Result& result : results) {
-    if (result.unit != "tok/s") continue;
+    if (result.unit != Unit::kTokensPerSecond) continue;
     bases.insert(result.basis);
     uses_host |= result.device.starts_with(hardware.host.name);
   }
@@ -366,12 +368,12 @@ std::vector<std::string> prediction_assumptions(const Hardware& hardware,
   if (hardware.accelerators.size() > 1) {
     lines.emplace_back("layers run in turn, so further devices add memory and no speed");
   }
-  if (bases.contains("estimated")) {
+  if (bases.contains(Basis::kEstimated)) {
     lines.emplace_back(hardware.is_this_machine
                            ? "'estimated' comes from other machines; any 'bench' run calibrates it"
                            : "'estimated' comes from llama.cpp's published speeds on such devices");
   }
-  if (bases.contains("calibrated")) {
+  if (bases.contains(Basis::kCalibrated)) {
     lines.emplace_back("'calibrated' is fitted to that backend's stored runs on this machine");
   }
   return lines;

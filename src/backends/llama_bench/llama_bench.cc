@@ -252,7 +252,7 @@ class LlamaBenchBackend final : public Backend {
     if (with_plugin_) require_plugin(round.settings, process);
     if (fits) {
       round.warnings.push_back(
-          {"fitted",
+          {WarningCode::kFitted,
            "the model does not fit the free GPU memory, so llama-bench was told to keep a "
            "part on the CPU, as llama-server would. Give it -ngl to choose the part."});
     }

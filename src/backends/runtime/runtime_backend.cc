@@ -127,9 +127,10 @@ class RuntimeBackend final : public Backend {
 
   static void note_plans(RuntimeProcess& process, const Deadline& deadline, Round& round) {
     const auto plans = process.ask<protocol::PlansUsed>(protocol::CountPlans{}, deadline);
-    round.settings["tuned_plans"] = plans.measured;
-    round.settings["heuristic_plans"] = plans.heuristic;
-    for (const std::string& warning : plans.warnings) round.warnings.push_back({"tuning", warning});
+    round.settings.set(setting_key::kTunedPlans, plans.measured);
+    round.settings.set(setting_key::kHeuristicPlans, plans.heuristic);
+    for (const std::string& warning : plans.warnings)
+      round.warnings.push_back({WarningCode::kTuning, warning});
   }
 
   static protocol::Loaded load(RuntimeProcess& process, const Workload& workload,

@@ -22,7 +22,7 @@ std::string checksum_of(const Path& file) {
 std::vector<Warning> RuntimeIdentity::warnings() const {
   if (described.optimized) return {};
   return {
-      {"debug-build",
+      {WarningCode::kDebugBuild,
        fmt::format("the runtime is a {} build, unoptimized or with sanitizers, so its times say "
                    "little. Build it with 'make'.",
                    described.build_type)}};

@@ -39,7 +39,7 @@ void tune_on(RuntimeProcess& process, const protocol::Tune& request,
     auto tuned = process.expect<protocol::Tuned>(message);
     for (Result& result : tuned.results) {
       for (const std::string& warning : tuned.warnings) {
-        result.warnings.push_back({"tuning", warning});
+        result.warnings.push_back({WarningCode::kTuning, warning});
       }
       on_result(result);
     }

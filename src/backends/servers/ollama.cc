@@ -93,7 +93,7 @@ class OllamaApi final : public ServerApi {
         add_options(*workload.settings);
       } else if (is_loopback_url(url())) {
         options_["num_thread"] = workload.threads;
-        round.settings["threads"] = workload.threads;
+        round.settings.set(setting_key::kThreads, workload.threads);
       }
       we_loaded_ = true;
       loaded_context_.reset();
@@ -122,7 +122,7 @@ class OllamaApi final : public ServerApi {
     if (is_loopback_url(url())) round.gpu_share = on_gpu;
     round.device = on_gpu > 0 ? fmt::format("{:.0f}% GPU", 100 * on_gpu) : "CPU";
     round.settings.insert({{"served_model", model_}, {"server_version", version_}});
-    if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
+    if (!doubt_.empty()) round.warnings.push_back({WarningCode::kUnverifiedModel, doubt_});
     return round;
   }
 
@@ -269,9 +269,10 @@ class OllamaApi final : public ServerApi {
       options_["num_ctx"] = static_cast<int64_t>(*context);
     }
     round.warnings.push_back(
-        {"already-loaded", fmt::format("Ollama had {0} loaded, so it stays in memory and -t does "
-                                       "not apply. Run 'ollama stop {0}' for an even comparison.",
-                                       model_)});
+        {WarningCode::kAlreadyLoaded,
+         fmt::format("Ollama had {0} loaded, so it stays in memory and -t does "
+                     "not apply. Run 'ollama stop {0}' for an even comparison.",
+                     model_)});
   }
 
   // The file name of the model's weights, as in "sha256-1f5b..."; empty if it is not shown.

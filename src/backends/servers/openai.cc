@@ -55,9 +55,9 @@ class OpenAiApi final : public ServerApi {
     Round round;
     round.on_local_cpu = is_loopback_url(url()) && !workload.machine_has_gpu;
     if (is_loopback_url(url()) && workload.machine_has_gpu) round.gpu = kOnlyGpu;
-    round.settings["served_model"] = model_;
-    if (!version_.empty()) round.settings["server_version"] = version_;
-    if (!doubt_.empty()) round.warnings.push_back({"unverified-model", doubt_});
+    round.settings.set(setting_key::kServedModel, model_);
+    if (!version_.empty()) round.settings.set(setting_key::kServerVersion, version_);
+    if (!doubt_.empty()) round.warnings.push_back({WarningCode::kUnverifiedModel, doubt_});
     return round;
   }
 

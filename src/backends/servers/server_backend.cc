@@ -53,7 +53,7 @@ class ServerBackend final : public Backend {
     const ServerVisit visit(*api_);
     Round round = api_->begin(workload, deadline);
     if (workload.kv_type != TensorType::kF16) {
-      round.warnings.push_back({"server-settings",
+      round.warnings.push_back({WarningCode::kServerSettings,
                                 "--kv-type does not reach a server, which keeps the KV cache that "
                                 "it was started with."});
     }

@@ -60,7 +60,7 @@ void pair_remaining_tests(BandwidthSampler& sampler, Round& round) {
 void add_evaluations(const std::vector<Result>& evaluations, std::vector<Result>& results) {
   for (const Result& evaluation : evaluations) {
     for (Result& result : results) {
-      if (result.label != evaluation.label || result.unit != "tok/s") continue;
+      if (result.label != evaluation.label || result.unit != Unit::kTokensPerSecond) continue;
       result.warnings.insert(result.warnings.end(), evaluation.warnings.begin(),
                              evaluation.warnings.end());
     }
@@ -74,10 +74,10 @@ std::optional<Warning> uneven_tuning_warning(const std::vector<BenchSubject>& su
   for (const BenchSubject& subject : subjects) {
     if (subject.backend->kind() != "cpu" || subject.rounds_by_threads.empty()) continue;
     counts.insert(
-        property_text(subject.rounds_by_threads.begin()->second.back().settings, "tuned_plans"));
+        subject.rounds_by_threads.begin()->second.back().settings.text(setting_key::kTunedPlans));
   }
-  if (subjects.front().label != kBaselineLabel || counts.size() < 2) return std::nullopt;
-  return Warning{"uneven-tuning",
+  if (subjects.front().role != Role::kSavedBaseline || counts.size() < 2) return std::nullopt;
+  return Warning{WarningCode::kUnevenTuning,
                  "the baseline and this build have different numbers of tuned plans. To compare "
                  "the code alone, pass --tuning disabled; or tune before each side's run."};
 }
@@ -118,7 +118,7 @@ bool Bench::any_running() const {
 
 bool Bench::any_failed(const Run& run) const {
   const auto has_speed = [](const Result& result) {
-    return result.unit == "tok/s" && result.value;
+    return result.unit == Unit::kTokensPerSecond && result.value;
   };
   return std::any_of(subjects_.begin(), subjects_.end(),
                      std::mem_fn(&BenchSubject::counts_as_failure)) ||
@@ -404,8 +404,8 @@ void Bench::report(Run& run) const {
         return run.results.at(first_positions.at({&subject, threads}) + test);
       });
   for (Comparison& comparison : run.comparisons) {
-    if (!run.find_result(comparison.candidate)->has_warning("garbage") &&
-        !run.find_result(comparison.baseline)->has_warning("garbage")) {
+    if (!run.find_result(comparison.candidate)->has_warning(WarningCode::kGarbage) &&
+        !run.find_result(comparison.baseline)->has_warning(WarningCode::kGarbage)) {
       continue;
     }
     if (comparison.confirmed) continue;

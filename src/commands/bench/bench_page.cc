@@ -40,11 +40,11 @@ struct LineColumn {
 std::vector<Line> backend_lines(const Run& run) {
   std::vector<Line> lines;
   for (const Result& result : run.results) {
-    if (result.unit != "tok/s") continue;
-    const Phase phase = result.test.starts_with("pp") ? &Line::prefill : &Line::decode;
+    if (result.unit != Unit::kTokensPerSecond) continue;
+    const Phase phase = result.test.is_prefill() ? &Line::prefill : &Line::decode;
     const Line key{
-        result.label, property_text(result.settings, "threads"), result.depth, nullptr, nullptr,
-        false,        property_text(result.settings, "parallel")};
+        result.label, result.settings.text(setting_key::kThreads), result.depth, nullptr, nullptr,
+        false,        result.settings.text(setting_key::kParallel)};
     auto line = std::find_if(lines.begin(), lines.end(), [&](const Line& other) {
       return other.label == key.label && other.threads == key.threads && other.depth == key.depth &&
              other.parallel == key.parallel && other.*phase == nullptr;
@@ -57,10 +57,10 @@ std::vector<Line> backend_lines(const Run& run) {
 
 bool differs_only_by_roof(const Result* left, const Result* right) {
   const auto is_paired = [](const Result* result) {
-    return result != nullptr && result->metrics.contains("paired_gbps");
+    return result != nullptr && result->metrics.has(metric_key::kPairedGbps);
   };
   return is_paired(left) && is_paired(right) && left->test == right->test &&
-         property_number(left->metrics, "bytes") == property_number(right->metrics, "bytes");
+         left->metrics.get(metric_key::kBytes) == right->metrics.get(metric_key::kBytes);
 }
 
 // A range, where the roof moved between the turns of the rows that it stands for.
@@ -126,7 +126,7 @@ std::optional<double> speed(const Line& line, Phase phase) {
 void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::string& title,
                        std::vector<LineColumn>& columns) {
   const auto test_of = [=](const Line& line) {
-    return line.*phase == nullptr ? "" : (line.*phase)->test;
+    return line.*phase == nullptr ? "" : (line.*phase)->test.name();
   };
   std::set<std::string> tests = distinct(lines, test_of);
   tests.erase("");
@@ -155,13 +155,13 @@ void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::s
   }
 }
 
-LineColumn process_column(const Run& run, const std::string& test, Column column) {
+LineColumn process_column(const Run& run, FixedTest test, Column column) {
   return {std::move(column), [&run, test](const Line& line) -> std::string {
             if (line.is_ceiling) return "";
             const auto found =
                 std::find_if(run.results.begin(), run.results.end(), [&](const Result& result) {
                   return result.test == test && result.label == line.label &&
-                         property_text(result.settings, "threads") == line.threads;
+                         result.settings.text(setting_key::kThreads) == line.threads;
                 });
             return value_cell(found == run.results.end() ? nullptr : &*found);
           }};
@@ -169,25 +169,26 @@ LineColumn process_column(const Run& run, const std::string& test, Column column
 
 void add_measure_columns(const Run& run, const std::vector<Line>& lines,
                          std::vector<LineColumn>& columns) {
-  columns.push_back(process_column(run, "load", {"load", "ms", true}));
-  columns.push_back(process_column(run, "upload", {"upload", "ms", true}));
-  columns.push_back(process_column(run, "first-forward", {"first", "forward ms", true}));
+  columns.push_back(process_column(run, FixedTest::kLoad, {"load", "ms", true}));
+  columns.push_back(process_column(run, FixedTest::kUpload, {"upload", "ms", true}));
+  columns.push_back(process_column(run, FixedTest::kFirstForward, {"first", "forward ms", true}));
   columns.push_back(
       {{"average", "forward ms", true}, [](const Line& line) {
          const std::optional<double> rate = speed(line, &Line::decode);
          return rate ? marked_number(
-                           1000 * property_number(line.decode->settings, "parallel").value_or(1) /
+                           1000 * line.decode->settings.get(setting_key::kParallel).value_or(1) /
                                *rate,
                            *line.decode)
                      : "-";
        }});
   add_phase_columns(lines, &Line::prefill, "prefill", columns);
   add_phase_columns(lines, &Line::decode, "decode", columns);
-  columns.push_back(process_column(run, "memory", {"peak", "memory", true}));
+  columns.push_back(process_column(run, FixedTest::kMemory, {"peak", "memory", true}));
 }
 
 std::string label_cell(const Line& line) {
-  return line.label + (!line.is_ceiling && line.any().has_warning("garbage") ? " (garbage)" : "");
+  return line.label +
+         (!line.is_ceiling && line.any().has_warning(WarningCode::kGarbage) ? " (garbage)" : "");
 }
 
 std::vector<std::string> legend(const std::vector<Line>& lines) {
@@ -201,20 +202,20 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
       if (!fact.empty() && fact != result.backend) facts.push_back(before + fact + after);
     };
     for (const char* key : {"command", "folder", "url"}) add(property_text(result.settings, key));
-    add(property_text(result.settings, "served_model"), "model ");
-    add(property_text(result.settings, "server_version"), "version ");
-    const std::string build = property_text(result.settings, "build_commit");
+    add(result.settings.text(setting_key::kServedModel), "model ");
+    add(result.settings.text(setting_key::kServerVersion), "version ");
+    const std::string build = result.settings.text(setting_key::kBuildCommit);
     add(build == "unknown" ? "" : build, "build ");
-    add(property_text(result.settings, "instruction_set"), "", " kernels");
-    if (const auto tuned = property_number(result.settings, "tuned_plans")) {
-      const double all = *tuned + property_number(result.settings, "heuristic_plans").value_or(0);
+    add(result.settings.text(setting_key::kInstructionSet), "", " kernels");
+    if (const auto tuned = result.settings.get(setting_key::kTunedPlans)) {
+      const double all = *tuned + result.settings.get(setting_key::kHeuristicPlans).value_or(0);
       add(*tuned == 0 ? "not tuned" : fmt::format("{} of {} shapes tuned", *tuned, all));
     }
-    add(property_text(result.settings, "lora"), "adapter ");
+    add(result.settings.text(setting_key::kLora), "adapter ");
     add(result.device, "on ");
     if (facts.empty()) continue;
     if (result.status == Status::kOk) {
-      add(property_text(result.settings, "kv_type"), "", " KV cache");
+      add(result.settings.text(setting_key::kKvType), "", " KV cache");
     }
     notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
   }

@@ -7,20 +7,21 @@ namespace dyno {
 namespace {
 
 struct ProcessMeasure {
-  const char* test;
-  const char* unit;
+  FixedTest test;
+  Unit unit;
   std::optional<double> Round::*sample;
 };
 
-constexpr ProcessMeasure kProcessMeasures[] = {{"load", "ms", &Round::load_ms},
-                                               {"upload", "ms", &Round::upload_ms},
-                                               {"first-forward", "ms", &Round::first_forward_ms},
-                                               {"memory", "bytes", &Round::peak_memory_bytes}};
+constexpr ProcessMeasure kProcessMeasures[] = {
+    {FixedTest::kLoad, Unit::kMilliseconds, &Round::load_ms},
+    {FixedTest::kUpload, Unit::kMilliseconds, &Round::upload_ms},
+    {FixedTest::kFirstForward, Unit::kMilliseconds, &Round::first_forward_ms},
+    {FixedTest::kMemory, Unit::kBytes, &Round::peak_memory_bytes}};
 
 // The KV cache that was really used, which a backend's own flags may have changed. For any other
 // or a mix, the smallest that llama.cpp offers, so that the ceiling stays a bound.
 TensorType cache_type_of(const Result& result) {
-  const std::string keys = property_text(result.settings, "kv_type");
+  const std::string keys = result.settings.text(setting_key::kKvType);
   const std::string values = property_text(result.settings, "type_v");
   for (const TensorType type : kCacheTypes) {
     if (equal_ignoring_case(type_name(type), keys) && (values.empty() || values == keys)) {
@@ -61,7 +62,7 @@ std::string rate_source_name(RateSource source) {
 void note_drafts(double drafted, double accepted, Result& result) {
   result.metrics.insert({{"drafted_tokens", drafted}, {"accepted_draft_tokens", accepted}});
   result.warnings.push_back(
-      {"speculation",
+      {WarningCode::kSpeculation,
        fmt::format("{} decodes speculatively, and accepted {:.0f}% of its drafts on our random "
                    "prompts. Real text will differ, so {} has no ceiling and calibrates nothing.",
                    result.label, 100 * accepted / drafted, result.test)});
@@ -76,9 +77,10 @@ class RoundsReport {
         rounds_(rounds),
         context_(context),
         tests_(workload.tests()),
-        common_{.kind = "bench",
+        common_{.kind = ResultKind::kBench,
                 .backend = subject.backend->kind(),
                 .label = subject.label,
+                .role = subject.role,
                 .model = context.model_name,
                 .status = subject.status,
                 .reason = subject.reason} {
@@ -92,7 +94,8 @@ class RoundsReport {
       common_.settings.emplace("threads", workload.threads);
       common_.settings.emplace("kv_type", to_lower(type_name(workload.kv_type)));
     }
-    if (!workload.lora.empty()) common_.settings["lora"] = model_name_of(workload.lora);
+    if (!workload.lora.empty())
+      common_.settings.set(setting_key::kLora, model_name_of(workload.lora));
     if (context.model != nullptr) cost_.emplace(*context.model, cache_type_of(common_));
   }
 
@@ -115,7 +118,7 @@ class RoundsReport {
  private:
   // A backend that failed keeps the samples of its earlier rounds, but gets no value.
   template <class SampleOf>
-  Result& add(const Result& start, std::string test, const char* unit, SampleOf sample_of) {
+  Result& add(const Result& start, TestName test, Unit unit, SampleOf sample_of) {
     Result& result = results_.emplace_back(start);
     result.test = std::move(test);
     result.unit = unit;
@@ -129,13 +132,14 @@ class RoundsReport {
   Result start_for(size_t test) const {
     Result result = common_;
     result.depth = tests_[test].depth;
-    if (tests_[test].parallel > 1) result.settings["parallel"] = tests_[test].parallel;
+    if (tests_[test].parallel > 1)
+      result.settings.set(setting_key::kParallel, tests_[test].parallel);
     return result;
   }
 
   void add_speed(size_t index) {
     const SpeedTest& test = tests_[index];
-    Result& result = add(start_for(index), test.name(), "tok/s",
+    Result& result = add(start_for(index), test, Unit::kTokensPerSecond,
                          [&](const Round& round) { return round.tokens_per_second.at(index); });
     if (!subject_.is_running()) return;
     const Round& last = rounds_.back();
@@ -153,12 +157,11 @@ class RoundsReport {
     note_work(test, last, result);
     // On a GPU only the bandwidth is known to be a bound, and a prompt is not bound by that.
     const std::optional<Roofs> roofs = context_.roofs.of(
-        last.on_local_cpu, last.gpu.empty() && property_number(result.metrics, "gpu_share") >= 1
-                               ? kOnlyGpu
-                               : last.gpu);
+        last.on_local_cpu,
+        last.gpu.empty() && result.metrics.get(metric_key::kGpuShare) >= 1 ? kOnlyGpu : last.gpu);
     // A pass that verifies drafts yields several tokens for one reading of the weights.
     if (roofs && cost_ && (last.on_local_cpu || !test.is_prefill()) && !result.is_disturbed() &&
-        !result.has_warning("speculation")) {
+        !result.has_warning(WarningCode::kSpeculation)) {
       const bool pairs = may_be_bandwidth_bound(test, *cost_, *roofs);
       add_ceiling(test, *cost_, *roofs, result,
                   pairs ? paired_bandwidths(index) : std::vector<double>());
@@ -193,9 +196,9 @@ class RoundsReport {
         gpu_share = offloaded_share(*cost_, *round.gpu_layers, round.cpu_expert_layers);
       }
     }
-    if (gpu_share > 0) result.metrics["gpu_share"] = gpu_share.value();
+    if (gpu_share > 0) result.metrics.set(metric_key::kGpuShare, gpu_share.value());
     if (round.on_local_cpu || !round.gpu.empty() || gpu_share >= 1) {
-      result.metrics["ran_on"] = std::string(round.on_local_cpu ? "cpu" : "gpu");
+      result.metrics.set(metric_key::kRanOn, std::string(round.on_local_cpu ? "cpu" : "gpu"));
     }
   }
 
@@ -206,33 +209,34 @@ class RoundsReport {
     for (const Round& round : rounds_) {
       const RequestLog& log = round.requests.at(index);
       faults.insert(faults.end(), log.faults.begin(), log.faults.end());
-      if (log.prompt_tokens) result.metrics["prompt_tokens"] = *log.prompt_tokens;
-      if (log.cached_tokens > 0) result.metrics["cached_tokens"] = log.cached_tokens.value_or(0);
+      if (log.prompt_tokens) result.metrics.set(metric_key::kPromptTokens, *log.prompt_tokens);
+      if (log.cached_tokens > 0)
+        result.metrics.set(metric_key::kCachedTokens, log.cached_tokens.value_or(0));
       if (log.source) result.metrics["timed_by"] = rate_source_name(*log.source);
       drafted += log.drafted_tokens;
       accepted += log.accepted_tokens;
-      if (log.counts_are_estimates) result.basis = "estimated";
+      if (log.counts_are_estimates) result.basis = Basis::kEstimated;
     }
     if (drafted > 0) note_drafts(drafted, accepted, result);
-    if (result.basis == "estimated") {
+    if (result.basis == Basis::kEstimated) {
       result.warnings.push_back(
-          {"estimated-tokens",
+          {WarningCode::kEstimatedTokens,
            fmt::format(
                "{} reports no usage, so its speeds assume the token counts that were asked for.",
                result.label)});
     }
     if (rounds_.back().requests[index].were_queued) {
       result.warnings.push_back(
-          {"queued-requests", fmt::format("{} answered parallel requests one after another. Give "
-                                          "it more slots: -np, or OLLAMA_NUM_PARALLEL.",
-                                          result.label)});
+          {WarningCode::kQueuedRequests,
+           fmt::format("{} answered parallel requests one after another. Give "
+                       "it more slots: -np, or OLLAMA_NUM_PARALLEL.",
+                       result.label)});
     }
     const SpeedTest& test = tests_[index];
-    if (const double run =
-            property_number(result.metrics, "prompt_tokens").value_or(0) - test.depth;
+    if (const double run = result.metrics.get(metric_key::kPromptTokens).value_or(0) - test.depth;
         test.is_prefill() && run > 1.1 * test.tokens + 3) {
       result.warnings.push_back(
-          {"longer-prompt",
+          {WarningCode::kLongerPrompt,
            fmt::format(
                "{} ran {} tokens for {}, since it adds its own to each prompt. Use a larger -p.",
                result.label, run, result.test)});
@@ -241,7 +245,7 @@ class RoundsReport {
     result.metrics["discarded_attempts"] = std::ssize(faults);
     if (result.value) {
       result.warnings.push_back(
-          {"discarded-replies",
+          {WarningCode::kDiscardedReplies,
            fmt::format("{} of {} attempts at {} on {} were left out. The last: {}.", faults.size(),
                        faults.size() + result.samples.size(), result.test, result.label,
                        faults.back())});
@@ -262,24 +266,23 @@ class RoundsReport {
       }
       return all;
     };
-    const auto add_times = [&](const char* name,
-                               std::vector<double> RequestLog::*times) -> Result& {
-      Result& result = add(start_for(index), name, "ms", [&](const Round& round) {
+    const auto add_times = [&](FixedTest name, std::vector<double> RequestLog::*times) -> Result& {
+      Result& result = add(start_for(index), name, Unit::kMilliseconds, [&](const Round& round) {
         const std::vector<double>& own = round.requests[index].*times;
         return own.empty() ? std::nullopt : std::optional(median(own));
       });
-      result.settings["during"] = tests_[index].name();
-      result.metrics["requests"] = std::ssize(pooled(times));
+      result.settings.set(setting_key::kDuring, tests_[index].name());
+      result.metrics.set(metric_key::kRequests, std::ssize(pooled(times)));
       add_percentiles("", pooled(times), result);
       return result;
     };
     if (pooled(&RequestLog::total_ms).empty()) return;
     if (tests_[index].is_prefill() || !tests_.front().is_prefill()) {
-      add_times("ttft", &RequestLog::first_token_ms);
+      add_times(FixedTest::kTtft, &RequestLog::first_token_ms);
     }
     if (!tests_[index].is_prefill()) {
       add_percentiles("gap_", pooled(&RequestLog::gaps_ms),
-                      add_times("latency", &RequestLog::total_ms));
+                      add_times(FixedTest::kLatency, &RequestLog::total_ms));
     }
   }
 
@@ -289,7 +292,7 @@ class RoundsReport {
     const ByOperation<Work> work = pass_work(test, cost_.value());
     const size_t first = results_.size();
     Result start = start_for(index);
-    start.kind = "profile";
+    start.kind = ResultKind::kProfile;
     std::optional<Roofs> roofs = start.is_disturbed() ? std::nullopt : context_.roofs.cpu;
     if (const auto paired = paired_bandwidths(index); roofs && !paired.empty()) {
       roofs->bytes = median(paired);
@@ -299,7 +302,7 @@ class RoundsReport {
     for (size_t operation = 0; operation < work.size(); ++operation) {
       const std::string name(kOperationNames[operation]);
       if (!rounds_.front().seconds_by_operation.at(index).contains(name)) continue;
-      Result& result = add(start, test.name() + "/" + name, "us", [&](const Round& round) {
+      Result& result = add(start, {test, name}, Unit::kMicroseconds, [&](const Round& round) {
         return 1e6 * round.seconds_by_operation.at(index).at(name) /
                (test.is_prefill() ? test.parallel : test.tokens);
       });
@@ -308,7 +311,7 @@ class RoundsReport {
       add_work_metrics(work[operation], total_of(work).bytes, roofs, result);
     }
     for (Result& result : std::span(results_).subspan(first)) {
-      result.metrics["share_of_pass"] = *result.value / total;
+      result.metrics.set(metric_key::kShareOfPass, *result.value / total);
     }
   }
 

@@ -40,7 +40,7 @@ BenchRows::BenchRows(const std::vector<BenchSubject>& subjects,
     if (!paired.contains(&subject)) pairs.emplace_back(nullptr, &subject);
   }
   // Beside a saved baseline, two other builds are only there to be looked at.
-  const bool has_saved_baseline = subjects.front().label == kBaselineLabel;
+  const bool has_saved_baseline = subjects.front().role == Role::kSavedBaseline;
   for (const auto& [baseline, candidate] : pairs) {
     SamplingRule rule = shared;
     if (baseline == nullptr) rule.rows = 1;

@@ -142,7 +142,7 @@ ModelSource find_model(const std::string& argument, const std::vector<BenchSubje
 ExitCode run_bench(const BenchFlags& flags, const std::vector<std::string>& arguments) {
   BenchRequest request = parse_request(flags);
   const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, "bench", arguments, machine);
+  Measurement measurement(flags.measuring, RunCommand::kBench, arguments, machine);
   std::vector<BenchSubject> subjects = choose_subjects(flags, measurement);
   const ModelSource source = find_model(flags.model, subjects);
   if (flags.lora) request.lora = parse_adapter(flags.lora, source.model());

@@ -31,7 +31,7 @@ class Evaluation {
         workload_(std::move(workload)),
         hang_limit_(source.header(), workload_.kv_type, std::nullopt) {
     for (const BenchSubject& subject : subjects) {
-      if (subject.is_running() && subject.label != kBaselineLabel) {
+      if (subject.is_running() && subject.role != Role::kSavedBaseline) {
         subjects_.push_back(&subject);
       }
     }
@@ -43,7 +43,8 @@ class Evaluation {
     const std::vector<std::string> prompts = arithmetic_prompts();
     std::map<size_t, ArithmeticSheet> sheets;  // By the position of the result.
     const int count = static_cast<int>(prompts.size());
-    for_each_subject("math", "%", kArithmeticContext, count * 64, count * kArithmeticAnswerTokens,
+    for_each_subject(FixedTest::kMath, Unit::kPercent, kArithmeticContext, count * 64,
+                     count * kArithmeticAnswerTokens,
                      [&](Backend& backend, const Deadline& deadline) {
                        const ArithmeticSheet sheet(
                            backend.complete(workload_, prompts, kArithmeticAnswerTokens, deadline));
@@ -67,7 +68,7 @@ class Evaluation {
         agreement += other.first == position ? 0 : sheet.percent_same_as(other.second);
       }
       if (sheets.size() > 1) {
-        add_beside(position, "math-agreement", "%",
+        add_beside(position, FixedTest::kMathAgreement, Unit::kPercent,
                    agreement / static_cast<double>(sheets.size() - 1));
       }
     }
@@ -76,8 +77,8 @@ class Evaluation {
   void check_perplexity(const std::string& text) {
     protocol::Score request{text, kScoredWindow, kMostScoredTokens, kWatchedTokens, {}};
     std::map<size_t, protocol::Scored> scores;
-    for_each_subject("perplexity", "ppl", kScoredWindow, 4 * kMostScoredTokens, 0,
-                     [&](Backend& backend, const Deadline& deadline) {
+    for_each_subject(FixedTest::kPerplexity, Unit::kPerplexity, kScoredWindow,
+                     4 * kMostScoredTokens, 0, [&](Backend& backend, const Deadline& deadline) {
                        const protocol::Scored scored = backend.score(workload_, request, deadline);
                        if (scored.log_probabilities.empty()) {
                          throw Error("the text has fewer than two tokens. Give a longer one.");
@@ -98,7 +99,7 @@ class Evaluation {
       }
       if (position == scores.begin()->first) continue;
       const std::optional<double> nats = divergence(scores.begin()->second, scored);
-      Result& result = add_beside(position, "kl-divergence", "nats", nats);
+      Result& result = add_beside(position, FixedTest::kKlDivergence, Unit::kNats, nats);
       result.settings["against"] = results[scores.begin()->first].label;
       if (nats) continue;
       result.status = Status::kSkipped;
@@ -111,10 +112,10 @@ class Evaluation {
  private:
   // Adds a result for each, with the value that `check` returns. The sizes set the deadline.
   template <class Check>
-  void for_each_subject(const char* test, const char* unit, int context, int prompt_tokens,
+  void for_each_subject(FixedTest test, Unit unit, int context, int prompt_tokens,
                         int generated_tokens, Check check) {
     for (const BenchSubject* subject : subjects_) {
-      results.push_back({.kind = "eval",
+      results.push_back({.kind = ResultKind::kEval,
                          .backend = subject->backend->kind(),
                          .label = subject->label,
                          .model = source_.name(),
@@ -127,7 +128,7 @@ class Evaluation {
               "a synthetic model has random weights, so it has no right answers. Use a real one "
               "for --eval.");
         }
-        show_progress(fmt::format("Checking {}: {}", test, subject->label));
+        show_progress(fmt::format("Checking {}: {}", name_of(test), subject->label));
         workload_.prompt_sizes = {prompt_tokens};
         workload_.generation_sizes = {std::max(1, generated_tokens)};
         const auto precedent = subject->precedents.find(workload_.threads);
@@ -146,8 +147,7 @@ class Evaluation {
     }
   }
 
-  Result& add_beside(size_t position, const char* test, const char* unit,
-                     std::optional<double> value) {
+  Result& add_beside(size_t position, FixedTest test, Unit unit, std::optional<double> value) {
     const Result& other = results[position];
     Result result{.kind = other.kind,
                   .backend = other.backend,
@@ -163,7 +163,7 @@ class Evaluation {
   void flag(size_t position, const std::string& symptom) {
     Result& result = results[position];
     result.warnings.push_back(
-        {"garbage",
+        {WarningCode::kGarbage,
          fmt::format(
              "{} {}, so its speed means nothing. Check its build, its driver and the model file.",
              result.label, symptom)});

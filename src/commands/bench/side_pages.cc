@@ -14,37 +14,37 @@ Page latency_page(const Run& run) {
                         {"p50", "ms", true}, {"p90", "ms", true}, {"p99", "ms", true}};
   page.table.key_columns = 2;
   for (const Result& result : run.results) {
-    const std::string parallel = property_text(result.settings, "parallel");
+    const std::string parallel = result.settings.text(setting_key::kParallel);
     const std::string test =
-        fmt::format("{}{}{}", property_text(result.settings, "during"),
+        fmt::format("{}{}{}", result.settings.text(setting_key::kDuring),
                     result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
                     parallel.empty() ? "" : ", " + parallel + " at once");
     const auto add = [&](const char* title, const std::string& prefix) {
       if (!result.metrics.contains(prefix + "p50")) return;
       auto& row =
           page.table.rows.emplace_back(std::vector{result.label, fmt::format("{}: {}", test, title),
-                                                   property_text(result.metrics, "requests")});
+                                                   result.metrics.text(metric_key::kRequests)});
       for (const char* key : {"p50", "p90", "p99"}) {
         row.push_back(
             marked_number(property_number(result.metrics, prefix + key).value_or(0), result));
       }
     };
-    add(result.test == "ttft" ? "first token" : "whole reply", "");
+    add(result.test == FixedTest::kTtft ? "first token" : "whole reply", "");
     add("between pieces", "gap_");
   }
   return page;
 }
 
 Page evaluation_page(const Run& run) {
-  const std::pair<const char*, Column> known[] = {
-      {"math", {"sums right", "%", true}},
-      {"math-agreement", {"same as others", "%", true}},
-      {"perplexity", {"perplexity", "", true}},
-      {"kl-divergence", {"KL from first", "nats", true}}};
+  const std::pair<FixedTest, Column> known[] = {
+      {FixedTest::kMath, {"sums right", "%", true}},
+      {FixedTest::kMathAgreement, {"same as others", "%", true}},
+      {FixedTest::kPerplexity, {"perplexity", "", true}},
+      {FixedTest::kKlDivergence, {"KL from first", "nats", true}}};
   std::vector<std::string> labels;
-  std::map<std::string, std::map<std::string, std::string>> cells;  // By test, then by label.
+  std::map<TestName, std::map<std::string, std::string>> cells;  // By test, then by label.
   for (const Result& result : run.results) {
-    if (result.kind != "eval") continue;
+    if (result.kind != ResultKind::kEval) continue;
     if (std::count(labels.begin(), labels.end(), result.label) == 0) labels.push_back(result.label);
     cells[result.test][result.label] = result.value ? fmt::format("{:.4g}", *result.value)
                                                     : std::string(status_name(result.status));

@@ -21,6 +21,7 @@ std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specific
 BenchSubject make_baseline_subject(const Manifest& runtime) {
   BenchSubject subject(make_runtime_backend(runtime), /*named=*/true);
   subject.label = kBaselineLabel;
+  subject.role = Role::kSavedBaseline;
   return subject;
 }
 

@@ -17,6 +17,7 @@ struct BenchSubject : StepStatus {
 
   std::unique_ptr<Backend> backend;
   std::string label;
+  Role role = Role::kSubject;
   bool asked_for;  // By name, so that its absence is a failure.
 
   std::optional<Path> profiles{};  // In place of the run's.

@@ -19,11 +19,11 @@ Page ceilings_page(const Run& run) {
                         {"fp32 TFLOPS", "", true},
                         {"int8 TOPS", "", true}};
   const std::optional<double> paired = paired_gbps(run.results);
-  for (const DeviceFigures& device : summarize_devices(part_of(run, "probe").results)) {
+  for (const DeviceFigures& device : summarize_devices(part_of(run, RunCommand::kProbe).results)) {
     const auto shown = [&](const std::optional<double>& value) {
       return value ? format_number(*value) + (device.is_disturbed ? "*" : "") : "-";
     };
-    page.table.rows.push_back({device.name + (device.basis == "estimated" ? " (rated)" : ""),
+    page.table.rows.push_back({device.name + (device.basis == Basis::kEstimated ? " (rated)" : ""),
                                format_bytes(device.memory_bytes), shown(device.p90),
                                shown(device.fp32), shown(device.int8)});
     if (device.label == "cpu" && device.p90 && paired &&
@@ -43,19 +43,16 @@ void add_row_notes(const Result& speed, std::vector<std::string>& notes) {
   };
   if (!speed.value) add(fmt::format("{}: {}", speed.label, speed.reason));
   for (const Warning& warning : speed.warnings) {
-    for (const char* code : {"speculation", "unverified-model", "estimated-tokens", "debug-build",
-                             "fits-in-cache", "above-ceiling", "no-ceiling"}) {
-      if (warning.code == code) add("Note: " + warning.message);
-    }
+    if (warning.rule().qualifies_figure) add("Note: " + warning.message);
   }
 }
 
 Page engines_page(const Run& run) {
   std::vector<std::pair<const Result*, const Result*>> lines;  // Prefill, decode.
   for (const Result& result : run.results) {
-    if (result.kind != "bench" || result.unit != "tok/s") continue;
-    if (result.test.starts_with("pp")) lines.emplace_back(&result, nullptr);
-    if (result.test.starts_with("tg") && !lines.empty()) lines.back().second = &result;
+    if (result.kind != ResultKind::kBench || result.unit != Unit::kTokensPerSecond) continue;
+    if (result.test.is_prefill()) lines.emplace_back(&result, nullptr);
+    if (result.test.is_decode() && !lines.empty()) lines.back().second = &result;
   }
   std::erase_if(lines, [](const auto& line) { return line.second == nullptr; });
   if (lines.empty()) return {};
@@ -67,9 +64,9 @@ Page engines_page(const Run& run) {
   Page page{.heading = fmt::format("Engines on {}, in tok/s over {}", usual_decode->model,
                                    counted(std::to_string(rounds), "round"))};
   page.table.columns = {{"backend"},
-                        {"prefill", usual_prefill->test, true},
+                        {"prefill", usual_prefill->test.name(), true},
                         {"of", "ceiling", true},
-                        {"decode", usual_decode->test, true},
+                        {"decode", usual_decode->test.name(), true},
                         {"95%", "interval", true},
                         {"of", "ceiling", true},
                         {"95%", "interval", true}};
@@ -104,9 +101,9 @@ std::vector<std::string> kernel_notes(const Run& run) {
   std::vector<double> shares;
   std::vector<std::string> notes;
   for (const Result& result : run.results) {
-    const std::optional<double> share = property_number(result.metrics, "share_of_roof");
-    if (result.kind == "kernel" && share) shares.push_back(*share);
-    if (result.kind != "bench" && result.is_failure()) {
+    const std::optional<double> share = result.metrics.get(metric_key::kShareOfRoof);
+    if (result.kind == ResultKind::kKernel && share) shares.push_back(*share);
+    if (result.kind != ResultKind::kBench && result.is_failure()) {
       notes.push_back(fmt::format("{} failed: {}", result.test, result.reason));
     }
   }
@@ -117,12 +114,12 @@ std::vector<std::string> kernel_notes(const Run& run) {
 }
 
 Page common_models_page(const Run& run) {
-  const Run predicted = part_of(run, "predict");
+  const Run predicted = part_of(run, RunCommand::kPredict);
   const Page ranking = model_ranking_page(predicted);
   if (ranking.table.rows.empty()) return {};
   Page page{.heading = fmt::format("Common models on {}, predicted at a context of {}",
                                    predicted.results[0].label,
-                                   property_text(predicted.results[0].settings, "context"))};
+                                   predicted.results[0].settings.text(setting_key::kContext))};
   page.table.columns = {
       {"model"}, {"memory", "", true}, {"fits"}, {"decode", "", true}, {"error band", "", true},
       {"basis"}};
@@ -136,13 +133,21 @@ Page common_models_page(const Run& run) {
 
 }  // namespace
 
-Run part_of(const Run& run, const std::string& command) {
+Run part_of(const Run& run, RunCommand command) {
   Run part = run;
   part.command = command;
   part.advice.clear();
   std::erase_if(part.results, [&](const Result& result) {
-    const std::string_view kind = result.kind;
-    return command != (kind == "kernel" ? "kernels" : (kind == "profile" ? "bench" : kind));
+    switch (result.kind.value()) {
+      case ResultKind::kProbe:
+        return command != RunCommand::kProbe;
+      case ResultKind::kKernel:
+        return command != RunCommand::kKernels;
+      case ResultKind::kPredict:
+        return command != RunCommand::kPredict;
+      default:
+        return command != RunCommand::kBench;
+    }
   });
   return part;
 }

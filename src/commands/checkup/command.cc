@@ -18,7 +18,7 @@ ExitCode run_checkup(CheckupFlags& flags, const std::vector<std::string>& argume
   request.profiles = flags.tuning.profiles();
   request.tunes_at_startup = flags.tuning.tunes_at_startup();
   const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, "checkup", arguments, machine);
+  Measurement measurement(flags.measuring, RunCommand::kCheckup, arguments, machine);
   const ModelSource source(flags.model.empty() ? checkup_model() : flags.model);
   Checkup checkup(request, source, machine);
   return measurement.run(checkup);

@@ -52,7 +52,7 @@ std::vector<std::string> notes_of(const Run& run, const std::vector<Pairing>& li
 }
 
 std::string threads_of(const Pairing& line) {
-  return property_text(line.candidate->settings, "threads");
+  return line.candidate->settings.text(setting_key::kThreads);
 }
 
 std::string labels_of(const Pairing& line) {
@@ -61,7 +61,7 @@ std::string labels_of(const Pairing& line) {
 }
 
 std::string model_of(const Pairing& line) {
-  return line.candidate->kind == "bench" ? line.candidate->model : "";
+  return line.candidate->kind == ResultKind::kBench ? line.candidate->model : "";
 }
 
 bool varies(const std::vector<Pairing>& lines, std::string (*trait)(const Pairing&)) {
@@ -79,7 +79,7 @@ struct TitleParts {
 std::string title_of(const Pairing& line, const TitleParts& parts) {
   std::string title = line.comparison->test;
   if (line.candidate->depth > 0) title += fmt::format(" at depth {}", line.candidate->depth);
-  if (const std::string parallel = property_text(line.candidate->settings, "parallel");
+  if (const std::string parallel = line.candidate->settings.text(setting_key::kParallel);
       !parallel.empty()) {
     title += ", " + parallel + " at once";
   }
@@ -109,9 +109,9 @@ Page comparison_page(const Run& run) {
             .subheading = fmt::format("{}, threshold {:g}%; a ratio above 1 is faster",
                                       first.paired ? "Paired" : "Unpaired", 100 * first.threshold),
             .notes = notes_of(run, lines)};
-  const std::string& unit = lines.front().candidate->unit;
+  const std::string unit = lines.front().candidate->unit.name();
   const bool one_unit = std::all_of(lines.begin(), lines.end(), [&](const Pairing& line) {
-    return line.candidate->unit == unit;
+    return line.candidate->unit.name() == unit;
   });
   page.table.columns = {{"test"},
                         {"verdict"},
@@ -124,7 +124,7 @@ Page comparison_page(const Run& run) {
   for (const Pairing& line : lines) {
     const Comparison& comparison = *line.comparison;
     const std::optional<Interval>& interval = comparison.interval;
-    const std::string suffix = one_unit ? "" : " " + line.candidate->unit;
+    const std::string suffix = one_unit ? "" : " " + line.candidate->unit.name();
     page.table.rows.push_back(
         {title_of(line, parts),
          std::string(verdict_name(comparison.verdict)) +

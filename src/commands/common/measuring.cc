@@ -63,7 +63,7 @@ void MeasuringFlags::refuse_rounds(std::string_view command) const {
                          {"--no-memory-check", skip_memory_check}});
 }
 
-Measurement::Measurement(const MeasuringFlags& flags, const std::string& command,
+Measurement::Measurement(const MeasuringFlags& flags, RunCommand command,
                          const std::vector<std::string>& arguments, const Machine& machine)
     : flags_(flags), recorder_(command, arguments, machine) {
   flags.output.format();  // A wrong one is refused before any time is spent.
@@ -123,8 +123,8 @@ bool Measurement::may_become_baseline() const {
   const Run& run = recorder_.run();
   bool any_ran = false;
   for (const Result& result : run.results) {
-    if (result.backend != "cpu" || result.label == kBaselineLabel) continue;
-    if (result.is_failure() || result.has_warning("garbage")) return false;
+    if (result.backend != "cpu" || result.is_saved_baseline()) continue;
+    if (result.is_failure() || result.has_warning(WarningCode::kGarbage)) return false;
     any_ran |= result.status == Status::kOk;
   }
   if (flags_.compare && run.comparisons.empty()) return false;

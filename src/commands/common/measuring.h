@@ -33,7 +33,7 @@ struct MeasuringFlags {
 // One run, from its start to its exit code.
 class Measurement {
  public:
-  Measurement(const MeasuringFlags& flags, const std::string& command,
+  Measurement(const MeasuringFlags& flags, RunCommand command,
               const std::vector<std::string>& arguments, const Machine& machine);
 
   // The runtime that --compare names. Without our engine among the `backends` there is none, and

@@ -34,14 +34,14 @@ std::string render_pages(const std::vector<Page>& pages, Render render) {
 // The verdicts go where the eye falls: last in a terminal, and first in a pull request's comment,
 // where all else is folded away.
 std::string render_for_people(const Run& run, Format format, const TerminalStyle& style) {
-  if (run.command == "sweep" || run.command == "import") {
-    const Page page = run.command == "sweep" ? sweep_page(run) : import_page(run);
+  if (run.command == RunCommand::kSweep || run.command == RunCommand::kImport) {
+    const Page page = run.command == RunCommand::kSweep ? sweep_page(run) : import_page(run);
     return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
   }
   const auto render = [&](const Page& page) {
     return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
   };
-  if (run.command == "checkup") return render_pages(checkup_pages(run), render);
+  if (run.command == RunCommand::kCheckup) return render_pages(checkup_pages(run), render);
   std::vector<Page> pages = result_pages(run);
   const std::vector<Page> verdicts{
       comparison_page(run), {.notes = problem_notes(run)}, {.notes = advice_notes(run)}};
@@ -62,14 +62,14 @@ std::string render_for_people(const Run& run, Format format, const TerminalStyle
 }  // namespace
 
 std::vector<Page> result_pages(const Run& run) {
-  if (run.command == "compare") return {};
-  if (run.command == "predict") return predict_pages(run);
-  if (run.command == "tune") {
+  if (run.command == RunCommand::kCompare) return {};
+  if (run.command == RunCommand::kPredict) return predict_pages(run);
+  if (run.command == RunCommand::kTune) {
     const bool is_search = !run.results.empty() && run.results.front().metrics.contains("stage");
     return is_search ? std::vector{settings_page(run)} : tune_pages(run);
   }
-  if (run.command == "probe") return {devices_page(run), cpu_probe_page(run)};
-  if (run.command == "kernels") {
+  if (run.command == RunCommand::kProbe) return {devices_page(run), cpu_probe_page(run)};
+  if (run.command == RunCommand::kKernels) {
     std::vector<Page> pages{kernels_page(run)};
     if (!run.targets.empty()) pages.push_back(targets_page(run));
     return pages;

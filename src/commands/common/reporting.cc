@@ -93,8 +93,8 @@ void ReportFlags::declare_output(Command& command) {
 
 std::string ReportFlags::write(std::vector<Run> runs, bool anonymize) const {
   const std::string name =
-      fmt::format("{}-{}{}.html", runs.size() > 1 ? "report" : runs.at(0).command, runs.at(0).id,
-                  anonymize ? "-anonymous" : "");
+      fmt::format("{}-{}{}.html", runs.size() > 1 ? "report" : runs.at(0).command.name(),
+                  runs.at(0).id, anonymize ? "-anonymous" : "");
   const std::string given = file.value_or(kUsualReportFile);
   Path path = std::filesystem::absolute(given == kUsualReportFile
                                             ? data_folder() / "reports" / name

@@ -11,7 +11,7 @@ std::vector<Page> result_pages(const Run& run);
 // The ceilings first, and the common models last.
 std::vector<Page> checkup_pages(const Run& run);
 // A checkup's results of one command.
-Run part_of(const Run& run, const std::string& command);
+Run part_of(const Run& run, RunCommand command);
 
 // Backends side by side, with the ceiling under them.
 Page bench_page(const Run& run);

@@ -14,10 +14,10 @@ using Rows = std::vector<const Result*>;
 Rows comparable_rows(const Run& run) {
   Rows rows;
   for (const Result& result : run.results) {
-    const bool is_speed = result.kind == "bench"
-                              ? result.unit == "tok/s"
-                              : result.kind == "kernel" || result.kind == "probe";
-    if (is_speed && result.value > 0 && !result.samples.empty() && result.label != kBaselineLabel) {
+    const bool is_speed = result.kind == ResultKind::kBench ? result.unit == Unit::kTokensPerSecond
+                                                            : result.kind == ResultKind::kKernel ||
+                                                                  result.kind == ResultKind::kProbe;
+    if (is_speed && result.value > 0 && !result.samples.empty() && !result.is_saved_baseline()) {
       rows.push_back(&result);
     }
   }
@@ -36,14 +36,14 @@ std::vector<std::pair<const Result*, const Result*>> match_rows(const Rows& befo
   using Trait = std::string (*)(const Result&);
   std::vector<Trait> traits{[](const Result& row) {
     return fmt::format("{} {} {} {} {}", row.kind, row.test, row.depth,
-                       property_text(row.settings, "parallel"),
-                       property_text(row.settings, "link"));
+                       row.settings.text(setting_key::kParallel),
+                       row.settings.text(setting_key::kLink));
   }};
   for (const Trait trait : std::initializer_list<Trait>{
-           [](const Result& row) { return row.kind == "bench" ? row.model : ""; },
-           [](const Result& row) { return property_text(row.settings, "variant"); },
+           [](const Result& row) { return row.kind == ResultKind::kBench ? row.model : ""; },
+           [](const Result& row) { return row.settings.text(setting_key::kVariant); },
            [](const Result& row) { return row.label; },
-           [](const Result& row) { return property_text(row.settings, "threads"); }}) {
+           [](const Result& row) { return row.settings.text(setting_key::kThreads); }}) {
     if (!has_one(before, trait) || !has_one(after, trait)) traits.push_back(trait);
   }
   const auto key_of = [&](const Result& row) {
@@ -62,7 +62,7 @@ std::vector<std::pair<const Result*, const Result*>> match_rows(const Rows& befo
 
 std::vector<double> speeds_of(const Result& result) {
   std::vector<double> speeds = result.samples;
-  if (result.unit == "us" || result.unit == "ms") {
+  if (result.unit == Unit::kMicroseconds || result.unit == Unit::kMilliseconds) {
     for (double& speed : speeds) speed = 1 / speed;
   }
   return speeds;
@@ -106,7 +106,7 @@ Run compare_stored_runs(const Run& baseline, const Run& candidate, double thresh
         baseline.id, candidate.id);
   }
   Run run{.id = baseline.id + ".." + candidate.id,
-          .command = "compare",
+          .command = RunCommand::kCompare,
           .machine = candidate.machine,
           .complete = true,
           .baseline = {{"run", baseline.id}, {"saved", baseline.started}}};

@@ -30,7 +30,7 @@ ExitCode run_import(const ImportFlags& flags, const std::vector<std::string>& ar
     importer.add(path);
   }
   if (!importer.results.empty()) {
-    Run run = start_run("import", arguments, {});  // Its results are of other machines.
+    Run run = start_run(RunCommand::kImport, arguments, {});  // Its results are of other machines.
     run.complete = true;
     run.results = std::move(importer.results);
     const size_t added =

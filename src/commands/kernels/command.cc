@@ -94,7 +94,7 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
                                              : machine.placement.default_threads,
                               .quick = flags.selection.quick,
                               .check_memory = !flags.measuring.skip_memory_check};
-  Measurement measurement(flags.measuring, "kernels", arguments, machine);
+  Measurement measurement(flags.measuring, RunCommand::kKernels, arguments, machine);
   refuse_flags("'kernels --all'", {{"--bench", flags.all && !flags.selection.groups.empty()}});
   if (flags.list) {
     flags.measuring.refuse_rounds("'kernels --list'");

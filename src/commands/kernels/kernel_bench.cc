@@ -58,7 +58,7 @@ void KernelBench::set_up() {
   rotation_bytes_ = std::min(wanted, free_memory_bytes() / 4);
   if (rotation_bytes_ < kRotationToCacheRatio * machine_.cache_bytes) {
     warnings_.push_back(
-        {"small-buffer",
+        {WarningCode::kSmallBuffer,
          fmt::format("decode shapes rotate through only {}, beside {} of cache, so "
                      "they may look too fast. Free some memory.",
                      format_bytes(rotation_bytes_), format_bytes(machine_.cache_bytes))});
@@ -231,7 +231,7 @@ bool KernelBench::any_failed(const Run& run) const {
     }
   }
   return std::none_of(run.results.begin(), run.results.end(), [](const Result& result) {
-    return result.value && result.label != kBaselineLabel;
+    return result.value && !result.is_saved_baseline();
   });
 }
 

@@ -21,28 +21,29 @@ Result KernelBench::result_of(size_t position, size_t index) const {
   const KernelSubject& subject = subjects_[position];
   const PlannedCase& planned = plan_.cases[index];
   const KernelSubject::Row& row = subject.row(index);
-  Result result{.kind = "kernel",
+  Result result{.kind = ResultKind::kKernel,
                 .backend = subject.kind(),
                 .label = subject.label(),
+                .role = subject.label() == kBaselineLabel ? Role::kSavedBaseline : Role::kSubject,
                 .model = planned.model_name,
-                .test = planned.shape.name(),
+                .test = TestName::parse(planned.shape.name()),
                 .status = row.status,
                 .reason = row.reason,
-                .unit = "us",
+                .unit = Unit::kMicroseconds,
                 .samples = row.microseconds};
   if (const auto& identity = subject.identity()) {
     result.device = identity->described.device;
     result.settings = identity->settings;
     result.warnings = identity->warnings();
   }
-  result.settings["threads"] = request_.threads;
+  result.settings.set(setting_key::kThreads, request_.threads);
   if (planned.shape.rotates()) result.settings["rotation_bytes"] = rotation_bytes_;
   if (!row.is_running()) return result;
   result.summarize();
   result.metrics = {{"shape", planned.shape.description()}};
   result.record_load(row.disturbance);
   if (planned.model) {
-    result.metrics["tokens_per_second"] = 1e6 * planned.shape.tokens / *result.value;
+    result.metrics.set(metric_key::kTokensPerSecond, 1e6 * planned.shape.tokens / *result.value);
   }
   const double span_bytes = planned.shape.rotates() ? HUGE_VAL : planned.work_of_one_pass().bytes;
   const RuntimeIdentity& identity = subject.identity().value();
@@ -66,7 +67,7 @@ void KernelBench::describe_builds(Run& run) const {
     if (!subject.identity()) continue;
     run.loaded[subject.label()] = subject.identity()->sha256_by_file;
     if (subject.label() == kBaselineLabel ||
-        (subject.kind() != "cpu" && run.machine.contains("compiler"))) {
+        (subject.kind() != "cpu" && run.machine.has(fact_key::kCompiler))) {
       continue;
     }
     for (const char* key : {"instruction_set", "compiler", "build_type"}) {
@@ -97,8 +98,8 @@ void KernelBench::report(Run& run) const {
   for (const auto& [key, place] : places) {
     const auto [index, position] = key;
     const Result& result = run.results[place];
-    const Result*& chosen = judged[result.test];
-    if (result.label != kBaselineLabel && (chosen == nullptr || !is_our_engine(chosen->backend))) {
+    const Result*& chosen = judged[result.test.name()];
+    if (!result.is_saved_baseline() && (chosen == nullptr || !is_our_engine(chosen->backend))) {
       chosen = &result;
     }
     if (position == 0 || !both_run(position, index) || series_[index].at(position).is_empty()) {

@@ -33,7 +33,7 @@ void add_label_column(const Run& run, Table& table) {
   table.key_columns = 2;
   auto row = table.rows.begin();
   for (const Result& result : run.results) {
-    if (result.label == kBaselineLabel) continue;
+    if (result.is_saved_baseline()) continue;
     row->insert(row->begin() + 1, result.label);
     ++row;
   }
@@ -47,31 +47,31 @@ Page kernels_page(const Run& run) {
   for (const Column& column : rate_columns()) page.table.columns.push_back(column);
   std::set<std::string> labels;
   for (const Result& result : run.results) {
-    if (result.label != kBaselineLabel && labels.insert(result.label).second &&
+    if (!result.is_saved_baseline() && labels.insert(result.label).second &&
         result.backend != "cpu" && result.value) {
       page.notes.push_back(fmt::format("{}: {}, on {}", result.label,
-                                       property_text(result.settings, "instruction_set"),
+                                       result.settings.text(setting_key::kInstructionSet),
                                        result.device));
     }
   }
   std::set<size_t> rounds;
   for (const Result& result : run.results) {
-    if (result.label == kBaselineLabel) continue;
+    if (result.is_saved_baseline()) continue;
     if (!result.value) {
       page.table.rows.push_back(
-          {result.test, fmt::format("{} (see below)", status_name(result.status))});
+          {result.test.name(), fmt::format("{} (see below)", status_name(result.status))});
       continue;
     }
     rounds.insert(result.samples.size());
     auto& row = page.table.rows.emplace_back(rate_cells(result));
-    row.insert(row.begin(), {result.test, value_cell(&result), interval_cell(&result)});
+    row.insert(row.begin(), {result.test.name(), value_cell(&result), interval_cell(&result)});
   }
   if (labels.size() > 1) add_label_column(run, page.table);
   if (rounds.empty()) return page;
   page.subheading = fmt::format(
-      "{} kernels, {}, {} build; {}, median of {}{}", property_text(run.machine, "instruction_set"),
-      property_text(run.machine, "compiler"), property_text(run.machine, "build_type"),
-      counted(property_text(run.results.back().settings, "threads"), "thread"),
+      "{} kernels, {}, {} build; {}, median of {}{}", run.machine.text(fact_key::kInstructionSet),
+      run.machine.text(fact_key::kCompiler), run.machine.text(fact_key::kBuildType),
+      counted(run.results.back().settings.text(setting_key::kThreads), "thread"),
       rounds.size() > 1 ? fmt::format("{} to ", *rounds.begin()) : "",
       counted(std::to_string(*rounds.rbegin()), "round"));
   return page;

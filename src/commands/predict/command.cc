@@ -197,7 +197,8 @@ ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& 
   const std::vector<EngineRecord> engines = choose_engines(flags.backends, stored, hardware);
   refuse_unused_devices(flags, hardware, engines);
 
-  Run run = start_run("predict", arguments, machine ? machine->properties() : Properties{});
+  Run run =
+      start_run(RunCommand::kPredict, arguments, machine ? machine->properties() : Properties{});
   run.complete = true;
   run.set_results(
       predict_models(flags.models, hardware, engines, request,
@@ -205,7 +206,9 @@ ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& 
   run.assumptions = prediction_assumptions(hardware, request, run.results);
   flags.output.print(run);
   // A model that could not be predicted has a `memory` row without a value.
-  const auto is_missing = [](const Result& row) { return row.test == "memory" && !row.value; };
+  const auto is_missing = [](const Result& row) {
+    return row.test == FixedTest::kMemory && !row.value;
+  };
   return std::any_of(run.results.begin(), run.results.end(), is_missing) ? kFailed : kDone;
 }
 

@@ -73,7 +73,7 @@ Hardware hardware_from_file(const Path& path) {
   } catch (const Json::exception&) {
     results.clear();
   }
-  std::erase_if(results, [](const Result& result) { return result.kind != "probe"; });
+  std::erase_if(results, [](const Result& result) { return result.kind != ResultKind::kProbe; });
   if (results.empty() && member(json, "gpus").is_array()) {
     results = imported_results(parse_mesh_llm(*bytes, path.string()), path);
   }
@@ -95,7 +95,7 @@ std::vector<EngineRecord> stored_engine_records(const Machine& machine, const Ru
       }
       return Fingerprint{"", run.machine, {}}.describes(current) &&
              !tolerated_more_load(run.machine, current) &&
-             property_text(run.machine, "gpus") == property_text(current, "gpus");
+             run.machine.text(fact_key::kGpus) == property_text(current, "gpus");
     };
     return gather_engine_records(
         ResultStore(ResultStore::default_path()).latest_speeds(kMostStoredSpeeds, is_this_machine),

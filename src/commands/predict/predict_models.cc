@@ -112,15 +112,15 @@ class ModelPredictor {
 
   void add_failure(const std::string& model, const EngineRecord& engine, Status status,
                    const std::string& reason) {
-    failures_.push_back({.kind = "predict",
+    failures_.push_back({.kind = ResultKind::kPredict,
                          .backend = engine.kind(),
                          .label = engine.engine(),
                          .model = model,
-                         .test = "memory",
-                         .basis = "estimated",
+                         .test = FixedTest::kMemory,
+                         .basis = Basis::kEstimated,
                          .status = status,
                          .reason = reason,
-                         .unit = "bytes"});
+                         .unit = Unit::kBytes});
   }
 
   bool add_if_model(const FoundModel& model) {
@@ -213,7 +213,8 @@ std::vector<Result> predict_models(const std::vector<std::string>& arguments,
   }
   std::vector<Result> results = predictor.ranked_results();
   for (Result& result : results) {
-    if (hardware.disturbance && result.unit == "tok/s") result.record_load(hardware.disturbance);
+    if (hardware.disturbance && result.unit == Unit::kTokensPerSecond)
+      result.record_load(hardware.disturbance);
   }
   return results;
 }

@@ -23,16 +23,17 @@ std::vector<Forecast> forecasts_of(const Run& run) {
   std::vector<Forecast> forecasts;
   const Result* before = nullptr;
   for (const Result& result : run.results) {
-    if (result.kind != "predict" || !result.value) continue;
-    if (before == nullptr || (result.test == "memory" && before->test != "memory")) {
+    if (result.kind != ResultKind::kPredict || !result.value) continue;
+    if (before == nullptr ||
+        (result.test == FixedTest::kMemory && before->test != FixedTest::kMemory)) {
       forecasts.emplace_back();
     }
     before = &result;
     Forecast& forecast = forecasts.back();
-    if (result.test == "memory") forecast.memory.push_back(&result);
-    if (result.test == "context") forecast.largest_context = *result.value;
-    if (result.test.starts_with("pp")) forecast.speeds_by_depth[result.depth].first = &result;
-    if (result.test.starts_with("tg")) forecast.speeds_by_depth[result.depth].second = &result;
+    if (result.test == FixedTest::kMemory) forecast.memory.push_back(&result);
+    if (result.test == FixedTest::kContext) forecast.largest_context = *result.value;
+    if (result.test.is_prefill()) forecast.speeds_by_depth[result.depth].first = &result;
+    if (result.test.is_decode()) forecast.speeds_by_depth[result.depth].second = &result;
   }
   return forecasts;
 }
@@ -41,8 +42,9 @@ std::string fit_cell(const Result& result) {
   const std::string fits = property_text(result.metrics, "fits");
   if (fits != "true") return fits.empty() ? "unknown" : "no";
   const double layers = property_number(result.metrics, "model_layers").value_or(0) + 1;
-  const double offloaded = property_number(result.settings, "gpu_layers").value_or(layers);
-  const double experts = property_number(result.settings, "cpu_experts").value_or(0);
+  const double offloaded = static_cast<double>(
+      result.settings.get(setting_key::kGpuLayers).value_or(std::llround(layers)));
+  const double experts = result.settings.get(setting_key::kCpuExperts).value_or(0);
   if (offloaded < layers) return fmt::format("with -ngl {}", offloaded);
   return experts > 0 ? fmt::format("with --n-cpu-moe {}", experts) : "yes";
 }
@@ -70,7 +72,7 @@ Page memory_page(const Forecast& forecast) {
   Page page{.heading = fmt::format("{} on {}", any.model, any.label),
             .subheading = fmt::format(
                 "Fits with a context of {}: {}. Largest context{}: {}.",
-                property_text(any.settings, "context"), fit_cell(any),
+                any.settings.text(setting_key::kContext), fit_cell(any),
                 property_text(any.metrics, "is_whole") == "true" ? "" : " at that split",
                 context_cell(forecast))};
   page.table.columns = {
@@ -94,11 +96,11 @@ Page speeds_page(const Forecast& forecast) {
     std::vector<std::string>& row = page.table.rows.emplace_back(1, std::to_string(depth));
     for (const Result* result : {pair.second, pair.first}) {
       if (result == nullptr) continue;
-      row.insert(row.end(), {value_cell(result), interval_cell(result), result->basis});
+      row.insert(row.end(), {value_cell(result), interval_cell(result), result->basis.name()});
       if (page.table.rows.size() > 1) continue;
       page.table.columns.insert(
           page.table.columns.end(),
-          {{(result == pair.first ? "prefill " : "decode ") + result->test, "tok/s", true},
+          {{(result == pair.first ? "prefill " : "decode ") + result->test.name(), "tok/s", true},
            {"error", "band", true},
            {"basis"}});
     }
@@ -135,7 +137,7 @@ Page ranking_page(const std::vector<Forecast>& forecasts) {
     auto& row = page.table.rows.emplace_back(std::vector<std::string>{
         any.model, format_bytes(std::llround(bytes)), fit_cell(any), context_cell(forecast),
         std::to_string(shown->first), value_cell(decode), interval_cell(decode),
-        value_cell(prefill), decode->basis});
+        value_cell(prefill), decode->basis.name()});
     if (has_need) row.push_back(need_cell(any));
   }
   if (std::count(backends.begin(), backends.end(), backends.front()) == std::ssize(backends)) {

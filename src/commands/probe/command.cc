@@ -45,7 +45,7 @@ void read_fingerprint_file(const std::string& argument, Run& run) {
 std::string as_mesh_llm(const Run& run) {
   std::vector<DeviceFigures> devices = summarize_devices(run.results);
   std::erase_if(devices, [](const DeviceFigures& device) {
-    const bool unmeasured = !device.p50 || device.basis == "estimated";
+    const bool unmeasured = !device.p50 || device.basis == Basis::kEstimated;
     if (unmeasured) {
       print_warning(fmt::format("{} is left out, since it was not measured.", device.name));
     }
@@ -78,7 +78,7 @@ ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, 
     const std::vector<protocol::GpuInfo> gpus = describe_runtime(choice.find()).gpus;
     outcome = obtain_fingerprint(machine, reprobe);
     std::erase_if(outcome.fingerprint.results, [&](const Result& result) {
-      const std::string device = property_text(result.settings, "runtime_device");
+      const std::string device = result.settings.text(setting_key::kRuntimeDevice);
       return result.backend != choice.kind ||
              (!choice.device.empty() && !device.empty() && device != gpus.at(0).name);
     });
@@ -89,14 +89,14 @@ ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, 
   if (step_status.is_running()) return outcome;
   return {{utc_timestamp(),
            {},
-           {{.kind = "probe",
+           {{.kind = ResultKind::kProbe,
              .backend = choice.kind,
              .label = choice.label(),
              .device = choice.label(),
-             .test = "bandwidth",
+             .test = FixedTest::kBandwidth,
              .status = step_status.status,
              .reason = step_status.reason,
-             .unit = "GB/s"}}}};
+             .unit = Unit::kGigabytesPerSecond}}}};
 }
 
 ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
@@ -106,7 +106,7 @@ ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::strin
   refuse_flags("'probe --read'", {{"--force", flags.read && flags.force}});
   const std::optional<RuntimeChoice> backend = parse_probed_backend(flags);
   const Machine machine = survey_machine_and_gpus();
-  RunRecorder recorder("probe", arguments, machine);
+  RunRecorder recorder(RunCommand::kProbe, arguments, machine);
   Run& run = recorder.run();
   run.complete = true;
   ProbeOutcome outcome;

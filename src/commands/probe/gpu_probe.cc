@@ -67,14 +67,14 @@ void merge_gpus(const Listing& listing, std::vector<ReachableGpu>& all) {
 }
 
 Result rated_result(const Gpu& gpu, const std::string& why_unmeasured) {
-  Result result{.test = "bandwidth",
-                .basis = "estimated",
-                .unit = "GB/s",
+  Result result{.test = FixedTest::kBandwidth,
+                .basis = Basis::kEstimated,
+                .unit = Unit::kGigabytesPerSecond,
                 .value = rated_gigabytes_per_second(gpu.name, gpu.memory_bytes)};
   const std::string next_step = "No runtime can probe it: " + why_unmeasured;
   if (result.value) {
     result.warnings = {
-        {"rated-bandwidth",
+        {WarningCode::kRatedBandwidth,
          "an estimated bandwidth is the maker's figure, which no program reaches. " + next_step}};
   } else {
     result.status = Status::kUnavailable;
@@ -85,7 +85,7 @@ Result rated_result(const Gpu& gpu, const std::string& why_unmeasured) {
 
 void label_as_gpu(std::vector<Result> own, const Gpu& gpu, size_t index, std::vector<Result>& all) {
   for (Result& result : own) {
-    result.kind = "probe";
+    result.kind = ResultKind::kProbe;
     if (result.backend.empty()) result.backend = "survey";
     result.label = fmt::format("gpu{}", index);
     result.device = gpu.name;
@@ -99,14 +99,14 @@ void label_as_gpu(std::vector<Result> own, const Gpu& gpu, size_t index, std::ve
 Result failed_probe(const std::string& kind, const StepStatus& step_status) {
   return {
       .backend = kind,
-      .test = "bandwidth",
+      .test = FixedTest::kBandwidth,
       .status = step_status.status,
       .reason =
           "its probe failed: " + step_status.reason +
           (step_status.status == Status::kTimeout
                ? "\nA driver compiles its shaders on first use; try 'llm-dyno probe --force' again."
                : ""),
-      .unit = "GB/s"};
+      .unit = Unit::kGigabytesPerSecond};
 }
 
 std::vector<Result> probe_with(const Listing& listing, const ReachableGpu& reachable) {
@@ -118,7 +118,8 @@ std::vector<Result> probe_with(const Listing& listing, const ReachableGpu& reach
   probing.attempt([&] { results = run_probe(runtime); });
   if (!probing.is_running()) return {failed_probe(listing.kind, probing)};
   for (const auto& [kind, name] : reachable.names) {
-    if (name != runtime.device) results.front().settings["other_runtime_device"] = name;
+    if (name != runtime.device)
+      results.front().settings.set(setting_key::kOtherRuntimeDevice, name);
   }
   return results;
 }
@@ -209,20 +210,20 @@ std::vector<Result> imported_results(const std::vector<DeviceFigures>& devices,
   size_t index = 0;
   for (const DeviceFigures& device : devices) {
     std::vector<Result> own;
-    const auto add = [&](const char* test, const char* unit, const std::optional<double>& value) {
+    const auto add = [&](FixedTest test, Unit unit, const std::optional<double>& value) {
       if (!value) return;
       own.push_back({.backend = "mesh-llm",
                      .test = test,
                      .settings = {{"measured", device.measured}},
-                     .basis = "imported",
+                     .basis = Basis::kImported,
                      .unit = unit,
                      .value = value,
                      .source = source.string()});
     };
-    add("bandwidth", "GB/s", device.p50);
+    add(FixedTest::kBandwidth, Unit::kGigabytesPerSecond, device.p50);
     own.at(0).metrics["p90"] = device.p90.value();
-    add("fp32", "TOPS", device.fp32);
-    add("fp16", "TOPS", device.fp16);
+    add(FixedTest::kFp32, Unit::kTeraOpsPerSecond, device.fp32);
+    add(FixedTest::kFp16, Unit::kTeraOpsPerSecond, device.fp16);
     for (const std::string& name : expand_gpu_name(device.name)) {
       label_as_gpu(own, {name, device.memory_bytes, device.unified}, index++, results);
     }

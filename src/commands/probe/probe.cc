@@ -95,7 +95,8 @@ MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings
     warnings.insert(warnings.end(), probed.front().warnings.begin(), probed.front().warnings.end());
     return machine_roofs(probed, machine.cache_bytes);
   } catch (const Error& failure) {
-    warnings.push_back({"no-ceiling", fmt::format("there is no ceiling: {}", failure.what())});
+    warnings.push_back(
+        {WarningCode::kNoCeiling, fmt::format("there is no ceiling: {}", failure.what())});
     return {};
   }
 }

@@ -34,35 +34,35 @@ Page devices_page(const Run& run) {
         noise ? fmt::format("{:.1f}%", *noise) : "-",
         shown(device.fp32) + mark,
         shown(device.fp16),
-        device.basis.empty() ? "-" : device.basis};
+        device.basis.empty() ? "-" : device.basis.name()};
     repeats = row == previous ? repeats + 1 : 1;
     if (repeats == 1) page.table.rows.push_back(row);
     if (repeats > 1) page.table.rows.back()[0] = fmt::format("{}× {}", repeats, device.name);
     previous = row;
   }
   for (const Result& result : run.results) {
-    if (const auto share = property_number(result.metrics, "share_of_rated")) {
+    if (const auto share = result.metrics.get(metric_key::kShareOfRated)) {
       page.notes.push_back(fmt::format("{} reads at {:.0f}% of its rated {} GB/s.", result.label,
                                        100 * *share, shown(result.ceiling)));
-    } else if (result.test == "fp16-tensor") {
+    } else if (result.test == FixedTest::kFp16Tensor) {
       page.notes.push_back(fmt::format("{}'s tensor cores reach {} TFLOPS in fp16.", result.label,
                                        shown(result.value)));
     }
   }
-  const std::string gpus = property_text(run.machine, "gpus");
+  const std::string gpus = run.machine.text(fact_key::kGpus);
   page.heading = fmt::format("Probed {}{}", run.started, gpus.empty() ? "" : ", with " + gpus);
   return page;
 }
 
 Page cpu_probe_page(const Run& run) {
-  Page page{.heading = property_text(run.machine, "cpu")};
+  Page page{.heading = run.machine.text(fact_key::kCpu)};
   page.table.columns = {{"test"}, {"threads", "", true},      {"median", "", true},
                         {"unit"}, {"95% interval", "", true}, {"fast end (p90)", "", true}};
   for (const Result& result : run.results) {
     if (result.label != "cpu") continue;
     page.table.rows.push_back(
-        {result.test, property_text(result.settings, "threads"), value_cell(&result), result.unit,
-         interval_cell(&result),
+        {result.test.name(), result.settings.text(setting_key::kThreads), value_cell(&result),
+         result.unit.name(), interval_cell(&result),
          result.samples.empty() ? "-" : marked_number(quantile(result.samples, 0.9), result)});
   }
   return page.table.rows.empty() ? Page{} : page;

@@ -12,15 +12,16 @@ namespace {
 // Empty for a result that has no history: one that is no speed, or was measured elsewhere.
 std::string history_title(const Result& result) {
   const bool is_speed =
-      result.kind == "kernel" || (result.kind == "bench" && result.unit == "tok/s");
-  if (!is_speed || !(result.value > 0) || result.basis != "measured" ||
-      result.label == kBaselineLabel || result.is_disturbed()) {
+      result.kind == ResultKind::kKernel ||
+      (result.kind == ResultKind::kBench && result.unit == Unit::kTokensPerSecond);
+  if (!is_speed || !(result.value > 0) || result.basis != Basis::kMeasured ||
+      result.is_saved_baseline() || result.is_disturbed()) {
     return "";
   }
-  const bool is_of_sweep = result.metrics.contains("log");
+  const bool is_of_sweep = result.metrics.has(metric_key::kLog);
   std::string title =
-      fmt::format("{}{}{} on {}", result.kind == "bench" ? result.model + " " : "", result.test,
-                  result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
+      fmt::format("{}{}{} on {}", result.kind == ResultKind::kBench ? result.model + " " : "",
+                  result.test, result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
                   is_of_sweep ? result.label : engine_of(result));
   for (const char* key : {"threads", "kv_type", "parallel", "variant", "link", "lora"}) {
     const std::string value = property_text(result.settings, key);
@@ -30,13 +31,13 @@ std::string history_title(const Result& result) {
 }
 
 std::string machine_key(const Run& run) {
-  return property_text(run.machine, "cpu") + property_text(run.machine, "cores") +
-         property_text(run.machine, "gpus");
+  return run.machine.text(fact_key::kCpu) + run.machine.text(fact_key::kCores) +
+         run.machine.text(fact_key::kGpus);
 }
 
 std::vector<double> as_speeds(const Result& result) {
   std::vector<double> speeds = result.samples;
-  for (double& speed : speeds) speed = result.unit == "tok/s" ? speed : 1 / speed;
+  for (double& speed : speeds) speed = result.unit == Unit::kTokensPerSecond ? speed : 1 / speed;
   return speeds;
 }
 
@@ -66,7 +67,7 @@ std::vector<History> histories_of(const std::vector<ReportedRun>& shown,
     for (const Result& result : reported.run.results) {
       const std::string title = history_title(result);
       if (!title.empty()) {
-        tracks.insert({{machine_key(reported.run), title}, {{title, result.unit}}});
+        tracks.insert({{machine_key(reported.run), title}, {{title, result.unit.name()}}});
       }
     }
   }

@@ -62,7 +62,8 @@ bool holds_every_speed(const Page& matrix, const Run& run) {
       if (row[column] != "-") ++cells;
     }
   }
-  return cells == run.results.size() && (cells == 0 || run.results.front().kind != "probe");
+  return cells == run.results.size() &&
+         (cells == 0 || run.results.front().kind != ResultKind::kProbe);
 }
 
 Json pages_of(const Run& run) {
@@ -71,24 +72,24 @@ Json pages_of(const Run& run) {
     if (!page.table.rows.empty() || !page.notes.empty()) pages.push_back(page_to_json(page, title));
   };
   add(disturbance_page(run));
-  if (run.command == "sweep" || run.command == "import") {
+  if (run.command == RunCommand::kSweep || run.command == RunCommand::kImport) {
     Page matrix = sweep_page(run, Failures::kLeftOut);
-    if (run.command == "sweep" || holds_every_speed(matrix, run)) {
-      if (run.command == "import") matrix.heading = "Imported results";
+    if (run.command == RunCommand::kSweep || holds_every_speed(matrix, run)) {
+      if (run.command == RunCommand::kImport) matrix.heading = "Imported results";
       add(matrix);
     } else {
       add({.table = import_page(run, run.results.size()).table}, "Imported results");
       matrix.heading = "The first of each, side by side";
-      if (run.results.front().kind != "probe") add(matrix);
+      if (run.results.front().kind != ResultKind::kProbe) add(matrix);
     }
     return pages;
   }
-  if (run.command == "checkup") {
+  if (run.command == RunCommand::kCheckup) {
     const std::vector<Page> screen = checkup_pages(run);
     add(screen.front());
-    for (const Page& page : result_pages(part_of(run, "bench"))) add(page);
+    for (const Page& page : result_pages(part_of(run, RunCommand::kBench))) add(page);
     add(screen.back());
-    add(kernels_page(part_of(run, "kernels")), "Kernels");
+    add(kernels_page(part_of(run, RunCommand::kKernels)), "Kernels");
   } else {
     for (const Page& page : result_pages(run)) add(page);
   }
@@ -104,7 +105,8 @@ Json failures_of(const ReportedRun& reported) {
     if (result.status == Status::kOk) continue;
     const std::string file = log_path_of(result);
     const std::string where =
-        join({result.kind == "kernel" ? result.test : result.model, result.label}, " on ");
+        join({result.kind == ResultKind::kKernel ? result.test.name() : result.model, result.label},
+             " on ");
     if (!seen.insert(where + file + result.reason).second) continue;
     const std::string tail = reported.logs.contains(result.id) ? reported.logs.at(result.id) : "";
     remember_secrets_in(tail);
@@ -137,11 +139,11 @@ Json section_of(const ReportedRun& reported) {
   std::string command = "llm-dyno";
   for (const std::string& argument : run.arguments) command += " " + shell_word(argument);
   return {{"id", run.id},
-          {"kind", run.command},
+          {"kind", run.command.name()},
           {"started", run.started},
           {"typed", command},
-          {"device", run.command == "import" ? "" : property_text(run.machine, "cpu")},
-          {"machine", run.command == "import" ? Json::array() : machine_facts(run)},
+          {"device", run.command == RunCommand::kImport ? "" : run.machine.text(fact_key::kCpu)},
+          {"machine", run.command == RunCommand::kImport ? Json::array() : machine_facts(run)},
           {"advice", advice_notes(run)},
           {"charts", charts_of(reported)},
           {"pages", pages_of(run)},

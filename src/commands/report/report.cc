@@ -14,6 +14,7 @@
 #include "hardware/load.h"
 #include "measure/step_status.h"
 #include "model/library/model_library.h"
+#include "model/library/model_source.h"
 #include "model/synthetic/synthetic.h"
 #include "store/result_store.h"
 
@@ -69,14 +70,14 @@ void add_predictions(const Machine& machine, ReportedRun& reported) {
   std::map<std::string, const Result*> decodes;  // By label.
   std::set<int> depths(std::begin(kReportedDepths), std::end(kReportedDepths));
   for (const Result& result : run.results) {
-    if (result.kind != "bench" || !result.test.starts_with("tg") ||
-        !result.metrics.contains("ran_on")) {
+    if (result.kind != ResultKind::kBench || !result.test.is_decode() ||
+        !result.metrics.has(metric_key::kRanOn)) {
       continue;
     }
     decodes.emplace(result.label, &result);
     depths.insert(static_cast<int>(result.depth));
   }
-  if (decodes.empty() || run.command == "sweep") return;
+  if (decodes.empty() || run.command == RunCommand::kSweep) return;
   const std::optional<ModelSource> source = find_source(run, decodes.begin()->second->model);
   if (!source) return;
   const std::vector<EngineRecord> stored = stored_engine_records(machine, &run);
@@ -85,15 +86,15 @@ void add_predictions(const Machine& machine, ReportedRun& reported) {
     const PredictionRequest request{
         .depths = {depths.begin(), depths.end()},
         .prompt_tokens = 0,
-        .generated_tokens = static_cast<int>(parse_integer(decode->test.substr(2)).value_or(1)),
-        .kv_type = find_weight_type(property_text(decode->settings, "kv_type"))
+        .generated_tokens = decode->test.speed()->tokens,
+        .kv_type = find_weight_type(decode->settings.text(setting_key::kKvType))
                        .value_or(TensorType::kF16)};
-    const bool on_cpu = property_text(decode->metrics, "ran_on") == "cpu";
+    const bool on_cpu = decode->metrics.text(metric_key::kRanOn) == "cpu";
     for (Result result : predict_model({decode->model, "", source->model()},
                                        on_cpu ? Hardware{hardware.host} : hardware,
                                        find_engine(engine_of(*decode), stored), request)) {
       result.label = label;
-      if (result.unit == "tok/s") reported.predicted.push_back(std::move(result));
+      if (result.unit == Unit::kTokensPerSecond) reported.predicted.push_back(std::move(result));
     }
   }
 }
@@ -105,7 +106,8 @@ std::vector<Run> latest_run_of_each_command() {
   std::set<std::string> commands;
   std::vector<Run> runs;
   for (const RunSummary& summary : store.list(kMostListedRuns)) {
-    if (commands.insert(summary.run.command).second) runs.push_back(store.load(summary.run.id));
+    if (commands.insert(summary.run.command.name()).second)
+      runs.push_back(store.load(summary.run.id));
   }
   if (runs.empty()) throw Error("there are no runs to report on. Make one with: llm-dyno checkup");
   return runs;
@@ -122,7 +124,7 @@ Report gather_report(std::vector<Run> runs) {
     ReportedRun& reported = report.runs.emplace_back(ReportedRun{std::move(run)});
     const std::vector<Result>& results = reported.run.results;
     std::copy_if(results.begin(), results.end(), std::back_inserter(reported.probe),
-                 [](const Result& result) { return result.kind == "probe"; });
+                 [](const Result& result) { return result.kind == ResultKind::kProbe; });
     const bool is_of_this_machine =
         fingerprint && fingerprint->describes(reported.run.machine) &&
         !tolerated_more_load(fingerprint->machine, reported.run.machine);

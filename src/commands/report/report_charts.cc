@@ -20,15 +20,15 @@ Json point_of(const Result& result) {
 }
 
 bool is_engine_speed(const Result& result) {
-  return result.kind == "bench" && result.unit == "tok/s" && result.value;
+  return result.kind == ResultKind::kBench && result.unit == Unit::kTokensPerSecond && result.value;
 }
 
 // What tells a speed from the others of its backend and test.
 std::string conditions_of(const Result& result, bool has_several_thread_counts) {
   std::string text = result.label;
-  if (has_several_thread_counts) text += ", -t " + property_text(result.settings, "threads");
-  if (result.settings.contains("parallel")) {
-    text += ", " + property_text(result.settings, "parallel") + " at once";
+  if (has_several_thread_counts) text += ", -t " + result.settings.text(setting_key::kThreads);
+  if (result.settings.has(setting_key::kParallel)) {
+    text += ", " + result.settings.text(setting_key::kParallel) + " at once";
   }
   return text;
 }
@@ -36,7 +36,7 @@ std::string conditions_of(const Result& result, bool has_several_thread_counts) 
 bool has_several_thread_counts(const Run& run) {
   std::map<std::string, std::string> first;
   for (const Result& result : run.results) {
-    const std::string threads = property_text(result.settings, "threads");
+    const std::string threads = result.settings.text(setting_key::kThreads);
     if (is_engine_speed(result) && first.emplace(result.label, threads).first->second != threads) {
       return true;
     }
@@ -59,23 +59,22 @@ void add_bars(const Run& run, Json& charts) {
   for (const Result& result : run.results) {
     if (!result.value) continue;
     const std::string depth = result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "";
-    const size_t slash = result.test.find('/');
     if (is_engine_speed(result)) {
       add_bar(by_title,
-              fmt::format("{}, {}{}", result.test.starts_with("pp") ? "Prefill" : "Decode",
-                          result.test, depth),
+              fmt::format("{}, {}{}", result.test.is_prefill() ? "Prefill" : "Decode", result.test,
+                          depth),
               "tok/s", conditions_of(result, names_threads), point_of(result));
-    } else if (result.kind == "profile") {
+    } else if (const ProfiledOperation* part = result.test.profiled()) {
       add_bar(by_title,
-              fmt::format("A pass of {}{} by operation, on {}", result.test.substr(0, slash), depth,
+              fmt::format("A pass of {}{} by operation, on {}", part->test.name(), depth,
                           conditions_of(result, names_threads)),
-              "us", result.test.substr(slash + 1), point_of(result));
+              "us", part->operation, point_of(result));
     } else if (const auto gain = property_number(result.metrics, "gain")) {
-      add_bar(by_title, "The tuner's gains over the heuristic", "%", result.test,
+      add_bar(by_title, "The tuner's gains over the heuristic", "%", result.test.name(),
               {{"value", 100 * (*gain - 1)}});
     } else if (property_text(result.metrics, "stage") == "search") {
-      add_bar(by_title, "Settings tried", result.unit, property_text(result.metrics, "changes"),
-              point_of(result));
+      add_bar(by_title, "Settings tried", result.unit.name(),
+              property_text(result.metrics, "changes"), point_of(result));
     }
   }
   for (const Json& chart : by_title) charts.push_back(chart);
@@ -84,15 +83,16 @@ void add_bars(const Run& run, Json& charts) {
 void add_roofline(const ReportedRun& reported, Json& charts) {
   Json points = Json::array();
   for (const Result& result : reported.run.results) {
-    const double bytes = property_number(result.metrics, "bytes").value_or(0);
-    const double rate = property_number(result.metrics, "operations_per_second").value_or(0);
-    if (bytes <= 0 || rate <= 0 || result.kind == "profile") continue;
-    const bool is_kernel = result.kind == "kernel";
-    const std::string group = result.test.substr(0, result.test.find('/'));
+    const double bytes = result.metrics.get(metric_key::kBytes).value_or(0);
+    const double rate = result.metrics.get(metric_key::kOperationsPerSecond).value_or(0);
+    if (bytes <= 0 || rate <= 0 || result.kind == ResultKind::kProfile) continue;
+    const bool is_kernel = result.kind == ResultKind::kKernel;
+    const std::string test = result.test.name();
+    const std::string group = test.substr(0, test.find('/'));
     points.push_back(
-        {{"x", property_number(result.metrics, "operations").value_or(0) / bytes},
+        {{"x", result.metrics.get(metric_key::kOperations).value_or(0) / bytes},
          {"y", 1e-9 * rate},
-         {"name", result.test},
+         {"name", test},
          {"is_engine", !is_kernel},
          {"series", is_kernel ? (result.label == "cpu" ? group : result.label) + " kernels"
                               : result.label + " engine"}});
@@ -126,14 +126,15 @@ void add_depths(const ReportedRun& reported, Json& charts) {
   };
   std::string test;
   for (const Result& result : reported.run.results) {
-    if (!is_engine_speed(result) || !result.test.starts_with("tg")) continue;
-    if (test.empty()) test = result.test;
-    if (result.test == test) add(conditions_of(result, names_threads), "measured", result);
+    if (!is_engine_speed(result) || !result.test.is_decode()) continue;
+    if (test.empty()) test = result.test.name();
+    if (result.test.name() == test) add(conditions_of(result, names_threads), "measured", result);
     is_worth_drawing |= result.depth > 0;
   }
   for (const Result& result : reported.predicted) {
     add(result.label, "predicted", result);
-    lines[result.label]["basis"] = result.basis == "estimated" ? "estimated" : "from earlier runs";
+    lines[result.label]["basis"] =
+        result.basis == Basis::kEstimated ? "estimated" : "from earlier runs";
   }
   if (!is_worth_drawing || lines.empty()) return;
   Json& chart = charts.emplace_back(
@@ -146,7 +147,8 @@ void add_depths(const ReportedRun& reported, Json& charts) {
 Json charts_of(const ReportedRun& reported) {
   Json charts = Json::array();
   // These have too many rows for a chart, and a matrix in its place.
-  if (reported.run.command == "sweep" || reported.run.command == "import") return charts;
+  if (reported.run.command == RunCommand::kSweep || reported.run.command == RunCommand::kImport)
+    return charts;
   add_roofline(reported, charts);
   add_depths(reported, charts);
   add_bars(reported.run, charts);

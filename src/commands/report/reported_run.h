@@ -7,7 +7,7 @@ namespace dyno {
 
 // The file that a result was imported from, or its cell's log; empty for neither.
 inline std::string log_path_of(const Result& result) {
-  return result.source.empty() ? property_text(result.metrics, "log") : result.source;
+  return result.source.empty() ? result.metrics.text(metric_key::kLog) : result.source;
 }
 
 struct ReportedRun {

@@ -35,7 +35,7 @@ std::string as_table(const std::vector<RunSummary>& summaries) {
   page.table.columns = {{"run"}, {"started"}, {"command"}, {"model"}, {"backends"}, {"state"}};
   for (const RunSummary& summary : summaries) {
     const char* ending = summary.failures > 0 ? "failures" : "done";
-    page.table.rows.push_back({summary.run.id, summary.run.started, summary.run.command,
+    page.table.rows.push_back({summary.run.id, summary.run.started, summary.run.command.name(),
                                summary.model, join(summary.labels, ", "),
                                summary.run.complete ? ending : "unfinished"});
   }

@@ -23,11 +23,11 @@ constexpr double kWorkerNewsSeconds = 1;
 
 Result blank_result(const Cell& cell, const std::string& test) {
   const std::string& backend = cell.environment->backend;
-  Result result{.kind = "bench",
+  Result result{.kind = ResultKind::kBench,
                 .backend = to_lower(backend.substr(0, backend.find_first_of(":="))),
-                .test = test,
+                .test = TestName::parse(test),
                 .depth = cell.name.depth,
-                .unit = "tok/s"};
+                .unit = Unit::kTokensPerSecond};
   cell.name.apply(result);
   return result;
 }
@@ -45,9 +45,10 @@ void name_repeated_tests(std::vector<Result>& results) {
   }
   for (Result& result : results) {
     for (const std::string& key : keys) {
-      const std::string before = property_text(result.settings, "variant");
-      result.settings["variant"] = fmt::format("{}{}{}-{}", before, before.empty() ? "" : " ", key,
-                                               property_text(result.settings, key));
+      const std::string before = result.settings.text(setting_key::kVariant);
+      result.settings.set(setting_key::kVariant,
+                          fmt::format("{}{}{}-{}", before, before.empty() ? "" : " ", key,
+                                      property_text(result.settings, key)));
     }
   }
 }
@@ -156,9 +157,10 @@ class CellRun {
 
   std::vector<Result> parsed_rows() const {
     std::vector<Result> rows = read_bench_log(output_).rows;
-    std::erase_if(rows, [](const Result& row) { return row.unit != "tok/s"; });
+    std::erase_if(rows, [](const Result& row) { return row.unit != Unit::kTokensPerSecond; });
     for (Result& row : rows) {
-      row.basis = row.has_warning("estimated-tokens") ? "estimated" : "measured";
+      row.basis =
+          row.has_warning(WarningCode::kEstimatedTokens) ? Basis::kEstimated : Basis::kMeasured;
     }
     return rows;
   }
@@ -167,7 +169,7 @@ class CellRun {
     Result result = blank_result(cell_, test);
     result.status = failure.cause == "timeout" ? Status::kTimeout : Status::kError;
     result.reason = failure.reason;
-    result.metrics["cause"] = failure.cause;
+    result.metrics.set(metric_key::kCause, failure.cause);
     return result;
   }
 
@@ -181,9 +183,9 @@ class CellRun {
         errors_.find("version mismatch") != std::string::npos) {
       why = sign ? sign->reason : "a worker was not reached";
     }
-    return why.empty()
-               ? row
-               : failed(row.test, {"rpc", fmt::format("it ran, but is no RPC result: {}.", why)});
+    return why.empty() ? row
+                       : failed(row.test.name(),
+                                {"rpc", fmt::format("it ran, but is no RPC result: {}.", why)});
   }
 
   // A worker that died explains whatever the client did next.

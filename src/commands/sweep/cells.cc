@@ -117,7 +117,7 @@ Words Cell::tests() const {
 
 const Result* Cell::row_for(const std::string& test, const std::vector<Result>& rows) const {
   const auto row = std::find_if(rows.begin(), rows.end(), [&](const Result& candidate) {
-    return candidate.test == test && candidate.depth == name.depth;
+    return candidate.test.name() == test && candidate.depth == name.depth;
   });
   return row == rows.end() ? nullptr : &*row;
 }

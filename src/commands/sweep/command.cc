@@ -61,7 +61,7 @@ bool go_to_background(const sweep::Plan& plan, const SweepFlags& flags) {
 
 ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
                    const SweepFlags& flags, const std::vector<std::string>& arguments) {
-  RunRecorder recorder("sweep", arguments, survey_machine_and_gpus());
+  RunRecorder recorder(RunCommand::kSweep, arguments, survey_machine_and_gpus());
   // A stored run may be shared, so it leaves out the values, which are hosts and paths.
   for (const sweep::Override& used : plan.overrides) {
     if (!used.is_applied()) continue;
@@ -90,7 +90,7 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
   }
   const auto is_recorded_failure = [](const Result& result) {
-    return result.status != Status::kOk && result.metrics.contains("log");
+    return result.status != Status::kOk && result.metrics.has(metric_key::kLog);
   };
   if (std::any_of(run.results.begin(), run.results.end(), is_recorded_failure)) {
     print_note("Failed cells run again with --retry-failed.");

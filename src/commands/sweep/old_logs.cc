@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kLargestOldLogBytes = 64 * kMebibyte;
 
 bool agrees_with(const Cell& cell, const Result& row) {
-  if (cell.name.uses_rpc && row.has_warning("rpc-unused")) return false;
+  if (cell.name.uses_rpc && row.has_warning(WarningCode::kRpcUnused)) return false;
   return std::all_of(
       std::begin(kSettingRules), std::end(kSettingRules), [&](const SettingRule& rule) {
         const auto wanted = cell.settings.find(std::string(rule.key));

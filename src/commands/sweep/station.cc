@@ -149,8 +149,8 @@ std::string Station::key_of(const Cell& cell) const {
 void Station::annotate(Result& result) const {
   result.settings.insert(versions_.begin(), versions_.end());
   if (!environment_.uses_workers) return;
-  result.settings["link"] = plan_.link.name();
-  result.settings["workers"] = std::ssize(plan_.workers);
+  result.settings.set(setting_key::kLink, plan_.link.name());
+  result.settings.set(setting_key::kWorkers, std::ssize(plan_.workers));
   for (size_t index = 0; index < workers_.size(); ++index) {
     const Handshake& handshake = workers_[index]->handshake();
     result.settings[fmt::format("worker{}.rpc_version", index + 1)] = handshake.version;

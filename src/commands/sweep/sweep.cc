@@ -214,7 +214,8 @@ void Sweep::run_slot(Station& station, Slot& slot) {
     } else {
       run_once();  // It runs `bench`, which checks each of its own samples.
     }
-    for (Result& result : slot.results) result.metrics["log"] = (folder_.path() / name).string();
+    for (Result& result : slot.results)
+      result.metrics.set(metric_key::kLog, (folder_.path() / name).string());
     folder_.store(name, {station.key_of(cell), slot.results});
   });
   weight_left_ -= cell.slowest_seconds();
@@ -261,7 +262,10 @@ void Sweep::save_run() {
 
 Run recorded_run(const Folder& folder, const std::vector<Cell>& cells) {
   const Progress progress = folder.progress();
-  Run run{.id = progress.run_id, .command = "sweep", .started = progress.started, .complete = true};
+  Run run{.id = progress.run_id,
+          .command = RunCommand::kSweep,
+          .started = progress.started,
+          .complete = true};
   std::vector<Result> all;
   for (const Cell& cell : cells) {
     const std::optional<Record> record = folder.record(cell.name.text());

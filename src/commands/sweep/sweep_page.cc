@@ -15,7 +15,7 @@ constexpr size_t kMostListedProblems = 200;
 
 std::string outcome_cell(const Result& result) {
   if (result.value) return value_cell(&result);
-  const std::string cause = property_text(result.metrics, "cause");
+  const std::string cause = result.metrics.text(metric_key::kCause);
   return cause.empty() ? std::string(status_name(result.status)) : cause;
 }
 
@@ -74,7 +74,7 @@ Page sweep_page(const Run& run, Failures failures) {
     if (std::find(labels.begin(), labels.end(), result.label) == labels.end()) {
       labels.push_back(result.label);
     }
-    links.insert(property_text(result.settings, "link"));
+    links.insert(result.settings.text(setting_key::kLink));
   }
   links.erase("");
   std::map<std::vector<std::string>, size_t> places;
@@ -82,9 +82,9 @@ Page sweep_page(const Run& run, Failures failures) {
   for (const Result& result : run.results) {
     // A tunnel costs speed, so its rows never meet direct ones.
     const std::vector<std::string> key{
-        result.model, property_text(result.settings, "variant"),
-        links.size() > 1 ? property_text(result.settings, "link") : "",
-        result.test + (result.depth > 0 ? fmt::format(" @ d{}", result.depth) : "")};
+        result.model, result.settings.text(setting_key::kVariant),
+        links.size() > 1 ? result.settings.text(setting_key::kLink) : "",
+        result.test.name() + (result.depth > 0 ? fmt::format(" @ d{}", result.depth) : "")};
     const auto [place, is_new] = places.emplace(key, rows.size());
     if (is_new) rows.push_back({key, {}});
     rows[place->second].by_label.emplace(result.label, &result);
@@ -125,12 +125,12 @@ Page import_page(const Run& run, size_t most_rows) {
   page.table.key_columns = 3;
   for (size_t index = 0; index < std::min(run.results.size(), most_rows); ++index) {
     const Result& result = run.results[index];
-    const std::string variant = property_text(result.settings, "variant");
+    const std::string variant = result.settings.text(setting_key::kVariant);
     page.table.rows.push_back({result.model.empty() ? result.device : result.model,
-                               result.label + (variant.empty() ? "" : " " + variant), result.test,
-                               std::to_string(result.depth),
-                               property_text(result.settings, "parallel"), outcome_cell(result),
-                               result.unit});
+                               result.label + (variant.empty() ? "" : " " + variant),
+                               result.test.name(), std::to_string(result.depth),
+                               result.settings.text(setting_key::kParallel), outcome_cell(result),
+                               result.unit.name()});
   }
   if (run.results.size() > most_rows) {
     page.notes.push_back(fmt::format("And {} more results; --format csv has them all.",

@@ -44,7 +44,7 @@ ExitCode show_profiles(const TuneFlags& flags, const RuntimeChoice& engine,
         fmt::format("{} has no plans. Make some with: llm-dyno tune MODEL", folder.string()));
   }
   Run run{.id = "profiles",
-          .command = "tune",
+          .command = RunCommand::kTune,
           .started = utc_timestamp(),
           .arguments = arguments,
           .machine = survey_machine().properties(),
@@ -107,7 +107,7 @@ ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
     request.generated_tokens = only_value("-n", work.generation_sizes.value_or(std::vector{usual}));
   }
   const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, "tune", arguments, machine);
+  Measurement measurement(flags.measuring, RunCommand::kTune, arguments, machine);
   const ModelSource source(flags.model);
   SettingsSearch search(request, source, machine);
   return measurement.run(search);
@@ -162,7 +162,7 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
   request.work.check_memory = !flags.measuring.skip_memory_check;
   request.work.profiles = flags.tuning.profile_location();
   const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, "tune", arguments, machine);
+  Measurement measurement(flags.measuring, RunCommand::kTune, arguments, machine);
   const ModelSource source(flags.model);
   if (flags.clear) clear_all(request.work.profiles);
   Tune tune(request, source, machine);

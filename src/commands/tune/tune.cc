@@ -52,8 +52,10 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
   });
   if (!starting.is_running()) {
     request_.runs_model = false;
-    return keep(
-        {.kind = "tune", .test = "start", .status = starting.status, .reason = starting.reason});
+    return keep({.kind = ResultKind::kTune,
+                 .test = FixedTest::kStart,
+                 .status = starting.status,
+                 .reason = starting.reason});
   }
   tune_on(*process, request, keep);
   process->finish(Deadline(kRuntimeStartSeconds));
@@ -104,7 +106,7 @@ protocol::Tuned read_profiles(const RuntimeChoice& engine, const Path& folder, b
   for (Result& result : listed.results) {
     // A profile does not name its runtime, but a GPU's has a compute capability.
     result.backend = result.label =
-        property_text(result.settings, "instruction_set").starts_with("sm_") ? "cuda" : "cpu";
+        result.settings.text(setting_key::kInstructionSet).starts_with("sm_") ? "cuda" : "cpu";
   }
   return listed;
 }

@@ -12,22 +12,22 @@ namespace {
 std::string tune_heading(const Result& result) {
   std::string heading =
       fmt::format("{}, {} kernels, {}", result.model.empty() ? result.device : result.model,
-                  property_text(result.settings, "instruction_set"),
-                  counted(property_text(result.settings, "threads"), "thread"));
+                  result.settings.text(setting_key::kInstructionSet),
+                  counted(result.settings.text(setting_key::kThreads), "thread"));
   return property_text(result.metrics, "applies") == "false"
              ? heading + ": not used, since it is for another device or build"
              : heading;
 }
 
 std::vector<std::string> shape_cells(const Result& result, bool is_audited) {
-  if (!result.value) return {result.test, std::string(status_name(result.status))};
+  if (!result.value) return {result.test.name(), std::string(status_name(result.status))};
   const auto number = [&](const char* key) {
     return property_number(result.metrics, key).value_or(0);
   };
   const std::string heuristic = property_text(result.metrics, "heuristic_plan");
   const std::string change = property_text(result.metrics, "change");
   std::vector<std::string> cells{
-      result.test,
+      result.test.name(),
       heuristic.substr(0, heuristic.find(' ')),
       format_number(number("heuristic_us")),
       change.empty() ? "the same" : change,
@@ -82,12 +82,12 @@ std::vector<Page> tune_pages(const Run& run) {
   };
   for (const Result& result : run.results) {
     // A runtime that could not start is among the run's problems.
-    if (result.kind != "tune" || result.test == "start") continue;
+    if (result.kind != ResultKind::kTune || result.test == FixedTest::kStart) continue;
     // A listing has a page for each file, and a run one for each thread count.
     if (result.model.empty() && !shapes.empty() && shapes.back()->source != result.source) {
       end_page();
     }
-    if (result.test != "cached-start") {
+    if (result.test != FixedTest::kCachedStart) {
       shapes.push_back(&result);
       continue;
     }

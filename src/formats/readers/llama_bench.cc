@@ -22,9 +22,9 @@ void note_rpc(const std::optional<LogName>& name, bool is_tunnel, Result& result
   if (!is_named_rpc && !mentions(property_text(result.settings, "backends"), "RPC")) return;
   if (const std::string why = why_rpc_did_no_work(result, 1); !why.empty()) {
     result.warnings.push_back(
-        {"rpc-unused", fmt::format("a row is no RPC result, since {}.", why)});
+        {WarningCode::kRpcUnused, fmt::format("a row is no RPC result, since {}.", why)});
   } else if (is_named_rpc) {
-    result.settings["link"] = is_tunnel ? "tunnel" : "direct";
+    result.settings.set(setting_key::kLink, is_tunnel ? "tunnel" : "direct");
   }
 }
 

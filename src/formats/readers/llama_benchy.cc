@@ -61,10 +61,11 @@ struct BenchyTest {
   Result start_result(std::string_view model) const {
     Result result = imported_speed(kBenchy);
     result.model = model;
-    result.test = label.has_tokens() ? label.name() : "decode";
+    result.test = label.has_tokens() ? TestName::parse(label.name()) : FixedTest::kDecode;
     result.depth = label.depth;
-    if (requests > 1) result.settings["parallel"] = requests;
-    if (loads_context) result.settings["variant"] = label.prompt > 0 ? "ctx_pp" : "ctx_tg";
+    if (requests > 1) result.settings.set(setting_key::kParallel, requests);
+    if (loads_context)
+      result.settings.set(setting_key::kVariant, label.prompt > 0 ? "ctx_pp" : "ctx_tg");
     return result;
   }
 };
@@ -78,7 +79,7 @@ void note_prompt_tokens(const TestLabel& label, Result& result) {
   const auto whole = static_cast<double>(label.prompt + label.depth);
   if (label.prompt > 0 && label.depth > 0 &&
       std::abs(tokens - whole) < std::abs(tokens - static_cast<double>(label.prompt))) {
-    result.metrics["prompt_tokens"] = label.prompt + label.depth;
+    result.metrics.set(metric_key::kPromptTokens, label.prompt + label.depth);
   }
 }
 
@@ -100,7 +101,7 @@ Result read_benchy_row(const BenchColumns& row, const BenchyTest& test, DecimalM
   Result result = test.start_result(cell_of(row, "model_type"));
   set_speed(first_cell(row, {"avg_ts", "t/s (total)", "t_s_mean"}), mark, result);
   if (const auto spread = read_measurement(cell_of(row, "t_s_std"), mark); spread && result.value) {
-    result.metrics["stddev"] = spread->mean;
+    result.metrics.set(metric_key::kStddev, spread->mean);
   }
   for (const BenchyMetric& extra : kBenchyMetrics) {
     if (const auto figure = read_measurement(first_cell(row, {extra.markdown, extra.csv}), mark)) {
@@ -125,7 +126,8 @@ void read_benchy_table(const BenchTable& table, std::vector<Result>& results) {
       continue;
     }
     for (const size_t index : std::exchange(replies_to_contexts, {})) {
-      if (results[index].depth == test->label.depth) results[index].test = test->label.name();
+      if (results[index].depth == test->label.depth)
+        results[index].test = TestName::parse(test->label.name());
     }
   }
 }
@@ -135,7 +137,7 @@ Result read_benchy_phase(const Json& run, const BenchyTest& test, const std::str
   const Json& speed = member(run, is_prefill ? "pp_throughput" : "tg_throughput");
   Result result = test.start_result(model);
   set_speed(as_cell(member(speed, "mean")), DecimalMark::kPoint, result);
-  if (const auto spread = number_in(speed, "std")) result.metrics["stddev"] = *spread;
+  if (const auto spread = number_in(speed, "std")) result.metrics.set(metric_key::kStddev, *spread);
   set_samples(samples_in(member(speed, "values")), result);
   for (const BenchyMetric& extra : kBenchyMetrics) {
     const Json& figure = member(run, is_prefill ? extra.json_of_prefill : extra.json_of_decode);

@@ -35,7 +35,7 @@ struct TimedPhase {
     const std::string_view time = text.substr(0, text.find("ms /"));
     const std::string_view speed = text_between(counted, "per token,", "tokens per second");
     const auto number = [](std::string_view cell, DecimalMark mark) {
-      return read_measurement(cell, mark).value_or(Measurement{}).mean;
+      return read_measurement(cell, mark).value_or(SpelledMeasurement{}).mean;
     };
     const auto implied_speed = [&](DecimalMark mark) {
       return 1000 * static_cast<double>(*tokens) / number(time, mark);
@@ -102,10 +102,10 @@ class TimingsReader {
   }
 
  private:
-  Result& add(const char* backend, std::string test) {
+  Result& add(const char* backend, const std::string& test) {
     context_.note_result();
     Result& result = results_.emplace_back(imported_speed(backend));
-    result.test = std::move(test);
+    result.test = TestName::parse(test);
     result.model = context_.model();
     result.device = place_row({}, context_.evidence).device;
     return result;
@@ -180,7 +180,7 @@ class TimingsReader {
     const auto rate = read_measurement(text_between(line, "= ", " ("), DecimalMark::kPoint);
     if (!rate || rate->mean > 1 || request.rows.empty() || request.generated_tokens < 2) return;
     Result& reply = results_[request.rows.back()];
-    reply.settings["variant"] = "speculative";
+    reply.settings.set(setting_key::kVariant, "speculative");
     reply.metrics["draft_acceptance_percent"] = 100 * rate->mean;
   }
 

@@ -76,10 +76,10 @@ int64_t ollama_count(std::string_view text) {
 
 // `phase` names the test where its count is missing.
 Result ollama_speed(std::string_view line, const std::string& model, const TestLabel& test,
-                    const char* phase) {
+                    FixedTest phase) {
   Result result = imported_speed("ollama");
   result.model = model;
-  result.test = test.has_tokens() ? test.name() : phase;
+  result.test = test.has_tokens() ? TestName::parse(test.name()) : phase;
   result.depth = test.depth;
   set_speed(text_between(line, "eval rate:", "tokens/s"), DecimalMark::kPoint, result);
   return result;
@@ -103,10 +103,11 @@ std::vector<Result> read_ollama_verbose(const ImportedFile& file) {
       session.note_statistics();
       // The first token of a reply comes from the prompt's own pass, so it has no decode speed.
       if (is_prompt) {
-        results.push_back(ollama_speed(line, session.model(), {prompt_tokens}, "prefill"));
-      } else if (generated_tokens != 1) {
         results.push_back(
-            ollama_speed(line, session.model(), {0, generated_tokens, prompt_tokens}, "decode"));
+            ollama_speed(line, session.model(), {prompt_tokens}, FixedTest::kPrefill));
+      } else if (generated_tokens != 1) {
+        results.push_back(ollama_speed(line, session.model(), {0, generated_tokens, prompt_tokens},
+                                       FixedTest::kDecode));
       }
       if (!is_prompt) prompt_tokens = generated_tokens = 0;
     } else {

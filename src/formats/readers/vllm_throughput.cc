@@ -16,8 +16,8 @@ constexpr const char* kOutputOnly = "output";
 
 Result vllm_throughput(const char* counted_tokens, std::string_view cell) {
   Result result = imported_speed("vllm");
-  result.test = "throughput";
-  result.settings["variant"] = counted_tokens;
+  result.test = FixedTest::kThroughput;
+  result.settings.set(setting_key::kVariant, counted_tokens);
   set_speed(cell, DecimalMark::kPoint, result);
   return result;
 }
@@ -42,7 +42,7 @@ void read_vllm_report(const Json& report, std::vector<Result>& results) {
     Result& result = results.emplace_back(vllm_throughput(counted_tokens, as_cell(report.at(key))));
     result.model = text_in(report, "model_id");
     if (const auto most = read_count(as_cell(member(report, "max_concurrency"))); most > 1) {
-      result.settings["parallel"] = most.value_or(1);
+      result.settings.set(setting_key::kParallel, most.value_or(1));
     }
     for (const auto& [theirs, ours] : kFacts) {
       if (const auto fact = number_in(report, theirs)) result.metrics[ours] = *fact;

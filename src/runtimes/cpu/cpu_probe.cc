@@ -79,10 +79,10 @@ Pass peak_arithmetic(int64_t (*peak)(int rounds)) {
 }
 
 void describe_buffer(int64_t bytes, const Machine& machine, Result& result) {
-  result.settings["buffer_bytes"] = bytes;
+  result.settings.set(setting_key::kBufferBytes, bytes);
   if (bytes >= kBufferToCacheRatio / 2 * machine.cache_bytes) return;
   result.warnings.push_back(
-      {"small-buffer",
+      {WarningCode::kSmallBuffer,
        fmt::format("only {} was free to read from, beside {} of cache, so the bandwidth may be too "
                    "high. Free some memory and run 'llm-dyno probe --force'.",
                    format_bytes(bytes), format_bytes(machine.cache_bytes))});
@@ -98,10 +98,10 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
   const MemoryReader reader(std::min(wanted, most_buffer_bytes), placement);
 
   std::vector<Measurement> measurements;
-  const auto add = [&](const char* test, const char* unit, int threads, Pass pass) {
+  const auto add = [&](FixedTest test, Unit unit, int threads, Pass pass) {
     measurements.push_back({threads,
                             std::move(pass),
-                            {.kind = "probe",
+                            {.kind = ResultKind::kProbe,
                              .backend = "cpu",
                              .label = "cpu",
                              .device = machine.cpu_name,
@@ -111,13 +111,16 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
   };
   for (const int threads : thread_counts(placement)) {
     ThreadPool pool(threads, placement.cpus);
-    add("bandwidth", "GB/s", threads, fastest_reading(reader, pool));
+    add(FixedTest::kBandwidth, Unit::kGigabytesPerSecond, threads, fastest_reading(reader, pool));
     describe_buffer(reader.bytes(), machine, measurements.back().result);
   }
-  add("fp32", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.float_peak));
-  add("int8", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.integer_peak));
+  add(FixedTest::kFp32, Unit::kTeraOpsPerSecond, placement.most_threads,
+      peak_arithmetic(kernels.probe.float_peak));
+  add(FixedTest::kInt8, Unit::kTeraOpsPerSecond, placement.most_threads,
+      peak_arithmetic(kernels.probe.integer_peak));
   if (kernels.probe.bfloat_peak != nullptr) {
-    add("bf16", "TOPS", placement.most_threads, peak_arithmetic(kernels.probe.bfloat_peak));
+    add(FixedTest::kBf16, Unit::kTeraOpsPerSecond, placement.most_threads,
+        peak_arithmetic(kernels.probe.bfloat_peak));
   }
 
   for (int turn = 0; turn < kVisits && (turn == 0 || total.seconds() < kLastVisitSeconds); ++turn) {

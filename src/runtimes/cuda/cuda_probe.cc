@@ -39,20 +39,20 @@ class Prober {
         fastest = {seconds, work};
       }
     }
-    Result result =
-        sample("bandwidth", "GB/s", 1e-9 * static_cast<double>(steps * kStepBytes), fastest.second);
+    Result result = sample(FixedTest::kBandwidth, Unit::kGigabytesPerSecond,
+                           1e-9 * static_cast<double>(steps * kStepBytes), fastest.second);
     describe_reading(steps * kStepBytes, result);
     return result;
   }
 
-  Result arithmetic(const char* test, ProbeLoop loop) {
+  Result arithmetic(FixedTest test, ProbeLoop loop) {
     const bool in_halves = loop == ProbeLoop::kHalves;
     const int blocks = sizes_.blocks * queue_.gpu().multiprocessors;
     const int64_t multiply_adds = int64_t{blocks} * probe_kernel(loop).threads * sizes_.rounds *
                                   ProbeArguments::kChains * (in_halves ? 2 : 1);
     const ProbeArguments task{.count = sizes_.rounds,
                               .first = in_halves ? kTwoHalvesOfOne : std::bit_cast<uint32_t>(1.0F)};
-    return sample(test, "TOPS", 2e-12 * static_cast<double>(multiply_adds),
+    return sample(test, Unit::kTeraOpsPerSecond, 2e-12 * static_cast<double>(multiply_adds),
                   proven(loop, blocks, task, multiply_adds));
   }
 
@@ -74,8 +74,8 @@ class Prober {
     float last = 0;
     queue_.read(matmul.outputs + values - 1, &last, sizeof last);
     require_answer(last == static_cast<float>(size));
-    Result result =
-        sample("fp16-tensor", "TOPS", 2e-12 * std::pow(size, 3), [&] { queue_.multiply(matmul); });
+    Result result = sample(FixedTest::kFp16Tensor, Unit::kTeraOpsPerSecond,
+                           2e-12 * std::pow(size, 3), [&] { queue_.multiply(matmul); });
     result.settings["square"] = size;
     return result;
   }
@@ -118,8 +118,8 @@ class Prober {
     return seconds;
   }
 
-  Result sample(const char* test, const char* unit, double amount, const Work& work) {
-    Result result{.kind = "probe",
+  Result sample(FixedTest test, Unit unit, double amount, const Work& work) {
+    Result result{.kind = ResultKind::kProbe,
                   .backend = "cuda",
                   .test = test,
                   .settings = {{"runtime_device", queue_.gpu().runtime_name()},
@@ -132,14 +132,15 @@ class Prober {
 
   void describe_reading(int64_t bytes, Result& result) const {
     const GpuFacts& gpu = queue_.gpu();
-    result.settings["buffer_bytes"] = bytes;
+    result.settings.set(setting_key::kBufferBytes, bytes);
     if (gpu.rated_gigabytes_per_second > 0) {
       result.ceiling = gpu.rated_gigabytes_per_second;
-      result.metrics["share_of_rated"] = result.value.value() / gpu.rated_gigabytes_per_second;
+      result.metrics.set(metric_key::kShareOfRated,
+                         result.value.value() / gpu.rated_gigabytes_per_second);
     }
     if (bytes >= kSmallBufferToCacheRatio * gpu.second_cache_bytes) return;
     result.warnings.push_back(
-        {"small-buffer",
+        {WarningCode::kSmallBuffer,
          fmt::format("the GPU read only {}, beside {} of cache, so the bandwidth may be too high. "
                      "Unload its models and run 'llm-dyno probe --force'.",
                      format_bytes(bytes), format_bytes(gpu.second_cache_bytes))});
@@ -155,8 +156,8 @@ class Prober {
 std::vector<Result> probe_gpu(const GpuFacts& gpu, int64_t most_buffer_bytes,
                               const ProbeSizes& sizes) {
   std::vector<Result> results{Prober(gpu, sizes).reading(most_buffer_bytes)};
-  results.push_back(Prober(gpu, sizes).arithmetic("fp32", ProbeLoop::kFloats));
-  results.push_back(Prober(gpu, sizes).arithmetic("fp16", ProbeLoop::kHalves));
+  results.push_back(Prober(gpu, sizes).arithmetic(FixedTest::kFp32, ProbeLoop::kFloats));
+  results.push_back(Prober(gpu, sizes).arithmetic(FixedTest::kFp16, ProbeLoop::kHalves));
   if (const auto tensor = Prober(gpu, sizes).tensor_cores()) results.push_back(*tensor);
   return results;
 }

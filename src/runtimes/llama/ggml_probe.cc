@@ -66,8 +66,8 @@ class KnownMatmuls {
     return stopwatch.seconds();
   }
 
-  Result sample(const char* test, const char* unit, double amount) {
-    Result result{.kind = "probe", .backend = "llama", .test = test, .unit = unit};
+  Result sample(FixedTest test, Unit unit, double amount) {
+    Result result{.kind = ResultKind::kProbe, .backend = "llama", .test = test, .unit = unit};
     for (const Stopwatch total;
          result.samples.size() < kFewestGpuSamples ||
          (result.samples.size() < kGpuSamples && total.seconds() < kSamplingSeconds);) {
@@ -102,12 +102,12 @@ Result probe_reading(ggml_backend_dev_t device, int64_t most_buffer_bytes) {
       static_cast<int64_t>(kSamplingSeconds / kFewestGpuSamples / matmuls.seconds());
   const int64_t pieces = std::max<int64_t>(1, std::min(most / kPieceBytes, affordable));
   matmuls.add_matrices(pieces);
-  Result result =
-      matmuls.sample("bandwidth", "GB/s", 1e-9 * static_cast<double>(pieces * kPieceBytes));
-  result.settings["buffer_bytes"] = pieces * kPieceBytes;
+  Result result = matmuls.sample(FixedTest::kBandwidth, Unit::kGigabytesPerSecond,
+                                 1e-9 * static_cast<double>(pieces * kPieceBytes));
+  result.settings.set(setting_key::kBufferBytes, pieces * kPieceBytes);
   if (most < kReadBytes / 2) {
     result.warnings.push_back(
-        {"small-buffer",
+        {WarningCode::kSmallBuffer,
          fmt::format("only {} of the GPU's memory could be read, so its cache may have raised the "
                      "bandwidth. Unload its models and run 'llm-dyno probe --force'.",
                      format_bytes(pieces * kPieceBytes))});
@@ -115,12 +115,12 @@ Result probe_reading(ggml_backend_dev_t device, int64_t most_buffer_bytes) {
   return result;
 }
 
-Result probe_squares(ggml_backend_dev_t device, ggml_type type, const char* test) {
+Result probe_squares(ggml_backend_dev_t device, ggml_type type, FixedTest test) {
   for (int64_t size = 256;; size *= 2) {
     KnownMatmuls matmuls(device, type, size, size, size);
     matmuls.add_matrices(1);
     if (size < kLargestSquare && matmuls.seconds() < kLongEnoughSeconds) continue;
-    Result result = matmuls.sample(test, "TOPS", 2e-12 * std::pow(size, 3));
+    Result result = matmuls.sample(test, Unit::kTeraOpsPerSecond, 2e-12 * std::pow(size, 3));
     result.settings["square"] = size;
     return result;
   }
@@ -131,13 +131,15 @@ Result probe_squares(ggml_backend_dev_t device, ggml_type type, const char* test
 std::vector<Result> probe_ggml_device(ggml_backend_dev_t device, int64_t most_buffer_bytes) {
   setenv("NVIDIA_TF32_OVERRIDE", "0", 1);  // Or cuBLAS would round floats to fit its tensor cores.
   std::vector<Result> results{probe_reading(device, most_buffer_bytes)};
-  for (const auto& [type, test] : {std::pair{GGML_TYPE_F32, "fp32"}, {GGML_TYPE_F16, "fp16"}}) {
+  for (const auto& [type, test] :
+       {std::pair{GGML_TYPE_F32, FixedTest::kFp32}, {GGML_TYPE_F16, FixedTest::kFp16}}) {
     try {
       results.push_back(probe_squares(device, type, test));
     } catch (const Unavailable&) {  // That figure stays unknown.
     }
   }
-  for (Result& result : results) result.settings["runtime_device"] = ggml_backend_dev_name(device);
+  for (Result& result : results)
+    result.settings.set(setting_key::kRuntimeDevice, ggml_backend_dev_name(device));
   return results;
 }
 

@@ -31,14 +31,14 @@ std::vector<Request> requests_of(const protocol::Tune& request, const TuningTarg
   return requests;
 }
 
-Result shape_result(const DeviceIdentity& device, std::string test) {
-  return {.kind = "tune",
+Result shape_result(const DeviceIdentity& device, const std::string& test) {
+  return {.kind = ResultKind::kTune,
           .device = device.name,
-          .test = std::move(test),
+          .test = TestName::parse(test),
           .settings = {{"threads", device.threads},
                        {"instruction_set", device.instruction_set},
                        {"kernel_set", device.kernel_set}},
-          .unit = "us"};
+          .unit = Unit::kMicroseconds};
 }
 
 // The winner, without the parameters that it has in common with the heuristic.
@@ -64,7 +64,7 @@ void add_finding(const Finding& finding, const Path& profile, Result& result) {
                     {"trial", finding.trial}};
   for (const double seconds : finding.samples_seconds) result.samples.push_back(1e6 * seconds);
   if (!result.samples.empty()) return result.summarize();
-  result.basis = "imported";
+  result.basis = Basis::kImported;
   result.source = profile.string();
   result.value = 1e6 * finding.seconds;
 }
@@ -82,7 +82,7 @@ void add_audit(const TuningTarget& target, const Request& request, const Plan& c
 Result time_cached_start(const TuningTarget& target, const Path& folder,
                          const std::vector<Request>& requests) {
   Result result = shape_result(target.identity, "cached-start");
-  result.unit = "ms";
+  result.unit = Unit::kMilliseconds;
   for (int start = 0; start < kCachedStarts; ++start) {
     const Stopwatch stopwatch;
     Tuner tuner(target.identity, {.mode = TuningMode::kCached,

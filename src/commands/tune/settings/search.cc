@@ -242,20 +242,20 @@ Result SettingsSearch::result_of(const SettingsTrial& trial, const std::string& 
       request_.goal == Goal::kPrefill ? SpeedTest::Phase::kPrefill : SpeedTest::Phase::kDecode,
       request_.prompt_tokens + request_.generated_tokens};
   Result result{
-      .kind = "tune",
+      .kind = ResultKind::kTune,
       .backend = backend_->kind(),
       .label = label,
       .device = device_,
       .model = source_.name(),
-      .test = is_latency
-                  ? fmt::format("pp{}+tg{}", request_.prompt_tokens, request_.generated_tokens)
-                  : test.name(),
+      .test = is_latency ? TestName::parse(fmt::format("pp{}+tg{}", request_.prompt_tokens,
+                                                       request_.generated_tokens))
+                         : test,
       .depth = request_.depth,
       .settings = backend_->settings(),
       // Settings that fail are only ruled out.
       .status = trial.speed() > 0 ? Status::kOk : Status::kSkipped,
       .reason = trial.failure.empty() ? "it was interrupted" : trial.failure,
-      .unit = is_latency ? "ms" : "tok/s",
+      .unit = is_latency ? Unit::kMilliseconds : Unit::kTokensPerSecond,
       .metrics = {{"stage", std::string(stage)}, {"changes", describe_settings(trial.settings)}}};
   for (const auto& [key, value] : trial.settings) {
     const std::optional<int64_t> number = parse_integer(value);

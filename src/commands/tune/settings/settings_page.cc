@@ -11,7 +11,7 @@ Page settings_page(const Run& run) {
                             first.depth > 0 ? fmt::format(" at depth {}", first.depth) : "")};
   page.table.columns = {{""},
                         {"runs", "", true},
-                        {"median", first.unit, true},
+                        {"median", first.unit.name(), true},
                         {"95%", "interval", true},
                         {"settings"}};
   for (const Result& result : run.results) {

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "results/open_enum.h"
+
+namespace dyno {
+
+// docs/results.md gives the cause of each.
+enum class WarningCode {
+  kSwapping,
+  kCgroupThrottling,
+  kPowerSaving,
+  kDrift,
+  kCpuSteal,
+  kAboveCeiling,
+  kAlreadyLoaded,
+  kBeyondTraining,
+  kBudgetSpent,
+  kDebugBuild,
+  kDiscardedReplies,
+  kDoesNotFit,
+  kEstimatedTokens,
+  kFitsInCache,
+  kFitted,
+  kGarbage,
+  kImprecise,
+  kLongerPrompt,
+  kNoCeiling,
+  kOtherLoad,
+  kQueuedRequests,
+  kRatedBandwidth,
+  kRpcUnused,
+  kServerBusy,
+  kServerSettings,
+  kSmallBuffer,
+  kSpeculation,
+  kSuspended,
+  kTooManyThreads,
+  kTuning,
+  kUnevenTuning,
+  kUnverifiedModel,
+  kOther
+};
+
+std::string_view name_of(WarningCode code);
+
+// What a warning implies for the result that carries it.
+struct WarningRule {
+  WarningCode code = WarningCode::kOther;
+  std::string_view name{};
+  // The speed is not typical of the engine, so predictions are not calibrated with it.
+  bool spoils_calibration = false;
+  // The figure would mislead without the warning, so even a summary shows it.
+  bool qualifies_figure = false;
+  // A warning that explains why a whole run was slow leads to this advice.
+  std::string_view advice_code{};
+  std::string_view advice{};
+};
+
+std::span<const WarningRule> warning_rules();
+
+struct Warning {
+  OpenEnum<WarningCode> code;
+  std::string message;
+
+  // A code that this version does not know implies nothing.
+  const WarningRule& rule() const;
+};
+
+// What disturbed a measurement: other load, another client, or a suspension. Empty if nothing did.
+using Disturbance = std::optional<Warning>;
+
+}  // namespace dyno
