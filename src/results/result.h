@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "results/keys.h"
+#include "results/target_outcome.h"
 #include "results/test_name.h"
 #include "results/vocabulary.h"
 #include "results/warning.h"
@@ -66,22 +67,6 @@ Comparison comparing(Comparison comparison, const Result& baseline, const Result
 
 // The label of a saved baseline's results, when it is run again beside the present build.
 inline constexpr std::string_view kBaselineLabel = "baseline";
-
-// How a run did against one target.
-struct TargetOutcome {
-  std::string name{};
-  std::string test{};
-  std::string shape{};
-  std::string origin{};  // The machine that it was set for.
-  std::string unit{};    // "us" for a most, "tok/s" for a least.
-  double limit = 0;
-  std::string status = "not-run";  // Or "met" or "missed".
-  std::string result{};            // An id.
-  std::optional<double> value{};
-  std::optional<double> ceiling{};
-  bool ruled_out = false;  // Even the ceiling misses it.
-  bool marginal = false;   // The limit lies within the result's interval.
-};
 
 // A plain sentence about a run. Later lines of it are something to type or to save.
 struct Advice {

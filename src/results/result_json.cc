@@ -51,33 +51,6 @@ Comparison comparison_from_json(const Json& json) {
           .confirmed = json.at("confirmed")};
 }
 
-Json target_to_json(const TargetOutcome& target) {
-  Json json = {{"name", target.name},     {"test", target.test}, {"shape", target.shape},
-               {"origin", target.origin}, {"unit", target.unit}, {"limit", target.limit},
-               {"status", target.status}};
-  if (!target.result.empty()) json["result"] = target.result;
-  if (target.value) json["value"] = *target.value;
-  if (target.ceiling) json["ceiling"] = *target.ceiling;
-  json["ruled_out"] = target.ruled_out;
-  json["marginal"] = target.marginal;
-  return json;
-}
-
-TargetOutcome target_from_json(const Json& json) {
-  return {.name = json.at("name"),
-          .test = json.at("test"),
-          .shape = json.at("shape"),
-          .origin = json.at("origin"),
-          .unit = json.at("unit"),
-          .limit = json.at("limit"),
-          .status = json.at("status"),
-          .result = json.value("result", ""),
-          .value = number_in(json, "value"),
-          .ceiling = number_in(json, "ceiling"),
-          .ruled_out = json.at("ruled_out"),
-          .marginal = json.at("marginal")};
-}
-
 Json device_to_json(const DeviceFigures& device) {
   Json json = {{"label", device.label},
                {"name", device.name},

@@ -132,7 +132,7 @@ TEST(TargetsTest, JudgesByTheMedianAndTheRoofline) {
     const Result result{
         .value = value, .interval = Interval{value - 1, value + 1}, .ceiling = ceiling};
     const TargetOutcome outcome = judge_target(target, &result);
-    return outcome.status + (outcome.ruled_out ? " ruled out" : "") +
+    return std::string(outcome.status.name()) + (outcome.ruled_out ? " ruled out" : "") +
            (outcome.marginal ? " marginal" : "");
   };
   EXPECT_EQ(judge(time, 5, 1), "met");
@@ -142,7 +142,7 @@ TEST(TargetsTest, JudgesByTheMedianAndTheRoofline) {
   const Target speed = one_target("[[target]]\ncase = 'e2e/tg8-m'\nover = '100 tok/s'");
   EXPECT_EQ(judge(speed, 79'000, 1000), "met");
   EXPECT_EQ(judge(speed, 90'000, 81'000), "missed ruled out");
-  EXPECT_EQ(judge_target(speed, nullptr).status, "not-run");
+  EXPECT_EQ(judge_target(speed, nullptr).status, TargetStatus::kNotRun);
 }
 
 }  // namespace

@@ -103,8 +103,9 @@ ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {
   const auto any_target = [&](auto is) {
     return fail_on_miss && std::any_of(run.targets.begin(), run.targets.end(), is);
   };
-  if (has_regression(run) ||
-      any_target([](const TargetOutcome& target) { return target.status == "missed"; })) {
+  if (has_regression(run) || any_target([](const TargetOutcome& target) {
+        return target.status == TargetStatus::kMissed;
+      })) {
     return kGateFailed;
   }
   if (flags_.compare && run.comparisons.empty()) {
@@ -113,8 +114,7 @@ ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {
     return kFailed;
   }
   // A target whose case could not run has not been shown to be met.
-  const bool unproven = any_target(
-      [](const TargetOutcome& target) { return !target.value && !target.result.empty(); });
+  const bool unproven = any_target(std::mem_fn(&TargetOutcome::is_unproven));
   return failed || unproven ? kFailed : kDone;
 }
 

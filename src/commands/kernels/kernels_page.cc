@@ -23,9 +23,10 @@ std::string system_line(const Run& run) {
 }
 
 std::string target_status(const TargetOutcome& target) {
-  if (target.status == "not-run") return target.result.empty() ? "not run" : "failed to run";
+  if (target.status == TargetStatus::kNotRun)
+    return target.result.empty() ? "not run" : "failed to run";
   if (target.ruled_out) return "missed: ruled out";
-  return target.status + (target.marginal ? ", within noise" : "");
+  return fmt::format("{}{}", target.status, target.marginal ? ", within noise" : "");
 }
 
 void add_label_column(const Run& run, Table& table) {
@@ -86,12 +87,12 @@ Page targets_page(const Run& run) {
   for (const TargetOutcome& target : run.targets) {
     const auto shown = [&](const std::optional<double>& value) -> std::string {
       if (!value) return "-";
-      const bool in_milliseconds = target.unit == "us" && target.limit >= 1000;
-      return format_number(*value / (in_milliseconds ? 1000 : 1)) + " " +
-             (in_milliseconds ? "ms" : target.unit);
+      const bool in_milliseconds = is_time(target.unit) && target.limit >= 1000;
+      return fmt::format("{} {}", format_number(*value / (in_milliseconds ? 1000 : 1)),
+                         in_milliseconds ? Unit::kMilliseconds : target.unit);
     };
     page.table.rows.push_back({target.name,
-                               (target.unit == "us" ? "under " : "over ") + shown(target.limit),
+                               (is_time(target.unit) ? "under " : "over ") + shown(target.limit),
                                shown(target.value), shown(target.ceiling), target_status(target)});
     page.notes.push_back(fmt::format("{}: {}", target.name, target.shape));
     if (!target.origin.empty()) origins.insert(target.origin);

@@ -44,7 +44,7 @@ TargetOutcome judge_target(const Target& target, const Result* result) {
                         .test = target.shape.name(),
                         .shape = target.shape.description(),
                         .origin = target.origin,
-                        .unit = target.is_speed ? "tok/s" : "us",
+                        .unit = target.is_speed ? Unit::kTokensPerSecond : Unit::kMicroseconds,
                         .limit = target.limit};
   if (result == nullptr) return outcome;
   outcome.result = result->id;
@@ -58,7 +58,7 @@ TargetOutcome judge_target(const Target& target, const Result* result) {
   // Load only slows a kernel, so it can explain a miss and never a pass.
   if (result->is_disturbed() && !meets(*result->value)) return outcome;
   outcome.value = in_unit(*result->value);
-  outcome.status = meets(*result->value) ? "met" : "missed";
+  outcome.status = meets(*result->value) ? TargetStatus::kMet : TargetStatus::kMissed;
   outcome.marginal =
       result->interval && meets(result->interval->low) != meets(result->interval->high);
   if (result->ceiling) {
