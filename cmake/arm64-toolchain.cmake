@@ -1,4 +1,4 @@
-# Debian's cross compiler. Tests run under qemu-user, on a core that has every extension.
+# This toolchain uses Debian's cross compiler. Tests run under qemu-user, on a core that has every extension.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)

@@ -1,4 +1,4 @@
-# The CUDA runtime and its tests. docs/cuda.md says when they are built.
+# Builds the CUDA runtime and its tests. docs/cuda.md says when they are built.
 set(DYNO_CUDA AUTO CACHE STRING "Build the CUDA runtime: ON, OFF, or AUTO for where a GPU is visible, and in CI")
 set(DYNO_CUDA_ARCHITECTURES "80;90" CACHE STRING
     "Compute capabilities to compile for, in rising order. The driver translates the last for newer GPUs")
@@ -10,7 +10,7 @@ string(TOUPPER "${DYNO_CUDA}" cuda_choice)
 if(cuda_choice STREQUAL "AUTO" AND "$ENV{CI}" STREQUAL "true")
   set(cuda_choice ON)
 endif()
-# The emulation needs no GPU, only CUDA's headers.
+# A sanitizer build tests the kernels in emulation, which needs CUDA's headers but no GPU.
 if(NOT cuda_choice OR (cuda_choice STREQUAL "AUTO" AND NOT gpu_is_visible AND NOT DYNO_SANITIZE))
   return()
 endif()
@@ -28,7 +28,7 @@ if(DYNO_CUDA_HEADERS AND DYNO_CUDART AND DYNO_CUBLASLT)
   file(STRINGS "${DYNO_CUDA_HEADERS}/cuda_runtime_api.h" toolkit_version REGEX "^#define CUDART_VERSION")
   string(REGEX MATCH "[0-9]+" toolkit_version "${toolkit_version}")
 endif()
-# Graphs have had overlapping launches since 12.3.
+# CUDA graphs support overlapping launches (programmatic dependent launch) from 12.3 on.
 if(toolkit_version LESS 12030)
   set(severity FATAL_ERROR)
   if(cuda_choice STREQUAL "AUTO")
@@ -42,7 +42,8 @@ endif()
 add_library(dyno_cuda_headers INTERFACE)
 target_include_directories(dyno_cuda_headers SYSTEM INTERFACE "${DYNO_CUDA_HEADERS}")
 
-# All that runs on the host. It links with real kernels and libraries, or with the tests' emulation.
+# This library holds the CUDA code that runs on the CPU. It links either with the real kernels and
+# libraries, or with the tests' emulation of them.
 file(GLOB host_sources CONFIGURE_DEPENDS src/compute/engine/cuda/*.cc src/runtimes/cuda/cuda_*.cc)
 add_library(dyno_cuda STATIC ${host_sources})
 target_link_libraries(dyno_cuda PUBLIC dyno_runtime dyno_cuda_headers)
@@ -61,8 +62,8 @@ if(NOT DYNO_SANITIZE)
   list(GET DYNO_CUDA_ARCHITECTURES -1 newest)
   list(APPEND nvcc_options -gencode arch=compute_${newest},code=compute_${newest})
 
-  # One command, in place of CMake's CUDA language, which would slow every configuring and give
-  # nvcc the flags of the C++ compiler.
+  # nvcc is run by a custom command, because enabling CMake's CUDA language would slow every
+  # configure step and pass the C++ compiler's flags to nvcc.
   set(kernels_object "${CMAKE_BINARY_DIR}/cuda_kernels.o")
   add_custom_command(OUTPUT "${kernels_object}" VERBATIM
     COMMAND "${DYNO_NVCC}" ${nvcc_options} "-I${PROJECT_SOURCE_DIR}/src" -MD -MF "${kernels_object}.d"

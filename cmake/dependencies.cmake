@@ -20,6 +20,7 @@ endif()
 find_package(CLI11 REQUIRED)
 find_package(CURL 7.85 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(SQLite3 REQUIRED)
@@ -27,9 +28,10 @@ find_package(tomlplusplus REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
-# The llama.cpp to build a runtime for: -DDYNO_LLAMA=FOLDER, or else one that is installed. The name
-# is not kept, so that a plain build does not fail once that folder has gone.
+# A llama runtime is built for the llama.cpp in -DDYNO_LLAMA=FOLDER, or else for one that is installed.
+# The option is not cached, so that a later build does not fail once that folder has gone.
 set(llama_folder "${DYNO_LLAMA}")
 unset(DYNO_LLAMA CACHE)
 foreach(prefix IN LISTS CMAKE_PREFIX_PATH CMAKE_SYSTEM_PREFIX_PATH)

@@ -2,7 +2,8 @@
 # itself, whatever the system's own names for those folders, so that a prefix can be moved.
 install(TARGETS llm-dyno DESTINATION bin)
 
-# As they were built: a new library path, or stripping, would break their manifests' checksums.
+# Runtimes are installed exactly as built, because a new RPATH or stripping would break the checksums
+# in their manifests.
 set(built_parts "${CMAKE_BINARY_DIR}/lib/llm-dyno")
 install(DIRECTORY "${built_parts}" DESTINATION lib USE_SOURCE_PERMISSIONS
         REGEX "/runtimes/(llama|plugin)-[^/]*$" EXCLUDE)
@@ -25,7 +26,8 @@ set(shared "${CMAKE_INSTALL_DATAROOTDIR}")
 install(FILES completions/llm-dyno.bash DESTINATION "${shared}/bash-completion/completions"
         RENAME llm-dyno)
 install(FILES completions/llm-dyno.fish DESTINATION "${shared}/fish/vendor_completions.d")
-# Debian's zsh looks in the second under /usr, and every zsh in the first under other prefixes.
+# Under /usr, Debian's zsh looks in vendor-completions. Under other prefixes, zsh looks in
+# site-functions.
 foreach(folder site-functions vendor-completions)
   install(FILES completions/_llm-dyno DESTINATION "${shared}/zsh/${folder}")
 endforeach()

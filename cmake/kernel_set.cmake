@@ -1,4 +1,5 @@
-# Names a device's kernels as they are built: a tuning profile made with any others is not used.
+# Sets `result` to a hash of a device's kernel sources and compiler settings. A tuning profile is
+# used only by a build with the same hash.
 function(dyno_kernel_set result)
   cmake_parse_arguments(PARSE_ARGV 1 set "" "" "FOLDERS;BUILT_WITH")
   list(TRANSFORM set_FOLDERS REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/compute/\\0/*")

@@ -33,7 +33,7 @@ function(dyno_layer name)
   target_link_libraries(dyno_${name} PUBLIC ${layer_LIBRARIES})
 endfunction()
 
-# The engine and all that it uses, which the installed library and the plug-in are made of.
+# These layers are the engine and all that it uses. The installed library and the plug-in link them.
 set(engine_layers base stats results hardware model threads kernels tuner ops engine)
 
 # In a unity build, gives each subfolder of a layer a translation unit of its own.

@@ -27,15 +27,15 @@ function(dyno_llama_runtime target llama parent)
   list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/runtimes/llama/")
   dyno_runtime(${target} llama "${parent}/llama-${tag}" SOURCES ${sources}
     MANIFEST "-DTAG=-${tag}" "-DLLAMA_FOLDER=${llama}" "-DLLAMA_HEADERS=${headers_sha256}")
-  # A folder of their own: the system may have other versions of them, and a prefix other versions
-  # of our libraries.
+  # The headers are copied to a folder of their own. The system may have other versions of them, and
+  # llama.cpp's prefix may have other versions of the libraries that we use.
   set(own_headers "${CMAKE_CURRENT_BINARY_DIR}/llama-headers/${tag}")
   foreach(folder IN LISTS header_folders)
     file(GLOB headers "${folder}/llama*.h" "${folder}/ggml*.h" "${folder}/gguf.h")
     file(COPY ${headers} DESTINATION "${own_headers}")
   endforeach()
   target_include_directories(${target} SYSTEM BEFORE PRIVATE "${own_headers}")
-  # Newer versions deprecate llama_decode for calls that older ones lack.
+  # Newer versions of llama.cpp deprecate llama_decode in favour of calls that older ones lack.
   target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
   foreach(name llama ggml ggml-base)
     unset(library)
@@ -46,7 +46,7 @@ function(dyno_llama_runtime target llama parent)
     endif()
     target_link_libraries(${target} PRIVATE "${library}")
   endforeach()
-  # The host puts the chosen build on the library path, and no other may be found.
+  # The host puts the chosen build on the library path, so an RPATH must not supply another.
   set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
   if(NOT APPLE)
     target_link_options(${target} PRIVATE -Wl,--allow-shlib-undefined)

@@ -1,10 +1,12 @@
-# Gives llm-dyno::tuner and llm-dyno::engine. The other targets are their insides.
+# This package provides llm-dyno::tuner and llm-dyno::engine. Its other targets are internal.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(fmt)
+find_dependency(Iconv)
 find_dependency(nlohmann_json)
 find_dependency(OpenSSL COMPONENTS Crypto)
 find_dependency(PkgConfig)
 pkg_check_modules(hwloc REQUIRED QUIET IMPORTED_TARGET hwloc)
 pkg_check_modules(pcre2 REQUIRED QUIET IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED QUIET IMPORTED_TARGET libutf8proc)
 include("${CMAKE_CURRENT_LIST_DIR}/targets.cmake")

@@ -1,5 +1,5 @@
-# The ggml plug-in: one for each source folder of llama.cpp or ggml in -DDYNO_GGML="FOLDER;...". The
-# names are not kept, so that a plain build does not fail once a folder has gone.
+# Builds a ggml plug-in for each source folder of llama.cpp or ggml in -DDYNO_GGML="FOLDER;...". The
+# option is not cached, so that a later build does not fail once a folder has gone.
 set(ggml_folders "${DYNO_GGML}")
 unset(DYNO_GGML CACHE)
 
@@ -15,7 +15,7 @@ foreach(layer IN LISTS engine_layers)
   target_compile_options(dyno_${layer} PRIVATE -fno-semantic-interposition)
 endforeach()
 
-# All but backend.cc, on the public headers in `headers`.
+# Builds the part of the plug-in that needs only ggml's public headers, which are in `headers`.
 function(dyno_plugin_core target headers)
   file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/plugin/*.cc")
   list(FILTER sources EXCLUDE REGEX "/(backend|preload)\\.cc$")
@@ -23,7 +23,8 @@ function(dyno_plugin_core target headers)
   set(own "${CMAKE_BINARY_DIR}/layers/plugin")
   file(MAKE_DIRECTORY "${own}")
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/plugin" "${own}/plugin" SYMBOLIC)
-  # A folder of their own: a prefix may also hold other versions of our libraries.
+  # The headers are copied to a folder of their own, because ggml's prefix may also hold other
+  # versions of the libraries that we use.
   file(GLOB public_headers "${headers}/ggml*.h")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_headers})
   file(COPY ${public_headers} DESTINATION "${CMAKE_BINARY_DIR}/ggml-headers/${target}")
@@ -63,7 +64,7 @@ function(dyno_plugin source)
   target_include_directories(${target} SYSTEM PRIVATE "${ggml}/src")
   target_compile_definitions(${target} PRIVATE DYNO_GGML_VERSION="${version}" DYNO_GGML_COMMIT="${commit}")
   target_link_libraries(${target} PRIVATE ${target}-core)
-  # It links no ggml, and so takes whichever the program has.
+  # The plug-in does not link ggml, and so uses the one in the program that loads it.
   target_link_options(${target} PRIVATE -Wl,--as-needed,--gc-sections,-z,nodelete
                       "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/plugin/exports.map")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ggml-dyno LIBRARY_OUTPUT_DIRECTORY "${folder}/lib")

@@ -1,4 +1,4 @@
-# The report's page, scripts and chart library, as string constants in one generated header.
+# Embeds the report's style, scripts and chart library as string constants in one generated header.
 find_file(DYNO_CHART_LIBRARY chart.min.js PATHS /usr/share/javascript/chart.js NO_DEFAULT_PATH
           DOC "chart.min.js of Chart.js 3")
 if(NOT DYNO_CHART_LIBRARY)

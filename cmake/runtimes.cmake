@@ -1,4 +1,4 @@
-# The platform, as a runtime's manifest names it.
+# These variables name the platform as a runtime's manifest does.
 string(TOLOWER "${CMAKE_SYSTEM_NAME}" platform_system)
 string(REPLACE "darwin" "macos" platform_os "${platform_system}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

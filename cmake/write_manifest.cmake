@@ -1,5 +1,6 @@
 # Writes FOLDER/manifest.json for a runtime, with a checksum of every file in FOLDER.
-# dyno_manifest runs it. A plug-in also has a TAG; a llama runtime TAG, LLAMA_FOLDER and LLAMA_HEADERS.
+# dyno_manifest runs this script. For a plug-in it also passes TAG, and for a llama runtime TAG,
+# LLAMA_FOLDER and LLAMA_HEADERS.
 file(GLOB_RECURSE files RELATIVE "${FOLDER}" "${FOLDER}/bin/*" "${FOLDER}/lib/*")
 set(entries)
 foreach(file IN LISTS files)

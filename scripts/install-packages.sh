@@ -7,7 +7,7 @@ debian_packages() {
   case $1 in
     build) echo make g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev nlohmann-json3-dev \
       libsqlite3-dev libhwloc-dev libpcre2-dev libssl-dev libtomlplusplus-dev \
-      libcurl4-openssl-dev libjs-chart.js ;;
+      libcurl4-openssl-dev libutf8proc-dev libjs-chart.js ;;
     package) echo dpkg-dev file ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 python3-venv ca-certificates \
       procps qemu-user mesa-vulkan-drivers openssh-client openssh-server iproute2 \
@@ -22,7 +22,7 @@ debian_packages() {
 homebrew_packages() {
   case $1 in
     build) echo cmake ninja pkgconf cli11 fmt nlohmann-json sqlite hwloc pcre2 openssl@3 \
-      tomlplusplus ;;
+      tomlplusplus utf8proc ;;
     test) echo googletest python ;;
     lint) echo clang-format llvm shellcheck ;;
   esac

@@ -29,7 +29,7 @@ set_property(SOURCE compute/kernels/cpu/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_
 
 # An engine-only build has no library but fmt, and leaves out the files that need one.
 if(DYNO_ENGINE_ONLY)
-  set(hosted_base "json|sha256")
+  set(hosted_base "json|sha256|text_file|unicode|os/encodings")
   set(hosted_tuner "profile|race|tuner")
   set(hosted_engine "engine|loaded_model|tuning/|tokenizer/")
 endif()
@@ -50,9 +50,12 @@ if(DYNO_ENGINE_ONLY)
   return()
 endif()
 
-target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json PRIVATE OpenSSL::Crypto)
-# These two stay out of the unity build, so that a runtime, which calls neither, loads no OpenSSL.
-set_source_files_properties(base/sha256.cc protocol/manifest.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(dyno_base PUBLIC nlohmann_json::nlohmann_json
+                      PRIVATE Iconv::Iconv OpenSSL::Crypto PkgConfig::utf8proc)
+# Runtimes call none of these files. Outside the unity build they are not linked into a runtime,
+# which then loads neither OpenSSL nor utf8proc.
+set_source_files_properties(base/sha256.cc base/unicode.cc protocol/manifest.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 dyno_layer(net FOLDER base/net USES base LIBRARIES CURL::libcurl)
 dyno_layer(results USES stats)
 dyno_layer(protocol USES results)

@@ -1,9 +1,10 @@
 #include "base/clock.h"
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 #include <utility>
+
+#include "base/os/calendar.h"
 
 namespace dyno {
 
@@ -19,17 +20,14 @@ std::string utc_timestamp() {
 }
 
 std::string utc_timestamp(int64_t unix_time) {
-  const std::time_t moment = unix_time;
-  std::tm parts{};
-  gmtime_r(&moment, &parts);
+  const std::tm parts = utc_calendar_time(unix_time);
   std::string text(32, '\0');
   text.resize(std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts));
   return text;
 }
 
 int64_t unix_seconds(const std::string& timestamp) {
-  std::tm parts{};
-  return strptime(timestamp.c_str(), "%Y-%m-%dT%H:%M:%SZ", &parts) == nullptr ? 0 : timegm(&parts);
+  return parse_timestamp(timestamp).value_or(0);
 }
 
 }  // namespace dyno

@@ -18,8 +18,10 @@ namespace {
 // Any run of this many characters of a secret is hidden, which covers a copy that a server cut
 // short. A shorter run could be an ordinary word, as in the key "sk-no-key-required".
 constexpr size_t kFragmentLength = 12;
-// An encoding, or the start of a secret at the very end of a text, counts from this length.
+// An encoded secret, or the start of a secret at the very end of a text, is hidden only if it has
+// at least this many characters.
 constexpr size_t kShortestEvidence = 6;
+// A secret is still found after it has been escaped this many times over.
 constexpr int kEscapeLayers = 3;
 
 struct Escape {
@@ -31,9 +33,9 @@ struct Escape {
 // number of digits and a semicolon.
 std::optional<Escape> numeric_escape(std::string_view text, std::string_view prefix, int base,
                                      size_t digits) {
-  constexpr size_t kMostDigits = 8;
+  constexpr size_t kMaxDigits = 8;
   if (!text.starts_with(prefix)) return std::nullopt;
-  const std::string_view field = text.substr(prefix.size(), digits > 0 ? digits : kMostDigits);
+  const std::string_view field = text.substr(prefix.size(), digits > 0 ? digits : kMaxDigits);
   unsigned char value = 0;
   const auto [end, error] = std::from_chars(field.begin(), field.end(), value, base);
   const auto read = static_cast<size_t>(end - field.begin());
@@ -88,8 +90,8 @@ std::string unescaped(std::string_view text) {
   return plain;
 }
 
-// The base64 digits that depend on `secret` alone when `offset` other bytes come before it. A build
-// of the engine alone has no OpenSSL to encode them.
+// Returns the base64 digits that depend on `secret` alone when `offset` other bytes come before it.
+// They are encoded here because an engine-only build has no OpenSSL.
 std::string base64_digits(std::string_view secret, size_t offset) {
   constexpr std::string_view kDigits =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -102,7 +104,7 @@ std::string base64_digits(std::string_view secret, size_t offset) {
   return digits;
 }
 
-// They are in lower case, since an echo in either case gives most of a secret away.
+// The spellings are in lower case, since an echo in either case gives most of a secret away.
 std::vector<std::string> spellings_of(std::string_view secret) {
   std::string hex;
   for (const unsigned char byte : secret) hex += fmt::format("{:02x}", byte);

@@ -6,54 +6,71 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.h"
+
 namespace dyno {
 namespace {
 
 constexpr size_t kDepthLimit = 64;
-// An object that keeps its keys in order compares each new one with all before it.
-constexpr int64_t kMostOrderedKeys = 256;
+// ordered_json compares each new key with all earlier ones, which is quadratic for a wide object.
+constexpr int64_t kMaxOrderedKeys = 256;
 
-struct JsonShape {
-  bool is_too_deep = false;
-  int64_t most_keys = 0;  // Of one object.
-};
+// A SAX handler that measures a document's depth and width without building it. nlohmann's parser
+// callback could do so in one pass, but it takes quadratic time on a long array of objects.
+class JsonShape final : public nlohmann::json_sax<Json> {
+ public:
+  // Reads up to the first syntax error or the depth limit, and returns whether it met neither.
+  bool read(std::string_view text) { return Json::sax_parse(trim(text), this); }
 
-// Of as much of the text as could be JSON.
-JsonShape shape_of_json(std::string_view text) {
-  constexpr std::string_view kOtherLetters = " \t\r\n,0123456789+-.Etruefalsn\xef\xbb\xbf";
-  JsonShape shape;
-  std::vector<int64_t> keys{0};  // Of each open level.
-  bool in_string = false;
-  for (size_t index = 0; index < text.size() && !keys.empty() && !shape.is_too_deep; ++index) {
-    const char letter = text[index];
-    if (letter == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (letter == '\\') ++index;
-    } else if (letter == '[' || letter == '{') {
-      shape.is_too_deep = keys.size() > kDepthLimit;
-      keys.push_back(0);
-    } else if (letter == ']' || letter == '}') {
-      keys.pop_back();
-    } else if (letter == ':') {
-      shape.most_keys = std::max(shape.most_keys, ++keys.back());
-    } else if (kOtherLetters.find(letter) == std::string_view::npos) {
-      break;
-    }
+  bool is_too_deep() const { return open_levels_.size() > kDepthLimit; }
+  int64_t max_keys_in_object() const { return max_keys_; }
+
+  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_array(size_t /*size*/) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool key(std::string& /*name*/) override {
+    max_keys_ = std::max(max_keys_, ++open_levels_.back());
+    return true;
   }
-  return shape;
-}
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*failure*/) override {
+    return false;
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(Json::binary_t& /*value*/) override { return true; }
+
+ private:
+  bool enter() {
+    open_levels_.push_back(0);
+    return !is_too_deep();
+  }
+  bool leave() {
+    open_levels_.pop_back();
+    return true;
+  }
+
+  std::vector<int64_t> open_levels_;  // This counts the keys in each open object or array.
+  int64_t max_keys_ = 0;
+};
 
 }  // namespace
 
 bool is_json_too_deep(std::string_view text) {
-  return shape_of_json(text).is_too_deep;
+  JsonShape shape;
+  return !shape.read(text) && shape.is_too_deep();
 }
 
 Json parse_json(std::string_view text) {
-  const JsonShape shape = shape_of_json(text);
-  if (shape.is_too_deep) return Json::value_t::discarded;
-  if (shape.most_keys <= kMostOrderedKeys) {
+  JsonShape shape;
+  if (!shape.read(text)) return Json::value_t::discarded;
+  if (shape.max_keys_in_object() <= kMaxOrderedKeys) {
     return Json::parse(text, nullptr, /*allow_exceptions=*/false);
   }
   return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);

@@ -1,12 +1,10 @@
 #include "base/progress.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <cstdio>
 
-#include "base/os/environment.h"
+#include "base/os/terminal.h"
 #include "base/secrets.h"
 #include "base/text.h"
 
@@ -15,10 +13,6 @@ namespace {
 
 bool progress_is_shown = false;
 
-bool is_capable_terminal(int descriptor) {
-  return isatty(descriptor) != 0 && environment_variable("TERM") != "dumb";
-}
-
 // A closed standard error is no reason to stop measuring.
 void emit(std::string_view text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
@@ -26,16 +20,16 @@ void emit(std::string_view text) {
 
 void print_labelled(std::string_view label, std::string_view colour, std::string_view text) {
   clear_progress();
-  emit(takes_colour(STDERR_FILENO) ? fmt::format("\033[{}m{}:\033[0m ", colour, label)
-                                   : fmt::format("{}: ", label));
+  emit(takes_colour(StandardStream::kError) ? fmt::format("\033[{}m{}:\033[0m ", colour, label)
+                                            : fmt::format("{}: ", label));
   print_note(text);
 }
 
 }  // namespace
 
 void show_progress(std::string_view text) {
-  if (!is_capable_terminal(STDERR_FILENO)) return;
-  const int width = terminal_width(STDERR_FILENO);
+  if (!takes_escape_sequences(StandardStream::kError)) return;
+  const int width = terminal_width(StandardStream::kError);
   // A line that wraps cannot be erased again.
   if (width > 1) text = text.substr(0, static_cast<size_t>(width) - 1);
   emit("\r\033[K" + printable(text.substr(0, complete_utf8_length(text))));
@@ -61,12 +55,11 @@ void print_error(std::string_view text) {
 }
 
 bool takes_colour(int descriptor) {
-  return is_capable_terminal(descriptor) && environment_variable("NO_COLOR").empty();
+  return takes_colour(static_cast<StandardStream>(descriptor));
 }
 
 int terminal_width(int descriptor) {
-  winsize size{};
-  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+  return terminal_width(static_cast<StandardStream>(descriptor));
 }
 
 }  // namespace dyno

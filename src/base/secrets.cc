@@ -7,24 +7,26 @@
 #include <vector>
 
 #include "base/echoed_secret.h"
+#include "base/os/process.h"
 #include "base/text.h"
-
-extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
 
 namespace dyno {
 namespace {
 
 constexpr std::string_view kSecretMark = "[key]";
-// A shorter value is hidden where it stands, and is too common to look for elsewhere. Servers that
-// need no key are often given a placeholder in the environment, such as "lm-studio".
+// A shorter secret in a command is hidden there, but is too common to search for in other text.
 constexpr size_t kShortestTypedSecret = 6;
+// The minimum is higher for the environment, which often holds a placeholder key such as
+// "lm-studio" for a server that needs none.
 constexpr size_t kShortestInheritedSecret = 12;
+// A word that starts with "hf_" or "sk-" is taken for a token from this length on.
 constexpr size_t kShortestServiceToken = 24;
 constexpr std::string_view kBlanks = " \t\r\n";
 
 struct RememberedSecrets {
   std::mutex mutex;
-  std::set<std::string, std::greater<>> values;  // A value comes before those that it starts with.
+  // In descending order, a secret is replaced before any other that is a prefix of it.
+  std::set<std::string, std::greater<>> values;
 };
 
 RememberedSecrets& remembered() {
@@ -49,7 +51,7 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-// As HF_TOKEN_2, --api-key and PGPASSWORD are, and HF_TOKEN_PATH and --max-tokens are not.
+// HF_TOKEN_2, --api-key and PGPASSWORD name secrets. HF_TOKEN_PATH and --max-tokens do not.
 bool names_secret(std::string_view name) {
   constexpr std::string_view kEndings[] = {"token",         "password", "passwd",      "passphrase",
                                            "secret",        "sshpass",  "credentials", "apikey",
@@ -68,15 +70,15 @@ bool is_word_end(std::string_view rest) {
   return rest.empty() || kBlanks.find(rest.front()) != std::string_view::npos;
 }
 
-// After a value's closing quote, punctuation goes on with the JSON or the script around it.
+// After a value's closing quote, punctuation belongs to the JSON or the script around it.
 bool ends_value(std::string_view rest, bool follows_quote) {
   constexpr std::string_view kPunctuation = ",;)]}";
   return is_word_end(rest) ||
          (follows_quote && kPunctuation.find(rest.front()) != std::string_view::npos);
 }
 
-// The rest of the shell word that `rest` starts in, without the quotes around it. `open_quote` is a
-// quote that began just before its name.
+// Returns the value at the start of `rest`, up to the end of its shell word and without its quotes.
+// `open_quote` is the character before the value's name, which may be a quote that is still open.
 std::string_view value_at(std::string_view rest, char open_quote) {
   char quote = is_quote_mark(open_quote) ? open_quote : '\0';
   size_t start = 0;
@@ -109,14 +111,15 @@ bool is_number(std::string_view text) {
   return text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-// In "USER:PASSWORD@HOST", from the colon on. After a scheme, a lone name may be a token too.
+// Finds the password in "USER:PASSWORD@HOST" or in a URL. `name` is the user or the scheme, and
+// `rest` starts at the colon after it. In an HTTP URL, a user with no password may be a token.
 std::string_view password_at(std::string_view name, std::string_view rest) {
   constexpr size_t kLongestAuthority = 1024;
   const bool has_scheme = rest.starts_with("://");
   std::string_view word = rest.substr(has_scheme ? 3 : 1, kLongestAuthority);
   word = word.substr(0, word.find_first_of(" \t\r\n'\""));
   std::string_view authority = word.substr(0, word.find('/'));
-  // What follows a colon and is no port is a password, even one with a slash in it.
+  // Text after a colon that is not a port number is a password, even one with a slash in it.
   if (const size_t colon = authority.rfind(':');
       has_scheme && colon != std::string_view::npos && !is_number(authority.substr(colon + 1))) {
     if (authority.find('@') == std::string_view::npos) authority = word;
@@ -131,7 +134,7 @@ std::string_view password_at(std::string_view name, std::string_view rest) {
   return name.starts_with("http") ? login : "";
 }
 
-// `rest` follows the flag `name`.
+// Finds the secret that the flag `name` takes, if any. `rest` follows the flag.
 std::string_view flag_secret(std::string_view before, std::string_view name,
                              std::string_view rest) {
   const bool is_sshpass = name.starts_with("-p") && before.ends_with("sshpass ");
@@ -151,7 +154,7 @@ std::string_view flag_secret(std::string_view before, std::string_view name,
       is_joined ? value_at(rest.substr(1), before.empty() ? ' ' : before.back())
                 : value_at(without_leading_blanks(rest), ' ');
   if (takes_secret) return is_joined || !value.starts_with("--") ? value : "";
-  // As in "--user NAME:PASSWORD". A container's "--user 1000:1000" has the same form.
+  // "--user NAME:PASSWORD" holds a secret, but a container's "--user 1000:1000" does not.
   const size_t colon = value.find(':');
   if (colon == std::string_view::npos || is_number(value.substr(0, colon))) return {};
   return value.substr(colon + 1);
@@ -182,7 +185,7 @@ std::string_view assigned_secret(std::string_view before, std::string_view name,
   return value_at(rest, before.empty() ? ' ' : before.back());
 }
 
-// The secret that the word `name` is, or introduces. `before` and `rest` surround it.
+// Finds the secret that the word `name` is, or introduces. `before` and `rest` surround it.
 std::string_view secret_at(std::string_view before, std::string_view name, std::string_view rest) {
   if ((name.starts_with("hf_") || name.starts_with("sk-")) &&
       name.size() >= kShortestServiceToken &&
@@ -210,14 +213,14 @@ std::string_view secret_at(std::string_view before, std::string_view name, std::
   return is_quoted_key ? "" : password_at(name, rest);
 }
 
-// As in $HF_TOKEN, ${token} and $(cat file), which a shell is yet to expand.
+// $HF_TOKEN, ${token} and $(cat file) are not secrets until a shell expands them.
 bool is_expansion(std::string_view value) {
   return value.starts_with("$(") || value.starts_with("${") ||
          (value.starts_with('$') &&
           value.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_", 1) == std::string_view::npos);
 }
 
-// Each is a part of `text`, in order.
+// Returns views into `text`, in the order in which they occur.
 std::vector<std::string_view> find_secrets(std::string_view text) {
   std::vector<std::string_view> secrets;
   for (size_t start = 0; start < text.size();) {
@@ -246,8 +249,7 @@ void remember_secrets_in(std::string_view command) {
 }
 
 void remember_secrets_in_environment() {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable = *entry;
+  for (const std::string_view variable : environment_entries()) {
     const size_t equals = variable.find('=');
     if (equals == std::string_view::npos) continue;
     const std::string_view value = trim(variable.substr(equals + 1));

@@ -1,9 +1,11 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 
 #include "base/error.h"
 
@@ -76,8 +78,8 @@ std::optional<int64_t> parse_integer(std::string_view text) {
 std::optional<double> take_number(std::string_view& text) {
   const std::string digits(text.substr(0, text.find_first_not_of("0123456789.eE+-")));
   char* end = nullptr;
-  const double number =
-      std::strtod(digits.c_str(), &end);  // The program never leaves the C locale.
+  // strtod depends on the locale, but the program never leaves the C locale.
+  const double number = std::strtod(digits.c_str(), &end);
   if (end == digits.c_str() || !std::isfinite(number)) return std::nullopt;
   text.remove_prefix(static_cast<size_t>(end - digits.c_str()));
   return number;
@@ -93,7 +95,8 @@ int64_t counter_in(std::string_view report, std::string_view key) {
 }
 
 size_t distance_to_part(std::string_view word, std::string_view text) {
-  std::vector<size_t> costs(text.size() + 1);  // Of the word so far, by where in the text it ends.
+  // costs[end] is the edit distance from the word so far to the best substring that ends at `end`.
+  std::vector<size_t> costs(text.size() + 1);
   for (const char letter : word) {
     size_t diagonal = costs[0]++;
     for (size_t end = 1; end < costs.size(); ++end) {

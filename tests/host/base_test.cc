@@ -5,6 +5,7 @@
 #include "base/os/child_process.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "base/units.h"
 #include "support/support.h"
 
@@ -31,6 +32,33 @@ TEST(TextTest, FindsACharacterThatIsCutOff) {
   EXPECT_EQ(complete_utf8_length("\x99"), 1U);
 }
 
+TEST(TextTest, DecodesWhatEditorsSave) {
+  using namespace std::string_view_literals;
+  EXPECT_EQ(decode_text_file("\xef\xbb\xbfé\r\n🙂\r"), "é\n🙂\n");
+  EXPECT_EQ(decode_text_file("\xff\xfe\xe9\0\r\0\n\0\x3d\xd8\x42\xde"sv), "é\n🙂");
+  EXPECT_EQ(decode_text_file("\xfe\xff\0\xe9\xd8\x3d\xde\x42"sv), "é🙂");
+  EXPECT_EQ(decode_text_file("5 \xb5s"), "5 µs");
+  EXPECT_EQ(decode_text_file(""), "");
+}
+
+TEST(TextTest, DecodesDamagedAndLongFiles) {
+  using namespace std::string_view_literals;
+  EXPECT_EQ(decode_text_file("\xff\xfe\x3d\xd8x\0y"sv), "\uFFFDx");
+  EXPECT_EQ(decode_text_file("\xc0\xaf"), "À¯");  // An overlong form is not UTF-8.
+  const std::string latin1(200'000, '\xe9');
+  const std::string utf8 = replace_all(latin1, "\xe9", "é");
+  EXPECT_TRUE(decode_text_file(latin1) == utf8);
+  EXPECT_TRUE(decode_text_file("x" + utf8) == "x" + utf8);
+}
+
+TEST(TextTest, CountsTerminalColumns) {
+  EXPECT_EQ(display_width("µs"), 2U);
+  EXPECT_EQ(display_width("通义🙂"), 6U);
+  EXPECT_EQ(display_width("e\u0301"), 1U);
+  EXPECT_EQ(display_width("ｱ"), 1U);
+  EXPECT_EQ(display_width("a\xff\xe3"), 3U);
+}
+
 TEST(UnitsTest, PrintsThreeSignificantDigits) {
   EXPECT_EQ(format_number(0.012345), "0.0123");
   EXPECT_EQ(format_number(99.96), "100");
@@ -43,6 +71,12 @@ TEST(JsonTest, RefusesDeepNestingButNotBracketsInText) {
   EXPECT_FALSE(parse_json(nested(64)).is_discarded());
   EXPECT_TRUE(parse_json(nested(65)).is_discarded());
   EXPECT_TRUE(parse_json("\"\\\"" + nested(100) + "\"").is_string());
+}
+
+TEST(JsonTest, TellsDeepNestingFromASyntaxError) {
+  EXPECT_TRUE(is_json_too_deep(std::string(65, '[')));
+  EXPECT_FALSE(is_json_too_deep(std::string(64, '[')));
+  EXPECT_EQ(to_text(parse_json(R"( {"b": 1, "a": [2]} )")), R"({"b":1,"a":[2]})");
 }
 
 TEST(FilesTest, AnUnfinishedWriteLeavesTheOldFileAndNothingElse) {

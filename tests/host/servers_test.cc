@@ -25,6 +25,13 @@ TEST(AddressTest, ReadsOllamaHostAsOllamaDoes) {
   EXPECT_FALSE(is_loopback_url("http://127.0.0.1.example"));
 }
 
+TEST(AddressTest, FindsThePortThatARequestGoesTo) {
+  EXPECT_EQ(port_of("http://box.example:8000/a:1"), 8000);
+  EXPECT_EQ(port_of("http://[::1]"), 80);
+  EXPECT_EQ(port_of("HTTPS://box.example"), 443);
+  EXPECT_EQ(port_of("http://box.example:port"), 0);
+}
+
 TEST(AddressTest, DiscoveryKeepsToLoopbackAndOllamaHost) {
   unsetenv("LLM_DYNO_SERVERS");
   setenv("OLLAMA_HOST", "box.example", 1);
@@ -40,7 +47,8 @@ TEST(AddressTest, AServicesKeyGoesOnlyToThatService) {
   setenv("OPENAI_API_KEY", "theirs", 1);
   EXPECT_EQ(api_key_for("https://api.openai.com"), "theirs");
   for (const char* url : {"http://api.openai.com", "https://api.openai.com.example",
-                          "https://box.example/api.openai.com", "http://127.0.0.1:8080"}) {
+                          "https://box.example/api.openai.com", "https://api.openai.com:8443",
+                          "http://127.0.0.1:8080"}) {
     EXPECT_EQ(api_key_for(url), "") << url;
   }
   setenv("LLM_DYNO_API_KEY", "ours", 1);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/net/http.h"
+#include "base/net/url.h"
 #include "base/os/environment.h"
 #include "base/text.h"
 
@@ -13,24 +14,22 @@ namespace dyno {
 namespace {
 
 constexpr double kDiscoverySeconds = 2;
-// llama-server's old and new port, vLLM's and LM Studio's.
+// These are the default ports of older and newer llama-server builds, of vLLM and of LM Studio.
 constexpr int kUsualPorts[] = {8080, 9931, 8000, 1234};
 
-// The host and the port.
-std::string_view authority_of(std::string_view url) {
-  if (const size_t scheme = url.find("://"); scheme != std::string_view::npos) {
-    url.remove_prefix(scheme + 3);
-  }
-  return url.substr(0, url.find('/'));
+std::string_view without_quotes(std::string_view text) {
+  constexpr std::string_view kPadding = " \t\r\n\"'";
+  const size_t first = text.find_first_not_of(kPadding);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kPadding) + 1 - first);
 }
 
 }  // namespace
 
+// libcurl cannot parse this, because OLLAMA_HOST need not be a URL: Ollama accepts an empty host
+// and an IPv6 address without brackets, and ignores an invalid port.
 std::string ollama_url(std::string_view host) {
-  const size_t first = host.find_first_not_of(" \t\r\n\"'");
-  host = first == std::string_view::npos
-             ? ""
-             : host.substr(first, host.find_last_not_of(" \t\r\n\"'") + 1 - first);
+  host = without_quotes(host);
   std::string scheme = "http";
   int64_t port = 11434;
   if (const size_t end = host.find("://"); end != std::string_view::npos) {
@@ -50,7 +49,7 @@ std::string ollama_url(std::string_view host) {
     if (given > 0 && given <= 65535) port = given;
     name.erase(colon);
   }
-  // The server shares the variable, and for it these mean every address.
+  // The server reads the same variable, where these mean "listen on every address".
   if (name.empty() || name == "0.0.0.0") name = "127.0.0.1";
   if (name == "[::]") name = "[::1]";
   return server_url(fmt::format("{}://{}:{}{}", scheme, name, port, path));
@@ -114,20 +113,16 @@ std::vector<std::string> discover_servers(const std::vector<std::string>& urls) 
 }
 
 int port_of(std::string_view url) {
-  const std::string_view authority = authority_of(url);
-  const int64_t usual = url.starts_with("https") ? 443 : 80;
-  return static_cast<int>(
-      parse_integer(authority.substr(authority.rfind(':') + 1)).value_or(usual));
+  return origin_of(std::string(url)).value_or(UrlOrigin{}).port;
 }
 
 std::string api_key_for(const std::string& url) {
   constexpr std::pair<std::string_view, const char*> kServices[] = {
       {"api.openai.com", "OPENAI_API_KEY"}, {"ollama.com", "OLLAMA_API_KEY"}};
   std::string key = environment_variable("LLM_DYNO_API_KEY");
-  const std::string host = to_lower(authority_of(url));
+  const UrlOrigin origin = origin_of(url).value_or(UrlOrigin{});
   for (const auto& [service, variable] : kServices) {
-    if (key.empty() && url.starts_with("https://") &&
-        (host == service || host == std::string(service) + ":443")) {
+    if (key.empty() && origin.scheme == "https" && origin.host == service && origin.port == 443) {
       key = environment_variable(variable);
     }
   }

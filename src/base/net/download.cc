@@ -1,10 +1,9 @@
 #include "base/net/download.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
+#include <algorithm>
 
 #include "base/error.h"
+#include "base/os/output_file.h"
 #include "base/progress.h"
 #include "base/sha256.h"
 #include "base/text.h"
@@ -14,6 +13,7 @@ namespace dyno {
 namespace {
 
 constexpr double kLongestSilenceSeconds = 120;
+// The download is given up after this many attempts in a row that bring no new bytes.
 constexpr int kFruitlessAttempts = 3;
 constexpr int kPartialContent = 206;
 
@@ -25,8 +25,8 @@ void show_bar(const Download& job, int64_t bytes, double bytes_per_second) {
                             format_bytes(static_cast<int64_t>(bytes_per_second))));
 }
 
-// Appends to the file, which holds `bytes`, until the answer ends or breaks off.
-HttpExchange continue_download(const Download& job, int file, int64_t& bytes) {
+// Appends to the file until the response ends or breaks off. `bytes` counts what the file holds.
+HttpExchange continue_download(const Download& job, const OutputFile& file, int64_t& bytes) {
   Deadline deadline(kLongestSilenceSeconds);
   const Stopwatch stopwatch;
   double shown_at = 0;
@@ -34,11 +34,12 @@ HttpExchange continue_download(const Download& job, int file, int64_t& bytes) {
   HttpExchange exchange{job.request};
   exchange.request.first_byte = bytes;
   exchange.on_bytes = [&](std::string_view piece) {
-    if (received == 0 && exchange.status != kPartialContent) bytes = 0;  // It sends all again.
-    if (bytes + std::ssize(piece) > job.bytes) throw Error("it is larger than its listing says");
-    if (pwrite(file, piece.data(), piece.size(), bytes) != std::ssize(piece)) {
-      throw Error("cannot write to {}", job.path.parent_path().string());
+    if (received == 0) {
+      if (exchange.status != kPartialContent) bytes = 0;  // The server ignored the range.
+      file.truncate(bytes);  // This also drops what a failed write left behind.
     }
+    if (bytes + std::ssize(piece) > job.bytes) throw Error("it is larger than its listing says");
+    file.write(piece);
     bytes += std::ssize(piece);
     received += std::ssize(piece);
     deadline = Deadline(kLongestSilenceSeconds);
@@ -61,20 +62,19 @@ HttpExchange continue_download(const Download& job, int file, int64_t& bytes) {
 void download(const Download& job) {
   if (std::filesystem::exists(job.path)) return;
   const Path partial = job.path.string() + ".incomplete";
-  std::error_code ignored;  // open() reports it.
+  std::error_code ignored;  // Opening the file reports the failure.
   std::filesystem::create_directories(partial.parent_path(), ignored);
-  const FileDescriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-  if (!file.is_open()) throw_unwritable(partial, errno);
-  if (flock(file.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  const OutputFile file(partial, OutputFile::Mode::kAppend);
+  if (file.try_lock() == LockAttempt::kHeldElsewhere) {
     throw Error("another llm-dyno is downloading {}. Wait for it to finish.", job.title);
   }
-  int64_t bytes = std::min<int64_t>(lseek(file.number(), 0, SEEK_END), job.bytes);
+  int64_t bytes = std::min(file.size(), job.bytes);
   require_disk_space(partial, job.bytes - bytes);
   print_note(fmt::format("{} {} ({})", bytes > 0 ? "Resuming" : "Downloading", job.title,
                          format_bytes(job.bytes)));
   int64_t furthest = bytes;
   for (int fruitless = 0; bytes < job.bytes;) {
-    const HttpExchange exchange = continue_download(job, file.number(), bytes);
+    const HttpExchange exchange = continue_download(job, file, bytes);
     throw_if_rate_limited(exchange, "download " + job.title);
     fruitless = bytes > furthest ? 0 : fruitless + 1;
     furthest = std::max(furthest, bytes);
@@ -84,8 +84,9 @@ void download(const Download& job) {
     }
   }
   show_progress("Checking the download");
-  if (ftruncate(file.number(), job.bytes) != 0 || fsync(file.number()) != 0 ||
-      sha256_of_file(partial) != to_lower(job.sha256)) {
+  file.truncate(job.bytes);
+  file.flush_to_disk();
+  if (sha256_of_file(partial) != to_lower(job.sha256)) {
     std::filesystem::remove(partial, ignored);
     throw Error(
         "{} arrived without the SHA-256 that its listing gives, and was deleted. Run the command "

@@ -11,11 +11,11 @@ struct Download {
   Path path;
   int64_t bytes;
   std::string sha256;
-  std::string access_advice;  // The next step if the server denies access.
+  std::string access_advice;  // This tells the user what to do if the server denies access.
 };
 
-// Does nothing if the file exists. It appears only whole and with its checksum; what has come so
-// far is kept beside it, and a later call goes on from there.
+// Downloads the file unless it exists. It appears under its name only once it is complete and its
+// SHA-256 matches. Until then it is kept as NAME.incomplete, from which a later call resumes.
 void download(const Download& job);
 
 }  // namespace dyno

@@ -21,10 +21,11 @@ namespace {
 constexpr size_t kLargestKeptBodyBytes = 16 * kMebibyte;
 constexpr long kConnectSeconds = 10;
 constexpr int kServiceUnavailable = 503;
-constexpr int kMostRetries = 5;
+constexpr int kMaxRetries = 5;
 constexpr double kLongestTotalWaitSeconds = 120;
 // A 429 that names no wait is retried after this time, which doubles with each retry.
 constexpr double kFirstBackoffSeconds = 0.125;
+// The user is told of any wait that is at least this long.
 constexpr double kShortestAnnouncedWaitSeconds = 3;
 
 class Transfer {
@@ -43,7 +44,7 @@ class Transfer {
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_PRIVATE, this);
     if (is_loopback_url(request.url)) set(CURLOPT_PROXY, "");
-    // Only downloads are redirected. libcurl keeps the key from any other host.
+    // Only downloads are redirected. libcurl does not send the key to another host.
     if (request.follows_redirects) set(CURLOPT_FOLLOWLOCATION, 1L);
     set(CURLOPT_MAXREDIRS, 10L);
     if (request.first_byte > 0 || request.end_byte > 0) {
@@ -53,7 +54,7 @@ class Transfer {
     if (!request.bearer.empty()) add_header("Authorization: Bearer " + request.bearer);
     if (!request.json.empty()) {
       add_header("Content-Type: application/json");
-      add_header("Expect:");  // Or a long prompt would wait a round trip for permission.
+      add_header("Expect:");  // Otherwise a long prompt waits a round trip for "100 Continue".
       set(CURLOPT_POSTFIELDS, request.json.c_str());
     }
     set(CURLOPT_HTTPHEADER, headers_);
@@ -126,7 +127,7 @@ class Transfer {
   curl_slist* headers_ = nullptr;
 };
 
-// Empty when the answer is not one to retry.
+// Returns the seconds to wait, or nothing if the response should not be retried.
 std::optional<double> wait_before_retry(const HttpExchange& exchange, int retries_made) {
   if (exchange.retry_after_seconds) {
     return std::max(*exchange.retry_after_seconds, kFirstBackoffSeconds);
@@ -187,7 +188,7 @@ void run_with_retries(HttpExchange& exchange, const Deadline& deadline) {
   for (int retries = 0;; ++retries) {
     run_exchanges({&exchange, 1}, deadline);
     const std::optional<double> wait = wait_before_retry(exchange, retries);
-    if (!wait || retries == kMostRetries) return;
+    if (!wait || retries == kMaxRetries) return;
     waited_seconds += *wait;
     if (waited_seconds > kLongestTotalWaitSeconds ||
         elapsed.seconds() + *wait >= deadline.allowed_seconds() ||
@@ -210,25 +211,6 @@ void throw_if_rate_limited(const HttpExchange& exchange, std::string_view action
   throw RateLimited("cannot {}: the server {} (HTTP {}). Run the command again in {}.", action,
                     exchange.is_rate_limited() ? "has a rate limit, which was reached" : "is busy",
                     exchange.status, wait >= 1 ? format_duration(*wait) : "a few minutes");
-}
-
-std::string encoded_for_url(std::string_view text) {
-  const std::unique_ptr<char, decltype(&curl_free)> encoded(
-      curl_easy_escape(nullptr, std::string(text).c_str(), 0), curl_free);
-  return replace_all(encoded.get(), "%2F", "/");
-}
-
-bool is_loopback_url(const std::string& url) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  char* raw = nullptr;
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
-      curl_url_get(parsed.get(), CURLUPART_HOST, &raw, 0) != CURLUE_OK) {
-    return false;
-  }
-  const std::string host = to_lower(raw);
-  curl_free(raw);
-  return host == "localhost" || host == "[::1]" ||
-         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
 }
 
 }  // namespace dyno

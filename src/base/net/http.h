@@ -8,28 +8,29 @@
 #include "base/clock.h"
 #include "base/echoed_secret.h"
 #include "base/error.h"
+#include "base/net/url.h"
 
 namespace dyno {
 
 struct HttpRequest {
   std::string url;
-  std::string json{};    // Makes it a POST.
-  std::string bearer{};  // Never appears in what comes back.
+  std::string json{};    // A body makes the request a POST.
+  std::string bearer{};  // This API key is redacted from error bodies and messages.
   int64_t first_byte = 0;
-  int64_t end_byte = 0;  // 0 for the end of the file.
+  int64_t end_byte = 0;  // The range ends before this byte, or at the end of the file if it is 0.
   bool follows_redirects = false;
-  bool interruptible = true;  // False for tidying up after an interrupt.
+  bool interruptible = true;  // A request that cleans up after Ctrl-C sets this to false.
 };
 
 struct HttpExchange {
   HttpRequest request;
-  // Given a successful answer's body as it arrives, when `status` is already set. It may throw.
-  // Without it the body is kept, up to 16 MiB; that of a failure always is.
+  // This callback receives a successful response's body as it arrives, with `status` already set,
+  // and may throw. Without it, up to 16 MiB of the body is kept. An error's body is always kept.
   std::function<void(std::string_view)> on_bytes{};
 
   int status = 0;
   std::string body{};
-  std::string failure{};  // Why it broke off, if it did.
+  std::string failure{};  // This says why the transfer broke off, and is empty if it did not.
   // The wait that a 429 or 503 answer asks for in its Retry-After or RateLimit header.
   std::optional<double> retry_after_seconds{};
 
@@ -37,12 +38,12 @@ struct HttpExchange {
   bool is_rate_limited() const { return status == 429; }
   // The hub answers 404 as well as 401 and 403 for what a token may not see.
   bool is_denied() const { return status == 401 || status == 403 || status == 404; }
-  // The failure, or the status with the start of the body.
+  // Returns the failure, or else the status with the start of the body.
   std::string describe() const;
 };
 
-// Runs them all at once and never retries, so that callers can time them. Throws Timeout and
-// Interrupted; other failures stay in their exchange.
+// Runs all the exchanges at once and never retries, so that callers can time them. Throws Timeout
+// and Interrupted; other failures stay in their exchange.
 void run_exchanges(std::span<HttpExchange> exchanges, const Deadline& deadline);
 
 // Runs one exchange. After a 429, or a 503 that names a wait, it waits and tries again, up to five
@@ -61,10 +62,5 @@ class RateLimited : public Unavailable {
 // Throws RateLimited if the server asked the client to come back later. The message reads
 // "cannot ACTION: ...".
 void throw_if_rate_limited(const HttpExchange& exchange, std::string_view action);
-
-bool is_loopback_url(const std::string& url);
-
-// Percent-encodes a path or a query's value. Slashes stay.
-std::string encoded_for_url(std::string_view text);
 
 }  // namespace dyno

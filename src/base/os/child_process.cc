@@ -15,11 +15,10 @@
 #include "base/error.h"
 #include "base/os/environment.h"
 #include "base/os/interrupt.h"
+#include "base/os/process.h"
 #include "base/os/system.h"
 #include "base/text.h"
 #include "base/units.h"
-
-extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
 
 namespace dyno {
 namespace {
@@ -45,9 +44,8 @@ struct Pipe {
 
 std::vector<std::string> merged_environment(const std::map<std::string, std::string>& variables) {
   std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    if (!variables.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  for (const std::string& entry : environment_entries()) {
+    if (!variables.contains(entry.substr(0, entry.find('=')))) entries.push_back(entry);
   }
   for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
   return entries;
@@ -136,7 +134,8 @@ void ChildProcess::start_guardian() {
     if (setpgid(0, 0) != 0) _exit(1);
     dup2(lifeline.reader.number(), STDIN_FILENO);
     close_descriptors_from(STDIN_FILENO + 1);
-    rename_process("dyno-guardian");  // Or killing the host by its name would kill this too.
+    // Under the host's name, the guardian would die with it on `pkill llm-dyno`.
+    rename_process("dyno-guardian");
     pid_t child = 0;
     for (ssize_t count = 1; count > 0 || (count < 0 && errno == EINTR);) {
       count = read(STDIN_FILENO, &child, sizeof child);
@@ -152,7 +151,7 @@ void ChildProcess::start_guardian() {
 ChildProcess::~ChildProcess() {
   end_group();
   if (!exit_) {
-    kill(child_, SIGKILL);  // It may have left the group.
+    kill(child_, SIGKILL);  // The child may have left the process group.
     reap(child_);
   }
 }
@@ -196,7 +195,7 @@ void ChildProcess::exchange(const Deadline& deadline, int longest_wait_milliseco
                                  {errors_.number(), POLLIN, 0}}};
   const bool had_ended = exit_.has_value();
   if (poll(watched.data(), watched.size(), had_ended ? 0 : longest_wait_milliseconds) == 0) {
-    // Something that the child left behind may hold its pipes open; all that it wrote is in.
+    // The child's output has all been read, but a process that it started may hold the pipes open.
     if (had_ended) output_.close();
     if (had_ended) errors_.close();
   }
@@ -220,7 +219,7 @@ std::optional<std::string> ChildProcess::read_line(const Deadline& deadline) {
       throw Error("{}", explain("printed a line beyond the limit of 16 MiB"));
     }
     const size_t searched = unread_.size();
-    exchange(deadline, 200);  // Wakes seldom, to leave the cores to what is being measured.
+    exchange(deadline, 200);  // A long poll leaves the cores to what is being measured.
     end = unread_.find('\n', searched);
   }
   if (unread_.empty()) return std::nullopt;

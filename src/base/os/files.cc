@@ -1,7 +1,6 @@
 #include "base/os/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/os/environment.h"
+#include "base/os/file_lock.h"
 #include "base/units.h"
 
 namespace dyno {
@@ -39,30 +39,22 @@ void throw_unwritable(const Path& path, int code) {
               is_full ? "Free some space, or use another disk" : "Use another place");
 }
 
-// A writer holds its partial file locked. One that is not locked was left by a killed writer, and
-// is taken over, so that such files never pile up.
+// A writer keeps its partial file locked. An unlocked one was left by a killed writer, and is taken
+// over so that such files never pile up. Returns false if this number is in use.
 bool AtomicFile::claim_partial(int number) {
   partial_path_ = fmt::format("{}.partial-{}", path_.string(), number);
   FileDescriptor file(
       open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666));
-  struct stat named {};
   if (!file.is_open()) {
     const int code = errno;
-    if (lstat(partial_path_.c_str(), &named) == 0) return false;  // It is someone else's.
+    struct stat named {};
+    if (lstat(partial_path_.c_str(), &named) == 0) return false;  // Another user owns that name.
     throw_unwritable(path_, code);
   }
-  if (flock(file.number(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK) return false;
-    // Where files cannot be locked, only a name with the process's own number is safe.
-    if (number != getpid()) {
-      unlink(partial_path_.c_str());
-      return claim_partial(getpid());
-    }
+  if (try_lock_file(file, LockKind::kExclusive) == LockAttempt::kHeldElsewhere ||
+      !still_names(partial_path_, file)) {
+    return false;
   }
-  // Its last writer may have renamed it since it was opened.
-  struct stat opened {};
-  if (fstat(file.number(), &opened) != 0) throw_unwritable(path_, errno);
-  if (lstat(partial_path_.c_str(), &named) != 0 || opened.st_ino != named.st_ino) return false;
   if (ftruncate(file.number(), 0) != 0) throw_unwritable(path_, errno);
   file_ = std::move(file);
   return true;

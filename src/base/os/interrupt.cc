@@ -29,9 +29,10 @@ void install_interrupt_handlers() {
   sigaction(SIGTERM, &action, nullptr);
   struct sigaction inherited {};
   sigaction(SIGHUP, nullptr, &inherited);
-  if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // nohup must work.
-  // A file that reaches its size limit is then an error, as on a full disk. Unlike an ignored
-  // signal, a handler does not pass to children.
+  // Under nohup, SIGHUP is ignored and must stay so.
+  if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
+  // With SIGXFSZ handled, a write beyond the file size limit fails as on a full disk. The signal is
+  // not simply ignored, because children would inherit that.
   action.sa_handler = [](int /*number*/) {};
   sigaction(SIGXFSZ, &action, nullptr);
 }

@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
+#include <cerrno>
+
 #include "base/error.h"
 #include "base/os/files.h"
 

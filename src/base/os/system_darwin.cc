@@ -27,7 +27,7 @@ Path executable_path() {
 
 std::vector<Path> loaded_libraries() {
   std::vector<Path> paths;
-  // The first is the program. The system's own are in a shared cache, and are no files.
+  // Image 0 is the program. System libraries live in the dyld shared cache, and have no files.
   for (uint32_t index = 1; index < _dyld_image_count(); ++index) {
     const Path path = _dyld_get_image_name(index);
     if (std::filesystem::exists(path)) paths.push_back(path);
@@ -75,7 +75,7 @@ int64_t max_resident_to_bytes(int64_t max_resident) {
   return max_resident;
 }
 
-void rename_process(const char* /*name*/) {}  // A process keeps its executable's name here.
+void rename_process(const char* /*name*/) {}  // macOS cannot rename a process.
 
 void close_descriptors_from(int first) {
   for (int number = first; number < 4096; ++number) close(number);

@@ -3,9 +3,9 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/os/system.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -28,7 +28,7 @@ std::vector<Path> loaded_libraries() {
   std::vector<Path> paths;
   dl_iterate_phdr(
       [](dl_phdr_info* object, size_t /*size*/, void* list) {
-        // The program itself and the kernel's virtual library have no path.
+        // The program itself and the vDSO have no path.
         if (std::string_view(object->dlpi_name).find('/') != std::string_view::npos) {
           static_cast<std::vector<Path>*>(list)->emplace_back(object->dlpi_name);
         }
@@ -60,7 +60,7 @@ void set_thread_affinity(const std::vector<int>& cpus) {
   cpu_set_t set;
   CPU_ZERO(&set);
   for (const int cpu : cpus) CPU_SET(cpu, &set);
-  // A refusal leaves the thread unpinned, which costs only steadiness.
+  // A refusal leaves the thread unpinned, which only makes timings noisier.
   sched_setaffinity(0, sizeof set, &set);
 }
 
@@ -94,7 +94,7 @@ int64_t available_memory_bytes() {
       return *amount * kKibibyte;
     }
   }
-  return sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  throw Error("cannot read MemAvailable from /proc/meminfo. Check that /proc is mounted.");
 }
 
 int64_t max_resident_to_bytes(int64_t max_resident) {
@@ -106,8 +106,7 @@ void rename_process(const char* name) {
 }
 
 void close_descriptors_from(int first) {
-  if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
-  for (int number = first; number < 4096; ++number) close(number);
+  closefrom(first);
 }
 
 }  // namespace dyno

@@ -17,15 +17,15 @@ struct NamedRole {
   bool is_doubtful = false;
 };
 
-// Goes by the file's own name, never its folder's. Empty unless the name ends in .gguf.
+// Judges by the file's own name, never its folder's. Returns nothing unless it ends in .gguf.
 std::optional<NamedRole> role_by_name(const Path& path);
 
 FileRole role_by_header(const GgufModel& header);
 
-// Whether it has layers for multi-token prediction, which some models include.
+// Whether the file has layers for multi-token prediction (MTP), which some models include.
 bool has_mtp_layers(const GgufModel& header);
 
-// A sentence that says what the file is, and what to give instead. `role` is not kModel.
+// Tells the user what the file is, and what to give instead. `role` must not be kModel.
 std::string explain_role(std::string_view name, FileRole role);
 
 class NotAModel : public Error {

@@ -18,7 +18,7 @@ std::string endpoint_in(const char* variable) {
   return url;
 }
 
-// The file in which `hf auth login` saves the token.
+// Returns the file in which `hf auth login` saves the token.
 Path token_file() {
   const std::string chosen = environment_variable("HF_TOKEN_PATH");
   return chosen.empty() ? hugging_face_home() / "token" : expand_home(chosen);

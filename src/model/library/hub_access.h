@@ -14,11 +14,11 @@ class HubAccess {
   // `path` starts with a slash.
   HttpRequest request_for(const std::string& path) const;
 
-  // The hub's URL for messages, without any user name or password.
+  // Returns the hub's URL for messages, without any user name or password.
   std::string shown_url() const;
-  // The environment variable that moves the hub.
+  // Returns the name of the environment variable that chooses the hub's URL.
   const char* endpoint_variable() const { return endpoint_variable_; }
-  // What the user can do when the hub denies access.
+  // Returns what the user can do when the hub denies access.
   const std::string& access_advice() const { return access_advice_; }
 
  private:

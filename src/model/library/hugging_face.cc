@@ -15,7 +15,8 @@
 namespace dyno {
 namespace {
 
-constexpr double kListingSeconds = 180;  // It includes any wait for the hub's rate limit.
+// This deadline for listing a repository includes any wait for the hub's rate limit.
+constexpr double kListingSeconds = 180;
 constexpr std::string_view kUsualQuantization = "Q4_K_M";
 
 bool consists_of(std::string_view text, std::string_view others, bool only_hexadecimal = false) {
@@ -25,7 +26,7 @@ bool consists_of(std::string_view text, std::string_view others, bool only_hexad
   });
 }
 
-// "Q4_K" is not what "model-Q4_K_M" has, nor "F16" what "model-BF16" has.
+// Only a whole quant name matches: "Q4_K" does not match "model-Q4_K_M", nor "F16" "model-BF16".
 bool has_quantization(const std::string& name, std::string_view quantization) {
   const std::string padded = "-" + to_lower(name) + "-";
   const std::string wanted = to_lower(quantization);
@@ -39,7 +40,7 @@ bool has_quantization(const std::string& name, std::string_view quantization) {
   return false;
 }
 
-// Of several that have it, as "X-Q4_K_M" and "X-UD-Q4_K_M" do, the plainest.
+// If several names have the quant, as "X-Q4_K_M" and "X-UD-Q4_K_M" do, the shortest is chosen.
 std::optional<std::string> choose_model(const std::vector<std::string>& names,
                                         std::string_view quantization) {
   std::optional<std::string> chosen;
@@ -51,7 +52,7 @@ std::optional<std::string> choose_model(const std::vector<std::string>& names,
   return chosen;
 }
 
-// The shortest ending of a name that chooses it: "Q4_K_M", or else "UD-Q4_K_M".
+// Returns the shortest suffix that selects `name` among `names`: "Q4_K_M", or else "UD-Q4_K_M".
 std::string shortest_choice(const std::vector<std::string>& names, const std::string& name) {
   for (size_t start = name.size(); start-- > 1;) {
     const bool follows_break =
@@ -69,7 +70,7 @@ class Repository {
         std::filesystem::absolute(download_cache()) / folder.replace(folder.find('/'), 1, "--");
   }
 
-  // With no quantization, the only one that is there.
+  // Finds the quant in the local caches. With none given, a sole cached model is returned.
   std::optional<Path> cached(std::string_view quantization) const {
     std::map<std::string, Path> paths;
     std::vector<std::string> names;
@@ -81,7 +82,7 @@ class Repository {
     if (quantization.empty() && names.size() == 1) name = names.front();
     try {
       if (name) return GgufModel(paths[*name]).path();
-    } catch (const Error&) {  // A shard is still to come.
+    } catch (const Error&) {  // A shard has not been downloaded yet.
     }
     return std::nullopt;
   }
@@ -121,7 +122,7 @@ class Repository {
   }
 
  private:
-  using Shards = std::map<std::string, Json>;  // By path.
+  using Shards = std::map<std::string, Json>;  // The key is the shard's path.
   struct Catalog {
     std::string commit;
     std::map<std::string, Shards> models{};
@@ -130,7 +131,7 @@ class Repository {
 
   struct Choice {
     std::string name;
-    std::shared_ptr<const GgufModel> header{};  // Null if it could not be read.
+    std::shared_ptr<const GgufModel> header{};  // This is null if the header could not be read.
   };
 
   Catalog read_catalog() const {
@@ -157,7 +158,7 @@ class Repository {
     throw Error("{} has no GGUF file. Look for a repository whose name ends in -GGUF.", name_);
   }
 
-  // Passes over any file whose header shows that it is no model.
+  // Skips any file whose header shows that it is not a model.
   Choice choose(const Catalog& catalog, std::string_view quantization) const {
     std::vector<std::string> names = catalog.names;
     while (true) {
@@ -221,7 +222,7 @@ class Repository {
                           : fmt::format("Check the network, and {}.", hub_.endpoint_variable()));
   }
 
-  // In the hub's own layout, so that its other clients need not download it again.
+  // The file is stored in the hub's cache layout, so that other clients need not download it again.
   void download_file(const std::string& commit, const Path& path, const Json& file) const {
     const std::string sha256 = text_in(member(file, "lfs"), "sha256");
     if (!consists_of(commit, "", true) || path.is_absolute() ||
@@ -241,7 +242,7 @@ class Repository {
     std::error_code failure;
     std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, failure);
     if (failure && !std::filesystem::exists(link)) {
-      std::filesystem::rename(blob, link);  // A disk without links.
+      std::filesystem::rename(blob, link);  // This file system has no symbolic links.
     }
   }
 
@@ -250,7 +251,7 @@ class Repository {
   HubAccess hub_;
 };
 
-// The repository, and the quantization if there is one.
+// Splits OWNER/REPO[:QUANT] into the repository and the quant, which may be empty.
 std::pair<Repository, std::string_view> parse_reference(std::string_view reference) {
   const std::vector<std::string_view> parts = split(trim(reference), ':');
   const std::vector<std::string_view> names = split(parts[0], '/');

@@ -9,17 +9,18 @@ namespace dyno {
 
 inline constexpr std::string_view kHuggingFacePrefix = "hf:";
 
-// The first shard of OWNER/REPO[:QUANT] in a cache, downloaded unless it is there.
+// Returns the cached path of the first shard of OWNER/REPO[:QUANT], after downloading it if need
+// be.
 Path obtain_from_hugging_face(std::string_view reference);
 
 struct ListedModel {
   std::string name;
-  std::string argument;  // The MODEL that stands for it alone.
-  // Throws NotAModel if the header shows a draft or the like.
+  std::string argument;  // This MODEL argument selects exactly this model.
+  // This throws NotAModel if the header is that of a draft, a projector or another auxiliary file.
   std::function<std::shared_ptr<const GgufModel>()> read_header;
 };
 
-// The model that OWNER/REPO:QUANT names, or all of OWNER/REPO. Only headers are ever fetched.
+// Lists the model that OWNER/REPO:QUANT names, or all of OWNER/REPO. Only headers are fetched.
 std::vector<ListedModel> list_on_hugging_face(std::string_view reference);
 
 }  // namespace dyno

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/os/environment.h"
+#include "base/os/system.h"
 #include "base/text.h"
 #include "model/gguf/foreign_files.h"
 #include "model/library/file_role.h"
@@ -67,7 +68,7 @@ Path hugging_face_cache() {
 }
 
 Path llama_cpp_cache() {
-  const bool is_macos = fs::exists("/System/Library");
+  const bool is_macos = operating_system_name() == "macos";
   return folder_from({"LLAMA_CACHE"},
                      (is_macos ? expand_home("~/Library/Caches") : user_cache()) / "llama.cpp");
 }
@@ -99,7 +100,7 @@ class Library {
     }
   }
 
-  // Older builds of llama.cpp kept plain files in their cache.
+  // Older builds of llama.cpp keep plain files in their cache, outside the hub's layout.
   void add_plain_llama_cpp_cache() {
     const Path cache = llama_cpp_cache();
     std::set<Path> files = files_under(cache);
@@ -196,7 +197,7 @@ class Library {
     }
   }
 
-  // Of several files with one name, that of the main branch is kept.
+  // If several snapshots have a file of the same name, the main branch's is kept.
   void add_repository(const Path& folder, const char* source, const std::string& repository) {
     const size_t models_before = contents.models.size();
     const size_t doubtful_before = contents.doubtful.size();
@@ -219,7 +220,8 @@ class Library {
     return text.find("application/vnd.ollama.image.tensor") != std::string::npos;
   }
 
-  // HOST/NAMESPACE/MODEL/TAG, without the parts that Ollama takes for granted.
+  // Turns a manifest's path, HOST/NAMESPACE/MODEL/TAG, into the name that Ollama shows, which omits
+  // the default host and namespace.
   static std::string ollama_name(const Path& relative) {
     std::vector<std::string> parts(relative.begin(), relative.end());
     if (parts.size() != 4) return "";
@@ -231,7 +233,8 @@ class Library {
     return join({parts.begin() + skipped, parts.end() - 1}, "/") + ":" + parts[3];
   }
 
-  // A manifest may instead list other manifests, one for each runner.
+  // Finds a manifest's GGUF blob. In place of layers, a manifest may list other manifests, one for
+  // each of Ollama's runners.
   static Path model_blob(const Path& root, const Path& manifest, bool may_descend) {
     const Json json = parse_json(read_file(manifest, 1 << 20).value_or(""));
     for (const char* list : {"layers", "manifests"}) {

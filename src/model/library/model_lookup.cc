@@ -49,8 +49,7 @@ std::string describe_all(const std::vector<const LibraryModel*>& models) {
   }
   throw ModelNotFound(
       "the file '{}' does not exist, and no model in the usual folders has that name. Give the "
-      "path of a GGUF "
-      "file, hf:OWNER/REPO, or synthetic:SmolLM2-135M, which needs no download.{}{}",
+      "path of a GGUF file, hf:OWNER/REPO, or synthetic:SmolLM2-135M, which needs no download.{}{}",
       name, nearest.empty() ? "" : " The nearest names in 'llm-dyno model list' are:",
       describe_all(nearest));
 }
@@ -75,7 +74,7 @@ LibraryModel find_in_library(std::string_view name, const LibraryContents& libra
   for (const LibraryModel& model : library.doubtful) {
     if (match_name(wanted, model) == NameMatch::kWhole) consider(model);
   }
-  // The whole name of something that is no model must not fall through to a model that contains it.
+  // The whole name of a file that is not a model must not fall through to a model that contains it.
   for (const auto& [entry, reason] : library.refused) {
     if (match_name(wanted, entry) > best) throw ModelNotFound("{}", reason);
   }

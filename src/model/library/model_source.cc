@@ -1,8 +1,5 @@
 #include "model/library/model_source.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include "base/error.h"
 #include "base/os/environment.h"
 #include "base/progress.h"
@@ -16,7 +13,8 @@
 namespace dyno {
 namespace {
 
-// Raise it when the same name would give other weights, so that no stale file is measured.
+// Raise this number whenever a synthetic name starts to give different weights, so that no stale
+// file is measured.
 constexpr std::string_view kSyntheticFolder = "synthetic-1";
 
 bool names_synthetic_model(std::string_view text) {
@@ -27,7 +25,7 @@ std::string cached_file_name(std::string_view synthetic_name) {
   return replace_all(synthetic_name, ":", "_") + ".gguf";
 }
 
-// The file, and the name that it goes by.
+// Finds the file that a MODEL argument names. The name is set only for a model from the library.
 LibraryModel locate_model(std::string_view argument) {
   Path path = expand_home(argument);
   std::error_code ignored;
@@ -109,8 +107,8 @@ Path ModelSource::file() const {
     synthetic_->write(path);
   }
   if (synthetic_) {
-    hold_ = FileDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    flock(hold_.number(), LOCK_SH);  // Where files cannot be locked, `clean` removes none.
+    hold_ = FileLock::on_existing(path);
+    hold_.lock(LockKind::kShared);  // Where files cannot be locked, `clean` removes none.
   }
   return path;
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
+#include "base/os/file_lock.h"
 #include "model/gguf/gguf_model.h"
 
 namespace dyno {
@@ -17,18 +19,21 @@ class ModelSource {
   // another file that only goes with a model.
   explicit ModelSource(std::string_view argument, Accept accept = Accept::kModelOnly);
 
-  // A model that is on no disk here. model() and file() throw Unavailable, with `why_no_file`.
+  // Stands for a model that only a server has. model() and file() throw Unavailable, with
+  // `why_no_file`.
   ModelSource(std::string name, std::string why_no_file)
       : name_(std::move(name)), why_no_file_(std::move(why_no_file)) {}
 
-  const std::string& name() const { return name_; }  // As results show it.
+  // Returns the name under which results show the model.
+  const std::string& name() const { return name_; }
 
-  // Of a synthetic model, this has the header alone.
+  // For a synthetic model, the returned object has the header but no weights.
   const GgufModel& model() const;
-  const GgufModel* header() const { return model_.get(); }  // Null without a file.
+  // Returns null if the model has no file here.
+  const GgufModel* header() const { return model_.get(); }
 
-  // The absolute path to hand to an engine. A synthetic model is written to the cache first, and
-  // `clean` leaves it there as long as this object lives.
+  // Returns the absolute path to hand to an engine. A synthetic model is written to the cache
+  // first, and `clean` leaves it there as long as this object lives.
   Path file() const;
 
  private:
@@ -36,7 +41,7 @@ class ModelSource {
   std::string why_no_file_;
   std::optional<GgufWriter> synthetic_;
   std::unique_ptr<GgufModel> model_;
-  mutable FileDescriptor hold_;  // A shared lock on a synthetic model's file.
+  mutable FileLock hold_;  // This shared lock keeps `clean` from a synthetic model's file.
 };
 
 // Whether the file's header is that of the synthetic model which the cache keeps under this name.

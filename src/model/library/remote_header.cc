@@ -1,5 +1,8 @@
 #include "model/library/remote_header.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/progress.h"
 #include "base/units.h"
 
@@ -7,9 +10,10 @@ namespace dyno {
 namespace {
 
 constexpr double kRangeSeconds = 300;
-// A later shard's header is a few kilobytes, and a vocabulary a few megabytes.
+// The first request covers the header of any shard but the first, which is a few kilobytes.
 constexpr int64_t kFirstRangeBytes = 128 * kKibibyte;
-constexpr int64_t kLeastFurtherBytes = 2 * kMebibyte;
+// Later requests ask for at least this much more, since a vocabulary takes a few megabytes.
+constexpr int64_t kMinFurtherBytes = 2 * kMebibyte;
 
 void extend_start(HttpRequest request, int64_t wanted_bytes, const std::string& access_advice,
                   FileStart& start) {
@@ -18,7 +22,7 @@ void extend_start(HttpRequest request, int64_t wanted_bytes, const std::string& 
   HttpExchange exchange{request};
   bool is_first_piece = true;
   exchange.on_bytes = [&](std::string_view bytes) {
-    // A server that knows no ranges starts over, and would send the whole file.
+    // A server without range requests starts over, and would send the whole file.
     if (std::exchange(is_first_piece, false) && exchange.status != 206) start.bytes.clear();
     if (std::ssize(start.bytes.append(bytes)) > wanted_bytes) throw Error("enough has come");
   };
@@ -36,7 +40,7 @@ FileStart fetch_gguf_header(const HttpRequest& request, const std::string& name,
                             const std::string& access_advice) {
   show_progress(fmt::format("Reading the header of {}", name));
   FileStart start{name, "", file_bytes};
-  for (int64_t wanted = kFirstRangeBytes;; wanted += std::max(kLeastFurtherBytes, wanted / 2)) {
+  for (int64_t wanted = kFirstRangeBytes;; wanted += std::max(kMinFurtherBytes, wanted / 2)) {
     extend_start(request, std::min(wanted, file_bytes), access_advice, start);
     try {
       parse_gguf(start.bytes, file_bytes, name);
