@@ -9,6 +9,10 @@ files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 python_environment lint-tools ruff==0.17.8 mypy==2.5.0 "${model_packages[@]}"
 tools=$test_cache/lint-tools/bin
+# From version 22 clang-tidy skips system headers, which makes it quick enough to take each file
+# alone. That also finds any #include that only the unity build supplies.
+conda_environment clang-tidy-22 clang-tools=22.1.0 clang-22=22.1.0
+export clang_tidy=$test_cache/clang-tidy-22/bin/clang-tidy
 
 files '*.cc' '*.cu' '*.h' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck
@@ -16,13 +20,13 @@ files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck
 "$tools/ruff" format --check .
 files 'scripts/*.py' | xargs -0 "$tools/mypy" --strict
 
-# clang-tidy reads its units and their flags from a build. The Arm layers have them only in the arm64
+# clang-tidy reads each file's flags from a build. The Arm layers have them only in the arm64
 # one, and system_darwin.cc needs Apple's headers. The plug-in's backend.cc needs GGML=FOLDER.
 cmake --preset lint --log-level=WARNING -DDYNO_GGML="${GGML:-}" >/dev/null
 cmake --preset arm64 --log-level=WARNING >/dev/null
 tidy() {
   local report
-  report=$(clang-tidy --quiet --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option "$@" 2>&1) && return
+  report=$("$clang_tidy" --quiet --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option "$@" 2>&1) && return
   echo "$report" >&2
   return 1
 }

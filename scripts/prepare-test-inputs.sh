@@ -9,20 +9,6 @@ source "$scripts/test-cache.sh"
 llama=$test_cache/llama.cpp
 models=$test_cache/models
 
-# get_program NAME VERSION
-get_program() {
-  local folder=$test_cache/$1
-  [[ -f $folder/complete ]] && return
-  if ! command -v micromamba >/dev/null; then
-    echo "micromamba is not on PATH, so conda-forge's $1 cannot be installed." >&2
-    return 1
-  fi
-  echo "Installing $1 in $folder" >&2
-  rm -rf "$folder"
-  micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$1=$2=cpu*" &&
-    touch "$folder/complete"
-}
-
 get_real_model() {
   [[ -f $models/F16.gguf ]] && return
   python_environment model-tools "${model_packages[@]}" &&
@@ -56,8 +42,8 @@ make_other_types() {
 
 mkdir -p "$models"
 complete=true
-get_program ollama 0.24.0 || echo "The tests against Ollama will be skipped." >&2
-get_program llama.cpp 9222 || complete=false
+conda_environment ollama 'ollama=0.24.0=cpu*' || echo "The tests against Ollama will be skipped." >&2
+conda_environment llama.cpp 'llama.cpp=9222=cpu*' || complete=false
 get_real_model || complete=false
 if ! $complete || ! make_other_types; then
   echo "Some test inputs are missing. The tests that need them will say so." >&2

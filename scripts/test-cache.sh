@@ -13,5 +13,19 @@ python_environment() {
     echo "$*" >"$folder/packages"
 }
 
+# conda_environment NAME PACKAGE... installs packages of conda-forge in the folder NAME, once.
+conda_environment() {
+  local folder=$test_cache/$1
+  [[ -f $folder/complete ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba is not on PATH, so conda-forge's $1 cannot be installed." >&2
+    return 1
+  fi
+  echo "Installing $1 in $folder" >&2
+  rm -rf "$folder"
+  micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "${@:2}" &&
+    touch "$folder/complete"
+}
+
 # shellcheck disable=SC2034  # The scripts that source this one use it.
 model_packages=(gguf==0.19.0 'numpy>=2,<3' huggingface_hub)

@@ -30,7 +30,7 @@ Peak fastest(const std::vector<Result>& results, FixedTest test) {
   return best;
 }
 
-// In tokens per second.
+// Gives the ceiling in tokens per second.
 double ceiling_of(const SpeedTest& test, const Work& pass, const Roofs& roofs) {
   if (!test.is_prefill()) return test.parallel / roofline(pass, pass.bytes, roofs).least_seconds;
   // Short prompts could share one reading of the weights.
@@ -105,16 +105,16 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
   const double seconds = 1e-6 * result.value.value();
   const double operations = work.float_operations + work.integer_operations;
   if (operations <= 0) return;
-  result.metrics.insert({{"bytes", work.bytes},
-                         {"operations", operations},
-                         {"gigabytes_per_second", 1e-9 * work.bytes / seconds},
-                         {"operations_per_second", operations / seconds}});
+  result.metrics.set(metric_key::kBytes, work.bytes);
+  result.metrics.set(metric_key::kOperations, operations);
+  result.metrics.set(metric_key::kGigabytesPerSecond, 1e-9 * work.bytes / seconds);
+  result.metrics.set(metric_key::kOperationsPerSecond, operations / seconds);
   if (!roofs) return;
   const Bound bound = roofline(work, span_bytes, *roofs);
   result.ceiling = 1e6 * bound.least_seconds;
-  result.metrics.insert({{"roof", std::string(bound.roof)},
-                         {"share_of_roof", bound.least_seconds / seconds},
-                         {"fits_in_cache", bound.fits_in_cache}});
+  result.metrics.set(metric_key::kRoof, std::string(bound.roof));
+  result.metrics.set(metric_key::kShareOfRoof, bound.least_seconds / seconds);
+  result.metrics.set(metric_key::kFitsInCache, bound.fits_in_cache);
   if (bound.fits_in_cache) {
     result.warnings.push_back(
         {WarningCode::kFitsInCache,
@@ -153,7 +153,8 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
   result.metrics.set(metric_key::kRoof, std::string(bound.roof));
   if (is_paired) result.metrics.set(metric_key::kPairedGbps, 1e-9 * median(paired_bandwidths));
   if (const std::optional<Interval> interval = median_interval(shares)) {
-    result.metrics.insert({{"share_low", interval->low}, {"share_high", interval->high}});
+    result.metrics.set(metric_key::kShareLow, interval->low);
+    result.metrics.set(metric_key::kShareHigh, interval->high);
   }
   if (bound.fits_in_cache) {
     result.warnings.push_back(

@@ -9,23 +9,24 @@
 
 namespace dyno {
 
-// The most that a device can do, each a second.
+// A device's peak rates for the roofline, in bytes or operations per second.
 struct Roofs {
   double bytes = 0;
   double float_operations = 0;
   double integer_operations = 0;
   int64_t cache_bytes = 0;
-  double bfloat_operations = 0;  // Where BF16 has an instruction of its own.
-  int reading_threads = 1;       // The thread count at which `bytes` was reached.
+  double bfloat_operations = 0;  // It is zero without a BF16 instruction.
+  int reading_threads = 1;       // The peak bandwidth took this many threads.
 };
 
-// Takes the fast end of each probe, its 90th percentile, at the best thread count. Nothing unless
-// all three were measured.
+// Takes the fast end of each probe, its 90th percentile, at the best thread count. Gives nothing
+// unless bandwidth, fp32 and int8 were all measured.
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes);
 
 struct MachineRoofs {
   std::optional<Roofs> cpu{};
-  // By the runtime's name for each. Only the bandwidth: engines pass the probe's arithmetic.
+  // The key is the runtime's name for the GPU. Only bandwidth is a roof there, since engines exceed
+  // the arithmetic that the probe reaches.
   std::map<std::string, Roofs> gpus{};
 
   std::optional<Roofs> of(bool on_cpu, const std::string& gpu) const;
@@ -36,10 +37,10 @@ MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_byt
 struct Bound {
   double least_seconds;
   bool fits_in_cache;     // Bandwidth then bounds nothing, and only arithmetic counts.
-  std::string_view roof;  // The probe's test that binds.
+  std::string_view roof;  // This probe test is the binding roof.
 };
 
-// `span_bytes` is all that is read before the same data comes round again.
+// `span_bytes` is the working set: all that is read before the same data is read again.
 Bound roofline(const Work& work, double span_bytes, const Roofs& roofs);
 
 // Gives a time in microseconds its rates and, with roofs, its ceiling and the roof that binds.
@@ -52,10 +53,10 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
 void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result,
                  const std::vector<double>& paired_bandwidths = {});
 
-// Whether memory bandwidth, at any plausible value, can bound this work.
+// Says whether memory bandwidth, at any plausible value, can bound this work.
 bool may_be_bandwidth_bound(const SpeedTest& test, const CostModel& cost, const Roofs& roofs);
 
-// Of one whole prompt, or of one decode step with a token for each sequence.
+// Gives the work of one whole prompt, or of one decode step with a token for each sequence.
 ByOperation<Work> pass_work(const SpeedTest& test, const CostModel& cost);
 
 }  // namespace dyno

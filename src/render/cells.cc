@@ -64,13 +64,14 @@ std::vector<Column> rate_columns() {
 }
 
 std::vector<std::string> rate_cells(const Result& result) {
-  const auto scaled = [&](const char* key, double factor) -> std::string {
-    const std::optional<double> number = property_number(result.metrics, key);
+  const auto scaled = [&](Key<double> key, double factor) -> std::string {
+    const std::optional<double> number = result.metrics.get(key);
     return number ? marked_number(*number * factor, result) : "-";
   };
   const std::optional<double> share = result.metrics.get(metric_key::kShareOfRoof);
   const bool in_cache = result.metrics.get(metric_key::kFitsInCache).value_or(false);
-  return {scaled("gigabytes_per_second", 1), scaled("operations_per_second", 1e-9),
+  return {scaled(metric_key::kGigabytesPerSecond, 1),
+          scaled(metric_key::kOperationsPerSecond, 1e-9),
           share ? fmt::format("{:.0f}%", 100 * *share) : "-",
           share ? result.metrics.text(metric_key::kRoof) + (in_cache ? ", in cache" : "") : "-"};
 }
@@ -102,7 +103,7 @@ std::vector<std::string> problem_notes(const Run& run, Failures failures) {
           alone ? ", " + result.test.name() : "", status_name(result.status), result.reason));
     }
     for (const Warning& warning : warnings_left_to_say(result)) {
-      // Rows with rates say so themselves.
+      // A row with rates shows "in cache" in its own cell.
       if (warning.code != WarningCode::kFitsInCache ||
           !result.metrics.has(metric_key::kShareOfRoof)) {
         add("Note: " + warning.message);

@@ -35,7 +35,7 @@ std::string render_markdown(const Page& page) {
   for (const std::string& note : page.notes) {
     const std::vector<std::string_view> lines = split(note, '\n');
     text += "\n" + escaped(lines[0]) + (lines.size() > 1 ? "\n\n" : "\n");
-    // Indented, quoted output is a code block whatever it holds.
+    // Indenting makes quoted output a code block, whatever characters it holds.
     for (size_t index = 1; index < lines.size(); ++index) {
       text += "    " + printable(lines[index]) + "\n";
     }

@@ -7,7 +7,7 @@ namespace dyno {
 
 struct Column {
   std::string title;
-  std::string unit{};  // A second line under the title.
+  std::string unit{};  // The unit is a second line under the title.
   bool numeric = false;
 };
 
@@ -15,19 +15,19 @@ struct Table {
   std::vector<Column> columns;
   // A row with fewer cells lets its last one run on across the remaining columns.
   std::vector<std::vector<std::string>> rows;
-  size_t key_columns = 1;  // They name a row, and are repeated if the table has to be cut in two.
+  size_t key_columns = 1;  // These columns name a row, and are repeated when a wide table is split.
 };
 
-// What is shown to people, before it takes the form of a terminal or of Markdown.
+// A page is what people are shown, before it is rendered for a terminal, Markdown or HTML.
 struct Page {
   std::string heading{};
-  std::string subheading{};  // Only under a heading.
+  std::string subheading{};  // It is shown only under a heading.
   Table table{};
   std::vector<std::string> notes{};  // Later lines of a note are quoted output.
 };
 
 struct TerminalStyle {
-  int width = 0;  // No limit when 0.
+  int width = 0;  // Zero means no limit.
   bool colour = false;
 };
 

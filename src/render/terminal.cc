@@ -71,7 +71,7 @@ std::string render_columns(const Table& table, const std::vector<size_t>& widths
   return text;
 }
 
-// A table that is too wide continues below, where wrapped lines would be unreadable.
+// A table that is too wide continues below, because wrapped rows would be unreadable.
 std::string render_table(const Table& table, const TerminalStyle& style) {
   const std::vector<size_t> widths = column_widths(table);
   std::vector<std::string> parts;

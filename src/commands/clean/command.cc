@@ -1,13 +1,10 @@
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <csignal>
 
 #include "base/error.h"
 #include "base/os/environment.h"
+#include "base/os/file_lock.h"
+#include "base/os/process.h"
+#include "base/os/wildcards.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -51,11 +48,10 @@ int64_t bytes_at(const Path& path) {
 
 // In `pattern`, which is otherwise the shell's, '#' stands for a hexadecimal digit.
 bool lies_at(const Path& path, const Path& folder, const std::string& pattern) {
-  return fnmatch(replace_all(pattern, "#", "[0-9a-f]").c_str(),
-                 path.lexically_relative(folder).c_str(), FNM_PATHNAME | FNM_PERIOD) == 0;
+  return matches_wildcards(path.lexically_relative(folder), replace_all(pattern, "#", "[0-9a-f]"));
 }
 
-// The number that follows `prefix` in `text`, if nothing else does.
+// Gives the number if `text` is `prefix` followed by digits only.
 std::optional<int64_t> number_following(std::string_view prefix, std::string_view text) {
   if (!text.starts_with(prefix)) return std::nullopt;
   text.remove_prefix(prefix.size());
@@ -95,7 +91,7 @@ bool is_abandoned_ollama_home(const Path& path) {
   std::error_code ignored;
   return path.parent_path() == cache_folder() && process > 0 && process <= INT32_MAX &&
          fs::is_directory(path / "models/manifests/registry.ollama.ai/library/tuned", ignored) &&
-         kill(static_cast<pid_t>(process), 0) != 0 && errno == ESRCH;
+         !process_exists(static_cast<int>(process));
 }
 
 // Returns null for anything that we did not write, or cannot make again.
@@ -109,20 +105,6 @@ const char* removable_kind(const Path& path) {
   return is_our_partial_file(path) ? "leftover" : nullptr;
 }
 
-// A command holds a lock on a file that it is writing, and on a synthetic model that it is using.
-// While the returned descriptor is open, none can take the file up. It is closed if one has it.
-FileDescriptor lock_if_unused(const Path& path) {
-  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  struct stat opened {};
-  struct stat named {};
-  // Since it was opened, its writer may have renamed it and another may have taken the name.
-  const bool is_unused = file.is_open() && flock(file.number(), LOCK_EX | LOCK_NB) == 0 &&
-                         fstat(file.number(), &opened) == 0 && lstat(path.c_str(), &named) == 0 &&
-                         opened.st_ino == named.st_ino;
-  if (!is_unused) file.close();
-  return file;
-}
-
 ExitCode clean_folders(bool is_dry_run) {
   std::optional<MachineLock> lock;  // A round that is under way may be reading a synthetic model.
   if (!is_dry_run) lock.emplace();
@@ -132,7 +114,8 @@ ExitCode clean_folders(bool is_dry_run) {
   int64_t total = 0;
   for (const Path& path : paths) {
     const char* kind = removable_kind(path);
-    const FileDescriptor hold = kind == nullptr ? FileDescriptor() : lock_if_unused(path);
+    // A command holds a lock on a file that it is writing, and on a model that it is using.
+    const FileLock hold = kind == nullptr ? FileLock() : FileLock::take_if_unused(path);
     if (!hold.is_open()) continue;
     const int64_t bytes = bytes_at(path);
     std::error_code failure;

@@ -129,7 +129,7 @@ ExitCode run_command_line(const std::vector<std::string>& arguments,
   root.flag("--manual", wants_manual, "Print the man page, in roff");
   std::vector<std::string> words = arguments;
   const std::string first = words.empty() ? "" : words.front();
-  if (first == "--complete") {  // For the scripts in completions/.
+  if (first == "--complete") {  // The scripts in completions/ call this.
     print_output(completions(outline_of(app), {words.begin() + 1, words.end()}));
     return kDone;
   }

@@ -26,9 +26,9 @@ class Command {
   Command add_command(const std::string& name, const std::string& summary,
                       const std::string& example);
 
-  // A required positional argument, or a required option if `name` starts with a dash.
+  // Declares a required positional argument, or a required option if `name` starts with a dash.
   void require(const std::string& name, std::string& value, const std::string& help);
-  // A positional argument that may be left out.
+  // Declares a positional argument that may be left out.
   void allow(const std::string& name, std::string& value, const std::string& help);
   void allow_many(const std::string& name, std::vector<std::string>& values,
                   const std::string& help);
@@ -37,7 +37,7 @@ class Command {
   void repeatable(const std::string& names, const std::string& placeholder,
                   std::vector<std::string>& values, const std::string& help);
   void flag(const std::string& names, bool& value, const std::string& help);
-  // A flag that may be given a name after an "=".
+  // Declares a flag that may be given a name after an "=".
   void named_flag(const std::string& flag, const std::string& default_name,
                   std::optional<std::string>& value, const std::string& help);
   void on_run(const Action& action);

@@ -5,7 +5,7 @@
 
 #include "model/gguf/gguf_model.h"
 
-// From the text of a flag to checked values. What each throws names the flag or the file.
+// These turn a flag's text into a checked value. Their errors name the flag or the file.
 namespace dyno {
 
 struct GivenFlag {
@@ -23,17 +23,18 @@ int parse_count(std::string_view flag, std::string_view text, int least, int mos
 
 double parse_seconds(std::string_view flag, std::string_view text, bool may_be_zero = false);
 
-// A number above zero, with or without its `unit` after it.
+// Reads a number above zero, which `unit` may follow.
 double parse_amount(std::string_view flag, std::string_view text, std::string_view unit);
 
-// "3%" or "3" is 0.03.
+// Reads both "3%" and "3" as 0.03.
 double parse_percent(std::string_view flag, std::string_view text, bool may_be_zero = false);
 
-// The absolute path of an adapter that fits the model; empty for none.
+// Checks that a LoRA adapter fits the model, and gives its absolute path. No adapter gives an empty
+// path.
 Path parse_adapter(const std::optional<std::string>& text, const GgufModel& model);
 
-// As in llama-bench: values between commas, each a number or a range, FIRST-LAST, FIRST-LAST+STEP
-// or FIRST-LAST*FACTOR. Repeats are dropped.
+// Reads a list as llama-bench does. Commas separate numbers and ranges, which are FIRST-LAST,
+// FIRST-LAST+STEP or FIRST-LAST*FACTOR. Repeats are dropped.
 std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::string>& texts,
                                   int least, int most);
 

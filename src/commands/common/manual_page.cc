@@ -53,7 +53,7 @@ std::string roff_text(std::string_view text) {
        {std::pair{"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}, {"\"", "\\(dq"}, {"\n", " "}}) {
     escaped = replace_all(escaped, plain, spelled);
   }
-  return "\\&" + escaped;  // So that a leading full stop is no request.
+  return "\\&" + escaped;  // Otherwise roff takes a leading full stop for a request.
 }
 
 std::string manual_section(const CommandOutline& command, const std::string& path) {

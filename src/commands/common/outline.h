@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-// The commands as they were declared, and what is made of that: the manual, completions and
-// suggestions.
+// An outline of the declared commands, from which the man page, completions and suggestions are
+// made.
 namespace dyno {
 
 struct ArgumentOutline {
-  std::vector<std::string> spellings;  // With their dashes; or the name of a positional one.
-  std::string placeholder;             // Empty if it takes no word after it.
+  std::vector<std::string> spellings;  // A flag has its dashes; a positional has its name.
+  std::string placeholder;             // It is empty for a flag that takes no value.
   std::string help;
   bool is_required = false;
   bool repeats = false;
@@ -25,14 +25,14 @@ struct CommandOutline {
   std::vector<CommandOutline> commands{};
 };
 
-// In roff, for man.
+// Gives the man page, in roff.
 std::string manual_page(const CommandOutline& program, const std::string& version);
 
-// A line for each command, flag or value that the last word may become: it, a tab, and its help.
-// None where a shell should offer files.
+// Lists each command, flag or value that the last word may become, with a tab and its help. The
+// list is empty where the shell should offer files.
 std::string completions(const CommandOutline& program, const std::vector<std::string>& words);
 
-// Names the first word that is no command or flag, and the nearest that is. Empty if there is none.
+// Names the first unknown word and the nearest known one. The text is empty if all words are known.
 std::string describe_mistype(const CommandOutline& program, const std::vector<std::string>& words);
 
 }  // namespace dyno

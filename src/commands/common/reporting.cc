@@ -1,13 +1,9 @@
 #include "commands/common/reporting.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
-#include <array>
-
 #include "base/error.h"
 #include "base/os/child_process.h"
 #include "base/os/environment.h"
+#include "base/os/process.h"
 #include "base/os/system.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -19,17 +15,15 @@ namespace dyno {
 namespace {
 
 std::vector<std::string> own_names() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  const std::string host_name = host.data();
-  std::vector<std::string> names{host_name, host_name.substr(0, host_name.find('.')),
-                                 environment_variable("USER"), environment_variable("HOME"),
-                                 std::filesystem::current_path().string()};
-  if (const passwd* user = getpwuid(getuid())) names.emplace_back(user->pw_name);
-  return names;
+  const std::string host = host_name();
+  return {host,
+          host.substr(0, host.find('.')),
+          environment_variable("USER"),
+          environment_variable("HOME"),
+          std::filesystem::current_path().string(),
+          login_name()};
 }
 
-// The browser must outlive this program, so it is no ChildProcess.
 void open_in_browser(const Path& file) {
   const std::string chosen = environment_variable("BROWSER");
   const std::optional<Path> program = find_program(
@@ -37,13 +31,7 @@ void open_in_browser(const Path& file) {
   if (!program) {
     return print_warning("no browser was found. Set BROWSER, or open the file yourself.");
   }
-  if (fork() != 0) return;
-  setsid();
-  for (FILE* stream : {stdin, stdout, stderr}) {
-    if (std::freopen("/dev/null", "r+", stream) == nullptr) _exit(1);
-  }
-  execl(program->c_str(), program->c_str(), file.c_str(), nullptr);
-  _exit(1);
+  start_detached(*program, {file.string()});
 }
 
 void declare_sharing(Command& command, ReportFlags& flags) {
@@ -73,7 +61,7 @@ Format FormatFlags::format() const {
 
 void FormatFlags::print(const Run& run) const {
   const Format chosen = format();
-  // The formats for people begin with this themselves.
+  // The table and Markdown formats open with this warning themselves.
   if (const Disturbance busy = run.disturbance();
       busy && chosen != Format::kTable && chosen != Format::kMarkdown) {
     print_warning("the machine was busy: " + busy->message);
@@ -101,7 +89,7 @@ std::string ReportFlags::write(std::vector<Run> runs, bool anonymize) const {
                                             : expand_home(given.empty() ? "." : given));
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored) || !path.has_filename()) path /= name;
-  // As when `-o` swallows the name of a model.
+  // This guards a model whose name `-o` took by mistake.
   if (std::filesystem::is_regular_file(path, ignored) &&
       std::filesystem::file_size(path, ignored) > 0 &&
       !to_lower(path.extension().string()).starts_with(".htm")) {

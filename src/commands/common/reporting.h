@@ -17,7 +17,7 @@ struct FormatFlags {
   bool is_given() const { return json || name; }
   Format format() const;
 
-  // In the chosen format, and anonymized if that was asked for.
+  // Prints the run in the chosen format, anonymized if that was asked for.
   void print(const Run& run) const;
 };
 
@@ -25,17 +25,17 @@ void declare_anonymize(Command& command, bool& anonymize);
 
 // The flags of every command that can write an HTML report.
 struct ReportFlags {
-  std::optional<std::string> file;  // kUsualReportFile for the data folder.
+  std::optional<std::string> file;  // kUsualReportFile puts it in the data folder.
   bool open = false;
 
-  void declare_html(Command& command);  // Where the report is optional.
+  void declare_html(Command& command);  // This is for commands whose report is optional.
   void declare_output(Command& command);
 
   // Returns the file's path. Throws if it cannot be written.
   std::string write(std::vector<Run> runs, bool anonymize) const;
 
-  // If --html, --open or --anonymize asks for it, and says where. False if that failed, which it
-  // says too.
+  // Writes a report if a flag asks for one, and prints its path. On failure it prints the error and
+  // returns false.
   bool write_if_asked(const Run& run, bool anonymize) const;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "base/text.h"
 #include "commands/common/outline.h"
@@ -13,10 +14,10 @@ namespace {
 
 struct TypedPlace {
   const CommandOutline* command;
-  std::string path;                           // As in "llm-dyno model show".
-  const ArgumentOutline* awaiting = nullptr;  // A flag whose value comes next.
-  bool is_past_flags = false;                 // After "--".
-  std::string unknown{};                      // The word at which the walk stopped.
+  std::string path;                           // An example is "llm-dyno model show".
+  const ArgumentOutline* awaiting = nullptr;  // This flag's value comes next.
+  bool is_past_flags = false;                 // "--" has been typed.
+  std::string unknown{};                      // The walk stopped at this word.
 };
 
 bool looks_like_flag(std::string_view word) {
@@ -32,7 +33,7 @@ const ArgumentOutline* find_flag(const CommandOutline& command, std::string_view
   return nullptr;
 }
 
-// False if the word is not known.
+// Returns false if the word is not known.
 bool take_word(const std::string& word, TypedPlace& place) {
   if (std::exchange(place.awaiting, nullptr) != nullptr) return true;
   place.is_past_flags = place.is_past_flags || word == "--";
@@ -62,7 +63,7 @@ TypedPlace follow_words(const CommandOutline& program, std::span<const std::stri
   return place;
 }
 
-// With those of the next level, so that "verify" finds "runtime verify".
+// Subcommands are included, so that "verify" finds "runtime verify".
 std::vector<std::string> command_names(const CommandOutline& group) {
   std::vector<std::string> names;
   for (const CommandOutline& command : group.commands) {

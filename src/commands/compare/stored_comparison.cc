@@ -10,13 +10,13 @@ namespace {
 
 using Rows = std::vector<const Result*>;
 
-// Load times and memory are no speeds of an engine, and would only widen the others' intervals.
+// Load times and memory are left out: they are not speeds, and would only widen the others'
+// intervals.
 Rows comparable_rows(const Run& run) {
   Rows rows;
   for (const Result& result : run.results) {
-    const bool is_speed = result.kind == ResultKind::kBench ? result.unit == Unit::kTokensPerSecond
-                                                            : result.kind == ResultKind::kKernel ||
-                                                                  result.kind == ResultKind::kProbe;
+    const bool is_speed = result.is_engine_speed() || result.kind == ResultKind::kKernel ||
+                          result.kind == ResultKind::kProbe;
     if (is_speed && result.value > 0 && !result.samples.empty() && !result.is_saved_baseline()) {
       rows.push_back(&result);
     }
@@ -29,8 +29,8 @@ bool has_one(const Rows& rows, std::string (*trait)(const Result&)) {
                      [&](const Result* row) { return trait(*row) == trait(*rows.front()); });
 }
 
-// A model, a label, a thread count or a sweep's settings must match, unless each run has but one:
-// then it is what is compared.
+// A model, a label, a thread count or a sweep's settings must match. If each run has only one of
+// them, that difference is the one being compared.
 std::vector<std::pair<const Result*, const Result*>> match_rows(const Rows& before,
                                                                 const Rows& after) {
   using Trait = std::string (*)(const Result&);
@@ -62,7 +62,7 @@ std::vector<std::pair<const Result*, const Result*>> match_rows(const Rows& befo
 
 std::vector<double> speeds_of(const Result& result) {
   std::vector<double> speeds = result.samples;
-  if (result.unit == Unit::kMicroseconds || result.unit == Unit::kMilliseconds) {
+  if (is_time(result.unit)) {
     for (double& speed : speeds) speed = 1 / speed;
   }
   return speeds;
@@ -70,7 +70,7 @@ std::vector<double> speeds_of(const Result& result) {
 
 Properties traits_of(const Result& result) {
   Properties traits = result.settings;
-  traits.erase("measured");
+  traits.remove(setting_key::kMeasured);
   traits.insert({{"backend", result.label}, {"model", result.model}, {"device", result.device}});
   return traits;
 }

@@ -4,8 +4,9 @@
 
 namespace dyno {
 
-// A run of the command "compare": the rows that two stored runs share, under their own ids, with
-// an unpaired comparison for each, and all that differs between the runs. Throws if none match.
+// Makes the run that `compare` prints: the rows that two stored runs share, under their own ids,
+// with an unpaired comparison for each, and all that differs between the runs. Throws if none
+// match.
 Run compare_stored_runs(const Run& baseline, const Run& candidate, double threshold);
 
 }  // namespace dyno

@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "backends/llama_bench/plugin.h"
 #include "backends/runtime/runtime_backend.h"
 #include "backends/runtime/runtime_tuning.h"
 #include "base/os/environment.h"
+#include "base/os/process.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "commands/commands.h"
@@ -27,14 +26,15 @@ void respect_mapped_weights(const std::vector<std::string>& words) {
            word == "mmap+mlock";
   });
   if (flag == words.end() || !environment_variable("LLM_DYNO_PLUGIN_REPACK").empty()) return;
-  setenv("LLM_DYNO_PLUGIN_REPACK", "0", 1);
+  set_environment_variable("LLM_DYNO_PLUGIN_REPACK", "0");
   print_warning(fmt::format(
       "with {}, the weights stay with llama.cpp and the plug-in runs only attention. Leave it out "
-      "for our matrix products.",
+      "for our matmuls.",
       *flag));
 }
 
-// As llama.cpp reads it: the last of the flags wins, and else the variable. Of a list, the first.
+// Reads an option as llama.cpp does: the last flag wins, and the variable applies if there is none.
+// A list gives its first value.
 std::string llama_option(const std::vector<std::string>& words, std::string_view flag,
                          std::string_view long_flag, const char* variable) {
   std::string value = environment_variable(variable);
@@ -44,8 +44,8 @@ std::string llama_option(const std::vector<std::string>& words, std::string_view
   return value.substr(0, value.find(','));
 }
 
-// Decode and a full micro-batch, each on the threads that the program will use for it. Where the
-// command names no file, as with -hf or a router, common shapes still teach us the machine.
+// Tunes for decode and for a full micro-batch, each on the threads that the program will use. If
+// the command names no file, as with -hf or a router, common shapes are tuned instead.
 void tune_for_program(const std::vector<std::string>& words, const Path& profiles) {
   constexpr int kUsualMicroBatch = 512;
   const auto count = [&](const char* flag, const char* long_flag, const char* variable, int usual) {
@@ -75,7 +75,7 @@ void tune_for_program(const std::vector<std::string>& words, const Path& profile
 
 // The program takes this process's place, and with it the terminal, signals and the exit code.
 ExitCode run_exec(const ExecFlags& flags, const std::vector<std::string>& arguments) {
-  // As typed: the parser would split a word such as "[a,b]".
+  // The words are taken as typed, because the parser would split one such as "[a,b]".
   const auto mark = std::find(arguments.begin(), arguments.end(), "--");
   if (mark == arguments.end() || mark + 1 == arguments.end()) {
     throw UsageError(
@@ -88,15 +88,11 @@ ExitCode run_exec(const ExecFlags& flags, const std::vector<std::string>& argume
   }
   std::vector<std::string> words(mark + 1, arguments.end());
   if (flags.tuning.tunes_at_startup()) tune_for_program(words, flags.tuning.profiles());
-  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, value] : variables) set_environment_variable(name, value);
   respect_mapped_weights(words);
-  std::vector<char*> pointers(words.size() + 1);
-  std::transform(words.begin(), words.end(), pointers.begin(),
-                 [](std::string& word) { return word.data(); });
-
-  execvp(pointers.front(), pointers.data());
+  const std::error_code failure = replace_process(words);
   throw Error("cannot run {}: {}. Give the path of a llama.cpp program.", words.front(),
-              describe_errno(errno));
+              failure.message());
 }
 
 }  // namespace

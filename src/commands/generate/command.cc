@@ -1,8 +1,7 @@
-#include <unistd.h>
-
 #include "analysis/memory_check.h"
 #include "backends/runtime/runtime_backend.h"
 #include "backends/runtime/runtime_tuning.h"
+#include "base/os/terminal.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -18,9 +17,9 @@
 namespace dyno {
 namespace {
 
-// For each piece of text. The first waits for the whole prompt.
+// The runtime may take this long over each piece of text. The first includes the whole prefill.
 constexpr double kSilenceSeconds = 3600;
-// Each shorter prompt has plans of its own, which would take longer to find than it takes to run.
+// A shorter prompt needs plans of its own, and finding them would take longer than running it.
 constexpr int kShortestTunedPrompt = 256;
 
 struct GenerateFlags {
@@ -101,7 +100,7 @@ ExitCode run_generate(const GenerateFlags& flags) {
   }
   RuntimeProcess runtime(engine.find(), Deadline(kSilenceSeconds));
   runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
-  const bool on_terminal = isatty(STDOUT_FILENO) != 0;
+  const bool on_terminal = is_terminal(StandardStream::kOutput);
   protocol::Generated summary;
   const Disturbance disturbance = watch.observe([&] {
     summary = runtime.generate(

@@ -1,10 +1,9 @@
 #include "commands/import/import.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/os/terminal.h"
 #include "base/progress.h"
 #include "commands/commands.h"
 #include "commands/common/run_pages.h"
@@ -21,7 +20,7 @@ struct ImportFlags {
 
 ExitCode run_import(const ImportFlags& flags, const std::vector<std::string>& arguments) {
   flags.output.format();
-  if (flags.paths.empty() && isatty(STDIN_FILENO) != 0) {
+  if (flags.paths.empty() && is_terminal(StandardStream::kInput)) {
     throw UsageError("'import' needs files or folders, or - to read what you paste.");
   }
   Importer importer;
@@ -30,7 +29,8 @@ ExitCode run_import(const ImportFlags& flags, const std::vector<std::string>& ar
     importer.add(path);
   }
   if (!importer.results.empty()) {
-    Run run = start_run(RunCommand::kImport, arguments, {});  // Its results are of other machines.
+    Run run =
+        start_run(RunCommand::kImport, arguments, {});  // The results come from other machines.
     run.complete = true;
     run.results = std::move(importer.results);
     const size_t added =

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/os/environment.h"
 #include "base/os/interrupt.h"
+#include "base/os/terminal.h"
 #include "base/progress.h"
 #include "base/sha256.h"
 #include "base/text.h"
@@ -52,7 +53,7 @@ bool Importer::add_file(const Path& path, const std::string& source) {
   std::vector<Result> own = is_mesh_llm_fingerprint(bytes)
                                 ? imported_results(parse_mesh_llm(bytes, source), "")
                                 : results_in_log(bytes, path.filename().string());
-  // Failures of other runs can read just alike, and the rest of the log tells them apart.
+  // Two runs can fail with the same message, so a failure is identified by its whole log.
   const bool has_failure = std::any_of(own.begin(), own.end(), std::mem_fn(&Result::is_failure));
   const std::string log = has_failure ? std::string(trim(decode_text_file(bytes))) : "";
   const std::string log_sha256 = sha256_of(log);
@@ -115,7 +116,7 @@ void Importer::add(const std::string& argument) {
     }
     const bool is_input = argument == "-";
     const Path path = is_input
-                          ? "/dev/stdin"
+                          ? standard_input_path()
                           : std::filesystem::absolute(expand_home(argument)).lexically_normal();
     const std::string source = is_input ? "standard input" : path.string();
     std::error_code ignored;

@@ -8,15 +8,16 @@ namespace dyno {
 // Gathers results from other tools' files.
 class Importer {
  public:
-  // A file, every likely file under a folder, or "-" for standard input.
+  // Reads a file, every likely file under a folder, or standard input for "-".
   void add(const std::string& argument);
 
   std::vector<Result> results;
-  // One for each result. It is the same wherever the file lies and however it was saved.
+  // Each result has a hash of its content, by which a second import of it is recognised. The hash
+  // does not depend on where the file lies or how it was saved.
   std::vector<std::string> fingerprints;
-  int files = 0;                    // That gave results.
-  std::vector<Path> passed_over;    // In a folder, and no benchmark's.
-  std::vector<std::string> errors;  // Of what was named and could not be read.
+  int files = 0;                    // This counts the files that gave results.
+  std::vector<Path> passed_over;    // These were in a folder, and hold no benchmark.
+  std::vector<std::string> errors;  // Each is about a path that could not be read.
 
  private:
   void add_folder(const Path& folder);

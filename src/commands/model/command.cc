@@ -28,7 +28,7 @@ bool is_synthetic_file(const Path& path) {
 ExitCode synthesize(const ModelFlags& flags) {
   const SyntheticModel model = parse_synthetic(flags.model);
   const Path path = std::filesystem::absolute(expand_home(flags.output));
-  // A slip of the shell's completion must not cost a download of many gigabytes.
+  // A slip in tab completion must not overwrite a model that took long to download.
   if (!flags.force && std::filesystem::is_regular_file(path) && !std::filesystem::is_empty(path) &&
       !is_synthetic_file(path)) {
     throw Error("{} exists and is not a synthetic model. Name another file, or pass --force.",

@@ -38,10 +38,10 @@ void read_fingerprint_file(const std::string& argument, Run& run) {
   const std::vector<DeviceFigures> devices = parse_mesh_llm(*text, path.string());
   run.set_results(imported_results(devices, path));
   run.started = devices.front().measured;
-  run.machine = {};  // It describes another.
+  run.machine = {};  // The file describes another machine.
 }
 
-// That file has no way to mark an estimate, and no place for a CPU beside GPUs.
+// mesh-llm's format has no way to mark an estimate, and no place for a CPU beside GPUs.
 std::string as_mesh_llm(const Run& run) {
   std::vector<DeviceFigures> devices = summarize_devices(run.results);
   std::erase_if(devices, [](const DeviceFigures& device) {
@@ -70,7 +70,7 @@ std::optional<RuntimeChoice> parse_probed_backend(const ProbeFlags& flags) {
       "is shown.");
 }
 
-// The fingerprint's rows for one backend, or else a row that says why it has none.
+// Gives the fingerprint's rows for one backend, or else a row that says why it has none.
 ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, Reprobe reprobe) {
   ProbeOutcome outcome;
   StepStatus step_status;

@@ -20,8 +20,9 @@ constexpr double kProbeSeconds = 25;
 constexpr double kCudaProbeSeconds = 240;
 
 // The GPUs that one runtime sees.
-struct Listing : StepStatus {
-  Listing(std::string own_kind, const std::function<Runtime()>& find) : kind(std::move(own_kind)) {
+struct GpuListing : StepStatus {
+  GpuListing(std::string own_kind, const std::function<Runtime()>& find)
+      : kind(std::move(own_kind)) {
     attempt([&] {
       runtime = find();
       gpus = describe_runtime(runtime).gpus;
@@ -37,7 +38,8 @@ struct Listing : StepStatus {
 
 struct ReachableGpu {
   Gpu gpu;
-  std::map<std::string, std::string> names{};  // By the kind of each runtime that reaches it.
+  std::map<std::string, std::string>
+      names{};  // Each runtime that reaches it has its own name for it.
 };
 
 bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
@@ -49,8 +51,8 @@ bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
   return rest.empty() || rest.starts_with(" (") || rest.starts_with(" Graphics");
 }
 
-// Those that only this runtime knows go last.
-void merge_gpus(const Listing& listing, std::vector<ReachableGpu>& all) {
+// GPUs that only this runtime knows are added at the end.
+void merge_gpus(const GpuListing& listing, std::vector<ReachableGpu>& all) {
   for (const protocol::GpuInfo& info : listing.gpus) {
     auto match = std::find_if(all.begin(), all.end(), [&](const ReachableGpu& other) {
       // One card may be offered twice, by CUDA and by Vulkan; only its address shows that.
@@ -89,27 +91,29 @@ void label_as_gpu(std::vector<Result> own, const Gpu& gpu, size_t index, std::ve
     if (result.backend.empty()) result.backend = "survey";
     result.label = fmt::format("gpu{}", index);
     result.device = gpu.name;
-    result.settings.insert({{"memory_bytes", gpu.memory_bytes},
-                            {"unified", gpu.unified},
-                            {"measured", utc_timestamp()}});
+    result.settings.set(setting_key::kMemoryBytes, gpu.memory_bytes);
+    result.settings.set(setting_key::kUnified, gpu.unified);
+    if (!result.settings.has(setting_key::kMeasured)) {
+      result.settings.set(setting_key::kMeasured, utc_timestamp());
+    }
     all.push_back(std::move(result));
   }
 }
 
-Result failed_probe(const std::string& kind, const StepStatus& step_status) {
+Result failed_probe(const std::string& kind, const StepStatus& outcome) {
   return {
       .backend = kind,
       .test = FixedTest::kBandwidth,
-      .status = step_status.status,
+      .status = outcome.status,
       .reason =
-          "its probe failed: " + step_status.reason +
-          (step_status.status == Status::kTimeout
+          "its probe failed: " + outcome.reason +
+          (outcome.status == Status::kTimeout
                ? "\nA driver compiles its shaders on first use; try 'llm-dyno probe --force' again."
                : ""),
       .unit = Unit::kGigabytesPerSecond};
 }
 
-std::vector<Result> probe_with(const Listing& listing, const ReachableGpu& reachable) {
+std::vector<Result> probe_with(const GpuListing& listing, const ReachableGpu& reachable) {
   show_progress(fmt::format("Probing {}...", reachable.gpu.name));
   Runtime runtime = listing.runtime;
   runtime.device = reachable.names.at(listing.kind);
@@ -118,22 +122,23 @@ std::vector<Result> probe_with(const Listing& listing, const ReachableGpu& reach
   probing.attempt([&] { results = run_probe(runtime); });
   if (!probing.is_running()) return {failed_probe(listing.kind, probing)};
   for (const auto& [kind, name] : reachable.names) {
-    if (name != runtime.device)
+    if (name != runtime.device) {
       results.front().settings.set(setting_key::kOtherRuntimeDevice, name);
+    }
   }
   return results;
 }
 
-// Our own loops come nearer to the hardware's limits than ggml's products do.
-std::vector<Result> probe_one(const ReachableGpu& reachable, const Listing& cuda,
-                              const Listing& llama) {
-  for (const Listing* listing : {&cuda, &llama}) {
+// Our own loops come nearer to the hardware's limits than ggml's matmuls do.
+std::vector<Result> probe_one(const ReachableGpu& reachable, const GpuListing& cuda,
+                              const GpuListing& llama) {
+  for (const GpuListing* listing : {&cuda, &llama}) {
     if (reachable.names.contains(listing->kind)) return probe_with(*listing, reachable);
   }
   const bool is_nvidia = reachable.gpu.name.starts_with("NVIDIA");
   if (is_nvidia && cuda.is_broken()) return {failed_probe(cuda.kind, cuda)};
   if (llama.is_broken()) return {failed_probe(llama.kind, llama)};
-  const Listing& nearest = is_nvidia && !cuda.is_running() ? cuda : llama;
+  const GpuListing& nearest = is_nvidia && !cuda.is_running() ? cuda : llama;
   return {rated_result(reachable.gpu, nearest.is_running()
                                           ? "build llama.cpp with a backend for it."
                                           : nearest.reason)};
@@ -188,8 +193,8 @@ std::vector<Result> run_probe(const Runtime& runtime) {
 }
 
 std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed) {
-  const Listing cuda("cuda", [] { return choose_runtime("cuda"); });
-  const Listing llama("llama", [] { return choose_llama_runtime("", ""); });
+  const GpuListing cuda("cuda", [] { return choose_runtime("cuda"); });
+  const GpuListing llama("llama", [] { return choose_llama_runtime("", ""); });
   std::vector<ReachableGpu> all;
   all.reserve(surveyed.size());
   for (const Gpu& gpu : surveyed) all.push_back({gpu});
@@ -214,14 +219,14 @@ std::vector<Result> imported_results(const std::vector<DeviceFigures>& devices,
       if (!value) return;
       own.push_back({.backend = "mesh-llm",
                      .test = test,
-                     .settings = {{"measured", device.measured}},
+                     .settings = {{setting_key::kMeasured.name, device.measured}},
                      .basis = Basis::kImported,
                      .unit = unit,
                      .value = value,
                      .source = source.string()});
     };
     add(FixedTest::kBandwidth, Unit::kGigabytesPerSecond, device.p50);
-    own.at(0).metrics["p90"] = device.p90.value();
+    own.at(0).metrics.set(metric_key::kP90, device.p90.value());
     add(FixedTest::kFp32, Unit::kTeraOpsPerSecond, device.fp32);
     add(FixedTest::kFp16, Unit::kTeraOpsPerSecond, device.fp16);
     for (const std::string& name : expand_gpu_name(device.name)) {

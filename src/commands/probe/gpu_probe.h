@@ -6,7 +6,7 @@
 
 namespace dyno {
 
-// What decides which GPUs a runtime would see. A fingerprint is stale once it changes.
+// Sums up what decides which GPUs a runtime would see. A fingerprint is stale once it changes.
 std::string gpu_runtime_key(const std::vector<Gpu>& surveyed);
 
 // Starts the runtime to ask for its devices.
@@ -15,11 +15,11 @@ protocol::Described describe_runtime(const Runtime& runtime);
 // Starts the runtime for one probe, which has 25 s, or 240 s on cuda.
 std::vector<Result> run_probe(const Runtime& runtime);
 
-// Each GPU's results: measured where the cuda or the llama runtime reaches it, and otherwise its
-// rated bandwidth. A probe that fails gives an `error` row.
+// Gives each GPU's results: measured where the cuda or the llama runtime reaches it, and otherwise
+// its rated bandwidth. A probe that fails gives an `error` row.
 std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed);
 
-// Another tool's figures as results. "8× NVIDIA A100" becomes eight devices.
+// Turns another tool's figures into results. "8× NVIDIA A100" becomes eight devices.
 std::vector<Result> imported_results(const std::vector<DeviceFigures>& devices, const Path& source);
 
 }  // namespace dyno

@@ -30,9 +30,9 @@ Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) 
     throw Error("the probe's answer lacks a measurement");
   }
   for (Result& result : fingerprint.results) {
-    result.settings.insert({{"memory_bytes", machine.memory_bytes},
-                            {"unified", true},
-                            {"measured", fingerprint.measured}});
+    result.settings.set(setting_key::kMemoryBytes, machine.memory_bytes);
+    result.settings.set(setting_key::kUnified, true);
+    result.settings.set(setting_key::kMeasured, fingerprint.measured);
     result.record_load(disturbance);
   }
   std::vector<Result> others;

@@ -18,7 +18,7 @@ struct RuntimeFlags {
   bool json = false;
 };
 
-// Empty when its files are as its manifest says.
+// Describes a runtime's damage. The text is empty when its files match its manifest.
 std::string verification_failure(const CatalogEntry& entry) {
   if (entry.manifest.backend.empty()) return entry.problem;
   try {
@@ -38,7 +38,7 @@ ExitCode print_runtimes(bool json) {
   for (const CatalogEntry& entry : list_runtimes()) {
     const Manifest& manifest = entry.manifest;
     std::string reason = entry.problem;
-    // Each plug-in serves another ggml.
+    // Each plug-in is built for a different ggml, so none outranks another.
     const std::string& job = manifest.backend == "plugin" ? manifest.id : manifest.backend;
     if (reason.empty() && !chosen.emplace(job, manifest.folder.string()).second) {
       reason = fmt::format("{} comes first, by rank, version or place", chosen[job]);
@@ -65,7 +65,7 @@ ExitCode print_runtimes(bool json) {
   return kDone;
 }
 
-// By its folder or that folder's name, or else by its id or backend. No name means all.
+// Finds runtimes by folder or folder name, or else by id or backend. An empty name finds all.
 std::vector<CatalogEntry> runtimes_named(const std::string& name) {
   std::vector<CatalogEntry> entries = list_runtimes();
   const auto has_folder = [&](const CatalogEntry& entry) {
