@@ -1,12 +1,12 @@
 #include "plugin/admission.h"
 
-#include <dlfcn.h>
 #include <ggml-backend.h>
 
 #include <cstdio>
 
 #include "base/error.h"
 #include "base/os/environment.h"
+#include "base/os/shared_library.h"
 #include "base/text.h"
 #include "compute/kernels/instruction_sets.h"
 
@@ -23,18 +23,12 @@ struct OpenMp {
 const OpenMp& openmp_of_ggml() {
   static const OpenMp found = [] {
     ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
-    Dl_info place{};
-    if (cpu == nullptr ||
-        dladdr(ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu),
-                                                 "ggml_backend_set_n_threads"),
-               &place) == 0) {
-      return OpenMp{};
-    }
-    void* library = dlopen(place.dli_fname, RTLD_NOW | RTLD_NOLOAD);
-    if (library == nullptr) return OpenMp{};
-    return OpenMp{
-        reinterpret_cast<decltype(OpenMp::parallel)>(dlsym(library, "GOMP_parallel")),
-        reinterpret_cast<decltype(OpenMp::thread_number)>(dlsym(library, "omp_get_thread_num"))};
+    if (cpu == nullptr) return OpenMp{};
+    const auto library = SharedLibrary::containing(ggml_backend_reg_get_proc_address(
+        ggml_backend_dev_backend_reg(cpu), "ggml_backend_set_n_threads"));
+    if (!library) return OpenMp{};
+    return OpenMp{library->function<decltype(OpenMp::parallel)>("GOMP_parallel"),
+                  library->function<decltype(OpenMp::thread_number)>("omp_get_thread_num")};
   }();
   return found;
 }
@@ -116,10 +110,10 @@ Surroundings survey_surroundings() {
 void* find_in_other_plugin(const char* fits_symbol, const char* wanted_symbol) {
   const std::string others = environment_variable("LLM_DYNO_OTHER_PLUGINS");
   for (const std::string_view path : split(others, ':')) {
-    void* library = path.empty() ? nullptr : dlopen(std::string(path).c_str(), RTLD_NOW);
-    if (library == nullptr) continue;
-    const auto fits = reinterpret_cast<bool (*)()>(dlsym(library, fits_symbol));
-    if (fits != nullptr && fits()) return dlsym(library, wanted_symbol);
+    const std::optional<SharedLibrary> library = SharedLibrary::load(path);
+    if (!library) continue;
+    const auto fits = library->function<bool (*)()>(fits_symbol);
+    if (fits != nullptr && fits()) return library->symbol(wanted_symbol);
   }
   return nullptr;
 }

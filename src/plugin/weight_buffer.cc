@@ -4,8 +4,8 @@
 #include <climits>
 
 #include "base/error.h"
+#include "base/os/mapped_origin.h"
 #include "compute/engine/tuning/tensor_requests.h"
-#include "plugin/mapped_origin.h"
 
 namespace dyno::plugin {
 namespace {

@@ -1,8 +1,8 @@
 #include <cstring>
 
+#include "base/os/mapped_origin.h"
 #include "plugin/admission.h"
 #include "plugin/graph_pair.h"
-#include "plugin/mapped_origin.h"
 
 namespace dyno::test {
 namespace {
@@ -78,7 +78,7 @@ TEST_F(PluginWeightsTest, AreReadBackOnlyFromAMappedFile) {
 
   folder.write("other", stored);
   std::filesystem::rename(folder / "other", file.path());
-  EXPECT_FALSE(plugin::release_mapped_bytes(file.bytes().data(), 100));
+  EXPECT_FALSE(release_mapped_bytes(file.bytes().data(), 100));
 }
 
 }  // namespace
