@@ -86,7 +86,7 @@ bool is_same_build(const GgmlBuild& compiled, const GgmlBuild& running) {
          compiled.commit.empty() == running.commit.starts_with("unknown");
 }
 
-Surroundings survey_surroundings() {
+PluginContext make_plugin_context() {
   if (std::string_view(ggml_op_name(GGML_OP_FLASH_ATTN_EXT)) != "FLASH_ATTN_EXT") {
     throw Unavailable(
         "this program's ggml numbers its operations otherwise. Build it for this one with: make "

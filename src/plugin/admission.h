@@ -21,7 +21,7 @@ bool is_same_build(const GgmlBuild& compiled, const GgmlBuild& running);
 
 // Throws Unavailable, with the reason, where the plug-in would not help. ggml's own backends must
 // be loaded.
-Surroundings survey_surroundings();
+PluginContext make_plugin_context();
 
 // Of the other plug-ins that `llm-dyno exec` names, the first for which `fits_symbol` says yes: its
 // `wanted_symbol`. Null if there is none.

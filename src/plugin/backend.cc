@@ -13,8 +13,8 @@ namespace {
 
 constexpr const char* kName = "dyno";
 
-const Surroundings& surroundings() {
-  static const Surroundings surveyed = survey_surroundings();
+const PluginContext& plugin_context() {
+  static const PluginContext surveyed = make_plugin_context();
   return surveyed;
 }
 
@@ -66,10 +66,10 @@ ggml_backend_buffer_type_t weight_type() {
     made.iface.get_name = [](ggml_backend_buffer_type_t) { return kName; };
     made.iface.get_alignment = [](ggml_backend_buffer_type_t) { return WeightBuffer::kAlignment; };
     made.iface.get_alloc_size = [](ggml_backend_buffer_type_t, const ggml_tensor* tensor) {
-      return WeightBuffer::bytes_for(*tensor, surroundings().kernels);
+      return WeightBuffer::bytes_for(*tensor, plugin_context().kernels);
     };
     made.iface.alloc_buffer = [](ggml_backend_buffer_type_t own, size_t size) {
-      const Surroundings& here = surroundings();
+      const PluginContext& here = plugin_context();
       ggml_backend_buffer_t buffer = nullptr;
       succeeds([&] {
         buffer = ggml_backend_buffer_init(
@@ -94,7 +94,7 @@ bool is_in_our_buffer(const ggml_tensor* tensor) {
 // backend's device. Results must be in plain memory, shared with the CPU, so each backend has a
 // device of its own that says so.
 struct Instance {
-  Executor executor{surroundings()};
+  Executor executor{plugin_context()};
   ggml_backend_device device{};
   ggml_backend backend{};
 };
@@ -109,7 +109,7 @@ bool backend_supports(ggml_backend_dev_t device, const ggml_tensor* node) {
     return true;
   }
   if (std::any_of(node->src + 1, std::end(node->src), is_in_our_buffer)) return false;
-  if (is_in_our_buffer(node->src[0])) return can_multiply(*node, surroundings().kernels);
+  if (is_in_our_buffer(node->src[0])) return can_multiply(*node, plugin_context().kernels);
   return static_cast<Instance*>(device->context)->executor.takes_attention(*node);
 }
 
@@ -182,7 +182,7 @@ ggml_backend_dev_t registered_device() {
     made.iface.get_buffer_type = [](ggml_backend_dev_t) { return weight_type(); };
     // llama.cpp asks this of each weight, to choose its buffer.
     made.iface.supports_op = [](ggml_backend_dev_t, const ggml_tensor* node) {
-      return can_multiply(*node, surroundings().kernels) && is_in_our_buffer(node->src[0]) &&
+      return can_multiply(*node, plugin_context().kernels) && is_in_our_buffer(node->src[0]) &&
              wants_weights(*node->src[0]);
     };
     made.iface.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) {
@@ -217,7 +217,7 @@ extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init()
       void* other =
           is_exact() ? nullptr : find_in_other_plugin("dyno_plugin_is_exact", "ggml_backend_init");
       if (other == nullptr && mismatch().empty()) {
-        surroundings();
+        plugin_context();
         return registration();
       }
       if (other == nullptr) other = find_in_other_plugin("dyno_plugin_fits", "ggml_backend_init");

@@ -13,10 +13,10 @@ bool wants_weights(const ggml_tensor& weights) {
   return ggml_is_quantized(weights.type) && environment_variable("LLM_DYNO_PLUGIN_REPACK") != "0";
 }
 
-Executor::Crew::Crew(const Surroundings& surroundings, int threads)
-    : workers(surroundings.kernels, surroundings.team, threads),
-      plans(make_cpu_target(surroundings.kernels, surroundings.machine, threads),
-            surroundings.profiles) {}
+Executor::Workspace::Workspace(const PluginContext& plugin_context, int threads)
+    : workers(plugin_context.kernels, plugin_context.team, threads),
+      plans(make_cpu_target(plugin_context.kernels, plugin_context.machine, threads),
+            plugin_context.profiles) {}
 
 // With "-fa auto", llama.cpp first lays out a small step, and turns flash attention off if that
 // falls to another device than the layer's own. So attention is left to the CPU until a step of
@@ -31,32 +31,33 @@ bool Executor::takes_attention(const ggml_tensor& node) {
 
 void Executor::compute(ggml_cgraph& graph) {
   is_past_probe_ = true;
-  Crew& crew = crews_.try_emplace(threads_, surroundings_, threads_).first->second;
+  Workspace& workspace = workspaces_.try_emplace(threads_, plugin_context_, threads_).first->second;
   pending_.clear();
   for (const ggml_tensor* node : std::span(ggml_graph_nodes(&graph), ggml_graph_n_nodes(&graph))) {
     if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0 || ggml_nelements(node) == 0) continue;
     if (node->op == GGML_OP_FLASH_ATTN_EXT) {
-      multiply_pending(crew);
-      crew.attention.run(*node);
+      multiply_pending(workspace);
+      workspace.attention.run(*node);
       ++attention_nodes_;
     } else if (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) {
-      if (!pending_.empty() && !share_input(*pending_.front(), *node)) multiply_pending(crew);
+      if (!pending_.empty() && !share_input(*pending_.front(), *node)) multiply_pending(workspace);
       pending_.push_back(node);
     }
   }
-  multiply_pending(crew);
+  multiply_pending(workspace);
 }
 
-void Executor::multiply_pending(Crew& crew) {
+void Executor::multiply_pending(Workspace& workspace) {
   if (pending_.empty()) return;
   const ggml_tensor& first = *pending_.front();
   const auto& request = static_cast<const Weight*>(owner_of(*first.src[0]).extra)->request;
   const bool has_experts = first.op == GGML_OP_MUL_MAT_ID;
-  const auto turns = static_cast<int>(has_experts ? first.ne[1] : 1);
+  const auto active_experts = static_cast<int>(has_experts ? first.ne[1] : 1);
   const ProfilePlans::Entry chosen =
-      request ? crew.plans.find(*request, static_cast<int>(ggml_nrows(&first) / turns), turns)
+      request ? workspace.plans.find(
+                    *request, static_cast<int>(ggml_nrows(&first) / active_experts), active_experts)
               : ProfilePlans::Entry{};
-  crew.matmuls.run(pending_, chosen.plan);
+  workspace.matmuls.run(pending_, chosen.plan);
   (has_experts ? expert_nodes_ : dense_nodes_) += std::ssize(pending_);
   if (chosen.is_measured) tuned_nodes_ += std::ssize(pending_);
   pending_.clear();

@@ -8,7 +8,7 @@
 namespace dyno::plugin {
 
 // What all of a process's backends and buffers share.
-struct Surroundings {
+struct PluginContext {
   const KernelSet& kernels;
   Machine machine;
   ThreadPool::Team team;
@@ -21,8 +21,9 @@ bool wants_weights(const ggml_tensor& weights);
 // The work of one of ggml's backends.
 class Executor {
  public:
-  explicit Executor(const Surroundings& surroundings)
-      : surroundings_(surroundings), threads_(surroundings.machine.placement.default_threads) {}
+  explicit Executor(const PluginContext& plugin_context)
+      : plugin_context_(plugin_context),
+        threads_(plugin_context.machine.placement.default_threads) {}
 
   void set_threads(int threads) { threads_ = std::max(threads, 1); }
 
@@ -36,8 +37,8 @@ class Executor {
 
  private:
   // llama.cpp may have one thread count for prompts and another for decoding.
-  struct Crew {
-    Crew(const Surroundings& surroundings, int threads);
+  struct Workspace {
+    Workspace(const PluginContext& plugin_context, int threads);
 
     cpu::Workers workers;
     Matmuls matmuls{workers};
@@ -45,11 +46,11 @@ class Executor {
     ProfilePlans plans;
   };
 
-  void multiply_pending(Crew& crew);
+  void multiply_pending(Workspace& workspace);
 
-  const Surroundings& surroundings_;
+  const PluginContext& plugin_context_;
   int threads_;
-  std::map<int, Crew> crews_;
+  std::map<int, Workspace> workspaces_;
   std::vector<const ggml_tensor*> pending_;
   int64_t probe_tokens_ = 0;
   bool is_past_probe_ = false;

@@ -12,7 +12,7 @@ namespace {
 
 // The node's sources and parameters, as ggml numbers them.
 enum Source { kQueries, kKeys, kValues, kMask, kSinks, kPlaces, kFirstUnknownSource };
-enum Parameter { kScale, kAlibiBias, kScoreLimit, kPrecision, kMostSeen, kFirstUnknownParameter };
+enum Parameter { kScale, kAlibiBias, kScoreLimit, kPrecision, kMaxSeen, kFirstUnknownParameter };
 
 float parameter_of(const ggml_tensor& node, Parameter parameter) {
   return std::bit_cast<float>(node.op_params[parameter]);

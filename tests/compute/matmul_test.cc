@@ -43,7 +43,7 @@ std::vector<float> multiply(const KernelSet& set, const Weights& weights,
   const Bytes scratch(kMatmulScratchBytes, 0xff);
   kernels.multiply({packed.data(), weights.rows, weights.columns, rows.data(), tokens,
                     outputs.data(), weights.rows + kGap, accumulate, scratch.data(),
-                    tiling.value_or(kernels.usual_tiling)});
+                    tiling.value_or(kernels.default_tiling)});
   return outputs;
 }
 
@@ -151,7 +151,7 @@ TEST_P(MatmulTest, PutsEachStripeInItsPlace) {
       const std::vector<float> input = exact_inputs(tokens, 256);
       const Weights weights = random_weights(type, rows, 256);
       expect_like_reference(weights, input, 1e-5, true);
-      MatmulTiling whole = kernels().matrix(type)->usual_tiling;
+      MatmulTiling whole = kernels().matrix(type)->default_tiling;
       whole.striped = 0;
       EXPECT_LT(relative_error(multiply(kernels(), weights, input, false, whole),
                                multiply(kernels(), weights, input, false)),

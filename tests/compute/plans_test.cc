@@ -18,7 +18,7 @@ class PlanTest : public KernelTest {
     const auto choose = [&](const Request& request) {
       const std::vector<Plan> plans =
           cpu::candidate_plans(request, kernels(), kSmallCaches, Breadth::kLikely);
-      most_candidates = std::max(most_candidates, plans.size());
+      max_candidates = std::max(max_candidates, plans.size());
       const Plan& plan = plans[turn % plans.size()];
       names.insert(plan.name);
       const DevicePlan* compiled = device->compile(request, plan);
@@ -33,7 +33,7 @@ class PlanTest : public KernelTest {
     return {logits.begin(), logits.end()};
   }
 
-  size_t most_candidates = 1;
+  size_t max_candidates = 1;
   std::set<std::string> names;
   TemporaryFolder folder;
 };
@@ -47,7 +47,7 @@ TEST_P(PlanTest, EveryCandidateGivesTheSameLogits) {
     describe_synthetic(tiny).write(folder / "model.gguf");
     const GgufModel model(folder / "model.gguf");
     const std::vector<float> expected = logits_with(model, 0);
-    for (size_t turn = 1; turn < most_candidates; ++turn) {
+    for (size_t turn = 1; turn < max_candidates; ++turn) {
       EXPECT_LT(relative_error(logits_with(model, turn), expected), 1e-3) << turn;
     }
   }

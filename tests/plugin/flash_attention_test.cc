@@ -107,7 +107,7 @@ TEST_P(PluginAttentionTest, LeavesWhatItCannotDoToGgml) {
 
 TEST(PluginAttention, WaitsUntilLlamaCppHasChosenFlashAttention) {
   const GraphPair pair(selected_kernel_set(), 1);
-  plugin::Executor executor(pair.surroundings());
+  plugin::Executor executor(pair.plugin_context());
   std::vector<bool> taken;
   GraphPair(selected_kernel_set(), 1).error_of([&](GraphPair::Builder& make) {
     for (const int tokens : {4, 4, 8, 4}) {

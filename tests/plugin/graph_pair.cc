@@ -14,10 +14,10 @@ namespace {
 
 constexpr int64_t kGraphBytes = 64 * kMebibyte;
 
-plugin::Surroundings surroundings_with(const KernelSet& kernels, const Path& profiles) {
-  static const plugin::Surroundings real = [] {
+plugin::PluginContext plugin_context_with(const KernelSet& kernels, const Path& profiles) {
+  static const plugin::PluginContext real = [] {
     setenv("LLM_DYNO_PLUGIN_WITH_GPU", "1", 1);
-    return plugin::survey_surroundings();
+    return plugin::make_plugin_context();
   }();
   return {kernels, real.machine, real.team, profiles};
 }
@@ -64,7 +64,7 @@ ggml_tensor* GraphPair::Builder::mask(const Shape& shape,
 }
 
 GraphPair::GraphPair(const KernelSet& kernels, int threads, const Path& profiles)
-    : surroundings_(surroundings_with(kernels, profiles)), executor_(surroundings_) {
+    : plugin_context_(plugin_context_with(kernels, profiles)), executor_(plugin_context_) {
   executor_.set_threads(threads);
 }
 
@@ -72,11 +72,11 @@ std::vector<std::vector<float>> GraphPair::compute(const Build& build,
                                                    plugin::WeightBuffer* buffer) {
   const std::unique_ptr<ggml_context, decltype(&ggml_free)> context(
       ggml_init({kGraphBytes, nullptr, false}), ggml_free);
-  Builder builder(context.get(), buffer, surroundings_.kernels);
+  Builder builder(context.get(), buffer, plugin_context_.kernels);
   const std::vector<ggml_tensor*> nodes = build(builder);
   ggml_cgraph* graph = ggml_new_graph(context.get());
   for (ggml_tensor* node : nodes) {
-    if (!plugin::can_multiply(*node, surroundings_.kernels) && !plugin::can_attend(*node)) {
+    if (!plugin::can_multiply(*node, plugin_context_.kernels) && !plugin::can_attend(*node)) {
       return {};
     }
     std::fill_n(static_cast<float*>(node->data), ggml_nelements(node), NAN);
@@ -96,7 +96,7 @@ std::vector<std::vector<float>> GraphPair::compute(const Build& build,
 }
 
 std::vector<std::vector<float>> GraphPair::plugin_results(const Build& build) {
-  plugin::WeightBuffer buffer(kGraphBytes, surroundings_.kernels, 1, surroundings_.team);
+  plugin::WeightBuffer buffer(kGraphBytes, plugin_context_.kernels, 1, plugin_context_.team);
   return compute(build, &buffer);
 }
 

@@ -44,12 +44,12 @@ class GraphPair {
   std::vector<std::vector<float>> plugin_results(const Build& build);
 
   const plugin::Executor& executor() const { return executor_; }
-  const plugin::Surroundings& surroundings() const { return surroundings_; }
+  const plugin::PluginContext& plugin_context() const { return plugin_context_; }
 
  private:
   std::vector<std::vector<float>> compute(const Build& build, plugin::WeightBuffer* buffer);
 
-  plugin::Surroundings surroundings_;
+  plugin::PluginContext plugin_context_;
   plugin::Executor executor_;
 };
 

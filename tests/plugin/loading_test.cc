@@ -47,7 +47,7 @@ class PluginWeightsTest : public testing::Test {
   ggml_tensor* tensor = ggml_new_tensor_2d(context.get(), GGML_TYPE_Q4_0, 512, 50);
   size_t size = plugin::WeightBuffer::bytes_for(*tensor, selected_kernel_set());
   plugin::WeightBuffer buffer{static_cast<int64_t>(size), selected_kernel_set(), 2,
-                              pair.surroundings().team};
+                              pair.plugin_context().team};
   std::string stored = std::string(ggml_nbytes(tensor), 0);
 };
 

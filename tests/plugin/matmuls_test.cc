@@ -137,7 +137,7 @@ TEST(PluginMatmuls, GivesZerosForASkippedRouteAndLeavesTheOthersAlone) {
 TEST(PluginMatmuls, UsesThePlansThatOurEngineWasTunedTo) {
   const TemporaryFolder profiles;
   GraphPair pair(selected_kernel_set(), 2, profiles.path());
-  Tuner tuner(make_cpu_target(selected_kernel_set(), pair.surroundings().machine, 2).identity,
+  Tuner tuner(make_cpu_target(selected_kernel_set(), pair.plugin_context().machine, 2).identity,
               {.folder = profiles.path()});
   const auto store = [&](const Request& request, const char* name) {
     const Plan plan{name, {{"prefetch", 512}, {"tasks", 4}}};

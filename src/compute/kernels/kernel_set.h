@@ -13,7 +13,7 @@ inline constexpr int kTileRows = 32;
 inline constexpr int64_t kMatmulScratchBytes = int64_t{320} * 1024;
 
 inline constexpr int kSlabColumnStep = 256;  // Whole blocks of every type.
-inline constexpr int kMostStripedTokens = 2;
+inline constexpr int kMaxStripedTokens = 2;
 
 // How a product goes through its weights. Every choice gives the same answer, but for the order of
 // its sums.
@@ -56,7 +56,7 @@ struct MatrixKernels {
 
   void (*multiply)(const MatmulTask& task);
 
-  MatmulTiling usual_tiling;  // Its slab and its tile are the largest that there can be.
+  MatmulTiling default_tiling;  // Its slab and its tile are the largest that there can be.
   int slab_bytes_per_column;
 };
 
@@ -161,9 +161,9 @@ struct RowKernels {
 // One token's LoRA update: outputs += up * (down * input).
 struct LowRankKernels {
   // `down` is [rank][column]. Writes `rank` factors.
-  void (*narrow)(const float* down, int rank, int columns, const float* input, float* factors);
+  void (*multiply_a)(const float* lora_a, int rank, int columns, const float* input, float* hidden);
   // `up` is [tile][rank][kTileRows], padded to whole tiles.
-  void (*add_widened)(const float* up, int rank, int rows, const float* factors, float* outputs);
+  void (*add_widened)(const float* lora_b, int rank, int rows, const float* hidden, float* outputs);
 };
 
 // Loops that do as much as the hardware allows, and return what proves that they ran.

@@ -9,34 +9,34 @@ namespace dyno::cpu {
 namespace {
 
 // With fewer, unpacking the weights once more for another task would show.
-constexpr int kFewestSplitTokens = 48;
+constexpr int kMinSplitTokens = 48;
 
 }  // namespace
 
 // Every tile needs all of a token's factors, so they come first. The wide half of the update is
 // then added to each tile of the base product while that is still in cache.
-void MatmulBatch::narrow_inputs() {
-  narrowings_.clear();
-  size_t factors = 0;
+void MatmulBatch::multiply_by_lora_a() {
+  lora_tasks_.clear();
+  size_t hidden_values = 0;
   for (Entry& entry : entries_) {
     for (Operand* operand : {&entry.matmul.weights, &entry.matmul.up}) {
       if (operand->matrix == nullptr || operand->matrix->rank == 0) continue;
-      operand->first_factor = factors;
-      factors += static_cast<size_t>(entry.matmul.tokens) * operand->matrix->rank;
+      operand->lora_offset = hidden_values;
+      hidden_values += static_cast<size_t>(entry.matmul.tokens) * operand->matrix->rank;
       for (int token = 0; token < entry.matmul.tokens; ++token) {
-        narrowings_.push_back({operand, entry.matmul.expert, token});
+        lora_tasks_.push_back({operand, entry.matmul.expert, token});
       }
     }
   }
-  if (factors == 0) return;
-  factors_.resize(factors);
-  workers_.pool().for_each(std::ssize(narrowings_), [&](int64_t task, int /*thread*/) {
-    const auto [operand, expert, token] = narrowings_[task];
+  if (hidden_values == 0) return;
+  lora_hidden_.resize(hidden_values);
+  workers_.pool().for_each(std::ssize(lora_tasks_), [&](int64_t task, int /*thread*/) {
+    const auto [operand, expert, token] = lora_tasks_[task];
     const PackedMatrix& matrix = *operand->matrix;
-    workers_.kernels().low_rank.narrow(
-        matrix.update_down(expert), matrix.rank, matrix.columns,
+    workers_.kernels().low_rank.multiply_a(
+        matrix.lora_a_of(expert), matrix.rank, matrix.columns,
         reinterpret_cast<const float*>(operand->inputs[token] + matrix.float_input_offset()),
-        &factors_[operand->first_factor + int64_t{token} * matrix.rank]);
+        &lora_hidden_[operand->lora_offset + int64_t{token} * matrix.rank]);
   });
 }
 
@@ -49,14 +49,14 @@ int64_t MatmulBatch::plan_tasks(const CpuPlan& plan) {
     tiles += entry.matmul.weights.matrix->tiles;
   }
   const int64_t task_outputs =
-      std::min<int64_t>(kMostTaskOutputs, outputs / (threads * plan.tasks_per_thread));
+      std::min<int64_t>(kMaxTaskOutputs, outputs / (threads * plan.tasks_per_thread));
   // Tokens are split only when rows alone would leave threads idle.
   const auto wanted_splits = static_cast<int>(divide_up(4 * threads, std::max<int64_t>(tiles, 1)));
   int64_t tasks = 0;
   for (Entry& entry : entries_) {
     const int tokens = entry.matmul.tokens;
     const int splits = std::max(divide_up(tokens, plan.task_tokens),
-                                std::min(wanted_splits, tokens / kFewestSplitTokens));
+                                std::min(wanted_splits, tokens / kMinSplitTokens));
     entry.tiling = plan.tiling_for(*entry.matmul.weights.matrix->kernels);
     entry.task_tokens = divide_up(tokens, splits);
     entry.task_rows =
@@ -69,8 +69,8 @@ int64_t MatmulBatch::plan_tasks(const CpuPlan& plan) {
 }
 
 void MatmulBatch::run(const CpuPlan& plan) {
-  narrow_inputs();
-  workers_.reserve_scratch(kMatmulScratchBytes + 2 * kMostTaskOutputs * int64_t{sizeof(float)});
+  multiply_by_lora_a();
+  workers_.reserve_scratch(kMatmulScratchBytes + 2 * kMaxTaskOutputs * int64_t{sizeof(float)});
   workers_.pool().for_each_run(plan_tasks(plan), [&](int64_t task, int64_t end, int thread) {
     while (task < end) {
       const Entry& entry = *std::prev(std::upper_bound(
@@ -83,16 +83,16 @@ void MatmulBatch::run(const CpuPlan& plan) {
 }
 
 // Neighbouring tasks of a striped product run as one, so that its stripes are long.
-int MatmulBatch::run_tasks(const Entry& entry, int64_t task, int64_t most_tasks,
+int MatmulBatch::run_tasks(const Entry& entry, int64_t task, int64_t max_tasks,
                            uint8_t* scratch) const {
   const Matmul& matmul = entry.matmul;
   const int row_tasks = divide_up(matmul.weights.matrix->rows, entry.task_rows);
   const int first_row = static_cast<int>(task % row_tasks) * entry.task_rows;
   const int first_token = static_cast<int>(task / row_tasks) * entry.task_tokens;
-  const int fitting = kMostTaskOutputs / (entry.task_rows * entry.task_tokens);
-  const int joined = matmul.tokens > kMostStripedTokens
+  const int fitting = kMaxTaskOutputs / (entry.task_rows * entry.task_tokens);
+  const int joined = matmul.tokens > kMaxStripedTokens
                          ? 1
-                         : static_cast<int>(std::min<int64_t>(most_tasks, fitting));
+                         : static_cast<int>(std::min<int64_t>(max_tasks, fitting));
   const int rows = std::min(joined * entry.task_rows, matmul.weights.matrix->rows - first_row);
   run_part(entry,
            {first_row, rows, first_token, std::min(entry.task_tokens, matmul.tokens - first_token)},
@@ -111,8 +111,8 @@ void MatmulBatch::run_part(const Entry& entry, const Part& part, uint8_t* scratc
                               matmul.accumulate, scratch, entry.tiling});
     for (int64_t token = 0; token < part.tokens && matrix.rank > 0; ++token) {
       workers_.kernels().low_rank.add_widened(
-          matrix.update_up(matmul.expert, part.first_row), matrix.rank, part.rows,
-          &factors_[operand.first_factor + (part.first_token + token) * matrix.rank],
+          matrix.lora_b_from(matmul.expert, part.first_row), matrix.rank, part.rows,
+          &lora_hidden_[operand.lora_offset + (part.first_token + token) * matrix.rank],
           target + token * stride);
     }
     for (int64_t token = 0; token < part.tokens && operand.bias != nullptr; ++token) {
@@ -131,7 +131,7 @@ void MatmulBatch::run_part(const Entry& entry, const Part& part, uint8_t* scratc
   auto* results = reinterpret_cast<float*>(scratch + kMatmulScratchBytes);
   multiply(matmul.weights, results, part.rows);
   if (matmul.up.matrix != nullptr) {
-    float* ups = results + kMostTaskOutputs;
+    float* ups = results + kMaxTaskOutputs;
     multiply(matmul.up, ups, part.rows);
     row_kernels.gate(results, ups, part.tokens * part.rows, matmul.activation);
   }

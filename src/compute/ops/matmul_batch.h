@@ -11,7 +11,7 @@ struct Operand {
   const PackedMatrix* matrix = nullptr;
   const uint8_t* const* inputs = nullptr;
   const float* bias = nullptr;  // A row for each expert.
-  size_t first_factor = 0;      // Of its low-rank update. The batch sets it.
+  size_t lora_offset = 0;       // Of its low-rank update. The batch sets it.
 };
 
 // outputs (+)= weights or, with `up`, activation(weights) * up; each is its matrix * inputs + bias.
@@ -55,22 +55,22 @@ class MatmulBatch {
   };
 
   // One token's input on its way through the narrow half of an update.
-  struct Narrowing {
+  struct LoraTask {
     const Operand* operand;
     int expert;
     int token;
   };
 
-  void narrow_inputs();
+  void multiply_by_lora_a();
   int64_t plan_tasks(const CpuPlan& plan);
   // Runs `task` and perhaps some after it, and returns how many in all.
-  int run_tasks(const Entry& entry, int64_t task, int64_t most_tasks, uint8_t* scratch) const;
+  int run_tasks(const Entry& entry, int64_t task, int64_t max_tasks, uint8_t* scratch) const;
   void run_part(const Entry& entry, const Part& part, uint8_t* scratch) const;
 
   Workers& workers_;
   std::vector<Entry> entries_;
-  std::vector<Narrowing> narrowings_;
-  std::vector<float> factors_;  // [operand][token][rank]
+  std::vector<LoraTask> lora_tasks_;
+  std::vector<float> lora_hidden_;  // [operand][token][rank]
 };
 
 }  // namespace dyno::cpu

@@ -58,9 +58,9 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
 
 void PackedMatrix::pack_update(const LowRankUpdate& update, float* memory) {
   rank = update.rank;
-  down = memory;
+  lora_a = memory;
   float* tiled = std::copy(update.down.begin(), update.down.end(), memory);
-  up = tiled;
+  lora_b = tiled;
   const float* source = update.up.data();
   for (int64_t expert = 0; expert < experts; ++expert) {
     for (int row = 0; row < rows; ++row) {

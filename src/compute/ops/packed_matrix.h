@@ -27,9 +27,9 @@ struct PackedMatrix : Matrix {
   // `memory` is zeroed.
   void pack_update(const LowRankUpdate& update, float* memory);
 
-  const float* update_down(int expert) const { return down + int64_t{expert} * rank * columns; }
-  const float* update_up(int expert, int row) const {
-    return up + (expert * tiles * kTileRows + row) * rank;
+  const float* lora_a_of(int expert) const { return lora_a + int64_t{expert} * rank * columns; }
+  const float* lora_b_from(int expert, int row) const {
+    return lora_b + (expert * tiles * kTileRows + row) * rank;
   }
 
   // An update takes floats. They lie at this offset in each prepared input of such a matrix.
@@ -44,8 +44,8 @@ struct PackedMatrix : Matrix {
   const uint8_t* data = nullptr;
 
   int rank = 0;  // Of its update, as LowRankKernels lay it out; 0 for none.
-  const float* down = nullptr;
-  const float* up = nullptr;
+  const float* lora_a = nullptr;
+  const float* lora_b = nullptr;
 };
 
 // Every Matrix that reaches the CPU device came from it.

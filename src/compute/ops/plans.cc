@@ -5,16 +5,16 @@
 namespace dyno::cpu {
 namespace {
 
-constexpr int kMostPositions = 1 << 24;
+constexpr int kMaxPlanPositions = 1 << 24;
 
 // Reads a plan's parameters, each of which must be in range, and read by someone.
 class ParameterReader {
  public:
   explicit ParameterReader(const Plan& plan) : unread_(plan.parameters) {}
 
-  void read(const char* name, int least, int most, int& target, int step = 1) {
+  void read(const char* name, int minimum, int maximum, int& target, int step = 1) {
     const auto entry = unread_.extract(name);
-    is_valid_ = is_valid_ && entry && entry.mapped() >= least && entry.mapped() <= most &&
+    is_valid_ = is_valid_ && entry && entry.mapped() >= minimum && entry.mapped() <= maximum &&
                 entry.mapped() % step == 0;
     if (is_valid_) target = static_cast<int>(entry.mapped());
   }
@@ -39,7 +39,7 @@ class ParameterReader {
 }  // namespace
 
 MatmulTiling CpuPlan::tiling_for(const MatrixKernels& kernels) const {
-  MatmulTiling chosen = kernels.usual_tiling;
+  MatmulTiling chosen = kernels.default_tiling;
   for (const auto number :
        {&MatmulTiling::streamed_tokens, &MatmulTiling::prefetch_bytes, &MatmulTiling::slab_columns,
         &MatmulTiling::tile_tokens, &MatmulTiling::striped}) {
@@ -67,16 +67,16 @@ std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan) {
   } else if (is_dense && plan.name == "tiled") {
     own.tiling.streamed_tokens = 0;
     reader.read_tiles(own);
-    reader.read("block", 1, kMostTaskTokens, own.task_tokens);
+    reader.read("block", 1, kMaxTaskTokens, own.task_tokens);
     reader.read_tasks(own);
   } else if (is_experts && plan.name == "grouped") {
-    reader.read("stream", 0, kMostTaskTokens, own.tiling.streamed_tokens);
+    reader.read("stream", 0, kMaxTaskTokens, own.tiling.streamed_tokens);
     reader.read_streaming(own);
     reader.read_tiles(own);
     reader.read_tasks(own);
   } else if (is_attention && plan.name == "split-kv") {
-    reader.read("partition", 0, kMostPositions, own.partition, kCacheBlockPositions);
-    reader.read("threshold", 0, kMostPositions, own.split_threshold);
+    reader.read("partition", 0, kMaxPlanPositions, own.partition, kCacheBlockPositions);
+    reader.read("threshold", 0, kMaxPlanPositions, own.split_threshold);
   } else if (is_attention && plan.name == "direct") {
     own.split_threshold = INT_MAX;
   } else {

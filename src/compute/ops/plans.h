@@ -9,8 +9,8 @@
 // The CPU device's plans: what they mean, and which are worth trying. docs/tuning.md lists them.
 namespace dyno::cpu {
 
-inline constexpr int kMostTaskOutputs = 16384;
-inline constexpr int kMostTaskTokens = kMostTaskOutputs / kTileRows;
+inline constexpr int kMaxTaskOutputs = 16384;
+inline constexpr int kMaxTaskTokens = kMaxTaskOutputs / kTileRows;
 
 // As it is made, it is the heuristic for every request.
 struct CpuPlan : DevicePlan {
@@ -19,7 +19,7 @@ struct CpuPlan : DevicePlan {
   // Threads wait for the last task of a batch, so tasks must be small beside a thread's share. They
   // must also be large beside the cost of taking one.
   int tasks_per_thread = 64;
-  int task_tokens = kMostTaskTokens;  // Their inputs are read again for every two panels.
+  int task_tokens = kMaxTaskTokens;  // Their inputs are read again for every two panels.
   bool groups_by_expert = true;
 
   // Attention. From `split_threshold` positions on, a KV head's cache is divided into partitions

@@ -57,7 +57,7 @@ class ThreadPool {
   }
 
  private:
-  static constexpr int64_t kTakenPart = 4;
+  static constexpr int64_t kTakeDivisor = 4;
 
   // Two cache lines apart, since processors fetch lines in pairs.
   struct alignas(128) Share {
@@ -69,7 +69,7 @@ class ThreadPool {
     std::pair<int64_t, int64_t> take() {
       const int64_t left = end - next.load(std::memory_order_relaxed);
       if (left <= 0) return {};
-      const int64_t count = (left + kTakenPart - 1) / kTakenPart;
+      const int64_t count = (left + kTakeDivisor - 1) / kTakeDivisor;
       const int64_t first = next.fetch_add(count, std::memory_order_relaxed);
       return {first, first + count < end ? first + count : end};
     }

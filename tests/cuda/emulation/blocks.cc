@@ -12,7 +12,7 @@ namespace dyno::cuda::emulation {
 namespace {
 
 constexpr int kWarpLanes = 32;
-constexpr int kMostThreads = 256;
+constexpr int kMaxThreads = 256;
 constexpr size_t kStackBytes = size_t{64} * 1024;
 constexpr int kAtBarrier = -1;
 constexpr int kEnded = -2;
@@ -27,7 +27,7 @@ struct Fiber {
   std::vector<std::pair<void*, const void*>> copies;
 };
 
-Fiber fibers[kMostThreads];
+Fiber fibers[kMaxThreads];
 JumpBuffer scheduler;
 const EmulatedKernel* running_kernel = nullptr;
 const void* running_arguments = nullptr;
@@ -112,7 +112,7 @@ Place place;
 
 void run_grid(const EmulatedKernel& kernel, const void* arguments, Index grid, int threads,
               size_t shared_bytes) {
-  if (threads % kWarpLanes != 0 || threads > kMostThreads) {
+  if (threads % kWarpLanes != 0 || threads > kMaxThreads) {
     break_rule("a block is 1 to 8 whole warps");
   }
   running_kernel = &kernel;

@@ -68,7 +68,7 @@ class AttentionCase final : public DeviceCase {
   void restart() override { clear(device_, step_.outputs, shape_.tokens * query_width_); }
 
   void check(const CaseAllowances& allowances) override {
-    if (expected_.empty()) work_out_answers();
+    if (expected_.empty()) compute_expected();
     for (const auto& [offset, expected] : expected_) {
       // The two may round a cached value that lies on a border to different sides.
       require_agreement(copy_from(device_, step_.outputs + offset, std::ssize(expected)), expected,
@@ -101,7 +101,7 @@ class AttentionCase final : public DeviceCase {
     }
   }
 
-  void work_out_answers() {
+  void compute_expected() {
     const AttentionKernels& reference = *kReferenceKernels.attention(shape_.type);
     const int size = shape_.head_size;
     const int group = shape_.heads / shape_.kv_heads;

@@ -57,7 +57,7 @@ class ExpertsCase final : public DeviceCase {
 
   void check(const CaseAllowances& allowances) override {
     for (const int64_t token : tokens_to_check(shape_.tokens)) {
-      if (!expected_.contains(token)) expected_[token] = plain_mixture(token);
+      if (!expected_.contains(token)) expected_[token] = reference_mixture(token);
       // Three products, and the peaks of a gated activation make its rounding coarser.
       require_agreement(copy_from(device_, sums_ + token * shape_.columns, shape_.columns),
                         expected_[token], allowances.tolerance(4 * matmul_tolerance(shape_.type)));
@@ -77,7 +77,7 @@ class ExpertsCase final : public DeviceCase {
     }
   }
 
-  std::vector<float> plain_mixture(int64_t token) const {
+  std::vector<float> reference_mixture(int64_t token) const {
     const float* input = &inputs_[token * shape_.columns];
     const auto route =
         std::span(routes_).subspan(token * shape_.active_experts, shape_.active_experts);
@@ -85,13 +85,14 @@ class ExpertsCase final : public DeviceCase {
     for (const int expert : route) total += std::exp(input[expert]);
     std::vector<float> sums(static_cast<size_t>(shape_.columns));
     for (const int64_t expert : route) {
-      std::vector<float> hidden = gate_.plain_matmul(expert * shape_.rows, shape_.rows, {input});
+      std::vector<float> hidden =
+          gate_.reference_matmul(expert * shape_.rows, shape_.rows, {input});
       kReferenceKernels.row.gate(
-          hidden.data(), up_.plain_matmul(expert * shape_.rows, shape_.rows, {input}).data(),
+          hidden.data(), up_.reference_matmul(expert * shape_.rows, shape_.rows, {input}).data(),
           shape_.rows, activation_named(shape_.activation));
       kReferenceKernels.row.add_scaled(
           sums.data(),
-          down_.plain_matmul(expert * shape_.columns, shape_.columns, {hidden.data()}).data(),
+          down_.reference_matmul(expert * shape_.columns, shape_.columns, {hidden.data()}).data(),
           std::exp(input[expert]) / total, shape_.columns);
     }
     return sums;

@@ -41,10 +41,10 @@ class MatmulCase final : public DeviceCase {
   // Every row for a few tokens, and every token for a few rows.
   void check(const CaseAllowances& allowances) override {
     if (parts_.empty()) {
-      work_out_part(shape_.rows, tokens_to_check(shape_.tokens));
+      compute_expected(shape_.rows, tokens_to_check(shape_.tokens));
       std::vector<int> all_tokens(static_cast<size_t>(shape_.tokens));
       std::iota(all_tokens.begin(), all_tokens.end(), 0);
-      if (shape_.tokens > 4) work_out_part(std::min(shape_.rows, 8), all_tokens);
+      if (shape_.tokens > 4) compute_expected(std::min(shape_.rows, 8), all_tokens);
     }
     for (const auto& [rows, tokens, expected] : parts_) {
       std::vector<float> actual(expected.size());
@@ -64,23 +64,23 @@ class MatmulCase final : public DeviceCase {
     std::vector<float> expected;
   };
 
-  void add_plain_update(const float* input, std::span<float> outputs) const {
+  void add_reference_lora(const float* input, std::span<float> outputs) const {
     for (int64_t rank = 0; rank < shape_.rank; ++rank) {
-      const double factor =
-          update_.scale * plain_dot(&update_.down[rank * shape_.columns], input, shape_.columns);
+      const double factor = update_.scale * reference_dot(&update_.down[rank * shape_.columns],
+                                                          input, shape_.columns);
       for (size_t row = 0; row < outputs.size(); ++row) {
         outputs[row] += static_cast<float>(factor * update_.up[row * shape_.rank + rank]);
       }
     }
   }
 
-  void work_out_part(int rows, const std::vector<int>& tokens) {
+  void compute_expected(int rows, const std::vector<int>& tokens) {
     std::vector<const float*> inputs(tokens.size());
     std::transform(tokens.begin(), tokens.end(), inputs.begin(),
                    [&](int64_t token) { return &inputs_[token * shape_.columns]; });
-    std::vector<float> expected = weights_.plain_matmul(0, rows, inputs);
+    std::vector<float> expected = weights_.reference_matmul(0, rows, inputs);
     for (size_t index = 0; index < tokens.size(); ++index) {
-      add_plain_update(inputs[index], std::span(expected).subspan(index * rows, rows));
+      add_reference_lora(inputs[index], std::span(expected).subspan(index * rows, rows));
     }
     parts_.push_back({rows, tokens, std::move(expected)});
   }

@@ -11,7 +11,7 @@
 
 namespace dyno {
 
-double plain_dot(const float* left, const float* right, int64_t count) {
+double reference_dot(const float* left, const float* right, int64_t count) {
   return std::transform_reduce(left, left + count, right, 0.0);
 }
 
@@ -48,8 +48,8 @@ int64_t StoredMatrix::copy_bytes() const {
   return tensor_.bytes / tensor_.shape[1] * round_up<int64_t>(tensor_.shape[1], kTileRows);
 }
 
-std::vector<float> StoredMatrix::plain_matmul(int64_t first_row, int rows,
-                                              const std::vector<const float*>& inputs) const {
+std::vector<float> StoredMatrix::reference_matmul(int64_t first_row, int rows,
+                                                  const std::vector<const float*>& inputs) const {
   const int64_t columns = tensor_.shape[0];
   std::vector<float> outputs;
   outputs.reserve(inputs.size() * rows);
@@ -58,8 +58,8 @@ std::vector<float> StoredMatrix::plain_matmul(int64_t first_row, int rows,
       outputs.push_back(
           row >= drawn_rows_
               ? outputs[outputs.size() - drawn_rows_]
-              : static_cast<float>(plain_dot(&decoded_[(first_row + row) % drawn_rows_ * columns],
-                                             input, columns)));
+              : static_cast<float>(reference_dot(
+                    &decoded_[(first_row + row) % drawn_rows_ * columns], input, columns)));
     }
   }
   return outputs;

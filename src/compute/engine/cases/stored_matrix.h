@@ -10,7 +10,7 @@ inline double matmul_tolerance(TensorType type) {
   return is_quantized(type) || type == TensorType::kBF16 ? 1e-2 : 1e-4;
 }
 
-double plain_dot(const float* left, const float* right, int64_t count);
+double reference_dot(const float* left, const float* right, int64_t count);
 
 // Random weights as a file would store them, for each of the case's experts.
 class StoredMatrix {
@@ -23,8 +23,8 @@ class StoredMatrix {
   int64_t copy_bytes() const;
 
   // [input][row], for `rows` rows from `first_row` on.
-  std::vector<float> plain_matmul(int64_t first_row, int rows,
-                                  const std::vector<const float*>& inputs) const;
+  std::vector<float> reference_matmul(int64_t first_row, int rows,
+                                      const std::vector<const float*>& inputs) const;
 
  private:
   PageBuffer memory_;

@@ -17,9 +17,9 @@ using Values = std::set<int64_t>;
 using Axes = std::vector<std::pair<const char*, Values>>;
 
 // Beyond this, unpacking the weights again for every few tokens never pays.
-constexpr int kMostStreamedTokens = 32;
-constexpr int kFewestTiledTokens = 4;
-constexpr CpuPlan kUsual{};
+constexpr int kMaxStreamedTokens = 32;
+constexpr int kMinTiledTokens = 4;
+constexpr CpuPlan kDefaultPlan{};
 
 int64_t power_of_two_below(int64_t value) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
@@ -42,32 +42,34 @@ class CandidateLister {
 
   std::vector<Plan> operator()(const DenseRequest& dense) {
     use_matrix(dense.weight_format, dense.input_features);
-    const MatmulTiling usual = matrix_->usual_tiling;
+    const MatmulTiling defaults = matrix_->default_tiling;
     const auto as_block = [&](int64_t tokens) {
-      return std::clamp<int64_t>(tokens, 1, std::min(dense.tokens, kMostTaskTokens));
+      return std::clamp<int64_t>(tokens, 1, std::min(dense.tokens, kMaxTaskTokens));
     };
-    may_stripe_ = dense.tokens <= kMostStripedTokens;
-    if (dense.tokens <= usual.streamed_tokens) {
-      add("streamed", {{"prefetch", {usual.prefetch_bytes}}, {"tasks", {kUsual.tasks_per_thread}}});
+    may_stripe_ = dense.tokens <= kMaxStripedTokens;
+    if (dense.tokens <= defaults.streamed_tokens) {
+      add("streamed",
+          {{"prefetch", {defaults.prefetch_bytes}}, {"tasks", {kDefaultPlan.tasks_per_thread}}});
     } else {
       plans_.push_back({"tiled",
-                        {{"slab", as_slab(usual.slab_columns)},
-                         {"tile", usual.tile_tokens},
-                         {"block", as_block(kUsual.task_tokens)},
-                         {"tasks", kUsual.tasks_per_thread}}});
+                        {{"slab", as_slab(defaults.slab_columns)},
+                         {"tile", defaults.tile_tokens},
+                         {"block", as_block(kDefaultPlan.task_tokens)},
+                         {"tasks", kDefaultPlan.tasks_per_thread}}});
     }
-    if (dense.tokens <= kMostStreamedTokens) {
-      const bool is_likely = dense.tokens <= 2 * usual.streamed_tokens || is_wide();
-      add("streamed", {{"prefetch", is_likely ? prefetches() : Values{usual.prefetch_bytes}},
+    if (dense.tokens <= kMaxStreamedTokens) {
+      const bool is_likely = dense.tokens <= 2 * defaults.streamed_tokens || is_exhaustive();
+      add("streamed", {{"prefetch", is_likely ? prefetches() : Values{defaults.prefetch_bytes}},
                        {"tasks", task_counts(is_likely)}});
     }
     add_other_striping("streamed");
-    if (dense.tokens >= kFewestTiledTokens) {
+    if (dense.tokens >= kMinTiledTokens) {
       // A block's inputs stay in the second cache while a task's rows pass over them.
       const int64_t fitting = power_of_two_below(l2_bytes_ / matrix_->input_bytes(columns_));
-      const Values blocks = is_wide() ? Values{16, 32, 64, 128, 256, kMostTaskTokens}
-                                      : Values{std::max<int64_t>(32, fitting),
-                                               std::max<int64_t>(64, 2 * fitting), kMostTaskTokens};
+      const Values blocks = is_exhaustive()
+                                ? Values{16, 32, 64, 128, 256, kMaxTaskTokens}
+                                : Values{std::max<int64_t>(32, fitting),
+                                         std::max<int64_t>(64, 2 * fitting), kMaxTaskTokens};
       add("tiled", {{"slab", slabs()},
                     {"tile", tiles()},
                     {"block", each_limited(blocks, as_block)},
@@ -78,8 +80,8 @@ class CandidateLister {
 
   std::vector<Plan> operator()(const ExpertsRequest& experts) {
     use_matrix(experts.storage, std::max(experts.hidden_width, experts.expert_width));
-    const MatmulTiling usual = matrix_->usual_tiling;
-    may_stripe_ = experts.tokens <= kMostStripedTokens;
+    const MatmulTiling defaults = matrix_->default_tiling;
+    may_stripe_ = experts.tokens <= kMaxStripedTokens;
     const auto add_grouped = [&](const Values& streams, const Values& distances,
                                  const Values& widths, const Values& tokens, const Values& tasks) {
       add("grouped", {{"stream", streams},
@@ -88,25 +90,25 @@ class CandidateLister {
                       {"tile", tokens},
                       {"tasks", tasks}});
     };
-    const Values slab{as_slab(usual.slab_columns)};
-    add_grouped({usual.streamed_tokens}, {usual.prefetch_bytes}, slab, {usual.tile_tokens},
-                {kUsual.tasks_per_thread});
+    const Values slab{as_slab(defaults.slab_columns)};
+    add_grouped({defaults.streamed_tokens}, {defaults.prefetch_bytes}, slab, {defaults.tile_tokens},
+                {kDefaultPlan.tasks_per_thread});
     const int64_t tokens_each =
         int64_t{experts.tokens} * experts.active_experts / std::max(1, experts.experts);
-    if (tokens_each < kFewestTiledTokens) {
+    if (tokens_each < kMinTiledTokens) {
       if (experts.tokens > 1) {
-        add_grouped({usual.streamed_tokens}, prefetches(), slab, {usual.tile_tokens},
+        add_grouped({defaults.streamed_tokens}, prefetches(), slab, {defaults.tile_tokens},
                     task_counts(true));
       }
       add("per-token",
-          {{"prefetch",
-            experts.tokens == 1 || is_wide() ? prefetches() : Values{usual.prefetch_bytes}},
+          {{"prefetch", experts.tokens == 1 || is_exhaustive() ? prefetches()
+                                                               : Values{defaults.prefetch_bytes}},
            {"tasks", task_counts(true)}});
     }
     add_other_striping("per-token");
-    if (2 * tokens_each >= kFewestTiledTokens) {
-      add_grouped(is_wide() ? Values{2, 4, 8, 16, 32} : Values{4, 8, 16}, {usual.prefetch_bytes},
-                  slabs(), tiles(), task_counts(false));
+    if (2 * tokens_each >= kMinTiledTokens) {
+      add_grouped(is_exhaustive() ? Values{2, 4, 8, 16, 32} : Values{4, 8, 16},
+                  {defaults.prefetch_bytes}, slabs(), tiles(), task_counts(false));
     }
     return std::move(plans_);
   }
@@ -118,7 +120,8 @@ class CandidateLister {
       throw Unavailable("the CPU kernels cannot run {}", describe(attention));
     }
     plans_.push_back(
-        {"split-kv", {{"partition", kUsual.partition}, {"threshold", kUsual.split_threshold}}});
+        {"split-kv",
+         {{"partition", kDefaultPlan.partition}, {"threshold", kDefaultPlan.split_threshold}}});
     plans_.push_back({"direct", {}});
     add("split-kv", {{"partition", {0}}, {"threshold", {128, 1024}}});
     // From partitions that fit the first cache to those that fill the second.
@@ -126,12 +129,13 @@ class CandidateLister {
     const int64_t seen = attention.sliding_window > 0
                              ? std::min(attention.sliding_window, attention.max_context)
                              : attention.max_context;
-    const int64_t most_blocks = (is_wide() ? 16 : 1) * l2_bytes_ / block_bytes;
-    for (int64_t blocks = is_wide() ? 1 : power_of_two_below(4 * l1_bytes_ / block_bytes);
-         blocks <= most_blocks; blocks *= 2) {
+    const int64_t max_blocks = (is_exhaustive() ? 16 : 1) * l2_bytes_ / block_bytes;
+    for (int64_t blocks = is_exhaustive() ? 1 : power_of_two_below(4 * l1_bytes_ / block_bytes);
+         blocks <= max_blocks; blocks *= 2) {
       const int64_t partition = blocks * kCacheBlockPositions;
-      const Values thresholds = is_wide() ? Values{2 * partition, 4 * partition, 8 * partition}
-                                          : Values{2 * partition, 4 * partition};
+      const Values thresholds = is_exhaustive()
+                                    ? Values{2 * partition, 4 * partition, 8 * partition}
+                                    : Values{2 * partition, 4 * partition};
       for (const int64_t threshold : thresholds) {
         if (threshold <= seen) {
           add("split-kv", {{"partition", {partition}}, {"threshold", {threshold}}});
@@ -146,7 +150,7 @@ class CandidateLister {
   }
 
  private:
-  bool is_wide() const { return breadth_ == Breadth::kExhaustive; }
+  bool is_exhaustive() const { return breadth_ == Breadth::kExhaustive; }
 
   void use_matrix(const std::string& format, int columns) {
     const std::optional<TensorType> type = find_weight_type(format);
@@ -161,51 +165,52 @@ class CandidateLister {
   // The best distance can be a narrow peak between two powers of two.
   Values prefetches() const {
     const int64_t unit = power_of_two_below(l1_bytes_ / 128);
-    return each_limited(
-        is_wide() ? Values{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32} : Values{3, 4, 5, 6, 8, 12, 16},
-        [&](int64_t units) { return units * unit; });
+    return each_limited(is_exhaustive() ? Values{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32}
+                                        : Values{3, 4, 5, 6, 8, 12, 16},
+                        [&](int64_t units) { return units * unit; });
   }
 
   Values task_counts(bool matters) const {
-    if (is_wide()) return matters ? Values{1, 4, 8, 16, 32, 64, 128} : Values{4, 16, 64};
+    if (is_exhaustive()) return matters ? Values{1, 4, 8, 16, 32, 64, 128} : Values{4, 16, 64};
     return matters ? Values{16, 64} : Values{16};
   }
 
   int64_t as_slab(int64_t columns) const {
     return std::clamp<int64_t>(
         columns, kSlabColumnStep,
-        std::min(matrix_->usual_tiling.slab_columns, round_up(columns_, kSlabColumnStep)));
+        std::min(matrix_->default_tiling.slab_columns, round_up(columns_, kSlabColumnStep)));
   }
 
   // A slab in the first cache, one that spills a little from it, and the widest.
   Values slabs() const {
     const int64_t fitting = power_of_two_below(l1_bytes_ / matrix_->slab_bytes_per_column);
     return each_limited(
-        is_wide() ? Values{256, 512, 1024, 2048, 4096} : Values{fitting, 2 * fitting, 4096},
+        is_exhaustive() ? Values{256, 512, 1024, 2048, 4096} : Values{fitting, 2 * fitting, 4096},
         [&](int64_t columns) { return as_slab(columns); });
   }
 
   // The largest tile may spill registers.
   Values tiles() const {
-    const int64_t most = matrix_->usual_tiling.tile_tokens;
-    return each_limited(
-        is_wide() ? Values{most / 2, most - 2, most - 1, most} : Values{most - 1, most},
-        [](int64_t tokens) { return std::max<int64_t>(tokens, 1); });
+    const int64_t largest = matrix_->default_tiling.tile_tokens;
+    return each_limited(is_exhaustive() ? Values{largest / 2, largest - 2, largest - 1, largest}
+                                        : Values{largest - 1, largest},
+                        [](int64_t tokens) { return std::max<int64_t>(tokens, 1); });
   }
 
   // The best distance for one stream is not the best for stripes, so several are tried.
   void add_other_striping(const char* name) {
     if (!may_stripe_) return;
-    const int64_t usual = matrix_->usual_tiling.prefetch_bytes;
-    add(name, {{"prefetch", is_wide() ? prefetches() : Values{usual / 2, usual, 2 * usual}},
-               {"tasks", {kUsual.tasks_per_thread}},
-               {"striped", {1 - matrix_->usual_tiling.striped}}});
+    const int64_t distance = matrix_->default_tiling.prefetch_bytes;
+    add(name, {{"prefetch",
+                is_exhaustive() ? prefetches() : Values{distance / 2, distance, 2 * distance}},
+               {"tasks", {kDefaultPlan.tasks_per_thread}},
+               {"striped", {1 - matrix_->default_tiling.striped}}});
   }
 
   // Adds every combination that is not there yet. Where stripes are a choice, each plan states it.
   void add(const char* name, const Axes& axes) {
     std::vector<Plan> grid{{name, {}}};
-    if (may_stripe_) grid[0].parameters["striped"] = matrix_->usual_tiling.striped;
+    if (may_stripe_) grid[0].parameters["striped"] = matrix_->default_tiling.striped;
     for (const auto& [parameter, values] : axes) {
       for (const Plan& partial : std::exchange(grid, {})) {
         for (const int64_t value : values) grid.emplace_back(partial).parameters[parameter] = value;

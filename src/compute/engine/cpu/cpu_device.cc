@@ -74,7 +74,6 @@ class CpuDevice final : public Device {
       const cpu::PackedMatrix& matrix = cpu::packed(projection.matrix);
       batch_.add({.weights = {&matrix, inputs_.rows_for(matrix), projection.bias},
                   .tokens = input.tokens,
-
                   .outputs = projection.output,
                   .accumulate = projection.accumulate});
     }

@@ -10,17 +10,17 @@ namespace dyno::cuda {
 namespace {
 
 constexpr int kBusyBlocks = 2;  // On each multiprocessor.
-constexpr int kMostParts = 256;
+constexpr int kMaxParts = 256;
 
 // What depends on a length goes by this, so that a graph lasts until the length has doubled.
 int lasting_length(int positions) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(positions, 1024))));
 }
 
-int most_tokens(std::span<const SequenceRun> sequences) {
-  int most = 0;
-  for (const SequenceRun& run : sequences) most = std::max(most, run.tokens);
-  return most;
+int max_tokens(std::span<const SequenceRun> sequences) {
+  int tokens = 0;
+  for (const SequenceRun& run : sequences) tokens = std::max(tokens, run.tokens);
+  return tokens;
 }
 
 }  // namespace
@@ -72,18 +72,18 @@ int AttentionRunner::parts_for(const AttentionStep& step, int whole_blocks,
   }
   if (step.window > 0) longest = std::min(longest, step.window);
   if (longest < plan.split_threshold) return 1;
-  const int most =
+  const int limit =
       divide_up(lasting_length(longest), std::max(plan.partition, kCacheBlockPositions));
   const int wanted =
-      plan.partition > 0 ? kMostParts : kBusyBlocks * queue_.gpu().multiprocessors / whole_blocks;
-  return std::clamp(wanted, 1, std::min(most, kMostParts));
+      plan.partition > 0 ? kMaxParts : kBusyBlocks * queue_.gpu().multiprocessors / whole_blocks;
+  return std::clamp(wanted, 1, std::min(limit, kMaxParts));
 }
 
 void AttentionRunner::rotate_and_store(const AttentionStep& step, int head_size,
                                        const CacheView& cache) {
   const int heads = step.queries == nullptr ? 0 : step.heads;
   const auto kernel = head_kernel();
-  const int warps = most_tokens(step.sequences) * (heads + 2 * cache.kv_heads);
+  const int warps = max_tokens(step.sequences) * (heads + 2 * cache.kv_heads);
   queue_.launch(
       kernel, {divide_up(warps, kernel.threads / kLanes), static_cast<int>(step.sequences.size())},
       {.queries = step.queries,
@@ -105,7 +105,7 @@ void AttentionRunner::run(const AttentionStep& step, const GpuCache& cache, cons
   rotate_and_store(step, size, cache.view);
   queue_.end_of(Operation::kRopeAndStore);
   if (step.queries == nullptr) return;
-  const int tokens = most_tokens(step.sequences);
+  const int tokens = max_tokens(step.sequences);
   const bool is_decode = tokens == 1;
   const int sequences = static_cast<int>(step.sequences.size());
   const int kv_heads = cache.shape.kv_heads;

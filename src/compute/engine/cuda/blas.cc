@@ -33,7 +33,7 @@ Blas::Blas(Memory& memory) : workspace_(memory.take<uint8_t>(kWorkspaceBytes)) {
   handle_.reset(handle);
   cublasLtMatmulDesc_t operation = nullptr;
   check_blas(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F),
-             "describe a product");
+             "describe a matmul");
   operation_.reset(operation);
   const int32_t transposed = CUBLAS_OP_T;
   check_blas(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposed,
@@ -65,11 +65,11 @@ void Blas::find_algorithms(uint32_t input_alignment, uint32_t output_alignment,
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, input_alignment);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, output_alignment);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, output_alignment);
-  cublasLtMatmulHeuristicResult_t found[kMostAlgorithms]{};
+  cublasLtMatmulHeuristicResult_t found[kMaxAlgorithms]{};
   int count = 0;
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
       handle_.get(), operation_.get(), setup.weights.get(), setup.inputs.get(), setup.outputs.get(),
-      setup.outputs.get(), preference, kMostAlgorithms, found, &count);
+      setup.outputs.get(), preference, kMaxAlgorithms, found, &count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return;
   check_blas(status, "suggest an algorithm");
   for (int index = 0; index < count; ++index) {

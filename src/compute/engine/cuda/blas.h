@@ -28,7 +28,7 @@ struct BlasMatmul {
 
 class Blas {
  public:
-  static constexpr int kMostAlgorithms = 8;
+  static constexpr int kMaxAlgorithms = 8;
 
   explicit Blas(Memory& memory);
 

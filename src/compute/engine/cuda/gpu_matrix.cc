@@ -11,10 +11,10 @@ namespace {
 
 // The host holds this much of a matrix at a time.
 constexpr int64_t kUploadBytes = 32 * kMebibyte;
-constexpr int kMostPackingThreads = 16;
+constexpr int kMaxPackingThreads = 16;
 
-std::unique_ptr<GpuMatrix> upload_factor(Queue& queue, const std::vector<float>& values,
-                                         int64_t columns, int64_t rows, int64_t experts) {
+std::unique_ptr<GpuMatrix> upload_lora_matrix(Queue& queue, const std::vector<float>& values,
+                                              int64_t columns, int64_t rows, int64_t experts) {
   return upload_matrix(queue,
                        {.name = "an adapter",
                         .shape = {columns, rows, experts, 1},
@@ -35,7 +35,7 @@ const uint8_t* upload_rows(Queue& queue, const Tensor& tensor, const RowPacker& 
                            : reinterpret_cast<const uint8_t*>(tensor.file->bytes().data()));
   const int64_t batch = std::min(rows, divide_up(kUploadBytes, row_bytes));
   std::vector<uint8_t> packed(static_cast<size_t>(batch * row_bytes));
-  ThreadPool pool(std::ssize(packed) < kMebibyte ? 1 : std::min(threads, kMostPackingThreads), {});
+  ThreadPool pool(std::ssize(packed) < kMebibyte ? 1 : std::min(threads, kMaxPackingThreads), {});
   for (int64_t first = 0; first < rows; first += batch) {
     const int64_t count = std::min(batch, rows - first);
     pool.for_each(count, [&](int64_t row, int /*thread*/) {
@@ -61,8 +61,8 @@ std::unique_ptr<GpuMatrix> upload_matrix(Queue& queue, const Tensor& tensor,
   if (update == nullptr) return matrix;
   std::vector<float> scaled = update->up;
   for (float& value : scaled) value *= update->scale;
-  matrix->narrowing = upload_factor(queue, update->down, columns, update->rank, experts);
-  matrix->widening = upload_factor(queue, scaled, update->rank, rows, experts);
+  matrix->lora_a = upload_lora_matrix(queue, update->down, columns, update->rank, experts);
+  matrix->lora_b = upload_lora_matrix(queue, scaled, update->rank, rows, experts);
   return matrix;
 }
 

@@ -10,8 +10,8 @@ struct GpuMatrix : Matrix {
   RowLayout layout{};
   const uint8_t* data = nullptr;
   // A LoRA update is two more matrices, the second with the scale in it.
-  std::unique_ptr<GpuMatrix> narrowing{};
-  std::unique_ptr<GpuMatrix> widening{};
+  std::unique_ptr<GpuMatrix> lora_a{};
+  std::unique_ptr<GpuMatrix> lora_b{};
 
   int padded_columns() const { return layout.units * encoding.unit_weights(); }
 };

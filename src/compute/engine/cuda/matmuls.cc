@@ -9,7 +9,7 @@ namespace dyno::cuda {
 namespace {
 
 // Quantized weights are expanded in at most this many times the second cache's size.
-constexpr int64_t kExpandedCaches = 4;
+constexpr int64_t kExpandedL2Multiple = 4;
 
 RowForm blas_form(Encoding encoding) {
   if (encoding.codes == Codes::kFloat32) return RowForm::kFloat32;
@@ -49,21 +49,21 @@ void Matmuls::run(const MatmulInputs& inputs, std::span<const Projection> projec
                   const GpuPlan& plan) {
   run_without_updates(inputs, projections, plan);
   for (const Projection& projection : projections) {
-    if (on_gpu(projection.matrix).narrowing) add_update(inputs, projection);
+    if (on_gpu(projection.matrix).lora_a) add_update(inputs, projection);
   }
 }
 
 void Matmuls::add_update(const MatmulInputs& inputs, const Projection& projection) {
   const GpuMatrix& matrix = on_gpu(projection.matrix);
-  const int rank = matrix.narrowing->rows;
-  float* factors = factors_.reserve(int64_t{inputs.slots} * rank);
-  const Projection narrow[] = {{matrix.narrowing.get(), nullptr, factors}};
-  run_without_updates(inputs, narrow, {});
-  MatmulInputs narrowed = inputs;
-  narrowed.rows = rows_of(factors, rank);
-  narrowed.routing.slots_per_input = 1;
-  const Projection widen[] = {{matrix.widening.get(), nullptr, projection.output, true}};
-  run_without_updates(narrowed, widen, {});
+  const int rank = matrix.lora_a->rows;
+  float* hidden = lora_hidden_.reserve(int64_t{inputs.slots} * rank);
+  const Projection by_a[] = {{matrix.lora_a.get(), nullptr, hidden}};
+  run_without_updates(inputs, by_a, {});
+  MatmulInputs hidden_inputs = inputs;
+  hidden_inputs.rows = rows_of(hidden, rank);
+  hidden_inputs.routing.slots_per_input = 1;
+  const Projection by_b[] = {{matrix.lora_b.get(), nullptr, projection.output, true}};
+  run_without_updates(hidden_inputs, by_b, {});
 }
 
 void Matmuls::run_without_updates(const MatmulInputs& inputs,
@@ -76,7 +76,7 @@ void Matmuls::run_without_updates(const MatmulInputs& inputs,
         run_blas(inputs, projection, inputs.slots == plan.tuned_tokens ? plan.algorithm : 0)) {
       continue;
     }
-    if (!alike.empty() && (alike.size() == MatmulArguments::kMostParts ||
+    if (!alike.empty() && (alike.size() == MatmulArguments::kMaxParts ||
                            on_gpu(alike[0].matrix).encoding != matrix.encoding ||
                            on_gpu(alike[0].matrix).layout != matrix.layout)) {
       run_vector(inputs, std::exchange(alike, {}), plan);
@@ -147,8 +147,8 @@ bool Matmuls::run_blas(const MatmulInputs& inputs, const Projection& projection,
   const int columns = matrix.padded_columns();
   const bool expands = !matrix.encoding.is_plain();
   // In steps of 128, so that each slab's outputs are as well aligned as the first's.
-  const int64_t affordable =
-      round_up<int64_t>(kExpandedCaches * queue_.gpu().second_cache_bytes / 2 / columns + 1, 128);
+  const int64_t affordable = round_up<int64_t>(
+      kExpandedL2Multiple * queue_.gpu().second_cache_bytes / 2 / columns + 1, 128);
   const int slab_rows =
       expands ? static_cast<int>(std::min<int64_t>(matrix.rows, affordable)) : matrix.rows;
   uint16_t* expanded = expands ? expanded_.reserve(int64_t{slab_rows} * columns) : nullptr;

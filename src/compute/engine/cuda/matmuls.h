@@ -37,7 +37,7 @@ class Matmuls {
   std::map<RowForm, Scratch<uint8_t>> buffers_;
   std::map<RowForm, const void*> prepared_;  // Of the current inputs.
   Scratch<uint16_t> expanded_{queue_.memory()};
-  Scratch<float> factors_{queue_.memory()};
+  Scratch<float> lora_hidden_{queue_.memory()};
 };
 
 }  // namespace dyno::cuda

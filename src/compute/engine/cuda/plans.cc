@@ -8,46 +8,47 @@ namespace dyno::cuda {
 namespace {
 
 // Beyond it the tensor cores win for any weights.
-constexpr int kMostVectorTokens = 64;
+constexpr int kMaxVectorTokens = 64;
 constexpr GpuPlan kHeuristic{};
 
 using Numbers = std::vector<int64_t>;
 
-void add_vector_plans(bool is_wide, std::vector<Plan>& plans) {
+void add_vector_plans(bool is_exhaustive, std::vector<Plan>& plans) {
   const auto add = [&](int64_t split, int64_t prefetch) {
     plans.push_back({"vector", {{"split", split}, {"prefetch", prefetch}}});
   };
   add(kHeuristic.split, kHeuristic.prefetch_percent);
   for (const int64_t split : {1, 2, 4}) {
-    for (const int64_t prefetch : is_wide ? Numbers{0, 6, 12, 25, 37, 50} : Numbers{0, 12, 25}) {
+    for (const int64_t prefetch :
+         is_exhaustive ? Numbers{0, 6, 12, 25, 37, 50} : Numbers{0, 12, 25}) {
       add(split, prefetch);
     }
   }
 }
 
-std::vector<Plan> plans_for(const DenseRequest& dense, bool is_wide) {
+std::vector<Plan> plans_for(const DenseRequest& dense, bool is_exhaustive) {
   const std::optional<TensorType> type = find_weight_type(dense.weight_format);
   // Q, K and V are three calls, whose sizes the request does not give; and what cuBLASLt suggests
   // for one size says nothing of another.
   const int algorithms =
-      dense.role == DenseRole::kAttentionQkv ? 1 : Blas::kMostAlgorithms / (is_wide ? 1 : 2);
+      dense.role == DenseRole::kAttentionQkv ? 1 : Blas::kMaxAlgorithms / (is_exhaustive ? 1 : 2);
   std::vector<Plan> plans(static_cast<size_t>(algorithms));
   for (int algorithm = 0; algorithm < algorithms; ++algorithm) {
     plans[algorithm] = {"cublaslt", {{"algorithm", algorithm}}};
   }
-  if (dense.tokens <= kMostVectorTokens) add_vector_plans(is_wide, plans);
+  if (dense.tokens <= kMaxVectorTokens) add_vector_plans(is_exhaustive, plans);
   if (!kHeuristic.wants_blas(dense.tokens, type && is_quantized(*type))) {
     std::rotate(plans.begin(), plans.begin() + algorithms, plans.end());
   }
   return plans;
 }
 
-std::vector<Plan> plans_for(const AttentionRequest& attention, bool is_wide) {
+std::vector<Plan> plans_for(const AttentionRequest& attention, bool is_exhaustive) {
   std::vector<Plan> plans;
   for (const int64_t partition :
-       is_wide ? Numbers{0, 64, 128, 256, 512, 1024, 2048} : Numbers{0, 128, 256, 512}) {
+       is_exhaustive ? Numbers{0, 64, 128, 256, 512, 1024, 2048} : Numbers{0, 128, 256, 512}) {
     for (const int64_t threshold :
-         is_wide ? Numbers{256, 128, 512, 1024, 2048} : Numbers{256, 128, 1024}) {
+         is_exhaustive ? Numbers{256, 128, 512, 1024, 2048} : Numbers{256, 128, 1024}) {
       if (std::max(partition, threshold) > attention.max_context) continue;
       plans.push_back({"split-kv", {{"partition", partition}, {"threshold", threshold}}});
     }
@@ -56,7 +57,7 @@ std::vector<Plan> plans_for(const AttentionRequest& attention, bool is_wide) {
   return plans;
 }
 
-std::vector<Plan> plans_for(const ExpertsRequest& experts, bool /*is_wide*/) {
+std::vector<Plan> plans_for(const ExpertsRequest& experts, bool /*is_exhaustive*/) {
   const bool groups =
       kHeuristic.wants_groups(experts.tokens * experts.active_experts, experts.experts);
   std::vector<Plan> plans;
@@ -68,7 +69,7 @@ std::vector<Plan> plans_for(const ExpertsRequest& experts, bool /*is_wide*/) {
   return plans;
 }
 
-std::vector<Plan> plans_for(const CustomRequest& /*custom*/, bool /*is_wide*/) {
+std::vector<Plan> plans_for(const CustomRequest& /*custom*/, bool /*is_exhaustive*/) {
   return {};
 }
 

@@ -6,8 +6,8 @@
 namespace dyno::cuda {
 namespace {
 
-constexpr size_t kMostGraphs = 16;
-constexpr int kUsualSharedBytes = 48 * kKibibyte;  // A kernel must ask for more.
+constexpr size_t kMaxGraphs = 16;
+constexpr int kDefaultSharedBytes = 48 * kKibibyte;  // A kernel must ask for more.
 constexpr int kFirstOverlappingCapability = 90;
 constexpr int kLargestGridSide = 65535;  // But for its first.
 
@@ -68,7 +68,7 @@ std::vector<Queue::Command> Queue::take_commands() {
   }
   used_tables_ = 0;
   is_decode_step_ = false;
-  return std::exchange(noted_, {});
+  return std::exchange(pending_, {});
 }
 
 void Queue::start(Command& command, bool follows_our_kernel) {
@@ -77,7 +77,7 @@ void Queue::start(Command& command, bool follows_our_kernel) {
     throw Unavailable("this needs {} blocks where CUDA allows {}. Use fewer tokens at once.",
                       std::max(y, z), kLargestGridSide);
   }
-  if (command.shared_bytes > kUsualSharedBytes) {
+  if (command.shared_bytes > kDefaultSharedBytes) {
     check(cudaFuncSetAttribute(command.entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                command.shared_bytes),
           "give a kernel its shared memory");
@@ -132,7 +132,7 @@ void Queue::issue_as_graph(std::vector<Command> commands) {
   auto known = std::find_if(graphs_.begin(), graphs_.end(),
                             [&](const auto& entry) { return entry.first == commands; });
   if (known == graphs_.end()) {
-    if (graphs_.size() == kMostGraphs) graphs_.pop_back();
+    if (graphs_.size() == kMaxGraphs) graphs_.pop_back();
     Graph graph = capture([&] { issue(commands); });
     known = graphs_.emplace(graphs_.begin(), std::move(commands), std::move(graph));
   }

@@ -27,10 +27,10 @@ class Queue {
 
   template <class Arguments>
   void launch(const Kernel<Arguments>& kernel, Index grid, const Arguments& arguments) {
-    noted_.push_back({kernel.entry, kernel.threads, kernel.shared_bytes, grid, arguments});
+    pending_.push_back({kernel.entry, kernel.threads, kernel.shared_bytes, grid, arguments});
   }
   // One that blas() can run.
-  void multiply(const BlasMatmul& matmul) { noted_.push_back({.arguments = matmul}); }
+  void multiply(const BlasMatmul& matmul) { pending_.push_back({.arguments = matmul}); }
   // For the launches up to the next read or write. It is uploaded before all of them.
   const int* add_table(const std::vector<int>& table);
   void mark_decode_step() { is_decode_step_ = true; }
@@ -81,7 +81,7 @@ class Queue {
   Memory memory_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   std::optional<Blas> blas_;
-  std::vector<Command> noted_;
+  std::vector<Command> pending_;
   std::deque<Table> tables_;
   size_t used_tables_ = 0;
   bool is_decode_step_ = false;

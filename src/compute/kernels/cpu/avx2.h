@@ -25,7 +25,7 @@ struct Avx2 {
   static constexpr int kStreamPrefetchBytes = simd::kPrefetchBytes;
   static constexpr bool kPrefersStripes = true;
   static constexpr int kStreamedTileTokens = 4;
-  static constexpr int kMostStreamedTokens = 8;
+  static constexpr int kMaxStreamedTokens = 8;
   static constexpr int kIntegerTileTokens = 4;  // Two panels: 8 sums; the totals live in memory.
   static constexpr int kFloatTileTokens = 6;
   static constexpr int kAttentionTileRows = 6;

@@ -32,7 +32,7 @@ struct Avx512 {
   static constexpr int kStreamPrefetchBytes = 4096;  // What the tuner finds on Zen 4.
   static constexpr bool kPrefersStripes = false;     // They cost a Zen 4 30% of its decode speed.
   static constexpr int kStreamedTileTokens = 8;
-  static constexpr int kMostStreamedTokens = 8;
+  static constexpr int kMaxStreamedTokens = 8;
   static constexpr int kIntegerTileTokens = 6;  // Two panels: 12 sums and 12 totals.
   static constexpr int kFloatTileTokens = 10;   // Each token's input takes a pointer register.
   static constexpr int kAttentionTileRows = 6;

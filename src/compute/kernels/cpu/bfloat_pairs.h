@@ -49,7 +49,7 @@ class BfloatPairs {
                                           input_bytes,
                                           prepare_input,
                                           multiply,
-                                          kOfPairs.usual_tiling,
+                                          kOfPairs.default_tiling,
                                           kOfPairs.slab_bytes_per_column};
 };
 

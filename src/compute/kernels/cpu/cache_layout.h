@@ -55,17 +55,17 @@ struct FloatCache {
     uint8_t* value_row = block + key_bytes(head_size) + slot * padded_head(head_size) * 2;
     for (int first = 0; first < head_size; first += Isa::kLanes) {
       const int count = smaller(Isa::kLanes, head_size - first);
-      narrow(load_some<Isa>(value + first, count), value_row + first * 2);
-      uint16_t narrowed[Isa::kLanes];
-      narrow(load_some<Isa>(key + first, count), narrowed);
+      store_as_16_bits(load_some<Isa>(value + first, count), value_row + first * 2);
+      uint16_t converted[Isa::kLanes];
+      store_as_16_bits(load_some<Isa>(key + first, count), converted);
       for (int lane = 0; lane < count; ++lane) {
-        store(block + ((first + lane) * kPositions + slot) * 2, narrowed[lane]);
+        store(block + ((first + lane) * kPositions + slot) * 2, converted[lane]);
       }
     }
   }
 
  private:
-  DYNO_INLINE static void narrow(typename Isa::Floats values, void* target) {
+  DYNO_INLINE static void store_as_16_bits(typename Isa::Floats values, void* target) {
     if constexpr (Type == TensorType::kF16) {
       Isa::store_halves(target, values);
     } else {

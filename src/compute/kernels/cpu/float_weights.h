@@ -70,7 +70,7 @@ template <class Isa, class Weights, int Panels, int Tokens>
 struct FloatTile {
   using Floats = typename Isa::Floats;
 
-  DYNO_INLINE static void add_matmul(Floats& total, Floats weights, const float* input) {
+  DYNO_INLINE static void multiply_add(Floats& total, Floats weights, const float* input) {
     if constexpr (requires { Isa::dot_bfloats; }) {
       total = Isa::dot_bfloats(total, weights, splat<typename Isa::Words>(load<uint32_t>(input)));
     } else {
@@ -103,7 +103,7 @@ struct FloatTile {
           weights[panel] = Weights::at(block + panel * tile.panel_stride, column);
         }
         for_each_cell<Tokens, Panels>([&](int token, int panel) {
-          add_matmul(totals[token][panel], weights[panel], inputs[token] + first + column);
+          multiply_add(totals[token][panel], weights[panel], inputs[token] + first + column);
         });
       }
       block += Weights::kBlockBytes;

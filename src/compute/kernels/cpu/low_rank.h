@@ -16,43 +16,44 @@ class LowRank {
   static constexpr int kChains = 2;
 
   template <int Ranks>
-  DYNO_INLINE static void narrow_ranks(const float* down, int64_t columns, const float* input,
-                                       float* factors) {
+  DYNO_INLINE static void multiply_a_rows(const float* lora_a, int64_t columns, const float* input,
+                                          float* hidden) {
     Floats sums[Ranks][kChains] = {};
     int64_t first = 0;
     for (; first + kChains * kLanes <= columns; first += kChains * kLanes) {
       for_each_cell<Ranks, kChains>([&](int rank, int chain) {
         const int64_t column = first + chain * kLanes;
         sums[rank][chain] +=
-            load<Floats>(down + rank * columns + column) * load<Floats>(input + column);
+            load<Floats>(lora_a + rank * columns + column) * load<Floats>(input + column);
       });
     }
     DYNO_UNROLL
     for (int rank = 0; rank < Ranks; ++rank) {
       float sum = Isa::sum_lanes(sums[rank][0] + sums[rank][1]);
       for (int64_t column = first; column < columns; ++column) {
-        sum += down[rank * columns + column] * input[column];
+        sum += lora_a[rank * columns + column] * input[column];
       }
-      factors[rank] = sum;
+      hidden[rank] = sum;
     }
   }
 
-  static void narrow(const float* down, int rank, int columns, const float* input, float* factors) {
+  static void multiply_a(const float* lora_a, int rank, int columns, const float* input,
+                         float* hidden) {
     for (int first = 0; first < rank; first += kRanks) {
       with_constant<kRanks>(rank - first, [&]<int Ranks>(Constant<Ranks>) {
-        narrow_ranks<Ranks>(down + int64_t{first} * columns, columns, input, factors + first);
+        multiply_a_rows<Ranks>(lora_a + int64_t{first} * columns, columns, input, hidden + first);
       });
     }
   }
 
-  static void add_widened(const float* up, int rank, int rows, const float* factors,
-                          float* outputs) {
+  static void accumulate_b(const float* lora_b, int rank, int rows, const float* hidden,
+                           float* outputs) {
     for (; rows > 0; rows -= kTileRows, outputs += kTileRows) {
       Floats sums[kTileVectors] = {};
-      for (int index = 0; index < rank; ++index, up += kTileRows) {
+      for (int index = 0; index < rank; ++index, lora_b += kTileRows) {
         DYNO_UNROLL
         for (int vector = 0; vector < kTileVectors; ++vector) {
-          sums[vector] += load<Floats>(up + vector * kLanes) * factors[index];
+          sums[vector] += load<Floats>(lora_b + vector * kLanes) * hidden[index];
         }
       }
       DYNO_UNROLL
@@ -66,7 +67,7 @@ class LowRank {
   }
 
  public:
-  static constexpr LowRankKernels kKernels{narrow, add_widened};
+  static constexpr LowRankKernels kKernels{multiply_a, accumulate_b};
 };
 
 }  // namespace dyno::simd

@@ -74,12 +74,12 @@ class Matmul {
   }
 
   // Runs the tile over all the task's tokens, in nearly equal parts of at most `tile_tokens`.
-  template <class Weights, int Panels, int MostTokens>
+  template <class Weights, int Panels, int MaxTokens>
   static void sweep_tokens(MatmulTile tile, int tokens, int tile_tokens,
                            const uint8_t* upcoming_end) {
-    for (int parts = divide_up(tokens, smaller(tile_tokens, MostTokens)); parts > 0; --parts) {
+    for (int parts = divide_up(tokens, smaller(tile_tokens, MaxTokens)); parts > 0; --parts) {
       const int count = divide_up(tokens, parts);
-      with_constant<MostTokens>(count, [&]<int Tokens>(Constant<Tokens>) {
+      with_constant<MaxTokens>(count, [&]<int Tokens>(Constant<Tokens>) {
         Kind::template Tile<Weights, Panels, Tokens>::multiply(tile);
       });
       tokens -= count;
@@ -133,7 +133,7 @@ class Matmul {
   static void multiply(const MatmulTask& task) {
     const bool streamed = task.tokens <= task.tiling.streamed_tokens;
     int row = 0;
-    if (streamed && task.tiling.striped != 0 && task.tokens <= kMostStripedTokens) {
+    if (streamed && task.tiling.striped != 0 && task.tokens <= kMaxStripedTokens) {
       row = task.tokens == 1 ? multiply_stripes<1>(task) : multiply_stripes<2>(task);
     }
     const int panels = streamed ? Kind::kStreamedPanels : kExpandedPanels;
@@ -178,7 +178,7 @@ class Matmul {
       Kind::Input::bytes,
       Kind::Input::prepare,
       multiply,
-      {Isa::kMostStreamedTokens, Isa::kStreamPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens,
+      {Isa::kMaxStreamedTokens, Isa::kStreamPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens,
        Isa::kPrefersStripes ? 1 : 0},
       kExpandedPanels* kSlabBytes / Kind::kSlabColumns};
 };

@@ -25,7 +25,7 @@ struct Neon {
   static constexpr int kStreamPrefetchBytes = simd::kPrefetchBytes;
   static constexpr bool kPrefersStripes = true;
   static constexpr int kStreamedTileTokens = 4;
-  static constexpr int kMostStreamedTokens = 8;
+  static constexpr int kMaxStreamedTokens = 8;
   static constexpr int kIntegerTileTokens = 6;  // Two panels: 12 sums and 12 totals.
   static constexpr int kFloatTileTokens = 10;
   static constexpr int kAttentionTileRows = 6;

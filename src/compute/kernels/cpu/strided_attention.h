@@ -19,7 +19,7 @@ class StridedAttention {
   using Expanded = FloatRows<Isa, TensorType::kF32>;
 
   // With more rows for a KV head, converting its block once beats converting it in every tile.
-  static constexpr int kMostStreamedRows = 16;
+  static constexpr int kMaxStreamedRows = 16;
 
   static int64_t scratch_bytes(const StridedAttentionTask& task) {
     const int64_t rows = int64_t{task.kv_heads} * round_up(task.tokens * task.group, kStreamedRows);
@@ -136,7 +136,7 @@ class StridedAttention {
     }
     const int first_row = first_token_ * task_.group;
     const int end_row = end_token_ * task_.group;
-    if (end_row - first_row <= kMostStreamedRows) {
+    if (end_row - first_row <= kMaxStreamedRows) {
       return stream_block(key_offsets, value_offsets, positions,
                           first_row / kStreamedRows * kStreamedRows, end_row);
     }

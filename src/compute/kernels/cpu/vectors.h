@@ -140,12 +140,12 @@ struct Constant {
 };
 
 // Calls `body` with `count`, from 1 to `Most`, as a compile-time constant.
-template <int Most, class Body>
+template <int Max, class Body>
 DYNO_INLINE void with_constant(int count, Body body) {
-  if constexpr (Most > 1) {
-    if (count < Most) return with_constant<Most - 1>(count, body);
+  if constexpr (Max > 1) {
+    if (count < Max) return with_constant<Max - 1>(count, body);
   }
-  body(Constant<Most>{});
+  body(Constant<Max>{});
 }
 
 }  // namespace dyno::simd

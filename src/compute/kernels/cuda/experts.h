@@ -48,7 +48,7 @@ struct GroupSlots : KernelBody<GroupArguments, 256> {
     auto* counts = static_cast<int*>(shared_memory());
     int* next_places = counts + task.experts;  // Counting kVectorTokens for each group.
     for (int expert = thread_index(); expert < task.experts; expert += kThreads) counts[expert] = 0;
-    for (int group = thread_index(); group < task.most_groups; group += kThreads) {
+    for (int group = thread_index(); group < task.max_groups; group += kThreads) {
       task.groups[group].count = 0;
     }
     sync_block();

@@ -91,9 +91,9 @@ struct MatmulPart {
 
 // Matrices of one encoding on one input. The grid is blocks of rows by groups of slots.
 struct MatmulArguments {
-  static constexpr int kMostParts = 3;
+  static constexpr int kMaxParts = 3;
 
-  MatmulPart parts[kMostParts]{};
+  MatmulPart parts[kMaxParts]{};
   RowLayout layout{};
   const void* inputs = nullptr;  // As kBytes for integer codes, and otherwise as floats.
   int slots = 0;
@@ -134,7 +134,7 @@ struct GroupArguments {
   int slots = 0;
   int experts = 0;
   SlotGroup* groups = nullptr;
-  int most_groups = 0;
+  int max_groups = 0;
 
   bool operator==(const GroupArguments&) const = default;
 };

@@ -7,7 +7,7 @@
 namespace dyno::cuda {
 
 // The most blocks whose threads have all the registers that they need.
-constexpr int resident_matmuls(Codes codes, int tokens) {
+constexpr int resident_matmul_blocks(Codes codes, int tokens) {
   if (tokens > 1) return 3;
   if (codes == Codes::kBits6) return 5;
   return codes >= Codes::kBits4 ? 6 : 7;
@@ -21,7 +21,7 @@ constexpr int resident_matmuls(Codes codes, int tokens) {
 // running.
 template <Codes OwnCodes, Scales OwnScales, int Tokens>
 struct VectorMatmul
-    : KernelBody<MatmulArguments, kVectorWarps * kLanes, resident_matmuls(OwnCodes, Tokens)> {
+    : KernelBody<MatmulArguments, kVectorWarps * kLanes, resident_matmul_blocks(OwnCodes, Tokens)> {
   using Weights = Unit<OwnCodes, OwnScales>;
   using Arguments = MatmulArguments;
   using Sums = float[kWarpRows];

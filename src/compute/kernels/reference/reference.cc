@@ -210,22 +210,22 @@ void add_scaled(float* sums, const float* values, float factor, int size) {
   for (int index = 0; index < size; ++index) sums[index] += factor * values[index];
 }
 
-void narrow(const float* down, int rank, int columns, const float* input, float* factors) {
+void multiply_a(const float* lora_a, int rank, int columns, const float* input, float* hidden) {
   for (int64_t index = 0; index < rank; ++index) {
     double sum = 0;
     for (int column = 0; column < columns; ++column) {
-      sum += double{down[index * columns + column]} * input[column];
+      sum += double{lora_a[index * columns + column]} * input[column];
     }
-    factors[index] = static_cast<float>(sum);
+    hidden[index] = static_cast<float>(sum);
   }
 }
 
-void add_widened(const float* up, int rank, int rows, const float* factors, float* outputs) {
+void accumulate_b(const float* lora_b, int rank, int rows, const float* hidden, float* outputs) {
   for (int64_t row = 0; row < rows; ++row) {
     double sum = outputs[row];
     for (int index = 0; index < rank; ++index) {
-      sum += double{up[(row / kTileRows * rank + index) * kTileRows + row % kTileRows]} *
-             factors[index];
+      sum += double{lora_b[(row / kTileRows * rank + index) * kTileRows + row % kTileRows]} *
+             hidden[index];
     }
     outputs[row] = static_cast<float>(sum);
   }
@@ -260,7 +260,7 @@ constinit const KernelSet kReferenceKernels{
     find_attention<>,
     reference::StridedAttention::kKernels,
     {rms_norm, layer_norm, rope, gate, add_scaled},
-    {narrow, add_widened},
+    {multiply_a, accumulate_b},
     {read_words, count_multiply_adds<float>, count_multiply_adds<int32_t>}};
 
 }  // namespace dyno
