@@ -13,13 +13,13 @@
 namespace dyno::plugin {
 namespace {
 
-// Both GCC's and LLVM's OpenMP libraries have these.
+// Both GCC's and LLVM's OpenMP libraries export these entry points.
 struct OpenMp {
   void (*parallel)(void (*call)(void*), void* argument, unsigned threads, unsigned flags) = nullptr;
   int (*thread_number)() = nullptr;
 };
 
-// The library that ggml's CPU backend itself uses, whose threads are then the very same.
+// Finds the OpenMP library that ggml's CPU backend uses, so that we run on the very same threads.
 const OpenMp& openmp_of_ggml() {
   static const OpenMp found = [] {
     ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
@@ -73,7 +73,8 @@ std::string mismatch_between(const GgmlBuild& compiled, const GgmlBuild& running
   if (compiled.version != before_dash(running.version)) {
     return refusal(compiled.version, running.version);
   }
-  // llama.cpp changes the interface between ggml's versions too. Git shortens names as it likes.
+  // llama.cpp also changes the backend interface without changing ggml's version, so commits are
+  // compared too. Git abbreviates hashes to varying lengths.
   const std::string commit = before_dash(running.commit);
   if (compiled.commit.empty() || commit == "unknown" || compiled.commit.starts_with(commit)) {
     return "";

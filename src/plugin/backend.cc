@@ -1,5 +1,5 @@
-// The only file that sees ggml's private interface. It fills in that interface's tables by name,
-// so that it compiles with versions that have more entries or fewer.
+// This is the only file that sees ggml's private interface. It fills in that interface's tables by
+// field name, so that it compiles against versions with more or fewer entries.
 
 #include <ggml-backend-impl.h>
 
@@ -180,7 +180,7 @@ ggml_backend_dev_t registered_device() {
     };
     made.iface.init_backend = start_backend;
     made.iface.get_buffer_type = [](ggml_backend_dev_t) { return weight_type(); };
-    // llama.cpp asks this of each weight, to choose its buffer.
+    // llama.cpp calls this for each weight tensor, to choose the tensor's buffer type.
     made.iface.supports_op = [](ggml_backend_dev_t, const ggml_tensor* node) {
       return can_multiply(*node, plugin_context().kernels) && is_in_our_buffer(node->src[0]) &&
              wants_weights(*node->src[0]);

@@ -7,8 +7,8 @@
 
 namespace dyno::plugin {
 
-// ggml's own kernels are about as fast for the others, and it may use them in other ways than as
-// factors.
+// Only quantized weights are taken. ggml's own kernels are about as fast for float weights, and
+// ggml may use those in operations other than matmuls.
 bool wants_weights(const ggml_tensor& weights) {
   return ggml_is_quantized(weights.type) && environment_variable("LLM_DYNO_PLUGIN_REPACK") != "0";
 }
@@ -18,9 +18,9 @@ Executor::Workspace::Workspace(const PluginContext& plugin_context, int threads)
       plans(make_cpu_target(plugin_context.kernels, plugin_context.machine, threads),
             plugin_context.profiles) {}
 
-// With "-fa auto", llama.cpp first lays out a small step, and turns flash attention off if that
-// falls to another device than the layer's own. So attention is left to the CPU until a step of
-// another size has been seen, or any has been computed.
+// With "-fa auto", llama.cpp first lays out a small trial graph, and turns flash attention off if
+// that is assigned to a device other than the layer's own. Attention is therefore left to ggml's
+// CPU backend until a graph with another token count has been seen, or any graph has been computed.
 bool Executor::takes_attention(const ggml_tensor& node) {
   if (node.op != GGML_OP_FLASH_ATTN_EXT) return false;
   const int64_t tokens = node.ne[2] * node.ne[3];

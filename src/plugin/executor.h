@@ -7,18 +7,19 @@
 
 namespace dyno::plugin {
 
-// What all of a process's backends and buffers share.
+// The state that all the plug-in's backends and buffers in one process share.
 struct PluginContext {
   const KernelSet& kernels;
   Machine machine;
   ThreadPool::Team team;
-  Path profiles;  // Empty for heuristic plans.
+  // This is the folder of tuning profiles. If it is empty, heuristic plans are used.
+  Path profiles;
 };
 
-// Whether a model's matrix is better off in a WeightBuffer than with ggml.
+// Returns true if a model's matrix should be repacked in a WeightBuffer rather than left to ggml.
 bool wants_weights(const ggml_tensor& weights);
 
-// The work of one of ggml's backends.
+// Computes the graphs of one ggml backend instance.
 class Executor {
  public:
   explicit Executor(const PluginContext& plugin_context)
@@ -29,14 +30,15 @@ class Executor {
 
   bool takes_attention(const ggml_tensor& node);
 
-  // Of nodes that can_multiply or can_attend accepts, and views.
+  // The graph may hold only views, and nodes that can_multiply or can_attend accepts.
   void compute(ggml_cgraph& graph);
 
-  // How many nodes of each kind it has computed, as a sentence.
+  // Returns a sentence that says how many nodes of each kind have been computed.
   std::string describe_work() const;
 
  private:
-  // llama.cpp may have one thread count for prompts and another for decoding.
+  // The threads, buffers and plans for one thread count. llama.cpp may use one count for prefill
+  // and another for decode.
   struct Workspace {
     Workspace(const PluginContext& plugin_context, int threads);
 

@@ -10,7 +10,7 @@
 namespace dyno::plugin {
 namespace {
 
-// The node's sources and parameters, as ggml numbers them.
+// These are the node's sources and parameters, in ggml's order.
 enum Source { kQueries, kKeys, kValues, kMask, kSinks, kPlaces, kFirstUnknownSource };
 enum Parameter { kScale, kAlibiBias, kScoreLimit, kPrecision, kMaxSeen, kFirstUnknownParameter };
 
@@ -32,7 +32,8 @@ Value* data_of(const ggml_tensor* tensor, int64_t stream = 0, int dimension = 3)
                                   stream % tensor->ne[dimension] * tensor->nb[dimension]);
 }
 
-// All of one stream, which is llama.cpp's word for a sequence with a cache of its own.
+// Returns one task for all of a stream, which is llama.cpp's word for a sequence with its own KV
+// cache.
 StridedAttentionTask whole_task(const ggml_tensor& node, int stream) {
   const ggml_tensor& queries = *node.src[kQueries];
   const ggml_tensor& keys = *node.src[kKeys];

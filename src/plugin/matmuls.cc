@@ -11,7 +11,8 @@ const cpu::PackedMatrix& packed_owner_of(const ggml_tensor& weights) {
   return static_cast<const Weight*>(owner_of(weights).extra)->matrix;
 }
 
-// Counted through all the matrices of the tensor's owner.
+// Returns the first row of one matrix of `weights`, counted through all the matrices of the tensor
+// that owns the memory. `third` and `fourth` index ggml's dimensions 2 and 3.
 int64_t first_row_of(const ggml_tensor& weights, int64_t third, int64_t fourth) {
   return static_cast<int64_t>((weights.view_offs + third * weights.nb[2] + fourth * weights.nb[3]) /
                               weights.nb[1]);
@@ -60,7 +61,7 @@ void Matmuls::run(std::span<const ggml_tensor* const> nodes, const cpu::CpuPlan&
     }
   }
   inputs_.reset(input_rows_);
-  batch_.forget();  // A run that found no memory left products of those slices.
+  batch_.forget();  // A run that ran out of memory may have left matmuls that point into `slices_`.
   slices_.clear();
   if (nodes.front()->op == GGML_OP_MUL_MAT) {
     for (const ggml_tensor* node : nodes) add_dense(*node);
@@ -88,7 +89,7 @@ const cpu::PackedMatrix& Matmuls::slice(const ggml_tensor& weights, int64_t thir
   return part;
 }
 
-// Each matrix of the weights serves a run of the input's matrices.
+// ggml broadcasts: each weight matrix multiplies several consecutive matrices of the input.
 void Matmuls::add_dense(const ggml_tensor& node) {
   const ggml_tensor& weights = *node.src[0];
   const bool is_single = weights.ne[2] * weights.ne[3] == 1;

@@ -5,20 +5,20 @@
 #include "compute/ops/prepared_inputs.h"
 #include "plugin/weight_buffer.h"
 
-// GGML_OP_MUL_MAT and GGML_OP_MUL_MAT_ID, with weights in a WeightBuffer.
+// Runs GGML_OP_MUL_MAT and GGML_OP_MUL_MAT_ID on weights that are in a WeightBuffer.
 namespace dyno::plugin {
 
 bool can_multiply(const ggml_tensor& node, const KernelSet& kernels);
 
-// Whether two that can be multiplied may run together.
+// Returns true if two nodes that can_multiply accepts may run in one batch.
 bool share_input(const ggml_tensor& first, const ggml_tensor& second);
 
 class Matmuls {
  public:
   explicit Matmuls(cpu::Workers& workers) : inputs_(workers), batch_(workers) {}
 
-  // The nodes share their input, which is then rounded once. Throws for an expert that is not
-  // there.
+  // The nodes must share their activations, which are then quantized only once. Throws if a token
+  // is routed to an expert that does not exist.
   void run(std::span<const ggml_tensor* const> nodes, const cpu::CpuPlan& plan);
 
  private:

@@ -1,6 +1,6 @@
-// A llama.cpp with its backends linked in, which is the default, looks at GGML_BACKEND_PATH only in
-// a few programs, and llama-server is not one. `llm-dyno exec` preloads this to do it for them. It
-// needs nothing but the C library, and does nothing in a program without ggml.
+// By default llama.cpp has its backends linked in, and then only a few of its programs read
+// GGML_BACKEND_PATH; llama-server does not. `llm-dyno exec` preloads this library to load the
+// plug-in for them. It needs only the C library, and does nothing in a program without ggml.
 
 #include <dlfcn.h>
 
@@ -13,7 +13,8 @@ namespace {
   const auto load =
       reinterpret_cast<void* (*)(const char*)>(dlsym(RTLD_DEFAULT, "ggml_backend_load"));
   const char* path = std::getenv("GGML_BACKEND_PATH");
-  // With none linked in, llama.cpp loads all its backends, this one too, but only if it has none.
+  // If no backend is linked in, llama.cpp loads them all itself, ours included. It does so only
+  // while none is registered, so we must not register ours first.
   if (count != nullptr && load != nullptr && path != nullptr && count() > 0) load(path);
 }
 

@@ -20,7 +20,7 @@ Tensor shape_of(const ggml_tensor& tensor) {
 
 bool is_repacked(const ggml_tensor& tensor, const KernelSet& kernels) {
   const TypeTraits* traits = find_traits(type_of(tensor));
-  // A fork may give one of our numbers to a type of its own.
+  // Block sizes are compared because a fork of ggml may reuse a type number for a type of its own.
   return is_weight_type(type_of(tensor)) && kernels.matrix(type_of(tensor)) != nullptr &&
          traits->block_weights == ggml_blck_size(tensor.type) &&
          traits->block_bytes == static_cast<int64_t>(ggml_type_size(tensor.type)) &&
@@ -62,8 +62,8 @@ void WeightBuffer::pack(const ggml_tensor& tensor, const uint8_t* stored) {
   Weight& weight = *static_cast<Weight*>(tensor.extra);
   Tensor source = shape_of(tensor);
   source.memory = stored;
-  // llama.cpp keeps its whole mapping resident. Reading through one of our own, which is given back
-  // as it goes, keeps the two copies from adding up.
+  // llama.cpp keeps its whole mapping of the model resident. We read through our own mapping and
+  // release it as we go, so that the stored and the packed copy do not add up.
   if (const auto origin = release_mapped_bytes(stored, ggml_nbytes(&tensor))) {
     source.file = &files_.try_emplace(origin->file, origin->file).first->second;
     source.offset = origin->offset;

@@ -11,20 +11,23 @@
 
 namespace dyno::plugin {
 
-// A tensor of ggml's, repacked. Its `extra` points here.
+// A ggml tensor in our packed layout. The tensor's `extra` field points here.
 struct Weight {
   cpu::PackedMatrix matrix;
-  std::optional<Request> request{};  // What our own engine would ask for it, at one token.
-  const MappedFile* file = nullptr;  // Where it came from, if that is known.
+  // This is the tuning request that our engine would make for it, at one token.
+  std::optional<Request> request{};
+  const MappedFile* file = nullptr;  // This is the file that it came from, if that is known.
   int64_t file_offset = 0;
-  std::vector<uint8_t> pieces{};  // While it arrives in several.
+  std::vector<uint8_t> pieces{};  // A tensor that arrives in several writes is collected here.
   int64_t received_bytes = 0;
 };
 
-// Whether a tensor that is no view is repacked in a WeightBuffer. Any other lies there as it is.
+// Returns true if a WeightBuffer repacks this tensor, which must not be a view. Any other tensor is
+// stored unchanged.
 bool is_repacked(const ggml_tensor& tensor, const KernelSet& kernels);
 
-// The memory behind a buffer of the plug-in's own type. Offsets are those of ggml's layout.
+// The memory behind a ggml buffer of the plug-in's own type. Offsets refer to ggml's layout, not to
+// the packed one.
 class WeightBuffer {
  public:
   static constexpr size_t kAlignment = 64;
@@ -35,7 +38,7 @@ class WeightBuffer {
 
   uint8_t* base() const { return memory_.bytes(); }
 
-  // Once its `data` points into this buffer.
+  // Registers a tensor whose `data` already points into this buffer.
   void place(ggml_tensor& tensor);
   void write(const ggml_tensor& tensor, std::span<const uint8_t> bytes, int64_t offset);
   // Throws for a repacked tensor that did not come from a mapped file.
@@ -48,11 +51,11 @@ class WeightBuffer {
   const KernelSet& kernels_;
   ThreadPool pool_;
   std::deque<Weight> weights_;
-  std::map<std::string, Tensor> shapes_;  // By name.
+  std::map<std::string, Tensor> shapes_;  // The key is the tensor's name.
   std::map<Path, MappedFile> files_;
 };
 
-// The tensor that owns the memory of a view; any other tensor itself.
+// Returns the tensor that owns a view's memory, or the tensor itself if it is not a view.
 inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
   return tensor.view_src == nullptr ? tensor : *tensor.view_src;
 }

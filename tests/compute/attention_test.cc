@@ -54,7 +54,8 @@ class AttentionTest : public KernelTest {
   Problem filled(Problem problem) {
     problem.queries = random_floats(problem.tokens * problem.heads * problem.head_size, random, 4);
     if (is_quantized(problem.cache_type)) {
-      // Queries that rounding to 8 bits leaves as they are, with another scale for each 32.
+      // These queries survive 8-bit quantization exactly, and have a different scale for each 32
+      // values.
       for (size_t index = 0; index < problem.queries.size(); ++index) {
         const float level = index % 32 == 0 ? 127 : std::round(31 * problem.queries[index]);
         problem.queries[index] = level / static_cast<float>(30 + index / 32 % 7);

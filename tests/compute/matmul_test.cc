@@ -17,7 +17,8 @@ struct Weights {
   Bytes stored{stored_bytes(type, int64_t{rows} * columns)};
 };
 
-constexpr int kGap = 3;  // Floats between one token's outputs and the next, which must not change.
+// This many floats separate one token's outputs from the next, and must not change.
+constexpr int kGap = 3;
 constexpr float kBefore = 0.5F;
 
 std::vector<float> multiply(const KernelSet& set, const Weights& weights,
@@ -55,7 +56,8 @@ class MatmulTest : public KernelTest {
     return weights;
   }
 
-  // Inputs that lose nothing when rounded to 8 bits, so the comparison can be as tight as floats.
+  // These activations survive 8-bit quantization exactly, so the comparison can be as tight as for
+  // floats.
   std::vector<float> exact_inputs(int tokens, int columns) {
     std::vector<float> inputs(tokens * columns);
     for (size_t index = 0; index < inputs.size(); ++index) {
@@ -99,9 +101,9 @@ TEST_P(MatmulTest, ReadsTheStoragesThatGgufLacks) {
     const std::vector<float> outputs = multiply(kernels(), weights, inputs, false);
     return std::vector{outputs.front(), outputs.back()};
   };
-  // A scale of 4; then -1.5, and the smallest subnormal.
+  // The block holds a scale of 4, then -1.5 and the smallest subnormal.
   EXPECT_THAT(first_two(TensorType::kMXFP8, {129, 0xbc, 0x01}), ElementsAre(-6, 0x1p-7F));
-  // A scale of 2 and a bias of -1, in half precision.
+  // The block starts with a scale of 2 and a bias of -1, in F16.
   EXPECT_LT(relative_error(first_two(TensorType::kAffine4, {0, 0x40, 0, 0xbc, 0xf3}),
                            std::vector{5.0F, 29.0F}),
             1e-6);

@@ -1,4 +1,4 @@
-// The CPU device's plans, and the paged cache.
+// Tests the CPU device's tuning plans, and the paged KV cache.
 #include <set>
 
 #include "compute/engine/cpu/candidates.h"
@@ -12,7 +12,8 @@ constexpr cpu::CoreCaches kSmallCaches{8 * 1024, 32 * 1024};
 
 class PlanTest : public KernelTest {
  protected:
-  // Each request takes its candidate number `turn`, counted round. Notes the most that any has.
+  // Each request uses its candidate number `turn`, wrapping around. This also records the largest
+  // number of candidates that any request has.
   std::vector<float> logits_with(const GgufModel& model, size_t turn) {
     const auto device = make_cpu_device(kernels(), 3, {});
     const auto choose = [&](const Request& request) {
@@ -103,7 +104,7 @@ TEST(PageTableTest, AWindowReusesPagesAndNeverOneThatIsInSight) {
   EXPECT_EQ(table.cache_positions(), 3 * 4 * 64);
   Random random(1);
   std::vector<int> ends(3);
-  std::map<int, std::pair<int, int>> written;  // By slot: the sequence and the position.
+  std::map<int, std::pair<int, int>> written;  // This maps a slot to its sequence and position.
   for (int turn = 0; turn < 600; ++turn) {
     const auto sequence = static_cast<int>(random.below(3));
     int& end = ends[sequence];

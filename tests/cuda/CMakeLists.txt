@@ -15,7 +15,7 @@ if(DYNO_SANITIZE)
   return()
 endif()
 
-# Only for clang-tidy.
+# This target exists only so that clang-tidy sees the file.
 add_library(cuda_driver_test OBJECT EXCLUDE_FROM_ALL driver_test.cc)
 target_link_libraries(cuda_driver_test PRIVATE test_support dyno_cuda)
 

@@ -1,4 +1,5 @@
-// What the runtime asks of CUDA, and what it makes of CUDA's failures. Only on the emulation.
+// Tests the calls that the runtime makes to CUDA, and how it reports CUDA's failures. These tests
+// run only on the emulation.
 #include <set>
 
 #include "compute/engine/cuda/plans.h"
@@ -66,7 +67,8 @@ TEST_F(DriverTest, EveryDecodeStepIsOneLaunchOfTheSameGraph) {
   session->forward(random_tokens(62, kVocabulary), 0);
   session->forward(token, 1);
   const cuda::emulation::Machine before = machine;
-  for (int step = 0; step < 3; ++step) session->forward(token, 1);  // Into a new page.
+  // These steps cross into a new page.
+  for (int step = 0; step < 3; ++step) session->forward(token, 1);
   EXPECT_EQ(machine.graph_launches, before.graph_launches + 3);
   EXPECT_EQ(machine.graphs_made, before.graphs_made);
   EXPECT_EQ(machine.direct_launches, before.direct_launches);
@@ -139,7 +141,7 @@ TEST_F(DriverTest, ChargesEveryOperationOfAProfile) {
   EXPECT_EQ(machine.graph_launches, 0);
 }
 
-// With every time a second, a rate is the amount of work that was counted.
+// Every emulated duration is one second, so a rate equals the amount of work that was counted.
 TEST_F(DriverTest, TheProbeCountsWhatItsLoopsDid) {
   const std::vector<Result> results = cuda::probe_gpu(gpu, 100'000, {1, 3, 1, 16, 0});
   std::map<std::string, double> amounts;

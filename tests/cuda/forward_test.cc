@@ -1,4 +1,4 @@
-// Whole forward passes, against the engine on the reference kernels.
+// Compares whole forward passes with the CPU engine on the reference kernels.
 #include "compute/engine/cpu/cpu_device.h"
 #include "cuda/gpu_test.h"
 
@@ -9,7 +9,7 @@ namespace {
 constexpr double kHalfRounding = 4e-3;
 constexpr double kByteRounding = 0.05;
 
-// A prompt, with the logits of its last two tokens; then one token a step.
+// Runs a prompt, keeping the logits of its last two tokens, and then decodes one token at a time.
 std::vector<float> prompt_and_steps(const Path& path, Device& device, int prompt_tokens,
                                     const TransformerOptions& options) {
   const GgufModel model(path);
@@ -55,7 +55,7 @@ TEST_F(GpuForwardTest, AppliesAnAdapterToEveryMatrixAndExpert) {
   EXPECT_LT(error_of(path, 9, {.cache = {10}, .adapter = &adapter}), kHalfRounding);
 }
 
-// One crosses into a new page, and one is past the length from which the cache is split.
+// One sequence crosses into a new page, and one is long enough for split-KV.
 TEST_F(GpuForwardTest, DecodesSequencesOfDifferentLengthsTogether) {
   SyntheticModel narrow = tiny_model("gpt-oss");
   narrow.shape = {"narrow", "gpt-oss", 2, 32, 0, 1, 1, 16, kVocabulary, false};

@@ -5,7 +5,7 @@
 
 namespace dyno::test {
 
-// On the first GPU, be it real or emulated.
+// These tests run on the first GPU, whether it is real or emulated.
 class GpuTest : public testing::Test {
  protected:
   // Runs a kernel case with one plan, or the heuristic, and checks it against the reference.
@@ -22,7 +22,7 @@ class GpuTest : public testing::Test {
         << name << " " << describe(plan);
   }
 
-  // A model that is quick to emulate.
+  // Writes a model that is quick to emulate.
   Path small_model(const std::string& architecture, std::string_view mix = "F32") {
     SyntheticModel model = tiny_model(architecture, mix);
     model.shape.vocabulary = kVocabulary;

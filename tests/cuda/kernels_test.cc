@@ -1,4 +1,4 @@
-// Each kernel against the reference, at sizes that are no multiple of any tile.
+// Compares each kernel with the reference, at sizes that are not a multiple of any tile.
 #include <cmath>
 
 #include "base/text.h"
@@ -12,7 +12,7 @@ constexpr const char* kGpuWeightTypes[] = {"f32",   "f16",   "bf16",    "q8_0", 
                                            "q5_0",  "q5_1",  "q4_k",    "q5_k",   "q6_k", "mxfp4",
                                            "nvfp4", "mxfp8", "affine4", "affine8"};
 
-// The fewest whole blocks that hold so many weights.
+// Rounds a number of weights up to whole blocks of this type.
 int whole_blocks(const char* type, int weights) {
   const int block = static_cast<int>(find_traits(find_weight_type(type).value())->block_weights);
   return (weights + block - 1) / block * block;
@@ -20,7 +20,8 @@ int whole_blocks(const char* type, int weights) {
 
 TEST_F(GpuTest, MultipliesEveryWeightTypeByEveryKernel) {
   for (const char* type : kGpuWeightTypes) {
-    // More than one step of a warp; 1 and 11 tokens take the vector kernels, or else cuBLASLt.
+    // A row takes a warp more than one step. 1 and 11 tokens use the GEMV kernels, or else
+    // cuBLASLt.
     const std::string name = fmt::format("matmul/{}-19x{}", type, whole_blocks(type, 1029));
     expect_right(name + "-t1");
     expect_right(name + "-t11", DenseRequest{}, {"vector", {{"split", 1}, {"prefetch", 25}}});
@@ -58,7 +59,7 @@ TEST_F(GpuTest, RoutesToExpertsOfEveryTypePerTokenAndGrouped) {
     expect_right(fmt::format("{}-t2-{}", name, activation), ExpertsRequest{},
                  {"grouped", {{"split", 1}}});
   }
-  // Experts with several groups; more experts than lanes, some with no token.
+  // These cover experts with several groups, more experts than lanes, and experts with no token.
   expect_right("matmul/experts-q4_0-32x64-2of3-t14");
   expect_right("matmul/experts-q4_0-32x64-3of41-t5", ExpertsRequest{}, {"grouped", {{"split", 2}}});
   expect_right("matmul/experts-q4_0-32x64-3of41-t5", ExpertsRequest{},
@@ -103,7 +104,7 @@ TEST_F(GpuTest, NormalizesAndRotates) {
 
 TEST_F(GpuTest, RoundsNeitherNanNorLargeInputsAway) {
   const auto device = cuda::make_cuda_device(gpu, 1);
-  std::vector<uint8_t> block(34, 1);  // Q8_0, with a scale of 1.
+  std::vector<uint8_t> block(34, 1);  // This is a Q8_0 block with a scale of 1.
   block[0] = 0;
   block[1] = 0x3c;
   const Projection projection[] = {{device->upload({.name = "ones",

@@ -1,4 +1,4 @@
-// Only on a real GPU: emulated kernels never overlap.
+// This test needs a real GPU, because emulated kernels never overlap.
 #include "cuda/gpu_test.h"
 
 namespace dyno::test {

@@ -9,11 +9,11 @@ namespace {
 constexpr double kBatchSeconds = 2e-3;
 constexpr size_t kBatches = 9;
 
-// Of Llama 3.1 8B: Q, K and V; attention's output; gate and up; down.
+// These are the shapes of Llama 3.1 8B: QKV, the attention output, gate and up, and down.
 constexpr std::pair<int, int> kMatrices[] = {
     {6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}};
 
-// The median call under the best plan of each name, as tuning would find it.
+// Returns, for each plan name, the median time of its best plan, as tuning would find it.
 std::map<std::string, double> best_seconds(const TuningTarget& target, const KernelCase& shape,
                                            const Request& request) {
   const auto device = target.make_device();

@@ -24,7 +24,8 @@ struct AttentionShape {
   float alibi_bias = 0;
 };
 
-// As llama.cpp lays it out: part of a larger cache, with a position's heads side by side.
+// Lays a KV cache out as llama.cpp does: a view of a larger tensor, in which the heads of a
+// position are adjacent.
 ggml_tensor* cache_view(GraphPair::Builder& make, const AttentionShape& shape, TensorType type,
                         int size) {
   ggml_tensor* all = make.values(type, {size, shape.kv_heads, shape.positions + 9, shape.streams});
@@ -38,7 +39,8 @@ ggml_tensor* attention_node(GraphPair::Builder& make, const AttentionShape& shap
       make.values(TensorType::kF32, {shape.key_size, heads, shape.tokens, shape.streams});
   ggml_tensor* keys = cache_view(make, shape, shape.key_type, shape.key_size);
   ggml_tensor* values = cache_view(make, shape, shape.value_type, shape.value_size);
-  // Causal and windowed, with padding at the end, holes for other sequences, and some biases.
+  // The mask is causal and windowed, with padding at the end, holes for other sequences, and some
+  // biases.
   ggml_tensor* mask = make.mask(
       {shape.positions, shape.tokens, 1, shape.streams}, [&](int at, int token, int stream) {
         const int age = shape.positions - 5 - stream - shape.tokens + token - at;

@@ -18,11 +18,11 @@ class GraphPair {
     Builder(ggml_context* own, plugin::WeightBuffer* buffer, const KernelSet& kernels)
         : context(own), buffer_(buffer), kernels_(kernels) {}
 
-    // Random, and repacked on the plug-in's side.
+    // Returns random weights, which are repacked on the plug-in's side.
     ggml_tensor* weights(TensorType type, const Shape& shape, const char* name = "weights");
     ggml_tensor* values(TensorType type, const Shape& shape);
     ggml_tensor* integers(const Shape& shape, const std::vector<int32_t>& numbers) const;
-    // bias(position, token, stream)
+    // Each entry of the mask is bias(position, token, stream).
     ggml_tensor* mask(const Shape& shape, const std::function<float(int, int, int)>& bias) const;
 
     ggml_context* const context;
@@ -37,7 +37,8 @@ class GraphPair {
 
   GraphPair(const KernelSet& kernels, int threads, const Path& profiles = {});
 
-  // The largest relative error among the results. Infinite if the plug-in declines a node.
+  // Returns the largest relative error among the results, or infinity if the plug-in declines a
+  // node.
   double error_of(const Build& build);
 
   // Returns the values of each node as the plug-in computes them, or nothing if it declines one.

@@ -10,7 +10,7 @@ using enum TensorType;
 using Builder = GraphPair::Builder;
 using Nodes = std::vector<ggml_tensor*>;
 
-// Each side rounds its input to 8 bits, and not always in the same blocks.
+// Each side quantizes its activations to 8 bits, and not always in the same blocks.
 constexpr double kMatmulTolerance = 0.015;
 
 class PluginMatmulTest : public KernelTest {

@@ -10,19 +10,19 @@
 #include "dyno/plans.h"
 #include "model/gguf/lora_adapter.h"
 
-// All that the forward pass asks of a device. Operations are whole steps of a layer, so that a
-// device is free to fuse what lies inside them. A float pointer is an address on the device, with
-// a row for each token; only write() and read() touch host memory.
+// This is everything that the forward pass asks of a device. Operations are whole steps of a layer,
+// so a device is free to fuse what lies inside them. A float pointer is a device address of
+// activations, with one row for each token. Only write() and read() touch host memory.
 namespace dyno {
 
 struct CacheShape {
   int kv_heads = 0;
   int head_size = 0;
-  int positions = 0;  // Of all its sequences together.
+  int positions = 0;  // This is the total over all sequences.
   TensorType type = TensorType::kF16;
 };
 
-// One layer's keys and values.
+// One layer's KV cache.
 struct Cache {
   CacheShape shape;
 };
@@ -33,14 +33,15 @@ struct Output {
 };
 
 struct FeedForwardPlans {
-  const DevicePlan* gate_and_up = nullptr;  // With experts, it serves all three matrices.
+  // With experts, this plan also covers the down projection.
+  const DevicePlan* gate_and_up = nullptr;
   const DevicePlan* down = nullptr;
 };
 
-// Of a search among plans.
+// How many candidate plans the tuner tries.
 enum class Breadth { kLikely, kExhaustive };
 
-// A bias has a row for each expert.
+// A linear layer. With experts, the bias has one row for each expert.
 struct Linear {
   const Matrix* matrix = nullptr;
   const float* bias = nullptr;
@@ -53,8 +54,8 @@ struct Projection {
   bool accumulate = false;
 };
 
-// down(activation(gate(x)) * up(x)). With a router, each token goes to its `active_experts` best
-// experts, weighted by a softmax over those.
+// Computes down(activation(gate(x)) * up(x)). With a router, each token goes to its top
+// `active_experts` experts, whose outputs are weighted by a softmax over those experts.
 struct FeedForward {
   Linear gate{};
   Linear up{};
@@ -64,65 +65,66 @@ struct FeedForward {
   int active_experts = 0;
 };
 
-// One sequence's tokens in a step.
+// The tokens that one sequence contributes to a step.
 struct SequenceRun {
   int tokens = 0;
   int first_position = 0;
-  // On the host: the cache's page for each block of positions. Without them, block i is page i.
+  // The page table, in host memory, gives the KV cache page of each block of positions. If it is
+  // null, block i is page i.
   const int* pages = nullptr;
 };
 
-// Normalizes and rotates each head of the queries and keys in place, adds keys and values to the
-// cache, and attends causally. Without queries it only fills the cache.
+// An attention step applies the norms and RoPE to the queries and keys in place, appends the keys
+// and values to the KV cache, and runs causal attention. Without queries it only fills the cache.
 struct AttentionStep {
   float* queries = nullptr;
   float* keys = nullptr;
   const float* values = nullptr;
   float* outputs = nullptr;
-  std::span<const SequenceRun> sequences{};  // In the order of their rows.
+  std::span<const SequenceRun> sequences{};  // Sequences are listed in the order of their rows.
   int heads = 0;
   Norm query_norm{};
   Norm key_norm{};
   Rotation rotation{};
   float scale = 1;
-  int window = 0;  // As AttentionTask has these two.
+  int window = 0;  // `window` and `sinks` mean the same as in AttentionTask.
   const float* sinks = nullptr;
 };
 
-// What a device hands out lives as long as the device does.
+// Memory, matrices, caches and plans that a device returns live as long as the device does.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual float* allocate(int64_t floats) = 0;
   virtual void write(std::span<const float> host, float* device) = 0;
-  // Waits for all earlier operations.
+  // Waits for all earlier operations, and then copies to the host.
   virtual void read(const float* device, std::span<float> host) = 0;
-  // The same wait, for a device that works while its caller goes on.
+  // Waits for all earlier operations. Only an asynchronous device needs to override it.
   virtual void finish() {}
-  // How long the operations that `work` asks for take. It may neither read nor write.
+  // Times the operations that `work` issues. `work` must not call read() or write().
   virtual double seconds_of(const std::function<void()>& work) { return wall_seconds_of(work); }
-  // Every product with the matrix includes the update, if there is one.
+  // If a LoRA update is given, every matmul with the returned matrix applies it.
   virtual const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) = 0;
   virtual Cache* create_cache(const CacheShape& shape) = 0;
 
-  // Null for a plan that the device does not have for such a request.
+  // Returns null if the device has no such plan for this request.
   virtual const DevicePlan* compile(const Request& request, const Plan& plan) = 0;
 
   virtual void project(const Input& input, std::span<const Projection> projections,
                        const DevicePlan* plan) = 0;
   virtual void attend(const AttentionStep& step, Cache& cache, const DevicePlan* plan) = 0;
-  // The output may be the input's values.
+  // The output may alias the input.
   virtual void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
                             const FeedForwardPlans& plans) = 0;
 
-  // Parts of the steps above, on their own.
+  // These run a norm or RoPE alone, outside the steps above.
   virtual void normalize(const Input& input, int size, const Output& output) = 0;
   virtual void rotate(float* values, int tokens, int heads, int head_size,
                       const Rotation& rotation) = 0;
 
-  // While it has a timer, the device charges it for the operations inside its steps. The caller
-  // names the last of each step, which only it knows, with end_of().
+  // While a timer is set, the device charges it for the operations inside each step. Only the
+  // caller knows which operation a step ends with, and reports that through end_of().
   virtual void set_timer(OperationTimer* timer) = 0;
   virtual void end_of(Operation operation) = 0;
 };

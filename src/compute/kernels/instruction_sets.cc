@@ -28,7 +28,7 @@ const KernelSet* extended_set() {
 }
 
 #if defined(__x86_64__) && !defined(DYNO_REFERENCE_ONLY)
-// Clang's __builtin_cpu_supports knows it only from version 18.
+// This reads CPUID, because Clang's __builtin_cpu_supports knows AVX-VNNI only from version 18.
 bool has_avx_vnni() {
   unsigned features = 0;
   unsigned ignored = 0;
@@ -36,8 +36,8 @@ bool has_avx_vnni() {
          (features & 0x10U) != 0;
 }
 
-// Zen's BF16 instruction does the work of two multiply-adds in the time of one. Intel's has not
-// been timed.
+// On Zen, `vdpbf16ps` does the work of two FMAs in the time of one. Only AMD processors use it,
+// because its speed on Intel's is unknown.
 const KernelSet* avx512_set() {
   if (!__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx512bf16")) return &kAvx512Kernels;
   static const KernelSet with_bfloats = [] {
@@ -57,7 +57,7 @@ const KernelSet* avx512_set() {
 std::vector<const KernelSet*> available_kernel_sets() {
   std::vector<const KernelSet*> sets;
 #if defined(DYNO_REFERENCE_ONLY)
-  // For the thread sanitizer.
+  // Builds for the thread sanitizer and the fuzzers contain no SIMD kernels.
 #elif defined(__x86_64__)
   // Every processor with AVX2 and FMA has F16C too.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {

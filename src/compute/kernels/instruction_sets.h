@@ -6,10 +6,10 @@
 
 namespace dyno {
 
-// The sets that this processor can run, fastest first. The last is the reference.
+// Returns the kernel sets that this processor can run, fastest first. The last is the reference.
 std::vector<const KernelSet*> available_kernel_sets();
 
-// The fastest, or the one that LLM_DYNO_ISA names.
+// Returns the fastest kernel set, or the one that LLM_DYNO_ISA names.
 const KernelSet& selected_kernel_set();
 
 }  // namespace dyno

@@ -4,86 +4,94 @@
 
 #include "model/quant/tensor_type.h"
 
-// What one instruction set provides. A kernel allocates nothing, starts no thread and keeps no
-// state: its caller divides the work and lends it scratch memory, aligned to 64 bytes.
+// The kernels that each instruction set provides. A kernel allocates nothing, starts no thread and
+// keeps no state: its caller divides the work and lends it scratch memory, aligned to 64 bytes.
 namespace dyno {
 
-// A caller may start a product at any multiple of this many rows, and pads packed rows to it.
+// A matmul task may start at any multiple of this many rows. Packed matrices are padded to it.
 inline constexpr int kTileRows = 32;
+// A matmul task needs at most this much scratch memory.
 inline constexpr int64_t kMatmulScratchBytes = int64_t{320} * 1024;
 
-inline constexpr int kSlabColumnStep = 256;  // Whole blocks of every type.
+// A slab's width is a multiple of this, which is a whole number of blocks of every weight type.
+inline constexpr int kSlabColumnStep = 256;
+// Striping applies only up to this many tokens.
 inline constexpr int kMaxStripedTokens = 2;
 
-// How a product goes through its weights. Every choice gives the same answer, but for the order of
-// its sums.
+// How a matmul traverses its weights. Every choice gives the same answer, except for the order of
+// summation.
 struct MatmulTiling {
-  // Up to this many tokens, weights are unpacked in registers as they stream from memory.
+  // Up to this many tokens, weights are unpacked in registers as they stream from memory (GEMV).
   int streamed_tokens;
-  int prefetch_bytes;  // How far ahead of that stream.
-  // For more, a slab of this many columns is expanded once, and tokens pass over it in tiles.
+  int prefetch_bytes;  // The software prefetch runs this far ahead of that stream.
+  // With more tokens (GEMM), a slab of `slab_columns` columns is expanded once, and the tokens pass
+  // over it `tile_tokens` at a time.
   int slab_columns;
   int tile_tokens;
-  // Unless 0, one or two tokens read their rows as several stripes side by side. The processor's
-  // own prefetcher runs only so far ahead of each stream, so on some processors several keep more
-  // of memory busy. On others they cost a third of the speed.
+  // If this is not 0, a matmul of one or two tokens reads several distant ranges of rows (stripes)
+  // at once. The hardware prefetcher runs only so far ahead of each stream, so on some processors
+  // more streams reach more bandwidth. On others they cost a third of the speed.
   int striped = 1;
 };
 
 // outputs[token][row] (+)= weights[row] . inputs[token]
 struct MatmulTask {
-  const uint8_t* weights;  // Packed, from the first row of this task.
+  const uint8_t* weights;  // The packed weights start at this task's first row.
   int rows;
   int columns;
-  const uint8_t* const* inputs;  // One prepared input for each token.
+  const uint8_t* const* inputs;  // Each token has a pointer to its prepared activations.
   int tokens;
   float* outputs;
-  int64_t output_stride;  // In floats, from one token to the next.
+  int64_t output_stride;  // Tokens are this many floats apart.
   bool accumulate;
   uint8_t* scratch;
   MatmulTiling tiling;
 };
 
 struct MatrixKernels {
-  // The size of kTileRows packed rows.
+  // Returns the size of kTileRows packed rows.
   int64_t (*tile_bytes)(int columns);
-  // Rearranges up to kTileRows rows, as a GGUF file stores them, without loss.
+  // Repacks up to kTileRows rows from the GGUF layout, without loss.
   void (*pack_tile)(const uint8_t* stored, int rows, int columns, uint8_t* packed);
 
   int64_t (*input_bytes)(int columns);
-  // Weight types that share this function can share its output.
+  // Converts one token's activations to the form that `multiply` reads. Weight types that share
+  // this function can share its output.
   void (*prepare_input)(const float* values, int columns, uint8_t* prepared);
 
   void (*multiply)(const MatmulTask& task);
 
-  MatmulTiling default_tiling;  // Its slab and its tile are the largest that there can be.
+  MatmulTiling default_tiling;  // No tiling may exceed this one's slab or tile.
   int slab_bytes_per_column;
 };
 
-// A KV head's cache is made of blocks, each for this many positions and zeroed at first.
+// A KV head's cache is made of blocks of this many positions. Blocks must start out zeroed.
 inline constexpr int kCacheBlockPositions = 64;
 
-// Causal attention of all the query heads that share one KV head, over part of its cache.
+// Causal attention for all the query heads that share one KV head, over a range of its cache.
 struct AttentionTask {
   const float* queries;  // [token][head][head_size]
-  float* outputs;        // The same layout.
-  int64_t query_stride;  // In floats, from one token to the next.
+  float* outputs;        // [token][head][head_size]
+  int64_t query_stride;  // Tokens are this many floats apart.
   int64_t output_stride;
   int tokens;
   int heads;
   int head_size;
-  int first_position;  // Of the first token.
+  int first_position;  // This is the position of the first token.
   const uint8_t* cache;
-  int begin;  // The positions to attend to; begin is at the start of a block.
+  int begin;  // The task attends to positions [begin, end). `begin` must be the start of a block.
   int end;
   float scale;
-  // Optional, [token][head]: log2 of each softmax's denominator, to merge the parts of a cache.
+  // If this is set, it receives log2 of each softmax denominator as [token][head], for merging the
+  // parts of a split cache.
   float* log2_sums;
   uint8_t* scratch;
-  const int* pages =
-      nullptr;     // Where each block lies in the cache. Without them, blocks lie in order.
-  int window = 0;  // If not 0, a token sees only this many positions, its own included.
-  const float* sinks = nullptr;  // For each head, a score that takes a share and has no value.
+  // The page table says where each block is in the cache. If it is null, blocks are in order.
+  const int* pages = nullptr;
+  // If this is not 0, a token attends to only this many positions, its own included.
+  int window = 0;
+  // An attention sink is a logit for each head that joins the softmax but has no value vector.
+  const float* sinks = nullptr;
 };
 
 struct AttentionKernels {
@@ -93,40 +101,46 @@ struct AttentionKernels {
   void (*attend)(const AttentionTask& task);
 };
 
+// The strided kernels read KV caches of these types.
 inline constexpr TensorType kStridedCacheTypes[] = {TensorType::kF16, TensorType::kBF16,
                                                     TensorType::kQ8_0, TensorType::kQ4_0};
+// The strided kernels need head sizes that are a multiple of this.
 inline constexpr int kStridedHeadStep = 16;
 
-// Keys or values in another engine's cache: a row, as GGUF stores it, for each head and position.
+// The keys or values in llama.cpp's KV cache. Each head and position has one row in the GGUF
+// layout.
 struct StridedRows {
   const uint8_t* data;
-  TensorType type;  // One of kStridedCacheTypes.
-  int size;         // A multiple of kStridedHeadStep.
+  TensorType type;  // It must be one of kStridedCacheTypes.
+  int size;         // It must be a multiple of kStridedHeadStep.
   int64_t position_bytes;
   int64_t head_bytes;
 };
 
-// Attention of neighbouring KV heads over part of such a cache, where a mask says who sees what.
+// Attention for adjacent KV heads over a range of a strided cache. A mask decides which positions
+// each token attends to.
 struct StridedAttentionTask {
   const float* queries;
-  int64_t query_stride;  // In floats, from one token to the next.
+  int64_t query_stride;  // Tokens are this many floats apart.
   int64_t query_head_stride;
   float* outputs;  // [token][head][value size]
   int64_t output_stride;
   int tokens;
   int kv_heads;
-  int group;  // Query heads for each KV head.
+  int group;  // Each KV head has this many query heads.
   StridedRows keys;
   StridedRows values;
   int begin;
   int end;
   float scale;
-  float score_limit = 0;  // If not 0, a score becomes limit * tanh(score / limit).
-  // [token][position], in half precision, added to the scores. Minus infinity hides a position.
+  float score_limit = 0;  // If this soft cap is not 0, a score becomes limit * tanh(score / limit).
+  // The mask is [token][position] in F16, and is added to the scores. Minus infinity hides a
+  // position.
   const uint16_t* mask = nullptr;
   int64_t mask_stride = 0;
-  const int32_t* places = nullptr;  // Each position's row in the cache. Without them, its own.
-  const float* sinks = nullptr;     // These two as in AttentionTask.
+  // This maps each position to a row of the cache. If it is null, position i is row i.
+  const int32_t* places = nullptr;
+  const float* sinks = nullptr;  // `sinks` and `log2_sums` mean the same as in AttentionTask.
   float* log2_sums = nullptr;
   uint8_t* scratch = nullptr;
 };
@@ -136,10 +150,11 @@ struct StridedAttentionKernels {
   void (*attend)(const StridedAttentionTask& task);
 };
 
-// Which two values of a head RoPE turns together.
+// Which two values of a head RoPE rotates as a pair.
 enum class RopePairing { kAdjacent, kHalves };
 
-// The last is gpt-oss's: min(gate, 7) * sigmoid(1.702 * that) * (clamp(up, -7, 7) + 1).
+// kClampedSwiglu is gpt-oss's: with g = min(gate, 7), it computes
+// g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1).
 enum class GateActivation { kSilu, kGeluTanh, kClampedSwiglu };
 inline constexpr float kSwigluLimit = 7;
 inline constexpr float kSwigluSlope = 1.702F;
@@ -158,31 +173,33 @@ struct RowKernels {
   void (*add_scaled)(float* sums, const float* values, float factor, int size);
 };
 
-// One token's LoRA update: outputs += up * (down * input).
+// Applies a LoRA update to one token: outputs += B * (A * input).
 struct LowRankKernels {
-  // `down` is [rank][column]. Writes `rank` factors.
+  // Computes hidden = A * input, which has `rank` values. A is [rank][column].
   void (*multiply_a)(const float* lora_a, int rank, int columns, const float* input, float* hidden);
-  // `up` is [tile][rank][kTileRows], padded to whole tiles.
+  // Computes outputs += B * hidden. B is [tile][rank][kTileRows], padded to whole tiles.
   void (*add_widened)(const float* lora_b, int rank, int rows, const float* hidden, float* outputs);
 };
 
-// Loops that do as much as the hardware allows, and return what proves that they ran.
+// Loops that measure the roofline: peak bandwidth and peak arithmetic. Each returns a value that
+// proves that it did its work.
 struct ProbeKernels {
   static constexpr int kReadPatterns = 5;
   static constexpr int64_t kReadUnitWords = 1024;
 
-  // The wrapping sum of `count` words, a multiple of kReadUnitWords.
+  // Returns the wrapping sum of `count` words. `count` must be a multiple of kReadUnitWords.
   uint32_t (*read)(const uint32_t* words, int64_t count, int pattern);
-  // Each returns the number of multiply-adds, as counted by the multiply-adds themselves.
-  // `rounds` is at most 2^24, up to which a float counts exactly.
+  // Each returns its number of multiply-adds, which the accumulators themselves count. `rounds`
+  // must be at most 2^24, up to which a float counts exactly.
   int64_t (*float_peak)(int rounds);
   int64_t (*integer_peak)(int rounds);
-  int64_t (*bfloat_peak)(int rounds) = nullptr;  // Where BF16 has an instruction of its own.
+  // This is null unless the processor has a BF16 dot product.
+  int64_t (*bfloat_peak)(int rounds) = nullptr;
 };
 
 struct KernelSet {
   const char* name;
-  // Null for a type that is not in kWeightTypes, or not in kCacheTypes.
+  // These return null for a type that is not in kWeightTypes or kCacheTypes, respectively.
   const MatrixKernels* (*matrix)(TensorType weight_type);
   const AttentionKernels* (*attention)(TensorType cache_type);
   StridedAttentionKernels strided_attention;
@@ -191,20 +208,22 @@ struct KernelSet {
   ProbeKernels probe;
 };
 
-// What an extension for byte products changes in the set that it extends.
+// The kernels that an int8 extension (AVX-VNNI, I8MM) replaces in its base set.
 struct IntegerKernels {
   const char* name;
-  const MatrixKernels* (*matrix)(TensorType weight_type);  // Null for one that takes floats.
+  // This returns null for a weight type that multiplies float activations.
+  const MatrixKernels* (*matrix)(TensorType weight_type);
   int64_t (*integer_peak)(int rounds);
 };
 
-// What an instruction for BF16 products changes.
+// The kernels that a BF16 dot product instruction replaces.
 struct BfloatKernels {
   MatrixKernels matrix;
   int64_t (*peak)(int rounds);
 };
 
-// Each is built only for its architecture, and may be used only if instruction_sets.h offers it.
+// Each of these is built only for its architecture, and may be used only if instruction_sets.h
+// offers it.
 extern const KernelSet kReferenceKernels;
 extern const KernelSet kAvx2Kernels;
 extern const KernelSet kAvx512Kernels;

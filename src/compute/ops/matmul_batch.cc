@@ -8,13 +8,14 @@
 namespace dyno::cpu {
 namespace {
 
-// With fewer, unpacking the weights once more for another task would show.
+// A task gets at least this many tokens when tokens are split to occupy threads. With fewer, the
+// cost of unpacking the weights again in each task would show.
 constexpr int kMinSplitTokens = 48;
 
 }  // namespace
 
-// Every tile needs all of a token's factors, so they come first. The wide half of the update is
-// then added to each tile of the base product while that is still in cache.
+// Every tile needs all of A * x, so that is computed first. B is then applied to each tile of the
+// base matmul while the tile's outputs are still in cache.
 void MatmulBatch::multiply_by_lora_a() {
   lora_tasks_.clear();
   size_t hidden_values = 0;
@@ -82,7 +83,7 @@ void MatmulBatch::run(const CpuPlan& plan) {
   forget();
 }
 
-// Neighbouring tasks of a striped product run as one, so that its stripes are long.
+// Adjacent tasks of a GEMV run as one, so that its stripes are long.
 int MatmulBatch::run_tasks(const Entry& entry, int64_t task, int64_t max_tasks,
                            uint8_t* scratch) const {
   const Matmul& matmul = entry.matmul;

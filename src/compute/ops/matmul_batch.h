@@ -7,14 +7,16 @@
 
 namespace dyno::cpu {
 
+// One weight matrix and the prepared activations that it multiplies, with a pointer for each token.
 struct Operand {
   const PackedMatrix* matrix = nullptr;
   const uint8_t* const* inputs = nullptr;
-  const float* bias = nullptr;  // A row for each expert.
-  size_t lora_offset = 0;       // Of its low-rank update. The batch sets it.
+  const float* bias = nullptr;  // The bias has one row for each expert.
+  size_t lora_offset = 0;  // The batch sets this to the operand's place in its buffer of A * x.
 };
 
-// outputs (+)= weights or, with `up`, activation(weights) * up; each is its matrix * inputs + bias.
+// Computes outputs (+)= W * x + bias for the `weights` operand. With an `up` operand, `weights` is
+// the gate, and the result is activation(gate) * up.
 struct Matmul {
   Operand weights;
   Operand up{};
@@ -23,10 +25,11 @@ struct Matmul {
   int tokens = 0;
   float* outputs = nullptr;
   bool accumulate = false;
-  float* const* scattered_outputs = nullptr;  // In place of `outputs`, a row for each token.
+  // If this is set, it gives each token's output row, and `outputs` is ignored.
+  float* const* scattered_outputs = nullptr;
 };
 
-// Independent products that run together, with one barrier at the end of them all.
+// Runs independent matmuls together, with one barrier at the end of them all.
 class MatmulBatch {
  public:
   explicit MatmulBatch(Workers& workers) : workers_(workers) {}
@@ -35,7 +38,7 @@ class MatmulBatch {
 
   void forget() { entries_.clear(); }
 
-  // Runs and forgets what was added.
+  // Runs the matmuls that were added, and empties the batch.
   void run(const CpuPlan& plan);
 
  private:
@@ -54,7 +57,7 @@ class MatmulBatch {
     int tokens;
   };
 
-  // One token's input on its way through the narrow half of an update.
+  // Multiplies one token's activations by LoRA A.
   struct LoraTask {
     const Operand* operand;
     int expert;
@@ -63,7 +66,7 @@ class MatmulBatch {
 
   void multiply_by_lora_a();
   int64_t plan_tasks(const CpuPlan& plan);
-  // Runs `task` and perhaps some after it, and returns how many in all.
+  // Runs `task` and perhaps some that follow it, and returns how many it ran.
   int run_tasks(const Entry& entry, int64_t task, int64_t max_tasks, uint8_t* scratch) const;
   void run_part(const Entry& entry, const Part& part, uint8_t* scratch) const;
 

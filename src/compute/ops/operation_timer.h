@@ -12,10 +12,10 @@ double wall_seconds_of(const Work& work) {
   return stopwatch.seconds();
 }
 
-// Shares out all the time since its start among the operations, with no gap and no overlap.
+// Attributes all the time since its construction to operations, with no gap and no overlap.
 class OperationTimer {
  public:
-  // The time since the previous call was spent on `operation`.
+  // Attributes the time since the previous call to `operation`.
   void charge(Operation operation) {
     const double now = stopwatch_.seconds();
     seconds_.of(operation) += now - charged_seconds_;

@@ -10,6 +10,7 @@
 namespace dyno::cpu {
 namespace {
 
+// About this much of the model file is resident at a time during packing.
 constexpr int64_t kResidentFileBytes = 32 * kMebibyte;
 
 }  // namespace
@@ -36,8 +37,8 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
   const auto* file = tensor.file == nullptr
                          ? tensor.memory
                          : reinterpret_cast<const uint8_t*>(tensor.file->bytes().data());
-  // Each thread packs the run of tiles that a product will give it, and so puts their pages on its
-  // own memory node.
+  // Each thread packs one contiguous share of the tiles, as a matmul of this matrix alone would
+  // divide them. First-touch placement then spreads the pages over the threads' NUMA nodes.
   const int64_t threads = pool.size();
   const int64_t all = experts * tiles;
   const int64_t share = divide_up(all, threads);
@@ -51,7 +52,7 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
       kernels->pack_tile(file + offset_of(tile), std::min(kTileRows, rows - first_row(tile)),
                          columns, memory + tile * tile_bytes);
     });
-    // The whole file: a fault also maps pages around it, which may belong to other tensors.
+    // The whole file is released, because a page fault also maps nearby pages of other tensors.
     if (tensor.file != nullptr) tensor.file->release();
   }
 }

@@ -7,24 +7,25 @@
 
 namespace dyno::cpu {
 
+// A weight matrix, or one for each expert, repacked into tiles of kTileRows rows for the kernels.
 struct PackedMatrix : Matrix {
-  // Describes `tensor` as `kernels` lay it out; pack() then fills it.
+  // Computes the layout of `tensor` for these kernels. pack() then fills in the data.
   PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set);
 
   int64_t bytes() const { return experts * tiles * tile_bytes; }
 
-  // `row` is a multiple of kTileRows.
+  // Returns an expert's packed weights from `row` on, which must be a multiple of kTileRows.
   const uint8_t* from(int expert, int row) const {
     return data + (expert * tiles + row / kTileRows) * tile_bytes;
   }
 
-  // Gives the file's pages back as it goes, so that the two copies are never both resident.
+  // Releases the file's pages as it goes, so that the two copies are never both resident.
   void pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool);
 
   int64_t update_bytes(int update_rank) const {
     return experts * update_rank * (columns + tiles * kTileRows) * int64_t{sizeof(float)};
   }
-  // `memory` is zeroed.
+  // Stores a LoRA update in `memory`, which must hold update_bytes() of zeros.
   void pack_update(const LowRankUpdate& update, float* memory);
 
   const float* lora_a_of(int expert) const { return lora_a + int64_t{expert} * rank * columns; }
@@ -32,23 +33,25 @@ struct PackedMatrix : Matrix {
     return lora_b + (expert * tiles * kTileRows + row) * rank;
   }
 
-  // An update takes floats. They lie at this offset in each prepared input of such a matrix.
+  // LoRA needs unquantized activations. A matrix with an update finds them at this offset in each
+  // token's prepared row.
   int64_t float_input_offset() const {
     return round_up<int64_t>(kernels->input_bytes(columns), 64);
   }
 
   const MatrixKernels* kernels;
   int64_t experts;
-  int64_t tiles;  // Of each expert.
+  int64_t tiles;  // This counts the tiles of one expert.
   int64_t tile_bytes = 0;
   const uint8_t* data = nullptr;
 
-  int rank = 0;  // Of its update, as LowRankKernels lay it out; 0 for none.
+  // The LoRA rank is 0 if there is no update. LowRankKernels gives the layout of A and B.
+  int rank = 0;
   const float* lora_a = nullptr;
   const float* lora_b = nullptr;
 };
 
-// Every Matrix that reaches the CPU device came from it.
+// The cast is safe because the CPU device only receives matrices that it uploaded.
 inline const PackedMatrix& packed(const Matrix* matrix) {
   return *static_cast<const PackedMatrix*>(matrix);
 }

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kMaxPlanPositions = 1 << 24;
 
-// Reads a plan's parameters, each of which must be in range, and read by someone.
+// Reads a plan's parameters, and checks that each is in range and that none is left unread.
 class ParameterReader {
  public:
   explicit ParameterReader(const Plan& plan) : unread_(plan.parameters) {}

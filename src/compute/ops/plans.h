@@ -6,34 +6,40 @@
 #include "compute/ops/operands.h"
 #include "dyno/plans.h"
 
-// The CPU device's plans: what they mean, and which are worth trying. docs/tuning.md lists them.
+// Tuning plans in the form that the CPU schedulers read. docs/tuning.md lists the parameters.
 namespace dyno::cpu {
 
+// A matmul task computes at most this many outputs (rows times tokens), which its scratch holds.
 inline constexpr int kMaxTaskOutputs = 16384;
 inline constexpr int kMaxTaskTokens = kMaxTaskOutputs / kTileRows;
 
-// As it is made, it is the heuristic for every request.
+// A default-constructed plan is the heuristic for every request.
 struct CpuPlan : DevicePlan {
-  // Products and experts. A number of the tiling that is negative is the kernel's usual one.
+  // The next four fields apply to matmuls and experts. A negative tiling field selects the kernel's
+  // default.
   MatmulTiling tiling{-1, -1, -1, -1, -1};
-  // Threads wait for the last task of a batch, so tasks must be small beside a thread's share. They
-  // must also be large beside the cost of taking one.
+  // All threads wait for the last task of a batch, so a task must be small compared with a thread's
+  // share. It must also be large compared with the cost of claiming it.
   int tasks_per_thread = 64;
-  int task_tokens = kMaxTaskTokens;  // Their inputs are read again for every two panels.
+  // A task reads these tokens' activations again for every two panels of weights.
+  int task_tokens = kMaxTaskTokens;
   bool groups_by_expert = true;
 
-  // Attention. From `split_threshold` positions on, a KV head's cache is divided into partitions
-  // of this many; with 0, into the fewest that give every thread the same number of tasks.
+  // The next two fields apply to attention. A KV cache of at least `split_threshold` positions is
+  // cut into parts of `partition` positions. If that is 0, it is cut into the fewest parts that
+  // give every thread the same number of tasks.
   int split_threshold = 4 * kCacheBlockPositions;
   int partition = 0;
 
   MatmulTiling tiling_for(const MatrixKernels& kernels) const;
 };
 
-// Every DevicePlan that reaches the CPU device came from it.
+// The cast inside is safe because the CPU device only receives plans that it compiled. A null plan
+// gives the heuristic.
 const CpuPlan& cpu_plan(const DevicePlan* plan);
 
-// Nothing for a plan that is not one of this request's, or has a number out of its range.
+// Returns nothing if the plan does not apply to this kind of request, or a parameter is missing,
+// unknown or out of range.
 std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan);
 
 }  // namespace dyno::cpu

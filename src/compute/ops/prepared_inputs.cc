@@ -33,7 +33,7 @@ const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
   const int columns = matrix.columns;
   const int64_t float_offset = matrix.float_input_offset();
   const int64_t float_bytes = columns * int64_t{sizeof(float)};
-  // An odd number of cache lines, so that the rows of a tile fall in different cache sets.
+  // The stride is an odd number of cache lines, so that a tile's rows fall in different cache sets.
   const int64_t stride =
       round_up<int64_t>(float_offset + (keeps_floats ? float_bytes : 0), 64) | 64;
   form.memory.reserve(stride * input_.tokens);

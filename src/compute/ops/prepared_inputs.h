@@ -8,18 +8,18 @@
 
 namespace dyno::cpu {
 
-// One step's input, normalized and put in the form that each of its matrices takes. Matrices that
-// take the same form share it.
+// Holds the activations of one step, normalized and converted (usually quantized) to the form that
+// each weight type needs. Matrices that need the same form share one copy.
 class PreparedInputs {
  public:
   explicit PreparedInputs(Workers& workers) : workers_(workers) {}
 
-  // Starts a step. What rows_for returned before is no longer valid.
+  // Starts a step, and invalidates what rows_for returned earlier.
   void reset(const Input& input);
-  // The same, for tokens that may lie anywhere.
+  // Starts a step whose tokens are not contiguous in memory.
   void reset(std::span<const float* const> tokens);
 
-  // A pointer for each token.
+  // Returns a pointer to each token's activations, converting them on first use.
   const uint8_t* const* rows_for(const PackedMatrix& matrix);
 
  private:
@@ -33,7 +33,7 @@ class PreparedInputs {
   Workers& workers_;
   Input input_;
   std::span<const float* const> scattered_;
-  std::deque<Form> forms_;  // Kept between steps for their memory.
+  std::deque<Form> forms_;  // Forms outlive a step so that their memory is reused.
   size_t forms_in_use_ = 0;
 };
 

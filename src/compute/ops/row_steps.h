@@ -6,13 +6,14 @@
 #include "compute/ops/operands.h"
 #include "compute/ops/workers.h"
 
-// What the CPU device does to one token's row at a time.
+// Operations on one token's row of activations.
 namespace dyno::cpu {
 
-// Calls body(token, thread) for each token, where each has `values` to work on.
+// Calls body(token, thread) for each token. `values` is the size of one token's work, which decides
+// how many tokens make a task.
 template <class Body>
 void for_each_token(Workers& workers, int tokens, int64_t values, const Body& body) {
-  // About two microseconds of work: less is not worth handing to another thread.
+  // This is about two microseconds of work. Less is not worth handing to another thread.
   constexpr int64_t kTaskValues = 16384;
   const int64_t task_tokens = divide_up(kTaskValues, values);
   workers.pool().for_each(divide_up<int64_t>(tokens, task_tokens), [&](int64_t task, int thread) {

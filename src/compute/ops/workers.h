@@ -9,7 +9,7 @@
 
 namespace dyno::cpu {
 
-// The kernels, the threads that run them, and each thread's scratch memory.
+// Bundles the kernels, the threads that run them, and each thread's scratch memory.
 class Workers {
  public:
   Workers(const KernelSet& kernels, int threads, const std::vector<int>& cpus)
@@ -22,7 +22,7 @@ class Workers {
   ThreadPool& pool() { return pool_; }
   const ThreadPool& pool() const { return pool_; }
 
-  // To be called between steps: tasks cannot allocate, since they cannot throw.
+  // Call this between steps. A task must not throw, so it cannot allocate.
   void reserve_scratch(int64_t bytes) {
     for (PageBuffer& buffer : scratch_) buffer.reserve(bytes);
   }

@@ -6,9 +6,10 @@
 namespace dyno {
 namespace {
 
-// About a millisecond: longer than any gap within a forward pass, where waking a sleeper would
-// cost more than the step it is woken for.
+// A pinned worker spins this often before it sleeps, which takes about a millisecond. That outlasts
+// any gap within a forward pass, where waking a thread would cost more than the step itself.
 constexpr int kPatientSpins = 50'000;
+// A worker that is not pinned yields this often before it sleeps.
 constexpr int kPatientYields = 100;
 
 }  // namespace

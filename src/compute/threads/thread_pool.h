@@ -7,17 +7,20 @@
 
 namespace dyno {
 
-// Pinned threads for work that comes in steps of microseconds. The calling thread is thread 0.
+// A pool of pinned threads for work that comes in steps of microseconds. The calling thread is
+// thread 0.
 class ThreadPool {
  public:
   using Call = void (*)(const void* body, int thread);
-  // Another library's threads: makes the call on at most `threads` of them, numbered from 0.
+  // A Team runs the call on another library's threads, such as OpenMP's. It uses at most `threads`
+  // of them, numbered from 0.
   using Team = void (*)(int threads, Call call, const void* body);
 
-  // Thread i is pinned to cpus[i] until the pool ends. With more threads than CPUs none is pinned,
-  // and idle ones yield instead of spinning.
+  // Thread i is pinned to cpus[i] for the life of the pool. With more threads than CPUs, none is
+  // pinned, and idle threads yield instead of spinning.
   ThreadPool(int threads, const std::vector<int>& cpus);
-  // Starts no threads. A team may have fewer than it is asked for, which only for_each allows for.
+  // This pool borrows the team's threads. OpenMP may start fewer than requested: for_each copes
+  // with that by work stealing, but run does not.
   ThreadPool(Team team, int threads) : team_(team), shares_(static_cast<size_t>(threads)) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -25,15 +28,17 @@ class ThreadPool {
 
   int size() const { return static_cast<int>(shares_.size()); }
 
-  // Calls body(thread) once on every thread, and returns when all have. It must not throw.
+  // Calls body(thread) once on every thread, and returns when all have finished. The body must not
+  // throw.
   template <class Body>
   void run(const Body& body) {
     dispatch(&body,
              [](const void* erased, int thread) { (*static_cast<const Body*>(erased))(thread); });
   }
 
-  // Calls body(first, end, thread) for runs of tasks, which cover them all. A thread takes
-  // neighbouring runs in order, so that it reads memory in long streams, and then helps the others.
+  // Calls body(first, end, thread) for ranges that together cover every task once. A thread takes
+  // adjacent ranges in order, so that it reads memory in long streams, and then steals from the
+  // other threads.
   template <class Body>
   void for_each_run(int64_t tasks, const Body& body) {
     if (tasks == 1) return body(0, 1, 0);
@@ -48,7 +53,7 @@ class ThreadPool {
     });
   }
 
-  // Calls body(task, thread) for each task, in those runs.
+  // Calls body(task, thread) for each task, in the order that for_each_run gives.
   template <class Body>
   void for_each(int64_t tasks, const Body& body) {
     for_each_run(tasks, [&](int64_t first, int64_t end, int thread) {
@@ -59,13 +64,15 @@ class ThreadPool {
  private:
   static constexpr int64_t kTakeDivisor = 4;
 
-  // Two cache lines apart, since processors fetch lines in pairs.
+  // The tasks that one thread starts with. Shares are two cache lines apart, because processors
+  // fetch lines in pairs.
   struct alignas(128) Share {
     std::atomic<int64_t> next{0};
     int64_t end = 0;
 
-    // The next tasks, first and end. Each taking stalls the stream of loads, so it takes a part of
-    // what is left: many at first, and single ones at the end, where threads must finish together.
+    // Claims the next range of tasks. Each atomic claim stalls the stream of loads, so it takes a
+    // fixed fraction of what is left (guided scheduling): many tasks at first, and single tasks at
+    // the end, where threads must finish together.
     std::pair<int64_t, int64_t> take() {
       const int64_t left = end - next.load(std::memory_order_relaxed);
       if (left <= 0) return {};

@@ -1,5 +1,5 @@
-// cublasLtMatmul as its header describes it: D = alpha * op(A) * op(B) + beta * C, column-major. An
-// algorithm holds the caller to the alignments and the workspace that it was suggested for.
+// Emulates cublasLtMatmul as its header describes it: D = alpha * op(A) * op(B) + beta * C,
+// column-major. An algorithm enforces the alignments and the workspace that it was suggested for.
 #include <cublasLt.h>
 
 #include <cstring>
@@ -26,16 +26,16 @@ struct BlasMatrix {
     require_on_gpu(data, ((columns - 1) * leading + rows) * (type == CUDA_R_32F ? 4 : 2));
   }
 
-  // By columns, or by rows, with no gaps.
+  // Returns the values densely packed, by columns or by rows.
   std::vector<float> values(const void* data, bool by_columns) const {
     require_at(data);
-    const auto widen = type == CUDA_R_16F ? half_to_float : bfloat_to_float;
+    const auto to_float = type == CUDA_R_16F ? half_to_float : bfloat_to_float;
     std::vector<float> all(static_cast<size_t>(rows * columns));
     for (int64_t index = 0; index < rows * columns; ++index) {
       const int64_t offset = index / rows * leading + index % rows;
       all[by_columns ? index : index % rows * columns + index / rows] =
           type == CUDA_R_32F ? static_cast<const float*>(data)[offset]
-                             : widen(static_cast<const uint16_t*>(data)[offset]);
+                             : to_float(static_cast<const uint16_t*>(data)[offset]);
     }
     return all;
   }
@@ -45,7 +45,7 @@ struct BlasOperation {
   int32_t transposes[2] = {CUBLAS_OP_N, CUBLAS_OP_N};
 };
 
-// A preference, and also an algorithm.
+// This serves both as a cuBLASLt preference and as an algorithm.
 struct BlasTerms {
   uint64_t workspace_bytes = 0;
   uint32_t alignments[4] = {256, 256, 256, 256};

@@ -21,8 +21,9 @@ using JumpBuffer = void* [5];
 
 struct Fiber {
   JumpBuffer resumption{};
-  std::unique_ptr<char[]> stack;  // Made when it first runs; it then serves every block.
-  int state = kEnded;             // Or the warp's instruction that it has come to.
+  // The stack is allocated on first use, and then serves every block.
+  std::unique_ptr<char[]> stack;
+  int state = kEnded;  // Any other value is the warp instruction that the fiber is waiting at.
   bool has_waited = false;
   std::vector<std::pair<void*, const void*>> copies;
 };
@@ -31,12 +32,13 @@ Fiber fibers[kMaxThreads];
 JumpBuffer scheduler;
 const EmulatedKernel* running_kernel = nullptr;
 const void* running_arguments = nullptr;
-// The first lane offers to the next instruction before the last has read from this one.
+// There are two sets, because the first lane reaches the next instruction before the last has read
+// from this one.
 Offers offers[2];
 int open_offers = 0;
 
-// swapcontext would make a system call each time, and the sanitizer's longjmp forgets what it knows
-// of the stack.
+// Fibers switch with the builtins, because swapcontext makes a system call each time, and the
+// sanitizer's longjmp forgets what it knows about the stack.
 [[gnu::noinline, gnu::no_sanitize_address]] void jump_to(JumpBuffer target) {
   __builtin_longjmp(target, 1);
 }
@@ -74,7 +76,8 @@ void serve_blocks() {
   switch_to(scheduler, nullptr, &context);
 }
 
-// Until every lane has ended or is at the barrier. Returns whether any is.
+// Runs a warp until every lane has ended or reached the barrier. Returns whether any is at the
+// barrier.
 bool run_warp(int first_thread) {
   while (true) {
     int trading = 0;
@@ -118,7 +121,7 @@ void run_grid(const EmulatedKernel& kernel, const void* arguments, Index grid, i
   running_kernel = &kernel;
   running_arguments = arguments;
   place.grid = grid;
-  // Backwards, since no kernel may count on an order.
+  // Blocks run in reverse, because no kernel may rely on their order.
   for (int index = grid.x * grid.y * grid.z - 1; index >= 0; --index) {
     place.block = {index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y};
     run_block(threads, shared_bytes, index % 2 == 1);

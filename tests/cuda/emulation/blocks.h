@@ -18,7 +18,7 @@ struct EmulatedKernel {
 void run_grid(const EmulatedKernel& kernel, const void* arguments, Index grid, int threads,
               size_t shared_bytes);
 
-// Of the thread that is running.
+// The indices of the thread that is running.
 struct Place {
   int thread = 0;
   Index block{};
@@ -27,14 +27,14 @@ struct Place {
 };
 extern Place place;
 
-// What one lane gives to an instruction of the whole warp.
+// The operand that one lane gives to a warp-wide instruction.
 union Offer {
   uint32_t words[4];
   float floats[12];
 };
 using Offers = std::array<Offer, 32>;
 
-// Returns those of all lanes, once each has come with the same `instruction`.
+// Returns the operands of all lanes, once each has reached the same `instruction`.
 const Offers& trade(int instruction, const Offer& own);
 
 void wait_at_barrier();

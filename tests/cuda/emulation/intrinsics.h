@@ -1,6 +1,6 @@
 #pragma once
 
-// kernels/cuda/intrinsics.h for a processor, from the descriptions in NVIDIA's PTX manual.
+// Implements kernels/cuda/intrinsics.h for the CPU, from the descriptions in NVIDIA's PTX manual.
 #include <bit>
 #include <cmath>
 
@@ -13,7 +13,7 @@
 
 namespace dyno::cuda {
 
-// A shuffle is known by the bits of the lane that it flips.
+// A shuffle is identified by its XOR mask, so the other instructions are numbered from 32.
 enum WarpInstruction { kLoadMatrices = 32, kMultiplyTiles };
 
 template <class Body>
@@ -55,7 +55,7 @@ inline void wait_for_earlier_kernels() {
   emulation::note_wait_for_earlier_kernels();
 }
 
-// It touches both ends, for the sanitizer.
+// This touches both ends of the range, so that the sanitizer checks them.
 inline void prefetch(const void* address, int bytes) {
   if (bytes <= 0 || (reinterpret_cast<uintptr_t>(address) | bytes) % 16 != 0) {
     emulation::break_rule("a prefetch is of whole, aligned runs of 16 bytes");
@@ -148,9 +148,9 @@ Words load_matrices(const uint16_t* shared_row) {
   return own;
 }
 
-// Lane 4g + m holds, of the left factor, columns 2m and 2m + 1 of row g, then of row g + 8, then
-// the same eight columns on. Of the right one it holds column g, in rows 2m and 2m + 1 and then
-// eight rows on. Its sums lie as the first half of the left factor does.
+// Of A, lane 4g + m holds columns 2m and 2m + 1 of row g, then of row g + 8, and then the same two
+// rows eight columns further on. Of B it holds column g, in rows 2m and 2m + 1 and then eight rows
+// further on. Its sums are laid out like the first half of A.
 template <bool IsBfloat>
 void multiply_tiles(const Words& left, uint32_t right_first, uint32_t right_second,
                     float (&sums)[4]) {

@@ -1,4 +1,4 @@
-// The very source that nvcc compiles.
+// This compiles the same source that nvcc does.
 #include "cuda/emulation/intrinsics.h"
 
 #include "compute/kernels/cuda/kernels.cu"

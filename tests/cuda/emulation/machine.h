@@ -9,10 +9,10 @@
 // two events are a second apart.
 namespace dyno::cuda::emulation {
 
-// What a test may change, and what it may count.
+// The emulated machine's settings, which a test may change, and its counters.
 struct Machine {
   int driver_version = CUDART_VERSION;
-  std::vector<int> capabilities{90};  // One for each GPU.
+  std::vector<int> capabilities{90};  // Each GPU has one entry.
   std::vector<int> compiled_capabilities{80, 90};
   bool has_room_for_graphs = true;
   int64_t memory_bytes = int64_t{1} << 30;
@@ -20,7 +20,7 @@ struct Machine {
   int launches_before_failure = -1;
 
   int selected_gpu = 0;
-  int direct_launches = 0;  // Of kernels and products, outside any graph.
+  int direct_launches = 0;  // This counts kernels and cuBLASLt matmuls launched outside any graph.
   int overlapping_launches = 0;
   int graphs_made = 0;
   int graph_launches = 0;
@@ -29,7 +29,7 @@ struct Machine {
 };
 extern Machine machine;
 
-// Runs it, or adds it to the graph that the stream is capturing.
+// Runs the work, or adds it to the graph that the stream is capturing.
 void submit(cudaStream_t stream, std::function<void()> work, bool is_our_kernel = false);
 
 // Ends the process unless these bytes lie inside one allocation.

@@ -1,5 +1,5 @@
-// As much of CUDA's runtime as the engine calls, with the limits of the smallest GPU that it
-// serves.
+// Emulates as much of the CUDA runtime as the engine calls, with the limits of the smallest
+// supported GPU.
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -30,7 +30,7 @@ namespace {
 
 constexpr std::align_val_t kAlignment{256};
 constexpr int kUnaskedSharedBytes = 48 * 1024;
-constexpr int kMostSharedBytes = 99 * 1024;
+constexpr int kMaxSharedBytes = 99 * 1024;
 
 std::map<const char*, size_t> allocations;
 int64_t allocated_bytes = 0;
@@ -91,7 +91,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return *count == 0 ? cudaErrorNoDevice : cudaSuccess;
 }
 
-// So small that tiny shapes fill it, and overflow its cache.
+// The GPU is so small that tiny shapes fill it and overflow its L2.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   std::snprintf(properties->name, sizeof properties->name, "Emulated GPU %d", device);
   properties->major = machine.capabilities.at(device) / 10;
@@ -120,7 +120,7 @@ cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
   return cudaSuccess;
 }
 
-// It begins as NaN, so that reading what nobody wrote shows.
+// Memory starts out as NaN, so that reading uninitialized data shows.
 cudaError_t cudaMalloc(void** address, size_t bytes) {
   if (allocated_bytes + static_cast<int64_t>(bytes) > machine.memory_bytes) {
     return cudaErrorMemoryAllocation;
@@ -176,7 +176,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
 }
 
 cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute attribute, int value) {
-  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > kMostSharedBytes) {
+  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > kMaxSharedBytes) {
     return cudaErrorInvalidValue;
   }
   asked_shared_bytes[entry] = value;

@@ -1,4 +1,5 @@
-// An attention step without RoPE: the new tokens' keys and values are stored, then attended to.
+// Benchmarks an attention step without RoPE: the new tokens' keys and values are stored in the KV
+// cache, and then attended to.
 #include <cmath>
 
 #include "base/arithmetic.h"
@@ -8,8 +9,10 @@
 namespace dyno {
 namespace {
 
-constexpr float kQueryBound = 4;  // Spreads the scores, so that the softmax is far from flat.
-// A plan's threshold shows only over several lengths: an eighth of the cache, doubled up to all.
+// Queries this large spread the scores, so that the softmax is far from uniform.
+constexpr float kQueryBound = 4;
+// A plan's threshold only matters across several context lengths, so a trial starts at an eighth of
+// the cache and doubles up to all of it.
 constexpr int kShortestTrialShare = 8;
 
 // Only the blocks that the step can see are filled. Sequence s holds the same keys and values as
@@ -70,7 +73,7 @@ class AttentionCase final : public DeviceCase {
   void check(const CaseAllowances& allowances) override {
     if (expected_.empty()) compute_expected();
     for (const auto& [offset, expected] : expected_) {
-      // The two may round a cached value that lies on a border to different sides.
+      // The device and the reference may round a borderline cached value in opposite directions.
       require_agreement(copy_from(device_, step_.outputs + offset, std::ssize(expected)), expected,
                         allowances.tolerance(is_quantized(shape_.type) ? 2e-2 : 2e-3, shape_.type));
     }
@@ -88,8 +91,8 @@ class AttentionCase final : public DeviceCase {
     }
   }
 
-  // Without queries a step only stores. A prefill must fill its own cache, or a wrong store would
-  // pass.
+  // A step without queries only stores. The tokens under test are left out, so that the timed step
+  // must store them itself; otherwise a wrong store would pass.
   void store_history(Cache& cache) {
     for (int sequence = 0; sequence < sequences_ && stored_ > tokens_each_; ++sequence) {
       const SequenceRun history[] = {
@@ -108,7 +111,7 @@ class AttentionCase final : public DeviceCase {
     const PageBuffer cache(divide_up(stored_ + sequences_, kCacheBlockPositions) *
                            reference.block_bytes(size));
     const PageBuffer scratch(reference.scratch_bytes(group, size));
-    // A trial has little time, and checks the first and the last.
+    // A trial has little time, so it checks only the first and the last KV head.
     const int head_step = is_trial_ ? std::max(1, shape_.kv_heads - 1) : 1;
     for (int64_t kv_head = 0; kv_head < shape_.kv_heads; kv_head += head_step) {
       for (int row = 0; row < stored_ + sequences_; ++row) {
@@ -119,7 +122,7 @@ class AttentionCase final : public DeviceCase {
         const int64_t offset = token * query_width_ + kv_head * group * size;
         std::vector<float>& expected = expected_[offset];
         expected.resize(static_cast<size_t>(group) * size);
-        // A later token, or a later sequence, has its own row one further on.
+        // Each later token, or later sequence, has its own key one row further on.
         const int own_row = stored_ - tokens_each_ + token;
         reference.attend({&queries_[offset], expected.data(), 0, 0, 1, group, size, own_row,
                           cache.bytes(), 0, own_row + 1, step_.scale, nullptr, scratch.bytes(),
@@ -137,7 +140,7 @@ class AttentionCase final : public DeviceCase {
   int64_t query_width_;
   int64_t key_width_;
   int first_stored_;
-  int stored_;  // Positions of each sequence.
+  int stored_;  // This many positions are stored for each sequence.
   std::vector<float> queries_;
   std::vector<float> keys_;
   std::vector<float> values_;
@@ -145,7 +148,7 @@ class AttentionCase final : public DeviceCase {
   std::vector<SequenceRun> runs_;
   std::vector<Cache*> caches_;
   AttentionStep step_;
-  std::map<int64_t, std::vector<float>> expected_;  // By their offset in the outputs.
+  std::map<int64_t, std::vector<float>> expected_;  // The key is an offset into the outputs.
   size_t calls_ = 0;
 };
 

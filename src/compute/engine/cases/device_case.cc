@@ -10,15 +10,16 @@
 namespace dyno {
 namespace {
 
-// Rounding errors are near normal, and do not reach this many times their root mean square.
+// Rounding errors are roughly normal, and do not reach this many times their RMS.
 constexpr double kLargestOverTypical = 6;
-// A tiny shape is taken to be no smaller, since each copy is padded and has a record of its own.
+// A copy counts as at least this large, because each one is padded and has its own bookkeeping.
 constexpr int64_t kSmallestCopyBytes = 32 * kKibibyte;
 
 }  // namespace
 
 double CaseAllowances::tolerance(double ours, TensorType type) const {
-  // Twice the largest error of one rounding. Attention has two, and a softmax between them.
+  // Each limit is twice the largest error of one rounding, because attention rounds both before and
+  // after its softmax.
   if (rounds_to_16_bits && type == TensorType::kF16) ours = std::max(ours, 0x1p-10);
   if (rounds_to_16_bits && type == TensorType::kBF16) ours = std::max(ours, 0x1p-7);
   return std::max(ours, least_tolerance);

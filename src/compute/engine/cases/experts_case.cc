@@ -1,6 +1,7 @@
-// Routed experts. The router reads each expert's score straight from an input column, so the inputs
-// decide the routes. Tokens take the experts in turn: the work is known exactly, and no expert is
-// used again before all the others have been. In a trial they take them at random, as real ones do.
+// Benchmarks a mixture-of-experts layer. The router reads each expert's score straight from one
+// input column, so the inputs decide the routes. Tokens take the experts round-robin: the work is
+// then known exactly, and no expert is reused before all the others have been used. In a tuner's
+// trial they take them at random, as real tokens do.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -58,7 +59,8 @@ class ExpertsCase final : public DeviceCase {
   void check(const CaseAllowances& allowances) override {
     for (const int64_t token : tokens_to_check(shape_.tokens)) {
       if (!expected_.contains(token)) expected_[token] = reference_mixture(token);
-      // Three products, and the peaks of a gated activation make its rounding coarser.
+      // The error of three matmuls adds up, and the peaks of a gated activation make its
+      // quantization coarser.
       require_agreement(copy_from(device_, sums_ + token * shape_.columns, shape_.columns),
                         expected_[token], allowances.tolerance(4 * matmul_tolerance(shape_.type)));
     }
@@ -112,7 +114,7 @@ class ExpertsCase final : public DeviceCase {
 
   KernelCase shape_;
   Device& device_;
-  int64_t batches_;  // Of inputs, to reach every expert.
+  int64_t batches_;  // This many batches of inputs are needed to reach every expert.
   int64_t batch_values_;
   Random random_{1};
   StoredMatrix gate_;
@@ -124,7 +126,7 @@ class ExpertsCase final : public DeviceCase {
   std::vector<int> routes_;  // [batch][token][active expert]
   const float* device_inputs_ = nullptr;
   std::vector<FeedForward> layers_;
-  std::map<int64_t, std::vector<float>> expected_;  // By token.
+  std::map<int64_t, std::vector<float>> expected_;  // The key is the token.
   int64_t calls_ = 0;
 };
 

@@ -1,5 +1,5 @@
-// A matrix product, with or without a low-rank update. It includes rounding its input for the
-// kernel, as a forward pass must.
+// Benchmarks a matmul, with or without a LoRA update. The time includes quantizing the activations,
+// as in a forward pass.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -18,7 +18,8 @@ class MatmulCase final : public DeviceCase {
         inputs_(random_values(int64_t{shape_.tokens} * shape_.columns, random_)),
         input_{copy_to(device_, inputs_), shape_.tokens},
         outputs_(device_.allocate(int64_t{shape_.tokens} * shape_.rows)) {
-    // As large as the base product, so that the check would miss neither.
+    // The update is scaled to be as large as the base result, so that the check notices if either
+    // is missing.
     update_ = {shape_.rank, 3 / std::sqrt(std::max(1.0F, 1.0F * shape_.rank * shape_.columns)),
                random_values(int64_t{shape_.rank} * shape_.columns, random_),
                random_values(int64_t{shape_.rank} * shape_.rows, random_)};
@@ -38,7 +39,7 @@ class MatmulCase final : public DeviceCase {
 
   void restart() override { clear(device_, outputs_, int64_t{shape_.tokens} * shape_.rows); }
 
-  // Every row for a few tokens, and every token for a few rows.
+  // Checks every row for a few tokens, and every token for a few rows.
   void check(const CaseAllowances& allowances) override {
     if (parts_.empty()) {
       compute_expected(shape_.rows, tokens_to_check(shape_.tokens));

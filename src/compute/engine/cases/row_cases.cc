@@ -1,4 +1,4 @@
-// Norms and RoPE. They are cheap, so every output is checked.
+// Benchmarks norms and RoPE. They are cheap, so every output is checked.
 #include <cmath>
 
 #include "compute/engine/cases/device_case.h"

@@ -15,8 +15,8 @@ double reference_dot(const float* left, const float* right, int64_t count) {
   return std::transform_reduce(left, left + count, right, 0.0);
 }
 
-// Copying is far faster than drawing, above all where that is a search for the best codes. With a
-// prime period, no slip of whole tiles goes unseen.
+// Copying rows is far faster than generating them, above all for types whose quantizer searches for
+// the best codes. The period is prime, so a kernel that is off by whole tiles cannot go unnoticed.
 StoredMatrix::StoredMatrix(const CaseSetting& setting, int columns, int rows, Random& random)
     : memory_(stored_bytes(setting.shape.type, int64_t{columns} * rows * setting.shape.experts)),
       tensor_{.name = "weights",

@@ -1,4 +1,4 @@
-// Candidates follow from the sizes of a core's caches. This file holds no SIMD and times nothing.
+// Candidates are derived from the sizes of L1 and L2. This file holds no SIMD and times nothing.
 #include "compute/engine/cpu/candidates.h"
 
 #include <algorithm>
@@ -16,8 +16,9 @@ namespace {
 using Values = std::set<int64_t>;
 using Axes = std::vector<std::pair<const char*, Values>>;
 
-// Beyond this, unpacking the weights again for every few tokens never pays.
+// With more tokens than this, unpacking the weights again for every few tokens never pays.
 constexpr int kMaxStreamedTokens = 32;
+// With fewer tokens than this, expanding the weights for a tiled GEMM is not tried.
 constexpr int kMinTiledTokens = 4;
 constexpr CpuPlan kDefaultPlan{};
 
@@ -64,7 +65,7 @@ class CandidateLister {
     }
     add_other_striping("streamed");
     if (dense.tokens >= kMinTiledTokens) {
-      // A block's inputs stay in the second cache while a task's rows pass over them.
+      // A block's activations should stay in L2 while a task's weight rows pass over them.
       const int64_t fitting = power_of_two_below(l2_bytes_ / matrix_->input_bytes(columns_));
       const Values blocks = is_exhaustive()
                                 ? Values{16, 32, 64, 128, 256, kMaxTaskTokens}
@@ -124,7 +125,7 @@ class CandidateLister {
          {{"partition", kDefaultPlan.partition}, {"threshold", kDefaultPlan.split_threshold}}});
     plans_.push_back({"direct", {}});
     add("split-kv", {{"partition", {0}}, {"threshold", {128, 1024}}});
-    // From partitions that fit the first cache to those that fill the second.
+    // Partitions range from those that fit in L1 to those that fill L2.
     const int64_t block_bytes = own->block_bytes(attention.head_size);
     const int64_t seen = attention.sliding_window > 0
                              ? std::min(attention.sliding_window, attention.max_context)
@@ -161,8 +162,8 @@ class CandidateLister {
     }
   }
 
-  // Lines that are on their way take up the first cache, so they may be only a small part of it.
-  // The best distance can be a narrow peak between two powers of two.
+  // Prefetched lines occupy L1, so the distance must be a small part of it. The best distance can
+  // be a narrow peak between two powers of two.
   Values prefetches() const {
     const int64_t unit = power_of_two_below(l1_bytes_ / 128);
     return each_limited(is_exhaustive() ? Values{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32}
@@ -181,7 +182,7 @@ class CandidateLister {
         std::min(matrix_->default_tiling.slab_columns, round_up(columns_, kSlabColumnStep)));
   }
 
-  // A slab in the first cache, one that spills a little from it, and the widest.
+  // Offers a slab that fits in L1, one that spills a little, and the widest.
   Values slabs() const {
     const int64_t fitting = power_of_two_below(l1_bytes_ / matrix_->slab_bytes_per_column);
     return each_limited(
@@ -189,7 +190,7 @@ class CandidateLister {
         [&](int64_t columns) { return as_slab(columns); });
   }
 
-  // The largest tile may spill registers.
+  // Smaller tiles are offered too, because the largest may spill registers.
   Values tiles() const {
     const int64_t largest = matrix_->default_tiling.tile_tokens;
     return each_limited(is_exhaustive() ? Values{largest / 2, largest - 2, largest - 1, largest}
@@ -197,7 +198,8 @@ class CandidateLister {
                         [](int64_t tokens) { return std::max<int64_t>(tokens, 1); });
   }
 
-  // The best distance for one stream is not the best for stripes, so several are tried.
+  // Offers the opposite of the default striping. Its best prefetch distance differs, so several are
+  // tried.
   void add_other_striping(const char* name) {
     if (!may_stripe_) return;
     const int64_t distance = matrix_->default_tiling.prefetch_bytes;
@@ -207,7 +209,8 @@ class CandidateLister {
                {"striped", {1 - matrix_->default_tiling.striped}}});
   }
 
-  // Adds every combination that is not there yet. Where stripes are a choice, each plan states it.
+  // Adds every combination of the axes that is not yet listed. Where striping is possible, each
+  // plan states whether it stripes.
   void add(const char* name, const Axes& axes) {
     std::vector<Plan> grid{{name, {}}};
     if (may_stripe_) grid[0].parameters["striped"] = matrix_->default_tiling.striped;
@@ -239,7 +242,7 @@ std::vector<Plan> candidate_plans(const Request& request, const KernelSet& kerne
 }
 
 Plan carry_over(Plan heuristic, const std::vector<Plan>& winners) {
-  std::vector<int64_t> distances[2];  // Of plans without stripes, and of those with them.
+  std::vector<int64_t> distances[2];  // The index is 1 for striped plans, and 0 for the rest.
   for (const Plan& winner : winners) {
     if (winner.parameters.contains("striped") && winner.parameters.contains("prefetch")) {
       distances[winner.parameters.at("striped") != 0 ? 1 : 0].push_back(
@@ -250,7 +253,7 @@ Plan carry_over(Plan heuristic, const std::vector<Plan>& winners) {
   if (own.contains("striped") && distances[0].size() != distances[1].size()) {
     own["striped"] = distances[1].size() > distances[0].size() ? 1 : 0;
   }
-  // A plan for more tokens has no such parameter, and reads one stream.
+  // A plan for more tokens has no "striped" parameter, and reads one stream.
   std::vector<int64_t>& alike = distances[own.contains("striped") ? own["striped"] : 0];
   if (own.contains("prefetch") && !alike.empty()) {
     std::sort(alike.begin(), alike.end());

@@ -12,7 +12,8 @@
 namespace dyno {
 namespace {
 
-// Hands out parts of large buffers, so that huge pages are shared and not rounded up one by one.
+// Carves allocations out of large buffers, so that they share huge pages instead of each being
+// rounded up to one.
 class Arena {
  public:
   uint8_t* take(int64_t bytes) {

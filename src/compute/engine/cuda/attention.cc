@@ -9,10 +9,12 @@
 namespace dyno::cuda {
 namespace {
 
-constexpr int kBusyBlocks = 2;  // On each multiprocessor.
+constexpr int kBusyBlocks = 2;  // This many blocks keep one SM busy.
+// Split-KV cuts the cache into at most this many parts.
 constexpr int kMaxParts = 256;
 
-// What depends on a length goes by this, so that a graph lasts until the length has doubled.
+// Launch sizes follow this rounded-up context length, so that a CUDA graph stays valid until the
+// context has doubled.
 int lasting_length(int positions) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(positions, 1024))));
 }
@@ -42,7 +44,8 @@ GpuCache::GpuCache(Queue& queue, const CacheShape& cache_shape) : Cache{cache_sh
   const int64_t values =
       int64_t{2} * view.kv_heads * view.pages * kCacheBlockPositions * view.padded_size;
   view.data = queue.memory().take<uint16_t>(values);
-  // Whole tiles are multiplied, and a weight of zero does not hide a NaN.
+  // The cache is zeroed because whole tiles are multiplied, and a softmax weight of zero does not
+  // hide a NaN.
   queue.clear(view.data, values * int64_t{sizeof(uint16_t)});
 }
 

@@ -17,7 +17,7 @@ class AttentionRunner {
   explicit AttentionRunner(Queue& queue) : queue_(queue) {}
 
   void run(const AttentionStep& step, const GpuCache& cache, const GpuPlan& plan);
-  // The first half of that. With an empty view it only rotates the queries.
+  // Runs only RoPE and the write to the KV cache. With an empty view, it only rotates the queries.
   void rotate_and_store(const AttentionStep& step, int head_size, const CacheView& cache);
 
  private:

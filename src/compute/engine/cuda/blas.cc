@@ -1,6 +1,6 @@
-// cuBLASLt's matrices are column-major, so each of our rows is a column to it. The weights are then
-// columns x rows and the inputs columns x tokens, and the first, transposed, times the second is
-// rows x tokens: our outputs.
+// cuBLASLt is column-major, so each of our rows is a column to it. It sees the weights as columns x
+// rows, and the activations as columns x tokens. The transposed weights times the activations give
+// rows x tokens, which is the layout of our outputs.
 #include "compute/engine/cuda/blas.h"
 
 #include "base/error.h"
@@ -9,7 +9,8 @@
 namespace dyno::cuda {
 namespace {
 
-// What NVIDIA recommends for Hopper, which wants the most. It must be aligned to 256 bytes.
+// NVIDIA recommends this workspace size for Hopper, which needs the most. The workspace must be
+// aligned to 256 bytes.
 constexpr uint64_t kWorkspaceBytes = 32 * kMebibyte;
 
 void check_blas(cublasStatus_t status, const char* purpose) {
@@ -19,7 +20,7 @@ void check_blas(cublasStatus_t status, const char* purpose) {
               cublasLtGetStatusString(status));
 }
 
-// Unless told otherwise, cuBLASLt suggests algorithms that need 256 bytes.
+// Unless it is told the real alignment, cuBLASLt suggests algorithms that need 256 bytes.
 uint32_t alignment_of(const void* address) {
   const uintptr_t bits = reinterpret_cast<uintptr_t>(address) | 256;
   return static_cast<uint32_t>(bits & -bits);

@@ -10,18 +10,19 @@
 
 namespace dyno::cuda {
 
-// outputs[token][row] (+)= weights[row] . inputs[token], summed and written as floats.
+// Describes outputs[token][row] (+)= weights[row] . inputs[token], accumulated and written in F32.
 struct BlasMatmul {
-  RowForm form = RowForm::kFloat32;  // Of weights and inputs.
+  RowForm form = RowForm::kFloat32;  // The weights and the activations both have this type.
   const void* weights = nullptr;
   const void* inputs = nullptr;
   float* outputs = nullptr;
   int rows = 0;
-  int columns = 0;  // Also from one row of weights, or one input, to the next.
+  int columns = 0;  // This is also the row stride of the weights and of the activations.
   int tokens = 0;
   int output_stride = 0;
   bool accumulate = false;
-  int algorithm = 0;  // Its place among those that cuBLASLt suggests. Past their end, the first.
+  // This indexes cuBLASLt's suggested algorithms. An index past their end selects the first.
+  int algorithm = 0;
 
   bool operator==(const BlasMatmul&) const = default;
 };
@@ -32,7 +33,7 @@ class Blas {
 
   explicit Blas(Memory& memory);
 
-  // False if cuBLASLt has no algorithm for it.
+  // Returns false if cuBLASLt has no algorithm for this matmul.
   bool can_run(const BlasMatmul& matmul) { return !set_up(matmul).algorithms.empty(); }
   void run(const BlasMatmul& matmul, cudaStream_t stream);
 

@@ -87,14 +87,14 @@ std::unique_ptr<Device> make_cuda_device(const GpuFacts& gpu, int threads) {
 }
 
 CaseAllowances allowances_of(const GpuFacts& gpu) {
-  // An event is off by about a microsecond, and a graph takes a few to get going.
+  // A CUDA event is off by about a microsecond, and a graph takes a few microseconds to start.
   return {.least_rotation_bytes = gpu.cold_bytes(),
           .shortest_batch_seconds = 1e-3,
           .rounds_to_16_bits = true};
 }
 
 TuningTarget make_cuda_target(const GpuFacts& gpu, int threads) {
-  // One thread drives the GPU, so a profile serves whatever -t says.
+  // One host thread drives the GPU, so a profile is valid for any value of -t.
   return {.identity = {gpu.name, gpu.instruction_set(), gpu.multiprocessors,
                        whole_gibibytes(gpu.memory_bytes), 1,
                        DYNO_CUDA_KERNEL_SET ", " + library_versions()},

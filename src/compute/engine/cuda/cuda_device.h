@@ -6,7 +6,7 @@
 
 namespace dyno::cuda {
 
-// On the GPU that was last selected. The host's `threads` only pack weights.
+// The device runs on the GPU that select_gpu chose last. The host's `threads` only pack weights.
 std::unique_ptr<Device> make_cuda_device(const GpuFacts& gpu, int threads);
 
 CaseAllowances allowances_of(const GpuFacts& gpu);

@@ -20,7 +20,8 @@ void FeedForwardRunner::run(const Input& input, const FeedForward& weights, cons
                  output.accumulate});
 }
 
-// The activation is applied as the down matrix's input is prepared, which saves a launch.
+// The gate's activation function is fused into preparing the input of the down projection, which
+// saves a launch.
 void FeedForwardRunner::run_gated(const MatmulInputs& inputs, const FeedForward& weights,
                                   const Output& output, const FeedForwardPlans& plans) {
   const int width = weights.gate.matrix->rows;

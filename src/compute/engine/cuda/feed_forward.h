@@ -14,7 +14,8 @@ class FeedForwardRunner {
  private:
   void run_gated(const MatmulInputs& inputs, const FeedForward& weights, const Output& output,
                  const FeedForwardPlans& plans);
-  // Returns the inputs as the experts take them, and leaves each slot's weight in `slot_weights`.
+  // Runs the router. Returns the activations with their routing, and writes each slot's routing
+  // weight to `slot_weights`.
   MatmulInputs route(const MatmulInputs& inputs, const FeedForward& weights, const GpuPlan& plan,
                      float* slot_weights);
 

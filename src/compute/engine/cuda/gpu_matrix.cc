@@ -26,7 +26,8 @@ const uint8_t* upload_rows(Queue& queue, const Tensor& tensor, const RowPacker& 
                            int threads) {
   const int64_t rows = tensor.shape[1] * tensor.shape[2];
   const int64_t row_bytes = packer.layout().bytes;
-  // What a warp reads past the last row is never used, and so need not be written.
+  // A warp may read past the last row. It discards those results, so the padding need not be
+  // written.
   auto* data = queue.memory().take<uint8_t>(
       (rows + round_up<int64_t>(tensor.shape[1], kWarpRows) - tensor.shape[1]) * row_bytes);
   const uint8_t* stored =

@@ -9,7 +9,7 @@ struct GpuMatrix : Matrix {
   Encoding encoding{};
   RowLayout layout{};
   const uint8_t* data = nullptr;
-  // A LoRA update is two more matrices, the second with the scale in it.
+  // A LoRA update is stored as two more matrices. Its scale is folded into B.
   std::unique_ptr<GpuMatrix> lora_a{};
   std::unique_ptr<GpuMatrix> lora_b{};
 
@@ -20,7 +20,7 @@ inline const GpuMatrix& on_gpu(const Matrix* matrix) {
   return *static_cast<const GpuMatrix*>(matrix);
 }
 
-// Packs it on this many of the host's threads.
+// Packs the tensor on `threads` host threads, and uploads it.
 std::unique_ptr<GpuMatrix> upload_matrix(Queue& queue, const Tensor& tensor,
                                          const LowRankUpdate* update, int threads);
 

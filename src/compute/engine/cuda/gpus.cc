@@ -37,7 +37,8 @@ int count_gpus() {
   return count;
 }
 
-// Memory moves data twice a cycle. Shared memory reports its clock in other ways.
+// GPU memory transfers data twice in each cycle. Unified memory reports its clock differently, so
+// its bandwidth comes from the table of devices.
 double rated_bandwidth(const GpuFacts& gpu, int bus_bits) {
   int kilohertz = 0;
   check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, gpu.ordinal),
@@ -67,7 +68,7 @@ GpuFacts facts_of(int ordinal) {
 void fail_for_memory(const char* purpose) {
   size_t free_bytes = 0;
   size_t total_bytes = 0;
-  // Where there was no room to open the GPU, this fails too.
+  // If there was not even room for a CUDA context, this query fails too.
   const std::string figures =
       cudaMemGetInfo(&free_bytes, &total_bytes) != cudaSuccess
           ? ""

@@ -8,13 +8,13 @@
 
 namespace dyno::cuda {
 
-// Throws unless the call succeeded. `purpose` goes on from "CUDA could not".
+// Throws unless the call succeeded. `purpose` completes the sentence "CUDA could not ...".
 void check(cudaError_t status, const char* purpose);
 
-// For CUDA's own allocations, whose sizes are not known.
+// Reports that one of CUDA's internal allocations failed, whose size we do not know.
 [[noreturn]] void fail_for_memory(const char* purpose);
 
-// Owns a handle of CUDA's. A failure to release it has nobody to go to.
+// Owns a CUDA handle. A failure to release it is ignored, because a destructor cannot report it.
 template <class Handle, auto Release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
                               std::integral_constant<decltype(Release), Release>>;
@@ -23,28 +23,29 @@ struct GpuFacts {
   int ordinal = 0;
   std::string name{};
   std::string bus{};
-  int capability = 0;  // 90 for 9.0.
+  int capability = 0;  // Compute capability 9.0 is stored as 90.
   int multiprocessors = 0;
   int64_t memory_bytes = 0;
   int64_t second_cache_bytes = 0;
   bool unified = false;
-  double rated_gigabytes_per_second = 0;  // 0 if unknown.
+  double rated_gigabytes_per_second = 0;  // This is 0 if it is unknown.
 
-  // As ggml names it.
+  // Returns the name that ggml gives this GPU.
   std::string runtime_name() const { return "CUDA" + std::to_string(ordinal); }
   std::string instruction_set() const { return "sm_" + std::to_string(capability); }
-  // Data is cold once this much else has been read.
+  // Data has left L2 once this much other data has been read.
   int64_t cold_bytes() const { return 4 * second_cache_bytes; }
 };
 
-// Those that our kernels run on, in CUDA's order. With none, throws Unavailable, which says whether
-// the driver or the GPU is missing or too old.
+// Returns the GPUs that our kernels run on, in CUDA's order. If there are none, it throws
+// Unavailable, saying whether the driver or the GPU is missing or too old.
 std::vector<GpuFacts> list_gpus();
 
-// By its number, its runtime name or "first", which is also the default. All later work goes to it.
+// Selects a GPU by its number, its runtime name or "first", which is also the default. All later
+// work goes to that GPU.
 GpuFacts select_gpu(const std::string& name);
 
-// Such as "CUDA 13.0, cuBLASLt 13.1.0".
+// Returns text such as "CUDA 13.0, cuBLASLt 13.1.0".
 std::string library_versions();
 
 }  // namespace dyno::cuda

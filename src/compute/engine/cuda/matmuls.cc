@@ -8,12 +8,13 @@
 namespace dyno::cuda {
 namespace {
 
-// Quantized weights are expanded in at most this many times the second cache's size.
+// Quantized weights are expanded for cuBLASLt in slabs of about this many times the size of L2.
 constexpr int64_t kExpandedL2Multiple = 4;
 
 RowForm blas_form(Encoding encoding) {
   if (encoding.codes == Codes::kFloat32) return RowForm::kFloat32;
-  // For quantized weights BF16 is finer than bytes would be, and no input is too large for it.
+  // For quantized weights, BF16 activations are more precise than 8-bit ones, and cannot overflow
+  // as F16 can.
   return encoding.codes == Codes::kFloat16 ? RowForm::kFloat16 : RowForm::kBfloat16;
 }
 
@@ -22,8 +23,9 @@ int64_t prepared_row_bytes(RowForm form, int64_t columns) {
   return columns * (form == RowForm::kFloat32 ? 4 : 2);
 }
 
-// As fine as lets every warp start at once: a few blocks left for a second wave would leave the
-// memory idle. Where there must be a few waves, shorter blocks shorten the last.
+// Returns log2 of the number of warps that share a row. Rows are split as finely as still lets
+// every warp start at once, because a few blocks left for a second wave would leave the memory
+// idle. Where a few waves are unavoidable, shorter blocks shorten the last.
 int split_shift(const GpuPlan& plan, int64_t unsplit_warps, int64_t resident_warps, int units) {
   if (plan.split > 0) return std::countr_zero(static_cast<unsigned>(plan.split));
   if (unsplit_warps > resident_warps) {
@@ -37,7 +39,7 @@ int split_shift(const GpuPlan& plan, int64_t unsplit_warps, int64_t resident_war
   return shift;
 }
 
-// The plan's share of the cache, among the rows that are under way at once.
+// Divides the plan's share of L2 among the rows that are in flight at once.
 int prefetch_bytes(const GpuPlan& plan, const GpuFacts& gpu, int64_t rows_at_once, int row_bytes) {
   const int64_t each = gpu.second_cache_bytes * plan.prefetch_percent / 100 / rows_at_once;
   return static_cast<int>(std::min<int64_t>(each / 128 * 128, row_bytes));
@@ -128,7 +130,8 @@ void Matmuls::run_vector(const MatmulInputs& inputs, std::span<const Projection>
                        .routing = inputs.routing,
                        .split_shift = split_shift(plan, rows * groups / kWarpRows, resident_warps,
                                                   first.layout.units)};
-  // Which experts are needed is not known until the kernels before have ended.
+  // Experts are not prefetched, because the routing is unknown until the earlier kernels have
+  // ended.
   if (!inputs.is_routed()) {
     const int64_t rows_at_once = std::min(rows, kWarpRows * resident_warps >> task.split_shift);
     task.prefetch_bytes = prefetch_bytes(plan, queue_.gpu(), rows_at_once, first.layout.bytes);
@@ -146,7 +149,8 @@ bool Matmuls::run_blas(const MatmulInputs& inputs, const Projection& projection,
   const GpuMatrix& matrix = on_gpu(projection.matrix);
   const int columns = matrix.padded_columns();
   const bool expands = !matrix.encoding.is_plain();
-  // In steps of 128, so that each slab's outputs are as well aligned as the first's.
+  // Slabs are multiples of 128 rows, so that each slab's outputs are as well aligned as the
+  // first's.
   const int64_t affordable = round_up<int64_t>(
       kExpandedL2Multiple * queue_.gpu().second_cache_bytes / 2 / columns + 1, 128);
   const int slab_rows =

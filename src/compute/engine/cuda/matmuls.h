@@ -5,17 +5,17 @@
 
 namespace dyno::cuda {
 
-// The inputs of a product, and who takes them.
+// The activations of a matmul, and their routing to experts.
 struct MatmulInputs {
-  RowArguments rows;  // Without their outputs.
+  RowArguments rows;  // Their `outputs` field is not set yet.
   int slots = 0;
   Routing routing{};
-  int groups = 0;  // Of the routing, if it has them.
+  int groups = 0;  // This is the number of slot groups, if the routing has groups.
 
   bool is_routed() const { return routing.experts != nullptr || routing.groups != nullptr; }
 };
 
-// Matrices on one input, by our vector kernel or by cuBLASLt.
+// Multiplies several matrices by the same activations, with our GEMV kernel or with cuBLASLt.
 class Matmuls {
  public:
   explicit Matmuls(Queue& queue) : queue_(queue) {}
@@ -30,12 +30,12 @@ class Matmuls {
   const void* prepare(const MatmulInputs& inputs, RowForm form, int padded_columns);
   void run_vector(const MatmulInputs& inputs, std::span<const Projection> alike,
                   const GpuPlan& plan);
-  // False, with the outputs untouched, if cuBLASLt has no algorithm.
+  // Returns false, and leaves the outputs untouched, if cuBLASLt has no algorithm.
   bool run_blas(const MatmulInputs& inputs, const Projection& projection, int algorithm);
 
   Queue& queue_;
   std::map<RowForm, Scratch<uint8_t>> buffers_;
-  std::map<RowForm, const void*> prepared_;  // Of the current inputs.
+  std::map<RowForm, const void*> prepared_;  // This caches the current activations in each form.
   Scratch<uint16_t> expanded_{queue_.memory()};
   Scratch<float> lora_hidden_{queue_.memory()};
 };

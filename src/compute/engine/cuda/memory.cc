@@ -30,7 +30,8 @@ void* Memory::take_bytes(int64_t bytes) {
   void* address = nullptr;
   const cudaError_t status = cudaMalloc(&address, static_cast<size_t>(bytes));
   if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();  // Or cuBLASLt would take it for a failure of its own next launch.
+    // The error is cleared, or cuBLASLt would blame its own next launch for it.
+    cudaGetLastError();
     throw out_of_gpu_memory(held_bytes_ + bytes, held_bytes_ + free_gpu_bytes());
   }
   check(status, "allocate memory");

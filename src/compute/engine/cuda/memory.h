@@ -8,13 +8,14 @@ namespace dyno::cuda {
 
 int64_t free_gpu_bytes();
 
-// Throws, with both figures, if `needed_bytes` is more.
+// Throws an error that gives both figures if `needed_bytes` exceeds `free_bytes`.
 void require_gpu_bytes(int64_t needed_bytes, int64_t free_bytes);
 
-// Keeps all that it hands out, since queued work and graphs hold the addresses.
+// Allocates GPU memory and frees none of it before its own end, because queued work and graphs hold
+// the addresses.
 class Memory {
  public:
-  // Aligned to 256 bytes, and not cleared.
+  // The memory is aligned to 256 bytes, and is not cleared.
   template <class Value>
   Value* take(int64_t count) {
     return static_cast<Value*>(take_bytes(count * int64_t{sizeof(Value)}));
@@ -35,7 +36,7 @@ class Scratch {
 
   Value* reserve(int64_t count) {
     if (count > count_) {
-      // By half at the least, which bounds what the earlier ones waste.
+      // Growing by at least half bounds the memory that abandoned buffers waste.
       count = std::max(count, count_ + count_ / 2);
       data_ = memory_.take<Value>(count);
       count_ = count;

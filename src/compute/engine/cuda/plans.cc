@@ -7,7 +7,7 @@
 namespace dyno::cuda {
 namespace {
 
-// Beyond it the tensor cores win for any weights.
+// With more tokens than this, the tensor cores beat the GEMV kernel for any weight type.
 constexpr int kMaxVectorTokens = 64;
 constexpr GpuPlan kHeuristic{};
 
@@ -28,8 +28,8 @@ void add_vector_plans(bool is_exhaustive, std::vector<Plan>& plans) {
 
 std::vector<Plan> plans_for(const DenseRequest& dense, bool is_exhaustive) {
   const std::optional<TensorType> type = find_weight_type(dense.weight_format);
-  // Q, K and V are three calls, whose sizes the request does not give; and what cuBLASLt suggests
-  // for one size says nothing of another.
+  // Only the first algorithm is tried for QKV. It is three calls whose sizes the request does not
+  // give, and cuBLASLt's suggestions for one size say nothing about another.
   const int algorithms =
       dense.role == DenseRole::kAttentionQkv ? 1 : Blas::kMaxAlgorithms / (is_exhaustive ? 1 : 2);
   std::vector<Plan> plans(static_cast<size_t>(algorithms));
@@ -75,7 +75,8 @@ std::vector<Plan> plans_for(const CustomRequest& /*custom*/, bool /*is_exhaustiv
 
 }  // namespace
 
-// Quantized weights must first be expanded, which moves as many bytes as several passes over them.
+// cuBLASLt needs quantized weights expanded first, which moves as many bytes as several GEMV passes
+// over them.
 bool GpuPlan::wants_blas(int tokens, bool is_quantized) const {
   return uses_blas.value_or(tokens > (is_quantized ? 2 : 1) * kVectorTokens);
 }

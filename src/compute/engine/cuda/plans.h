@@ -7,17 +7,19 @@
 
 namespace dyno::cuda {
 
-// As it is made, it is the heuristic.
+// A default-constructed plan is the heuristic.
 struct GpuPlan : DevicePlan {
   std::optional<bool> uses_blas{};
   int algorithm = 0;
-  int tuned_tokens = 0;  // For another count, cuBLASLt suggests other algorithms.
-  int split = 0;         // Warps that share a row; with 0, by how many the GPU holds.
-  // Of the second cache. A quarter of an H100's is 4 us of reading, about the pause between
-  // products.
+  // `algorithm` holds only for this token count, because cuBLASLt's suggestions depend on it.
+  int tuned_tokens = 0;
+  // This many warps share a row. With 0, the number follows from how many warps the GPU holds.
+  int split = 0;
+  // Prefetching may fill this share of L2. A quarter of an H100's L2 takes 4 us to read, which is
+  // about the pause between matmuls.
   int prefetch_percent = 25;
   std::optional<bool> groups_by_expert{};
-  int partition = 0;  // With 0, the fewest parts that fill the GPU.
+  int partition = 0;  // With 0, split-KV uses the fewest parts that fill the GPU.
   int split_threshold = 256;
 
   bool wants_blas(int tokens, bool is_quantized) const;
@@ -26,10 +28,10 @@ struct GpuPlan : DevicePlan {
 
 const GpuPlan& gpu_plan(const DevicePlan* plan);
 
-// The heuristic first.
+// The first candidate is the heuristic.
 std::vector<Plan> candidate_plans(const Request& request, Breadth breadth);
 
-// Nothing for a plan that is not among the request's candidates.
+// Returns nothing for a plan that is not among the request's candidates.
 std::optional<GpuPlan> read_plan(const Request& request, const Plan& plan);
 
 }  // namespace dyno::cuda

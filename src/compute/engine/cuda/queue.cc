@@ -6,10 +6,13 @@
 namespace dyno::cuda {
 namespace {
 
+// This many compiled graphs are kept.
 constexpr size_t kMaxGraphs = 16;
-constexpr int kDefaultSharedBytes = 48 * kKibibyte;  // A kernel must ask for more.
+// A kernel must opt in to more shared memory than this.
+constexpr int kDefaultSharedBytes = 48 * kKibibyte;
+// Programmatic dependent launch, which overlaps kernels, needs this compute capability.
 constexpr int kFirstOverlappingCapability = 90;
-constexpr int kLargestGridSide = 65535;  // But for its first.
+constexpr int kLargestGridSide = 65535;  // This limits the y and z dimensions of a grid.
 
 Owned<cudaEvent_t, cudaEventDestroy> make_event() {
   cudaEvent_t event = nullptr;
@@ -17,7 +20,8 @@ Owned<cudaEvent_t, cudaEventDestroy> make_event() {
   return Owned<cudaEvent_t, cudaEventDestroy>(event);
 }
 
-// It may be below the GPU's, and kernels compiled for less than 9.0 do not wait for each other.
+// Returns the compute capability that our kernels were compiled for, which may be below the GPU's.
+// Kernels compiled for less than 9.0 do not wait for their predecessor, so they must not overlap.
 int compiled_capability(const GpuFacts& gpu) {
   cudaFuncAttributes attributes{};
   const cudaError_t status = cudaFuncGetAttributes(&attributes, row_kernel().entry);
@@ -41,7 +45,8 @@ Queue::Queue(GpuFacts gpu)
 }
 
 Queue::~Queue() {
-  cudaStreamSynchronize(stream_.get());  // Whoever needed the work has seen any failure of it.
+  // Errors are ignored here, because whoever needed the work has already seen them.
+  cudaStreamSynchronize(stream_.get());
 }
 
 Blas& Queue::blas() {
@@ -50,7 +55,7 @@ Blas& Queue::blas() {
 }
 
 const int* Queue::add_table(const std::vector<int>& table) {
-  // Layers with the same window have the same one.
+  // Layers with the same sliding window have the same table, and share it.
   size_t index = 0;
   while (index < used_tables_ && tables_[index].content != table) ++index;
   if (index == tables_.size()) tables_.push_back({Scratch<int>(memory_)});
@@ -108,13 +113,14 @@ void Queue::issue(std::vector<Command>& commands) {
 }
 
 Queue::Graph Queue::capture(const std::function<void()>& issue_all) {
-  // Relaxed, since cuBLASLt may load its kernels meanwhile.
+  // The capture is relaxed, because cuBLASLt may load its kernels during it.
   check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "begin a graph");
   std::exception_ptr failure;
   try {
     issue_all();
   } catch (const Error&) {
-    failure = std::current_exception();  // The stream is of no use until the capture has ended.
+    // The capture must be ended first, or the stream stays unusable.
+    failure = std::current_exception();
   }
   cudaGraph_t captured = nullptr;
   const cudaError_t ending = cudaStreamEndCapture(stream_.get(), &captured);
@@ -148,7 +154,7 @@ void Queue::wait() {
   check(cudaStreamSynchronize(stream_.get()), "finish its work");
 }
 
-// From memory that is not pinned, the call returns once it has a copy of its own.
+// With pageable host memory, cudaMemcpyAsync returns once it has staged its own copy.
 void Queue::write(const void* host, void* device, int64_t bytes) {
   flush();
   check(cudaMemcpyAsync(device, host, static_cast<size_t>(bytes), cudaMemcpyHostToDevice,

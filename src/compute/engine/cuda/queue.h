@@ -11,9 +11,10 @@
 
 namespace dyno::cuda {
 
-// One GPU's stream, with its memory. Launches are only noted, until something needs their results.
-// Those of a decode step then go as one graph, and since the next step notes the very same ones, it
-// finds that graph again. So the forward pass need not know of graphs, and none can be stale.
+// One GPU's stream and memory. Launches are only recorded until something needs their results. The
+// launches of a decode step are then submitted as one CUDA graph. The next step records the same
+// launches, and so finds the same graph. The forward pass therefore need not know about graphs, and
+// no graph can be stale.
 class Queue {
  public:
   explicit Queue(GpuFacts gpu);
@@ -29,22 +30,23 @@ class Queue {
   void launch(const Kernel<Arguments>& kernel, Index grid, const Arguments& arguments) {
     pending_.push_back({kernel.entry, kernel.threads, kernel.shared_bytes, grid, arguments});
   }
-  // One that blas() can run.
+  // The matmul must be one that blas() can run.
   void multiply(const BlasMatmul& matmul) { pending_.push_back({.arguments = matmul}); }
-  // For the launches up to the next read or write. It is uploaded before all of them.
+  // Adds a table for the launches up to the next read or write. It is uploaded before any of them
+  // runs.
   const int* add_table(const std::vector<int>& table);
   void mark_decode_step() { is_decode_step_ = true; }
 
-  // In order with the launches. The host's memory is free again on return.
+  // These run in order with the launches. The host memory may be reused as soon as they return.
   void write(const void* host, void* device, int64_t bytes);
   void clear(void* device, int64_t bytes);
   void read(const void* device, void* host, int64_t bytes);
   void finish();
 
-  // The GPU's own time for the launches that `work` makes, run as one graph.
+  // Runs the launches that `work` records as one graph, and returns the time that the GPU measured.
   double seconds_of(const std::function<void()>& work);
 
-  // With a timer, each operation is waited for.
+  // While a timer is set, the host waits for each operation to finish.
   void set_timer(OperationTimer* timer) { timer_ = timer; }
   void end_of(Operation operation);
 
@@ -85,7 +87,7 @@ class Queue {
   std::deque<Table> tables_;
   size_t used_tables_ = 0;
   bool is_decode_step_ = false;
-  std::deque<std::pair<std::vector<Command>, Graph>> graphs_;  // The newest first.
+  std::deque<std::pair<std::vector<Command>, Graph>> graphs_;  // The newest graph comes first.
   OperationTimer* timer_ = nullptr;
 };
 

@@ -11,7 +11,7 @@
 namespace dyno::cuda {
 namespace {
 
-constexpr int kSectorBytes = 32;  // What a GPU's caches fetch at the least.
+constexpr int kSectorBytes = 32;  // A GPU's caches fetch at least this many bytes at a time.
 // Rows of floats are padded to this, for 16-byte loads and for the tensor cores.
 constexpr int kFloatColumnStep = 8;
 
@@ -48,7 +48,7 @@ RowLayout lay_out_row(Encoding encoding, const BlockLayout& block, int columns) 
   layout.headers_offset = add_plane(columns / 32 * encoding.field_bytes());
   layout.high_offset = add_plane(encoding.has_header() ? columns / block.weights * 4 : 0);
   layout.codes_offset = add_plane(layout.units * 4 * encoding.high_words());
-  const bool has_bytes = encoding.codes == Codes::kBits8;  // They are stored less 128.
+  const bool has_bytes = encoding.codes == Codes::kBits8;  // 8-bit codes are stored minus 128.
   add_plane(layout.units * (has_bytes ? 32 : 16));
   layout.code_zero = static_cast<float>(block.code_zero - (has_bytes ? 128 : 0));
   return layout;
@@ -112,7 +112,7 @@ void RowPacker::pack_block(const uint8_t* block, int first_unit, uint8_t* row) c
   }
 }
 
-// The inverse of Unit::four_codes, four codes at a time.
+// This is the inverse of Unit::four_codes, and packs four codes at a time.
 void RowPacker::pack_codes(const uint8_t* codes, int unit, uint8_t* row) const {
   uint8_t* target = row + layout_.codes_offset + 16 * unit;
   if (encoding_.codes == Codes::kFloat4) {

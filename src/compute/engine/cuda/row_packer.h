@@ -6,7 +6,7 @@
 
 namespace dyno::cuda {
 
-// Rearranges a tensor's rows as weight_layout.h has them, without loss.
+// Repacks a tensor's rows into the layout of weight_layout.h, without loss.
 class RowPacker {
  public:
   // Throws Unavailable for a type that has no kernels.
@@ -25,7 +25,7 @@ class RowPacker {
 
   int columns_;
   int64_t stored_row_bytes_ = 0;
-  // Both only for integer codes.
+  // These two are set only for integer codes.
   BlockLayout block_{};
   void (*unpack_)(block::Source, block::Target, block::Target) = nullptr;
   Encoding encoding_;

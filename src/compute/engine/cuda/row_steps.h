@@ -14,7 +14,8 @@ inline RowArguments rows_of(const float* values, int columns, const Norm& norm =
   return {.values = values, .stride = columns, .columns = columns, .norm = row_norm(norm)};
 }
 
-// Blocks that share a row each work out its norm, so they do only where there are few rows.
+// Blocks that share a row each compute its norm again, so rows are shared only when there are few
+// of them.
 inline void launch_rows(Queue& queue, int rows, const RowArguments& task) {
   const bool shares = rows < queue.gpu().multiprocessors && task.outputs != task.values;
   queue.launch(row_kernel(),

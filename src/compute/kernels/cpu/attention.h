@@ -3,8 +3,8 @@
 #include "compute/kernels/cpu/attention_tiles.h"
 #include "compute/kernels/cpu/online_softmax.h"
 
-// Flash attention. A row is one query head of one token; all the rows of a task share a KV head,
-// so each block of the cache is read once for all of them.
+// Flash attention over the engine's paged KV cache. A row is one query head of one token. All the
+// rows of a task share a KV head, so each block of the cache is read once for all of them.
 namespace dyno::simd {
 
 template <class Isa, class Cache>
@@ -20,7 +20,7 @@ class Attention {
   static constexpr int kGroupVectors =
       kVectors * kLanes > kScaledDimensions ? kScaledDimensions / kLanes : kVectors;
 
-  // Scratch memory, in floats. Every array starts on a cache line.
+  // Scratch memory holds arrays of floats, each of which starts on a cache line.
   static int64_t scratch_bytes(int rows, int head_size) {
     const int64_t width = padded_head(head_size);
     return (Softmax::floats(rows, width) + 2 * width * rows + 2 * (kRows + width) * kPositions) * 4;
@@ -48,7 +48,8 @@ class Attention {
     attention.finish();
   }
 
-  // They lie after all else, and take less room than the floats.
+  // The queries quantized to 8 bits come last in the scratch memory, and take less room than
+  // floats.
   RoundedQuery<Isa>* rounded_query(int row) const {
     return reinterpret_cast<RoundedQuery<Isa>*>(expanded_ + 2 * width_ * kPositions) +
            row * (width_ / kScaledDimensions);
@@ -112,7 +113,7 @@ class Attention {
   void add_rows(const Keys& keys, const Values& values, int first_position, int positions) {
     // Tokens before the block see none of it, nor do those whose window has passed it.
     int row = larger(0, first_position - task_.first_position) * task_.heads;
-    // How many of the block's positions lie behind the first token's window.
+    // This many of the block's positions are too old for the first token's sliding window.
     const int behind = task_.window == 0 ? -task_.tokens
                                          : task_.first_position + 1 - task_.window - first_position;
     const int end_row = smaller(task_.tokens, positions - behind) * task_.heads;
@@ -154,7 +155,8 @@ class Attention {
     multiply_rows<Isa, true>(scores_, kPositions, rows, values, positions, width_, outputs, width_);
   }
 
-  // The scales go into the weights, where there are fewer numbers to multiply than in the codes.
+  // The Q8_0 scales are folded into the softmax weights, which takes fewer multiplications than
+  // scaling the values.
   void gather(int rows, const QuantizedValues<Isa>& values, int positions, float* outputs) {
     for (int group = 0; group < width_ / kScaledDimensions; ++group) {
       prefetch_ahead<2 * kPositions>(values.scales + group * 2 * kPositions, kCachePrefetchBytes);
@@ -170,7 +172,7 @@ class Attention {
     }
   }
 
-  // The row sees the positions from `begin` to `end`.
+  // The row attends to the block's positions [begin, end).
   DYNO_INLINE void weigh(int row, float* scores, int begin, int end) {
     softmax_.weigh(row, scores, [&](Floats vector, int position) {
       if (begin <= 0 && end >= kPositions) return vector;
@@ -182,11 +184,12 @@ class Attention {
   const AttentionTask& task_;
   const int rows_;
   const int width_;
-  float* const queries_;  // [row][width], scaled so that scores come in powers of two.
+  // The queries are [row][width], scaled by log2(e) so that the softmax can use exp2.
+  float* const queries_;
   Softmax softmax_;
   float* const scores_;    // [kRows][kPositions]
-  float* const of_group_;  // The same, for one group of a quantized cache.
-  float* const expanded_;  // One block's keys and values.
+  float* const of_group_;  // This holds `scores_` times the scales of one Q8_0 group.
+  float* const expanded_;  // This holds one block's keys and values as floats.
 
  public:
   static constexpr AttentionKernels kKernels{Cache::block_bytes, Cache::store_position,

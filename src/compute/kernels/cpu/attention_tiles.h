@@ -3,11 +3,11 @@
 #include "compute/kernels/cpu/cache_layout.h"
 #include "compute/kernels/cpu/quantized_input.h"
 
-// Attention's products, a few rows against a few vectors, in registers.
+// Register tiles for attention's two matmuls: queries times keys, and softmax weights times values.
 namespace dyno::simd {
 
-// A tile may cross a matrix's rows, so it asks for the bytes in their order, and at least the whole
-// matrix ahead.
+// A tile may read a block column by column, so it prefetches the bytes in memory order instead. It
+// stays at least this far ahead, and at least one whole matrix.
 inline constexpr int64_t kCachePrefetchBytes = 8192;
 
 // results[row][column...] (+)= factors[row][...depth] * source[...depth][column...], in registers.
@@ -27,7 +27,7 @@ template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
   const uint8_t* ahead = source.data + int64_t{column} * depth * Source::kBytes +
                          larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
   for (int64_t step = 0; step < depth; ++step) {
-    // Floats are already expanded, and in cache.
+    // F32 data has just been expanded, so it is in cache and needs no prefetch.
     if constexpr (Source::kBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
     Floats vectors[Vectors];
     DYNO_UNROLL
@@ -66,8 +66,8 @@ using RoundedQuery = QuantizedInput<Isa, kScaledDimensions, kScaledDimensions, I
 
 inline constexpr int kScoredVectors = 2;
 
-// Queries, rounded to 8 bits as llama.cpp rounds them for such keys, times the keys from
-// `position`.
+// Multiplies queries by the Q8_0 keys from `position` on. The queries are quantized to 8 bits, as
+// llama.cpp does for such keys.
 template <class Isa, int Rows>
 [[gnu::noinline, gnu::flatten]] void score_tile(const RoundedQuery<Isa>* queries, int64_t groups,
                                                 const QuantizedKeys<Isa> keys, int position,

@@ -4,7 +4,7 @@
 
 #include "compute/kernels/cpu/simd_kernel_set.h"
 
-// AVX2 with FMA and F16C: Haswell, Zen and later.
+// This layer needs AVX2, FMA and F16C, which Haswell, Zen and later processors have.
 namespace dyno {
 namespace {  // Each file that includes this has its own flags, and so needs its own copy.
 
@@ -26,14 +26,16 @@ struct Avx2 {
   static constexpr bool kPrefersStripes = true;
   static constexpr int kStreamedTileTokens = 4;
   static constexpr int kMaxStreamedTokens = 8;
-  static constexpr int kIntegerTileTokens = 4;  // Two panels: 8 sums; the totals live in memory.
+  // Two panels need 8 integer accumulators, so the float totals live in memory.
+  static constexpr int kIntegerTileTokens = 4;
   static constexpr int kFloatTileTokens = 6;
   static constexpr int kAttentionTileRows = 6;
   static constexpr int kAttentionTileVectors = 2;
 
-  // Narrow weights are summed in 16 bits for a whole group, which halves the multiplications. The
-  // sums may wrap on the way: with the offset taken off, 16 products of 16 x 127, or 8 of 32 x 127,
-  // fit again. Wide weights would saturate the unsigned multiply, so their sign moves to the codes.
+  // Weights of up to six bits are summed in 16 bits for a whole group, which halves the
+  // multiplications. The sums may wrap on the way: once the offset is subtracted, 16 products of 16
+  // x 127, or 8 of 32 x 127, fit again. Wide (8-bit) weights would saturate `vpmaddubsw`, so their
+  // sign moves to the activations.
   template <bool Wide>
   DYNO_INLINE static Words dot(Words sums, Words weights, Words codes) {
     if constexpr (Wide) {
@@ -56,11 +58,11 @@ struct Avx2 {
     return Wide ? Integers(sums) : Integers(_mm256_madd_epi16(__m256i(sums), _mm256_set1_epi16(1)));
   }
 
-  // Each lane's two 16-bit products, added.
+  // Multiplies the two 16-bit pairs in each lane, and adds the two results.
   DYNO_INLINE static Integers dot_shorts(Words left, Words right) {
     return Integers(_mm256_madd_epi16(__m256i(left), __m256i(right)));
   }
-  // Two of each lane's bytes, less `Zero`, as 16-bit numbers.
+  // Picks two bytes of each lane, and returns them minus `Zero` as 16-bit integers.
   template <int Zero>
   DYNO_INLINE static Words two_bytes(Words bytes, uint32_t first, uint32_t second) {
     const Words places =

@@ -1,4 +1,5 @@
-// AVX-512 with VNNI: Cascade Lake, Ice Lake, Zen 4 and later.
+// This layer needs AVX-512 with VNNI, which Cascade Lake, Ice Lake, Zen 4 and later processors
+// have.
 
 // GCC 12 mistakes the deliberately undefined operands in its own intrinsics for bugs.
 #pragma GCC diagnostic push
@@ -29,12 +30,13 @@ struct Avx512 {
   static constexpr int kWideOffset = 128;
   static constexpr bool kSumsIn16Bits = false;
 
-  static constexpr int kStreamPrefetchBytes = 4096;  // What the tuner finds on Zen 4.
-  static constexpr bool kPrefersStripes = false;     // They cost a Zen 4 30% of its decode speed.
+  static constexpr int kStreamPrefetchBytes = 4096;  // The tuner picks this distance on Zen 4.
+  static constexpr bool kPrefersStripes = false;     // Stripes cost Zen 4 30% of its decode speed.
   static constexpr int kStreamedTileTokens = 8;
   static constexpr int kMaxStreamedTokens = 8;
-  static constexpr int kIntegerTileTokens = 6;  // Two panels: 12 sums and 12 totals.
-  static constexpr int kFloatTileTokens = 10;   // Each token's input takes a pointer register.
+  // Two panels need 12 integer and 12 float accumulators.
+  static constexpr int kIntegerTileTokens = 6;
+  static constexpr int kFloatTileTokens = 10;  // Each token's activations take a pointer register.
   static constexpr int kAttentionTileRows = 6;
   static constexpr int kAttentionTileVectors = 4;
 

@@ -1,4 +1,5 @@
-// AVX2 with the byte dot product: Alder Lake, Sierra Forest and later.
+// This layer adds AVX-VNNI's int8 dot product to AVX2, for Alder Lake, Sierra Forest and later
+// processors.
 #include "compute/kernels/cpu/avx2.h"
 
 namespace dyno {
@@ -8,7 +9,8 @@ struct AvxVnni : Avx2 {
   static constexpr int kWideOffset = 128;
   static constexpr bool kSumsIn16Bits = false;
 
-  // Without the prefix this is AVX-512's encoding, which these processors lack.
+  // Without the {vex} prefix, the assembler emits the AVX-512 encoding, which these processors
+  // lack.
   template <bool Wide>
   DYNO_INLINE static Words dot(Words sums, Words weights, Words codes) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"(codes));

@@ -4,9 +4,10 @@
 
 namespace dyno::simd {
 
-// BF16 weights where `Isa` has dot_bfloats, which multiplies two neighbouring columns at once.
-// Inputs are rounded to BF16, as llama.cpp rounds them. A pair is as large as a float, so this is
-// the F32 product of half as many columns, with that instruction for its multiply-add.
+// The BF16 matmul for an `Isa` with dot_bfloats (`vdpbf16ps`), which multiplies two adjacent
+// columns at once. Activations are rounded to BF16, as llama.cpp does. A pair of BF16 values is as
+// large as a float, so this reuses the F32 matmul on half as many columns, with that instruction as
+// its multiply-add.
 template <class Isa>
 class BfloatPairs {
   static constexpr MatrixKernels kOfPairs = PlainMatmul<Isa, TensorType::kF32>::kKernels;

@@ -4,9 +4,9 @@
 #include "compute/kernels/cpu/float_weights.h"
 #include "model/quant/half.h"
 
-// The layout of one block of a KV head's cache. Keys lie transposed, [dimension][position], and
-// values as they come, [position][dimension]. Scores and outputs are then both sums of a broadcast
-// number times whole vectors, and attention never adds across lanes.
+// This is the layout of one block of a KV head's cache. Keys are transposed, [dimension][position],
+// and values are not, [position][dimension]. Scores and outputs are then both sums of a broadcast
+// scalar times whole vectors, so attention needs no horizontal adds.
 namespace dyno::simd {
 
 inline constexpr int kPositions = kCacheBlockPositions;
@@ -88,8 +88,8 @@ struct ByteRows {
 
 inline constexpr int kScaledDimensions = 32;
 
-// Q8_0 has a byte for each number, and after them a half-precision scale for each 32 dimensions of
-// each position.
+// A Q8_0 block has one byte for each value, followed by an F16 scale for each 32 dimensions of each
+// position.
 template <class Isa>
 struct ScaledCodes {
   const uint8_t* data;
@@ -100,7 +100,7 @@ struct ScaledCodes {
   }
 };
 
-// [dimension / 4][position][4], as Isa::dot takes wide weights.
+// Keys are [dimension / 4][position][4], which is how Isa::dot takes 8-bit weights.
 template <class Isa>
 struct QuantizedKeys : ScaledCodes<Isa> {
   DYNO_INLINE typename Isa::Words step(int64_t index, int64_t position) const {
@@ -108,7 +108,7 @@ struct QuantizedKeys : ScaledCodes<Isa> {
   }
 };
 
-// [dimension / 32][position][32]
+// Values are [dimension / 32][position][32].
 template <class Isa>
 struct QuantizedValues : ScaledCodes<Isa> {
   static constexpr int kBytes = 1;
@@ -160,7 +160,7 @@ struct QuantizedCache {
   }
 
  private:
-  // Returns the scale.
+  // Quantizes 32 values, and returns their scale in F16.
   DYNO_INLINE static uint16_t round_group(const float* values, uint8_t* codes) {
     const float largest = largest_magnitude<Isa, 32>(values);
     round_to_bytes<Isa, 32>(values, largest, codes);

@@ -5,10 +5,11 @@
 
 namespace dyno::simd {
 
-// MXFP8 weights. A block of a panel is a scale byte for each lane, then 16 bits for each lane and
-// pair of columns. An E4M3 number is 256 times the half-precision number with the same sign and,
-// from bit 13 down, the same other bits. The first column lies in just those bits, and the second
-// in the rest, so that the conversion from halves does most of the work, subnormals included.
+// Packs and reads MXFP8 weights. A block of a panel has a scale byte for each lane, then 16 bits
+// for each lane and pair of columns. An E4M3 number is 256 times the F16 number that has the same
+// sign and, from bit 13 down, the same other bits. The first column is stored in exactly those
+// bits, and the second in the rest, so the hardware's F16 conversion does most of the work,
+// subnormals included.
 template <class Isa>
 struct Float8Weights {
   using Floats = typename Isa::Floats;
@@ -33,7 +34,8 @@ struct Float8Weights {
       for (int lane = 0; lane < Isa::kLanes; ++lane) {
         const uint8_t* source =
             stored + (int64_t{smaller(lane, rows - 1)} * blocks + block) * kStoredBlockBytes;
-        // Now a float's exponent field, with the 256 in it. Scales above 2^119 are cut to that.
+        // The scale becomes a float's exponent field, including the factor of 256. Scales above
+        // 2^119 are clamped.
         packed[lane] = static_cast<uint8_t>(smaller(source[0] + 8, 254));
         for (int pair = 0; pair < kBlockColumns / 2; ++pair) {
           const int first = source[1 + 2 * pair];

@@ -2,7 +2,8 @@
 
 #include "compute/kernels/cpu/matmul_tile.h"
 
-// F32, F16 and BF16 weights. A panel is a row of columns, each with a value for every lane.
+// Packs and multiplies F32, F16 and BF16 weights. A panel stores its columns in order, each as one
+// vector with a row in each lane.
 namespace dyno::simd {
 
 template <class Isa, TensorType Type>

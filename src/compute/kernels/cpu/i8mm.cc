@@ -1,12 +1,13 @@
-// NEON with the byte matrix product: Neoverse V1 and N2, Cortex-A710, Apple M2 and later.
+// This layer adds the I8MM int8 matmul instruction to NEON, for Neoverse V1 and N2, Cortex-A710,
+// Apple M2 and later processors.
 #include "compute/kernels/cpu/neon.h"
 
 namespace dyno {
 namespace {
 
 struct I8mm : Neon {
-  // Its instruction takes eight columns of two rows and two tokens. `low` has the sums of a panel's
-  // first two rows, for one token and then for the other; `high` has those of the other two rows.
+  // `smmla` multiplies eight columns of two rows by two tokens. `low` holds the sums of a panel's
+  // first two rows, for one token and then for the other. `high` holds those of the other two rows.
   struct PairSums {
     Integers low;
     Integers high;

@@ -3,7 +3,7 @@
 #include "compute/kernels/cpu/vectors.h"
 #include "compute/kernels/kernel_set.h"
 
-// The two thin products of a LoRA update.
+// The two GEMVs of a LoRA update, by A and then by B.
 namespace dyno::simd {
 
 template <class Isa>
@@ -11,8 +11,9 @@ class LowRank {
   using Floats = typename Isa::Floats;
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kTileVectors = kTileRows / kLanes;
-  // Four ranks share each load of the input, and two chains for each hide the latency of addition.
+  // This many rows of A share each load of the activations.
   static constexpr int kRanks = 4;
+  // Each row has this many accumulators, to hide the latency of addition.
   static constexpr int kChains = 2;
 
   template <int Ranks>

@@ -5,9 +5,9 @@
 #include "compute/kernels/cpu/float_weights.h"
 #include "compute/kernels/cpu/whole_scale_tile.h"
 
-// Matrix products. For one token or a few, weights are unpacked in registers as they stream from
-// memory. For many, two panels at a time are expanded into scratch memory, where they stay in
-// cache while every token passes over them.
+// The matmul kernels. For one token or a few (GEMV), weights are unpacked in registers as they
+// stream from memory. For many (GEMM), two panels at a time are expanded into scratch memory, where
+// they stay in cache while every token passes over them. packed_weights.h defines a panel.
 namespace dyno::simd {
 
 template <class Isa, class Format>
@@ -53,7 +53,8 @@ class Matmul {
 
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kExpandedPanels = 2;
-  static constexpr int kStripedCells = 4;  // Stripes times tokens.
+  // This is the number of stripes times the number of tokens.
+  static constexpr int kStripedCells = 4;
   static constexpr int kSlabBytes =
       Kind::kSlabColumns / Kind::kBlockColumns * Kind::kExpandedBlockBytes;
   static_assert(kExpandedPanels * kSlabBytes <= kMatmulScratchBytes);
@@ -91,7 +92,7 @@ class Matmul {
     }
   }
 
-  // The tile from `row` on, whose panels are `spacing` panels apart.
+  // Returns the tile that starts at `row`, and whose panels are `spacing` panels apart.
   static MatmulTile tile_at(const MatmulTask& task, int row, int spacing) {
     const int64_t stride = panel_bytes(task.columns);
     const uint8_t* weights = task.weights + row / kLanes * stride;
@@ -109,13 +110,14 @@ class Matmul {
             .prefetch_bytes = task.tiling.prefetch_bytes};
   }
 
-  // Returns how many rows it did, which is all that make stripes of whole panels.
+  // Multiplies as many rows as form stripes of whole panels, and returns that number.
   template <int Tokens>
   static int multiply_stripes(const MatmulTask& task) {
     constexpr int kStripes = kStripedCells / Tokens;
     const int panels = task.rows / (kStripes * kLanes);
     const int64_t stripe_bytes = panels * panel_bytes(task.columns);
-    // Stripes of one panel end too soon to get ahead of, and fetch for the next task instead.
+    // A stripe of one panel ends too soon for prefetching within it, so it prefetches for the next
+    // task instead.
     const int64_t ahead = panels == 1 ? kStripes * stripe_bytes : task.tiling.prefetch_bytes / 2;
     for (int64_t offset = 0; panels > 1 && offset < ahead; offset += 64) {
       for (int stripe = 0; stripe < kStripes; ++stripe) {
@@ -162,7 +164,7 @@ class Matmul {
             packed + panel * packed_stride + panel_bytes(tile.first_column), blocks,
             task.scratch + panel * tile.panel_stride);
       }
-      // This slab's share of the next two panels arrives while these two are in use.
+      // This slab's share of the next two panels is prefetched while these two are in use.
       tile.upcoming = packed + kExpandedPanels * (packed_stride + panel_bytes(tile.first_column));
       sweep_tokens<Expanded, kExpandedPanels, Kind::kTileTokens>(
           tile, task.tokens, task.tiling.tile_tokens,

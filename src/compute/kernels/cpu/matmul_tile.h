@@ -5,27 +5,27 @@
 
 namespace dyno::simd {
 
-// What a kernel holds in registers: a few panels against a few tokens, over a run of columns.
+// A register tile multiplies a few panels by a few tokens, over a range of columns.
 struct MatmulTile {
   const uint8_t* weights;
   int64_t panel_stride;
-  int panel_rows;  // From one panel's first row to the next's.
+  int panel_rows;  // The first rows of adjacent panels are this many rows apart.
   const uint8_t* const* inputs;
   int first_column;
   int columns;
   float* outputs;
   int64_t output_stride;
-  int rows;  // That are left in the task, which may be fewer than the panels hold.
+  int rows;  // This many rows are left in the task, which may be fewer than the panels hold.
   bool accumulate;
-  // Weights that a later tile needs, to be fetched into the second cache during this one.
+  // These weights belong to a later tile, and are prefetched into L2 during this one.
   const uint8_t* upcoming;
-  int64_t prefetch_bytes;  // For weights that stream from memory.
+  int64_t prefetch_bytes;  // This distance applies to weights that stream from memory.
 };
 
-// A tile fetches this much of the upcoming weights for each of its columns.
+// A tile prefetches this much of the upcoming weights for each of its columns.
 inline constexpr int kUpcomingBytesPerColumn = 4;
 
-// To be called once for every `Columns` columns.
+// Call this once for every `Columns` columns.
 template <int Columns>
 DYNO_INLINE void prefetch_upcoming(const uint8_t*& upcoming) {
   DYNO_UNROLL

@@ -4,7 +4,8 @@
 
 #include "compute/kernels/cpu/simd_kernel_set.h"
 
-// NEON with the dot product extension: Cortex-A76, Neoverse N1, Apple M1 and later.
+// This layer needs NEON with the dot product extension, which Cortex-A76, Neoverse N1, Apple M1 and
+// later processors have.
 namespace dyno {
 namespace {  // Each file that includes this has its own flags, and so needs its own copy.
 
@@ -26,7 +27,8 @@ struct Neon {
   static constexpr bool kPrefersStripes = true;
   static constexpr int kStreamedTileTokens = 4;
   static constexpr int kMaxStreamedTokens = 8;
-  static constexpr int kIntegerTileTokens = 6;  // Two panels: 12 sums and 12 totals.
+  // Two panels need 12 integer and 12 float accumulators.
+  static constexpr int kIntegerTileTokens = 6;
   static constexpr int kFloatTileTokens = 10;
   static constexpr int kAttentionTileRows = 6;
   static constexpr int kAttentionTileVectors = 4;

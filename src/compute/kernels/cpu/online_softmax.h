@@ -4,22 +4,22 @@
 
 namespace dyno::simd {
 
-// What flash attention carries from one block of positions to the next. A row is one query head of
-// one token, and scores are in powers of two.
+// The running softmax that flash attention carries from one block of positions to the next. A row
+// is one query head of one token. Scores are base-2 logits.
 template <class Isa>
 class OnlineSoftmax {
   using Floats = typename Isa::Floats;
 
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kBlockVectors = kPositions / kLanes;
-  // A row's scores are measured from a base that is raised only when one passes it by this much,
-  // in powers of two. Most blocks then need neither a maximum across lanes nor rescaling.
+  // A row's scores are taken relative to a base, which is raised only when a score exceeds it by
+  // this much. Most blocks then need neither a maximum across lanes nor rescaling.
   static constexpr float kHeadroom = 16;
 
  public:
   static constexpr float kNothing = -__builtin_inff();
 
-  // Of memory, a whole number of cache lines.
+  // Returns how many floats of memory it needs, which make a whole number of cache lines.
   static int64_t floats(int64_t rows, int64_t width) {
     return rows * (width + 16) + (rows + 15) / 16 * 16;
   }
@@ -30,17 +30,17 @@ class OnlineSoftmax {
     for (int row = 0; row < rows; ++row) bases_[row] = -1e30F;
   }
 
-  // Before any block.
+  // Call this before the first block.
   void add_sink(int64_t row, float sink) {
     bases_[row] = sink * kLog2OfE;
     sums_[row * 16] = 1;
   }
 
-  // The sum of weights times values, which the caller adds to.
+  // Returns the row's running sum of weights times values, which the caller adds to.
   float* outputs(int64_t row) const { return outputs_ + row * width_; }
 
-  // Turns one row's scores into weights, not yet divided by their sum. adjust(scores, position)
-  // first changes each vector of them, to kNothing where the row sees nothing.
+  // Turns one row's scores into unnormalized softmax weights. adjust(scores, position) is applied
+  // to each vector of scores first, and sets masked positions to kNothing.
   template <class Adjust>
   DYNO_INLINE void weigh(int64_t row, float* scores, Adjust adjust) {
     Floats adjusted[kBlockVectors];
@@ -83,7 +83,7 @@ class OnlineSoftmax {
  private:
   const int64_t width_;
   float* const outputs_;  // [row][width]
-  float* const sums_;     // [row][16]: the denominator, spread over lanes.
+  float* const sums_;     // The denominators are [row][16], each spread over the lanes.
   float* const bases_;    // [row]
 };
 

@@ -3,15 +3,16 @@
 #include "compute/kernels/cpu/quantized_input.h"
 #include "model/quant/block_formats.h"
 
-// The layout of quantized weights in memory.
+// This is the layout of quantized weights in memory.
 //
 // A panel holds as many rows as a vector has 32-bit lanes, a row to a lane. A step is four columns
 // of all those rows: one vector, which meets four input bytes that are broadcast to every lane.
 // Sums therefore never cross lanes, and scales apply to a whole vector at a time.
 //
-// A panel is a row of blocks. A block is a header (scales, minimums, fields), then a chunk for
-// each 32 columns. A chunk keeps its codes in bit planes, a vector for each bit of a code, so it is
-// as small as in the file and unpacks with one shift and one mask a plane.
+// A panel is a sequence of blocks. A block has a header, then a chunk for each 32 columns. The
+// header holds scales, minimums and fields, which are the small per-group scales of types such as
+// the K-quants. A chunk keeps its codes in bit planes, with one vector for each bit of a code, so
+// it is as small as in the file and unpacks with one shift and one mask for each plane.
 namespace dyno::simd {
 
 inline constexpr int kChunkColumns = 32;
@@ -64,7 +65,7 @@ class PackedWeights {
 
   using Scales = GroupScales<Isa, kGroups, kLayout.has_minimum>;
 
-  // Returns `decoded`.
+  // Decodes the block's scales into `decoded`, and returns that pointer.
   DYNO_INLINE static const Scales* scales(const uint8_t* block, Scales* decoded) {
     Floats scale;
     if constexpr (kLayout.float_fields) {
@@ -83,7 +84,7 @@ class PackedWeights {
       if constexpr (kLayout.has_minimum) {
         Floats& group_minimum = decoded->values[kGroups + group];
         group_minimum = kFields == 0 ? minimum : -minimum * field(block, kGroups + group);
-        // The dot product sees each code less this.
+        // The dot product sees each code minus this value.
         constexpr float kCentre = kLayout.code_bits == 8 ? 128 : kCoding.offset;
         if constexpr (kCentre != 0) group_minimum += group_scale * kCentre;
       }
@@ -91,12 +92,12 @@ class PackedWeights {
     return decoded;
   }
 
-  // Fields 4 * `word` and the next three, a byte each.
+  // Returns field 4 * `word` and the next three, in one byte each.
   DYNO_INLINE static Words four_fields(const uint8_t* block, int word) {
     return unmasked_fields(block, word) & kFieldMask * kEveryByte;
   }
 
-  // One step's levels plus kCoding.offset, a byte each.
+  // Returns one step's levels plus kCoding.offset, in one byte each.
   DYNO_INLINE static Words step(const uint8_t* chunk, int index) {
     Words codes = plane<kLowBits, 0>(chunk, index);
     if constexpr (kHighBits > 0) {
@@ -106,7 +107,7 @@ class PackedWeights {
     return codes;
   }
 
-  // Rows that are missing from the last panel repeat its last row; nothing keeps their products.
+  // Rows that are missing from the last panel repeat its last row. Their results are discarded.
   static void pack_panel(const uint8_t* stored, int rows, int columns, uint8_t* packed) {
     const int blocks = columns / kLayout.weights;
     for (int block = 0; block < blocks; ++block, packed += kBlockBytes) {
@@ -184,7 +185,7 @@ class PackedWeights {
 
   DYNO_INLINE static void pack_scales(const uint8_t* source, int lane, uint8_t* header) {
     if constexpr (kLayout.exponent_scale) {
-      // Now a float's exponent field. The two smallest scales, below 2^-126, become zero.
+      // The scale becomes a float's exponent field. The two smallest, below 2^-126, become zero.
       header[lane] = source[0] == 0 ? 0 : source[0] - 1;
     } else if constexpr (!kLayout.float_fields) {
       store(header + 2 * lane, load<uint16_t>(source));
@@ -214,7 +215,7 @@ class PackedWeights {
   DYNO_INLINE static Floats field(const uint8_t* block, int index) {
     const Words bits = unmasked_fields(block, index / 4) >> (index % 4 * 8) & kFieldMask;
     if constexpr (kLayout.float_fields) {
-      // E4M3's subnormals are worked out apart: as subnormal floats they would be slow.
+      // E4M3 subnormals are computed separately, because subnormal floats would be slow.
       return typename Isa::Integers(bits) < 8 ? to_floats<Isa>(bits) * 0x1p-9F
                                               : Floats((bits << 20) + (120U << 23));
     }
@@ -222,8 +223,9 @@ class PackedWeights {
   }
 };
 
-// The same weights a byte each, with float scales: what a product over many tokens unpacks a few
-// panels into once. Types with the same coding share it, and so share their compiled kernel.
+// Weights unpacked to one byte each, with float scales. A GEMM expands a few panels into this form
+// once, and reuses them for all tokens. Types with the same Coding share this form, and so share
+// one compiled kernel.
 template <class Isa, Coding TheCoding>
 struct ExpandedWeights {
   using Words = typename Isa::Words;

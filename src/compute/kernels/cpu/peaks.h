@@ -3,7 +3,7 @@
 #include "compute/kernels/cpu/vectors.h"
 #include "compute/kernels/kernel_set.h"
 
-// The probe's loops.
+// The loops with which the probe measures the roofline: peak bandwidth and peak arithmetic.
 namespace dyno::simd {
 
 template <class Isa>
@@ -11,7 +11,8 @@ class Peaks {
   using Floats = typename Isa::Floats;
   using Words = typename Isa::Words;
 
-  // Enough to cover a latency of four or five cycles on every pipe, and few enough for registers.
+  // This many accumulators cover a latency of four or five cycles on every pipe, and still fit in
+  // registers.
   static constexpr int kChains = Isa::kRegisters == 16 ? 12 : 16;
 
   template <int Streams, bool Prefetch>
@@ -36,7 +37,8 @@ class Peaks {
     return total;
   }
 
-  // Processors differ in how many streams, and how much prefetching, bring the most.
+  // Processors differ in which number of streams, with or without prefetching, gives the most
+  // bandwidth.
   static uint32_t read(const uint32_t* words, int64_t count, int pattern) {
     switch (pattern) {
       case 0:
@@ -85,7 +87,8 @@ class Peaks {
   }
 
   static int64_t integer_peak(int rounds) {
-    constexpr int kRoundsWithoutOverflow = 16000;  // Of a 16-bit sum that grows by two.
+    // A 16-bit sum that grows by two in each round lasts this long.
+    constexpr int kRoundsWithoutOverflow = 16000;
     int64_t total = 0;
     for (; rounds > 0; rounds -= kRoundsWithoutOverflow) {
       total += run_chains(

@@ -6,27 +6,28 @@
 
 namespace dyno::simd {
 
-// How weights of one type meet their input in the integer dot product.
+// Describes how one weight type and its activations enter the integer dot product.
 struct Coding {
-  int block;   // Columns that share an input scale: the weight type's own block size.
-  int group;   // Columns that share a weight scale.
+  int block;   // This many columns share an activation scale. It is the weight type's block size.
+  int group;   // This many columns share a weight scale.
   int offset;  // Weights reach the dot product as level + offset.
-  bool wide;   // Levels take all eight bits.
+  bool wide;   // The weight levels need all eight bits.
   bool has_minimum;
 };
 
-// An input rounded to 8 bits, a block at a time, as llama.cpp rounds it for the same weights.
+// One block of activations quantized to 8 bits, as llama.cpp does for the same weight type.
 template <class Isa, int Block, int Group, int Offset>
 struct QuantizedInput {
   static constexpr int kGroups = Block / Group;
 
-  uint8_t codes[Block];  // Signed.
+  uint8_t codes[Block];  // The codes are signed.
   float scale;
-  // Where each group's dot product starts, so that the weights' offset cancels at no cost.
+  // Each group's accumulator starts at this value, which cancels the weights' offset at no cost.
   uint32_t starts[kGroups];
-  // The sum of each group's codes, for weights with a minimum. Scaled, in a block of one group.
+  // Weights with a minimum need the sum of each group's codes. In a block of one group, the sum is
+  // already scaled.
   float sums[kGroups];
-  // The same as whole numbers, for WholeScaleTile.
+  // WholeScaleTile needs the same sums as integers.
   struct Unused {};
   static constexpr bool kHasWholeSums = Isa::kSumsIn16Bits && Block == 256;
   [[no_unique_address]] std::conditional_t<kHasWholeSums, int16_t[kGroups], Unused> whole_sums;
@@ -38,7 +39,7 @@ struct QuantizedInput {
     for (int block = 0; block < columns / Block; ++block) {
       blocks[block].fill(values + block * Block);
     }
-    // A pass of its own: reading codes straight after writing them would stall.
+    // This is a separate pass, because reading the codes straight after writing them would stall.
     for (int block = 0; block < columns / Block; ++block) blocks[block].sum_groups();
   }
 
@@ -60,7 +61,7 @@ struct QuantizedInput {
         fields += (bytes & kEvenBytes) + (bytes >> 8 & kEvenBytes);
       }
       fields += fields >> 32;
-      // Of every four codes: the first two, and the last two.
+      // Of every four codes, the first two go into one sum and the last two into the other.
       const int first_pairs = static_cast<int>(fields & 0xffff) - 64 * Group;
       const int second_pairs = static_cast<int>(fields >> 16 & 0xffff) - 64 * Group;
       starts[group] = Isa::dot_start(-Offset * first_pairs, -Offset * second_pairs);

@@ -5,7 +5,7 @@
 
 namespace dyno::simd {
 
-// The integer kernel, for packed or expanded weights of every type.
+// The int8 register tile, for packed or expanded weights of every quantized type.
 template <class Isa, class Weights, int Panels, int Tokens>
 class QuantizedTile {
   using Floats = typename Isa::Floats;

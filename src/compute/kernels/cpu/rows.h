@@ -26,7 +26,7 @@ class Rows {
     }
   }
 
-  // The mean of term(values[i]).
+  // Returns the mean of term(values[i]).
   template <class Term>
   DYNO_INLINE static float mean_of(const float* values, int size, Term term) {
     Floats sums[4] = {};  // Four chains hide the latency of addition.
@@ -52,7 +52,8 @@ class Rows {
               [&](Floats values, Floats scales) { return values * factor * scales; });
   }
 
-  // The variance has a pass of its own: from the mean of squares, a large mean would swamp it.
+  // The variance takes a second pass. Computed from the mean of squares, it would be swamped by a
+  // large mean.
   static void layer_norm(const float* input, const float* weights, const float* biases, int size,
                          float epsilon, float* output) {
     const float mean = mean_of(input, size, [](Floats values) { return values; });

@@ -9,20 +9,21 @@
 
 namespace dyno::simd {
 
-// Every kernel for one instruction set. `Isa` provides:
+// Instantiates every kernel for one instruction set. `Isa` provides:
 //
 //   Floats, Integers, Words, Shorts   vectors of kLanes float, int32_t, uint32_t and uint16_t
 //   dot<Wide>(sums, weights, codes)   adds the products of each lane's four byte pairs to `sums`.
 //                                     Codes are signed. Weights are 0 to 63 or, if Wide, any signed
 //                                     byte plus kWideOffset.
-//   dot_start, dot_result<Wide>       into and out of the form that `sums` has meanwhile
-//   look_up(table, indices)           a table of 16 bytes, applied to every byte
-//   load_*, store_*                   kLanes narrower numbers to and from a vector
+//   dot_start, dot_result<Wide>       convert to and from the accumulator's own format
+//   look_up(table, indices)           maps every byte through a table of 16 bytes
+//   load_*, store_*                   convert kLanes 8- or 16-bit values to and from a vector
 //   sum_lanes, largest_lane, any_above
 //   pin(vector)                       keeps a value in a register and opaque to the compiler
 //
-// and the tile sizes that suit its registers. One that multiplies two tokens at once adds PairSums,
-// pair, dot_pair and unpair, as i8mm.cc does. One with kSumsIn16Bits adds dot_shorts and two_bytes.
+// and the tile sizes that suit its registers. A layer that multiplies two tokens at once adds
+// PairSums, pair, dot_pair and unpair, as i8mm.cc does. A layer with kSumsIn16Bits adds dot_shorts
+// and two_bytes.
 template <class Isa>
 constexpr KernelSet make_kernel_set(const char* name) {
   return {name,

@@ -6,8 +6,8 @@
 
 namespace dyno::simd {
 
-// Flash attention over another engine's cache. Such a cache keeps a position's heads side by side,
-// so a task takes a block through all its KV heads before the next, and reads memory as one stream.
+// Flash attention over llama.cpp's KV cache. That cache keeps the heads of a position adjacent, so
+// a task takes each block through all its KV heads before the next, and reads memory as one stream.
 template <class Isa>
 class StridedAttention {
   using Floats = typename Isa::Floats;
@@ -18,7 +18,8 @@ class StridedAttention {
 
   using Expanded = FloatRows<Isa, TensorType::kF32>;
 
-  // With more rows for a KV head, converting its block once beats converting it in every tile.
+  // With more rows than this for a KV head, converting its block once beats converting it in every
+  // tile.
   static constexpr int kMaxStreamedRows = 16;
 
   static int64_t scratch_bytes(const StridedAttentionTask& task) {
@@ -125,7 +126,8 @@ class StridedAttention {
   void add_block(int first) {
     int positions = kPositions;
     while (seen_[positions - 1] == Softmax::kNothing) --positions;
-    // A row that no token sees may hold anything, or not exist. One that is seen stands in for it.
+    // A masked row of the cache may hold anything, or not exist. A visible row is read in its
+    // place.
     int64_t key_offsets[kPositions];
     int64_t value_offsets[kPositions];
     for (int index = 0; index < kPositions; ++index) {
@@ -193,7 +195,7 @@ class StridedAttention {
     }
   }
 
-  // limit * tanh(score / limit)
+  // Applies the soft cap, limit * tanh(score / limit).
   void limit_scores(float* scores, const float* end) const {
     for (; scores < end; scores += kLanes) {
       const Floats grown = power_of_two<Isa>(
@@ -205,13 +207,15 @@ class StridedAttention {
   const StridedAttentionTask& task_;
   const int head_rows_;
   const int64_t rows_;
-  float* const queries_;  // [row][key size], scaled so that scores come in powers of two.
-  float* const masks_;    // [token][position], of this block.
-  float* const scores_;   // [row][position]
+  // The queries are [row][key size], scaled by log2(e) so that the softmax can use exp2.
+  float* const queries_;
+  float* const masks_;   // This is the current block's mask, as [token][position].
+  float* const scores_;  // [row][position]
   float* const keys_;
   float* const values_;
   Softmax softmax_;
-  // Of this block: each position's largest bias, and the tokens that see some of it.
+  // These describe the current block: each position's largest mask value, and the range of tokens
+  // that attend to any of it.
   float seen_[kPositions] = {};
   int first_token_ = 0;
   int end_token_ = 0;

@@ -2,10 +2,11 @@
 
 #include "compute/kernels/cpu/cache_layout.h"
 
-// Brings a block of another engine's cache, a row for each position, into our own layout as floats.
+// Converts a block of llama.cpp's KV cache, which has a row for each position, to floats in our own
+// layout.
 namespace dyno::simd {
 
-// The vector at `column` of a row of this type.
+// Loads one vector of floats from `column` of a row of this type.
 template <class Isa, TensorType Type>
 DYNO_INLINE typename Isa::Floats load_from_row(const uint8_t* row, int64_t column) {
   if constexpr (Type == TensorType::kQ8_0 || Type == TensorType::kQ4_0) {
@@ -23,8 +24,8 @@ DYNO_INLINE typename Isa::Floats load_from_row(const uint8_t* row, int64_t colum
   }
 }
 
-// Within each run of `Span` lanes, takes `Run` lanes from each vector in turn, from the run's lower
-// or upper half. Each such pattern is one instruction.
+// Within each span of `Span` lanes, takes `Run` lanes from each vector alternately, from the span's
+// lower or upper half. Each such pattern compiles to one instruction.
 template <class Isa, int Run, int Span, bool Upper, int... Lanes>
 DYNO_INLINE typename Isa::Floats interleave(typename Isa::Floats left, typename Isa::Floats right) {
   if constexpr (constexpr int kLane = sizeof...(Lanes); kLane < Isa::kLanes) {
@@ -37,7 +38,8 @@ DYNO_INLINE typename Isa::Floats interleave(typename Isa::Floats left, typename 
   }
 }
 
-// One stage of a transposition. With `Adds`, only the sum of each pair is kept, in its first.
+// Performs one stage of a transposition. With `Adds`, the two vectors of each pair are summed into
+// the first.
 template <class Isa, bool Adds, int Run, int Span, int Distance>
 DYNO_INLINE void interleave_pairs(typename Isa::Floats (&square)[Isa::kLanes]) {
   DYNO_UNROLL
@@ -58,15 +60,15 @@ DYNO_INLINE void transpose_square(typename Isa::Floats (&square)[Isa::kLanes]) {
   if constexpr (Isa::kLanes >= 16) interleave_pairs<Isa, Adds, 8, 16, 8>(square);
 }
 
-// Each lane of the result is the sum across one of the vectors, which are spoilt.
+// Lane i of the result is the horizontal sum of vector i. The vectors are overwritten.
 template <class Isa>
 DYNO_INLINE typename Isa::Floats sum_each(typename Isa::Floats (&square)[Isa::kLanes]) {
   transpose_square<Isa, true>(square);
   return square[0];
 }
 
-// Both read `size` numbers from each of a block's rows, which start `offsets` after `data`. Keys
-// become [dimension][position], and values [position][dimension].
+// Both functions read `size` values from each of a block's rows, which start at `data +
+// offsets[position]`. Keys become [dimension][position], and values [position][dimension].
 template <class Isa, TensorType Type>
 struct StridedBlock {
   static void expand_keys(const uint8_t* data, const int64_t* offsets, int size, float* target) {

@@ -2,21 +2,21 @@
 
 #include "compute/kernels/cpu/strided_rows.h"
 
-// Attention's products for a few rows, straight from another engine's cache. They go through a few
-// positions of every head before the next few, which is the order of that cache in memory.
+// Attention's two matmuls for a few query rows, read directly from llama.cpp's KV cache. They take
+// a few positions through every head before the next few, which is that cache's order in memory.
 namespace dyno::simd {
 
 inline constexpr int kStreamedRows = 4;
 
 struct StreamedBlock {
   const StridedRows& stored;
-  const int64_t* offsets;  // Of each position's first head.
+  const int64_t* offsets;  // These are the byte offsets of each position's first head.
   int positions;
   int heads;
-  int head_rows;   // From one head to the next in the arrays below.
-  int rows;        // To work on in each head, a multiple of kStreamedRows.
+  int head_rows;   // In the arrays below, heads are this many rows apart.
+  int rows;        // This many rows of each head are computed. It is a multiple of kStreamedRows.
   float* scores;   // [row][kPositions]
-  float* vectors;  // [row][stored.size]: queries, or outputs.
+  float* vectors;  // These are the queries or the outputs, as [row][stored.size].
 };
 
 template <class Isa, TensorType Type>
@@ -31,7 +31,7 @@ class StreamedTiles {
                                            : Type == TensorType::kQ4_0 ? 18
                                                                        : 64;
 
-  // Asks for the bytes that lie a step ahead, in their own order and at the pace of the tiles.
+  // Prefetches kAheadPositions ahead, in memory order and at the pace of the tiles.
   class Lookahead {
    public:
     DYNO_INLINE Lookahead(const StreamedBlock& block, int position)
@@ -104,7 +104,8 @@ class StreamedTiles {
         [&](int row, int vector) { store(output(row, vector), sums[row][vector]); });
   }
 
-  // Calls tile(head's data, position, first row, lookahead), with a lookahead for a head's first.
+  // Calls tile(head's data, position, first row, lookahead). Only each head's first tile gets the
+  // lookahead.
   template <int Positions, class Tile>
   DYNO_INLINE static void for_each_tile(const StreamedBlock& block, int end, Tile tile) {
     for (int position = 0; position < end; position += Positions) {
@@ -144,7 +145,7 @@ class StreamedTiles {
   }
 };
 
-// What reads a block of one type of cache.
+// The functions that read a block of one KV cache type.
 struct StridedReaders {
   using Expand = void (*)(const uint8_t* data, const int64_t* offsets, int size, float* target);
   Expand expand_keys;
@@ -158,7 +159,7 @@ inline constexpr StridedReaders kStridedReaders{
     StridedBlock<Isa, Type>::expand_keys, StridedBlock<Isa, Type>::expand_values,
     StreamedTiles<Isa, Type>::score, StreamedTiles<Isa, Type>::gather};
 
-// `type` is one of kStridedCacheTypes.
+// `type` must be one of kStridedCacheTypes.
 template <class Isa>
 const StridedReaders& readers_for(TensorType type) {
   using enum TensorType;

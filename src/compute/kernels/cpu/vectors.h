@@ -2,16 +2,16 @@
 
 #include <cstdint>
 
-// The kernels in this folder are templates over `Isa`, one instruction set's thin layer (avx2.h,
-// avx512.cc, neon.h). Arithmetic is written with the compiler's vector operators; a layer adds
-// what those cannot say.
+// The kernels in this folder are templates over `Isa`, a thin layer over one instruction set
+// (avx2.h, avx512.cc, neon.h). Arithmetic is written with the compiler's vector operators, and a
+// layer adds what those cannot express.
 //
 // Each layer's file is compiled with its own flags. Everything here is therefore a template on
 // `Isa`, which is local to that file, or is always inlined, and none of it calls the standard
 // library's templates: the linker keeps one copy of those, and might keep the AVX-512 one.
 
 #define DYNO_INLINE [[gnu::always_inline]] inline
-// For loops over a register tile, whose arrays stay in registers only when fully unrolled.
+// Use this on loops over a register tile, whose arrays stay in registers only when fully unrolled.
 #define DYNO_UNROLL _Pragma("GCC unroll 16")
 
 namespace dyno::simd {
@@ -93,7 +93,8 @@ DYNO_INLINE void round_to_bytes(const float* values, float largest, uint8_t* cod
   }
 }
 
-// 2^x to a relative 3e-7. Exactly zero below -100, so that no product with it is denormal.
+// Computes 2^x to a relative error of 3e-7. The result is exactly zero below -100, so that
+// multiplying by it never gives a denormal.
 template <class Isa>
 DYNO_INLINE typename Isa::Floats power_of_two(typename Isa::Floats exponent) {
   using Floats = typename Isa::Floats;
@@ -112,10 +113,10 @@ DYNO_INLINE typename Isa::Floats power_of_two(typename Isa::Floats exponent) {
 
 inline constexpr float kLog2OfE = 1.44269504F;
 
-// Far enough ahead to cover the latency of memory at one core's bandwidth.
+// This distance covers the latency of memory at one core's bandwidth.
 inline constexpr int kPrefetchBytes = 2048;
 
-// Asks for the `Bytes` bytes that lie `distance` after `position`.
+// Prefetches the `Bytes` bytes that start `distance` after `position`.
 template <int Bytes>
 DYNO_INLINE void prefetch_ahead(const uint8_t* position, int64_t distance = kPrefetchBytes) {
   DYNO_UNROLL
@@ -139,7 +140,7 @@ struct Constant {
   static constexpr int kValue = Value;
 };
 
-// Calls `body` with `count`, from 1 to `Most`, as a compile-time constant.
+// Calls `body` with `count`, from 1 to `Max`, as a compile-time constant.
 template <int Max, class Body>
 DYNO_INLINE void with_constant(int count, Body body) {
   if constexpr (Max > 1) {

@@ -4,13 +4,15 @@
 
 namespace dyno::simd {
 
-// K-quants scale each group by a small whole number. Where sums are kept in 16 bits, the
-// multiplication that widens them can apply it, and only whole blocks become floats.
+// K-quants scale each group by a small integer. Where sums are kept in 16 bits, the multiplication
+// that extends them to 32 bits can also apply that scale, and only whole blocks are converted to
+// floats.
 template <class Isa, class Format>
 concept HasWholeScales = Isa::kSumsIn16Bits && Format::kLayout.field_bits > 0 &&
                          Format::kLayout.levels == Levels::kLinear;
 
-// Their streamed product, which would otherwise spend up to a quarter of its time on scales.
+// The GEMV tile for such types. QuantizedTile would spend up to a quarter of its time on their
+// scales.
 template <class Isa, class Format, int Panels, int Tokens>
 class WholeScaleTile {
   using Floats = typename Isa::Floats;
@@ -76,7 +78,7 @@ class WholeScaleTile {
     }
   }
 
-  // Each group's sum of inputs times its field, from `first_word` on.
+  // Adds up each group's sum of activations times its field, taking fields from `first_word` on.
   DYNO_INLINE static Integers weigh_inputs(const uint8_t* block, int first_word,
                                            const Input& input) {
     Integers total{};

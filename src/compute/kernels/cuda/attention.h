@@ -4,11 +4,11 @@
 
 namespace dyno::cuda {
 
-// Below any score, and finite, so that the difference of two is a number.
+// This is below any real score. It is finite, so that the difference of two is not NaN.
 inline constexpr float kNoScore = -1e30F;
 inline constexpr float kLog2OfE = 1.44269504F;
 
-// One output over a part of the positions. Its sums are of powers of two, less the largest score.
+// One output value over some of the positions. Its sums are weighted by 2^(score - largest).
 struct PartialOutput {
   float largest = kNoScore;
   float total = 0;
@@ -25,18 +25,18 @@ struct PartialOutput {
   DYNO_DEVICE float value() const { return total == 0 ? 0 : sum / total; }
 };
 
-// Attention with a running softmax, on the tensor cores. One tile of the cache is copied to shared
-// memory while the one before is used. In a prefill each warp has 16 rows and all of a tile. In a
-// decode step there are few rows, so the warps have the same ones, and 16 positions each.
+// Flash attention on the tensor cores. One tile of the KV cache is copied to shared memory while
+// the previous one is in use. In prefill, each warp has 16 rows and a whole tile. Decode has few
+// rows, so all warps have the same rows, and 16 positions each.
 //
-// A tile is 32 KiB, but for the smallest heads: two blocks on each multiprocessor then keep an
-// H100's memory busy, and one fits the 99 KiB of the smallest GPUs.
+// A tile is 32 KiB, except for the smallest heads. Two blocks on each SM then saturate an H100's
+// memory, and one block fits the 99 KiB of shared memory on the smallest GPUs.
 template <bool IsBfloat, int Size, bool IsDecode, int Tile = (Size > 128 ? 32 : 64)>
 class Attend : public KernelBody<AttentionArguments, (IsDecode ? Tile / 16 : 4) * kLanes> {
   static constexpr int kTeam = Attend::kThreads;
   static constexpr int kRows = attention_rows(IsDecode);
   static constexpr int kWarpPositions = IsDecode ? 16 : Tile;
-  // Eight more values put the rows of a matrix in different banks.
+  // Eight values of padding put the rows of a matrix in different shared memory banks.
   static constexpr int kPitch = Size + 8;
   static constexpr int kStageValues = 2 * Tile * kPitch;
   using Scores = float[kWarpPositions / 8][4];
@@ -52,7 +52,7 @@ class Attend : public KernelBody<AttentionArguments, (IsDecode ? Tile / 16 : 4) 
   }
 
  private:
-  // The last rows see the most, and so start first.
+  // The last rows attend to the most positions, so their blocks start first.
   DYNO_DEVICE Attend(const AttentionArguments& task, const SequenceEntry& sequence)
       : task_(task),
         sequence_(sequence),
@@ -169,7 +169,7 @@ class Attend : public KernelBody<AttentionArguments, (IsDecode ? Tile / 16 : 4) 
     }
   }
 
-  // Turns scores into weights, and brings the earlier sums to the same scale.
+  // Turns scores into softmax weights, and rescales the earlier sums to the new maximum.
   DYNO_DEVICE void weigh(int first_position, Scores& scores) {
     DYNO_UNROLL
     for (int half = 0; half < 2; ++half) {
@@ -200,7 +200,8 @@ class Attend : public KernelBody<AttentionArguments, (IsDecode ? Tile / 16 : 4) 
     }
   }
 
-  // Two tiles of sums are, lane by lane, one tile of factors.
+  // Two accumulator fragments have the same lane layout as one A fragment, so the weights need no
+  // shuffle.
   DYNO_DEVICE void add_values(const uint16_t* values, const Scores& weights) {
     values += lane_index() % 16 * kPitch + lane_index() / 16 * 8;
     DYNO_UNROLL
@@ -220,7 +221,8 @@ class Attend : public KernelBody<AttentionArguments, (IsDecode ? Tile / 16 : 4) 
     }
   }
 
-  // Where the tiles were: 16 rows for each warp, with the largest score and the total at the end.
+  // The results reuse the tiles' shared memory. Each warp has 16 rows, which end with the largest
+  // score and the softmax denominator.
   DYNO_DEVICE static float* shared_row(int row) {
     static_assert(Attend::kWarps * 16 * kPitch <= kStageValues);
     return static_cast<float*>(shared_memory()) + row * kPitch;
@@ -269,11 +271,11 @@ class Attend : public KernelBody<AttentionArguments, (IsDecode ? Tile / 16 : 4) 
   int rows_;
   int newest_[2] = {};
   float largest_[2] = {};
-  float totals_[2] = {};  // This lane's share.
+  float totals_[2] = {};  // These are this lane's shares of the denominators.
   float sums_[Size / 8][4] = {};
 };
 
-// The warps share the parts, so that few loads follow one another.
+// The warps divide the parts among them, so that each makes few loads in a row.
 struct MergeParts : KernelBody<AttentionArguments, 256> {
   static constexpr int kSharedBytes = kThreads * sizeof(PartialOutput);
 

@@ -41,12 +41,12 @@ struct RouteTokens : KernelBody<RouteArguments, 128> {
 
 // The order inside a group varies, but no slot's answer depends on it.
 struct GroupSlots : KernelBody<GroupArguments, 256> {
-  static constexpr int kSharedBytes = 0;  // But two ints for each expert.
+  static constexpr int kSharedBytes = 0;  // The launch adds two ints for each expert.
 
   DYNO_DEVICE static void run(const Arguments& task) {
     begin_short_kernel();
     auto* counts = static_cast<int*>(shared_memory());
-    int* next_places = counts + task.experts;  // Counting kVectorTokens for each group.
+    int* next_places = counts + task.experts;  // Each group spans kVectorTokens places.
     for (int expert = thread_index(); expert < task.experts; expert += kThreads) counts[expert] = 0;
     for (int group = thread_index(); group < task.max_groups; group += kThreads) {
       task.groups[group].count = 0;

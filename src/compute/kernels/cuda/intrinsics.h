@@ -1,7 +1,7 @@
 #pragma once
 
-// All that the kernels take from CUDA. The tests have a second version of this file, which runs the
-// same kernels on a processor.
+// This is everything that the kernels use from CUDA. The tests have a second version of this file,
+// which runs the same kernels on the CPU.
 #include "compute/kernels/cuda/words.h"
 
 #define DYNO_DEVICE __device__ __forceinline__
@@ -44,8 +44,9 @@ DYNO_DEVICE Value shuffle_xor(Value value, int lane_bits) {
   return __shfl_xor_sync(0xffffffffU, value, lane_bits);
 }
 
-// From compute capability 9.0 on, a kernel may start once every block of the one before has allowed
-// it. It may then touch only weights and tables until it has waited.
+// From compute capability 9.0 on, a kernel may start once every block of the previous one has
+// allowed it (programmatic dependent launch). Until it has waited, it may touch only weights and
+// tables.
 DYNO_DEVICE void allow_next_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -58,7 +59,7 @@ DYNO_DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
-// Into the second cache, by a whole warp. Address and size are multiples of 16.
+// Prefetches into L2. A whole warp must call it, and the address and size must be multiples of 16.
 DYNO_DEVICE void prefetch(const void* address, int bytes) {
   const size_t global = __cvta_generic_to_global(address);
 #if __CUDA_ARCH__ >= 900
@@ -73,13 +74,14 @@ DYNO_DEVICE void prefetch(const void* address, int bytes) {
 #endif
 }
 
-// For what is read once: it is the first to leave the caches.
+// Loads data that is read only once, and marks it to be evicted first.
 DYNO_DEVICE Words load_once(const Words* address) {
   const uint4 words = __ldcs(reinterpret_cast<const uint4*>(address));
   return {{words.x, words.y, words.z, words.w}};
 }
 
-// To save registers, the compiler would move loads down to their use, where each waits by itself.
+// To save registers, the compiler would sink each load to its use, where the latencies add up. This
+// prevents that.
 DYNO_DEVICE void keep_loads_above() {
   __syncwarp(__activemask());
 }
@@ -89,7 +91,7 @@ DYNO_DEVICE Value atomic_add(Value* address, Value value) {
   return atomicAdd(address, value);
 }
 
-// 16 bytes, which are there after wait_for_copies().
+// Starts an asynchronous copy of 16 bytes, which is complete after wait_for_copies().
 DYNO_DEVICE void start_copy(void* shared, const void* global) {
   const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target),
@@ -101,7 +103,7 @@ DYNO_DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-// Of four signed bytes.
+// Adds the dot product of four signed bytes to `sum`.
 DYNO_DEVICE int add_dot(uint32_t left, uint32_t right, int sum) {
   return __dp4a(static_cast<int>(left), static_cast<int>(right), sum);
 }
@@ -119,7 +121,7 @@ DYNO_DEVICE uint32_t bits_of_float(float value) {
   return __float_as_uint(value);
 }
 
-// Of the low 16 bits.
+// Converts the F16 value in the low 16 bits.
 DYNO_DEVICE float float_of_half(uint32_t bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(bits)));
@@ -147,8 +149,8 @@ DYNO_DEVICE float power_of_two(float exponent) {
   return power;
 }
 
-// Four 8 x 8 matrices of 16-bit values. Lane 8m + r names row r of matrix m, and lane 4r + c gets
-// columns 2c and 2c + 1 of row r of each, or of its transpose.
+// Loads four 8 x 8 matrices of 16-bit values. Lane 8m + r gives the address of row r of matrix m.
+// Lane 4r + c receives columns 2c and 2c + 1 of row r of each matrix, or of its transpose.
 template <bool Transposed>
 DYNO_DEVICE Words load_matrices(const uint16_t* shared_row) {
   const auto row = static_cast<uint32_t>(__cvta_generic_to_shared(shared_row));

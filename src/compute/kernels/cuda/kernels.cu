@@ -1,4 +1,4 @@
-// Makes every kernel. The tests compile this same file for a processor.
+// Instantiates every kernel. The tests compile this same file for the CPU.
 #ifdef __CUDACC__
 #include "compute/kernels/cuda/intrinsics.h"
 #endif

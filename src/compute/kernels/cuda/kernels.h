@@ -7,8 +7,8 @@
 #include "compute/kernels/cuda/words.h"
 #include "compute/kernels/kernel_set.h"
 
-// The CUDA kernels, as the host sees them. Each takes one structure, whose pointers are addresses
-// on the GPU. None holds a position, so that one graph serves step after step.
+// The host's view of the CUDA kernels. Each takes one struct of arguments, whose pointers are GPU
+// addresses. No argument holds a position, so one CUDA graph serves many decode steps.
 namespace dyno::cuda {
 
 inline constexpr int kLanes = 32;
@@ -18,28 +18,29 @@ struct Kernel {
   const void* entry;
   int threads;
   int shared_bytes;
-  int resident_blocks;  // On each multiprocessor, at the least.
+  int resident_blocks;  // At least this many blocks fit on each SM.
 };
 
 struct RowNorm {
-  const float* weights = nullptr;  // None without them.
-  const float* biases = nullptr;   // With them it is LayerNorm.
+  const float* weights = nullptr;  // Without weights, no norm is applied.
+  const float* biases = nullptr;   // With biases, the norm is LayerNorm.
   float epsilon = 0;
 
   bool operator==(const RowNorm&) const = default;
 };
 
-// kBytes is three planes of 16 bytes a unit: its first 16 codes, its last 16, and an InputScale.
+// The forms that activations take. kBytes has three planes of 16 bytes for each unit: its first 16
+// codes, its last 16, and an InputScale.
 enum class RowForm { kFloat32, kFloat16, kBfloat16, kBytes };
 
 struct alignas(16) InputScale {
   float scale;
-  float half_sums[2];  // Of the rounded values.
+  float half_sums[2];  // These sum the quantized values of each half of the unit.
   float sum;
 };
 
-// Normalizes or gates rows, and writes them in a form for a product. The grid is rows by any number
-// of shares of a row.
+// Normalizes or gates rows of activations, and writes them in the form that a matmul reads. The
+// grid is rows by any number of shares of a row.
 struct RowArguments {
   static constexpr int kBlockColumns = 1024;
 
@@ -47,23 +48,28 @@ struct RowArguments {
   int64_t stride = 0;
   int columns = 0;
   RowNorm norm{};
-  const float* ups = nullptr;  // With them, the values are gates.
+  const float* ups = nullptr;  // If this is set, `values` holds the gates.
   GateActivation activation = GateActivation::kSilu;
   RowForm form = RowForm::kFloat32;
   void* outputs = nullptr;
-  int padded_columns = 0;   // With zeros; a multiple of 8, but for floats.
-  bool accumulate = false;  // Only floats.
+  // Rows are padded with zeros to this length, which is a multiple of 8 except for F32.
+  int padded_columns = 0;
+  bool accumulate = false;  // Only F32 outputs can accumulate.
 
   bool operator==(const RowArguments&) const = default;
 };
 Kernel<RowArguments> row_kernel();
 
+// The GEMV kernel takes up to this many tokens in one pass over the weights.
 inline constexpr int kVectorTokens = 8;
+// A block of the GEMV kernel has this many warps.
 inline constexpr int kVectorWarps = 4;
-// Rows that share each load of the input. A matrix is followed by readable rows up to a multiple.
+// This many weight rows share each load of the activations. A matrix must be followed by readable
+// rows up to a multiple of it.
 inline constexpr int kWarpRows = 4;
 
-// A slot is one token's turn at one expert; without experts it is a token.
+// A slot is one pair of a token and an expert that it is routed to. Without experts, a slot is a
+// token.
 struct SlotGroup {
   int expert;
   int count;
@@ -71,8 +77,8 @@ struct SlotGroup {
 };
 
 struct Routing {
-  const int* experts = nullptr;       // By slot, for the kernel of one token.
-  const SlotGroup* groups = nullptr;  // For the kernel of several.
+  const int* experts = nullptr;       // The one-token kernel reads each slot's expert here.
+  const SlotGroup* groups = nullptr;  // The several-token kernel reads these groups instead.
   int slots_per_input = 1;
 
   bool operator==(const Routing&) const = default;
@@ -89,23 +95,25 @@ struct MatmulPart {
   bool operator==(const MatmulPart&) const = default;
 };
 
-// Matrices of one encoding on one input. The grid is blocks of rows by groups of slots.
+// Multiplies matrices of one encoding by the same activations. The grid is blocks of rows by groups
+// of slots.
 struct MatmulArguments {
   static constexpr int kMaxParts = 3;
 
   MatmulPart parts[kMaxParts]{};
   RowLayout layout{};
-  const void* inputs = nullptr;  // As kBytes for integer codes, and otherwise as floats.
+  const void* inputs = nullptr;  // The activations are kBytes for integer codes, and F32 otherwise.
   int slots = 0;
   Routing routing{};
-  int split_shift = 0;     // 2 to this power of warps share each row.
-  int prefetch_bytes = 0;  // Of each row, while the kernel before is still running.
+  int split_shift = 0;  // Each row is shared by 2^split_shift warps.
+  // This much of each row is prefetched while the previous kernel is still running.
+  int prefetch_bytes = 0;
 
   bool operator==(const MatmulArguments&) const = default;
 };
 Kernel<MatmulArguments> vector_kernel(Encoding encoding, bool for_one_token);
 
-// Quantized rows as BF16. A thread writes eight weights; the grid is rows by shares of a row.
+// Dequantizes rows to BF16. A thread writes eight weights. The grid is rows by shares of a row.
 struct ExpandArguments {
   const uint8_t* weights = nullptr;
   RowLayout layout{};
@@ -115,7 +123,7 @@ struct ExpandArguments {
 };
 Kernel<ExpandArguments> expand_kernel(Encoding encoding);
 
-// A warp for each token chooses its experts, and spoils its scores.
+// One warp for each token picks its top experts, and overwrites its scores.
 struct RouteArguments {
   float* scores = nullptr;
   int tokens = 0;
@@ -140,7 +148,7 @@ struct GroupArguments {
 };
 Kernel<GroupArguments> group_kernel(int experts);
 
-// The weighted sum of each token's slots. The grid is tokens by shares of a row.
+// Computes the weighted sum of each token's slots. The grid is tokens by shares of a row.
 struct MixArguments {
   const float* slot_outputs = nullptr;
   const float* slot_weights = nullptr;
@@ -155,12 +163,13 @@ Kernel<MixArguments> mix_kernel();
 
 inline constexpr int kLargestHeadSize = 256;
 
-// A step's table is an array of ints: one of these for each sequence, and then their pages.
+// A step's table is an array of ints. It holds one of these entries for each sequence, followed by
+// the page tables.
 struct SequenceEntry {
   int first_row;
   int tokens;
   int first_position;
-  int pages_offset;  // In the table; 0 if block i is page i.
+  int pages_offset;  // This is an offset into the table, or 0 if block i is page i.
 };
 
 // [KV head][page][keys, then values][position][padded size]
@@ -168,14 +177,14 @@ struct CacheView {
   uint16_t* data = nullptr;
   int kv_heads = 0;
   int pages = 0;
-  int padded_size = 0;  // 64, 128 or 256.
+  int padded_size = 0;  // The head size is padded to 64, 128 or 256.
   bool is_bfloat = false;
 
   bool operator==(const CacheView&) const = default;
 };
 
-// A warp for each head of each token normalizes and rotates it. Queries stay in place, and keys and
-// values go to the cache. The grid is blocks of heads by sequences.
+// One warp for each head of each token applies the norm and RoPE. Queries stay in place, and keys
+// and values go to the KV cache. The grid is blocks of heads by sequences.
 struct HeadArguments {
   float* queries = nullptr;
   const float* keys = nullptr;
@@ -211,25 +220,27 @@ struct AttentionArguments {
   int window = 0;
   const float* sinks = nullptr;
   int parts = 1;
-  int partition = 0;  // The fewest positions of a part.
-  // With several parts: [token][head][part], an output and then log2 of its softmax's denominator.
+  int partition = 0;  // A part has at least this many positions.
+  // With several parts, this is [token][head][part]. Each entry is an output followed by log2 of
+  // its softmax denominator.
   float* partials = nullptr;
 
   bool operator==(const AttentionArguments&) const = default;
 };
 Kernel<AttentionArguments> attention_kernel(const CacheView& cache, bool is_decode);
-// Joins the parts. The grid is heads of all tokens by runs of 32 values.
+// Merges the parts of a split KV cache. The grid is the heads of all tokens by runs of 32 values.
 Kernel<AttentionArguments> merge_kernel();
 
-// The probe's loops. Each warp leaves in `proofs` a sum that shows that it did all its work.
+// The arguments of the loops that measure the roofline. Each warp writes a sum to `proofs`, which
+// shows that it did all its work.
 struct ProbeArguments {
-  static constexpr int kBlockWords = 8192;  // A buffer has a multiple of it.
-  static constexpr int kChains = 16;        // Of multiply-adds that do not wait for each other.
-  static constexpr int kMostRounds = 2000;  // Half precision counts no further than 2048.
+  static constexpr int kBlockWords = 8192;  // A buffer's size is a multiple of this.
+  static constexpr int kChains = 16;        // This many multiply-add chains run independently.
+  static constexpr int kMostRounds = 2000;  // F16 counts exactly only up to 2048.
 
   uint32_t* words = nullptr;
-  int64_t count = 0;   // Words, or rounds.
-  uint32_t first = 0;  // A fill's first word, or the bits of the factor, 1.
+  int64_t count = 0;   // This counts words for a fill or a read, and rounds otherwise.
+  uint32_t first = 0;  // This is a fill's first word, or the bits of the multiplier 1.
   uint32_t step = 0;
   uint32_t* proofs = nullptr;
 

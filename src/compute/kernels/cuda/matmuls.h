@@ -6,19 +6,18 @@
 
 namespace dyno::cuda {
 
-// The most blocks whose threads have all the registers that they need.
+// Returns the most blocks that fit on an SM without their threads spilling registers.
 constexpr int resident_matmul_blocks(Codes codes, int tokens) {
   if (tokens > 1) return 3;
   if (codes == Codes::kBits6) return 5;
   return codes >= Codes::kBits4 ? 6 : 7;
 }
 
-// A warp takes four rows, and its lanes neighbouring units of them.
+// The GEMV kernel. A warp takes four rows, and its lanes take adjacent units of those rows.
 //
-// To fill an H100's memory, each multiprocessor must have some 20 KB on its way. For one token, 20
-// to 28 warps with at least 2 KB each have twice that. A launch takes as long as reading
-// several megabytes, so the start of each row is fetched while the kernels before are still
-// running.
+// To saturate an H100's memory, each SM must have about 20 KB in flight. For one token, 20 to 28
+// warps with at least 2 KB each have twice that. A launch takes as long as reading several
+// megabytes, so the start of each row is prefetched while the earlier kernels are still running.
 template <Codes OwnCodes, Scales OwnScales, int Tokens>
 struct VectorMatmul
     : KernelBody<MatmulArguments, kVectorWarps * kLanes, resident_matmul_blocks(OwnCodes, Tokens)> {
@@ -26,7 +25,7 @@ struct VectorMatmul
   using Arguments = MatmulArguments;
   using Sums = float[kWarpRows];
   static constexpr int kSharedBytes = kVectorWarps * Tokens * sizeof(Sums);
-  // In 16 bytes, for each unit.
+  // Each unit of weights needs this many 16-byte packets of activations.
   static constexpr int kInputPackets = Weights::kIsInteger ? 3 : Weights::kWeights / 4;
 
   // The slots of this block.
@@ -158,7 +157,7 @@ struct VectorMatmul
     return sum_over_lanes<8>((is_odd ? odd : even) + shuffle_xor(is_odd ? even : odd, 8));
   }
 
-  // Of the first of the warps that share rows, a lane for each token and row.
+  // The first of the warps that share rows calls this, with one lane for each token and row.
   DYNO_DEVICE static void write(const Arguments& task, const MatmulPart& part, const Group& group,
                                 int first_row, const float* totals) {
     const int token = lane_index() / kWarpRows;
@@ -170,7 +169,8 @@ struct VectorMatmul
     }
     float* output = part.outputs + int64_t{group.slot(token)} * part.rows + row;
     if (part.accumulate) {
-      atomic_add(output, total);  // Nobody else adds here, but this way need not wait for a read.
+      // No other thread adds here, but an atomic add does not wait for a read.
+      atomic_add(output, total);
     } else {
       *output = total;
     }
@@ -216,7 +216,7 @@ struct ExpandRows : KernelBody<ExpandArguments, 128> {
   static constexpr int kSharedBytes = 0;
   static constexpr int kShares = Weights::kWeights / 8;
 
-  // Registers have no addresses, so each share is tried in turn.
+  // Registers cannot be indexed at run time, so each share is tested in turn.
   DYNO_DEVICE static float weight(const Weights& weights, int own_share, int index) {
     uint32_t bits = 0;
     DYNO_UNROLL

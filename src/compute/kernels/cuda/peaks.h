@@ -32,8 +32,8 @@ struct Peak : KernelBody<ProbeArguments, 256, 4> {
     return sum;
   }
 
-  // Returns the number of multiply-adds, as they counted themselves. Each chain starts from a
-  // number of its own, or the compiler would keep only one.
+  // Returns the number of multiply-adds, which the accumulators themselves count. Each chain starts
+  // from a different number, or the compiler would keep only one.
   DYNO_DEVICE static uint32_t multiply_add(const Arguments& task) {
     constexpr bool kInHalves = Loop == ProbeLoop::kHalves;
     uint32_t chains[Arguments::kChains];

@@ -4,7 +4,7 @@
 
 namespace dyno::cuda {
 
-// A thread takes four neighbouring values, and so eight lanes a unit.
+// A thread takes four adjacent values, so eight lanes cover one unit.
 struct PrepareRows : KernelBody<RowArguments, RowArguments::kBlockColumns / 4> {
   static constexpr int kSharedBytes = kWarps * sizeof(float);
 
@@ -33,7 +33,7 @@ struct PrepareRows : KernelBody<RowArguments, RowArguments::kBlockColumns / 4> {
   }
 
   DYNO_DEVICE static void write_bytes(const Arguments& task, int first, const float (&values)[4]) {
-    // Compared as bits, a NaN is the largest, and so reaches the product.
+    // Compared as bits, a NaN is the largest value, and so propagates into the matmul.
     uint32_t largest = 0;
     for (const float value : values) largest = larger(largest, bits_of_float(fabsf(value)));
     const float scale = float_of_bits(largest_over_lanes<8>(largest)) / 127;
@@ -89,7 +89,7 @@ struct PrepareRows : KernelBody<RowArguments, RowArguments::kBlockColumns / 4> {
       const int first = start + 4 * lane_index();
       float values[4];
       float ups[4];
-      // With no branch between them, the loads wait together.
+      // With no branch between them, the loads are in flight together.
       DYNO_UNROLL
       for (int index = 0; index < 4; ++index) {
         const int column = smaller(first + index, task.columns - 1);

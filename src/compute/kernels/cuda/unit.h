@@ -4,7 +4,8 @@
 
 namespace dyno::cuda {
 
-// As the last bits of 2^23, since converting an integer is slow.
+// Converts a byte by placing it in the low mantissa bits of 2^23, because integer conversion is
+// slow.
 DYNO_DEVICE float float_of_byte(uint32_t word, uint32_t index) {
   return float_of_bits(pick_bytes(word, 0x4b000000, 0x7440 | index)) - 0x1p23F;
 }
@@ -15,7 +16,8 @@ struct UnitScales {
   float offsets[2];
 };
 
-// One unit of a row, as loaded. Loading is apart from decoding, so that many loads wait together.
+// One unit of a row, as loaded. Loading is separate from decoding, so that many loads are in flight
+// together.
 template <Codes OwnCodes, Scales OwnScales>
 class Unit {
   static constexpr Encoding kEncoding{OwnCodes, OwnScales};
@@ -46,12 +48,13 @@ class Unit {
     }
   }
 
-  // Codes 4 * index and the three after it, as signed bytes.
+  // Returns code 4 * index and the next three, as signed bytes.
   DYNO_DEVICE uint32_t four_codes(int index) const {
     if constexpr (OwnCodes == Codes::kBits8) {
       return index < 4 ? words_.at[index % 4] : more_words_.at[index % 4];
     } else if constexpr (OwnCodes == Codes::kFloat4) {
-      // The bytes of kFloat4Levels: three bits pick a size, and the fourth one of two signs.
+      // The constants are the bytes of kFloat4Levels. Three bits pick the magnitude, and the fourth
+      // the sign.
       const uint32_t codes = words_.at[index / 2] >> (index % 2 * 16);
       return pick_bytes(pick_bytes(0x03020100, 0x0c080604, codes & 0x7777),
                         pick_bytes(0xfdfeff00, 0xf4f8fafc, codes & 0x7777),
@@ -66,7 +69,7 @@ class Unit {
     }
   }
 
-  // One of the floats, before its scale.
+  // Returns one float weight, before scaling.
   DYNO_DEVICE float value(int index) const {
     const uint32_t word = words_.at[index * 4 / kWeights];
     if constexpr (OwnCodes == Codes::kFloat32) return float_of_bits(word);
@@ -74,7 +77,7 @@ class Unit {
     if constexpr (OwnCodes == Codes::kBfloat16) {
       return float_of_bits(index % 2 == 0 ? word << 16 : word & 0xffff0000);
     }
-    // Moved into half precision, an E4M3 number is 256 times too small. Two move at once.
+    // Shifted into F16, an E4M3 number is 256 times too small. Two are shifted at once.
     const uint32_t pair = index % 2 == 0 ? word << 8 : word;
     return float_of_half(((pair & 0x80008000) | (pair >> 1 & 0x3f803f80)) >> (index / 2 % 2 * 16));
   }

@@ -1,13 +1,13 @@
 #pragma once
 
-// What the kernels share. They come after a version of intrinsics.h.
+// Helpers that the kernels share. A version of intrinsics.h must be included first.
 #include <cmath>
 
 #include "compute/kernels/cuda/kernels.h"
 
 namespace dyno::cuda {
 
-// A kernel is a structure with these, and with run(const Arguments&).
+// A kernel is a struct that derives from this one, and defines run(const Arguments&).
 template <class OwnArguments, int Threads, int ResidentBlocks = 1>
 struct KernelBody {
   using Arguments = OwnArguments;
@@ -34,13 +34,14 @@ DYNO_DEVICE Value larger(Value left, Value right) {
   return right > left ? right : left;
 }
 
-// For a short kernel with nothing to fetch early. It lets the next one do so.
+// A short kernel with nothing to prefetch starts with this, which lets the next kernel prefetch
+// early.
 DYNO_DEVICE void begin_short_kernel() {
   allow_next_kernel();
   wait_for_earlier_kernels();
 }
 
-// Over each run of `Width` lanes.
+// Sums over each run of `Width` lanes.
 template <int Width = kLanes, class Value>
 DYNO_DEVICE Value sum_over_lanes(Value value) {
   DYNO_UNROLL
@@ -55,14 +56,14 @@ DYNO_DEVICE Value largest_over_lanes(Value value) {
   return value;
 }
 
-// What is too large for half precision becomes its largest number. NaN stays.
+// A value too large for F16 saturates to the largest finite one. NaN stays NaN.
 DYNO_DEVICE uint32_t round_pair_finite(float low, float high, bool to_bfloat) {
   const float limit = to_bfloat ? HUGE_VALF : 65504;
   return round_pair(larger(smaller(low, limit), -limit), larger(smaller(high, limit), -limit),
                     to_bfloat);
 }
 
-// The norm of one row. `Team` threads work it out, and `sum` adds over them.
+// Normalizes one row. `Team` threads compute the statistics together, and `sum` adds across them.
 template <int Team>
 class Normalizer {
  public:

@@ -1,9 +1,8 @@
 #pragma once
 
-// How a matrix lies in a GPU's memory. A row is cut into units, each of which one lane takes in one
-// or two 16-byte loads. Blocks as GGUF stores them are not aligned for that, so a quantized row is
-// sorted into planes, in which neighbouring lanes read neighbouring bytes. Rows of floats stay as
-// they are, for cuBLASLt.
+// This is the layout of a matrix in GPU memory. A row is cut into units, each of which one lane
+// reads in one or two 16-byte loads. GGUF blocks are not aligned for that, so a quantized row is
+// sorted into planes, in which loads coalesce. Rows of floats stay as they are, for cuBLASLt.
 namespace dyno::cuda {
 
 // A unit has 16 bytes of floats, or 32 integer codes.
@@ -19,15 +18,16 @@ enum class Codes {
   kFloat4
 };
 
-// What a unit has in the planes of fields and of headers. Several units may share a header.
+// How a unit's scales are stored. Each unit has its own field, and several units may share a
+// header.
 enum class Scales {
   kNone,
   kHalf,             // The field is the scale.
-  kExponent,         // A byte for 32 weights, as in MXFP4 and MXFP8.
-  kFloat8Pair,       // A scale in E4M3 for each half.
-  kBytePair,         // A signed byte for each half, times the header's scale.
-  kBytesAndMinimum,  // A byte each for the header's scale and for its minimum.
-  kHalfAndMinimum,   // No field: the header has a scale and a minimum.
+  kExponent,         // One exponent byte scales 32 weights, as in MXFP4 and MXFP8.
+  kFloat8Pair,       // Each half has a scale in E4M3.
+  kBytePair,         // Each half has a signed byte, which multiplies the header's scale.
+  kBytesAndMinimum,  // One byte multiplies the header's scale, and one its minimum.
+  kHalfAndMinimum,   // There is no field; the header has a scale and a minimum.
 };
 
 struct Encoding {
@@ -41,7 +41,7 @@ struct Encoding {
     if (codes == Codes::kFloat8) return 16;
     return codes == Codes::kFloat32 ? 4 : 8;
   }
-  // Of the bits above the fourth.
+  // Returns how many words of a unit hold the code bits above the fourth.
   constexpr int high_words() const {
     if (codes == Codes::kBits5) return 1;
     return codes == Codes::kBits6 ? 2 : 0;
@@ -58,7 +58,7 @@ struct Encoding {
   bool operator==(const Encoding&) const = default;
 };
 
-// Those that have kernels.
+// These encodings have kernels.
 inline constexpr Encoding kEncodings[] = {
     {Codes::kFloat32},
     {Codes::kFloat16},
@@ -85,8 +85,8 @@ struct RowLayout {
   int headers_offset = 0;
   int high_offset = 0;
   int codes_offset = 0;
-  int header_shift = 0;  // A header serves 2 to this power of units.
-  float code_zero = 0;   // The code of a weight of zero, before any minimum.
+  int header_shift = 0;  // A header serves 2^header_shift units.
+  float code_zero = 0;   // This code means a weight of zero, before any minimum is added.
 
   bool operator==(const RowLayout&) const = default;
 };

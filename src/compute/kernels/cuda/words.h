@@ -4,7 +4,7 @@
 
 namespace dyno::cuda {
 
-// Aligned, so that each moves in one instruction.
+// A packet is aligned to its size, so that it moves in one instruction.
 template <class Value, int Count>
 struct alignas(Count * sizeof(Value)) Packet {
   Value at[Count];

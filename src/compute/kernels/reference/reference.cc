@@ -1,5 +1,5 @@
-// The plain kernels: scalar, summed in double precision, on weights as the file stores them. They
-// define what the SIMD kernels must compute, and run where none of those can.
+// The reference kernels are scalar, sum in double precision, and read weights in the GGUF layout.
+// They define what the SIMD kernels must compute, and run where none of those can.
 #include <algorithm>
 #include <array>
 #include <cmath>
