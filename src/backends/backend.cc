@@ -2,27 +2,10 @@
 
 #include <algorithm>
 
-#include "backends/llama_bench/llama_bench.h"
-#include "backends/runtime/runtime_backend.h"
-#include "backends/runtime/runtime_catalog.h"
-#include "backends/servers/address.h"
-#include "backends/servers/server_api.h"
+#include "backends/registry.h"
 #include "base/error.h"
-#include "base/os/environment.h"
-#include "base/text.h"
 
 namespace dyno {
-
-namespace {
-
-// The second is WSL's.
-bool has_nvidia_driver() {
-  std::error_code ignored;
-  return std::filesystem::exists("/dev/nvidiactl", ignored) ||
-         std::filesystem::exists("/dev/dxg", ignored);
-}
-
-}  // namespace
 
 std::vector<SpeedTest> Workload::tests() const {
   std::vector<SpeedTest> all;
@@ -62,36 +45,12 @@ protocol::Scored Backend::score(const Workload& /*workload*/, const protocol::Sc
 }
 
 std::unique_ptr<Backend> make_backend(const std::string& specification, bool named) {
-  if (const auto choice = parse_runtime_choice(specification)) return make_runtime_backend(*choice);
-  const size_t equals = specification.find('=');
-  const bool has_value = equals != std::string::npos;
-  const std::string value = has_value ? specification.substr(equals + 1) : "";
-  const std::string kind = to_lower(trim(specification.substr(0, equals)));
-  if (kind == "llama-bench") return make_llama_bench_backend(has_value ? value : kind);
-  if (kind == "ollama") {
-    return make_server_backend(
-        kind, make_ollama_api(ollama_url(has_value ? value : environment_variable("OLLAMA_HOST")),
-                              named));
-  }
-  if (kind == "openai") return make_server_backend(kind, make_openai_api(server_url(value), named));
-  throw UsageError(
-      "there is no backend '{}'. Use cpu, cuda[:DEVICE], llama[:DEVICE][=FOLDER], "
-      "llama-bench[=COMMAND], ollama[=URL] or openai=URL.",
-      kind);
+  return make_backend(BackendSpec::parse(specification), named);
 }
 
 std::vector<std::string> find_backends() {
-  std::vector<std::string> found{"cpu"};
-  const std::vector<CatalogEntry> runtimes = list_runtimes();
-  const auto has_runtime = [&](const char* backend) {
-    return std::any_of(runtimes.begin(), runtimes.end(), [&](const CatalogEntry& entry) {
-      return entry.manifest.backend == backend;
-    });
-  };
-  if (has_runtime("cuda") && has_nvidia_driver()) found.emplace_back("cuda");
-  if (has_runtime("llama")) found.emplace_back("llama");
-  found.emplace_back("llama-bench");
-  for (const std::string& server : discover_servers(discovery_urls())) found.push_back(server);
+  std::vector<std::string> found;
+  for (const BackendSpec& spec : discover_backends()) found.push_back(spec.text());
   return found;
 }
 

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "backends/engine_settings.h"
+#include "backends/location.h"
 #include "backends/runtime/runtime_process.h"
+#include "backends/spec.h"
 #include "base/clock.h"
 #include "base/os/files.h"
 #include "hardware/load.h"
@@ -66,6 +68,7 @@ struct RequestLog {
 // One sample of everything, from one fresh process. What a backend cannot tell is absent.
 struct Round {
   std::string device;
+  Location location;
   bool on_local_cpu = true;
   std::string gpu;  // The runtime's name for it, if one GPU does all the work.
   // How much of the model is on local GPUs: as a share, or else by llama.cpp's settings.
@@ -86,28 +89,37 @@ struct Round {
   // The bytes per second that memory gave during a test or just after it, by the test's index.
   std::map<size_t, double> paired_bandwidths;
   Disturbance disturbance;
+
+  bool ran_on_local_cpu() const { return std::holds_alternative<OnLocalCpu>(location); }
 };
 
 // Its calls throw Unavailable, Timeout or Error.
 class Backend {
  public:
+  explicit Backend(BackendSpec spec) : spec_(std::move(spec)) {}
   virtual ~Backend() = default;
 
-  virtual std::string kind() const = 0;
-  virtual std::string name() const { return kind(); }
-  // It has its own copy of the model, and takes parallel requests.
-  virtual bool is_server() const { return false; }
+  const BackendSpec& spec() const { return spec_; }
+  std::string kind() const { return spec_.kind; }
+  std::string name() const { return spec_.name(); }
+  Capabilities capabilities() const { return spec_.capabilities(); }
+  bool is_server() const { return capabilities().is_server; }
+
+  // Makes the same backend with our plug-in loaded, or gives null if its kind has no such twin.
+  virtual std::unique_ptr<Backend> with_plugin() const { return nullptr; }
   virtual bool uses_plugin() const { return false; }
   // The runtime that measures plans for it, if it runs our kernels. Comes after prepare().
   virtual std::optional<Runtime> tuning_runtime() const { return std::nullopt; }
   // Which processes do its work, so that they are not taken for other load.
   virtual Workers workers() { return {}; }
   // What is known without running it, and tells it from others of its kind.
-  virtual Properties settings() const = 0;
+  virtual Properties settings() const { return spec_.identifying_settings(); }
   // Checks that it can be run at all. Comes before the calls below.
   virtual void prepare(const ModelSource& source, const Deadline& deadline) = 0;
   // The most of a model that it can keep outside this host's RAM: on GPUs or other hosts.
   virtual int64_t memory_elsewhere_bytes(const Deadline& /*deadline*/) { return 0; }
+  // Whether it may put any of the model on a GPU. Comes after prepare().
+  virtual bool may_use_gpu() const { return !capabilities().is_cpu_only(); }
   // Whether a workload's settings may hold this one.
   virtual bool takes(const EngineSetting& /*setting*/) const { return false; }
   // What it runs with where those settings say nothing, and its server would not.
@@ -121,6 +133,9 @@ class Backend {
                                             int most_tokens, const Deadline& deadline);
   virtual protocol::Scored score(const Workload& workload, const protocol::Score& request,
                                  const Deadline& deadline);
+
+ private:
+  BackendSpec spec_;
 };
 
 // From the value of --backend, whether the user `named` it or it was found. Throws UsageError.

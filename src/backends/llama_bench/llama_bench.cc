@@ -6,6 +6,7 @@
 #include "backends/llama_bench/command.h"
 #include "backends/llama_bench/fit.h"
 #include "backends/llama_bench/plugin.h"
+#include "backends/registry.h"
 #include "backends/runtime/runtime_backend.h"
 #include "base/error.h"
 #include "base/os/child_process.h"
@@ -90,10 +91,16 @@ void require_plugin(const Properties& columns, const ChildProcess& process) {
 
 class LlamaBenchBackend final : public Backend {
  public:
-  LlamaBenchBackend(const std::string& command, bool with_plugin)
-      : text_(command), command_(command), with_plugin_(with_plugin) {}
+  LlamaBenchBackend(const BackendSpec& spec, bool with_plugin)
+      : Backend(spec),
+        text_(installed_command(spec.value.value_or(spec.kind))),
+        command_(text_),
+        with_plugin_(with_plugin) {}
 
-  std::string kind() const override { return "llama-bench"; }
+  std::unique_ptr<Backend> with_plugin() const override {
+    return std::make_unique<LlamaBenchBackend>(spec(), /*with_plugin=*/true);
+  }
+
   Properties settings() const override {
     if (with_plugin_) return {{"command", "llm-dyno exec -- " + text_}, {"plugin", true}};
     return {{"command", text_}};
@@ -101,7 +108,7 @@ class LlamaBenchBackend final : public Backend {
 
   bool uses_plugin() const override { return with_plugin_; }
   std::optional<Runtime> tuning_runtime() const override {
-    return with_plugin_ ? std::optional(RuntimeChoice{"cpu"}.find()) : std::nullopt;
+    return with_plugin_ ? std::optional(find_runtime(BackendSpec::own_cpu_engine())) : std::nullopt;
   }
   Workers workers() override { return {command_.workers()}; }
 
@@ -139,6 +146,12 @@ class LlamaBenchBackend final : public Backend {
     int64_t total = 0;
     for (const ListedGpu& gpu : listed_gpus_) total += gpu.total_bytes;
     return total;
+  }
+
+  bool may_use_gpu() const override {
+    return command_.uses_rpc() ||
+           std::any_of(listed_gpus_.begin(), listed_gpus_.end(),
+                       [](const ListedGpu& gpu) { return gpu.total_bytes > 0; });
   }
 
   // The command's own flags are not searched.
@@ -221,6 +234,7 @@ class LlamaBenchBackend final : public Backend {
     round.device = row.device;
     round.on_local_cpu =
         row.on_local_cpu && !command_.uses_rpc() && command_.workers() != Workers::Kind::kRemote;
+    round.location = round.on_local_cpu ? Location(OnLocalCpu{}) : UnknownLocation{};
     const bool counts_give_share = share == CpuShare::kNone || share == CpuShare::kLayers;
     if (!counts_give_share || row.placement.uses_workers || command_.runs_elsewhere()) return;
     const auto count_of = [&](const char* key, double fallback) {
@@ -231,6 +245,7 @@ class LlamaBenchBackend final : public Backend {
     const auto flagged = parse_integer(property_text(command_.evidence().flags, "n_cpu_moe"));
     round.gpu_layers = count_of("n_gpu_layers", -1);
     round.cpu_expert_layers = count_of("n_cpu_moe", static_cast<double>(flagged.value_or(0)));
+    round.location = OffloadedLayers{count_of("n_gpu_layers", -1), round.cpu_expert_layers};
   }
 
   Round read_round(const Workload& workload, const ChildProcess& process, const Outcome& outcome,
@@ -288,10 +303,21 @@ class LlamaBenchBackend final : public Backend {
   std::set<EngineSettings> needs_fitting_;  // With these settings the model overflows the GPUs.
 };
 
+const BackendRegistration kLlamaBenchKind({
+    .name = "llama-bench",
+    .syntax = "llama-bench[=COMMAND]",
+    .value_key = setting_key::kCommand,
+    .capabilities = {.can_load_plugin = true, .settings = SettingsFamily::kLlamaCpp},
+    .make = [](const BackendSpec& spec, bool /*named*/) -> std::unique_ptr<Backend> {
+      return std::make_unique<LlamaBenchBackend>(spec, /*with_plugin=*/false);
+    },
+    .discover = [] { return std::vector{BackendSpec::installed_llama_bench()}; },
+});
+
 }  // namespace
 
 std::unique_ptr<Backend> make_llama_bench_backend(const std::string& command, bool with_plugin) {
-  return std::make_unique<LlamaBenchBackend>(installed_command(command), with_plugin);
+  return std::make_unique<LlamaBenchBackend>(BackendSpec{"llama-bench", "", command}, with_plugin);
 }
 
 }  // namespace dyno

@@ -14,24 +14,24 @@ namespace {
 
 class RuntimeBackend final : public Backend {
  public:
-  RuntimeBackend(RuntimeChoice choice, std::optional<Runtime> runtime)
-      : choice_(std::move(choice)), runtime_(std::move(runtime)) {}
+  RuntimeBackend(BackendSpec spec, std::optional<Runtime> runtime)
+      : Backend(std::move(spec)), runtime_(std::move(runtime)) {}
 
-  std::string kind() const override { return choice_.kind; }
-  std::string name() const override { return choice_.label(); }
   Properties settings() const override {
-    return choice_.folder.empty() ? Properties{} : Properties{{"folder", choice_.folder}};
+    Properties own = Backend::settings();
+    if (const auto& folder = spec().value) own.set(setting_key::kFolder, *folder);
+    return own;
   }
 
   std::optional<Runtime> tuning_runtime() const override {
-    return is_our_engine(kind()) ? runtime_ : std::nullopt;
+    return capabilities().is_own_engine ? runtime_ : std::nullopt;
   }
 
   void prepare(const ModelSource& source, const Deadline& /*deadline*/) override {
-    if (!runtime_) runtime_ = choice_.find();
+    if (!runtime_) runtime_ = find_runtime(spec());
     verify_runtime(runtime_->manifest);
     // Otherwise plans would be tuned for a model that is then refused.
-    if (is_our_engine(kind())) {
+    if (capabilities().is_own_engine) {
       require_engine_family(read_shape(source.model()).architecture);
       require_engine_tensors(source.model(), read_shape(source.model()));
     }
@@ -45,7 +45,9 @@ class RuntimeBackend final : public Backend {
     return total;
   }
 
-  bool takes(const EngineSetting& /*setting*/) const override { return kind() == "llama"; }
+  bool takes(const EngineSetting& /*setting*/) const override {
+    return capabilities().settings == SettingsFamily::kLlamaCpp;
+  }
 
   Round run_round(const Workload& workload, const Deadline& deadline) override {
     RuntimeProcess process(*runtime_, deadline);
@@ -55,6 +57,7 @@ class RuntimeBackend final : public Backend {
     round.device = identity.described.device;
     round.on_local_cpu = identity.described.on_cpu;
     round.gpu = identity.only_gpu();
+    round.location = identity.location();
     round.settings = identity.settings;
     round.loaded = identity.sha256_by_file;
     round.warnings = identity.warnings();
@@ -62,17 +65,18 @@ class RuntimeBackend final : public Backend {
     round.upload_ms = loaded.upload_ms;
     round.first_forward_ms = loaded.first_forward_ms;
     for (const SpeedTest& test : workload.tests()) {
-      const bool is_sliced = workload.sample_bandwidth && kind() == "cpu" && !test.is_prefill();
+      const bool is_sliced =
+          workload.sample_bandwidth && capabilities().is_own_cpu_engine() && !test.is_prefill();
       const protocol::Measure whole{test.is_prefill(), test.tokens, test.depth, test.parallel};
       const double seconds = is_sliced ? time_in_slices(process, whole, workload, deadline, round)
                                        : process.ask<protocol::Measured>(whole, deadline).seconds;
       round.tokens_per_second.emplace_back(1.0 * test.tokens * test.parallel / seconds);
-      if (!workload.profile || !is_our_engine(kind())) continue;
+      if (!workload.profile || !capabilities().is_own_engine) continue;
       const protocol::Profile request{test.is_prefill(), test.tokens, test.depth, test.parallel};
       round.seconds_by_operation[round.tokens_per_second.size() - 1] =
           process.ask<protocol::Profiled>(request, deadline).seconds_by_operation;
     }
-    if (is_our_engine(kind())) note_plans(process, deadline, round);
+    if (capabilities().is_own_engine) note_plans(process, deadline, round);
     round.peak_memory_bytes = process.finish(deadline).peak_resident_bytes;
     return round;
   }
@@ -143,40 +147,41 @@ class RuntimeBackend final : public Backend {
         deadline);
   }
 
-  RuntimeChoice choice_;
   std::optional<Runtime> runtime_;
 };
 
 }  // namespace
 
-Runtime RuntimeChoice::find() const {
-  if (kind == "llama") return choose_llama_runtime(device, folder);
+Runtime find_runtime(const BackendSpec& spec) {
+  const Capabilities capabilities = spec.capabilities();
+  if (!capabilities.is_own_engine)
+    return choose_llama_runtime(spec.device, spec.value.value_or(""));
   // With no argument, the cuda runtime would describe every GPU, though it runs on one.
-  return {choose_runtime(kind), kind == "cuda" && device.empty() ? "first" : device};
+  const bool takes_first_gpu = capabilities.devices == Devices::kOneCudaGpu && spec.device.empty();
+  return {choose_runtime(spec.kind), takes_first_gpu ? "first" : spec.device};
+}
+
+std::optional<BackendSpec> parse_runtime_spec(std::string_view text) {
+  std::optional<BackendSpec> spec = BackendSpec::parse_if_known(text);
+  return spec && spec->capabilities().has_runtime ? spec : std::nullopt;
+}
+
+Runtime RuntimeChoice::find() const {
+  return find_runtime({kind, device, folder});
 }
 
 std::optional<RuntimeChoice> parse_runtime_choice(std::string_view specification) {
-  const std::string_view head = trim(specification.substr(0, specification.find('=')));
-  const std::string kind = to_lower(head.substr(0, head.find(':')));
-  if (kind == "cpu" && trim(specification).size() == kind.size()) return RuntimeChoice{kind};
-  if (kind != "llama" && kind != "cuda") return std::nullopt;
-  RuntimeChoice choice{kind, std::string(head.substr(std::min(head.size(), kind.size() + 1)))};
-  if (const size_t equals = specification.find('='); equals != std::string_view::npos) {
-    if (kind == "cuda") throw UsageError("--backend cuda takes no '='. Name a GPU as in cuda:1.");
-    choice.folder = specification.substr(equals + 1);
-    if (choice.folder.empty()) {
-      throw UsageError("--backend llama= needs llama.cpp's build folder after the '='.");
-    }
-  }
-  return choice;
+  const std::optional<BackendSpec> spec = parse_runtime_spec(specification);
+  if (!spec) return std::nullopt;
+  return RuntimeChoice{spec->kind, spec->device, spec->value.value_or("")};
 }
 
-std::unique_ptr<Backend> make_runtime_backend(const RuntimeChoice& choice) {
-  return std::make_unique<RuntimeBackend>(choice, std::nullopt);
+std::unique_ptr<Backend> make_runtime_backend(const BackendSpec& spec) {
+  return std::make_unique<RuntimeBackend>(spec, std::nullopt);
 }
 
 std::unique_ptr<Backend> make_runtime_backend(const Manifest& manifest) {
-  return std::make_unique<RuntimeBackend>(RuntimeChoice{manifest.backend}, manifest);
+  return std::make_unique<RuntimeBackend>(BackendSpec{manifest.backend}, manifest);
 }
 
 }  // namespace dyno

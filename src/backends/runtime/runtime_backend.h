@@ -24,7 +24,13 @@ struct RuntimeChoice {
 // Nothing when the value of --backend names no runtime.
 std::optional<RuntimeChoice> parse_runtime_choice(std::string_view specification);
 
-std::unique_ptr<Backend> make_runtime_backend(const RuntimeChoice& choice);
+// Parses a value of --backend, and gives nothing if its kind has no runtime. Throws UsageError.
+std::optional<BackendSpec> parse_runtime_spec(std::string_view text);
+
+// Finds the best installed runtime for a spec whose kind has one. Throws Unavailable.
+Runtime find_runtime(const BackendSpec& spec);
+
+std::unique_ptr<Backend> make_runtime_backend(const BackendSpec& spec);
 
 // The backend that runs this very runtime.
 std::unique_ptr<Backend> make_runtime_backend(const Manifest& manifest);

@@ -35,6 +35,12 @@ std::string RuntimeIdentity::only_gpu() const {
   return !described.on_cpu && used.size() == 1 ? used[0].name : "";
 }
 
+Location RuntimeIdentity::location() const {
+  if (described.on_cpu) return OnLocalCpu{};
+  if (std::string gpu = only_gpu(); !gpu.empty()) return OnOneGpu{std::move(gpu)};
+  return UnknownLocation{};
+}
+
 RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime,
                          const Deadline& deadline) {
   const Manifest& manifest = runtime.manifest;

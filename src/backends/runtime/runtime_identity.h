@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/location.h"
 #include "backends/runtime/runtime_process.h"
 
 namespace dyno {
@@ -14,6 +15,7 @@ struct RuntimeIdentity {
   std::vector<Warning> warnings() const;
   // Its name for the GPU that does all its work; empty if there is no such one.
   std::string only_gpu() const;
+  Location location() const;
 };
 
 RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime, const Deadline& deadline);

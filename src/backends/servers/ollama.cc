@@ -120,6 +120,10 @@ class OllamaApi final : public ServerApi {
     round.on_local_cpu = is_loopback_url(url()) && state.is_object() && on_gpu == 0;
     if (is_loopback_url(url()) && on_gpu >= 1) round.gpu = kOnlyGpu;
     if (is_loopback_url(url())) round.gpu_share = on_gpu;
+    round.location = UnknownLocation{};
+    if (is_loopback_url(url()) && state.is_object()) {
+      round.location = on_gpu > 0 ? Location(OffloadedShare{on_gpu}) : OnLocalCpu{};
+    }
     round.device = on_gpu > 0 ? fmt::format("{:.0f}% GPU", 100 * on_gpu) : "CPU";
     round.settings.insert({{"served_model", model_}, {"server_version", version_}});
     if (!doubt_.empty()) round.warnings.push_back({WarningCode::kUnverifiedModel, doubt_});

@@ -55,6 +55,11 @@ class OpenAiApi final : public ServerApi {
     Round round;
     round.on_local_cpu = is_loopback_url(url()) && !workload.machine_has_gpu;
     if (is_loopback_url(url()) && workload.machine_has_gpu) round.gpu = kOnlyGpu;
+    if (!is_loopback_url(url())) {
+      round.location = UnknownLocation{};
+    } else if (workload.machine_has_gpu) {
+      round.location = OnOneGpu{kOnlyGpu};
+    }
     round.settings.set(setting_key::kServedModel, model_);
     if (!version_.empty()) round.settings.set(setting_key::kServerVersion, version_);
     if (!doubt_.empty()) round.warnings.push_back({WarningCode::kUnverifiedModel, doubt_});

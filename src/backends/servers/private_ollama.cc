@@ -21,11 +21,11 @@ constexpr const char* kLoggedServe = R"(exec "$0" serve >"$1" 2>&1)";
 
 class PrivateOllama final : public Backend {
  public:
-  PrivateOllama()
-      : home_(std::filesystem::absolute(cache_folder()) / fmt::format("ollama-{}", getpid())),
+  explicit PrivateOllama(const BackendSpec& spec)
+      : Backend(spec),
+        home_(std::filesystem::absolute(cache_folder()) / fmt::format("ollama-{}", getpid())),
         host_(fmt::format("127.0.0.1:{}", free_local_port())),
-        client_(
-            make_server_backend("ollama", make_ollama_api("http://" + host_, /*named=*/false))) {}
+        client_(make_server_backend(spec, make_ollama_api("http://" + host_, /*named=*/false))) {}
   PrivateOllama(const PrivateOllama&) = delete;
   PrivateOllama& operator=(const PrivateOllama&) = delete;
 
@@ -35,9 +35,6 @@ class PrivateOllama final : public Backend {
     std::filesystem::remove_all(home_, ignored);
   }
 
-  std::string kind() const override { return "ollama"; }
-  bool is_server() const override { return true; }
-  Properties settings() const override { return {}; }
   bool takes(const EngineSetting& setting) const override {
     return setting.ollama_option != nullptr || setting.ollama_variable != nullptr;
   }
@@ -125,8 +122,8 @@ class PrivateOllama final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_private_ollama_backend() {
-  return std::make_unique<PrivateOllama>();
+std::unique_ptr<Backend> make_private_ollama_backend(const BackendSpec& spec) {
+  return std::make_unique<PrivateOllama>(spec);
 }
 
 }  // namespace dyno

@@ -79,7 +79,7 @@ std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named);
 // A server that the user `named` gets their key, and is believed to have the model.
 std::unique_ptr<ServerApi> make_openai_api(const std::string& url, bool named);
 
-std::unique_ptr<Backend> make_server_backend(const std::string& kind,
+std::unique_ptr<Backend> make_server_backend(const BackendSpec& spec,
                                              std::unique_ptr<ServerApi> api);
 
 }  // namespace dyno

@@ -28,14 +28,12 @@ class ServerVisit {
 
 class ServerBackend final : public Backend {
  public:
-  ServerBackend(std::string kind, std::unique_ptr<ServerApi> api)
-      : kind_(std::move(kind)),
+  ServerBackend(BackendSpec spec, std::unique_ptr<ServerApi> api)
+      : Backend(std::move(spec)),
         api_(std::move(api)),
         writer_(uint64_t{std::random_device()()} << 32 | std::random_device()()) {}
 
-  std::string kind() const override { return kind_; }
   Properties settings() const override { return {{"url", api_->url()}}; }
-  bool is_server() const override { return true; }
   Workers workers() override {
     return {is_loopback_url(api_->url()) ? Workers::Kind::kLocalServer : Workers::Kind::kRemote,
             port_of(api_->url()),
@@ -132,7 +130,6 @@ class ServerBackend final : public Backend {
     return api_->is_working();
   }
 
-  std::string kind_;
   std::unique_ptr<ServerApi> api_;
   PromptWriter writer_;
   double step_seconds_ = 0;
@@ -142,9 +139,9 @@ class ServerBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_server_backend(const std::string& kind,
+std::unique_ptr<Backend> make_server_backend(const BackendSpec& spec,
                                              std::unique_ptr<ServerApi> api) {
-  return std::make_unique<ServerBackend>(kind, std::move(api));
+  return std::make_unique<ServerBackend>(spec, std::move(api));
 }
 
 }  // namespace dyno
