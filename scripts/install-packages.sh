@@ -14,7 +14,7 @@ debian_packages() {
       chromium-headless-shell fonts-dejavu-core locales time groff-base zsh fish ;;
     fuzz) echo clang libclang-rt-dev ;;
     arm64) [[ $(uname -m) == aarch64 ]] || echo g++-aarch64-linux-gnu ;;
-    lint) echo git clang-format clang-tidy shellcheck ;;
+    lint) echo git clang-format shellcheck ;;
     *) echo "unknown package group: $1" >&2 && return 2 ;;
   esac
 }
@@ -24,7 +24,7 @@ homebrew_packages() {
     build) echo cmake ninja pkgconf cli11 fmt nlohmann-json sqlite hwloc pcre2 openssl@3 \
       tomlplusplus utf8proc ;;
     test) echo googletest python ;;
-    lint) echo clang-format llvm shellcheck ;;
+    lint) echo clang-format shellcheck ;;
   esac
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "render/table.h"
 
 namespace dyno {
@@ -14,17 +15,9 @@ std::string one_line(std::string_view text) {
   return line;
 }
 
-size_t display_width(std::string_view text) {
-  size_t width = 0;
-  for (size_t index = 0; index < text.size(); index += utf8_length(text[index])) {
-    // From U+3000 on, nearly every character takes two columns.
-    width += static_cast<unsigned char>(text[index]) >= 0xe3 ? 2 : 1;
-  }
-  return width;
-}
-
 std::vector<size_t> column_widths(const Table& table) {
   std::vector<size_t> widths;
+  widths.reserve(table.columns.size());
   for (const Column& column : table.columns) {
     widths.push_back(std::max(display_width(column.title), display_width(column.unit)));
   }

@@ -67,7 +67,7 @@ void tune_for_program(const std::vector<std::string>& words, const Path& profile
   protocol::Tune prompt = decode;
   prompt.threads = count("-tb", "--threads-batch", "LLAMA_ARG_THREADS_BATCH", decode.threads);
   prompt.sequence_counts.clear();
-  const Runtime runtime = RuntimeChoice{"cpu"}.find();
+  const Runtime runtime = find_runtime(BackendSpec::own_cpu_engine());
   if (prompt.threads != decode.threads) decode.prompt_sizes.clear();
   tune_at_startup(runtime, decode);
   if (prompt.threads != decode.threads) tune_at_startup(runtime, prompt);

@@ -34,9 +34,9 @@ struct GenerateFlags {
   bool skip_memory_check = false;
 };
 
-RuntimeChoice parse_engine(const std::string& backend) {
-  const std::optional<RuntimeChoice> choice = parse_runtime_choice(backend);
-  if (choice && is_our_engine(choice->kind)) return *choice;
+BackendSpec parse_engine(const std::string& backend) {
+  const std::optional<BackendSpec> spec = parse_runtime_spec(backend);
+  if (spec && spec->capabilities().is_own_engine) return *spec;
   throw UsageError("'generate' has no backend '{}'. Use cpu or cuda[:DEVICE].", backend);
 }
 
@@ -79,26 +79,28 @@ void print_summary(const protocol::Generated& summary, const Disturbance& distur
 ExitCode run_generate(const GenerateFlags& flags) {
   const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
   const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
-  const RuntimeChoice engine = parse_engine(flags.backend.value_or("cpu"));
-  if (engine.kind != "cpu") {
+  const BackendSpec engine =
+      flags.backend ? parse_engine(*flags.backend) : BackendSpec::own_cpu_engine();
+  const bool on_cpu = engine.capabilities().is_cpu_only();
+  if (!on_cpu) {
     refuse_flags("'generate' on a GPU", {{"--no-memory-check", flags.skip_memory_check}});
   }
-  const protocol::Load load = parse_load(flags, most_tokens, engine.kind == "cpu");
+  const protocol::Load load = parse_load(flags, most_tokens, on_cpu);
   LoadWatch watch(survey_machine().placement.cpus);
   if (flags.tuning.tunes_at_startup()) {
     const int prompt_tokens = static_cast<int>(flags.prompt.size()) / 4;
     std::vector<int> prompt_sizes;
     if (prompt_tokens >= kShortestTunedPrompt) prompt_sizes = {prompt_tokens};
-    tune_at_startup(engine.find(), {load.model,
-                                    load.threads,
-                                    load.kv_type,
-                                    load.context,
-                                    {1},
-                                    prompt_sizes,
-                                    load.profiles,
-                                    kStartupBudgetSeconds});
+    tune_at_startup(find_runtime(engine), {load.model,
+                                           load.threads,
+                                           load.kv_type,
+                                           load.context,
+                                           {1},
+                                           prompt_sizes,
+                                           load.profiles,
+                                           kStartupBudgetSeconds});
   }
-  RuntimeProcess runtime(engine.find(), Deadline(kSilenceSeconds));
+  RuntimeProcess runtime(find_runtime(engine), Deadline(kSilenceSeconds));
   runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
   const bool on_terminal = is_terminal(StandardStream::kOutput);
   protocol::Generated summary;

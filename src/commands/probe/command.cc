@@ -61,41 +61,41 @@ std::string as_mesh_llm(const Run& run) {
   return write_mesh_llm(devices);
 }
 
-std::optional<RuntimeChoice> parse_probed_backend(const ProbeFlags& flags) {
+std::optional<BackendSpec> parse_probed_backend(const ProbeFlags& flags) {
   if (!flags.backend) return std::nullopt;
-  std::optional<RuntimeChoice> choice = parse_runtime_choice(*flags.backend);
-  if (choice && is_our_engine(choice->kind) && !flags.read) return choice;
+  std::optional<BackendSpec> spec = parse_runtime_spec(*flags.backend);
+  if (spec && spec->capabilities().is_own_engine && !flags.read) return spec;
   throw UsageError(
       "'probe' takes --backend cpu or cuda[:DEVICE], and not with --read. Without it, every device "
       "is shown.");
 }
 
 // Gives the fingerprint's rows for one backend, or else a row that says why it has none.
-ProbeOutcome probe_backend(const RuntimeChoice& choice, const Machine& machine, Reprobe reprobe) {
+ProbeOutcome probe_backend(const BackendSpec& spec, const Machine& machine, Reprobe reprobe) {
   ProbeOutcome outcome;
-  StepStatus step_status;
-  step_status.attempt([&] {
-    const std::vector<protocol::GpuInfo> gpus = describe_runtime(choice.find()).gpus;
+  StepStatus probing;
+  probing.attempt([&] {
+    const std::vector<protocol::GpuInfo> gpus = describe_runtime(find_runtime(spec)).gpus;
     outcome = obtain_fingerprint(machine, reprobe);
     std::erase_if(outcome.fingerprint.results, [&](const Result& result) {
       const std::string device = result.settings.text(setting_key::kRuntimeDevice);
-      return result.backend != choice.kind ||
-             (!choice.device.empty() && !device.empty() && device != gpus.at(0).name);
+      return result.backend != spec.kind ||
+             (!spec.device.empty() && !device.empty() && device != gpus.at(0).name);
     });
     if (outcome.fingerprint.results.empty()) {
       throw Unavailable("the cached probe was made without it. Run 'llm-dyno probe --force'.");
     }
   });
-  if (step_status.is_running()) return outcome;
+  if (probing.is_running()) return outcome;
   return {{utc_timestamp(),
            {},
            {{.kind = ResultKind::kProbe,
-             .backend = choice.kind,
-             .label = choice.label(),
-             .device = choice.label(),
+             .backend = spec.kind,
+             .label = spec.name(),
+             .device = spec.name(),
              .test = FixedTest::kBandwidth,
-             .status = step_status.status,
-             .reason = step_status.reason,
+             .status = probing.status,
+             .reason = probing.reason,
              .unit = Unit::kGigabytesPerSecond}}}};
 }
 
@@ -104,7 +104,7 @@ ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::strin
   if (!for_mesh_llm) flags.output.format();
   refuse_flags("'probe --format mesh-llm'", {{"--json", for_mesh_llm && flags.output.json}});
   refuse_flags("'probe --read'", {{"--force", flags.read && flags.force}});
-  const std::optional<RuntimeChoice> backend = parse_probed_backend(flags);
+  const std::optional<BackendSpec> backend = parse_probed_backend(flags);
   const Machine machine = survey_machine_and_gpus();
   RunRecorder recorder(RunCommand::kProbe, arguments, machine);
   Run& run = recorder.run();

@@ -44,7 +44,10 @@ ExitCode print_runtimes(bool json) {
       reason = fmt::format("{} comes first, by rank, version or place", chosen[job]);
     }
     std::string state = reason.empty() ? "chosen" : "passed over";
-    if (reason.empty() && !(reason = verification_failure(entry)).empty()) state = "damaged";
+    if (reason.empty()) {
+      reason = verification_failure(entry);
+      if (!reason.empty()) state = "damaged";
+    }
     page.table.rows.push_back({manifest.id, manifest.backend, manifest.version,
                                std::to_string(manifest.rank), state, manifest.folder.string()});
     if (!reason.empty()) {
