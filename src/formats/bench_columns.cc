@@ -10,7 +10,7 @@
 namespace dyno {
 namespace {
 
-// The short headings of llama-bench's Markdown, and then those of batched-bench.
+// This maps the short headings of llama-bench's and batched-bench's Markdown to their JSON names.
 constexpr std::pair<std::string_view, std::string_view> kColumnNames[] = {
     {"model", "model_type"},
     {"backend", "backends"},

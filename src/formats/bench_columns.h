@@ -11,13 +11,13 @@ namespace dyno {
 // The text of each cell in a row, by the name that llama-bench's JSON has for its column.
 using BenchColumns = std::map<std::string, std::string>;
 
-// That name, from any of a column's headings.
+// Returns the name that llama-bench's JSON has for a column, given any of its headings.
 std::string column_name(std::string_view heading);
 
-// The text of a cell. It is empty if the row has no such column.
+// Returns the text of a cell. It is empty if the row has no such column.
 std::string_view cell_of(const BenchColumns& row, const std::string& name);
 
-// A whole number where the cell holds one, and otherwise text.
+// Returns an integer if the cell holds one, and otherwise its text.
 Property setting_value(std::string_view name, std::string_view cell,
                        DecimalMark mark = DecimalMark::kUnknown);
 

@@ -11,10 +11,10 @@
 namespace dyno {
 namespace {
 
-// These follow from the other columns.
+// These columns are dropped, because they follow from the others.
 constexpr const char* kUnkeptColumns[] = {"",     "avg_ns", "stddev_ns", "t_pp",
                                           "t_tg", "t",      "speed",     "n_kv"};
-// These describe the model or the moment, and are no settings.
+// These columns describe the model or the time of the run, so they are metrics and not settings.
 constexpr const char* kFactColumns[] = {"model_type", "model_size", "model_n_params",
                                         "size",       "params",     "test_time"};
 
@@ -35,8 +35,9 @@ class RowReader {
     if (!result.value) return {result};
     // A spreadsheet may have mangled the deviation alone, and the mean does not depend on it.
     try {
-      if (const std::optional<SpelledMeasurement> spread = read_measurement(deviation, row_.mark)) {
-        result.metrics.emplace("stddev", spread->mean);
+      const std::optional<SpelledMeasurement> spread = read_measurement(deviation, row_.mark);
+      if (spread && !result.metrics.has(metric_key::kStddev)) {
+        result.metrics.set(metric_key::kStddev, spread->mean);
       }
     } catch (const AmbiguousNumber&) {
     }

@@ -9,7 +9,7 @@ namespace dyno {
 namespace {
 
 constexpr std::string_view kInsert = "INSERT INTO ";
-// A header is repeated in every row, and no true one is nearly so long.
+// A header's names are copied into every row, so its length is limited. Real ones are far shorter.
 constexpr size_t kLongestHeaderBytes = 4096;
 
 std::vector<std::string> csv_cells(std::string_view line, char delimiter) {
@@ -80,7 +80,7 @@ std::vector<std::string> TableHeader::cells_of(std::string_view line) const {
     return cells;
   }
   const bool is_framed = cells.size() > 2 && cells.front().empty() && cells.back().empty();
-  // Outside the frame there may be a chat's name or a remark.
+  // Text outside the outer bars is a chat user's name or a remark.
   const bool header_has_remark =
       has_left_bar_ && !has_right_bar_ && cells.size() == names_.size() + 1;
   if ((has_right_bar_ || is_framed) && !header_has_remark) cells.pop_back();
@@ -88,7 +88,8 @@ std::vector<std::string> TableHeader::cells_of(std::string_view line) const {
   return cells;
 }
 
-// What stands before the first bar is a chat's name or the like, unless it ends in a heading.
+// Finds out whether the table has outer bars. Text before the first bar is taken for a chat user's
+// name or the like, unless it is a known heading.
 void TableHeader::find_frame(std::string_view line) {
   const std::vector<std::string> cells = markdown_cells(line);
   const std::string first = to_lower(cells.front());
@@ -157,7 +158,7 @@ bool TableHeader::is_meant_as_row(std::string_view line, bool follows_table) con
 
 std::optional<BenchColumns> TableHeader::read_row(std::string_view line) const {
   std::vector<std::string> cells = cells_of(line);
-  // llama-bench does not escape the bars in a pattern of tensors.
+  // llama-bench does not escape the bars in the regular expression of a tensor override.
   const auto pattern = static_cast<size_t>(
       std::find(names_.begin(), names_.end(), "tensor_buft_overrides") - names_.begin());
   if (is_markdown() && pattern < names_.size() && cells.size() > names_.size()) {

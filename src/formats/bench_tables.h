@@ -18,7 +18,7 @@ class TableHeader {
   bool is_markdown() const { return delimiter_ == '|'; }
   bool has(const char* name) const;
   const std::vector<std::string>& names() const { return names_; }
-  // The headings as they are spelled, in the order of names().
+  // Returns the headings as the file spells them, in the order of names().
   const std::vector<std::string>& headings() const { return headings_; }
 
   // Whether the line has the shape of a row of this table, whole or not.
@@ -29,7 +29,7 @@ class TableHeader {
   // Gives nothing if the line has another number of cells.
   std::optional<BenchColumns> read_row(std::string_view line) const;
 
-  // The decimal mark of the rows at the start of `body`, up to the next table.
+  // Finds the decimal mark of the rows at the start of `body`, up to the next table.
   DecimalMark decimal_mark_in(std::string_view body) const;
 
  private:
@@ -43,23 +43,23 @@ class TableHeader {
   std::vector<std::string> headings_;
 };
 
-// A table that ends where the next one starts.
+// One table in a text. Its rows run up to the next table's header.
 struct BenchTable {
   TableHeader header;
   DecimalMark mark = DecimalMark::kUnknown;
-  std::vector<std::string_view> lines{};  // Each is meant as a row, and may not be a whole one.
+  std::vector<std::string_view> lines{};  // Each line is meant as a row, but may be cut off.
 };
 
 std::vector<BenchTable> tables_in(std::string_view text, TableTest is_wanted);
 
-// A row of llama-bench's Markdown that was pasted without its header. Only its first four and last
-// two columns are always the same; those between are named by their place.
+// Reads a row of llama-bench's Markdown that was pasted without its header. Only the first four and
+// last two columns are always the same, so those between are named by their position.
 std::optional<BenchColumns> read_headerless_row(std::string_view line);
 
 // Whether the line is the header of any tool's table of speeds.
 bool heads_a_table(std::string_view line);
 
-// The line of dashes under a Markdown header.
+// Whether this is the line of dashes under a Markdown header.
 bool is_table_rule(std::string_view line);
 
 bool is_sql_insert(std::string_view line);

@@ -15,10 +15,11 @@ constexpr size_t kQuotedLineBytes = 240;
 struct Sign {
   std::string_view cause;
   std::string_view summary;
-  std::string_view texts;  // Between bars.
+  std::string_view texts;  // Alternatives are separated by "|".
 };
 
-// The bare word "error" is no sign: ROCm prints it for fallbacks that do no harm.
+// The order gives each sign its rank. The bare word "error" is not a sign, because ROCm prints it
+// for harmless fallbacks.
 constexpr Sign kSigns[] = {
     {"rpc", "the RPC server's version does not match the client's", "RPC server version mismatch"},
     {"gpu-hang", "the GPU hung", "GPU Hang|ErrorDeviceLost|DeviceLostError"},
@@ -44,12 +45,12 @@ constexpr Sign kSigns[] = {
     {"timeout", "it ran past its deadline", "failed (timeout"},
 };
 
-// What shells, launchers and container runtimes say of a missing program, in lower case.
+// Shells, launchers and container runtimes report a missing program in these words (lower-cased).
 constexpr std::string_view kWordsForMissing =
     "not found|no such file or directory|unknown command|is not recognized as|"
     "cannot find the path|nicht gefunden|introuvable|aucun fichier|no encontrad|no se encontr|"
     "no existe el|non trovato|não encontrado|не найдена|未找到命令|没有那个文件|見つかりません";
-// A benchmark's name, with the punctuation that follows it in those messages.
+// These match a benchmark's name together with the punctuation around it in such a message.
 constexpr std::string_view kProgramNames =
     "bench:|bench :|bench'|bench’|bench\"|bench`|bench.exe|bench not|"
     "/llama:|: llama:|'llama'|‘llama’|executable file";

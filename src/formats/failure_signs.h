@@ -6,19 +6,19 @@
 
 namespace dyno {
 
-// The cause of a run whose program never started.
+// This is the cause of failure for a run whose program never started.
 inline constexpr std::string_view kNotFound = "not-found";
 
 // Why a benchmark failed, as far as its log says.
 struct LogFailure {
-  std::string cause;   // One of those in docs/sweeps.md.
-  std::string reason;  // For people, with the line that shows it.
-  int rank = 0;        // One failure prints several signs. The lowest rank is nearest its root.
+  std::string cause;   // This is one of the causes that docs/sweeps.md lists.
+  std::string reason;  // This message for the user quotes the line that shows the failure.
+  int rank = 0;        // Of several signs, the one with the lowest rank is the root cause.
 };
 
 std::optional<LogFailure> failure_sign_in(std::string_view line);
 
-// The best sign in any line.
+// Returns the sign with the lowest rank in any line of the log.
 std::optional<LogFailure> failure_in(std::string_view log);
 
 inline void keep_best(std::optional<LogFailure>& kept, std::optional<LogFailure> other) {

@@ -35,7 +35,7 @@ ListedGpu numbered_gpu(GpuApi api, std::string_view number) {
   return {api, parse_integer(number).value_or(-1)};
 }
 
-// "Device 0: NAME, compute capability 8.9, VMM: yes", or "gfx1100 (0x1100)" after the name.
+// Reads "Device 0: NAME, compute capability 8.9, VMM: yes", or "gfx1100 (0x1100)" after the name.
 std::optional<ListedGpu> read_cuda_line(std::string_view line) {
   const std::string_view rest = text_after(line, "Device ");
   if (!mentions_any(rest, ", compute capability|, gfx|, VMM")) return std::nullopt;
@@ -43,7 +43,7 @@ std::optional<ListedGpu> read_cuda_line(std::string_view line) {
                    text_between(rest, ": ", ","), text_after(rest, ","));
 }
 
-// "ggml_vulkan: 0 = NAME (DRIVER) | uma: 1 | ...". Old builds start it with "Vulkan0: ".
+// Reads "ggml_vulkan: 0 = NAME (DRIVER) | uma: 1 | ...". Old builds start it with "Vulkan0: ".
 std::optional<ListedGpu> read_vulkan_line(std::string_view line) {
   const bool is_old = !mentions(line, "ggml_vulkan: ");
   const std::string_view rest = text_after(line, is_old ? "Vulkan" : "ggml_vulkan: ");
@@ -58,14 +58,14 @@ std::optional<ListedGpu> read_vulkan_line(std::string_view line) {
   return gpu;
 }
 
-// "| 0| [level_zero:gpu:0]| NAME| VERSION| ...". A shorter table of features has no names.
+// Reads "| 0| [level_zero:gpu:0]| NAME| VERSION| ...". A shorter table of features has no names.
 std::optional<ListedGpu> read_sycl_line(std::string_view line) {
   const std::vector<std::string_view> cells = split(line, '|');
   if (cells.size() < 8) return std::nullopt;
   return named_gpu(numbered_gpu(GpuApi::kSycl, cells[1]), cells[3]);
 }
 
-// "GPU name: NAME", or "GPU name: MTL0 (NAME)".
+// Reads "GPU name: NAME", or "GPU name: MTL0 (NAME)".
 std::optional<ListedGpu> read_metal_line(std::string_view line) {
   const std::string_view name = trim(text_after(line, "GPU name:"));
   if (!name.starts_with("MTL")) return named_gpu({GpuApi::kMetal}, name);
@@ -73,7 +73,7 @@ std::optional<ListedGpu> read_metal_line(std::string_view line) {
                    text_between(name, " (", ")"));
 }
 
-// "using device CUDA0 (NAME) (PCI ADDRESS) - 23000 MiB free". Older builds have no address.
+// Reads "using device CUDA0 (NAME) (PCI ADDRESS) - 23000 MiB free". Older builds have no address.
 std::optional<ListedGpu> read_loader_line(std::string_view line) {
   const std::string_view rest = text_between(line, "using device ", ") - ");
   std::string_view name = text_after(rest, " (");
@@ -84,8 +84,8 @@ std::optional<ListedGpu> read_loader_line(std::string_view line) {
   return named_gpu(ListedGpu::with_id(rest.substr(0, rest.find(' '))), name);
 }
 
-// "CUDA0: NAME (24080 MiB, 23000 MiB free)". Libraries such as BLAS are listed with no memory.
-// llama-server prints the same lines after its log prefix, and one for the CPU too.
+// Reads "CUDA0: NAME (24080 MiB, 23000 MiB free)". Libraries such as BLAS are listed with no
+// memory. llama-server prints the same lines after its log prefix, and one for the CPU too.
 std::optional<ListedGpu> read_device_list_line(std::string_view line) {
   const auto bytes_of = [](std::string_view mebibytes) {
     const int64_t count = parse_integer(mebibytes).value_or(0);
@@ -115,7 +115,7 @@ std::vector<std::string_view> split_gpu_names(std::string_view text, char separa
   std::vector<std::string_view> names;
   int depth = 0;
   size_t start = 0;
-  for (size_t place = 0; place <= text.size() && names.size() < kMostListedGpus; ++place) {
+  for (size_t place = 0; place <= text.size() && names.size() < kMaxListedGpus; ++place) {
     if (place == text.size() || (text[place] == separator && depth == 0)) {
       names.push_back(trim(text.substr(start, place - start)));
       start = place + 1;

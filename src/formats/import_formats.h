@@ -6,7 +6,7 @@
 namespace dyno {
 
 struct ImportedFile {
-  std::string text;  // As plain_text gives it.
+  std::string text;  // This has been through plain_text().
   std::string name;
 };
 
@@ -20,7 +20,7 @@ std::vector<Result> read_ollama_verbose(const ImportedFile& file);
 std::vector<Result> read_vllm_throughput(const ImportedFile& file);
 
 struct ImportFormat {
-  std::string_view tools;  // As messages name them.
+  std::string_view tools;  // Messages name the format by these tools.
   std::vector<Result> (*read)(const ImportedFile& file);
 };
 
@@ -33,8 +33,8 @@ inline constexpr ImportFormat kImportFormats[] = {
     {"vllm bench", read_vllm_throughput},
 };
 
-// A file's results in every format, with all that its name says. There are none if it is no
-// benchmark's. Throws Error for a file that cannot be read without guessing.
+// Reads a file's results in every format, and adds what its name says. There are none if no
+// benchmark wrote it. Throws Error for a file that cannot be read without guessing.
 std::vector<Result> results_in_log(std::string_view bytes, const std::string& file_name);
 
 }  // namespace dyno

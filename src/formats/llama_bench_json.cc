@@ -6,6 +6,8 @@
 #include "formats/printed_json.h"
 #include "results/result_json.h"
 
+#include <algorithm>
+
 namespace dyno {
 namespace {
 

@@ -16,11 +16,11 @@ struct LlamaBenchRow {
   std::string device;
   bool on_local_cpu = true;
   RowPlacement placement;
-  Properties settings;  // Under llama-bench's own names.
+  Properties settings;  // These keep llama-bench's own names.
 };
 
-// Goes by column names, which have changed over the years, and keeps every complete object, so
-// log lines between them and an array that a crash cut short do no harm.
+// Reads every complete object by its column names, which differ between versions. Log lines between
+// the objects, and an array that a crash cut short, do no harm.
 std::vector<LlamaBenchRow> parse_llama_bench_json(std::string_view text,
                                                   const RunEvidence& evidence = {});
 

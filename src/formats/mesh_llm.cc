@@ -38,8 +38,8 @@ std::vector<DeviceFigures> parse_mesh_llm(std::string_view text, const std::stri
   if (number_in(json, "timestamp_secs") > kLatestSeconds) {
     throw Error("{}: timestamp_secs is thousands of years ahead. Give it in seconds.", source);
   }
-  const auto bounded = [](std::optional<double> number, double most) {
-    return static_cast<int64_t>(std::clamp(number.value_or(0), 0.0, most));
+  const auto bounded = [](std::optional<double> number, double limit) {
+    return static_cast<int64_t>(std::clamp(number.value_or(0), 0.0, limit));
   };
   std::vector<DeviceFigures> devices;
   for (const Json& gpu : json["gpus"]) {

@@ -68,8 +68,8 @@ std::string_view text_between(std::string_view text, std::string_view opening,
   return end == std::string_view::npos ? std::string_view() : text.substr(0, end);
 }
 
-std::string_view excerpt_of(std::string_view line, size_t most_bytes) {
-  line = trim(line).substr(0, most_bytes);
+std::string_view excerpt_of(std::string_view line, size_t max_bytes) {
+  line = trim(line).substr(0, max_bytes);
   return line.substr(0, complete_utf8_length(line));
 }
 

@@ -25,17 +25,17 @@ inline bool mentions(std::string_view text, std::string_view part) {
 // Whether `text` holds any of the parts, which are separated by bars.
 bool mentions_any(std::string_view text, std::string_view parts);
 
-// What follows the first `mark`. It is empty if there is no such mark.
+// Returns what follows the first `mark`. It is empty if there is no such mark.
 std::string_view text_after(std::string_view text, std::string_view mark);
 
-// What stands between two marks. It is empty if either is missing.
+// Returns what stands between two marks. It is empty if either is missing.
 std::string_view text_between(std::string_view text, std::string_view opening,
                               std::string_view closing);
 
-// The start of a line, short enough for a message.
-std::string_view excerpt_of(std::string_view line, size_t most_bytes = 200);
+// Returns the start of a line, short enough for a message.
+std::string_view excerpt_of(std::string_view line, size_t max_bytes = 200);
 
-// The model that a path names, on Unix or on Windows.
+// Returns the model's name from a Unix or Windows path.
 std::string model_name_of_path(std::string_view path);
 
 }  // namespace dyno

@@ -16,8 +16,8 @@ constexpr std::string_view kCpuBackends[] = {"cpu",  "blas", "openblas", "zendnn
                                              "zdnn", "amx",  "dyno",     "rpc"};
 // Builds before November 2024, and ik_llama.cpp, have a column for each backend.
 constexpr const char* kBackendColumns[] = {"cuda", "vulkan", "metal", "sycl", "opencl", "kompute"};
-// llama.cpp began to pass over integrated GPUs in September 2025. Lower numbers than the first
-// come from shallow clones, and say nothing of a build's age.
+// Builds in this range of numbers use integrated GPUs beside cards, which llama.cpp stopped doing
+// in September 2025. Lower numbers come from shallow clones, and say nothing of a build's age.
 constexpr std::pair<int64_t, int64_t> kBuildsThatUseAnyGpu{1000, 6500};
 
 bool is_worker(const ListedGpu& gpu) {
@@ -87,7 +87,7 @@ class RowPlacer {
     if (!mentions(text, "/")) std::replace(text.begin(), text.end(), ',', '/');
     std::vector<std::string> all;
     for (const std::string_view item : split(text, '/')) {
-      if (!trim(item).empty() && all.size() < kMostListedGpus) all.emplace_back(trim(item));
+      if (!trim(item).empty() && all.size() < kMaxListedGpus) all.emplace_back(trim(item));
     }
     return all;
   }
@@ -97,7 +97,7 @@ class RowPlacer {
     names_backends_ = !backends.empty();
     may_have_workers_ = mentions(backends, "rpc");
     for (const std::string_view name : split(backends, ',')) {
-      if (!trim(name).empty() && apis_.size() < kMostListedGpus &&
+      if (!trim(name).empty() && apis_.size() < kMaxListedGpus &&
           std::count(std::begin(kCpuBackends), std::end(kCpuBackends), trim(name)) == 0) {
         apis_.push_back(gpu_api_of(name));
       }
@@ -221,8 +221,8 @@ class RowPlacer {
     return gpus.back().api == first.api ? gpus : Gpus();
   }
 
-  // The devices that -sm and -ts choose from, with workers first. A GPU that no listing names is
-  // there without a name.
+  // Returns the devices that -sm and -ts choose from, with RPC workers first. A GPU that no listing
+  // names is included without a name.
   Gpus offered_devices(size_t shares) const {
     if (const std::vector<std::string> ids = items("devices"); !ids.empty() && ids[0] != "auto") {
       Gpus named(ids.size());
@@ -266,7 +266,7 @@ class RowPlacer {
   const RunEvidence& evidence_;
   bool names_backends_ = false;
   bool may_have_workers_ = false;  // Many builds list RPC whether they use it or not.
-  std::vector<GpuApi> apis_;       // The build's GPU backends.
+  std::vector<GpuApi> apis_;       // These are the build's GPU backends.
   Gpus listed_;
 };
 
@@ -278,7 +278,7 @@ RowPlacement place_row(const Properties& columns, const RunEvidence& evidence) {
 
 bool ran_wholly_on_one_gpu(const Result& result) {
   if (result.backend != "llama-bench") return true;
-  // Earlier releases stored `gpu_info` as the device. This one stores the devices that were used.
+  // A stored device is either the devices that were used or, from earlier releases, all `gpu_info`.
   const std::string_view device = result.device;
   if (mentions(device, " + ") || parse_integer(device.substr(0, device.find("x ")))) return false;
   Properties columns = result.settings;

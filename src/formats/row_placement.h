@@ -5,6 +5,7 @@
 // Where a row of llama-bench ran. Imports, `bench`, `tune` and sweeps all decide that here.
 namespace dyno {
 
+// How much of the model ran on the CPU.
 enum class CpuShare {
   kNone,
   kLayers,   // -ngl or --n-cpu-moe left whole layers, or their experts, on the CPU.
@@ -16,10 +17,11 @@ enum class CpuShare {
 
 struct RowPlacement {
   CpuShare cpu_share = CpuShare::kAll;
-  // The local GPUs that hold weights. It is empty if the evidence does not say which they are.
+  // These local GPUs hold weights. The list is empty if the evidence does not say which they are.
   std::vector<ListedGpu> gpus{};
   bool uses_workers = false;
-  // As results show it, for example "2x Tesla P100 + CPU". It is empty if it is not known.
+  // Results show this text, for example "2x Tesla P100 + CPU". It is empty if the device is
+  // unknown.
   std::string device{};
 
   bool is_wholly_on_one_gpu() const {

@@ -1,6 +1,7 @@
 #include "formats/run_evidence.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/text.h"
 #include "formats/plain_text.h"
@@ -8,7 +9,7 @@
 namespace dyno {
 namespace {
 
-// A name is copied into every row, and no true one is nearly so long.
+// A model's or GPU's name is copied into every row, so longer lines are ignored.
 constexpr size_t kLongestNamingLineBytes = 1024;
 constexpr size_t kLongestCommandBytes = 4096;
 
@@ -100,7 +101,7 @@ void RunEvidence::add_gpu(const ListedGpu& gpu) {
   if (known != gpus.end()) {
     known->total_bytes = std::max(known->total_bytes, gpu.total_bytes);
     known->free_bytes = std::max(known->free_bytes, gpu.free_bytes);
-  } else if (gpus.size() < kMostListedGpus) {
+  } else if (gpus.size() < kMaxListedGpus) {
     gpus.push_back(gpu);
   }
 }
@@ -129,7 +130,7 @@ void LogContext::read_line(std::string_view line) {
     is_in_code_block_ = !is_in_code_block_;
   } else if (const size_t level = heading_level(line); level > 0) {
     read_heading(level, line);
-  } else if (line.starts_with("model      : ")) {  // llama-cli's banner.
+  } else if (line.starts_with("model      : ")) {  // This is llama-cli's banner.
     model_ = model_name_of_path(trim(text_after(line, ": ")));
   } else {
     read_loader_line(line);
@@ -213,7 +214,7 @@ void LogContext::read_loader_line(std::string_view line) {
   const ListedGpu holder = ListedGpu::with_id(buffer.substr(0, buffer.find('_')));
   std::vector<ListedGpu>& holders = evidence.weight_holders;
   if (holder.api != GpuApi::kUnknown && !mentions(buffer, "_Host") &&
-      holders.size() < kMostListedGpus &&
+      holders.size() < kMaxListedGpus &&
       std::none_of(holders.begin(), holders.end(),
                    [&](const ListedGpu& other) { return other.has_id_of(holder); })) {
     holders.push_back(holder);

@@ -12,15 +12,16 @@ struct RunEvidence {
   std::vector<ListedGpu> gpus{};
   bool found_no_gpu = false;
   int64_t build_number = 0;
-  // The command's placement flags, named as llama-bench's columns. ik_llama.cpp prints no column
-  // for --fit, and its Markdown has none for -ot or --n-cpu-moe.
+  // These are the command's placement flags, under llama-bench's column names. They are needed
+  // because ik_llama.cpp prints no column for --fit, and its Markdown has none for -ot or
+  // --n-cpu-moe.
   Properties flags{};
   bool uses_workers = false;
   bool model_has_experts = true;
 
   // The rest is what the model loader reported, if its log is at hand.
   std::vector<ListedGpu> weight_holders{};
-  bool has_split_buffers = false;  // They span GPUs, so `weight_holders` is not the whole list.
+  bool has_split_buffers = false;  // Such buffers span GPUs that `weight_holders` may lack.
   bool offloaded_no_layers = false;
   bool left_layers_on_cpu = false;
   bool moved_tensors_to_cpu = false;
@@ -54,8 +55,8 @@ class LogContext {
   void start_loading(std::string_view path);
 
   std::string model_;
-  // The headings of the open sections that name a model, by level. The innermost names that of
-  // every run in it.
+  // These are the Markdown headings that enclose the current line and name a model, by level. The
+  // innermost one gives the model of any run that does not name its own.
   std::map<size_t, std::string> headings_;
   bool is_in_code_block_ = false;
   bool has_result_ = false;

@@ -20,7 +20,7 @@ size_t leading_digits(std::string_view text) {
 
 // A number as it was spelled, less any separator that cannot be a decimal mark.
 struct Numeral {
-  std::string digits;  // With their points and commas.
+  std::string digits;  // These still include any points and commas.
   std::string exponent;
 
   size_t count_of(char mark) const { return std::count(digits.begin(), digits.end(), mark); }
@@ -47,9 +47,9 @@ struct Numeral {
         split(all.substr(0, all.find(decimal)), decimal == '.' ? ',' : '.');
     std::string plain;
     for (size_t index = 0; index < groups.size(); ++index) {
-      const size_t least = index == 0 ? 1 : (index + 1 < groups.size() ? 2 : kGroupDigits);
+      const size_t min_size = index == 0 ? 1 : (index + 1 < groups.size() ? 2 : kGroupDigits);
       const size_t size = groups[index].size();
-      if (groups.size() > 1 && (size < least || size > kGroupDigits)) return std::nullopt;
+      if (groups.size() > 1 && (size < min_size || size > kGroupDigits)) return std::nullopt;
       plain += groups[index];
     }
     plain.append(".").append(text_after(all, {&decimal, 1})).append(exponent);
@@ -59,7 +59,7 @@ struct Numeral {
   }
 };
 
-// The length of the separator at the start of `text`, if a group of three digits follows it.
+// Returns the length of the separator that starts `text` if three digits follow it, and else 0.
 size_t group_separator_length(std::string_view text) {
   for (const std::string_view separator : kGroupSeparators) {
     if (text.starts_with(separator) &&

@@ -23,7 +23,7 @@ class AmbiguousNumber : public Error {
 // Finds the decimal mark that some numbers have in common.
 class DecimalMarkSurvey {
  public:
-  // Notes what a measurement, such as "119.92 ± 0.43" or "4,58 GiB", shows by itself.
+  // Notes the mark that a measurement, such as "119.92 ± 0.43" or "4,58 GiB", shows by itself.
   void add_measurement(std::string_view cell);
   // In a whole number, such as "2,048", a mark can only group thousands.
   void add_count(std::string_view cell);

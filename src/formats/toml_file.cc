@@ -1,6 +1,7 @@
 #include "formats/toml_file.h"
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -10,7 +11,7 @@ namespace dyno {
 namespace {
 
 constexpr int64_t kLargestTomlBytes = kMebibyte;
-constexpr int kMostKeyParts = 16;
+constexpr int kMaxKeyParts = 16;
 
 std::string plain_key(std::string_view key) {
   std::string name = to_lower(trim(key));
@@ -19,7 +20,7 @@ std::string plain_key(std::string_view key) {
   return name;
 }
 
-// The length of the comment or the quoted text that starts here, or else 1.
+// Returns the length of the comment or the quoted text that starts here, or else 1.
 size_t toml_token_length(std::string_view text) {
   if (text[0] == '#') return std::min(text.size(), text.find('\n'));
   if (text[0] != '"' && text[0] != '\'') return 1;
@@ -35,7 +36,7 @@ size_t toml_token_length(std::string_view text) {
 // toml++ limits the nesting of brackets, but overflows its stack on a key such as a.a.a.a...
 bool has_too_deep_key(std::string_view text) {
   for (int parts = 1; !text.empty(); text.remove_prefix(toml_token_length(text))) {
-    if (text[0] == '.' && ++parts > kMostKeyParts) return true;
+    if (text[0] == '.' && ++parts > kMaxKeyParts) return true;
     if (text[0] == '\n' || text[0] == ',' || text[0] == '=') parts = 1;
   }
   return false;
@@ -48,7 +49,7 @@ TomlFile::TomlFile(std::string_view bytes, std::string source) : source_(std::mo
   if (has_too_deep_key(text)) {
     throw UsageError(
         "{} has a key nested beyond the limit of {} parts, or text with no quotes around it.",
-        source_, kMostKeyParts);
+        source_, kMaxKeyParts);
   }
   try {
     top_ = toml::parse(text);

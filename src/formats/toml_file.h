@@ -15,7 +15,7 @@ class TomlFile {
  public:
   using Fields = std::map<std::string, const toml::node*>;
 
-  // In any encoding that editors save.
+  // `bytes` may be UTF-8, UTF-16 or Latin-1. `source` names the file in messages.
   TomlFile(std::string_view bytes, std::string source);
 
   const toml::table& top() const { return top_; }
@@ -23,11 +23,11 @@ class TomlFile {
 
   [[noreturn]] void refuse(const toml::node& place, std::string_view fault) const;
 
-  // By their known names. Letter case, "-" for "_" and a plural "s" make no difference; any other
-  // key is refused, with the nearest that is known.
+  // Returns a table's values under their names in `known`. Letter case, "-" for "_" and a plural
+  // "s" make no difference. Any other key is refused, and the nearest known one is suggested.
   Fields fields_of(const toml::node& table, const std::vector<std::string>& known) const;
 
-  // An array's elements, or else the one value.
+  // Returns an array's elements, or any other value as a list of one.
   static std::vector<const toml::node*> elements_of(const toml::node& value);
 
  private:
@@ -35,7 +35,7 @@ class TomlFile {
   toml::table top_;
 };
 
-// `what` names it for messages, as in "targets file".
+// Reads a TOML file of up to 1 MiB. `what` names it in messages, as in "targets file".
 std::string read_toml_bytes(const Path& path, std::string_view what);
 
 }  // namespace dyno

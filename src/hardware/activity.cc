@@ -1,35 +1,28 @@
 #include "hardware/activity.h"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 
+#include "base/os/process.h"
+#include "base/os/resources.h"
 #include "base/text.h"
 #include "hardware/cgroup.h"
 
 namespace dyno {
 namespace {
 
-double cpu_seconds(int whose) {
-  rusage usage{};
-  getrusage(whose, &usage);
-  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-         1e-6 * static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
-}
-
-// Lines such as "cpu3 USER NICE SYSTEM IDLE IOWAIT IRQ SOFTIRQ STEAL ...", in clock ticks.
+// /proc/stat has lines of "cpu3 USER NICE SYSTEM IDLE IOWAIT IRQ SOFTIRQ STEAL ...", in clock
+// ticks.
 void read_cpu_times(const std::vector<int>& cpus, const Path& root, Activity& activity) {
   const std::string report = read_file(root / "proc/stat").value_or("");
-  const auto ticks_per_second = static_cast<double>(sysconf(_SC_CLK_TCK));
   for (const std::string_view line : split(report, '\n')) {
     if (!line.starts_with("cpu")) continue;
     const std::vector<std::string_view> words = split(line, ' ');
     const int64_t cpu = parse_integer(words[0].substr(3)).value_or(-1);
     if (words.size() < 9 || std::find(cpus.begin(), cpus.end(), cpu) == cpus.end()) continue;
     const auto seconds = [&](size_t index) {
-      return static_cast<double>(parse_integer(words[index]).value_or(0)) / ticks_per_second;
+      return clock_ticks_to_seconds(parse_integer(words[index]).value_or(0));
     };
     activity.busy_seconds += seconds(1) + seconds(2) + seconds(3);
     activity.stolen_seconds += seconds(8);
@@ -48,7 +41,7 @@ void Activity::add_difference(const Activity& before, const Activity& after) {
 
 Activity read_activity(const std::vector<int>& cpus, const Path& root) {
   const std::string memory = read_file(root / "proc/vmstat").value_or("");
-  Activity activity{.own_seconds = cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN),
+  Activity activity{.own_seconds = own_cpu_seconds(),
                     .throttled_seconds = read_cgroup_limits(root).throttled_seconds,
                     .swapped_pages = static_cast<double>(counter_in(memory, "pswpin") +
                                                          counter_in(memory, "pswpout"))};

@@ -8,7 +8,7 @@
 namespace dyno {
 namespace {
 
-constexpr int64_t kNoMemoryLimit = int64_t{1} << 60;  // Version 1 writes a huge number for none.
+constexpr int64_t kNoMemoryLimit = int64_t{1} << 60;  // Version 1 shows no limit as a huge one.
 
 std::optional<int64_t> read_integer(const Path& path) {
   return parse_integer(read_file(path).value_or(""));
@@ -52,7 +52,7 @@ CgroupLimits read_cgroup_limits(const Path& root) {
   CgroupLimits limits;
   const std::string memberships = read_file(root / "proc/self/cgroup").value_or("");
   for (const std::string_view line : split(trim(memberships), '\n')) {
-    // ID:CONTROLLERS:PATH, with no controllers in version 2.
+    // A line is ID:CONTROLLERS:PATH, with no controllers in version 2.
     const std::vector<std::string_view> fields = split(line, ':');
     if (fields.size() < 3) continue;
     const Path mount = root / "sys/fs/cgroup" / fields[1];

@@ -1,10 +1,11 @@
 #include "hardware/fingerprint.h"
 
 #include <algorithm>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/json.h"
 #include "results/result_json.h"
 
 namespace dyno {
@@ -20,12 +21,11 @@ bool is_same_memory(int64_t before, int64_t now) {
 }  // namespace
 
 bool Fingerprint::describes(const Properties& current) const {
-  for (const char* key : {"cpu", "arch", "cores", "usable_threads", "cache_bytes"}) {
-    if (property_text(machine, key) != property_text(current, key)) return false;
-  }
-  const int64_t before = parse_integer(property_text(machine, "memory_bytes")).value_or(0);
-  const int64_t now = parse_integer(property_text(current, "memory_bytes")).value_or(0);
-  return is_same_memory(before, now);
+  const auto is_same = [&](auto key) { return machine.text(key) == current.text(key); };
+  return is_same(fact_key::kCpu) && is_same(fact_key::kArch) && is_same(fact_key::kCores) &&
+         is_same(fact_key::kUsableThreads) && is_same(fact_key::kCacheBytes) &&
+         is_same_memory(machine.get(fact_key::kMemoryBytes).value_or(0),
+                        current.get(fact_key::kMemoryBytes).value_or(0));
 }
 
 bool Fingerprint::has_gpus(const std::vector<Gpu>& current) const {

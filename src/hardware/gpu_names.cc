@@ -8,7 +8,7 @@
 namespace dyno {
 namespace {
 
-constexpr int64_t kMostIdenticalGpus = 1024;
+constexpr int64_t kMaxIdenticalGpus = 1024;
 
 }  // namespace
 
@@ -30,7 +30,7 @@ std::vector<std::string> expand_gpu_name(std::string_view name) {
   const int64_t count = parse_integer(name.substr(0, digits)).value_or(0);
   const std::string_view rest = trim(name.substr(digits));
   for (const std::string_view sign : {"×", "x ", "X "}) {
-    if (count < 1 || count > kMostIdenticalGpus || !rest.starts_with(sign)) continue;
+    if (count < 1 || count > kMaxIdenticalGpus || !rest.starts_with(sign)) continue;
     std::vector<std::string> names(static_cast<size_t>(count),
                                    std::string(trim(rest.substr(sign.size()))));
     return names;

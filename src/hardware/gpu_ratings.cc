@@ -1,6 +1,7 @@
 #include "hardware/gpu_ratings.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "base/text.h"
@@ -50,7 +51,7 @@ constexpr RatedGpu kRatedGpus[] = {
     {"Apple M5 Max 32-core", 460, 36, "Apple M5 Max 32"},
     {"Apple M5 Max 40-core", 614, 128, "Apple M5 Max 40", {48, 64}}};
 
-// These never tell one GPU from another. "Apple" does: NVIDIA also made an M4.
+// These words never tell one GPU from another. "Apple" does: NVIDIA also made an M4.
 constexpr std::string_view kIgnoredNameWords[] = {
     "nvidia", "geforce", "tesla", "amd", "radeon", "instinct", "intel", "r", "tm", "gpu",
     "graphics", "generation", "lhr", "lite", "hash", "rate", "fe", "founders", "edition"};
@@ -73,7 +74,7 @@ std::vector<std::string> words_of_name(std::string_view name) {
 }
 
 // pci.ids gives "CHIP [PRODUCT]", and Mesa gives "PRODUCT (CHIP)".
-std::string matmul_in(std::string_view name) {
+std::string product_name_in(std::string_view name) {
   std::string lower = to_lower(trim(name));
   if (const size_t open = lower.find('['); open != std::string::npos && lower.ends_with(']')) {
     // Every product with this chip has the same memory system.
@@ -138,7 +139,7 @@ std::span<const RatedGpu> rated_gpus() {
 GpuName parse_gpu_name(std::string_view name) {
   // Apple gives the count of CPU cores too, which must not pass for the GPU's.
   std::vector<std::string> words =
-      words_of_name(replace_all(matmul_in(name), "core cpu", "cpucores"));
+      words_of_name(replace_all(product_name_in(name), "core cpu", "cpucores"));
   take_quantity(words, {"cpucores"});
   GpuName parsed{"", take_quantity(words, {"gb", "gib"}), take_quantity(words, {"core", "cores"})};
   for (const std::string& word : words) {

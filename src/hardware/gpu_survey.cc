@@ -3,23 +3,23 @@
 
 #include "base/error.h"
 #include "base/os/child_process.h"
+#include "base/os/intel_drm.h"
 #include "base/os/system.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "hardware/gpu.h"
-#include "hardware/gpu_drm.h"
 
 namespace dyno {
 namespace {
 
 constexpr double kNvidiaSmiSeconds = 15;
 constexpr size_t kLargestListingBytes = kMebibyte;
-// A carve-out can be set to any size, so AMD's APUs are known by their PCI ids.
+// An APU's VRAM carve-out can be set to any size, so AMD's APUs are known by their PCI ids.
 constexpr std::string_view kAmdApus =
     "1586 150e 1114 15bf 15c8 1900 1901 1681 164e 13c0 1638 1636 164c 15e7 15d8 15dd 163f 1435";
 
-// Nothing if it fails.
+// Returns nvidia-smi's listing, which is empty if it is not installed. Returns nothing if it fails.
 std::optional<std::string> ask_nvidia_smi() {
   if (!find_program("nvidia-smi")) return "";
   std::string listing;
@@ -91,7 +91,7 @@ std::optional<Gpu> read_card(const Path& folder, int64_t system_memory_bytes, co
   if (!gpu.name.starts_with(maker)) gpu.name = maker + " " + gpu.name;
   if (maker == "AMD") {
     gpu.memory_bytes = number("mem_info_vram_total");
-    // No card that runs a model has as little as a usual carve-out.
+    // No discrete card that can run a model has as little VRAM as an APU's usual carve-out.
     gpu.unified = kAmdApus.find(device) != std::string_view::npos ||
                   (gpu.memory_bytes > 0 && gpu.memory_bytes <= kGibibyte);
     if (gpu.unified) gpu.memory_bytes += number("mem_info_gtt_total");
@@ -124,7 +124,7 @@ std::vector<Gpu> parse_nvidia_smi(std::string_view listing, int64_t system_memor
     const bool unified = memory.find("N/A") != std::string_view::npos ||
                          memory.find("Not Supported") != std::string_view::npos;
     std::string bus = to_lower(trim(fields.back()));
-    if (bus.find(':') == 8) bus.erase(0, 4);  // It prints the domain with eight digits.
+    if (bus.find(':') == 8) bus.erase(0, 4);  // nvidia-smi pads the domain to eight digits.
     gpus.push_back({std::string(trim(join({fields.begin(), fields.end() - 2}, ","))),
                     unified ? system_memory_bytes : mebibytes * kMebibyte, unified, bus});
   }
@@ -132,7 +132,7 @@ std::vector<Gpu> parse_nvidia_smi(std::string_view listing, int64_t system_memor
 }
 
 GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes, const Path& root) {
-  // The name is sysctl's machdep.cpu.brand_string, and the chip's GPU has no other.
+  // The name is sysctl's machdep.cpu.brand_string, and the chip's GPU has no name of its own.
   if (operating_system_name() == "macos" && cpu_name.starts_with("Apple M")) {
     return {{Gpu{cpu_name, system_memory_bytes, true}}};
   }

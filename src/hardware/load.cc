@@ -10,16 +10,19 @@ namespace dyno {
 namespace {
 
 // The counters move in hundredths of a second, so a smaller difference proves nothing.
-constexpr double kLeastProvenSeconds = 0.06;
-// A desktop's housekeeping stays below this, and one busy program is above it on up to 32 CPUs.
+constexpr double kMinProvenSeconds = 0.06;
+// This many CPUs of other load are always tolerated, which covers a desktop's housekeeping.
 constexpr double kToleratedCpus = 0.15;
+// This share of all CPUs is tolerated on top. One busy program exceeds the sum on up to 32 CPUs.
 constexpr double kToleratedShare = 0.025;
+// A sample is disturbed if the hypervisor steals more than this share of the CPUs' time.
 constexpr double kSpoilingStolenShare = 0.1;
+// A sample is disturbed if more pages than this are swapped, which is 10 MiB in 4 KiB pages.
 constexpr double kSpoilingSwappedPages = 2560;
 // An engine keeps a CPU busy even while a GPU computes. A listener that does not is only a proxy.
-constexpr double kLeastWorkingCpus = 0.25;
+constexpr double kMinWorkingCpus = 0.25;
 
-constexpr const char* kToleranceProperty = "max_load";
+constexpr Key<double> kMaxLoadFact{"max_load"};
 
 double usual_tolerated_load(double cpus) {
   return kToleratedCpus + kToleratedShare * cpus;
@@ -55,7 +58,7 @@ double load_beside_busiest_service(const LoadReading& before, const LoadReading&
     if (ours.contains(process)) continue;
     growths[process] += entry.cpu_seconds - before.processes.cpu_seconds_of({process});
   }
-  // A process that ended has handed its whole past to its parent.
+  // When a process ends, all the CPU time that it ever used is added to its parent's.
   for (const auto& [process, entry] : before.processes.entries()) {
     if (!after.processes.entries().contains(process) && growths.contains(entry.parent)) {
       growths[entry.parent] -= entry.cpu_seconds;
@@ -90,7 +93,7 @@ OtherLoad load_beside_work(const LoadReading& before, const LoadReading& after, 
   OtherLoad load = foreign_load(before, after, seconds);
   if (kind == Workers::Kind::kOurChildren) return load;
   if (const double server = growth_of(listeners, before, after);
-      server >= kLeastWorkingCpus * seconds) {
+      server >= kMinWorkingCpus * seconds) {
     load.cpu_seconds -= server;
   } else {
     // Visible processes may also run on CPUs that are not ours.
@@ -117,16 +120,15 @@ double tolerated_load(int cpus) {
 }
 
 void note_tolerated_load(Properties& machine) {
-  const int cpus = static_cast<int>(property_number(machine, "hardware_threads").value_or(1));
+  const int cpus = static_cast<int>(machine.get(fact_key::kHardwareThreads).value_or(1));
   const double tolerated = tolerated_load(cpus);
-  if (tolerated != usual_tolerated_load(cpus)) machine[kToleranceProperty] = tolerated;
+  if (tolerated != usual_tolerated_load(cpus)) machine.set(kMaxLoadFact, tolerated);
 }
 
 bool tolerated_more_load(const Properties& earlier, const Properties& current) {
-  const double usual =
-      usual_tolerated_load(property_number(current, "hardware_threads").value_or(1));
-  return property_number(earlier, kToleranceProperty).value_or(usual) >
-         property_number(current, kToleranceProperty).value_or(usual);
+  const double usual = usual_tolerated_load(
+      static_cast<double>(current.get(fact_key::kHardwareThreads).value_or(1)));
+  return earlier.get(kMaxLoadFact).value_or(usual) > current.get(kMaxLoadFact).value_or(usual);
 }
 
 Warning other_clients_warning() {
@@ -138,7 +140,7 @@ std::optional<Warning> judge_load(const OtherLoad& load, int cpus, double tolera
   const auto exceeds = [&](double cpu_seconds, double allowed_cpus) {
     // The counters are coarse enough to show more than all the CPUs can do.
     return allowed_cpus < cpus &&
-           cpu_seconds > std::max(kLeastProvenSeconds, allowed_cpus * load.seconds);
+           cpu_seconds > std::max(kMinProvenSeconds, allowed_cpus * load.seconds);
   };
   if (exceeds(load.server_cpu_seconds, tolerated_cpus)) return other_clients_warning();
   if (exceeds(load.cpu_seconds, tolerated_cpus)) {

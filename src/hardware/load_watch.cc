@@ -1,22 +1,22 @@
 #include "hardware/load_watch.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <future>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/os/child_process.h"
 #include "base/os/interrupt.h"
+#include "base/os/process.h"
 #include "base/progress.h"
 
 namespace dyno {
 namespace {
 
-constexpr int kMostAttempts = 3;
+constexpr int kMaxAttempts = 3;
 // The counters need this long to show one busy program.
 constexpr double kShortestWindowSeconds = 0.2;
-// Under a load that comes and goes, repeats may cost this much, or as much as the kept samples.
+// Repeats may take this long in all, or as long as the kept samples took if that is more.
 constexpr double kAlwaysAffordableSeconds = 20;
 
 // Notices Ctrl-Z, a frozen container and a sleeping laptop alike: a thread that should wake twenty
@@ -73,14 +73,14 @@ LoadWatch::LoadWatch(std::vector<int> cpus, double patience_seconds)
       tolerated_cpus_(tolerated_load(static_cast<int>(cpus_.size()))) {}
 
 LoadReading LoadWatch::read() const {
-  return {read_activity(cpus_), ProcessTable(), getpid()};
+  return {read_activity(cpus_), ProcessTable(), this_process_id()};
 }
 
 bool LoadWatch::can_be_overloaded() const {
   return tolerated_cpus_ < static_cast<double>(cpus_.size());
 }
 
-// Finding them means reading every open file of every process, so they are remembered.
+// Finding the listeners means reading every open file of every process, so they are cached.
 ProcessIds LoadWatch::listeners_of(const Workers& workers, const LoadReading& reading) {
   if (workers.kind != Workers::Kind::kLocalServer) return {};
   ProcessIds& known = listeners_by_port_[workers.port];
@@ -123,7 +123,7 @@ Disturbance LoadWatch::judge_with_recent(const OtherLoad& load, const Workers& w
 }
 
 Disturbance LoadWatch::observe(const std::function<void()>& sample, const Workers& workers) {
-  // Where the work is not our children's, some load can be told from it only while we are idle.
+  // If the workers are not our children, some load can be told from theirs only between samples.
   const bool looks_around = workers.kind != Workers::Kind::kOurChildren;
   Disturbance found = looks_around ? look_while_idle(workers) : std::nullopt;
   const LoadReading before = read();
@@ -148,7 +148,7 @@ Disturbance LoadWatch::take(const std::function<void()>& sample, const Workers& 
     const Stopwatch stopwatch;
     Disturbance found = observe(sample, workers);
     const double seconds = stopwatch.seconds();
-    const bool may_repeat = found && !stays_busy_ && attempt < kMostAttempts &&
+    const bool may_repeat = found && !stays_busy_ && attempt < kMaxAttempts &&
                             lost_seconds_ <= std::max(kAlwaysAffordableSeconds, kept_seconds_);
     if (!may_repeat || wait_until_quiet(workers)) {
       stays_busy_ = found.has_value();

@@ -16,8 +16,8 @@ class LoadWatch {
   explicit LoadWatch(std::vector<int> cpus, double patience_seconds = kUsualPatienceSeconds);
 
   // Calls `sample` up to three times, so each call must replace what the one before produced.
-  // Returns what disturbed the last call, if anything did. Once the machine has stayed busy, no
-  // time is spent on waiting until a sample is clean again.
+  // Returns what disturbed the last call, if anything did. Once the machine has stayed busy, it
+  // neither waits nor repeats until some sample comes out clean.
   Disturbance take(const std::function<void()>& sample, const Workers& workers = {});
 
   // Calls `sample` once, for work that cannot be repeated, and returns what disturbed it.
@@ -36,7 +36,7 @@ class LoadWatch {
   std::vector<int> cpus_;
   double patience_seconds_;
   double tolerated_cpus_;
-  std::deque<OtherLoad> recent_;  // The latest first.
+  std::deque<OtherLoad> recent_;  // The latest sample comes first.
   std::map<int, ProcessIds> listeners_by_port_;
   bool stays_busy_ = false;
   double kept_seconds_ = 0;

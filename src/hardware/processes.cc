@@ -1,10 +1,10 @@
 #include "hardware/processes.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <vector>
 
+#include "base/os/resources.h"
 #include "base/text.h"
 
 namespace dyno {
@@ -26,7 +26,7 @@ void for_each_path(const Path& folder, const Visit& visit) {
   }
 }
 
-// Returns their names as /proc/PID/fd shows them. A line of /proc/net/tcp has the local address in
+// Names the sockets as /proc/PID/fd shows them. A line of /proc/net/tcp has the local address in
 // its second field, the state in its fourth, and the inode in its tenth.
 std::set<std::string> listening_sockets(int port, const Path& root) {
   constexpr std::string_view kListening = "0A";
@@ -64,8 +64,7 @@ std::optional<ProcessTable::Entry> ProcessTable::read_entry(int process, const P
   Entry entry{.parent = static_cast<int>(parse_integer(fields[1]).value_or(0)),
               .is_stopped = fields[0] == "T"};
   for (size_t index = kFirstTime; index < kFirstTime + 4; ++index) {
-    entry.cpu_seconds += static_cast<double>(parse_integer(fields[index]).value_or(0)) /
-                         static_cast<double>(sysconf(_SC_CLK_TCK));
+    entry.cpu_seconds += clock_ticks_to_seconds(parse_integer(fields[index]).value_or(0));
   }
   return entry;
 }

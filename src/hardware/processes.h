@@ -14,26 +14,26 @@ class ProcessTable {
  public:
   struct Entry {
     int parent = 0;
-    double cpu_seconds = 0;  // Its own, and that of the children it has waited for.
+    double cpu_seconds = 0;  // This includes the children that the process has waited for.
     bool is_stopped = false;
   };
 
-  // `root` holds proc/.
+  // `root` is the folder that holds proc/. Tests pass one of their own.
   explicit ProcessTable(Path root = "/");
 
-  // Nothing if the process has ended.
+  // Returns nothing if the process has ended.
   static std::optional<Entry> read_entry(int process, const Path& root = "/");
 
   const std::map<int, Entry>& entries() const { return entries_; }
 
-  // The given processes, their children, and so on.
+  // Returns the given processes, their children, and so on.
   ProcessIds with_descendants(ProcessIds processes) const;
 
-  // The processes that hold a listening TCP socket on `port`. Only root can see those of other
-  // users.
+  // Returns the processes that hold a listening TCP socket on `port`. Only root can see those of
+  // other users.
   ProcessIds listeners_on(int port) const;
 
-  // The processes that make up one service or container with `process`: its descendants, and all
+  // Returns the processes in the same service or container as `process`: its descendants, and all
   // that share its control group, unless we are in that group too.
   ProcessIds service_of(int process) const;
 

@@ -1,13 +1,13 @@
 #include "hardware/survey.h"
 
 #include <hwloc.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
 #include <span>
 
 #include "base/error.h"
+#include "base/os/resources.h"
 #include "base/os/system.h"
 #include "base/text.h"
 #include "hardware/cgroup.h"
@@ -28,7 +28,8 @@ Topology load_topology() {
   return topology;
 }
 
-// From the first of these that the system reports: core type, scheduler capacity, frequency.
+// Estimates a core's relative speed from the first of these that the system reports: core type,
+// scheduler capacity, maximum frequency.
 double speed_of(hwloc_topology_t topology, hwloc_obj_t core) {
   const int kind = hwloc_cpukinds_get_by_cpuset(topology, core->cpuset, 0);
   unsigned count = 0;
@@ -95,20 +96,21 @@ std::string cpu_name(hwloc_topology_t topology) {
 }  // namespace
 
 Properties Machine::properties() const {
-  Properties all{{"cpu", cpu_name},
-                 {"os", std::string(operating_system_name())},
-                 {"arch", std::string(architecture_name())},
-                 {"cores", placement.cores},
-                 {"fast_cores", placement.fast_cores},
-                 {"slow_cores", placement.cores - placement.fast_cores},
-                 {"hardware_threads", std::ssize(placement.cpus)},
-                 {"usable_threads", placement.most_threads},
-                 {"cache_bytes", cache_bytes},
-                 {"memory_bytes", memory_bytes}};
-  if (!gpus.empty()) all["gpus"] = join_gpu_names(gpus);
+  Properties all;
+  all.set(fact_key::kCpu, cpu_name);
+  all.set(fact_key::kOs, std::string(operating_system_name()));
+  all.set(fact_key::kArch, std::string(architecture_name()));
+  all.set(fact_key::kCores, placement.cores);
+  all.set(fact_key::kFastCores, placement.fast_cores);
+  all.set(fact_key::kSlowCores, placement.cores - placement.fast_cores);
+  all.set(fact_key::kHardwareThreads, std::ssize(placement.cpus));
+  all.set(fact_key::kUsableThreads, placement.most_threads);
+  all.set(fact_key::kCacheBytes, cache_bytes);
+  all.set(fact_key::kMemoryBytes, memory_bytes);
+  if (!gpus.empty()) all.set(fact_key::kGpus, join_gpu_names(gpus));
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx2")) {
-    all["vectors"] = std::string(__builtin_cpu_supports("avx512f") ? "avx512" : "avx2");
+    all.set(fact_key::kVectors, __builtin_cpu_supports("avx512f") ? "avx512" : "avx2");
   }
 #endif
   note_tolerated_load(all);
@@ -118,7 +120,7 @@ Properties Machine::properties() const {
 Machine survey_machine() {
   const Topology topology = load_topology();
   const CgroupLimits limits = read_cgroup_limits();
-  const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const int64_t installed = installed_memory_bytes();
   return {.cpu_name = cpu_name(topology.get()),
           .placement = place_threads(list_cores(topology.get()), limits.cpus),
           .cache_bytes = total_cache_bytes(topology.get()),

@@ -12,22 +12,22 @@ namespace dyno {
 struct Machine {
   std::string cpu_name;
   ThreadPlacement placement;
-  int64_t cache_bytes = 0;  // Of all the second-level and later caches that its cores reach.
+  int64_t cache_bytes = 0;  // This is the total of the L2, L3 and L4 caches of the usable cores.
   int64_t memory_bytes = 0;
-  int64_t first_cache_bytes = 0;  // Of its first core, for data; 0 if not known.
-  int64_t second_cache_bytes = 0;
+  int64_t first_cache_bytes = 0;   // This is the first core's L1 data cache, or 0 if unknown.
+  int64_t second_cache_bytes = 0;  // This is the first core's L2 cache, or 0 if unknown.
   std::vector<Gpu> gpus{};
   bool gpus_are_known = true;
 
   Properties properties() const;
 };
 
-// Call it before any thread is pinned.
+// Call this before any thread is pinned, because it goes by the calling thread's affinity.
 Machine survey_machine();
-// Slower, since it may start nvidia-smi.
+// This is slower than survey_machine(), since it may start nvidia-smi.
 Machine survey_machine_and_gpus();
 
-// The smaller of the system's and the control group's.
+// Returns the system's available memory, or the control group's if that is less.
 int64_t free_memory_bytes();
 
 }  // namespace dyno

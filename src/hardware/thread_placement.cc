@@ -7,7 +7,8 @@
 namespace dyno {
 namespace {
 
-// Favoured cores differ from their neighbours by a tenth or so; efficiency cores by far more.
+// A core is fast if it has this share of the top speed. Boost-favoured cores differ from their
+// neighbours by a tenth or so, and efficiency cores by far more.
 constexpr double kSlowestFastCore = 0.7;
 
 }  // namespace
@@ -16,8 +17,9 @@ ThreadPlacement place_threads(const std::vector<Core>& cores, std::optional<doub
   double top_speed = 0;
   for (const Core& core : cores) top_speed = std::max(top_speed, core.speed);
 
-  // Taking turns between caches spreads a few threads over the links to memory.
-  std::vector<std::tuple<size_t, bool, int, int>> order;  // Sibling, slow, turn, CPU.
+  // Going round the L3 groups spreads even a few threads over all the links to memory. The sort key
+  // is: SMT sibling index, whether the core is slow, position in its L3 group, and CPU number.
+  std::vector<std::tuple<size_t, bool, int, int>> order;
   std::map<std::pair<bool, int>, int> turns;
   int fast_cores = 0;
   for (const Core& core : cores) {
@@ -34,7 +36,7 @@ ThreadPlacement place_threads(const std::vector<Core>& cores, std::optional<doub
   for (const auto& entry : order) placement.cpus.push_back(std::get<3>(entry));
   placement.cores = static_cast<int>(cores.size());
   placement.fast_cores = fast_cores;
-  // Rounded down: a thread that the quota stops holds up all the others at the next barrier.
+  // The quota is rounded down, because a throttled thread stalls the others at the next barrier.
   const auto cpus = static_cast<double>(order.size());
   placement.most_threads = std::max(1, static_cast<int>(std::min(cpu_quota.value_or(cpus), cpus)));
   placement.default_threads = std::clamp(fast_cores, 1, placement.most_threads);

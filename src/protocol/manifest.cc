@@ -23,7 +23,7 @@ constexpr int kManifestFormat = 1;
               manifest.folder.string(), file, fault);
 }
 
-// Where `file` really is, with links followed.
+// Follows links to where `file` really is, and refuses the runtime if that is outside `folder`.
 Path resolve_inside(const Manifest& manifest, const Path& folder, const Path& file) {
   std::error_code failure;
   Path resolved = fs::weakly_canonical(folder / file, failure);
@@ -116,7 +116,7 @@ std::string incompatibility(const Manifest& manifest) {
 
 Path verify_runtime(const Manifest& manifest) {
   const Path folder = fs::canonical(manifest.folder);
-  // The loader would read such a name as several folders, or expand it.
+  // The dynamic loader would split such a library path into several folders, or expand it.
   if (folder.string().find_first_of(":;$") != std::string::npos && fs::exists(folder / "lib")) {
     refuse(manifest, "its path", "holds ':', ';' or '$', which a library path cannot");
   }

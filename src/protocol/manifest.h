@@ -19,7 +19,7 @@ struct Manifest {
   int rank = 0;
   std::string executable{};
   std::map<std::string, std::string> sha256_by_file{};
-  // Of a llama runtime: the llama.cpp that it was built for, and that one's public headers.
+  // A llama runtime records the llama.cpp that it was built for, and a hash of its public headers.
   std::string llama_folder{};
   std::string llama_headers_sha256{};
 };
@@ -32,7 +32,7 @@ void write_manifest(const Manifest& manifest);
 // Verifies the runtime and copies its files. The copy's manifest is still to be written.
 Manifest copy_listed_files(const Manifest& manifest, const Path& folder);
 
-// Why this host cannot use the runtime; empty when it can.
+// Says why this host cannot use the runtime. The text is empty if it can.
 std::string incompatibility(const Manifest& manifest);
 
 // Returns the executable's path. Throws unless every listed file lies inside the folder and has

@@ -22,7 +22,7 @@ void from_json(const Json& json, GpuInfo& gpu) {
 
 namespace {
 
-// Each message's type and fields, declared once for both directions.
+// These macros declare each message's type name and fields once, for both encoding and decoding.
 #define DYNO_FIELD(name) field(#name, message.name);
 #define DYNO_MESSAGE(Type, type_name, ...)                \
   template <class Field>                                  \

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -10,23 +12,23 @@
 namespace dyno::protocol {
 
 inline constexpr int kVersion = 1;
-inline constexpr int kOldestVersion = 1;  // That this host still speaks.
+inline constexpr int kOldestVersion = 1;  // The host still accepts runtimes of this version.
 
-// A runtime's first line.
+// A runtime sends this as its first line.
 struct Hello {
   int protocol = 0;
 };
 
-// Answers any request that could not be done.
+// A runtime answers with this to any request that it could not carry out.
 struct Failure {
-  std::string status;  // "unavailable" or "error".
+  std::string status;  // This is "unavailable" or "error".
   std::string reason;
 };
 
 struct Describe {};
 
 struct GpuInfo {
-  std::string name;  // What the runtime takes as its argument.
+  std::string name;  // Passing this name as the runtime's argument selects the GPU.
   std::string description;
   int64_t memory_bytes = 0;
   bool unified = false;
@@ -37,12 +39,13 @@ struct Described {
   std::string device{};
   std::string instruction_set{};
   bool on_cpu = true;
-  std::vector<GpuInfo> gpus{};  // That it may use.
+  std::vector<GpuInfo> gpus{};  // These are the GPUs that the runtime may use.
   std::string compiler{};
   std::string build_type{};
   bool optimized = true;
   std::string executable{};
-  std::vector<std::string> libraries{};  // Their paths, under the names that the loader looked for.
+  // These are the paths of the loaded shared libraries, with symbolic links left unresolved.
+  std::vector<std::string> libraries{};
 };
 
 struct Load {
@@ -50,57 +53,61 @@ struct Load {
   int threads = 0;
   std::string kv_type;
   int context = 0;
-  std::string lora{};  // An adapter's path, or empty.
+  std::string lora{};  // This is a LoRA adapter's path, or empty for none.
   int sequences = 1;
-  std::string profiles{};  // The folder of tuning profiles; empty for heuristic plans.
-  std::map<std::string, std::string> settings{};  // Of llama.cpp; they win over the above.
+  std::string profiles{};  // Tuning profiles are read from this folder, if one is named.
+  // These are llama.cpp's settings. They override the fields above.
+  std::map<std::string, std::string> settings{};
 };
+
 struct Loaded {
   double load_ms = 0;
   double upload_ms = 0;
   double first_forward_ms = 0;
 };
 
-// Times one test on the loaded model: a prompt as a batch, or tokens one by one.
+// Times one test on the loaded model: prefill of a prompt, or decode of one token at a time.
 struct Measure {
   bool prefill = false;
   int tokens = 0;
   int depth = 0;
-  int sequences = 1;  // Each with that many tokens.
+  int sequences = 1;  // Each sequence processes `tokens` tokens.
 };
 
 struct Measured {
   double seconds = 0;
 };
 
-// The same test, with a timer between its operations.
+// Runs the same test as Measure, and times each kind of operation separately.
 struct Profile {
   bool prefill = false;
   int tokens = 0;
   int depth = 0;
-  int sequences = 1;  // Each with that many tokens.
+  int sequences = 1;  // Each sequence processes `tokens` tokens.
 };
 
 struct Profiled {
   std::map<std::string, double> seconds_by_operation;
 };
 
-// Sets up a kernel case, in place of the one before, and runs it once. Answered by Measured.
+// Sets up a kernel case in place of the previous one, and runs it once. The answer is Measured.
 struct Prepare {
   std::string name;
-  std::string model;  // The path, for a case that runs one.
+  std::string model;  // This is the path of the model, for a case that runs a whole one.
   int threads = 0;
-  int64_t rotation_bytes = 0;  // What the copies of a rotating case must add up to.
-  bool check = true;           // Against the reference; a wrong answer is a Failure.
+  // To keep its data out of the caches, a case cycles through copies that add up to this size.
+  int64_t rotation_bytes = 0;
+  bool check = true;  // If the output differs from the reference kernels', the answer is a Failure.
 };
 
-// Calls the prepared case for about this long. Answered by Measured, with the median call.
+// Calls the prepared case for about this long. The answer is Measured, with the median call's time.
 struct Sample {
   double seconds = 0;
-  double warm_up_seconds = 0;  // The first of them, which are not timed.
+  double warm_up_seconds = 0;  // This much of the start of `seconds` is not timed.
 };
 
-// On the loaded model, from an empty cache. Answered by any number of Text, then Generated.
+// Generates greedily on the loaded model, from an empty KV cache. The answer is any number of Text
+// messages and then Generated.
 struct Generate {
   std::string prompt;
   int most_tokens = 0;
@@ -114,7 +121,7 @@ struct Generated {
   int prompt_tokens = 0;
   int generated_tokens = 0;
   double prefill_seconds = 0;
-  double decode_seconds = 0;  // For all but the first token, which the prefill gives.
+  double decode_seconds = 0;  // This leaves out the first token, which comes from the prefill.
 };
 
 // Scores the start of a text on the loaded model, in windows of tokens.
@@ -122,19 +129,21 @@ struct Score {
   std::string text;
   int window = 0;
   int most_tokens = 0;
-  int watched_count = 0;            // For each position.
-  std::vector<int> watched_tokens;  // Where this has none for a position, the likeliest.
+  // At each position, the log-probabilities of this many further tokens are reported.
+  int watched_count = 0;
+  // These are those tokens, position by position. Where the list ends, the likeliest are taken.
+  std::vector<int> watched_tokens;
 };
 
-// For every position but the first of each window.
+// `tokens` is the tokenized text. The other lists cover every position but each window's first.
 struct Scored {
   std::vector<int> tokens{};
-  std::vector<double> log_probabilities{};  // Of the text's own token.
+  std::vector<double> log_probabilities{};  // These are for the text's own tokens.
   std::vector<int> watched_tokens{};
   std::vector<double> watched_log_probabilities{};
 };
 
-// Of the loaded model's passes so far.
+// Asks how many tuned and heuristic plans the loaded model has used. The answer is PlansUsed.
 struct CountPlans {};
 
 struct PlansUsed {
@@ -144,13 +153,13 @@ struct PlansUsed {
 };
 
 // Measures the plans that the profile lacks for these passes of a model. With no model, it measures
-// a few common shapes. Answered by any number of Tuning, then Tuned.
+// a few common shapes. The answer is any number of Tuning messages and then Tuned.
 struct Tune {
   std::string model;
   int threads = 0;
   std::string kv_type;
   int context = 0;
-  std::vector<int> sequence_counts;  // Of decode steps.
+  std::vector<int> sequence_counts;  // Decode is tuned for each of these batch sizes.
   std::vector<int> prompt_sizes;
   std::string profiles;
   double budget_seconds = 0;
@@ -161,7 +170,7 @@ struct Tuning {
   std::string shape;
   int done = 0;
   int total = 0;
-  std::vector<Result> results;  // New ones.
+  std::vector<Result> results;  // These are new since the previous Tuning message.
 };
 
 struct Tuned {
@@ -170,7 +179,7 @@ struct Tuned {
   int removed = 0;
 };
 
-// Lists a folder's plans, after removing its profiles if asked. Answered by Tuned.
+// Lists a folder's plans, after removing its profiles if asked. The answer is Tuned.
 struct Profiles {
   std::string folder;
   bool clear = false;
@@ -184,7 +193,7 @@ struct Probed {
   std::vector<Result> results;
 };
 
-// Reads a buffer far beyond the caches for about this long. Only the cpu runtime does.
+// Reads a buffer much larger than the caches for about this long. Only the cpu runtime supports it.
 struct ReadMemory {
   int64_t buffer_bytes = 0;
   int threads = 0;
@@ -200,7 +209,7 @@ using Message =
                  Profiled, Prepare, Sample, Generate, Text, Generated, Score, Scored, CountPlans,
                  PlansUsed, Tune, Tuning, Tuned, Profiles, Probe, Probed, ReadMemory, MemoryRead>;
 
-// One line, without its newline.
+// Returns one line of JSON, without its newline.
 std::string encode(const Message& message);
 
 // Ignores keys that it does not know. Throws for anything that is not a message.

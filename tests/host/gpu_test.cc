@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "base/os/intel_drm.h"
 #include "base/units.h"
-#include "hardware/gpu_drm.h"
 #include "support/support.h"
 
 namespace dyno::test {

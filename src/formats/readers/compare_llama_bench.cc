@@ -1,4 +1,4 @@
-// The table of llama.cpp's compare-llama-bench.py, which has a column of speeds for each build.
+// Reads the table of llama.cpp's compare-llama-bench.py, which has a speed column for each build.
 #include <algorithm>
 
 #include "base/text.h"
@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kBuildHeading = "t/s ";
 
-// The script's headings, and llama-bench's names for the same columns.
+// This maps the script's headings to llama-bench's names for the same columns.
 constexpr std::pair<std::string_view, std::string_view> kComparedColumns[] = {
     {"cpu", "cpu_info"},
     {"gpu", "gpu_info"},
@@ -53,11 +53,11 @@ bool is_comparison_table(const std::vector<std::string>& names) {
 std::string as_gpu_info(std::string_view cell) {
   const auto count =
       static_cast<size_t>(parse_integer(cell.substr(0, cell.find("x "))).value_or(0));
-  if (count == 0 || count > kMostListedGpus || !mentions(cell, "x ")) return std::string(cell);
+  if (count == 0 || count > kMaxListedGpus || !mentions(cell, "x ")) return std::string(cell);
   return join(std::vector(count, std::string(excerpt_of(text_after(cell, "x ")))), ", ");
 }
 
-// The columns that both builds share, as llama-bench names and spells them.
+// Returns the columns that both builds share, as llama-bench names and spells them.
 BenchColumns shared_columns(const BenchColumns& row) {
   BenchColumns shared;
   for (const auto& [name, cell] : row) {

@@ -1,4 +1,5 @@
-// llama-bench and its kin, with what the name of a sweep's log adds to their rows.
+// Reads the output of llama-bench, batched-bench and sweep-bench, and adds what the name of a
+// sweep's log says.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -39,13 +40,13 @@ std::vector<Result> read_llama_bench(const ImportedFile& file) {
     return result.model == results.front().model;
   });
   const std::optional<LogName> name = has_one_model ? parse_log_name(file.name) : std::nullopt;
-  // A sweep of ours says so in its log. The scripts before it had no tunnel.
+  // A sweep notes a tunnel in its log. Any other RPC run is taken to have had a direct link.
   const bool is_tunnel = mentions(file.text, "# link: tunnel");
   for (Result& result : results) {
     const std::string own_model = result.model;
     if (name) name->apply(result);
     if (result.metrics.contains("model_n_params")) {
-      result.model = own_model;  // Its row named the file.
+      result.model = own_model;  // The row named its model file, which beats the log's name.
     }
     note_rpc(name, is_tunnel, result);
   }

@@ -1,9 +1,10 @@
-// llama-benchy, which times requests to an OpenAI-compatible server, as Markdown, CSV or JSON.
+// Reads the Markdown, CSV or JSON of llama-benchy, which times an OpenAI-compatible server.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/text.h"
 #include "formats/bench_rows.h"
@@ -16,10 +17,14 @@ namespace dyno {
 namespace {
 
 constexpr const char* kBenchy = "llama-benchy";
+// An imported prompt length is an exact count, and is stored as an integer.
+constexpr Key<int64_t> kCountedPromptTokens{metric_key::kPromptTokens.name};
+constexpr Key<double> kRequestSpeed{"request_speed"};
+constexpr Key<double> kPrefillMilliseconds{"prefill_ms"};
 
 // A measurement beside a row's speed, and its name in each form of output.
 struct BenchyMetric {
-  const char* metric;
+  Key<double> metric;
   const char* markdown;
   const char* csv;
   const char* json_of_prefill;
@@ -27,12 +32,12 @@ struct BenchyMetric {
 };
 
 constexpr BenchyMetric kBenchyMetrics[] = {
-    {"request_speed", "t/s (req)", "t_s_req_mean", "pp_req_throughput", "tg_req_throughput"},
-    {"peak_speed", "peak t/s", "peak_ts_mean", "", "peak_throughput"},
-    {"peak_request_speed", "peak t/s (req)", "peak_ts_req_mean", "", "peak_req_throughput"},
-    {"first_response_ms", "ttfr (ms)", "ttfr_mean", "ttfr", ""},
-    {"prefill_ms", "est_ppt (ms)", "est_ppt_mean", "est_ppt", ""},
-    {"ttft_ms", "e2e_ttft (ms)", "e2e_ttft_mean", "e2e_ttft", ""}};
+    {kRequestSpeed, "t/s (req)", "t_s_req_mean", "pp_req_throughput", "tg_req_throughput"},
+    {{"peak_speed"}, "peak t/s", "peak_ts_mean", "", "peak_throughput"},
+    {{"peak_request_speed"}, "peak t/s (req)", "peak_ts_req_mean", "", "peak_req_throughput"},
+    {{"first_response_ms"}, "ttfr (ms)", "ttfr_mean", "ttfr", ""},
+    {kPrefillMilliseconds, "est_ppt (ms)", "est_ppt_mean", "est_ppt", ""},
+    {{"ttft_ms"}, "e2e_ttft (ms)", "e2e_ttft_mean", "e2e_ttft", ""}};
 
 struct BenchyTest {
   TestLabel label{};
@@ -64,22 +69,22 @@ struct BenchyTest {
     result.test = label.has_tokens() ? TestName::parse(label.name()) : FixedTest::kDecode;
     result.depth = label.depth;
     if (requests > 1) result.settings.set(setting_key::kParallel, requests);
-    if (loads_context)
+    if (loads_context) {
       result.settings.set(setting_key::kVariant, label.prompt > 0 ? "ctx_pp" : "ctx_tg");
+    }
     return result;
   }
 };
 
 // Without prefix caching the server reads the context in the same request as the prompt, and the
-// speed is that of both. A table shows this only in the product of its speed and its time.
+// speed is that of both. A table shows this only in the token count that its speed and time imply.
 void note_prompt_tokens(const TestLabel& label, Result& result) {
-  const double speed =
-      property_number(result.metrics, "request_speed").value_or(result.value.value_or(0));
-  const double tokens = speed * property_number(result.metrics, "prefill_ms").value_or(0) / 1000;
+  const double speed = result.metrics.get(kRequestSpeed).value_or(result.value.value_or(0));
+  const double tokens = speed * result.metrics.get(kPrefillMilliseconds).value_or(0) / 1000;
   const auto whole = static_cast<double>(label.prompt + label.depth);
   if (label.prompt > 0 && label.depth > 0 &&
       std::abs(tokens - whole) < std::abs(tokens - static_cast<double>(label.prompt))) {
-    result.metrics.set(metric_key::kPromptTokens, label.prompt + label.depth);
+    result.metrics.set(kCountedPromptTokens, label.prompt + label.depth);
   }
 }
 
@@ -105,7 +110,7 @@ Result read_benchy_row(const BenchColumns& row, const BenchyTest& test, DecimalM
   }
   for (const BenchyMetric& extra : kBenchyMetrics) {
     if (const auto figure = read_measurement(first_cell(row, {extra.markdown, extra.csv}), mark)) {
-      result.metrics[extra.metric] = figure->mean;
+      result.metrics.set(extra.metric, figure->mean);
     }
   }
   note_prompt_tokens(test.label, result);
@@ -126,8 +131,9 @@ void read_benchy_table(const BenchTable& table, std::vector<Result>& results) {
       continue;
     }
     for (const size_t index : std::exchange(replies_to_contexts, {})) {
-      if (results[index].depth == test->label.depth)
+      if (results[index].depth == test->label.depth) {
         results[index].test = TestName::parse(test->label.name());
+      }
     }
   }
 }
@@ -141,7 +147,7 @@ Result read_benchy_phase(const Json& run, const BenchyTest& test, const std::str
   set_samples(samples_in(member(speed, "values")), result);
   for (const BenchyMetric& extra : kBenchyMetrics) {
     const Json& figure = member(run, is_prefill ? extra.json_of_prefill : extra.json_of_decode);
-    if (const auto mean = number_in(figure, "mean")) result.metrics[extra.metric] = *mean;
+    if (const auto mean = number_in(figure, "mean")) result.metrics.set(extra.metric, *mean);
   }
   note_prompt_tokens(test.label, result);
   return result;

@@ -1,5 +1,6 @@
-// The timings that llama-server prints after each request, and llama-cli after each reply.
+// Reads the timings that llama-server prints after each request, and llama-cli after each reply.
 #include <cmath>
+#include <utility>
 
 #include "base/text.h"
 #include "formats/bench_rows.h"
@@ -12,17 +13,18 @@ namespace {
 
 constexpr std::string_view kEvalTime = "eval time =";
 // A router runs a server for each model. It never runs this many at once.
-constexpr size_t kMostRoutedServers = 256;
-constexpr size_t kMostSlots = 256;  // This is llama.cpp's limit on sequences.
+constexpr size_t kMaxRoutedServers = 256;
+constexpr size_t kMaxSlots = 256;  // This is llama.cpp's limit on sequences.
+constexpr Key<double> kDraftAcceptancePercent{"draft_acceptance_percent"};
 
-// A point, unless the cells show that it is a comma.
+// The decimal mark is taken to be a point, unless the cells show that it is a comma.
 DecimalMark likely_mark(std::initializer_list<std::string_view> cells) {
   DecimalMarkSurvey survey;
   for (const std::string_view cell : cells) survey.add_measurement(cell);
   return survey.mark() == DecimalMark::kComma ? DecimalMark::kComma : DecimalMark::kPoint;
 }
 
-// "eval time = 103.50 ms / 30 tokens (3.45 ms per token, 289.86 tokens per second)"
+// Reads "eval time = 103.50 ms / 30 tokens (3.45 ms per token, 289.86 tokens per second)"
 struct TimedPhase {
   int64_t tokens = 0;
   double speed = 0;  // It is 0 if nothing was timed.
@@ -68,7 +70,7 @@ struct SlotTask {
 // What the log has said of one request so far.
 struct LoggedRequest {
   int64_t task = -1;
-  std::vector<size_t> rows{};  // Where its results are.
+  std::vector<size_t> rows{};  // These are the indices of the request's results.
   int64_t prompt_tokens = 0;
   int64_t generated_tokens = 0;
   int64_t final_length = 0;  // Older servers log it before the timings, and newer ones after.
@@ -112,7 +114,7 @@ class TimingsReader {
   }
 
   LoggedRequest& request_of(const SlotTask& id) {
-    if (requests_.size() > kMostSlots && !requests_.contains(id.slot)) requests_.clear();
+    if (requests_.size() > kMaxSlots && !requests_.contains(id.slot)) requests_.clear();
     LoggedRequest& request = requests_[id.slot];
     if (request.task != id.task) request = {id.task};
     return request;
@@ -181,14 +183,14 @@ class TimingsReader {
     if (!rate || rate->mean > 1 || request.rows.empty() || request.generated_tokens < 2) return;
     Result& reply = results_[request.rows.back()];
     reply.settings.set(setting_key::kVariant, "speculative");
-    reply.metrics["draft_acceptance_percent"] = 100 * rate->mean;
+    reply.metrics.set(kDraftAcceptancePercent, 100 * rate->mean);
   }
 
   std::vector<Result>& results_;
   bool reads_totals_;
   LogContext context_;
-  std::map<int64_t, LoggedRequest> requests_;  // The latest of each slot.
-  SlotTask timed_;                             // The task whose timings were announced last.
+  std::map<int64_t, LoggedRequest> requests_;  // This holds the latest request of each slot.
+  SlotTask timed_;                             // This task's timings were announced last.
 };
 
 }  // namespace
@@ -206,7 +208,7 @@ std::vector<Result> read_llama_timings(const ImportedFile& file) {
     if (line.empty()) continue;
     const int64_t port =
         line.starts_with('[') ? parse_integer(text_between(line, "[", "] ")).value_or(0) : 0;
-    if (by_port.size() == kMostRoutedServers && !by_port.contains(port)) by_port.clear();
+    if (by_port.size() == kMaxRoutedServers && !by_port.contains(port)) by_port.clear();
     by_port.try_emplace(port, results, reads_totals).first->second.read_line(line);
   }
   return results;

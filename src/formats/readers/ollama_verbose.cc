@@ -1,4 +1,4 @@
-// The statistics that `ollama run --verbose` prints after each reply.
+// Reads the statistics that `ollama run --verbose` prints after each reply.
 #include "base/text.h"
 #include "formats/bench_rows.h"
 #include "formats/import_formats.h"
@@ -7,8 +7,8 @@
 namespace dyno {
 namespace {
 
-// The model is the first word after "run" that is no flag. It is empty if a flag that may take a
-// value comes first, or if a script passed it as a variable.
+// The model is the first word after "run" that is not a flag. It is empty if a flag that may take
+// a value comes first, or if a script passed it as a variable.
 std::string model_of_ollama_command(std::string_view arguments) {
   for (const std::string_view word : split(excerpt_of(arguments, 1024), ' ')) {
     if (word.empty() || word == "--verbose" || (word.starts_with("--") && mentions(word, "="))) {
@@ -65,7 +65,7 @@ class OllamaSession {
 
   std::string model_;
   std::string last_named_;          // Its command prints statistics only after "/set verbose".
-  bool awaits_statistics_ = false;  // Until they come, the lines are a reply's.
+  bool awaits_statistics_ = false;  // Until the statistics come, lines belong to a reply.
   bool has_text_ = false;
 };
 

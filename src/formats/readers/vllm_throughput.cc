@@ -1,4 +1,4 @@
-// The throughput that `vllm bench throughput` prints or saves, and that `vllm bench serve` saves.
+// Reads what `vllm bench throughput` prints or saves, and what `vllm bench serve` saves.
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -10,7 +10,8 @@
 namespace dyno {
 namespace {
 
-// These rates are sums over many requests. The first counts prompts too, so it is no decode speed.
+// These rates are sums over many requests. The first counts prompts too, so it is not a decode
+// speed.
 constexpr const char* kPromptAndOutput = "prompt+output";
 constexpr const char* kOutputOnly = "output";
 
@@ -27,31 +28,32 @@ void read_vllm_report(const Json& report, std::vector<Result>& results) {
       {"tokens_per_second", kPromptAndOutput},
       {"total_token_throughput", kPromptAndOutput},
       {"output_throughput", kOutputOnly}};
-  constexpr std::pair<const char*, const char*> kFacts[] = {
-      {"num_requests", "requests"},
-      {"completed", "requests"},
-      {"total_num_tokens", "tokens"},
-      {"elapsed_time", "seconds"},
-      {"duration", "seconds"},
-      {"requests_per_second", "requests_per_second"},
-      {"request_throughput", "requests_per_second"},
-      {"median_ttft_ms", "ttft_ms"}};
+  constexpr std::pair<const char*, Key<double>> kFacts[] = {
+      {"num_requests", {"requests"}},
+      {"completed", {"requests"}},
+      {"total_num_tokens", {"tokens"}},
+      {"elapsed_time", {"seconds"}},
+      {"duration", {"seconds"}},
+      {"requests_per_second", {"requests_per_second"}},
+      {"request_throughput", {"requests_per_second"}},
+      {"median_ttft_ms", {"ttft_ms"}}};
   if (!report.contains("total_num_tokens") && !report.contains("total_output_tokens")) return;
   for (const auto& [key, counted_tokens] : kRates) {
     if (!report.contains(key)) continue;
     Result& result = results.emplace_back(vllm_throughput(counted_tokens, as_cell(report.at(key))));
     result.model = text_in(report, "model_id");
-    if (const auto most = read_count(as_cell(member(report, "max_concurrency"))); most > 1) {
-      result.settings.set(setting_key::kParallel, most.value_or(1));
+    if (const auto parallel = read_count(as_cell(member(report, "max_concurrency")));
+        parallel > 1) {
+      result.settings.set(setting_key::kParallel, parallel.value_or(1));
     }
     for (const auto& [theirs, ours] : kFacts) {
-      if (const auto fact = number_in(report, theirs)) result.metrics[ours] = *fact;
+      if (const auto fact = number_in(report, theirs)) result.metrics.set(ours, *fact);
     }
   }
 }
 
-// "Throughput: 2.84 requests/s, 2054.44 total tokens/s, 1010.20 output tokens/s". Old versions
-// print only the total, and call it "tokens/s".
+// Reads "Throughput: 2.84 requests/s, 2054.44 total tokens/s, 1010.20 output tokens/s". Old
+// versions print only the total, and call it "tokens/s".
 void read_vllm_line(std::string_view line, std::vector<Result>& results) {
   std::string_view rest = text_after(line, "requests/s,");
   for (; mentions(rest, "tokens/s"); rest = text_after(rest, "tokens/s,")) {

@@ -21,8 +21,8 @@ class CpuProvider final : public Provider {
     return EngineSession::load(request, tuning_target(request.threads), times);
   }
 
-  std::vector<Result> probe(int64_t most_buffer_bytes) override {
-    return probe_cpu(machine_, most_buffer_bytes);
+  std::vector<Result> probe(int64_t max_buffer_bytes) override {
+    return probe_cpu(machine_, max_buffer_bytes);
   }
 
   protocol::MemoryRead read_memory(const protocol::ReadMemory& request) override {

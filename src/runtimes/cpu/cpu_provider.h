@@ -4,7 +4,7 @@
 
 namespace dyno {
 
-// Our engine on these kernels.
+// Makes the provider that runs our engine on the CPU with these kernels.
 std::unique_ptr<Provider> make_cpu_provider(const KernelSet& kernels);
 
 }  // namespace dyno

@@ -1,6 +1,7 @@
 #include "runtimes/cpu/memory_reader.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numeric>
 
@@ -17,7 +18,7 @@ constexpr int64_t kTaskWords = kTaskBytes / sizeof(uint32_t);
 
 }  // namespace
 
-// Each thread touches its own share first, which places it on that thread's memory node.
+// Each thread touches its own share first, which places it on that thread's NUMA node.
 MemoryReader::MemoryReader(int64_t bytes, const ThreadPlacement& placement)
     : kernels_(available_kernel_sets().front()->probe),
       memory_(std::max<int64_t>(1, bytes / kTaskBytes) * kTaskBytes) {
@@ -67,7 +68,7 @@ BandwidthGauge::BandwidthGauge(int64_t bytes, int threads, ThreadPlacement place
 
 double BandwidthGauge::sample(double seconds) const {
   ThreadPool pool(threads_, placement_.cpus);
-  // The mean, and not the fast end, since the speed that it is paired with is a mean too.
+  // This gives the mean bandwidth, not the peak, because the speed it is paired with is a mean too.
   const Stopwatch stopwatch;
   double bytes = 0;
   while (bytes == 0 || stopwatch.seconds() < seconds) {

@@ -11,7 +11,7 @@ namespace dyno {
 // 0, 1, 2 and so on, so the sum of every pass is known and checked.
 class MemoryReader {
  public:
-  // `bytes` is rounded down to whole tasks.
+  // `bytes` is rounded down to a multiple of the 2 MiB that one task reads.
   MemoryReader(int64_t bytes, const ThreadPlacement& placement);
 
   int64_t bytes() const { return memory_.size(); }
@@ -28,7 +28,7 @@ class MemoryReader {
   PageBuffer memory_;
 };
 
-// Answers ReadMemory requests. It keeps its buffer and its pattern between them, and no threads.
+// Answers ReadMemory requests. Between them it keeps its buffer and pattern, but no threads.
 class BandwidthGauge {
  public:
   BandwidthGauge(int64_t bytes, int threads, ThreadPlacement placement);

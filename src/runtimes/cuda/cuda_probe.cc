@@ -1,4 +1,4 @@
-// Every loop's answer is known beforehand, and every time is between two of the GPU's events.
+// Measures a GPU's roofline. Each kernel's output is checked, and each time comes from CUDA events.
 #include "runtimes/cuda/cuda_probe.h"
 
 #include <bit>
@@ -8,28 +8,32 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "compute/engine/cuda/queue.h"
+#include "runtimes/service/probe_keys.h"
 
 namespace dyno::cuda {
 namespace {
 
-// For an H100, 3 GiB: a millisecond of reading, of which its cache could hold under 2%.
+// The buffer is this many times the L2 cache. On an H100 that is 3 GiB, or a millisecond of
+// reading.
 constexpr int64_t kBufferToCacheRatio = 64;
+// Below this ratio, cache hits may inflate the bandwidth, and the result gets a warning.
 constexpr int64_t kSmallBufferToCacheRatio = 8;
+// These bits are two FP16 values of 1.0.
 constexpr uint32_t kTwoHalvesOfOne = 0x3c003c00;
 
 class Prober {
  public:
   Prober(const GpuFacts& gpu, const ProbeSizes& sizes) : queue_(gpu), sizes_(sizes) {}
 
-  Result reading(int64_t most_buffer_bytes) {
+  Result reading(int64_t max_buffer_bytes) {
     const GpuFacts& gpu = queue_.gpu();
     constexpr int64_t kStepBytes = ProbeArguments::kBlockWords * sizeof(uint32_t);
     const int64_t allowed = std::min(
-        {kBufferToCacheRatio * gpu.second_cache_bytes, most_buffer_bytes, free_gpu_bytes() / 2});
+        {kBufferToCacheRatio * gpu.second_cache_bytes, max_buffer_bytes, free_gpu_bytes() / 2});
     const int64_t steps = std::max<int64_t>(1, allowed / kStepBytes);
     const int64_t count = steps * ProbeArguments::kBlockWords;
     const ProbeArguments task{filled(count, 0, 1), count};
-    // A block for each step, or few blocks that go round: which is faster depends on the GPU.
+    // It depends on the GPU whether one block for each step or a grid-stride loop is faster.
     std::pair<double, Work> fastest{HUGE_VAL, {}};
     for (const int64_t blocks :
          {steps, int64_t{4} * gpu.multiprocessors, int64_t{64} * gpu.multiprocessors}) {
@@ -56,7 +60,8 @@ class Prober {
                   proven(loop, blocks, task, multiply_adds));
   }
 
-  // Of ones, and as large as the memory allows. Nothing if cuBLASLt has no algorithm.
+  // Times a square GEMM of ones, as large as the memory allows. Returns nothing if cuBLASLt has no
+  // algorithm for it.
   std::optional<Result> tensor_cores() {
     int size = sizes_.square;
     while (size > 256 && int64_t{16} * size * size > free_gpu_bytes()) size /= 2;
@@ -76,7 +81,7 @@ class Prober {
     require_answer(last == static_cast<float>(size));
     Result result = sample(FixedTest::kFp16Tensor, Unit::kTeraOpsPerSecond,
                            2e-12 * std::pow(size, 3), [&] { queue_.multiply(matmul); });
-    result.settings["square"] = size;
+    result.settings.set(setting_key::kSquare, size);
     return result;
   }
 
@@ -96,7 +101,8 @@ class Prober {
     return words;
   }
 
-  // Runs it once, and compares the low 32 bits of its sum.
+  // Runs the kernel once, checks the low 32 bits of its sum, and returns a function that launches
+  // it.
   Work proven(ProbeLoop loop, int blocks, ProbeArguments task, uint64_t expected) {
     const auto kernel = probe_kernel(loop);
     std::vector<uint32_t> proofs(static_cast<size_t>(blocks) * kernel.threads / kLanes);
@@ -119,12 +125,9 @@ class Prober {
   }
 
   Result sample(FixedTest test, Unit unit, double amount, const Work& work) {
-    Result result{.kind = ResultKind::kProbe,
-                  .backend = "cuda",
-                  .test = test,
-                  .settings = {{"runtime_device", queue_.gpu().runtime_name()},
-                               {"instruction_set", queue_.gpu().instruction_set()}},
-                  .unit = unit};
+    Result result{.kind = ResultKind::kProbe, .backend = "cuda", .test = test, .unit = unit};
+    result.settings.set(setting_key::kRuntimeDevice, queue_.gpu().runtime_name());
+    result.settings.set(setting_key::kInstructionSet, queue_.gpu().instruction_set());
     for (const double seconds : times_of(work)) result.samples.push_back(amount / seconds);
     result.summarize();
     return result;
@@ -153,9 +156,9 @@ class Prober {
 }  // namespace
 
 // Each test frees its memory before the next.
-std::vector<Result> probe_gpu(const GpuFacts& gpu, int64_t most_buffer_bytes,
+std::vector<Result> probe_gpu(const GpuFacts& gpu, int64_t max_buffer_bytes,
                               const ProbeSizes& sizes) {
-  std::vector<Result> results{Prober(gpu, sizes).reading(most_buffer_bytes)};
+  std::vector<Result> results{Prober(gpu, sizes).reading(max_buffer_bytes)};
   results.push_back(Prober(gpu, sizes).arithmetic(FixedTest::kFp32, ProbeLoop::kFloats));
   results.push_back(Prober(gpu, sizes).arithmetic(FixedTest::kFp16, ProbeLoop::kHalves));
   if (const auto tensor = Prober(gpu, sizes).tensor_cores()) results.push_back(*tensor);

@@ -6,18 +6,17 @@
 
 namespace dyno::cuda {
 
-// Each sample then takes a millisecond or so on the fastest GPUs.
+// With these sizes, each sample takes a millisecond or so on the fastest GPUs.
 struct ProbeSizes {
   int samples = 30;
   int rounds = ProbeArguments::kMostRounds;
-  int blocks = 32;  // For each multiprocessor.
-  int square = 8192;
-  double settling_seconds = 0.25;  // For the clocks to rise, before each test.
+  int blocks = 32;                 // This many thread blocks are launched for each SM.
+  int square = 8192;               // This is M, N and K of the tensor-core GEMM.
+  double settling_seconds = 0.25;  // Each test first runs this long, for the clocks to rise.
 };
 
-// Read bandwidth, then the fp32 and fp16 peaks of the ordinary units, then fp16 on the tensor
-// cores.
-std::vector<Result> probe_gpu(const GpuFacts& gpu, int64_t most_buffer_bytes,
+// Measures read bandwidth, the FP32 and FP16 peaks of the CUDA cores, and FP16 on the tensor cores.
+std::vector<Result> probe_gpu(const GpuFacts& gpu, int64_t max_buffer_bytes,
                               const ProbeSizes& sizes = {});
 
 }  // namespace dyno::cuda

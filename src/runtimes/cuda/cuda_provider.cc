@@ -9,7 +9,8 @@
 namespace dyno::cuda {
 namespace {
 
-// So that a model that is far too large fails at once, and with all that it needs.
+// Checking first makes a model that is far too large fail at once, with its whole need in the
+// message.
 void require_room_for(const protocol::Load& request) {
   const GgufModel model(request.model);
   const CostModel cost(model, parse_cache_type(request.kv_type));
@@ -36,13 +37,13 @@ class CudaProvider final : public Provider {
   }
 
   std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) override {
-    // On shared memory, CUDA does not count the file cache as free.
+    // With unified memory the check would be wrong, as CUDA does not count the page cache as free.
     if (!gpu_.unified) require_room_for(request);
     return EngineSession::load(request, tuning_target(request.threads), times);
   }
 
-  std::vector<Result> probe(int64_t most_buffer_bytes) override {
-    return probe_gpu(gpu_, most_buffer_bytes);
+  std::vector<Result> probe(int64_t max_buffer_bytes) override {
+    return probe_gpu(gpu_, max_buffer_bytes);
   }
 
   std::unique_ptr<Device> make_device(int threads) override {

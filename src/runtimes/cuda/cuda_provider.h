@@ -4,7 +4,8 @@
 
 namespace dyno::cuda {
 
-// Our engine on the GPU of this name, or else on the first. Throws Unavailable.
+// Makes the provider that runs our engine on the named GPU, or on the first if the name is empty.
+// Throws Unavailable if there is no such GPU.
 std::unique_ptr<Provider> make_cuda_provider(const std::string& name);
 
 }  // namespace dyno::cuda

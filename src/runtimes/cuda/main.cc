@@ -1,4 +1,4 @@
-// The cuda runtime. Its one argument names a GPU; with none it describes them all.
+// This is the cuda runtime. Its one argument names a GPU; with none it describes them all.
 #include "runtimes/cuda/cuda_provider.h"
 
 int main(int count, char** words) {

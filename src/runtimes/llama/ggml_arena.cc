@@ -5,10 +5,12 @@
 #include "base/error.h"
 #include "runtimes/llama/llama_parts.h"
 
+#include <utility>
+
 namespace dyno {
 namespace {
 
-constexpr size_t kMostGraphNodes = 256;
+constexpr size_t kMaxGraphNodes = 256;
 
 }  // namespace
 
@@ -64,7 +66,7 @@ ggml_backend_buffer_type_t GgmlArena::buffer_kind_for(ggml_context* context,
         weights->ne[2] > 1 ? ggml_mul_mat_id(context, weights, input,
                                              ggml_new_tensor_2d(context, GGML_TYPE_I32, 1, 1))
                            : ggml_mul_mat(context, weights, input);
-    // The backend answers by the buffer that the weights are in, so an empty one stands in.
+    // supports_op looks at the type of the weights' buffer, so they are given an empty one.
     weights->buffer = ggml_backend_buft_alloc_buffer(*kind, 0);
     const bool takes_them = ggml_backend_dev_supports_op(device_, matmul);
     ggml_backend_buffer_free(std::exchange(weights->buffer, nullptr));
@@ -84,11 +86,11 @@ ggml_tensor* GgmlArena::weights(ggml_type type, int64_t columns, int64_t rows, i
 }
 
 ggml_cgraph* GgmlArena::graph(const Build& build) {
-  ggml_context* context = new_context(2 * kMostGraphNodes * ggml_tensor_overhead() +
-                                      ggml_graph_overhead_custom(kMostGraphNodes, false));
-  ggml_cgraph* made = ggml_new_graph_custom(context, kMostGraphNodes, false);
-  ggml_new_tensor_1d(context, GGML_TYPE_F32,
-                     1);  // With only views there would be no buffer to give.
+  ggml_context* context = new_context(2 * kMaxGraphNodes * ggml_tensor_overhead() +
+                                      ggml_graph_overhead_custom(kMaxGraphNodes, false));
+  ggml_cgraph* made = ggml_new_graph_custom(context, kMaxGraphNodes, false);
+  // ggml allocates no buffer for a context that holds only views, so one real tensor is added.
+  ggml_new_tensor_1d(context, GGML_TYPE_F32, 1);
   build(context, made);
   for (int index = 0; index < ggml_graph_n_nodes(made); ++index) {
     const ggml_tensor* node = ggml_graph_node(made, index);

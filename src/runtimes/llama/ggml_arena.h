@@ -18,9 +18,9 @@ class GgmlArena {
   GgmlArena& operator=(const GgmlArena&) = delete;
   ~GgmlArena();
 
-  // Zeroed, unless `data` fills it.
+  // Makes a tensor that holds `data`, or zeros if that is null.
   ggml_tensor* tensor(ggml_type type, int64_t columns, int64_t rows, const void* data = nullptr);
-  // In the buffer that llama.cpp would choose, which on a CPU may repack them.
+  // Uploads weights to the buffer type that llama.cpp would choose, which on a CPU may repack them.
   ggml_tensor* weights(ggml_type type, int64_t columns, int64_t rows, int64_t experts,
                        const void* data);
 

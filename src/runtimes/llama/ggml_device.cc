@@ -1,4 +1,4 @@
-// As much of Device as the kernel cases use.
+// Implements as much of Device with ggml graphs as the kernel cases use.
 #include <cmath>
 #include <deque>
 #include <map>
@@ -13,15 +13,16 @@
 namespace dyno {
 namespace {
 
-// llama.cpp pads its cache and its mask so, and GPU kernels count on it.
+// llama.cpp pads its KV cache to a multiple of this many positions, and GPU kernels rely on it.
 constexpr int kCachePadding = 256;
+// It pads the attention mask to a multiple of this many rows in the same way.
 constexpr int kMaskPadding = 64;
-constexpr int kMostActiveExperts = 64;
+constexpr int kMaxActiveExperts = 64;
 
 struct GgmlMatrix : Matrix {
   ggml_tensor* weights = nullptr;
-  ggml_tensor* down = nullptr;
-  ggml_tensor* up = nullptr;
+  ggml_tensor* lora_a = nullptr;
+  ggml_tensor* lora_b = nullptr;
   float scale = 1;
 };
 
@@ -72,8 +73,8 @@ class GgmlDevice final : public Device {
     matrix.weights =
         arena_.weights(to_ggml_type(tensor.type), columns, rows, experts, tensor.memory);
     if (update == nullptr) return &matrix;
-    matrix.down = arena_.tensor(GGML_TYPE_F32, columns, update->rank, update->down.data());
-    matrix.up = arena_.tensor(GGML_TYPE_F32, update->rank, rows, update->up.data());
+    matrix.lora_a = arena_.tensor(GGML_TYPE_F32, columns, update->rank, update->down.data());
+    matrix.lora_b = arena_.tensor(GGML_TYPE_F32, update->rank, rows, update->up.data());
     matrix.scale = update->scale;
     return &matrix;
   }
@@ -98,9 +99,9 @@ class GgmlDevice final : public Device {
     run_graph(&matrix, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
       ggml_tensor* inputs = view(context, input.values, matrix.columns, input.tokens);
       ggml_tensor* result = ggml_mul_mat(context, matrix.weights, inputs);
-      if (matrix.down != nullptr) {
+      if (matrix.lora_a != nullptr) {
         ggml_tensor* update =
-            ggml_mul_mat(context, matrix.up, ggml_mul_mat(context, matrix.down, inputs));
+            ggml_mul_mat(context, matrix.lora_b, ggml_mul_mat(context, matrix.lora_a, inputs));
         result = ggml_add(context, result, ggml_scale(context, update, matrix.scale));
       }
       end_in(graph, result, projections[0].output);
@@ -140,8 +141,8 @@ class GgmlDevice final : public Device {
                     const FeedForwardPlans& /*plans*/) override {
     const int active = weights.active_experts;
     const int width = weights.router.matrix->columns;
-    if (active > kMostActiveExperts) {
-      throw Unavailable("a graph holds at most {} active experts", kMostActiveExperts);
+    if (active > kMaxActiveExperts) {
+      throw Unavailable("a graph holds at most {} active experts", kMaxActiveExperts);
     }
     run_graph(weights.gate.matrix, input.values, [&](ggml_context* context, ggml_cgraph* graph) {
       ggml_tensor* inputs = view(context, input.values, width, input.tokens);
@@ -202,7 +203,7 @@ class GgmlDevice final : public Device {
   void end_of(Operation /*operation*/) override {}
 
  private:
-  // The tensor that holds an address, and how many bytes into it that is.
+  // Returns the tensor that an address belongs to, and the address's byte offset in it.
   std::pair<ggml_tensor*, size_t> locate(const float* address) const {
     const auto& [start, tensor] = *std::prev(tensors_.upper_bound(address));
     return {tensor, (address - start) * sizeof(float)};
@@ -233,7 +234,7 @@ class GgmlDevice final : public Device {
     return mask_ = arena_.tensor(GGML_TYPE_F16, positions, rows, mask.data());
   }
 
-  // A graph is built at its first call, and known afterwards by two of its operands.
+  // A graph is built at its first call, and then cached under the addresses of two of its operands.
   template <class Build>
   void run_graph(const void* first, const void* second, const Build& build) {
     ggml_cgraph*& graph = graphs_[{first, second}];

@@ -1,28 +1,32 @@
-// A GPU's ceilings, as far as ggml's own products reach them. Every product's answer is known.
+// Measures a GPU's roofline with ggml's own matmuls, whose outputs are checked.
 #include <cmath>
-#include <cstdlib>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/os/process.h"
 #include "base/units.h"
 #include "runtimes/llama/ggml_arena.h"
 #include "runtimes/llama/llama_parts.h"
+#include "runtimes/service/probe_keys.h"
 
 namespace dyno {
 namespace {
 
-// Far beyond any GPU's cache, in pieces that every Vulkan device can bind.
+// The bandwidth test reads this much, which is far beyond any GPU's cache.
 constexpr int64_t kReadBytes = kGibibyte;
+// It is split into matrices of this shape, which every Vulkan device can bind.
 constexpr int64_t kPieceColumns = 4096;
 constexpr int64_t kPieceRows = 4096;
 constexpr int64_t kPieceBytes = kPieceColumns * kPieceRows * sizeof(float);
 
 constexpr size_t kGpuSamples = 20;
-constexpr size_t kFewestGpuSamples = 3;
+constexpr size_t kMinGpuSamples = 3;
 constexpr double kSamplingSeconds = 2;
-constexpr double kLongEnoughSeconds = 0.03;  // Beside this, starting a graph costs nothing.
+// The GEMM grows until it takes this long, so that the cost of launching a graph is negligible.
+constexpr double kLongEnoughSeconds = 0.03;
 constexpr int64_t kLargestSquare = 8192;
 
-// Products of matrices of ones with inputs of 1 / 64.
+// Multiplies matrices of ones by activations of 1/64, so that the outputs are known.
 class KnownMatmuls {
  public:
   KnownMatmuls(ggml_backend_dev_t device, ggml_type type, int64_t columns, int64_t rows,
@@ -54,7 +58,7 @@ class KnownMatmuls {
       // Sums in half precision stop growing at 2048 terms.
       const float expected = static_cast<float>(columns_) * kInput;
       if (!(last <= 1.01F * expected && last >= 0.99F * std::min(expected, 2048 * kInput))) {
-        throw Error("the device gave {} for a product that is {}. Check its driver.", last,
+        throw Error("the device gave {} for a matmul whose result is {}. Check its driver.", last,
                     expected);
       }
     }
@@ -69,7 +73,7 @@ class KnownMatmuls {
   Result sample(FixedTest test, Unit unit, double amount) {
     Result result{.kind = ResultKind::kProbe, .backend = "llama", .test = test, .unit = unit};
     for (const Stopwatch total;
-         result.samples.size() < kFewestGpuSamples ||
+         result.samples.size() < kMinGpuSamples ||
          (result.samples.size() < kGpuSamples && total.seconds() < kSamplingSeconds);) {
       result.samples.push_back(amount / seconds());
     }
@@ -89,23 +93,23 @@ class KnownMatmuls {
   ggml_cgraph* graph_ = nullptr;
 };
 
-Result probe_reading(ggml_backend_dev_t device, int64_t most_buffer_bytes) {
+Result probe_reading(ggml_backend_dev_t device, int64_t max_buffer_bytes) {
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   ggml_backend_dev_memory(device, &free_bytes, &total_bytes);
-  const int64_t most =
-      std::min({kReadBytes, most_buffer_bytes, static_cast<int64_t>(free_bytes / 2)});
+  const int64_t allowed =
+      std::min({kReadBytes, max_buffer_bytes, static_cast<int64_t>(free_bytes / 2)});
   KnownMatmuls matmuls(device, GGML_TYPE_F32, kPieceColumns, kPieceRows, 1);
   matmuls.add_matrices(1);
   // A device too slow to read it all in time has no cache that would matter.
   const auto affordable =
-      static_cast<int64_t>(kSamplingSeconds / kFewestGpuSamples / matmuls.seconds());
-  const int64_t pieces = std::max<int64_t>(1, std::min(most / kPieceBytes, affordable));
+      static_cast<int64_t>(kSamplingSeconds / kMinGpuSamples / matmuls.seconds());
+  const int64_t pieces = std::max<int64_t>(1, std::min(allowed / kPieceBytes, affordable));
   matmuls.add_matrices(pieces);
   Result result = matmuls.sample(FixedTest::kBandwidth, Unit::kGigabytesPerSecond,
                                  1e-9 * static_cast<double>(pieces * kPieceBytes));
   result.settings.set(setting_key::kBufferBytes, pieces * kPieceBytes);
-  if (most < kReadBytes / 2) {
+  if (allowed < kReadBytes / 2) {
     result.warnings.push_back(
         {WarningCode::kSmallBuffer,
          fmt::format("only {} of the GPU's memory could be read, so its cache may have raised the "
@@ -121,16 +125,17 @@ Result probe_squares(ggml_backend_dev_t device, ggml_type type, FixedTest test) 
     matmuls.add_matrices(1);
     if (size < kLargestSquare && matmuls.seconds() < kLongEnoughSeconds) continue;
     Result result = matmuls.sample(test, Unit::kTeraOpsPerSecond, 2e-12 * std::pow(size, 3));
-    result.settings["square"] = size;
+    result.settings.set(setting_key::kSquare, size);
     return result;
   }
 }
 
 }  // namespace
 
-std::vector<Result> probe_ggml_device(ggml_backend_dev_t device, int64_t most_buffer_bytes) {
-  setenv("NVIDIA_TF32_OVERRIDE", "0", 1);  // Or cuBLAS would round floats to fit its tensor cores.
-  std::vector<Result> results{probe_reading(device, most_buffer_bytes)};
+std::vector<Result> probe_ggml_device(ggml_backend_dev_t device, int64_t max_buffer_bytes) {
+  // Otherwise cuBLAS would round FP32 inputs to TF32 and use the tensor cores.
+  set_environment_variable("NVIDIA_TF32_OVERRIDE", "0");
+  std::vector<Result> results{probe_reading(device, max_buffer_bytes)};
   for (const auto& [type, test] :
        {std::pair{GGML_TYPE_F32, FixedTest::kFp32}, {GGML_TYPE_F16, FixedTest::kFp16}}) {
     try {
@@ -138,8 +143,9 @@ std::vector<Result> probe_ggml_device(ggml_backend_dev_t device, int64_t most_bu
     } catch (const Unavailable&) {  // That figure stays unknown.
     }
   }
-  for (Result& result : results)
+  for (Result& result : results) {
     result.settings.set(setting_key::kRuntimeDevice, ggml_backend_dev_name(device));
+  }
   return results;
 }
 

@@ -20,8 +20,8 @@ void draw_ggml_weights(TensorType type, int64_t columns, int64_t rows, Random& r
                        uint8_t* stored) {
   const std::vector<float> values =
       random_values(columns * rows, random, std::sqrt(3 / static_cast<float>(columns)));
-  const std::vector<float> importance(static_cast<size_t>(columns),
-                                      1);  // The smallest types demand one.
+  // The smallest quants cannot be made without an importance matrix.
+  const std::vector<float> importance(static_cast<size_t>(columns), 1);
   ggml_quantize_chunk(to_ggml_type(type), values.data(), stored, 0, rows, columns,
                       importance.data());
 }

@@ -10,10 +10,10 @@ namespace dyno {
 std::unique_ptr<Session> load_llama_session(const protocol::Load& request,
                                             ggml_backend_dev_t device, protocol::Loaded& times);
 
-// Each step as a ggml graph, in the form that llama.cpp gives it.
+// Makes a Device that runs each operation as the ggml graph that llama.cpp would build for it.
 std::unique_ptr<Device> make_ggml_device(ggml_backend_dev_t device, int threads);
 
-std::vector<Result> probe_ggml_device(ggml_backend_dev_t device, int64_t most_buffer_bytes);
+std::vector<Result> probe_ggml_device(ggml_backend_dev_t device, int64_t max_buffer_bytes);
 
 // Throws Unavailable unless this ggml has the type, and means the same by its number.
 ggml_type to_ggml_type(TensorType type);
@@ -21,7 +21,7 @@ void draw_ggml_weights(TensorType type, int64_t columns, int64_t rows, Random& r
                        uint8_t* stored);
 void decode_ggml_weights(TensorType type, const uint8_t* stored, std::span<float> values);
 
-// Null if the device's backend does not offer it.
+// Returns null if the device's backend does not offer the procedure.
 template <class Procedure>
 Procedure find_procedure(ggml_backend_dev_t device, const char* name) {
   return reinterpret_cast<Procedure>(

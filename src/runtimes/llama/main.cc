@@ -1,5 +1,5 @@
-// The llama runtime: an installed llama.cpp, through its public headers. Its one argument is the
-// name of a ggml device; with none, llama.cpp chooses.
+// The llama runtime drives an installed llama.cpp through its public headers. Its one argument is
+// the name of a ggml device; with none, llama.cpp chooses.
 #include <llama.h>
 
 #include <cstdio>
@@ -36,7 +36,7 @@ void start_llama() {
   llama_backend_init();
 }
 
-// A whole name such as "Vulkan1", or a kind such as "cuda" for the first of it.
+// `name` is a device such as "Vulkan1", or a backend such as "cuda", which means its first device.
 ggml_backend_dev_t find_device(const std::string& name) {
   std::vector<std::string> names;
   for (size_t index = 0; index < ggml_backend_dev_count(); ++index) {
@@ -56,7 +56,7 @@ ggml_backend_dev_t usual_device() {
   return find_device("CPU");
 }
 
-// Such as "SSE3 AVX2 FMA": it tells a native build from a generic one.
+// Lists features such as "SSE3 AVX2 FMA", which tell a native build from a generic one.
 std::string features_of(ggml_backend_dev_t device) {
   ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(device);
   std::string text = fmt::format("ggml {} {}", ggml_version(), ggml_backend_dev_name(device));
@@ -108,8 +108,8 @@ class LlamaProvider final : public Provider {
     return load_llama_session(request, is_named_ ? device_ : nullptr, times);
   }
 
-  std::vector<Result> probe(int64_t most_buffer_bytes) override {
-    return probe_ggml_device(device_, most_buffer_bytes);
+  std::vector<Result> probe(int64_t max_buffer_bytes) override {
+    return probe_ggml_device(device_, max_buffer_bytes);
   }
 
   std::unique_ptr<Device> make_device(int threads) override {
@@ -117,7 +117,7 @@ class LlamaProvider final : public Provider {
   }
 
   CaseAllowances allowances() const override {
-    // ggml rounds inputs to the weights' own float type, and sums attention in half precision.
+    // ggml rounds activations to the weights' own float type, and accumulates attention in FP16.
     return {.least_tolerance = 0.06,
             .least_rotation_bytes = is_gpu(device_) ? 512 * kMebibyte : 0,
             .needs_rehearsal = true,
@@ -125,7 +125,7 @@ class LlamaProvider final : public Provider {
             .decode_other_type = decode_ggml_weights};
   }
 
-  // OpenMP's idle threads spin for longer than a whole turn.
+  // OpenMP's idle threads spin for longer than a whole sample, so this waits until they sleep.
   void rest() override {
     for (int wait = 0; wait < 100; ++wait) {
       const std::clock_t before = std::clock();

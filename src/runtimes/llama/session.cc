@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "runtimes/llama/llama_parts.h"
@@ -9,7 +10,8 @@
 namespace dyno {
 namespace {
 
-constexpr int kBatchTokens = 512;  // As in our engine, and llama.cpp's own physical batch.
+// This is our engine's batch size, and llama.cpp's default ubatch.
+constexpr int kBatchTokens = 512;
 
 using LlamaModel = std::unique_ptr<llama_model, decltype(&llama_model_free)>;
 
@@ -22,9 +24,10 @@ int setting_count(const protocol::Load& request, const char* key, int usual) {
   return static_cast<int>(parse_integer(setting_text(request, key)).value_or(usual));
 }
 
+// Lists the CPUs in a mask such as "0xf0".
 std::vector<int> masked_cpus(std::string_view mask) {
   std::vector<int> cpus;
-  for (int first = 0; mask.size() > 2; first += 4, mask.remove_suffix(1)) {  // Down to its "0x".
+  for (int first = 0; mask.size() > 2; first += 4, mask.remove_suffix(1)) {
     const size_t digit = std::string_view("0123456789abcdef").find(mask.back());
     for (int bit = 0; bit < 4; ++bit) {
       if ((digit >> bit & 1U) != 0) cpus.push_back(first + bit);
@@ -33,7 +36,7 @@ std::vector<int> masked_cpus(std::string_view mask) {
   return cpus;
 }
 
-// Where the weights go. llama.cpp keeps pointers into this.
+// This says which device each weight goes to. llama.cpp keeps pointers into it.
 struct LlamaLayout {
   explicit LlamaLayout(const protocol::Load& request) : shares(llama_max_devices()) {
     const std::string split_text = setting_text(request, "tensor_split");
@@ -101,7 +104,7 @@ class LlamaSession final : public Session {
       parameters.flash_attn_type =
           is_on == 1 ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     }
-    parameters.swa_full = false;  // As llama-bench and llama-server have it.
+    parameters.swa_full = false;  // llama-bench and llama-server do the same.
     context_.reset(llama_init_from_model(model_.get(), parameters));
     if (!context_) throw Error("llama.cpp cannot make a context of {} positions", request.context);
     llama_attach_threadpool(context_.get(), threads_.get(), nullptr);
@@ -173,7 +176,7 @@ class LlamaSession final : public Session {
   bool ends_generation(int token) override { return llama_vocab_is_eog(words_, token); }
 
  private:
-  // Adds the logits of the last `needed` tokens.
+  // Runs one batch, and appends the logits of its last `needed` tokens to logits_.
   void run_batch(std::span<const int> tokens, std::vector<int> sequences, int64_t needed) {
     std::vector<int> own_tokens(tokens.begin(), tokens.end());
     std::vector<int> places;
@@ -204,7 +207,7 @@ class LlamaSession final : public Session {
   GgmlThreads threads_;
   int batch_tokens_;
   std::unique_ptr<llama_context, decltype(&llama_free)> context_{nullptr, llama_free};
-  std::vector<int> positions_;  // Of each sequence.
+  std::vector<int> positions_;  // This holds the next position of each sequence.
   std::vector<float> logits_;
 };
 

@@ -11,11 +11,12 @@
 namespace dyno {
 namespace {
 
-constexpr int kWarmUpTokens = 512;  // One batch.
-// A GPU's buffers grow in the first, so its lasting graph is made in the second.
+constexpr int kWarmUpTokens = 512;  // A prefill test warms up with one batch at most.
+// Decode warms up with two steps: a GPU's buffers grow in the first, and the CUDA graph that is
+// then reused is captured in the second.
 constexpr int kWarmUpSteps = 2;
 
-// Arithmetic on NaN has a speed of its own, and is no use to anyone.
+// Arithmetic on NaN can run at a different speed, so such a model must not be timed.
 void require_finite(std::span<const float> logits) {
   if (std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); })) {
     return;
@@ -65,7 +66,7 @@ void EngineService::go_to_depth(const protocol::Measure& test) {
   }
 }
 
-// The same work as llama-bench's: random tokens, one untimed warm-up, and no sampling.
+// A test does the same work as llama-bench's: random tokens, one untimed warm-up, and no sampling.
 std::vector<int> EngineService::start_test(const protocol::Measure& test) {
   if (test.tokens < 1 || test.depth < 0 || test.sequences < 1 ||
       test.tokens > INT32_MAX / test.sequences) {
@@ -80,7 +81,7 @@ std::vector<int> EngineService::start_test(const protocol::Measure& test) {
   return drawn;
 }
 
-// Prompts go one after another. Generated tokens go together, one for each sequence.
+// Prefill runs the sequences' prompts one after another. Decode batches one token of each sequence.
 std::span<const float> EngineService::run_test(const protocol::Measure& test,
                                                std::span<const int> tokens) {
   std::vector<int> sequences(static_cast<size_t>(test.sequences));
@@ -131,7 +132,7 @@ protocol::Generated EngineService::generate(const protocol::Generate& request,
   protocol::Generated summary{.prompt_tokens = static_cast<int>(prompt.size())};
   session_->rewind(0);
 
-  std::string pending;  // Holds back a character until all its bytes have come.
+  std::string pending;  // A character is held back here until all its bytes have come.
   for (std::vector<int> input = prompt; summary.generated_tokens < request.most_tokens;) {
     const Stopwatch stopwatch;
     const int token = most_likely(session_->forward(input, 1));

@@ -8,7 +8,7 @@
 
 namespace dyno {
 
-// The requests that run a model.
+// Handles the requests that run a model.
 class EngineService {
  public:
   protocol::Loaded load(const protocol::Load& request, Provider& provider);
@@ -21,7 +21,7 @@ class EngineService {
   Session& session();
 
  private:
-  // Fills the cache and warms up, and returns the test's tokens.
+  // Fills the KV cache to the test's depth, warms up, and returns the test's tokens.
   std::vector<int> start_test(const protocol::Measure& test);
   std::span<const float> run_test(const protocol::Measure& test, std::span<const int> tokens);
   void go_to_depth(const protocol::Measure& test);

@@ -8,7 +8,7 @@ namespace dyno {
 // A model on our own engine, on any device.
 class EngineSession final : public Session {
  public:
-  // Notes how long loading and uploading took.
+  // Loads the model, and records in `times` how long loading and uploading took.
   static std::unique_ptr<Session> load(const protocol::Load& request, const TuningTarget& target,
                                        protocol::Loaded& times) {
     const Stopwatch stopwatch;

@@ -6,6 +6,7 @@
 #include "runtimes/service/model_case.h"
 
 namespace dyno {
+
 protocol::Measured KernelService::prepare(const protocol::Prepare& request, Provider& provider) {
   case_.reset();
   device_.reset();
@@ -39,11 +40,12 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
        --left) {
     call();
   }
-  case_ = std::move(prepared);  // Only now, so that a wrong kernel cannot be timed.
+  // The case is kept only after its check, so that a wrong kernel cannot be timed.
+  case_ = std::move(prepared);
   return {call_seconds_};
 }
 
-// The median passes over the calls that an interrupt or another process broke into.
+// Taking the median ignores the calls that an interrupt or another process slowed down.
 protocol::Measured KernelService::sample(const protocol::Sample& request) {
   if (!case_) throw Error("no case is prepared");
   const Stopwatch total;

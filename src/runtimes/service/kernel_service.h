@@ -5,17 +5,17 @@
 
 namespace dyno {
 
-// The requests that time a kernel case.
+// Handles the requests that time a kernel case.
 class KernelService {
  public:
   protocol::Measured prepare(const protocol::Prepare& request, Provider& provider);
   protocol::Measured sample(const protocol::Sample& request);
 
  private:
-  std::vector<int> cpus_ = thread_affinity();  // Before any thread is pinned.
+  std::vector<int> cpus_ = thread_affinity();  // This is read before any thread is pinned.
   std::unique_ptr<Device> device_;
   std::unique_ptr<DeviceCase> case_;
-  double call_seconds_ = 0;  // The latest estimate.
+  double call_seconds_ = 0;  // This is the latest estimate of one call's time.
   double shortest_batch_seconds_ = 0;
 };
 

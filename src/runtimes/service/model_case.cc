@@ -1,4 +1,4 @@
-// A whole model: a prompt as a batch, or tokens one by one, from an empty cache.
+// This kernel case runs a whole model's prefill or decode, from an empty KV cache.
 #include "runtimes/service/model_case.h"
 
 #include <algorithm>
@@ -8,10 +8,12 @@
 namespace dyno {
 namespace {
 
-// The fewest that take the kernels for many tokens, and the fewest that attend to an earlier one.
+// Prefill is checked on the fewest tokens that use the GEMM kernels and not the GEMV ones.
 constexpr size_t kCheckedPromptTokens = 9;
+// Decode is checked on the fewest tokens in which one attends to an earlier one.
 constexpr size_t kCheckedDecodeTokens = 2;
-// Rounded inputs add up over the layers, and can tip a router. A broken pass is off by 100%.
+// The tolerance is wide because errors from quantized activations add up over the layers, and can
+// change an MoE router's choice. A broken pass is off by 100%.
 constexpr double kTolerance = 0.25;
 
 class ModelCase final : public DeviceCase {

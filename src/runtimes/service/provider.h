@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/error.h"
@@ -10,16 +11,16 @@
 
 namespace dyno {
 
-// What differs from one runtime to another. The server does the rest the same way for all.
+// A Provider holds what differs from one runtime to another. serve_requests() does all the rest.
 class Provider {
  public:
   virtual ~Provider() = default;
 
-  // Its device, instruction set and GPUs.
+  // Fills in the runtime's device, instruction set and GPUs.
   virtual protocol::Described describe() = 0;
-  // Notes how long loading and uploading took.
+  // Loads the model, and records in `times` how long loading and uploading took.
   virtual std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) = 0;
-  virtual std::vector<Result> probe(int64_t most_buffer_bytes) = 0;
+  virtual std::vector<Result> probe(int64_t max_buffer_bytes) = 0;
   virtual protocol::MemoryRead read_memory(const protocol::ReadMemory& /*request*/) {
     throw Unavailable("this runtime does not sample memory bandwidth");
   }
@@ -29,12 +30,13 @@ class Provider {
     throw Unavailable("this runtime has no plans to tune");
   }
   virtual CaseAllowances allowances() const { return {}; }
-  // After a kernel's turn, returns once its threads have left the cores to the other runtime.
+  // This is called after each kernel sample. It returns once this runtime's threads are idle, so
+  // that they do not slow the runtime that is measured next.
   virtual void rest() {}
 };
 
 // Answers the host's requests, a JSON line each, until standard input ends, and returns the exit
-// code. The provider is made at the first request, so that its failure is an answer.
+// code. The provider is made at the first request, so that a failure to make it is reported too.
 int serve_requests(const std::function<std::unique_ptr<Provider>()>& make_provider);
 
 }  // namespace dyno

@@ -10,8 +10,8 @@ namespace dyno {
 namespace {
 
 constexpr size_t kScoringBatchTokens = 64;  // A row of logits can be a megabyte.
-// JSON has no infinity and no NaN. A model that gives them finds the text as unlikely as this.
-constexpr double kLeastLogProbability = -100;
+// JSON has no infinity and no NaN, so log-probabilities are clamped to this minimum.
+constexpr double kMinLogProbability = -100;
 
 void score_position(std::span<const float> logits, int next, const protocol::Score& request,
                     protocol::Scored& scored) {
@@ -21,8 +21,8 @@ void score_position(std::span<const float> logits, int next, const protocol::Sco
   const double log_total = largest + std::log(total);
   const auto log_probability = [&](int token) {
     const double value =
-        token >= 0 && token < std::ssize(logits) ? logits[token] - log_total : kLeastLogProbability;
-    return value > kLeastLogProbability ? value : kLeastLogProbability;
+        token >= 0 && token < std::ssize(logits) ? logits[token] - log_total : kMinLogProbability;
+    return value > kMinLogProbability ? value : kMinLogProbability;
   };
   scored.log_probabilities.push_back(log_probability(next));
 
@@ -56,7 +56,7 @@ protocol::Scored score_text(const protocol::Score& request, Session& session) {
   if (std::ssize(scored.tokens) > request.most_tokens) {
     scored.tokens.resize(static_cast<size_t>(request.most_tokens));
   }
-  // Most models are lost without their first token, so each window gets it.
+  // Most models predict badly without their BOS token, so each window starts with it.
   const std::vector<int> start = session.encode("");
   const auto vocabulary = static_cast<size_t>(session.vocabulary());
   const size_t stride = request.window - start.size();

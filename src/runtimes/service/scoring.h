@@ -5,7 +5,7 @@
 
 namespace dyno {
 
-// How likely the model finds each token of a text, given those before it in its window.
+// Computes the log-probability of each token of a text, given those before it in its window.
 protocol::Scored score_text(const protocol::Score& request, Session& session);
 
 }  // namespace dyno

@@ -27,7 +27,7 @@ void send(const protocol::Message& message) {
   std::cout << protocol::encode(message) << std::endl;
 }
 
-// A call operator for each request.
+// This visitor has a call operator for each kind of request.
 class Server {
  public:
   explicit Server(std::function<std::unique_ptr<Provider>()> make_provider)

@@ -16,15 +16,16 @@ class Session {
 
   virtual int vocabulary() const = 0;
   virtual int position(int sequence = 0) const = 0;
-  // Forgets everything from `position` on. A model that cannot may forget more.
+  // Forgets everything from `position` on. A recurrent or sliding-window model may forget more.
   virtual void rewind(int position, int sequence = 0) = 0;
-  // The logits of the last `logit_tokens` tokens, a row each, valid until the next call.
+  // Runs `tokens` through the model, and returns a row of logits for each of the last
+  // `logit_tokens`. They are valid until the next call.
   virtual std::span<const float> forward(std::span<const int> tokens, int logit_tokens,
                                          int sequence = 0) = 0;
-  // One more token for each of these sequences, in one pass, with the logits of all.
+  // Decodes one token for each of these sequences in one batch, and returns the logits of all.
   virtual std::span<const float> step(std::span<const int> tokens,
                                       std::span<const int> sequences) = 0;
-  // Null ends the timing.
+  // Starts timing each operation. A null timer stops it.
   virtual void set_timer(OperationTimer* timer) = 0;
 
   virtual protocol::PlansUsed plans_used() const { return {}; }

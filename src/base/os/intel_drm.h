@@ -12,7 +12,7 @@ namespace dyno {
 // Makes one ioctl on a DRM node, and returns whether it succeeded.
 using DrmIoctl = std::function<bool(unsigned long request, void* argument)>;
 
-// The card's own memory, from the driver "xe" or "i915". It is 0 if the driver does not say.
+// Returns the card's VRAM, from the driver "xe" or "i915". It is 0 if the driver does not say.
 int64_t query_intel_vram_bytes(std::string_view driver, const DrmIoctl& ioctl);
 
 // Opens the render node of a device's folder in sysfs, and makes that query. `root` holds dev/.

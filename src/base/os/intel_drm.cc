@@ -1,4 +1,4 @@
-#include "hardware/gpu_drm.h"
+#include "base/os/intel_drm.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -46,7 +46,8 @@ constexpr size_t kXeHeaderBytes = 8;
 constexpr size_t kI915HeaderBytes = 16;
 constexpr uint16_t kDeviceMemoryClass = 1;
 
-// `ask` runs `item`. The first call gives the size of the answer, and the second the answer.
+// `ask` sends the query in `item`. Its first call gives the answer's size, and its second the
+// answer.
 template <class Item>
 int64_t sum_device_regions(Item& item, size_t header_bytes, const std::function<bool()>& ask) {
   if (!ask() || item.size <= 0) return 0;
