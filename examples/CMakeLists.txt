@@ -1,4 +1,4 @@
-# Against an installed llm-dyno:
+# These examples are built against an installed llm-dyno:
 #   cmake --install build --prefix PREFIX
 #   cmake -S examples -B FOLDER -DCMAKE_PREFIX_PATH=PREFIX && cmake --build FOLDER
 cmake_minimum_required(VERSION 3.25)

@@ -1,4 +1,4 @@
-// Embeds the engine: continues several prompts at once, a token of each in every pass.
+// This example embeds the engine, and continues several prompts with batched greedy decoding.
 // Usage: embed_engine MODEL.gguf PROMPT...
 #include <dyno/engine.h>
 
@@ -15,8 +15,8 @@ int likeliest(std::span<const float> logits) {
 }
 
 void continue_all(const char* model, std::vector<std::string> texts) {
-  // The first start measures for up to a second. Later ones go on from there, until the profile,
-  // which is shared with the llm-dyno command, has every shape.
+  // Each start spends up to a second tuning kernels, until the tuning profile has a plan for every
+  // shape. The llm-dyno command uses the same profile.
   dyno::Engine engine(model,
                       {.context = 512,
                        .sequences = static_cast<int>(texts.size()),

@@ -1,4 +1,4 @@
-// Tunes a kernel that llm-dyno knows nothing of: a matrix transpose in square tiles.
+// This example tunes the tile size of a matrix transpose, a kernel that is not part of llm-dyno.
 // Usage: own_kernel PROFILE_FOLDER. The second run finds the plan in the profile.
 #include <dyno/tuner.h>
 
@@ -42,7 +42,7 @@ int main(int count, char** words) {
   std::iota(source.begin(), source.end(), 0.0F);
   std::vector<float> target(source.size());
 
-  // The first candidate is the heuristic: what runs unless another is clearly faster.
+  // The first candidate is the heuristic, which is used unless another is clearly faster.
   std::vector<dyno::Plan> candidates;
   for (const int64_t tile : {1024, 4, 8, 16, 32, 64}) {
     candidates.push_back({"tiles", {{"size", tile}}});
@@ -64,7 +64,7 @@ int main(int count, char** words) {
     return std::count(candidates.begin(), candidates.end(), plan) > 0;
   };
 
-  // Change kernel_set with the kernel, and the old profile is no longer used.
+  // Change kernel_set whenever you edit the kernel, so that its old plans are no longer used.
   dyno::Tuner tuner({.name = "example",
                      .cores = static_cast<int>(std::thread::hardware_concurrency()),
                      .threads = 1,

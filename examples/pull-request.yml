@@ -1,5 +1,5 @@
-# A GitHub Actions job that fails a pull request which makes a kernel slower, and says so in a
-# comment. Both builds run interleaved on one runner, so the runner's own speed does not matter.
+# This GitHub Actions job fails a pull request that makes a kernel slower, and posts the verdicts
+# as a comment. Both builds take turns on one runner, so the runner's own speed does not matter.
 name: kernels
 on: pull_request
 
@@ -13,7 +13,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 2 # The merge commit, and the base branch that is its first parent.
+          fetch-depth: 2 # This fetches the merge commit and its first parent, the base branch.
 
       - name: Save the base branch as the baseline
         run: |
