@@ -18,7 +18,8 @@ const ProfilePlans::Entry& ProfilePlans::find(Request request, int tokens, int a
   return entry->second;
 }
 
-// A matmul shows neither its phase nor the activation that follows it, so any will do.
+// A ggml matmul tells neither its phase nor the activation that follows it, so a plan that was
+// measured for any of them is taken.
 ProfilePlans::Entry ProfilePlans::choose(Request request) {
   for (const Phase phase : {Phase::kDecode, Phase::kPrefill}) {
     for (const ExpertActivation activation :

@@ -1,17 +1,19 @@
 #pragma once
 
+#include <map>
+
 #include "compute/engine/tuning/target.h"
 #include "compute/ops/plans.h"
 
 namespace dyno::plugin {
 
-// The plans of a tuning profile, for the single matmuls that ggml hands over.
+// Looks up the plans of a tuning profile for the single matmuls that ggml hands to the plug-in.
 class ProfilePlans {
  public:
   struct Entry {
     cpu::CpuPlan plan{};
-    bool is_measured =
-        false;  // Otherwise the heuristic, with what the profile says of the machine.
+    // A plan that was not measured is the heuristic one, adapted to the profile's other winners.
+    bool is_measured = false;
   };
 
   ProfilePlans(TuningTarget target, const Path& folder);

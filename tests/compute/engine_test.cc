@@ -3,6 +3,8 @@
 #include "base/os/system.h"
 #include "compute/engine/cpu/cpu_device.h"
 #include "compute/threads/thread_pool.h"
+#include "model/arch/tensor_list.h"
+#include "model/synthetic/random_weights.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -54,7 +56,7 @@ TEST_P(EngineTest, RunsMixedWeightTypesAndEveryCacheType) {
 
 TEST_P(EngineTest, GivesTheSameLogitsHoweverTheWorkIsDivided) {
   const Path model = narrow_model_with_window(140);
-  // Long enough that three and eight threads split the cache between them.
+  // The prompt is long enough that three and eight threads split the KV cache between them.
   const std::vector<int> tokens = random_tokens(270, 301);
   const std::vector<float> expected = all_logits(model, kernels(), tokens, {.threads = 1});
   for (const auto& [threads, batch] : {std::pair{1, 1}, {3, 1}, {8, 7}, {2, 100}, {5, 512}}) {
@@ -136,6 +138,39 @@ TEST_P(EngineTest, ForgetsWhatItRewindsAndKeepsWithinItsContext) {
   EXPECT_LT(
       relative_error(transformer.forward(std::span(tokens).last(3)), std::span(expected).last(301)),
       kCacheRounding);
+}
+
+TEST_P(EngineTest, RunsLayersWhoseHeadsDifferInSize) {
+  // Gemma 3's first five layers have the window, and here heads half the size of the sixth's.
+  const SyntheticModel gemma = tiny_model("gemma3");
+  GgufWriter writer;
+  writer.set_text("general.architecture", "gemma3");
+  for (const auto& [key, value] : {std::pair{"block_count", 6},
+                                   {"embedding_length", 256},
+                                   {"feed_forward_length", 288},
+                                   {"attention.head_count", 4},
+                                   {"attention.head_count_kv", 2},
+                                   {"attention.key_length", 64},
+                                   {"attention.key_length_swa", 32},
+                                   {"attention.value_length_swa", 32},
+                                   {"attention.sliding_window", 9}}) {
+    writer.set_integer(fmt::format("gemma3.{}", key), value);
+  }
+  Random weights(1);
+  for (const TensorSpec& tensor :
+       tensors_of_model(read_spec_without_tensors(GgufModel(writer, ""), gemma.shape))) {
+    writer.add_tensor(tensor.name(), TensorType::kF32, tensor.shape,
+                      [&](int64_t count, uint8_t* stored) {
+                        fill_random_weights(TensorType::kF32, count, 0.1F, weights, stored);
+                      });
+  }
+  const Path model = written(writer);
+  ASSERT_EQ(GgufModel(model).require("blk.0.attn_q.weight").shape[1], 4 * 32);
+  ASSERT_EQ(GgufModel(model).require("blk.5.attn_q.weight").shape[1], 4 * 64);
+  const std::vector<int> tokens = random_tokens(12, 301);
+  EXPECT_LT(relative_error(all_logits(model, kernels(), tokens, {.batch_tokens = 5}),
+                           all_logits(model, kReferenceKernels, tokens)),
+            kCacheRounding);
 }
 
 TEST_P(EngineTest, NamesWhatItCannotRun) {

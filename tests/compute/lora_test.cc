@@ -6,7 +6,7 @@ namespace {
 
 using LoraTest = KernelTest;
 
-// The same weights with the update added in, as floats.
+// Returns the weights with the LoRA update added in.
 std::vector<float> merged(std::vector<float> weights, const LowRankUpdate& update, int columns) {
   for (size_t index = 0; index < weights.size(); ++index) {
     for (int rank = 0; rank < update.rank; ++rank) {

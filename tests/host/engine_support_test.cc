@@ -32,6 +32,16 @@ TEST(EngineSupportTest, RefusesWhatTheEngineWouldNotRead) {
   EXPECT_THAT(refusal_by(EngineDevice::kCpu, stretched), HasSubstr("longrope"));
 }
 
+TEST(EngineSupportTest, NamesAKindOfLayerThatTheForwardPassLacks) {
+  for (const auto& [key, feature] : {std::pair{"llama.full_attention_interval", "recurrent layers"},
+                                     {"llama.attention.key_length_mla", "latent attention"},
+                                     {"llama.attention.shared_kv_layers", "shared KV caches"}}) {
+    GgufWriter writer = describe_synthetic(tiny_model("llama"));
+    writer.set_integer(key, 2);
+    EXPECT_THAT(refusal_by(EngineDevice::kCpu, writer), HasSubstr(feature));
+  }
+}
+
 TEST(EngineSupportTest, CudaLacksSomeOfTheCpusWeightTypes) {
   const GgufWriter writer = describe_synthetic(tiny_model("llama", "IQ4_NL"));
   EXPECT_EQ(refusal_by(EngineDevice::kCpu, writer), "nothing was thrown");

@@ -42,9 +42,23 @@ TEST(KernelCaseTest, SaysWhatIsWrongWithAName) {
   }
 }
 
+TEST(KernelCaseTest, ChecksACaseThatWasNotParsed) {
+  const auto fault_of = [](const KernelCase& shape) {
+    return failure_of<UsageError>([&] { checked_kernel_case(shape); });
+  };
+  EXPECT_EQ(checked_kernel_case({.type = TensorType::kQ4_0, .rows = 7, .columns = 32}).name(),
+            "matmul/q4_0-7x32-t1");
+  EXPECT_THAT(fault_of({.type = TensorType::kQ4_K, .columns = 100}), HasSubstr("multiple of 256"));
+  EXPECT_THAT(fault_of({.rows = 1 << 21}), HasSubstr("sizes from 1 to"));
+  EXPECT_THAT(
+      fault_of(
+          {.kind = KernelCase::Kind::kAttentionDecode, .type = TensorType::kF16, .kv_heads = 0}),
+      HasSubstr("sizes from 1 to"));
+}
+
 TEST(KernelCaseTest, CountsItsWork) {
   const auto work = [](const char* name) { return parse_kernel_case(name).work(); };
-  EXPECT_EQ(work("matmul/q4_0-64x32-t2").bytes, 64 * 18);  // Decode: only the weights.
+  EXPECT_EQ(work("matmul/q4_0-64x32-t2").bytes, 64 * 18);  // Decode counts only weights.
   EXPECT_EQ(work("matmul/q4_0-64x32-t2").integer_operations, 2 * 64 * 32 * 2);
   EXPECT_EQ(work("matmul/f32-10x20-t30").bytes, 4 * (200 + 300 + 600));
   EXPECT_EQ(work("lora/r2-q4_0-64x32-t1").float_operations, 2 * 2 * (64 + 32));

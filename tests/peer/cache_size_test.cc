@@ -1,3 +1,4 @@
+#include "model/arch/family.h"
 #include "model/cost/cost.h"
 #include "peer/peer_test.h"
 #include "support/odd_models.h"
@@ -10,7 +11,7 @@ TEST_F(PeerTest, TheCacheIsWithinTwoPercentOfWhatLlamaCppAllocates) {
   for (const std::string architecture :
        {"llama", "qwen3", "gemma3", "gpt-oss", "lfm2", "deepseek2", "qwen3next"}) {
     const Path path = models / (architecture + ".gguf");
-    if (full_attention_period(architecture) == 0) {
+    if (family_of(architecture).coverage == SpecCoverage::kDimensions) {
       describe_odd_model(architecture).write(path);
     } else {
       describe_synthetic(tiny_model(architecture)).write(path);

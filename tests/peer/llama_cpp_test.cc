@@ -1,4 +1,4 @@
-// Our engine against llama.cpp, on the same files.
+// These tests compare our engine with llama.cpp on the same files.
 #include <cstring>
 
 #include "compute/engine/tokenizer/tokenizer.h"

@@ -54,11 +54,11 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernel
   const int count = static_cast<int>(tokens.size());
   llama_context_params parameters = llama_context_default_params();
   parameters.n_ctx = parameters.n_batch = count;
-  if (kernels == Kernels::kOwn) parameters.n_ubatch = 16;  // BLAS starts at 32.
+  if (kernels == Kernels::kOwn) parameters.n_ubatch = 16;  // BLAS takes batches from 32 on.
   parameters.n_threads = parameters.n_threads_batch = 1;
-  // Its flash attention sums in half precision; the plain one is the more exact yardstick.
+  // llama.cpp's flash attention sums in F16, so its plain attention is the better reference.
   parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
-  // A build for SSE alone would spend most of its time converting halves.
+  // A build for SSE alone would spend most of its time converting F16 values.
   parameters.type_k = parameters.type_v = GGML_TYPE_F32;
   const std::unique_ptr<llama_context, decltype(&llama_free)> context(
       llama_init_from_model(loaded.get(), parameters), llama_free);

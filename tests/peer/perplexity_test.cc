@@ -1,4 +1,4 @@
-// The real model's predictions in every weight type, against llama.cpp's on the same file.
+// These tests compare a real model's predictions with llama.cpp's, in every weight type.
 #include <cmath>
 #include <iostream>
 #include <numeric>
@@ -14,12 +14,12 @@ constexpr size_t kLongWindowTokens = 1024;
 constexpr size_t kShortWindowTokens = 256;
 constexpr double kTolerance = 0.01;
 
-// For each position but the last of its window.
+// This has an entry for each position but the last of its window.
 struct Predictions {
   std::vector<double> surprises;
   std::vector<int64_t> top_tokens;
 
-  // Over the first `count` positions.
+  // Returns the perplexity of the first `count` positions.
   double perplexity(size_t count) const {
     const auto first = std::span(surprises).first(count);
     return std::exp(std::accumulate(first.begin(), first.end(), 0.0) / static_cast<double>(count));
@@ -64,7 +64,7 @@ class PerplexityTest : public RealModelTest, public testing::WithParamInterface<
     const size_t count = ours.surprises.size();
     const double perplexity = ours.perplexity(count);
     const double first = theirs(oracle::Kernels::kFastest).perplexity(count);
-    // Its two answers can be more than the tolerance apart. The second is slow to get, and is
+    // llama.cpp's two answers can be more than the tolerance apart. The second is slow, and is
     // needed only when we are not close to the first.
     const double second = std::abs(perplexity / first - 1) <= kTolerance
                               ? first

@@ -56,7 +56,7 @@ ssize_t write_or_fail(const char* name, int file, const void* bytes, size_t coun
   return fail();
 }
 
-// These need no room.
+// These calls need no disk space, so a full disk does not fail them.
 template <class... Paths>
 int change_names(const char* name, Paths... paths) {
   return strikes() && kills ? fail() : real<int>(name, paths...);
@@ -64,7 +64,7 @@ int change_names(const char* name, Paths... paths) {
 
 }  // namespace
 
-// Each takes the place of the C library's function of the name after it.
+// Each of these replaces the C library function that its asm label names.
 ssize_t faulty_write(int file, const void* bytes, size_t count) __asm__("write");
 ssize_t faulty_pwrite(int file, const void* bytes, size_t count, off_t place) __asm__("pwrite64");
 ssize_t faulty_sendfile(int file, int source, off_t* place, size_t count) __asm__("sendfile");

@@ -1,4 +1,4 @@
-// The cpu runtime with one fault put into its kernels, named by DYNO_FAULT. It shows that the
+// This is the cpu runtime with one fault in its kernels, which DYNO_FAULT names. It shows that the
 // checks and the verdicts catch what they are there for.
 #include <cstdlib>
 
@@ -25,7 +25,7 @@ void multiply_slowly(const MatmulTask& task) {
   }
 }
 
-// As a slip in a tile's remainder would: one value, of a token in the middle if there are several.
+// This spoils one value of the middle token, as a bug in a tile's remainder would.
 void multiply_wrongly(const MatmulTask& task) {
   sound().matrix(kFaultyType)->multiply(task);
   task.outputs[(task.tokens > 5 ? 5 : 0) * task.output_stride + 1] += 20;
@@ -42,7 +42,7 @@ void crash(const MatmulTask& /*task*/) {
   std::abort();
 }
 
-// It misses the last position.
+// This attention misses the last position.
 const AttentionKernels* short_sighted_attention(TensorType /*type*/) {
   static AttentionKernels faulty = *sound().attention(TensorType::kF16);
   faulty.attend = [](const AttentionTask& task) {

@@ -20,7 +20,7 @@ void add_zeros(GgufWriter& writer, const std::string& prefix, const Shapes& shap
   }
 }
 
-// Four query heads and two KV heads of 32.
+// The layer has four query heads and two KV heads, of size 32.
 Shapes attention_shapes(int64_t queries) {
   return {
       {"attn_q", {kOddWidth, queries}},  {"attn_k", {kOddWidth, 64}}, {"attn_v", {kOddWidth, 64}},

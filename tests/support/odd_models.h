@@ -6,8 +6,8 @@
 
 namespace dyno::test {
 
-// Tiny models of zeros, in architectures that synthetic models lack, as llama.cpp loads them:
-// lfm2 (KV heads by layer), deepseek2 (latent attention) and qwen3next (linear attention between).
+// Returns a tiny model of zeros that llama.cpp loads, in an architecture that synthetic models
+// lack: lfm2 (short convolutions), deepseek2 (latent attention) or qwen3next (a gated delta net).
 GgufWriter describe_odd_model(const std::string& architecture);
 
 }  // namespace dyno::test

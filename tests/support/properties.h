@@ -8,7 +8,7 @@
 
 namespace dyno::test {
 
-// Always from the same seed, so that a failure can be had again.
+// The seed is always the same, so that a failure can be reproduced.
 template <class Property>
 void expect_property(Property property, int trials = 20) {
   rc::detail::TestParams parameters;
@@ -22,8 +22,8 @@ void expect_property(Property property, int trials = 20) {
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
 }
 
-inline int any_of_range(int least, int most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+inline int any_of_range(int minimum, int maximum) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(minimum, maximum + 1));
 }
 
 }  // namespace dyno::test

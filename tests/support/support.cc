@@ -60,8 +60,8 @@ double relative_error(std::span<const float> actual, std::span<const float> expe
 
 SyntheticModel tiny_model(const std::string& architecture, std::string_view mix) {
   ModelShape shape{"tiny", architecture, 2, 256, 288, 4, 2, 64, 301, architecture == "qwen2"};
-  if (architecture.starts_with("qwen3")) shape.heads = 6;  // Heads that are wider than the model.
-  if (architecture == "gemma3") shape.layers = 6;          // Only the sixth has no window.
+  if (architecture.starts_with("qwen3")) shape.heads = 6;  // Together they exceed the hidden size.
+  if (architecture == "gemma3") shape.layers = 6;          // Only the sixth layer has no window.
   if (architecture == "gemma3" || architecture == "gpt-oss") shape.sliding_window = 9;
   if (architecture == "qwen3moe" || architecture == "gpt-oss") {
     shape.feed_forward = 0;

@@ -34,8 +34,8 @@ class TemporaryFolder {
   Path path_;
 };
 
-// Exactly as large as asked, so that the address sanitizer sees any overrun, and aligned as
-// kernels need.
+// A buffer that is exactly as large as asked, so that the address sanitizer sees any overrun, and
+// that is aligned as kernels need.
 class Bytes {
  public:
   explicit Bytes(int64_t size, uint8_t fill = 0);
@@ -48,10 +48,10 @@ class Bytes {
 std::vector<float> random_floats(int64_t count, Random& random, float bound = 1);
 std::vector<int> random_tokens(int count, int vocabulary);
 
-// The norm of the difference over the norm of `expected`; infinite if either has a NaN.
+// Returns the norm of the difference over the norm of `expected`, or infinity if there is a NaN.
 double relative_error(std::span<const float> actual, std::span<const float> expected);
 
-// The message of the `Kind` that `action` throws, or a sentence that says it threw none.
+// Returns the message of the `Kind` that `action` throws, or a sentence that says it threw none.
 template <class Kind = Error>
 std::string failure_of(const std::function<void()>& action) {
   try {
@@ -62,10 +62,10 @@ std::string failure_of(const std::function<void()>& action) {
   return "nothing was thrown";
 }
 
-// Few layers, with sizes that are no multiple of any tile where the formats allow.
+// Returns a model of few layers, whose sizes are no multiple of any tile where the formats allow.
 SyntheticModel tiny_model(const std::string& architecture, std::string_view mix = "F32");
 
-// Random updates to every matrix of the model, the embedding and a router included.
+// Returns a LoRA adapter with random updates to every matrix, the embedding and routers included.
 GgufWriter describe_adapter(const GgufModel& model, int rank);
 
 struct ForwardSettings {
@@ -75,7 +75,7 @@ struct ForwardSettings {
   Path adapter{};
 };
 
-// The logits of every position.
+// Returns the logits of every position.
 std::vector<float> all_logits(const Path& model, const KernelSet& kernels,
                               std::span<const int> tokens, const ForwardSettings& settings = {});
 

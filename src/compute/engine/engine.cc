@@ -10,10 +10,10 @@
 namespace dyno {
 namespace {
 
-constexpr int kMostEngineThreads = 1024;
-constexpr int kMostEngineContext = 1 << 24;
+constexpr int kMaxEngineThreads = 1024;
+constexpr int kMaxEngineContext = 1 << 24;
 
-// Before the weights are loaded, so that the trials' memory and theirs are never both in use.
+// This runs before the weights are loaded, so that trials and weights never take memory together.
 void tune_at_startup(Tuner& tuner, const TuningTarget& target, const GgufModel& model,
                      const CacheOptions& cache, const TunerOptions& options) {
   TuningScope scope{cache.context, cache.type, {1, cache.sequences}};
@@ -40,11 +40,11 @@ struct Engine::State : LoadedModel {
 };
 
 Engine::Engine(const std::filesystem::path& model, const EngineOptions& options) {
-  if (options.threads < 0 || options.threads > kMostEngineThreads || options.context < 1 ||
-      options.context > kMostEngineContext || options.sequences < 1) {
+  if (options.threads < 0 || options.threads > kMaxEngineThreads || options.context < 1 ||
+      options.context > kMaxEngineContext || options.sequences < 1) {
     throw Error(
         "an engine needs 0 to {} threads, a context of 1 to {} tokens, and at least one sequence",
-        kMostEngineThreads, kMostEngineContext);
+        kMaxEngineThreads, kMaxEngineContext);
   }
   const CacheOptions cache{options.context, parse_cache_type(options.kv_type), options.sequences};
   auto file = std::make_unique<GgufModel>(model);

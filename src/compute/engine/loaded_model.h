@@ -15,9 +15,9 @@ class LoadedModel {
   Device& device() { return *device_; }
   Transformer& transformer() { return transformer_; }
   const Transformer& transformer() const { return transformer_; }
-  // Made when text first comes: a model without a vocabulary can still be timed.
+  // The tokenizer is made on first use, so that a model without a vocabulary can still be timed.
   const Tokenizer& tokenizer();
-  // Those that passes have used.
+  // Returns the plans that forward passes have used so far.
   const std::map<Request, Choice>& plans() const { return plans_; }
 
  private:

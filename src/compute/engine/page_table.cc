@@ -10,20 +10,20 @@ namespace dyno {
 
 PageTable::PageTable(int sequences, int context, int window, int batch_tokens)
     : window_(window),
-      most_pages_(divide_up(context, kCacheBlockPositions)),
+      max_pages_(divide_up(context, kCacheBlockPositions)),
       sequences_(static_cast<size_t>(sequences)) {
-  // One more, since the window may start anywhere in a page.
+  // A window may start anywhere in a page, so it needs one page more.
   if (window > 0) {
-    most_pages_ = std::min(most_pages_, divide_up(window + batch_tokens, kCacheBlockPositions) + 1);
+    max_pages_ = std::min(max_pages_, divide_up(window + batch_tokens, kCacheBlockPositions) + 1);
   }
-  if (int64_t{most_pages_} * sequences > INT32_MAX / kCacheBlockPositions) {
+  if (int64_t{max_pages_} * sequences > INT32_MAX / kCacheBlockPositions) {
     throw Error("a KV cache cannot hold {} sequences of {} tokens. Ask for less.", sequences,
                 context);
   }
 }
 
 int PageTable::cache_positions() const {
-  return most_pages_ * static_cast<int>(sequences_.size()) * kCacheBlockPositions;
+  return max_pages_ * static_cast<int>(sequences_.size()) * kCacheBlockPositions;
 }
 
 const int* PageTable::pages(int sequence) const {
@@ -33,7 +33,7 @@ const int* PageTable::pages(int sequence) const {
 void PageTable::extend(int sequence, int end) {
   auto& [pages, first_held] = sequences_[sequence];
   while (std::ssize(pages) * kCacheBlockPositions < end) {
-    if (std::ssize(pages) - first_held == most_pages_) free_pages_.push_back(pages[first_held++]);
+    if (std::ssize(pages) - first_held == max_pages_) free_pages_.push_back(pages[first_held++]);
     if (free_pages_.empty()) free_pages_.push_back(untouched_page_++);
     pages.push_back(free_pages_.back());
     free_pages_.pop_back();

@@ -4,8 +4,8 @@
 
 namespace dyno {
 
-// Where each sequence's blocks of positions lie in a cache that all of them share. Layers with the
-// same window have the same table. With a window, a sequence reuses the pages that fall behind it.
+// Maps each sequence's blocks of positions to the pages of a KV cache that all sequences share.
+// With a sliding window, a sequence reuses the pages that fall behind the window.
 class PageTable {
  public:
   PageTable(int sequences, int context, int window, int batch_tokens);
@@ -14,7 +14,7 @@ class PageTable {
   bool is_contiguous() const { return sequences_.size() == 1 && window_ == 0; }
   int cache_positions() const;
 
-  // By block. Null if it is contiguous.
+  // Returns the page of each block, or null if the table is contiguous.
   const int* pages(int sequence) const;
 
   // Gives pages to the positions before `end`, of which at most a batch are new.
@@ -27,14 +27,14 @@ class PageTable {
  private:
   struct Sequence {
     std::vector<int> pages;
-    int first_held = 0;  // The pages before it have been reused.
+    int first_held = 0;  // The pages of the blocks before this one have been reused.
   };
 
   int window_;
-  int most_pages_;  // Of one sequence.
+  int max_pages_;  // One sequence holds at most this many pages.
   std::vector<Sequence> sequences_;
   std::vector<int> free_pages_;
-  int untouched_page_ = 0;  // Freed pages go first, so that memory is touched only as needed.
+  int untouched_page_ = 0;  // Freed pages are reused first, to touch no more memory than needed.
 };
 
 }  // namespace dyno

@@ -1,16 +1,20 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "compute/engine/device.h"
 #include "compute/engine/requests.h"
 
 namespace dyno {
 
-// The device's form of the plan for a request; null for its heuristic.
+// Returns the device's form of the plan for a request, or null to use the device's heuristic.
 using PlanChooser = std::function<const DevicePlan*(const Request&)>;
 
-// The plans of each size of pass, asked for when the first such pass comes.
+// Holds the plans for each size of pass. They are chosen when the first pass of that size runs.
 class PlanBook {
  public:
   struct Layer {

@@ -2,19 +2,20 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/text.h"
+#include "compute/kernels/kernel_set.h"
 
 namespace dyno {
 namespace {
 
-ExpertActivation expert_activation(GateActivation activation) {
-  if (activation == GateActivation::kSilu) return ExpertActivation::kSilu;
-  return activation == GateActivation::kGeluTanh ? ExpertActivation::kGeluTanh
-                                                 : ExpertActivation::kClampedSwiglu;
+// The public API has an enum of its own, since its headers can include nothing of ours.
+ExpertActivation expert_activation(FfnActivation activation) {
+  if (activation == FfnActivation::kSilu) return ExpertActivation::kSilu;
+  return activation == FfnActivation::kGeluTanh ? ExpertActivation::kGeluTanh
+                                                : ExpertActivation::kClampedSwiglu;
 }
 
-// Multiply-adds for one token.
+// Returns the multiply-adds that the request does for one token.
 double weight_of(const Request& request) {
   if (const auto* dense = std::get_if<DenseRequest>(&request)) {
     return 1.0 * dense->input_features * dense->output_features;
@@ -29,62 +30,76 @@ double weight_of(const Request& request) {
 
 }  // namespace
 
-std::string ModelRequests::format_of(const std::string& matrix) const {
-  return to_lower(type_name(require_tensor(model_, matrix + ".weight").type));
+std::string ModelRequests::format_of(TensorRole matrix, int layer) const {
+  return to_lower(type_name(model_.require(weight_name(matrix, layer)).type));
+}
+
+Request ModelRequests::decode_attention(const AttentionDimensions& sizes) const {
+  const bool is_paged = cache_.sequences > 1 || sizes.window > 0;
+  return bucketed(
+      AttentionRequest{.family = is_paged ? AttentionFamily::kPaged : AttentionFamily::kContiguous,
+                       .max_context = cache_.context,
+                       .query_heads = sizes.heads,
+                       .kv_heads = sizes.kv_heads,
+                       .head_size = sizes.key_size,
+                       .value_head_size = sizes.value_size,
+                       .block_size = kCacheBlockPositions,
+                       .kv_type = to_lower(type_name(cache_.type)),
+                       .sliding_window = sizes.window});
 }
 
 LayerRequests ModelRequests::of_layer(int layer, Phase phase, int tokens) const {
-  const ModelShape& shape = architecture_.shape;
-  const std::string prefix = fmt::format("blk.{}.", layer);
+  const LayerSpec& layer_spec = spec_.layers[layer];
+  const int hidden = spec_.shape.hidden;
   tokens = bucket_tokens(tokens);
-  // Of matrices that run together, the first is the largest, and its format stands for all.
-  const auto dense = [&](DenseRole role, const char* matrix, int inputs, int outputs) {
-    return DenseRequest{phase, role, tokens, inputs, outputs, format_of(prefix + matrix)};
+  // Of matrices that run as one matmul, the first is the largest, and its format stands for all.
+  const auto dense = [&](DenseRole role, TensorRole first, int64_t inputs, int64_t outputs) {
+    return DenseRequest{phase,
+                        role,
+                        tokens,
+                        static_cast<int>(inputs),
+                        static_cast<int>(outputs),
+                        format_of(first, layer)};
   };
-  const int queries = shape.heads * shape.head_size;
+  const AttentionDimensions& sizes = std::get<AttentionSpec>(layer_spec.mixer).dimensions;
   LayerRequests requests;
-  requests.query_key_value = dense(DenseRole::kAttentionQkv, "attn_q", shape.hidden,
-                                   queries + 2 * shape.kv_heads * shape.head_size);
-  requests.attention_output =
-      dense(DenseRole::kAttentionOutput, "attn_output", queries, shape.hidden);
-  if (shape.experts > 0) {
-    requests.feed_forward = ExpertsRequest{phase,
-                                           tokens,
-                                           shape.experts,
-                                           shape.active_experts,
-                                           shape.hidden,
-                                           shape.expert_feed_forward,
-                                           expert_activation(architecture_.activation),
-                                           format_of(prefix + "ffn_gate_exps")};
-  } else {
+  requests.query_key_value = dense(DenseRole::kAttentionQkv, TensorRole::kQuery, hidden,
+                                   sizes.query_width() + sizes.key_width() + sizes.value_width());
+  if (phase == Phase::kDecode) requests.attention = decode_attention(sizes);
+  requests.attention_output = dense(DenseRole::kAttentionOutput, TensorRole::kAttentionOutput,
+                                    sizes.output_width(), hidden);
+  if (const auto* experts = std::get_if<ExpertsFfnSpec>(&layer_spec.ffn)) {
     requests.feed_forward =
-        dense(DenseRole::kGateAndUp, "ffn_gate", shape.hidden, 2 * shape.feed_forward);
-    requests.down = dense(DenseRole::kDown, "ffn_down", shape.feed_forward, shape.hidden);
-  }
-  if (phase == Phase::kDecode) {
-    const int window = architecture_.windows[layer];
-    const auto family =
-        cache_.sequences > 1 || window > 0 ? AttentionFamily::kPaged : AttentionFamily::kContiguous;
-    requests.attention = bucketed(AttentionRequest{
-        family, cache_.context, shape.heads, shape.kv_heads, shape.head_size, shape.head_size,
-        kCacheBlockPositions, to_lower(type_name(cache_.type)), window});
+        ExpertsRequest{.phase = phase,
+                       .tokens = tokens,
+                       .experts = experts->experts,
+                       .active_experts = experts->active_experts,
+                       .hidden_width = hidden,
+                       .expert_width = experts->width,
+                       .activation = expert_activation(experts->style.activation),
+                       .storage = format_of(TensorRole::kExpertGate, layer)};
+  } else {
+    const int64_t width = std::get<DenseFfnSpec>(layer_spec.ffn).width;
+    requests.feed_forward = dense(DenseRole::kGateAndUp, TensorRole::kGate, hidden, 2 * width);
+    requests.down = dense(DenseRole::kDown, TensorRole::kDown, width, hidden);
   }
   return requests;
 }
 
 Request ModelRequests::of_head(int tokens) const {
-  const ModelShape& shape = architecture_.shape;
-  return DenseRequest{
-      Phase::kDecode,        DenseRole::kOutputHead,
-      bucket_tokens(tokens), shape.hidden,
-      shape.vocabulary,      format_of(shape.tied_embeddings ? "token_embd" : "output")};
+  return DenseRequest{.phase = Phase::kDecode,
+                      .role = DenseRole::kOutputHead,
+                      .tokens = bucket_tokens(tokens),
+                      .input_features = spec_.shape.hidden,
+                      .output_features = spec_.shape.vocabulary,
+                      .weight_format = format_of(spec_.head(), kNoLayer)};
 }
 
 std::vector<Request> ModelRequests::of_pass(Phase phase, int tokens) const {
   std::map<Request, double> weights;
   const Request head = of_head(phase == Phase::kDecode ? std::min(tokens, kLogitTokens) : 1);
   weights[head] = phase == Phase::kDecode ? weight_of(head) : 0;
-  for (int layer = 0; layer < architecture_.shape.layers; ++layer) {
+  for (int layer = 0; layer < spec_.layer_count(); ++layer) {
     const auto [inputs, attention, output, feed_forward, down] = of_layer(layer, phase, tokens);
     for (const std::optional<Request>& request :
          {{inputs}, attention, {output}, {feed_forward}, down}) {

@@ -4,51 +4,20 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/error.h"
-
 namespace dyno {
 namespace {
 
-using enum RopeSettings::Scaling;
-
-// YaRN leaves alone the pairs that turn more often than this within the training context, slows
-// those that turn less than once, and blends between.
+// YaRN does not slow a pair that turns more often than this within the training context.
 constexpr double kYarnFastTurns = 32;
+// YaRN slows in full a pair that turns less often than this, and blends between the two limits.
 constexpr double kYarnSlowTurns = 1;
 
 }  // namespace
 
-RopeSettings read_rope_settings(const Metadata& metadata, const ModelShape& shape,
-                                std::span<const float> factors) {
-  const auto key = [&](std::string_view suffix) {
-    return fmt::format("{}.{}", shape.architecture, suffix);
-  };
-  const auto number = [&](std::string_view suffix, double fallback) {
-    return metadata.number(key(suffix)).value_or(fallback);
-  };
-  const double dimensions = number("rope.dimension_count", shape.head_size);
-  const double base = number("rope.freq_base", 10000);
-  if (!(dimensions >= 0 && dimensions <= shape.head_size && base > 0) ||
-      (!factors.empty() && std::ssize(factors) != static_cast<int>(dimensions) / 2)) {
-    throw Error("the model's RoPE settings do not fit its heads. Download or convert it again.");
-  }
-  const std::string_view scaling = metadata.text(key("rope.scaling.type")).value_or("linear");
-  if (scaling != "none" && scaling != "linear" && scaling != "yarn") {
-    throw Unavailable("our engine does not have the RoPE scaling '{}'", scaling);
-  }
-  double stretch = number("rope.scaling.factor", number("rope.scale_linear", 1));
-  if (scaling == "none" || stretch <= 0) stretch = 1;
-  return {.dimensions = static_cast<int>(dimensions),
-          .base = base,
-          .scaling = scaling == "yarn" ? kYarn : kLinear,
-          .stretch = stretch,
-          .trained_context =
-              number("rope.scaling.original_context_length", number("context_length", 1)),
-          .magnitude = number("rope.scaling.attn_factor", 1),
-          .factors = factors};
-}
-
-RopeTable::RopeTable(const RopeSettings& settings) : magnitude_(settings.magnitude) {
+RopeTable::RopeTable(const RopeSettings& settings, std::span<const float> factors)
+    : magnitude_(settings.magnitude) {
+  using enum RopeSettings::Scaling;
+  const bool has_factors = settings.uses_frequency_factors && !factors.empty();
   const double dimensions = settings.dimensions;
   const auto pair_that_turns = [&](double turns) {
     return dimensions / 2 * std::log(settings.trained_context / (2 * std::numbers::pi * turns)) /
@@ -65,7 +34,7 @@ RopeTable::RopeTable(const RopeSettings& settings) : magnitude_(settings.magnitu
       slowing = std::lerp(1.0, slowing, std::clamp(share, 0.0, 1.0));
     }
     frequencies_.push_back(std::pow(settings.base, -2 * pair / dimensions) * slowing /
-                           (settings.factors.empty() ? 1 : settings.factors[pair]));
+                           (has_factors ? factors[pair] : 1));
   }
   if (settings.scaling == kYarn && settings.stretch > 1) {
     magnitude_ *= 1 + 0.1 * std::log(settings.stretch);

@@ -3,29 +3,15 @@
 #include <span>
 #include <vector>
 
-#include "model/arch/model_shape.h"
-#include "model/gguf/gguf_model.h"
+#include "model/arch/rope_settings.h"
 
 namespace dyno {
 
-struct RopeSettings {
-  enum class Scaling { kLinear, kNtk, kYarn };
-
-  int dimensions = 0;
-  double base = 10000;
-  Scaling scaling = Scaling::kLinear;
-  double stretch = 1;          // Of the context.
-  double trained_context = 1;  // For YaRN.
-  double magnitude = 1;
-  std::span<const float> factors{};  // Llama 3's: one to divide each frequency, or none.
-};
-
-RopeSettings read_rope_settings(const Metadata& metadata, const ModelShape& shape,
-                                std::span<const float> factors);
-
+// Computes the sines and cosines by which RoPE rotates each position.
 class RopeTable {
  public:
-  explicit RopeTable(const RopeSettings& settings);
+  // `factors` is the tensor rope_freqs, which has one value for each pair, or is empty.
+  explicit RopeTable(const RopeSettings& settings, std::span<const float> factors = {});
 
   int pairs() const { return static_cast<int>(frequencies_.size()); }
 
@@ -33,7 +19,7 @@ class RopeTable {
   void angles(int position, float* target) const;
 
  private:
-  std::vector<double> frequencies_;  // In radians a position.
+  std::vector<double> frequencies_;  // These are in radians per position.
   double magnitude_ = 1;
 };
 

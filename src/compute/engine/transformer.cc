@@ -2,21 +2,36 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
 
 #include "base/error.h"
+#include "model/arch/engine_support.h"
 #include "model/quant/quantize.h"
 
 namespace dyno {
 namespace {
 
 void add_embedding_update(const LowRankUpdate& update, int64_t token, std::span<float> row) {
-  const float* factors = &update.down[token * update.rank];
-  const float* up = update.up.data();
+  const float* lora_a = &update.down[token * update.rank];
+  const float* lora_b = update.up.data();
   for (float& value : row) {
-    value += update.scale * std::inner_product(factors, factors + update.rank, up, 0.0F);
-    up += update.rank;
+    value += update.scale * std::inner_product(lora_a, lora_a + update.rank, lora_b, 0.0F);
+    lora_b += update.rank;
+  }
+}
+
+const AttentionSpec& attention_of(const LayerSpec& layer) {
+  return std::get<AttentionSpec>(layer.mixer);
+}
+
+void require_rope_fits(const AttentionSpec& attention, std::span<const float> factors) {
+  const RopeSettings& rope = attention.rope;
+  if (!(rope.dimensions >= 0 && rope.dimensions <= attention.dimensions.key_size &&
+        rope.base > 0) ||
+      (!factors.empty() && std::ssize(factors) != rope.dimensions / 2)) {
+    throw Error("the model's RoPE settings do not fit its heads. Download or convert it again.");
   }
 }
 
@@ -24,42 +39,68 @@ void add_embedding_update(const LowRankUpdate& update, int64_t token, std::span<
 
 Transformer::Transformer(const GgufModel& model, Device& device, const TransformerOptions& options)
     : device_(device),
-      architecture_(read_architecture(model)),
+      spec_(read_architecture(model)),
       context_(options.cache.context),
       batch_tokens_(std::max(std::min(options.batch_tokens, context_), options.cache.sequences)),
-      weights_(upload_weights(model, options.adapter, architecture_, device)),
-      plans_({model, architecture_, options.cache}, architecture_.shape.layers,
-             options.choose_plan),
+      weights_(upload_weights(model, options.adapter, spec_, device)),
+      plans_({model, spec_, options.cache}, spec_.layer_count(), options.choose_plan),
       positions_(static_cast<size_t>(options.cache.sequences)) {
-  const ModelShape& shape = architecture_.shape;
-  const auto for_batch = [&](int width) { return device.allocate(int64_t{batch_tokens_} * width); };
-  residual_ = for_batch(shape.hidden);
-  branch_ = architecture_.normalizes_branches ? for_batch(shape.hidden) : nullptr;
-  queries_ = for_batch(shape.heads * shape.head_size);
-  keys_ = for_batch(shape.kv_heads * shape.head_size);
-  values_ = for_batch(shape.kv_heads * shape.head_size);
-  attended_ = for_batch(shape.heads * shape.head_size);
-  device_logits_ = device.allocate(int64_t{kLogitTokens} * shape.vocabulary);
-  for (const int window : std::set(architecture_.windows.begin(), architecture_.windows.end())) {
-    RopeSettings rope = read_rope_settings(model.metadata(), shape, weights_.rope_factors);
-    if (window > 0 && architecture_.window_rope_base > 0) {
-      rope = {.dimensions = rope.dimensions, .base = architecture_.window_rope_base};
-    }
-    kinds_.push_back({window, PageTable(options.cache.sequences, context_, window, batch_tokens_),
-                      RopeTable(rope), for_batch(rope.dimensions)});
+  allocate_activations();
+  create_groups(options.cache.sequences);
+  for (const LayerSpec& layer : spec_.layers) {
+    const AttentionSpec& attention = attention_of(layer);
+    const LayerGroup* group = find_group(attention);
+    const AttentionDimensions& sizes = attention.dimensions;
+    layers_.push_back(
+        {group, device.create_cache({sizes.kv_heads, sizes.key_size, group->pages.cache_positions(),
+                                     options.cache.type})});
   }
-  for (int layer = 0; layer < shape.layers; ++layer) {
-    caches_.push_back(
-        device.create_cache({shape.kv_heads, shape.head_size,
-                             kind_of(layer).pages.cache_positions(), options.cache.type}));
-  }
-  stored_row_.resize(static_cast<size_t>(stored_bytes(weights_.embedding->type, shape.hidden)));
+  stored_row_.resize(
+      static_cast<size_t>(stored_bytes(weights_.embedding->type, spec_.shape.hidden)));
 }
 
-const Transformer::LayerKind& Transformer::kind_of(int layer) const {
-  return *std::find_if(kinds_.begin(), kinds_.end(), [&](const LayerKind& kind) {
-    return kind.window == architecture_.windows[layer];
-  });
+// All layers use the same buffers, so each is sized for the layer that needs the most.
+void Transformer::allocate_activations() {
+  const auto for_widest = [&](int64_t (AttentionDimensions::*width)() const) {
+    int64_t widest = 0;
+    for (const LayerSpec& layer : spec_.layers) {
+      widest = std::max(widest, (attention_of(layer).dimensions.*width)());
+    }
+    return allocate_for_batch(widest);
+  };
+  const bool has_post_norms =
+      std::any_of(spec_.layers.begin(), spec_.layers.end(),
+                  [](const LayerSpec& layer) { return layer.norms.has_post_norms; });
+  residual_ = allocate_for_batch(spec_.shape.hidden);
+  branch_ = has_post_norms ? allocate_for_batch(spec_.shape.hidden) : nullptr;
+  queries_ = for_widest(&AttentionDimensions::query_width);
+  keys_ = for_widest(&AttentionDimensions::key_width);
+  values_ = for_widest(&AttentionDimensions::value_width);
+  attended_ = for_widest(&AttentionDimensions::output_width);
+  device_logits_ = device_.allocate(int64_t{kLogitTokens} * vocabulary());
+}
+
+void Transformer::create_groups(int sequences) {
+  std::multimap<int, const AttentionSpec*> by_window;
+  for (const LayerSpec& layer : spec_.layers) {
+    by_window.emplace(attention_of(layer).dimensions.window, &attention_of(layer));
+  }
+  for (const auto& [window, attention] : by_window) {
+    require_rope_fits(*attention, weights_.rope_factors);
+    if (find_group(*attention) != nullptr) continue;
+    const RopeSettings& rope = attention->rope;
+    groups_.push_back({window, rope, PageTable(sequences, context_, window, batch_tokens_),
+                       RopeTable(rope, weights_.rope_factors),
+                       allocate_for_batch(rope.dimensions)});
+  }
+}
+
+const Transformer::LayerGroup* Transformer::find_group(const AttentionSpec& attention) const {
+  for (const LayerGroup& group : groups_) {
+    if (group.window == attention.dimensions.window && group.rope_settings == attention.rope)
+      return &group;
+  }
+  return nullptr;
 }
 
 int Transformer::position(int sequence) const {
@@ -73,10 +114,10 @@ void Transformer::rewind(int position, int sequence) {
   if (const int held = this->position(sequence); position < 0 || position > held) {
     throw Error("cannot rewind to position {} from {}", position, held);
   }
-  for (const LayerKind& kind : kinds_) {
-    if (!kind.pages.can_rewind(sequence, position)) position = 0;
+  for (const LayerGroup& group : groups_) {
+    if (!group.pages.can_rewind(sequence, position)) position = 0;
   }
-  for (LayerKind& kind : kinds_) kind.pages.truncate(sequence, position);
+  for (LayerGroup& group : groups_) group.pages.truncate(sequence, position);
   positions_[sequence] = position;
 }
 
@@ -103,7 +144,7 @@ std::span<const float> Transformer::forward(std::span<const int> tokens, int log
              std::clamp(logit_tokens - later, 0, count));
     tokens = tokens.subspan(static_cast<size_t>(count));
   }
-  // Or, with no logits to wait for, the work would fall into the time of whatever comes next.
+  // With no logits to read back, a GPU would still be working, and the next call would be charged.
   if (logits_.empty()) device_.finish();
   return logits_;
 }
@@ -123,24 +164,24 @@ std::span<const float> Transformer::step(std::span<const int> tokens,
 }
 
 void Transformer::run_pass(std::span<const int> tokens, std::span<const int> sequences,
-                           int needed_tokens) {
+                           int logit_tokens) {
   const int count = static_cast<int>(tokens.size());
   const int tokens_each = count / static_cast<int>(sequences.size());
   const std::vector<PlanBook::Layer>& plans =
       plans_.layers(tokens_each == 1 ? Phase::kDecode : Phase::kPrefill, count);
   embed(tokens);
-  place(sequences, tokens_each);
-  const int last = architecture_.shape.layers - 1;
+  prepare_positions(sequences, tokens_each);
+  const int last = spec_.layer_count() - 1;
   for (int layer = 0; layer <= last; ++layer) {
     run_attention(layer, count, plans[layer]);
-    // Only logits depend on the last layer's feed-forward; llama.cpp leaves out the same rows.
-    const int kept = layer < last ? count : needed_tokens;
+    // Only the logits depend on the last layer's FFN, so other rows skip it, as in llama.cpp.
+    const int kept = layer < last ? count : logit_tokens;
     if (kept > 0) {
       run_feed_forward(layer, count - kept, kept,
                        kept == count ? plans[layer].feed_forward : FeedForwardPlans{});
     }
   }
-  for (int first = count - needed_tokens; first < count; first += kLogitTokens) {
+  for (int first = count - logit_tokens; first < count; first += kLogitTokens) {
     append_logits(first, std::min(kLogitTokens, count - first));
   }
   for (const int sequence : sequences) positions_[sequence] += tokens_each;
@@ -148,7 +189,7 @@ void Transformer::run_pass(std::span<const int> tokens, std::span<const int> seq
 
 void Transformer::embed(std::span<const int> tokens) {
   const Tensor& table = *weights_.embedding;
-  const auto hidden = static_cast<size_t>(architecture_.shape.hidden);
+  const auto hidden = static_cast<size_t>(spec_.shape.hidden);
   staging_.resize(tokens.size() * hidden);
   for (size_t index = 0; index < tokens.size(); ++index) {
     table.file->copy(table.offset + tokens[index] * std::ssize(stored_row_), stored_row_);
@@ -157,84 +198,87 @@ void Transformer::embed(std::span<const int> tokens) {
     if (weights_.embedding_update) {
       add_embedding_update(*weights_.embedding_update, tokens[index], row);
     }
-    for (float& value : row) value *= architecture_.embedding_scale;
+    for (float& value : row) value *= spec_.embedding_scale;
   }
   device_.write(staging_, residual_);
   device_.end_of(Operation::kEmbedding);
 }
 
-void Transformer::place(std::span<const int> sequences, int tokens_each) {
-  for (LayerKind& kind : kinds_) {
-    const size_t width = 2 * static_cast<size_t>(kind.rope.pairs());
+void Transformer::prepare_positions(std::span<const int> sequences, int tokens_each) {
+  for (LayerGroup& group : groups_) {
+    const size_t width = 2 * static_cast<size_t>(group.rope.pairs());
     staging_.resize(sequences.size() * tokens_each * width);
     float* angles = staging_.data();
-    kind.runs.clear();
+    group.runs.clear();
     for (const int sequence : sequences) {
       const int first = positions_[sequence];
-      kind.pages.extend(sequence, first + tokens_each);
-      kind.runs.push_back({tokens_each, first, kind.pages.pages(sequence)});
+      group.pages.extend(sequence, first + tokens_each);
+      group.runs.push_back({tokens_each, first, group.pages.pages(sequence)});
       for (int token = 0; token < tokens_each; ++token, angles += width) {
-        kind.rope.angles(first + token, angles);
+        group.rope.angles(first + token, angles);
       }
     }
-    device_.write(staging_, kind.angles);
+    device_.write(staging_, group.angles);
   }
   device_.end_of(Operation::kRopeAndStore);
 }
 
 void Transformer::run_attention(int layer, int tokens, const PlanBook::Layer& plans) {
-  const LayerWeights& weights = weights_.layers[layer];
-  const LayerKind& kind = kind_of(layer);
+  const AttentionSpec& attention = attention_of(spec_.layers[layer]);
+  const AttentionWeights& weights = weights_.layers[layer].attention;
+  const LayerGroup& group = *layers_[layer].group;
   const Projection inputs[] = {{weights.query.matrix, weights.query.bias, queries_},
                                {weights.key.matrix, weights.key.bias, keys_},
                                {weights.value.matrix, weights.value.bias, values_}};
-  device_.project({residual_, tokens, weights.attention_norm}, inputs, plans.query_key_value);
+  device_.project({residual_, tokens, weights.input_norm}, inputs, plans.query_key_value);
   device_.end_of(Operation::kQueryKeyValue);
+  const RopePairing pairing =
+      attention.style.rotates_halves ? RopePairing::kHalves : RopePairing::kAdjacent;
   device_.attend({.queries = queries_,
                   .keys = keys_,
                   .values = values_,
                   .outputs = attended_,
-                  .sequences = kind.runs,
-                  .heads = architecture_.shape.heads,
+                  .sequences = group.runs,
+                  .heads = attention.dimensions.heads,
                   .query_norm = weights.query_norm,
                   .key_norm = weights.key_norm,
-                  .rotation = {kind.angles, kind.rope.pairs(), architecture_.pairing},
-                  .scale = architecture_.attention_scale,
-                  .window = kind.window,
+                  .rotation = {group.angles, group.rope.pairs(), pairing},
+                  .scale = attention.scale,
+                  .window = group.window,
                   .sinks = weights.sinks},
-                 *caches_[layer], plans.attention);
+                 *layers_[layer].cache, plans.attention);
   device_.end_of(Operation::kAttention);
+  // Without a post-norm, the matmul adds its result straight to the residual stream.
+  const bool has_post_norm = spec_.layers[layer].norms.has_post_norms;
   const Projection output[] = {{weights.output.matrix, weights.output.bias,
-                                branch_ == nullptr ? residual_ : branch_, branch_ == nullptr}};
+                                has_post_norm ? branch_ : residual_, !has_post_norm}};
   device_.project({attended_, tokens}, output, plans.attention_output);
-  if (branch_ != nullptr) {
-    device_.normalize({branch_, tokens, weights.attention_branch_norm}, architecture_.shape.hidden,
-                      {residual_, true});
+  if (has_post_norm) {
+    device_.normalize({branch_, tokens, weights.post_norm}, spec_.shape.hidden, {residual_, true});
   }
   device_.end_of(Operation::kAttentionOutput);
 }
 
 void Transformer::run_feed_forward(int layer, int first_token, int tokens,
                                    const FeedForwardPlans& plans) {
-  const LayerWeights& weights = weights_.layers[layer];
-  const Output sums{residual_ + int64_t{first_token} * architecture_.shape.hidden, true};
-  device_.feed_forward({sums.values, tokens, weights.feed_forward_norm}, weights.feed_forward,
-                       branch_ == nullptr ? sums : Output{branch_}, plans);
-  if (branch_ != nullptr) {
-    device_.normalize({branch_, tokens, weights.feed_forward_branch_norm},
-                      architecture_.shape.hidden, sums);
-  }
+  const FfnWeights& weights = weights_.layers[layer].ffn;
+  const bool has_post_norm = spec_.layers[layer].norms.has_post_norms;
+  const Output sums{residual_ + int64_t{first_token} * spec_.shape.hidden, true};
+  device_.feed_forward({sums.values, tokens, weights.input_norm}, weights.matrices,
+                       has_post_norm ? Output{branch_} : sums, plans);
+  if (has_post_norm)
+    device_.normalize({branch_, tokens, weights.post_norm}, spec_.shape.hidden, sums);
   device_.end_of(Operation::kDown);
 }
 
 void Transformer::append_logits(int first_token, int tokens) {
-  const float* rows = residual_ + int64_t{first_token} * architecture_.shape.hidden;
+  const float* rows = residual_ + int64_t{first_token} * spec_.shape.hidden;
   const Projection head[] = {{weights_.head.matrix, weights_.head.bias, device_logits_}};
   device_.project({rows, tokens, weights_.output_norm}, head, plans_.head(tokens));
   const size_t count = static_cast<size_t>(tokens) * vocabulary();
   logits_.resize(logits_.size() + count);
   device_.read(device_logits_, std::span(logits_).last(count));
-  if (const float cap = architecture_.logit_cap; cap != 0) {
+  if (const float cap = spec_.logit_cap; cap != 0) {
     for (float& logit : std::span(logits_).last(count)) logit = cap * std::tanh(logit / cap);
   }
   device_.end_of(Operation::kHead);

@@ -13,22 +13,23 @@ namespace dyno {
 struct TransformerOptions {
   CacheOptions cache{};
   int batch_tokens = kBatchTokens;
-  const LoraAdapter* adapter = nullptr;  // Needed only during construction.
+  const LoraAdapter* adapter = nullptr;  // The adapter is needed only during construction.
   PlanChooser choose_plan{};
 };
 
-// A model on a device, with the cache of each of its sequences. The model and the device must
-// outlive it.
+// Runs the forward pass of a model on a device, and keeps the KV cache of each of its sequences.
+// The model and the device must outlive it.
 class Transformer {
  public:
   Transformer(const GgufModel& model, Device& device, const TransformerOptions& options);
   Transformer(const Transformer&) = delete;
   Transformer& operator=(const Transformer&) = delete;
 
-  int vocabulary() const { return architecture_.shape.vocabulary; }
+  int vocabulary() const { return spec_.shape.vocabulary; }
   int position(int sequence = 0) const;
 
-  // Forgets everything from `position` on; or all, if a window has dropped what that needs.
+  // Forgets everything from `position` on. If a sliding window has already dropped positions that
+  // the next token would attend to, it forgets the whole sequence.
   void rewind(int position, int sequence = 0);
 
   // Appends the tokens and returns the logits of the last `logit_tokens` of them, a row each.
@@ -40,43 +41,54 @@ class Transformer {
   std::span<const float> step(std::span<const int> tokens, std::span<const int> sequences);
 
  private:
-  // What the layers with one window share.
-  struct LayerKind {
+  // Layers with the same window and the same RoPE share a page table and the angles of a pass.
+  struct LayerGroup {
     int window;
+    RopeSettings rope_settings;
     PageTable pages;
     RopeTable rope;
-    float* angles;  // On the device.
+    float* angles;  // This points into device memory.
     std::vector<SequenceRun> runs{};
   };
 
-  const LayerKind& kind_of(int layer) const;
+  struct LayerState {
+    const LayerGroup* group;
+    Cache* cache;
+  };
+
+  float* allocate_for_batch(int64_t width) { return device_.allocate(batch_tokens_ * width); }
+  void allocate_activations();
+  void create_groups(int sequences);
+  const LayerGroup* find_group(const AttentionSpec& attention) const;
+
   void require_room(std::span<const int> tokens, int sequence) const;
-  // The tokens are shared equally among the sequences.
-  void run_pass(std::span<const int> tokens, std::span<const int> sequences, int needed_tokens);
+  // The tokens are divided equally among the sequences, and the last `logit_tokens` get logits.
+  void run_pass(std::span<const int> tokens, std::span<const int> sequences, int logit_tokens);
   void embed(std::span<const int> tokens);
-  void place(std::span<const int> sequences, int tokens_each);
+  // Gives the new positions their pages in the KV cache, and computes their RoPE angles.
+  void prepare_positions(std::span<const int> sequences, int tokens_each);
   void run_attention(int layer, int tokens, const PlanBook::Layer& plans);
   void run_feed_forward(int layer, int first_token, int tokens, const FeedForwardPlans& plans);
   void append_logits(int first_token, int tokens);
 
   Device& device_;
-  Architecture architecture_;
+  ModelSpec spec_;
   int context_;
   int batch_tokens_;
   Weights weights_;
   PlanBook plans_;
-  std::vector<LayerKind> kinds_;
-  std::vector<Cache*> caches_;
-  std::vector<int> positions_;  // Of each sequence.
+  std::vector<LayerGroup> groups_;
+  std::vector<LayerState> layers_;
+  std::vector<int> positions_;  // This holds the length of each sequence.
 
-  // On the device.
-  float* residual_;
-  float* branch_;
-  float* queries_;
-  float* keys_;
-  float* values_;
-  float* attended_;
-  float* device_logits_;
+  // These activations are in device memory.
+  float* residual_ = nullptr;
+  float* branch_ = nullptr;  // The output of attention or the FFN waits here for its post-norm.
+  float* queries_ = nullptr;
+  float* keys_ = nullptr;
+  float* values_ = nullptr;
+  float* attended_ = nullptr;
+  float* device_logits_ = nullptr;
 
   std::vector<uint8_t> stored_row_;
   std::vector<float> staging_;

@@ -1,14 +1,16 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "compute/engine/architecture.h"
 #include "compute/engine/device.h"
+#include "model/arch/model_spec.h"
 
 namespace dyno {
 
-struct LayerWeights {
-  Norm attention_norm;
+// A norm that the layer does not have is left without weights, and so are the sinks.
+struct AttentionWeights {
+  Norm input_norm;
   Linear query;
   Linear key;
   Linear value;
@@ -16,14 +18,23 @@ struct LayerWeights {
   Norm query_norm;
   Norm key_norm;
   const float* sinks = nullptr;
-  Norm attention_branch_norm;
-  Norm feed_forward_norm;
-  FeedForward feed_forward;
-  Norm feed_forward_branch_norm;
+  Norm post_norm;
+};
+
+struct FfnWeights {
+  Norm input_norm;
+  FeedForward matrices;
+  Norm post_norm;
+};
+
+struct LayerWeights {
+  AttentionWeights attention;
+  FfnWeights ffn;
 };
 
 struct Weights {
-  const Tensor* embedding = nullptr;  // Stays in the file: a pass reads only its tokens' rows.
+  // The embedding stays in the file, because a pass reads only the rows of its tokens.
+  const Tensor* embedding = nullptr;
   std::optional<LowRankUpdate> embedding_update;
   std::vector<float> rope_factors;
   std::vector<LayerWeights> layers;
@@ -31,9 +42,9 @@ struct Weights {
   Linear head;
 };
 
-// Checks each tensor's shape, and that the model holds none that the forward pass would ignore.
-// `adapter` may be null.
-Weights upload_weights(const GgufModel& model, const LoraAdapter* adapter,
-                       const Architecture& architecture, Device& device);
+// Copies a model's weights to the device. It checks each tensor's shape against the spec, and that
+// the model holds no tensor that the forward pass would ignore. `adapter` may be null.
+Weights upload_weights(const GgufModel& model, const LoraAdapter* adapter, const ModelSpec& spec,
+                       Device& device);
 
 }  // namespace dyno

@@ -1,62 +1,82 @@
 #include "model/arch/engine_support.h"
 
 #include <algorithm>
-#include <set>
+#include <string>
+#include <unordered_set>
+#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/arch/family.h"
+#include "model/arch/tensor_list.h"
 
 namespace dyno {
 namespace {
 
-constexpr EngineFamily kEngineFamilies[] = {
-    {.architecture = "llama", .rotates_halves = false},
-    {.architecture = "qwen2"},
-    {.architecture = "qwen3", .normalizes_heads = true},
-    {.architecture = "qwen3moe", .normalizes_heads = true},
-    {.architecture = "gemma3", .normalizes_heads = true, .normalizes_branches = true},
-    {.architecture = "gpt-oss", .has_sinks = true, .feed_forward_norm = "post_attention_norm"},
-};
-
 constexpr TensorType kTypesWithoutCudaKernel[] = {TensorType::kQ2_K, TensorType::kQ3_K,
                                                   TensorType::kIQ4_NL, TensorType::kIQ4_XS};
-constexpr int kLargestCudaHeadSize = 256;
+constexpr int kMaxCudaHeadSize = 256;
 
-// The tensors that the engine reads, with "blk." in place of a layer's "blk.N.".
-std::set<std::string> engine_tensor_names(const EngineFamily& family, const ModelShape& shape) {
-  std::vector<std::string> vectors{"rope_freqs", "output_norm", "blk.attn_norm",
-                                   std::string("blk.") + family.feed_forward_norm};
-  if (family.normalizes_heads) {
-    vectors.insert(vectors.end(), {"blk.attn_q_norm", "blk.attn_k_norm"});
+// Returns what the forward pass lacks for this layer, or nothing if it can run it.
+std::string_view missing_feature(const LayerSpec& layer) {
+  if (std::holds_alternative<RecurrentSpec>(layer.mixer) || layer.parallel_mixer) {
+    return "recurrent layers";
   }
-  if (family.normalizes_branches) {
-    vectors.insert(vectors.end(), {"blk.post_attention_norm", "blk.post_ffw_norm"});
+  if (std::holds_alternative<LatentAttentionSpec>(layer.mixer)) return "latent attention";
+  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+  if (attention == nullptr) return "layers without attention";
+  if (std::holds_alternative<std::monostate>(layer.ffn)) return "layers without an FFN";
+  if (!attention->dimensions.has_own_cache) return "shared KV caches";
+  if (attention->dimensions.key_size != attention->dimensions.value_size) {
+    return "keys and values of different sizes";
   }
-  if (family.has_sinks) vectors.emplace_back("blk.attn_sinks");
-  std::vector<std::string> matrices{"token_embd", "output",     "blk.attn_q",
-                                    "blk.attn_k", "blk.attn_v", "blk.attn_output"};
-  for (const char* part : {"gate", "up", "down"}) {
-    matrices.push_back(fmt::format("blk.ffn_{}{}", part, shape.experts > 0 ? "_exps" : ""));
+  return attention->style.qk_norm == QkNorm::kAcrossHeads ? "norms across heads" : "";
+}
+
+std::unordered_set<std::string> engine_tensor_names(const ModelSpec& spec) {
+  std::unordered_set<std::string> names{weight_name(TensorRole::kRopeFactors)};
+  for (const TensorSpec& tensor : tensors_of_model(spec)) {
+    names.insert(tensor.name());
+    if (tensor.is_matrix()) names.insert(bias_name(tensor.role, tensor.layer));
   }
-  if (shape.experts > 0) matrices.emplace_back("blk.ffn_gate_inp");
-  std::set<std::string> names;
-  for (const std::string& stem : vectors) names.insert(stem + ".weight");
-  for (const std::string& stem : matrices) names.insert({stem + ".weight", stem + ".bias"});
   return names;
 }
 
-// A layer beyond the model's count keeps its number, so that its tensors are not known.
-std::string without_layer_number(std::string_view name, int layers) {
-  const size_t dot = name.find('.', 4);
-  const bool is_in_layer = name.starts_with("blk.") && dot != std::string_view::npos &&
-                           parse_integer(name.substr(4, dot - 4)).value_or(layers) < layers;
-  return is_in_layer ? fmt::format("blk{}", name.substr(dot)) : std::string(name);
+void require_known_tensors(const GgufModel& model, const ModelSpec& spec) {
+  for (const LayerSpec& layer : spec.layers) {
+    if (const std::string_view feature = missing_feature(layer); !feature.empty()) {
+      throw Unavailable(
+          "our engine does not run {}, which this {} model has. Use --backend llama-bench.",
+          feature, spec.shape.architecture);
+    }
+  }
+  const std::unordered_set<std::string> known = engine_tensor_names(spec);
+  for (const Tensor& tensor : model.tensors()) {
+    if (!is_weight_type(tensor.type)) {
+      throw Unavailable(
+          "our engine has no kernel for {} weights, which {} has. Use --backend llama-bench for "
+          "this model.",
+          type_name(tensor.type), tensor.name);
+    }
+    if (!known.contains(std::string(tensor.name))) {
+      throw Unavailable(
+          "our engine does not know the tensor {} of this {} model. Use --backend llama-bench.",
+          tensor.name, spec.shape.architecture);
+    }
+  }
+}
+
+void require_known_rope_scaling(const ModelSpec& spec) {
+  if (!spec.unknown_rope_scaling) return;
+  throw Unavailable("our engine does not have the RoPE scaling '{}'. Use --backend llama-bench.",
+                    *spec.unknown_rope_scaling);
 }
 
 void require_cuda_support(const GgufModel& model, const ModelShape& shape, TensorType cache_type) {
+  const std::string embedding = weight_name(TensorRole::kEmbedding);
   for (const Tensor& tensor : model.tensors()) {
     // The CPU does the embedding lookups, so that table needs a kernel only as a tied head.
-    if (tensor.name == "token_embd.weight" && !shape.tied_embeddings) continue;
+    if (tensor.name == embedding && !shape.tied_embeddings) continue;
     if (std::count(std::begin(kTypesWithoutCudaKernel), std::end(kTypesWithoutCudaKernel),
                    tensor.type) == 0) {
       continue;
@@ -69,18 +89,44 @@ void require_cuda_support(const GgufModel& model, const ModelShape& shape, Tenso
     throw Unavailable("the cuda runtime has no {} KV cache. Use --kv-type f16 or bf16.",
                       type_name(cache_type));
   }
-  if (shape.head_size > kLargestCudaHeadSize) {
+  if (shape.head_size > kMaxCudaHeadSize) {
     throw Unavailable("the cuda runtime has heads of up to {}, not {}. Use --backend llama-bench.",
-                      kLargestCudaHeadSize, shape.head_size);
+                      kMaxCudaHeadSize, shape.head_size);
   }
+}
+
+bool has_consistent_attention(const LayerSpec& layer) {
+  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+  if (attention == nullptr) return true;
+  const AttentionDimensions& sizes = attention->dimensions;
+  return sizes.key_size > 0 && sizes.heads % sizes.kv_heads == 0 &&
+         sizes.query_width() <= kMaxDimension;
+}
+
+bool has_consistent_dimensions(const GgufModel& model, const ModelSpec& spec) {
+  const ModelShape& shape = spec.shape;
+  const bool has_ffn = shape.experts == 0
+                           ? shape.feed_forward > 0
+                           : shape.expert_feed_forward > 0 && shape.active_experts > 0 &&
+                                 shape.active_experts <= shape.experts;
+  return has_ffn && !spec.layers.empty() && shape.layers <= std::ssize(model.tensors()) &&
+         shape.hidden > 0 && shape.vocabulary > 0 && shape.heads > 0 && shape.kv_heads > 0 &&
+         std::all_of(spec.layers.begin(), spec.layers.end(), has_consistent_attention);
+}
+
+// Checks the family first, so that an unknown one is named whatever else is odd in its header.
+ModelSpec read_spec_of_engine_family(const GgufModel& model) {
+  require_engine_family(read_shape(model).architecture);
+  return read_spec(model);
 }
 
 }  // namespace
 
-const EngineFamily& require_engine_family(std::string_view architecture) {
+void require_engine_family(std::string_view architecture) {
   std::vector<std::string> names;
-  for (const EngineFamily& family : kEngineFamilies) {
-    if (family.architecture == architecture) return family;
+  for (const Family& family : all_families()) {
+    if (family.coverage != SpecCoverage::kForwardPass) continue;
+    if (family.architecture == architecture) return;
     names.emplace_back(family.architecture);
   }
   throw Unavailable(
@@ -90,33 +136,28 @@ const EngineFamily& require_engine_family(std::string_view architecture) {
 }
 
 void require_engine_tensors(const GgufModel& model, const ModelShape& shape) {
-  const std::set<std::string> known =
-      engine_tensor_names(require_engine_family(shape.architecture), shape);
-  for (const Tensor& tensor : model.tensors()) {
-    if (!is_weight_type(tensor.type)) {
-      throw Unavailable(
-          "our engine has no kernel for {} weights, which {} has. Use --backend llama-bench for "
-          "this model.",
-          type_name(tensor.type), tensor.name);
-    }
-    if (!known.contains(without_layer_number(tensor.name, shape.layers))) {
-      throw Unavailable(
-          "our engine does not know the tensor {} of this {} model. Use --backend llama-bench.",
-          tensor.name, shape.architecture);
-    }
-  }
+  require_engine_family(shape.architecture);
+  require_known_tensors(model, read_spec(model));
 }
 
 void require_engine_support(const GgufModel& model, TensorType cache_type, EngineDevice device) {
-  const ModelShape shape = read_shape(model);
-  require_engine_tensors(model, shape);
-  const std::string_view scaling =
-      model.metadata().text(shape.architecture + ".rope.scaling.type").value_or("none");
-  if (scaling != "none" && scaling != "linear" && scaling != "yarn") {
-    throw Unavailable("our engine does not have the RoPE scaling '{}'. Use --backend llama-bench.",
-                      scaling);
+  const ModelSpec spec = read_spec_of_engine_family(model);
+  require_known_tensors(model, spec);
+  require_known_rope_scaling(spec);
+  if (device == EngineDevice::kCuda) require_cuda_support(model, spec.shape, cache_type);
+}
+
+ModelSpec read_architecture(const GgufModel& model) {
+  ModelSpec spec = read_spec_of_engine_family(model);
+  if (!has_consistent_dimensions(model, spec)) {
+    throw Error(
+        "{} is damaged or incomplete: its dimensions are missing or do not fit together. "
+        "See them with 'llm-dyno model show'.",
+        model.path().string());
   }
-  if (device == EngineDevice::kCuda) require_cuda_support(model, shape, cache_type);
+  require_known_tensors(model, spec);
+  require_known_rope_scaling(spec);
+  return spec;
 }
 
 }  // namespace dyno

@@ -7,11 +7,12 @@ namespace dyno {
 
 class GgufModel;
 
-// The dimensions of a transformer. What a model does not have is zero.
+// A summary of a model's dimensions, in which whatever the model lacks is zero. ModelSpec has the
+// figures of each layer.
 struct ModelShape {
-  std::string name;
-  std::string architecture;
-  int layers = 0;
+  std::string name{};
+  std::string architecture{};
+  int layers = 0;  // Draft (MTP) layers are counted too.
   int hidden = 0;
   int feed_forward = 0;
   int heads = 0;
@@ -26,13 +27,10 @@ struct ModelShape {
   int trained_context = 0;
 };
 
-// Throws unless a header's figure is small enough to compute with. `what` names it.
-int checked_dimension(double value, std::string_view what, const GgufModel& model);
-
-// Works for any architecture. Where a figure differs by layer, it gives the largest.
+// Reads a model of any architecture. Where a figure differs by layer, this gives the largest.
 ModelShape read_shape(const GgufModel& model);
 
-// The shapes that synthetic models can take.
+// Returns the published shapes of all families, which are those that synthetic models can take.
 std::span<const ModelShape> known_shapes();
 
 }  // namespace dyno

@@ -8,7 +8,8 @@
 namespace dyno {
 namespace {
 
-// The first that a tensor's name holds. The rest of an unknown architecture counts as its inputs'.
+// A tensor belongs to the first of these that occurs in its name. Matching parts of names covers
+// architectures whose tensors we do not know, and whatever is left counts as kInputs.
 constexpr std::pair<std::string_view, Operation> kOperationsByName[] = {
     {"norm", Operation::kInputs},         {"attn_output", Operation::kAttentionOutput},
     {"attn_", Operation::kQueryKeyValue}, {"ffn_gate_inp", Operation::kRouter},
@@ -56,10 +57,11 @@ Work Work::operator*(double factor) const {
 }
 
 CostModel::CostModel(const GgufModel& model, TensorType cache_type)
-    : shape_(read_shape(model)), cache_type_(cache_type) {
-  for (const LayerAttention& attention : read_attention_layout(model)) {
-    layers_.push_back({.attention = attention});
-  }
+    : CostModel(model, read_spec(model), cache_type) {}
+
+CostModel::CostModel(const GgufModel& model, const ModelSpec& spec, TensorType cache_type)
+    : shape_(spec.shape), cache_type_(cache_type) {
+  for (const LayerSpec& layer : spec.layers) layers_.push_back({.attention = MixerCost(layer)});
   layers_.emplace_back();
   for (const Tensor& tensor : model.tensors()) add_tensor(tensor);
 }
@@ -68,15 +70,16 @@ void CostModel::add_tensor(const Tensor& tensor) {
   const std::string_view name = tensor.name;
   const bool is_head =
       name == "output.weight" || (shape_.tied_embeddings && name == "token_embd.weight");
-  const bool is_tower = name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.");
-  if (!is_head && (name.ends_with("_embd.weight") || is_tower)) {
+  const bool is_encoder =
+      name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.");
+  if (!is_head && (name.ends_with("_embd.weight") || is_encoder)) {
     lookup_bytes_ += tensor.bytes;
     return;
   }
   TensorCost cost{.layer = layer_count(), .type = tensor.type, .bytes = tensor.bytes};
   if (name.starts_with("blk.")) {
     const int64_t layer = parse_integer(name.substr(4, name.find('.', 4) - 4)).value_or(0);
-    if (layer < 0 || layer >= layer_count()) return;  // It only drafts tokens, and is not loaded.
+    if (layer < 0 || layer >= layer_count()) return;  // Draft layers are not loaded.
     cost.layer = static_cast<int>(layer);
   }
   if (tensor.shape[1] > 1 && !name.ends_with(".bias")) {
@@ -99,16 +102,9 @@ void CostModel::add_tensor(const Tensor& tensor) {
 }
 
 Work CostModel::attention_work(int layer, double tokens, double depth) const {
-  const LayerAttention& attention = layers_[layer].attention;
-  const double window = attention.window > 0 ? attention.window : depth + tokens;
-  // The first tokens see all that is before them, and the others a window.
-  const double growing = std::clamp(window - depth, 0.0, tokens);
-  const double pairs = growing * (depth + (growing + 1) / 2) + (tokens - growing) * window;
-  const double positions = std::min(depth + tokens, window + tokens - 1);
-  return multiply_add(cache_type_,
-                      positions * attention.position_bytes(cache_type_) +
-                          static_cast<double>(attention.state_bytes),
-                      pairs * attention.heads * (attention.key_size + attention.value_size));
+  const MixerCost& mixer = layers_[layer].attention;
+  return multiply_add(cache_type_, mixer.bytes_read(cache_type_, tokens, depth),
+                      mixer.multiply_adds(tokens, depth));
 }
 
 Work CostModel::forward(int64_t tokens, double depth) const {

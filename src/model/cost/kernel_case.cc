@@ -10,8 +10,9 @@ namespace {
 
 using enum KernelCase::Kind;
 
-constexpr int kLargestNumber = 1 << 20;
-constexpr int kMostDecodeTokens = 8;
+constexpr int kMaxCaseNumber = 1 << 20;
+// A matmul of up to this many tokens stands for decode, where weights come from DRAM.
+constexpr int kMaxDecodeTokens = 8;
 
 struct Form {
   KernelCase::Kind kind;
@@ -88,8 +89,8 @@ bool read_field(std::string_view field, std::string_view& text, KernelCase& shap
   for (const auto& [name, member] : kNumbers) {
     if (name != field) continue;
     const int64_t number = parse_integer(take(text.find_first_not_of("0123456789"))).value_or(0);
-    shape.*member = static_cast<int>(std::min<int64_t>(number, kLargestNumber));
-    return number > 0 && number <= kLargestNumber;
+    shape.*member = static_cast<int>(std::min<int64_t>(number, kMaxCaseNumber));
+    return number > 0 && number <= kMaxCaseNumber;
   }
   if (field == "model") return !(shape.model = take(text.size())).empty();
   const std::string word = to_lower(take(text.find('-')));
@@ -134,8 +135,18 @@ bool matches(std::string_view pattern, std::string_view text, KernelCase& shape)
   return for_each_piece(pattern, take_piece) && text.empty();
 }
 
-// Empty when the numbers fit together.
+bool has_numbers_in_range(const KernelCase& shape) {
+  return for_each_piece(form_of(shape).name, [&](std::string_view, std::string_view field) {
+    return std::none_of(std::begin(kNumbers), std::end(kNumbers), [&](const auto& number) {
+      const int value = shape.*number.second;
+      return number.first == field && (value < 1 || value > kMaxCaseNumber);
+    });
+  });
+}
+
+// Returns what the case needs and lacks, or an empty string if its numbers fit together.
 std::string shape_fault(const KernelCase& shape) {
+  if (!has_numbers_in_range(shape)) return fmt::format("sizes from 1 to {}", kMaxCaseNumber);
   const int64_t block = find_traits(shape.type)->block_weights;
   if (shape.is_attention()) {
     if (std::count(std::begin(kCacheTypes), std::end(kCacheTypes), shape.type) == 0) {
@@ -156,11 +167,17 @@ std::string shape_fault(const KernelCase& shape) {
   return "";
 }
 
+void require_valid_case(const KernelCase& shape, std::string_view name) {
+  if (const std::string fault = shape_fault(shape); !fault.empty()) {
+    throw UsageError("the case '{}' needs {}.", name, fault);
+  }
+}
+
 double bytes_of(TensorType type, double values) {
   return values * static_cast<double>(stored_bytes(type, 256)) / 256;
 }
 
-// The weights or the cache of one copy.
+// Returns the number of weights, or of values in the KV cache, in one copy.
 double stored_values(const KernelCase& shape) {
   if (shape.is_attention()) {
     const double positions =
@@ -194,14 +211,14 @@ std::string KernelCase::group() const {
 }
 
 bool KernelCase::rotates() const {
-  if (kind == kMatmul || kind == kLora) return tokens <= kMostDecodeTokens;
+  if (kind == kMatmul || kind == kLora) return tokens <= kMaxDecodeTokens;
   return kind == kAttentionDecode || kind == kPagedDecode || kind == kExperts;
 }
 
 Work KernelCase::work() const {
   const double count = tokens;
   const double values = stored_values(*this);
-  // Where copies rotate, activations stay in cache and only the copy comes from memory.
+  // Where copies rotate, activations stay in the CPU's caches and only the copy comes from DRAM.
   const double moved = rotates() ? 0 : activation_bytes(*this);
   switch (kind) {
     case kRope:
@@ -213,7 +230,7 @@ Work KernelCase::work() const {
     case kAttentionDecode:
     case kPagedDecode: {
       const double seen = seen_positions();
-      // A prompt's first tokens see less.
+      // Attention is causal, so a prompt's first tokens attend to fewer positions.
       const double unseen = kind == kAttentionPrefill ? seen * (seen - 1) / 2 : 0;
       return multiply_add(type, bytes_of(type, values) + moved,
                           2.0 * heads * head_size * (count * seen - unseen));
@@ -235,6 +252,11 @@ double KernelCase::memory_bytes() const {
          4 * (rank + slots) * (rows + columns);
 }
 
+KernelCase checked_kernel_case(KernelCase shape) {
+  require_valid_case(shape, shape.name());
+  return shape;
+}
+
 KernelCase parse_kernel_case(std::string_view name) {
   name = trim(name);
   std::vector<std::string> all_forms;
@@ -243,9 +265,7 @@ KernelCase parse_kernel_case(std::string_view name) {
     KernelCase shape{.kind = form.kind};
     if (matches(form.name, name, shape)) {
       if (shape.kind == kAttentionPrefill) shape.tokens = shape.positions;
-      if (const std::string fault = shape_fault(shape); !fault.empty()) {
-        throw UsageError("the case '{}' needs {}.", name, fault);
-      }
+      require_valid_case(shape, name);
       return shape;
     }
     all_forms.emplace_back(form.name);

@@ -8,7 +8,7 @@ namespace dyno {
 // The parts of a forward pass, in their order.
 enum class Operation {
   kEmbedding,
-  kInputs,  // Normalizing the input of each product, and rounding it for the kernel.
+  kInputs,  // This normalizes and quantizes the activations before each matmul.
   kQueryKeyValue,
   kRopeAndStore,
   kAttention,

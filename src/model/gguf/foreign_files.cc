@@ -7,7 +7,7 @@
 namespace dyno {
 namespace {
 
-// The start of a text file in lower case, whether it was saved as UTF-8 or UTF-16, with or
+// Returns the start of a text file in lower case, whether it was saved as UTF-8 or UTF-16, with or
 // without a byte order mark.
 std::string opening_text(std::string_view content) {
   std::string text;
@@ -17,7 +17,7 @@ std::string opening_text(std::string_view content) {
   return to_lower(trim(text));
 }
 
-// Eight bytes of length, then a JSON object.
+// A safetensors file starts with eight bytes of length and then a JSON object.
 bool is_safetensors(std::string_view content) {
   return content.size() > 9 && content.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }

@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t kHeaderLimitBytes = 256 * kMebibyte;
 constexpr uint64_t kEntryLimit = 1'000'000;
 constexpr int kArrayDepthLimit = 8;
-// Far beyond any model, and small enough that sums of sizes cannot overflow.
+// This is far beyond any model, and small enough that sums of sizes cannot overflow.
 constexpr uint64_t kSizeLimit = uint64_t{1} << 42;
 
 class HeaderParser {

@@ -16,11 +16,11 @@ class MappedFile;
 struct Tensor {
   std::string_view name;
   TensorType type = TensorType::kF32;
-  std::array<int64_t, 4> shape{1, 1, 1, 1};  // Columns, rows, experts.
-  int64_t offset = 0;                        // From the start of its file.
+  std::array<int64_t, 4> shape{1, 1, 1, 1};  // The order is columns, rows, experts.
+  int64_t offset = 0;                        // This counts from the start of its file.
   int64_t bytes = 0;
   const MappedFile* file = nullptr;
-  const uint8_t* memory = nullptr;  // In place of a file.
+  const uint8_t* memory = nullptr;  // A tensor that has no file has its data here.
 
   int64_t weights() const { return shape[0] * shape[1] * shape[2] * shape[3]; }
 };
@@ -31,7 +31,7 @@ struct GgufHeader {
   std::vector<Tensor> tensors;
 };
 
-// The content ended inside the header.
+// This is thrown when the content ends inside the header.
 class HeaderCutShort : public Error {
  public:
   using Error::Error;

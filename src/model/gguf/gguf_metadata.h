@@ -25,13 +25,13 @@ enum class ValueType : uint32_t {
   kFloat64,
 };
 
-// The size of a number or a flag; 0 for any other type.
+// Returns the size of a number or a flag, and 0 for any other type.
 int64_t scalar_bytes(ValueType type);
 
 // A value as it lies in the file, whose bounds the reader has checked. It is decoded on demand,
 // so a vocabulary costs nothing until it is used.
 struct MetadataValue {
-  ValueType type;  // Of the elements, for an array.
+  ValueType type;  // For an array, this is the type of its elements.
   bool is_array;
   int64_t count;
   std::string_view encoded;
@@ -40,7 +40,7 @@ struct MetadataValue {
 // A getter gives nothing for an absent key, and throws for a value of the wrong kind.
 class Metadata {
  public:
-  // False when the key is already there.
+  // Returns false when the key is already there.
   bool add(std::string_view key, MetadataValue value) { return values_.emplace(key, value).second; }
 
   const std::map<std::string_view, MetadataValue>& values() const { return values_; }

@@ -121,6 +121,11 @@ const Tensor* GgufModel::find(std::string_view name) const {
   return found == index_by_name_.end() ? nullptr : &tensors()[found->second];
 }
 
+const Tensor& GgufModel::require(std::string_view name) const {
+  if (const Tensor* tensor = find(name)) return *tensor;
+  throw Error("{} lacks the tensor {}. Download or convert it again.", path_.string(), name);
+}
+
 void GgufModel::read_through() const {
   constexpr int64_t kStepBytes = 256 * kKibibyte;
   std::vector<uint8_t> buffer(kStepBytes);

@@ -11,7 +11,7 @@
 
 namespace dyno {
 
-// As much of a file as holds its header.
+// The first bytes of a file, which are enough to hold its header.
 struct FileStart {
   std::string name;
   std::string bytes;
@@ -24,16 +24,16 @@ class GgufModel {
   // `path` may name any shard.
   explicit GgufModel(const Path& path);
 
-  // The header of the file that `writer` would write at `path`. Its tensors have no data.
+  // Reads the header of the file that `writer` would write at `path`. Its tensors have no data.
   GgufModel(const GgufWriter& writer, const Path& path);
 
-  // Likewise without data, from each shard's header in order.
+  // Reads each shard's header, in order. These tensors have no data either.
   explicit GgufModel(std::vector<FileStart> shards);
 
   GgufModel(const GgufModel&) = delete;
   GgufModel& operator=(const GgufModel&) = delete;
 
-  // Of the first shard, which is the one that llama.cpp must be given.
+  // Returns the path of the first shard, which is the one that llama.cpp must be given.
   const Path& path() const { return path_; }
   int version() const { return header_.version; }
   const Metadata& metadata() const { return header_.metadata; }
@@ -41,11 +41,13 @@ class GgufModel {
   int64_t shard_count() const { return std::max<int64_t>(1, std::ssize(files_)); }
   const std::vector<Tensor>& tensors() const { return header_.tensors; }
   const Tensor* find(std::string_view name) const;
+  // Throws Error if the model lacks the tensor.
+  const Tensor& require(std::string_view name) const;
 
   int64_t weight_bytes() const;
   int64_t parameters() const;
 
-  // Brings every shard into the system's file cache.
+  // Brings every shard into the system's page cache.
   void read_through() const;
 
  private:
@@ -60,13 +62,13 @@ class GgufModel {
   std::unordered_map<std::string_view, size_t> index_by_name_;
 };
 
-// All the values of a tensor in one of kWeightTypes. Its file does not become resident.
+// Dequantizes a whole tensor in one of kWeightTypes, without making its file resident.
 std::vector<float> read_floats(const Tensor& tensor);
 
-// A .gguf file that is no projector, importance matrix or bare vocabulary.
+// Whether this names a .gguf file that is not a projector, importance matrix or bare vocabulary.
 bool is_model_file_name(const Path& path);
 
-// The file's name without ".gguf" and without a shard number.
+// Returns the file's name without ".gguf" and without a shard number.
 std::string model_name_of(const Path& path);
 
 }  // namespace dyno

@@ -96,7 +96,8 @@ std::string GgufWriter::header() const {
 }
 
 void GgufWriter::write(const Path& path) const {
-  AtomicFile file(path);  // First, since it frees what a killed writer left.
+  // The file is opened before the check, because that removes what a killed writer left behind.
+  AtomicFile file(path);
   require_disk_space(path, file_bytes());
   file.write(header());
   std::string batch;

@@ -29,7 +29,7 @@ class GgufWriter {
   void add_tensor(std::string_view name, TensorType type, const std::vector<int64_t>& shape,
                   Fill fill);
 
-  // All that comes before the tensors' data.
+  // Returns everything that comes before the tensors' data.
   std::string header() const;
   int64_t file_bytes() const { return std::ssize(header()) + data_bytes_; }
 

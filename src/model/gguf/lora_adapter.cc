@@ -5,8 +5,8 @@
 namespace dyno {
 namespace {
 
-constexpr std::string_view kDownSuffix = ".lora_a";
-constexpr std::string_view kUpSuffix = ".lora_b";
+constexpr std::string_view kLoraASuffix = ".lora_a";
+constexpr std::string_view kLoraBSuffix = ".lora_b";
 
 }  // namespace
 
@@ -16,7 +16,7 @@ LoraAdapter::LoraAdapter(const Path& path, const GgufModel& model) : file_(path)
   for (const Tensor& tensor : file_.tensors()) {
     // The converter passes norms through, and llama.cpp leaves them unused too.
     if (tensor.name.ends_with("_norm.weight")) continue;
-    if (!tensor.name.ends_with(kDownSuffix) && !tensor.name.ends_with(kUpSuffix)) {
+    if (!tensor.name.ends_with(kLoraASuffix) && !tensor.name.ends_with(kLoraBSuffix)) {
       throw Error("{} holds {}, which is no part of a LoRA pair. Convert it again.", path.string(),
                   tensor.name);
     }
@@ -24,7 +24,7 @@ LoraAdapter::LoraAdapter(const Path& path, const GgufModel& model) : file_(path)
       throw Error("{} holds {} weights, which our engine cannot read. Convert it to F16.",
                   path.string(), type_name(tensor.type));
     }
-    check_pair(std::string(tensor.name.substr(0, tensor.name.size() - kUpSuffix.size())), model);
+    check_pair(std::string(tensor.name.substr(0, tensor.name.size() - kLoraBSuffix.size())), model);
     has_pair = true;
   }
   if (!has_pair) throw Error("{} holds no LoRA weights. Convert it again.", path.string());
@@ -52,9 +52,9 @@ void LoraAdapter::check_kind(const GgufModel& model) const {
 }
 
 void LoraAdapter::check_pair(const std::string& name, const GgufModel& model) const {
-  const Tensor* down = file_.find(name + std::string(kDownSuffix));
-  const Tensor* up = file_.find(name + std::string(kUpSuffix));
-  if (down == nullptr || up == nullptr) {
+  const Tensor* lora_a = file_.find(name + std::string(kLoraASuffix));
+  const Tensor* lora_b = file_.find(name + std::string(kLoraBSuffix));
+  if (lora_a == nullptr || lora_b == nullptr) {
     throw Error("{} has only half of the pair for {}. Convert it again.", file_.path().string(),
                 name);
   }
@@ -63,11 +63,11 @@ void LoraAdapter::check_pair(const std::string& name, const GgufModel& model) co
   if (fits) {
     using Shape = decltype(Tensor::shape);
     const auto [columns, rows, experts, rest] = base->shape;
-    const int64_t rank = up->shape[0];
-    fits = name == "token_embd.weight"
-               ? down->shape == Shape{rank, rows, 1, 1} && up->shape == Shape{rank, columns, 1, 1}
-               : down->shape == Shape{columns, rank, experts, rest} &&
-                     up->shape == Shape{rank, rows, experts, rest};
+    const int64_t rank = lora_b->shape[0];
+    fits = name == "token_embd.weight" ? lora_a->shape == Shape{rank, rows, 1, 1} &&
+                                             lora_b->shape == Shape{rank, columns, 1, 1}
+                                       : lora_a->shape == Shape{columns, rank, experts, rest} &&
+                                             lora_b->shape == Shape{rank, rows, experts, rest};
   }
   if (!fits) {
     throw Error("{} is for another model: its {} {}. Use the model that it was trained on.",
@@ -77,13 +77,13 @@ void LoraAdapter::check_pair(const std::string& name, const GgufModel& model) co
 }
 
 std::optional<LowRankUpdate> LoraAdapter::read_update(std::string_view tensor_name) const {
-  const Tensor* down = file_.find(fmt::format("{}{}", tensor_name, kDownSuffix));
-  const Tensor* up = file_.find(fmt::format("{}{}", tensor_name, kUpSuffix));
-  if (down == nullptr) return std::nullopt;
-  const auto rank = static_cast<int>(up->shape[0]);
+  const Tensor* lora_a = file_.find(fmt::format("{}{}", tensor_name, kLoraASuffix));
+  const Tensor* lora_b = file_.find(fmt::format("{}{}", tensor_name, kLoraBSuffix));
+  if (lora_a == nullptr) return std::nullopt;
+  const auto rank = static_cast<int>(lora_b->shape[0]);
   const double alpha = file_.metadata().number("adapter.lora.alpha").value_or(0);
-  return LowRankUpdate{rank, static_cast<float>(alpha == 0 ? 1 : alpha / rank), read_floats(*down),
-                       read_floats(*up)};
+  return LowRankUpdate{rank, static_cast<float>(alpha == 0 ? 1 : alpha / rank),
+                       read_floats(*lora_a), read_floats(*lora_b)};
 }
 
 }  // namespace dyno

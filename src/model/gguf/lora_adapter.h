@@ -7,12 +7,14 @@
 
 namespace dyno {
 
-// An update to a matrix: weights + scale * up * down. With experts, each has its own pair.
+// A LoRA update, which turns a matrix W into W + scale * B * A. Each expert has its own pair.
 struct LowRankUpdate {
   int rank = 0;
   float scale = 1;
-  std::vector<float> down{};  // [expert][rank][column]; for an embedding, [token][rank].
-  std::vector<float> up{};    // [expert][row][rank]; for an embedding, [column][rank].
+  // LoRA A is laid out as [expert][rank][column], or for an embedding as [token][rank].
+  std::vector<float> down{};
+  // LoRA B is laid out as [expert][row][rank], or for an embedding as [column][rank].
+  std::vector<float> up{};
 };
 
 // A LoRA adapter in GGUF, as llama.cpp's convert_lora_to_gguf.py writes it.
@@ -21,7 +23,7 @@ class LoraAdapter {
   // Throws unless the file is an adapter, and every tensor of it fits `model`.
   LoraAdapter(const Path& path, const GgufModel& model);
 
-  // Nothing for a tensor of the model that the adapter leaves alone.
+  // Returns nothing for a tensor of the model that the adapter leaves alone.
   std::optional<LowRankUpdate> read_update(std::string_view tensor_name) const;
 
  private:

@@ -4,7 +4,7 @@
 
 #include "model/quant/tensor_type.h"
 
-// One unpacker for each quantized type. All but MXFP8 fit one formula, so the dequantizer and
+// Each quantized type has one unpacker here. All but MXFP8 fit one formula, so the dequantizer and
 // the SIMD kernels are written once, over a BlockLayout:
 //
 //   weight = scale * (scale field - field_zero) * level(code)  +/-  minimum * minimum field
@@ -20,7 +20,7 @@ enum class Levels { kLinear, kNonLinear, kFloat4 };
 
 inline constexpr int8_t kNonLinearLevels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                                 1,    13,   25,  38,  53,  69,  89,  113};
-// E2M1 values, doubled to make them integers.
+// These are the E2M1 values, doubled to make them integers.
 inline constexpr int8_t kFloat4Levels[16] = {0, 1,  2,  3,  4,  6,  8,  12,
                                              0, -1, -2, -3, -4, -6, -8, -12};
 
@@ -34,10 +34,10 @@ struct BlockLayout {
   Levels levels = Levels::kLinear;
   int field_bits = 0;
   int field_zero = 0;
-  int scale_offset = 0;  // Of the half-precision scale. A minimum follows it directly.
+  int scale_offset = 0;  // The F16 scale is at this byte, and any minimum follows it.
   bool has_minimum = false;
   bool exponent_scale = false;  // The scale is one byte, e, and stands for 2^(e - 128).
-  bool float_fields = false;    // There is no scale, and a field is twice its group's, in E4M3.
+  bool float_fields = false;    // A block has no scale; a field is twice its group's, in E4M3.
 
   [[gnu::always_inline]] constexpr int groups() const { return weights / group_weights; }
 
@@ -47,7 +47,7 @@ struct BlockLayout {
   }
 };
 
-// Each format has: unpack(block, codes, fields), which writes a byte for each weight to `codes`,
+// Each format has unpack(block, codes, fields), which writes a byte for each weight to `codes`,
 // and the groups' scale fields, then their minimum fields, to `fields`.
 namespace block {
 
@@ -76,13 +76,13 @@ struct Nibbles {
   }
 };
 
-// 32 fifth bits, one for each weight in order, then the nibbles.
+// A block holds the fifth bit of each of its 32 weights in order, and then their low nibbles.
 template <int Offset>
 struct FiveBits {
   [[gnu::always_inline]] static void unpack(Source block, Target codes, Target /*fields*/) {
     spread<4, 16>(block + Offset + 4, codes);
     for (int index = 0; index < 8; ++index) {
-      // The product puts each of four bits at the bottom of a byte of its own.
+      // The multiplication puts each of four bits at the bottom of a byte of its own.
       const uint32_t bits = (block[Offset + index / 2] >> (index % 2 * 4)) & 0xfU;
       uint32_t word = 0;
       __builtin_memcpy(&word, codes + 4 * index, 4);
@@ -92,7 +92,7 @@ struct FiveBits {
   }
 };
 
-// Eight scales and eight minimums of six bits in twelve bytes.
+// Unpacks eight scales and eight minimums, of six bits each, from twelve bytes.
 [[gnu::always_inline]] inline void unpack_six_bit_pairs(Source packed, Target fields) {
   for (int index = 0; index < 4; ++index) {
     fields[index] = packed[index] & 63;
@@ -250,7 +250,7 @@ struct NVFP4 {
   }
 };
 
-// The groups of MLX and AWQ: a scale and a bias for 64 unsigned codes, which follow them in order.
+// As in MLX and AWQ, a block holds a scale and a bias, and then 64 unsigned codes in order.
 template <TensorType Type, int Bits>
 struct Affine {
   static constexpr BlockLayout kLayout{
@@ -262,8 +262,8 @@ struct Affine {
   }
 };
 
-// A byte e that stands for 2^(e - 127), then 32 weights in E4M3. Those are no small integers, so
-// they are multiplied as floats.
+// A block holds a byte e that stands for 2^(e - 127), and then 32 weights in E4M3. Those are not
+// small integers, so they are multiplied as floats.
 struct MXFP8 {
   static constexpr int kWeights = 32;
   static constexpr int kBytes = 33;
@@ -276,7 +276,7 @@ template <class... Formats, class Visitor>
 
 }  // namespace block
 
-// Calls `visitor` with the format of a type that fits the formula. False for any other.
+// Calls `visitor` with the format of a type that fits the formula, or else returns false.
 template <class Visitor>
 [[gnu::always_inline]] inline bool visit_block_format(TensorType type, Visitor visitor) {
   return block::visit_among<

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// The 16-bit float formats, portably. Conversions to them round to nearest, ties to even.
+// Portable conversions for F16 and BF16. Conversions to them round to nearest, ties to even.
 namespace dyno {
 
 float half_to_float(uint16_t half);

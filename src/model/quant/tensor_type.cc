@@ -61,7 +61,7 @@ std::vector<TensorType> all_weight_types() {
   std::vector<TensorType> types(std::begin(kWeightTypes), std::end(kWeightTypes));
   for (const TypeTraits& traits : kTraits) {
     const TensorType type{traits.id};
-    // The other Q8 types are for inputs.
+    // ggml uses the other Q8 types only for activations.
     if (is_quantized(type) && !is_weight_type(type) && !traits.name.starts_with("Q8")) {
       types.push_back(type);
     }

@@ -51,10 +51,10 @@ struct TypeTraits {
   int64_t block_bytes;
 };
 
-// Null for a type that is neither ours nor in llama.cpp's list, such as a fork's own.
+// Returns null for a type that is neither ours nor in llama.cpp's list, such as a fork's own.
 const TypeTraits* find_traits(TensorType type);
 
-// Ours, then the others that a model's weights come in, in llama.cpp.
+// Returns our weight types, and then the others that llama.cpp has for a model's weights.
 std::vector<TensorType> all_weight_types();
 
 std::string type_name(TensorType type);
@@ -64,13 +64,13 @@ constexpr bool is_gguf_type(TensorType type) {
 }
 bool is_quantized(TensorType type);
 
-// The size of `weights` values, a whole number of blocks, in a type that find_traits knows.
+// Returns the size of `weights` values, which must be whole blocks of a type that has traits.
 int64_t stored_bytes(TensorType type, int64_t weights);
 
-// One of all_weight_types() by name, in any letter case.
+// Finds one of all_weight_types() by name, in any letter case.
 std::optional<TensorType> find_weight_type(std::string_view name);
 
-// One of kCacheTypes by name, in any letter case.
+// Finds one of kCacheTypes by name, in any letter case, or throws.
 TensorType parse_cache_type(std::string_view name);
 
 }  // namespace dyno

@@ -32,12 +32,13 @@ constexpr QuantizationMix kMixes[] = {
     {"NVFP4", 39, kNVFP4, kQ8_0, kNVFP4, false},
 };
 
-// The first and last eighth of the layers, and every third one between.
+// llama-quantize gives more bits to the first and last eighth of the layers, and to every third
+// layer between them.
 bool is_sensitive_layer(int layer, int layers) {
   return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
 
-// What stands in for a type with blocks of 256 when a row is no multiple of that.
+// Returns the fallback for a type with blocks of 256, for rows that are no multiple of 256.
 TensorType with_small_blocks(TensorType type) {
   switch (type) {
     case kQ2_K:
@@ -57,16 +58,20 @@ TensorType with_small_blocks(TensorType type) {
 }
 
 TensorType preferred_type(const QuantizationMix& mix, const ModelShape& shape,
-                          std::string_view role, int layer) {
-  if (role == "ffn_gate_inp") return kF32;
-  if (role == "output" || (role == "token_embd" && shape.tied_embeddings)) return mix.head;
+                          const TensorSpec& matrix) {
+  const TensorRole role = matrix.role;
+  if (role == TensorRole::kRouter) return kF32;
+  if (role == TensorRole::kHead || (role == TensorRole::kEmbedding && shape.tied_embeddings))
+    return mix.head;
   const bool is_float4 = mix.usual == kMXFP4 || mix.usual == kNVFP4;
-  if (is_float4 && shape.experts > 0 && !role.ends_with("_exps")) return kQ8_0;
-  const bool sensitive_role = role == "attn_v" || role.starts_with("ffn_down");
+  const bool holds_experts = matrix.shape.size() > 2;
+  if (is_float4 && shape.experts > 0 && !holds_experts) return kQ8_0;
+  const bool is_sensitive =
+      role == TensorRole::kValue || role == TensorRole::kDown || role == TensorRole::kExpertDown;
   if (mix.richer_in_every_layer) {
-    return sensitive_role || role == "attn_output" ? mix.richer : mix.usual;
+    return is_sensitive || role == TensorRole::kAttentionOutput ? mix.richer : mix.usual;
   }
-  return sensitive_role && is_sensitive_layer(layer, shape.layers) ? mix.richer : mix.usual;
+  return is_sensitive && is_sensitive_layer(matrix.layer, shape.layers) ? mix.richer : mix.usual;
 }
 
 }  // namespace
@@ -85,10 +90,10 @@ const QuantizationMix& find_mix(std::string_view name) {
                    join(names, ", "));
 }
 
-TensorType choose_type(const QuantizationMix& mix, const ModelShape& shape, std::string_view role,
-                       int layer, int64_t columns) {
-  const TensorType type = preferred_type(mix, shape, role, layer);
-  return columns % 256 == 0 ? type : with_small_blocks(type);
+TensorType choose_type(const QuantizationMix& mix, const ModelShape& shape,
+                       const TensorSpec& matrix) {
+  const TensorType type = preferred_type(mix, shape, matrix);
+  return matrix.shape[0] % 256 == 0 ? type : with_small_blocks(type);
 }
 
 }  // namespace dyno

@@ -65,7 +65,8 @@ void fill_blocks(const BlockLayout& layout, int64_t blocks, float deviation, Ran
   }
 }
 
-// Random bits, but for `count` scale bytes at the start of each block, which differ a little.
+// Writes random bits, except that the first `count` bytes of each block are scales close to
+// `scale_bits`.
 void fill_with_byte_scales(TensorType type, int64_t weights, int count, double scale_bits,
                            Random& random, uint8_t* stored) {
   const int64_t bytes = stored_bytes(type, weights);
@@ -83,12 +84,12 @@ void fill_with_byte_scales(TensorType type, int64_t weights, int count, double s
 void fill_random_weights(TensorType type, int64_t count, float deviation, Random& random,
                          uint8_t* stored) {
   if (type == TensorType::kMXFP8) {
-    constexpr double kTypicalE4m3 = 107;  // The root mean square of all its patterns.
+    constexpr double kTypicalE4m3 = 107;  // This is the root mean square of all E4M3 values.
     return fill_with_byte_scales(type, count, 1, 127 + std::log2(deviation / kTypicalE4m3), random,
                                  stored);
   }
   if (type == TensorType::kNVFP4) {
-    constexpr double kTypicalE2m1 = 2.93;
+    constexpr double kTypicalE2m1 = 2.93;  // This is the root mean square of all E2M1 values.
     // E4M3 counts in steps of 2^-9 up to its 16th pattern, and then doubles every 8.
     const double steps = std::max(1.0, 512 * deviation / kTypicalE2m1);
     return fill_with_byte_scales(type, count, 4, steps < 16 ? steps : 8 * (std::log2(steps) - 2),

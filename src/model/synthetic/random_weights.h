@@ -8,7 +8,7 @@
 namespace dyno {
 
 // Writes `count` weights of mean zero and about this standard deviation. A quantized block gets
-// random bits under a fitting scale, so every code and field occurs, at the speed of a disk.
+// random bits and a suitable scale, which is as fast as a disk and makes every code occur.
 void fill_random_weights(TensorType type, int64_t count, float deviation, Random& random,
                          uint8_t* stored);
 

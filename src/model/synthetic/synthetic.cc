@@ -6,15 +6,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "model/cost/cost.h"
+#include "model/arch/family.h"
+#include "model/arch/tensor_list.h"
 #include "model/synthetic/random_weights.h"
 #include "model/synthetic/synthetic_vocabulary.h"
 
 namespace dyno {
 namespace {
 
-constexpr int kLayerLimit = 512;  // llama.cpp's.
-constexpr int kNoLayer = -1;
+// llama.cpp loads no model with more layers than this.
+constexpr int kLayerLimit = 512;
 
 const ModelShape& find_shape(std::string_view name) {
   std::vector<std::string> names;
@@ -50,32 +51,35 @@ void describe_dimensions(const ModelShape& shape, GgufWriter& writer) {
   if (shape.sliding_window > 0) {
     writer.set_integer(key("attention.sliding_window"), shape.sliding_window);
   }
-  if (shape.architecture == "granitemoe") writer.set_float(key("logit_scale"), 1);
+  for (const auto& [suffix, value] : family_of(shape.architecture).synthetic.required_keys) {
+    writer.set_float(key(suffix), value);
+  }
 }
 
-class TensorLister {
+// Adds tensors of random weights to a file. Each takes the next seed of one fixed sequence.
+class RandomTensors {
  public:
-  TensorLister(const SyntheticModel& model, GgufWriter& writer)
-      : shape_(model.shape), mix_(*model.mix), writer_(writer) {}
+  RandomTensors(const SyntheticModel& model, GgufWriter& writer) : model_(model), writer_(writer) {}
 
-  void add_all() {
-    add_matrix("token_embd", {shape_.hidden, shape_.vocabulary});
-    add_norm("output_norm", shape_.hidden);
-    if (!shape_.tied_embeddings) add_matrix("output", {shape_.hidden, shape_.vocabulary});
-    for (layer_ = 0; layer_ < shape_.layers; ++layer_) {
-      add_attention();
-      add_feed_forward();
+  void add(const TensorSpec& tensor) {
+    if (!tensor.is_matrix()) {
+      // A norm's weights multiply, whereas sinks are logits.
+      return add_floats(tensor.name(), tensor.shape, tensor.role == TensorRole::kSinks ? 0 : 1);
+    }
+    const TensorType type = choose_type(*model_.mix, model_.shape, tensor);
+    // This deviation keeps activations near one, clear of overflow and of slow denormals.
+    const float deviation = 1 / std::sqrt(static_cast<float>(tensor.shape[0]));
+    writer_.add_tensor(tensor.name(), type, tensor.shape,
+                       [=, random = Random(seeds_.next())](int64_t count, uint8_t* stored) mutable {
+                         fill_random_weights(type, count, deviation, random, stored);
+                       });
+    if (tensor.has_bias) {
+      add_floats(bias_name(tensor.role, tensor.layer),
+                 {tensor.shape.begin() + 1, tensor.shape.end()}, 0);
     }
   }
 
  private:
-  bool is(std::string_view architecture) const { return shape_.architecture == architecture; }
-
-  std::string name(std::string_view role, std::string_view suffix) const {
-    return layer_ == kNoLayer ? fmt::format("{}.{}", role, suffix)
-                              : fmt::format("blk.{}.{}.{}", layer_, role, suffix);
-  }
-
   void add_floats(const std::string& name, const std::vector<int64_t>& shape, float centre) {
     writer_.add_tensor(
         name, TensorType::kF32, shape,
@@ -87,61 +91,9 @@ class TensorLister {
         });
   }
 
-  void add_norm(std::string_view role, int64_t size) {
-    add_floats(name(role, "weight"), {size}, 1);
-  }
-
-  void add_matrix(std::string_view role, const std::vector<int64_t>& shape,
-                  bool with_bias = false) {
-    const TensorType type = choose_type(mix_, shape_, role, layer_, shape[0]);
-    // Keeps activations near one, clear of overflow and of slow denormals.
-    const float deviation = 1 / std::sqrt(static_cast<float>(shape[0]));
-    writer_.add_tensor(name(role, "weight"), type, shape,
-                       [=, random = Random(seeds_.next())](int64_t count, uint8_t* stored) mutable {
-                         fill_random_weights(type, count, deviation, random, stored);
-                       });
-    if (with_bias) add_floats(name(role, "bias"), {shape.begin() + 1, shape.end()}, 0);
-  }
-
-  void add_attention() {
-    const int64_t queries = int64_t{shape_.heads} * shape_.head_size;
-    const int64_t keys = int64_t{shape_.kv_heads} * shape_.head_size;
-    const bool biased = is("qwen2") || is("gpt-oss");
-    add_norm("attn_norm", shape_.hidden);
-    add_matrix("attn_q", {shape_.hidden, queries}, biased);
-    add_matrix("attn_k", {shape_.hidden, keys}, biased);
-    add_matrix("attn_v", {shape_.hidden, keys}, biased);
-    add_matrix("attn_output", {queries, shape_.hidden}, is("gpt-oss"));
-    if (is("qwen3") || is("qwen3moe") || is("gemma3") || is("olmoe")) {
-      add_norm("attn_q_norm", is("olmoe") ? queries : shape_.head_size);
-      add_norm("attn_k_norm", is("olmoe") ? keys : shape_.head_size);
-    }
-    if (is("gpt-oss")) add_floats(name("attn_sinks", "weight"), {shape_.heads}, 0);
-    if (is("gpt-oss") || is("gemma3")) add_norm("post_attention_norm", shape_.hidden);
-  }
-
-  void add_feed_forward() {
-    if (!is("gpt-oss")) add_norm("ffn_norm", shape_.hidden);
-    if (is("gemma3")) add_norm("post_ffw_norm", shape_.hidden);
-    if (shape_.experts == 0) {
-      add_matrix("ffn_gate", {shape_.hidden, shape_.feed_forward});
-      add_matrix("ffn_up", {shape_.hidden, shape_.feed_forward});
-      add_matrix("ffn_down", {shape_.feed_forward, shape_.hidden});
-      return;
-    }
-    const bool biased = is("gpt-oss");
-    const int64_t width = shape_.expert_feed_forward;
-    add_matrix("ffn_gate_inp", {shape_.hidden, shape_.experts}, biased);
-    add_matrix("ffn_gate_exps", {shape_.hidden, width, shape_.experts}, biased);
-    add_matrix("ffn_up_exps", {shape_.hidden, width, shape_.experts}, biased);
-    add_matrix("ffn_down_exps", {width, shape_.hidden, shape_.experts}, biased);
-  }
-
-  const ModelShape& shape_;
-  const QuantizationMix& mix_;
+  const SyntheticModel& model_;
   GgufWriter& writer_;
   Random seeds_{1};
-  int layer_ = kNoLayer;
 };
 
 }  // namespace
@@ -155,6 +107,7 @@ SyntheticModel parse_synthetic(std::string_view text) {
   if (to_lower(text).starts_with(kSyntheticPrefix)) text.remove_prefix(kSyntheticPrefix.size());
   const std::vector<std::string_view> parts = split(text, ':');
   SyntheticModel model{.shape = find_shape(trim(parts[0]))};
+  const Family& family = family_of(model.shape.architecture);
   const int usual_layers = model.shape.layers;
   for (size_t index = 1; index < parts.size(); ++index) {
     constexpr std::string_view kLayers = "layers=";
@@ -162,9 +115,9 @@ SyntheticModel parse_synthetic(std::string_view text) {
     if (to_lower(part).starts_with(kLayers)) {
       const int64_t layers = parse_integer(part.substr(kLayers.size())).value_or(0);
       // llama.cpp aborts on a model in which no layer attends to the whole cache.
-      const int fewest = std::max(1, full_attention_period(model.shape.architecture));
-      if (layers < fewest || layers > kLayerLimit) {
-        throw UsageError("'{}' needs a whole number from {} to {} for {}.", part, fewest,
+      const int min_layers = std::max(1, family.windows.period);
+      if (layers < min_layers || layers > kLayerLimit) {
+        throw UsageError("'{}' needs a whole number from {} to {} for {}.", part, min_layers,
                          kLayerLimit, model.shape.name);
       }
       model.shape.layers = static_cast<int>(layers);
@@ -174,9 +127,7 @@ SyntheticModel parse_synthetic(std::string_view text) {
       throw UsageError("'{}' is one part too many. The form is SHAPE[:QUANT][:layers=N].", part);
     }
   }
-  if (model.mix == nullptr) {
-    model.mix = &find_mix(model.shape.architecture == "gpt-oss" ? "MXFP4" : "Q4_K_M");
-  }
+  if (model.mix == nullptr) model.mix = &find_mix(family.synthetic.default_mix);
   model.layers_changed = model.shape.layers != usual_layers;
   return model;
 }
@@ -189,12 +140,15 @@ GgufWriter describe_synthetic(const SyntheticModel& model, bool with_vocabulary)
   writer.set_integer("general.file_type", model.mix->file_type);
   writer.set_integer("general.quantization_version", 2);
   describe_dimensions(model.shape, writer);
+  // The tensors follow from the header, read in the same way as that of a real model.
+  const ModelSpec spec = read_spec_without_tensors(GgufModel(writer, model.name()), model.shape);
   if (with_vocabulary) {
     add_synthetic_vocabulary(model.shape.vocabulary, writer);
   } else {
     writer.set_text("tokenizer.ggml.model", "no_vocab");
   }
-  TensorLister(model, writer).add_all();
+  RandomTensors tensors(model, writer);
+  for (const TensorSpec& tensor : tensors_of_model(spec)) tensors.add(tensor);
   return writer;
 }
 

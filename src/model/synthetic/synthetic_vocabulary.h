@@ -4,8 +4,8 @@
 
 namespace dyno {
 
-// A SentencePiece vocabulary of `size` tokens, at least 259: bytes and runs of letters. It takes
-// any text, so that servers and other programs that need a tokenizer run a synthetic model too.
+// Adds a SentencePiece vocabulary of `size` tokens (at least 259), made of bytes and runs of
+// letters. It encodes any text, so that programs that need a tokenizer can run a synthetic model.
 void add_synthetic_vocabulary(int size, GgufWriter& writer);
 
 }  // namespace dyno

@@ -6,7 +6,7 @@
 namespace dyno {
 namespace {
 
-// For code points below 0x800.
+// This handles only code points below 0x800.
 std::string to_utf8(int code_point) {
   if (code_point < 0x80) return {static_cast<char>(code_point)};
   return {static_cast<char>(0xc0 | code_point >> 6), static_cast<char>(0x80 | (code_point & 0x3f))};

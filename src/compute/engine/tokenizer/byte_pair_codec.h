@@ -21,7 +21,7 @@ class BytePairCodec final : public TextCodec {
 
   const Vocabulary& vocabulary_;
   WordSplitter splitter_;
-  std::unordered_map<std::string_view, int> merge_ranks_;  // By "left right".
+  std::unordered_map<std::string_view, int> merge_ranks_;  // A key has the form "left right".
   // The vocabulary spells every byte as a visible character.
   std::array<std::string, 256> spellings_;
   std::unordered_map<std::string_view, char> bytes_by_spelling_;

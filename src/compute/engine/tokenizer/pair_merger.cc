@@ -9,7 +9,7 @@ namespace dyno {
 
 std::vector<std::string_view> merge_pairs(std::string_view text, const MergeCost& cost) {
   struct Piece {
-    std::string_view text;  // Empty once it is part of its left neighbour.
+    std::string_view text;  // This is empty once the piece has joined its left neighbour.
     int previous;
     int next;
   };
@@ -21,7 +21,8 @@ std::vector<std::string_view> merge_pairs(std::string_view text, const MergeCost
   }
   const int end = static_cast<int>(pieces.size());
 
-  using Candidate = std::tuple<double, int, size_t>;  // Cost, left piece, joined length.
+  // A candidate holds the cost of a merge, its left piece, and the length after merging.
+  using Candidate = std::tuple<double, int, size_t>;
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
   const auto offer = [&](int left) {
     if (left < 0 || pieces[left].next == end) return;

@@ -7,7 +7,7 @@
 
 namespace dyno {
 
-// The cost of joining two neighbouring pieces, or nothing when they do not join.
+// Returns the cost of joining two neighbouring pieces, or nothing when they do not join.
 using MergeCost =
     std::function<std::optional<double>(std::string_view left, std::string_view right)>;
 

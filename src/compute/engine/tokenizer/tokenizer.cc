@@ -47,7 +47,7 @@ Tokenizer::Tokenizer(const Metadata& metadata)
     if (const auto token = token_named(role)) end_tokens_.push_back(*token);
   }
   for (const std::string_view marker : kEndMarkers) {
-    // In gpt-oss it ends only the reasoning, and the answer follows.
+    // In gpt-oss this marker ends only the reasoning, and the answer follows.
     if (marker == "<|end|>" && vocabulary_.find("<|return|>")) continue;
     if (const auto token = vocabulary_.find(marker)) end_tokens_.push_back(*token);
   }

@@ -18,7 +18,7 @@ class Tokenizer {
   // out in the text.
   std::vector<int> encode(std::string_view text) const;
 
-  // A token's bytes, which may be part of a character. Control tokens have none.
+  // Returns a token's bytes, which may be part of a character. Control tokens have none.
   std::string decode(int token) const;
 
   bool ends_generation(int token) const;
@@ -26,7 +26,7 @@ class Tokenizer {
  private:
   Vocabulary vocabulary_;
   std::unique_ptr<TextCodec> codec_;
-  std::vector<int> special_tokens_;  // The longest first.
+  std::vector<int> special_tokens_;  // These are sorted with the longest first.
   std::optional<int> begin_token_;
   std::vector<int> end_tokens_;
 };

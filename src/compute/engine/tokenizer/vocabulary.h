@@ -30,7 +30,7 @@ class TextCodec {
   virtual ~TextCodec() = default;
   virtual void encode(std::string_view text, std::vector<int>& tokens) const = 0;
   virtual std::string decode(int token) const = 0;
-  // Unless the model's header says otherwise.
+  // Whether text starts with BOS when the model's header does not say.
   virtual bool starts_with_begin_token() const = 0;
 };
 

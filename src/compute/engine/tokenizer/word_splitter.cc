@@ -33,7 +33,7 @@ std::string words_by_case(std::string_view ending, std::string_view numbers) {
 }
 
 struct Rule {
-  std::string_view names;  // Separated by spaces.
+  std::string_view names;  // These values of tokenizer.ggml.pre are separated by spaces.
   std::vector<std::string> patterns;
   bool follows_llama3 = false;
 };
@@ -64,7 +64,7 @@ class WordSplitter::Pattern {
       throw Error("PCRE2 could not compile a pattern (error {}); is it built with Unicode?",
                   failure);
     }
-    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // Without it, matching is only slower.
+    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // If JIT fails, matching is only slower.
   }
 
   // Appends the matches, and the text between them.

@@ -6,7 +6,7 @@
 
 namespace dyno {
 
-// Cuts text into the words within which BPE merges.
+// The pre-tokenizer, which cuts text into the words within which BPE merges.
 class WordSplitter {
  public:
   // `name` is the value of tokenizer.ggml.pre. Throws Unavailable for one that is not known.
@@ -19,7 +19,8 @@ class WordSplitter {
 
  private:
   class Pattern;
-  std::vector<std::shared_ptr<const Pattern>> patterns_;  // Each cuts what the one before left.
+  // Each pattern cuts the words that the one before it produced.
+  std::vector<std::shared_ptr<const Pattern>> patterns_;
   bool follows_llama3_ = false;
 };
 

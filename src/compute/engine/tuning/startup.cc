@@ -5,37 +5,38 @@
 #include "base/error.h"
 #include "compute/engine/tuning/tensor_requests.h"
 #include "compute/engine/tuning/trials.h"
+#include "model/arch/engine_support.h"
 
 namespace dyno {
 namespace {
 
-// A prompt's trial takes this many times as long as a decode step's.
-constexpr double kPromptEffort = 3;
-// When time is short, the first shapes are raced properly and the last wait for another start.
-constexpr double kLeastSecondsPerEffort = 0.15;
+// A prefill trial takes about this many times as long as a decode trial.
+constexpr double kPrefillEffort = 3;
+// Each unit of effort gets at least this long. When time is short, the first shapes are then tuned
+// properly, and the last ones wait for another start.
+constexpr double kMinSecondsPerEffort = 0.15;
 
 double effort_of(const Request& request) {
   if (const auto* dense = std::get_if<DenseRequest>(&request)) {
-    return dense->tokens > 16 ? kPromptEffort : 1;
+    return dense->tokens > 16 ? kPrefillEffort : 1;
   }
-  return std::holds_alternative<ExpertsRequest>(request) ? 2 * kPromptEffort : 1;
+  return std::holds_alternative<ExpertsRequest>(request) ? 2 * kPrefillEffort : 1;
 }
 
 }  // namespace
 
 std::vector<Request> requests_in(const GgufModel& model, const TuningScope& scope) {
-  std::optional<Architecture> architecture;
+  std::optional<ModelSpec> spec;
   try {
-    architecture = read_architecture(model);
+    spec = read_architecture(model);
   } catch (const Unavailable&) {
-    // Its tensors still say what the plug-in will multiply.
+    // The engine cannot run this model, but its tensors still tell what the plug-in will multiply.
   }
   std::vector<Request> all;
   const auto add_pass = [&](Phase phase, int tokens, int sequences) {
     const CacheOptions cache{scope.context, scope.cache_type, sequences};
-    for (const Request& request :
-         architecture ? ModelRequests(model, *architecture, cache).of_pass(phase, tokens)
-                      : matmul_requests(model, phase, tokens)) {
+    for (const Request& request : spec ? ModelRequests(model, *spec, cache).of_pass(phase, tokens)
+                                       : matmul_requests(model, phase, tokens)) {
       if (std::find(all.begin(), all.end(), request) == all.end()) all.push_back(request);
     }
   };
@@ -66,7 +67,7 @@ void tune_requests(Tuner& tuner, const TuningTarget& target, const std::vector<R
     watcher.on_start(index);
     const double seconds =
         efforts[index] *
-        std::max(kLeastSecondsPerEffort, tuner.remaining_seconds() / std::max(effort_left, 1.0));
+        std::max(kMinSecondsPerEffort, tuner.remaining_seconds() / std::max(effort_left, 1.0));
     effort_left -= efforts[index];
     std::string failure;
     try {

@@ -9,15 +9,16 @@ namespace dyno {
 struct TuningScope {
   int context = 0;
   TensorType cache_type = TensorType::kF16;
-  std::vector<int> sequence_counts{};  // Of decode steps.
+  std::vector<int> sequence_counts{};  // Decode is tuned for each of these batch sizes.
   std::vector<int> prompt_sizes{};
 };
 
-// Once each: decode steps, then prompts, in the scope's order. For a model that our engine cannot
-// run, they are the matmuls that the plug-in would take, and may have types without a kernel.
+// Returns each distinct request, for decode and then for prefill, in the scope's order. For a model
+// that our engine cannot run, they are the matmuls that the plug-in would take, and may have weight
+// types for which we have no kernel.
 std::vector<Request> requests_in(const GgufModel& model, const TuningScope& scope);
 
-// A few decode matmuls, from which to learn the machine when the model is not known.
+// Returns a few typical decode matmuls, which are tuned when no model is given.
 std::vector<Request> common_requests();
 
 struct TuningWatcher {
@@ -26,7 +27,8 @@ struct TuningWatcher {
   std::function<void(size_t index, const std::string& failure)> on_end;
 };
 
-// Measures those that have no plan, with the budget shared among them, and finishes startup.
+// Tunes the requests that have no plan yet, sharing the tuner's budget among them, and then ends
+// the tuner's startup phase.
 void tune_requests(Tuner& tuner, const TuningTarget& target, const std::vector<Request>& requests,
                    const TuningWatcher& watcher);
 

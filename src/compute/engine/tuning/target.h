@@ -9,18 +9,21 @@
 
 namespace dyno {
 
-// For an identity: the system's own share of memory moves a little from boot to boot.
+// A device's identity holds its memory rounded, because the OS reserves a little more or less of it
+// from boot to boot.
 inline int64_t whole_gibibytes(int64_t bytes) {
   return (bytes + kGibibyte / 2) / kGibibyte * kGibibyte;
 }
 
-// All that tuning needs to know of a device.
+// Everything that tuning needs to know about a device.
 struct TuningTarget {
   DeviceIdentity identity;
-  std::function<std::vector<Plan>(const Request&, Breadth)> candidates;  // The heuristic first.
+  // Returns the plans worth trying for a request, with the heuristic one first.
+  std::function<std::vector<Plan>(const Request&, Breadth)> candidates;
+  // Tells whether the device can run a request with this plan.
   std::function<bool(const Request&, const Plan&)> knows;
   std::function<std::unique_ptr<Device>()> make_device;
-  int64_t cold_bytes = 0;  // Weights are cold once this much else has been read.
+  int64_t cold_bytes = 0;  // Reading this much evicts earlier weights from the device's caches.
   CaseAllowances allowances{};
   bool is_gpu = false;
   // Adapts a heuristic plan by what the winners of other shapes say about the machine.

@@ -1,32 +1,41 @@
 #include "compute/engine/tuning/tensor_requests.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.h"
 #include "compute/engine/requests.h"
+#include "model/arch/model_shape.h"
+#include "model/arch/tensor_roles.h"
 
 namespace dyno {
 namespace {
 
-// Matrices that share an input and so run together. The first gives the step its format.
-struct MatmulStep {
+// Matrices that run as one request. The first gives the request its weight format.
+struct MatmulGroup {
   DenseRole role;
-  std::array<std::string_view, 3> matrices;
+  std::vector<TensorRole> matrices;
 };
-constexpr MatmulStep kMatmulSteps[] = {
-    {DenseRole::kAttentionQkv, {"attn_q", "attn_k", "attn_v"}},
-    {DenseRole::kAttentionQkv, {"attn_qkv"}},
-    {DenseRole::kGateAndUp, {"ffn_gate", "ffn_up"}},
-    {DenseRole::kGateAndUp, {"ffn_gate_shexp", "ffn_up_shexp"}},
-    {DenseRole::kGateAndUp, {"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"}},
-    {DenseRole::kDown, {"ffn_down"}},
-    {DenseRole::kDown, {"ffn_down_shexp"}},
-    {DenseRole::kOutputHead, {"output"}},
-    {DenseRole::kOutputHead, {"token_embd"}}};
 
-// A matrix that takes less of a pass than this is not worth its share of the budget.
-constexpr double kLeastTunedShare = 0.005;
+const MatmulGroup* find_matmul_group(std::optional<TensorRole> matrix) {
+  using enum TensorRole;
+  static const MatmulGroup groups[] = {
+      {DenseRole::kAttentionQkv, {kQuery, kKey, kValue}},
+      {DenseRole::kAttentionQkv, {kFusedQkv}},
+      {DenseRole::kGateAndUp, {kGate, kUp}},
+      {DenseRole::kGateAndUp, {kSharedExpertGate, kSharedExpertUp}},
+      {DenseRole::kGateAndUp, {kExpertGate, kExpertUp, kExpertDown}},
+      {DenseRole::kDown, {kDown}},
+      {DenseRole::kDown, {kSharedExpertDown}},
+      {DenseRole::kOutputHead, {kHead}},
+      {DenseRole::kOutputHead, {kEmbedding}}};
+  for (const MatmulGroup& group : groups) {
+    if (std::count(group.matrices.begin(), group.matrices.end(), matrix) > 0) return &group;
+  }
+  return nullptr;
+}
+
+// A matmul with a smaller share of a pass than this is not worth its share of the tuning budget.
+constexpr double kMinTunedShare = 0.005;
 
 }  // namespace
 
@@ -35,45 +44,47 @@ std::optional<Request> request_for(std::string_view name,
   constexpr std::string_view kSuffix = ".weight";
   if (!name.ends_with(kSuffix)) return std::nullopt;
   name.remove_suffix(kSuffix.size());
-  const std::string_view layer = name.substr(0, name.rfind('.') + 1);
-  const std::string_view own = name.substr(layer.size());
-  const auto find = [&](std::string_view matrix) -> const Tensor* {
-    const auto found = tensors.find(std::string(layer).append(matrix).append(kSuffix));
+  const std::string_view prefix = name.substr(0, name.rfind('.') + 1);
+  const std::string_view stem = name.substr(prefix.size());
+  const auto find = [&](std::string_view sibling) -> const Tensor* {
+    const auto found = tensors.find(std::string(prefix).append(sibling).append(kSuffix));
     return found == tensors.end() ? nullptr : &found->second;
   };
-  // Any other matrix is a plain projection, as attention's output is.
-  MatmulStep step{DenseRole::kAttentionOutput, {own}};
-  for (const MatmulStep& known : kMatmulSteps) {
-    if (std::count(known.matrices.begin(), known.matrices.end(), own) > 0 &&
-        find(known.matrices.front()) != nullptr) {
-      step = known;
-    }
+  // A matrix outside any group is a plain projection, like attention's output.
+  DenseRole role = DenseRole::kAttentionOutput;
+  std::vector<const Tensor*> members{find(stem)};
+  const MatmulGroup* group = find_matmul_group(role_of_stem(stem));
+  if (group != nullptr && find(stem_of(group->matrices.front())) != nullptr) {
+    role = group->role;
+    members.clear();
+    for (const TensorRole matrix : group->matrices) members.push_back(find(stem_of(matrix)));
   }
-  const Tensor* first = find(step.matrices.front());
+  const Tensor* first = members.front();
   if (first == nullptr || first->shape[1] == 1) return std::nullopt;
   const auto size = [&](int index) { return static_cast<int>(first->shape[index]); };
   const std::string format = to_lower(type_name(first->type));
-  if (own.ends_with("_exps")) {
+  if (stem.ends_with("_exps")) {
     return ExpertsRequest{
         .experts = size(2), .hidden_width = size(0), .expert_width = size(1), .storage = format};
   }
   int outputs = 0;
-  for (const std::string_view matrix : step.matrices) {
-    if (const Tensor* member = find(matrix)) outputs += static_cast<int>(member->shape[1]);
+  for (const Tensor* member : members) {
+    if (member != nullptr) outputs += static_cast<int>(member->shape[1]);
   }
-  return DenseRequest{Phase::kDecode, step.role, 1, size(0), outputs, format};
+  return DenseRequest{Phase::kDecode, role, 1, size(0), outputs, format};
 }
 
 std::vector<Request> matmul_requests(const GgufModel& model, Phase phase, int tokens) {
   std::map<std::string, Tensor> tensors;
   for (const Tensor& tensor : model.tensors()) tensors.emplace(tensor.name, tensor);
-  const int active_experts = std::max(1, read_shape(model).active_experts);
+  const ModelShape shape = read_shape(model);
+  const int active_experts = std::max(1, shape.active_experts);
   const std::string head =
-      tensors.contains("output.weight") ? "output.weight" : "token_embd.weight";
+      weight_name(shape.tied_embeddings ? TensorRole::kEmbedding : TensorRole::kHead);
   std::map<Request, double> weights;
   double total = 0;
   for (const auto& [name, tensor] : tensors) {
-    // A prompt takes only its last token through the head.
+    // Prefill takes only its last token through the head, which makes that a decode matmul.
     const bool is_multiplied =
         name.starts_with("blk.") || (name == head && phase == Phase::kDecode);
     std::optional<Request> request = request_for(name, tensors);
@@ -92,8 +103,7 @@ std::vector<Request> matmul_requests(const GgufModel& model, Phase phase, int to
     weights[bucketed(*request)] += weight;
     total += weight;
   }
-  std::erase_if(weights,
-                [&](const auto& entry) { return entry.second < kLeastTunedShare * total; });
+  std::erase_if(weights, [&](const auto& entry) { return entry.second < kMinTunedShare * total; });
   return heaviest_first(weights);
 }
 

@@ -1,20 +1,25 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "dyno/plans.h"
 #include "model/gguf/gguf_model.h"
 
-// Tuning requests from a model's tensors alone, so that the plug-in gets plans for architectures
-// that our engine lacks. For those that it has, they are the requests that the engine makes.
+// These work out tuning requests from tensors alone, because the plug-in never sees a header and
+// serves architectures that our engine lacks. For a model that the engine runs they equal the
+// engine's own requests, so one tuning profile serves both.
 namespace dyno {
 
-// The one-token request of the step that the matrix of this name is part of. `tensors` holds the
-// model's others by name. Nothing for a tensor that is no matrix.
+// Returns the one-token request of the matmul that the named matrix is part of, or nothing for a
+// tensor that is no matrix. `tensors` holds the model's tensors by name.
 std::optional<Request> request_for(std::string_view name,
                                    const std::map<std::string, Tensor>& tensors);
 
-// The matmuls of one pass, once each, the heaviest first.
+// Returns each distinct matmul of one pass, the heaviest first.
 std::vector<Request> matmul_requests(const GgufModel& model, Phase phase, int tokens);
 
 }  // namespace dyno

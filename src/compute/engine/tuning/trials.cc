@@ -11,27 +11,38 @@
 namespace dyno {
 namespace {
 
-// What one thread gets in a trial: about 4 ms of arithmetic, or 1 ms of reading.
+// In prefill, one thread gets this much arithmetic in a trial, which takes about 4 ms.
 constexpr int64_t kThreadMultiplyAdds = 250'000'000;
+// In decode, one thread gets this many weights in a trial, which take about 1 ms to read.
 constexpr int64_t kThreadWeights = 16'000'000;
-// With fewer, rounding the inputs would outweigh the product.
-constexpr int64_t kFewestThreadRows = 128;
-constexpr int kMostTrialPositions = 8192;
-constexpr int kMostGpuTrialPositions = 32768;
-// Shorter calls are timed several together.
-constexpr double kShortestSampleSeconds = 1e-3;
+// With fewer rows than this for each thread, quantizing the activations would outweigh the matmul.
+constexpr int64_t kMinThreadRows = 128;
+// A trial of attention on the CPU reads at most this many positions.
+constexpr int kMaxTrialPositions = 8192;
+// A trial of attention on a GPU reads at most this many positions.
+constexpr int kMaxGpuTrialPositions = 32768;
+// Calls that are shorter than this are timed several at a time.
+constexpr double kMinSampleSeconds = 1e-3;
+
+TensorType weight_type_named(std::string_view name) {
+  if (const std::optional<TensorType> type = find_weight_type(name)) return *type;
+  throw Unavailable("the engine has no weight type called '{}'", name);
+}
 
 KernelCase part_of(const DenseRequest& dense, int64_t threads) {
   const int64_t thread_rows =
       std::min(kThreadMultiplyAdds / dense.tokens, kThreadWeights) / dense.input_features;
   const int64_t rows =
-      threads * round_up<int64_t>(std::max(thread_rows, kFewestThreadRows), kTileRows);
-  return parse_kernel_case(fmt::format("matmul/{}-{}x{}-t{}", dense.weight_format,
-                                       std::min<int64_t>(rows, dense.output_features),
-                                       dense.input_features, dense.tokens));
+      threads * round_up<int64_t>(std::max(thread_rows, kMinThreadRows), kTileRows);
+  return checked_kernel_case(
+      {.kind = KernelCase::Kind::kMatmul,
+       .type = weight_type_named(dense.weight_format),
+       .tokens = dense.tokens,
+       .rows = static_cast<int>(std::min<int64_t>(rows, dense.output_features)),
+       .columns = dense.input_features});
 }
 
-// Fewer experts, each with as many tokens as before.
+// The part has fewer experts, each of which gets as many tokens as in the whole.
 KernelCase part_of(const ExpertsRequest& whole, int64_t threads) {
   int64_t experts = whole.active_experts;
   int64_t active = whole.active_experts;
@@ -47,29 +58,38 @@ KernelCase part_of(const ExpertsRequest& whole, int64_t threads) {
     tokens = std::max<int64_t>(
         2, std::llround(tokens_each * static_cast<double>(experts) / static_cast<double>(active)));
   }
-  // A case has one type, so the down matrices' rows must be whole blocks of it too.
-  const int64_t block = find_traits(find_weight_type(whole.storage).value())->block_weights;
+  // A case has one weight type, so the rows of the down matrices must be whole blocks of it too.
+  const TensorType type = weight_type_named(whole.storage);
+  const int64_t width = round_up<int64_t>(whole.expert_width, find_traits(type)->block_weights);
   constexpr const char* kActivations[] = {"silu", "gelu", "clamped"};
-  return parse_kernel_case(fmt::format("matmul/experts-{}-{}x{}-{}of{}-t{}-{}", whole.storage,
-                                       round_up<int64_t>(whole.expert_width, block),
-                                       whole.hidden_width, active, experts, tokens,
-                                       kActivations[static_cast<int>(whole.activation)]));
+  return checked_kernel_case({.kind = KernelCase::Kind::kExperts,
+                              .type = type,
+                              .tokens = static_cast<int>(tokens),
+                              .rows = static_cast<int>(width),
+                              .columns = whole.hidden_width,
+                              .experts = static_cast<int>(experts),
+                              .active_experts = static_cast<int>(active),
+                              .activation = kActivations[static_cast<int>(whole.activation)]});
 }
 
-// One sequence, which needs splitting most. A window limits the length, and changes little else.
-KernelCase attention_case(const AttentionRequest& attention, int most_positions) {
+// The trial has one sequence, because that depends most on how the work is split among threads. A
+// sliding window limits the length, and changes little else.
+KernelCase attention_case(const AttentionRequest& attention, int max_positions) {
   const int positions = std::min(
       {attention.max_context, attention.sliding_window > 0 ? attention.sliding_window : INT32_MAX,
-       most_positions});
+       max_positions});
   const bool is_paged = attention.family == AttentionFamily::kPaged;
-  return parse_kernel_case(fmt::format("attention/{}-{}-h{}-kv{}-d{}-n{}{}",
-                                       is_paged ? "paged" : "decode", attention.kv_type,
-                                       attention.query_heads, attention.kv_heads,
-                                       attention.head_size, positions, is_paged ? "-s1" : ""));
+  return checked_kernel_case(
+      {.kind = is_paged ? KernelCase::Kind::kPagedDecode : KernelCase::Kind::kAttentionDecode,
+       .type = parse_cache_type(attention.kv_type),
+       .heads = attention.query_heads,
+       .kv_heads = attention.kv_heads,
+       .head_size = attention.head_size,
+       .positions = positions});
 }
 
 KernelCase part_of(const AttentionRequest& attention, int64_t /*threads*/) {
-  return attention_case(attention, kMostTrialPositions);
+  return attention_case(attention, kMaxTrialPositions);
 }
 
 KernelCase part_of(const CustomRequest& custom, int64_t /*threads*/) {
@@ -77,10 +97,10 @@ KernelCase part_of(const CustomRequest& custom, int64_t /*threads*/) {
 }
 
 // A GPU's best plan for a matrix holds for that size alone. Gate and up are one launch of our
-// kernel in a decode step, and two calls of cuBLASLt in a prompt.
+// kernel in decode, and two calls of cuBLASLt in prefill.
 KernelCase gpu_trial_shape(const Request& request, int multiprocessors) {
   if (const auto* attention = std::get_if<AttentionRequest>(&request)) {
-    return attention_case(*attention, kMostGpuTrialPositions);
+    return attention_case(*attention, kMaxGpuTrialPositions);
   }
   KernelCase shape = trial_shape(request, multiprocessors);
   if (const auto* dense = std::get_if<DenseRequest>(&request)) {
@@ -103,7 +123,7 @@ class CaseTrial {
              .allowances = allowances_,
              .is_trial = true})) {}
 
-  // Throws, with the size of the error.
+  // Throws if the plan gives a wrong answer, with the size of the error in the message.
   void check(const Plan& plan) {
     use(plan);
     case_->restart();
@@ -114,8 +134,7 @@ class CaseTrial {
   double sample_seconds(const Plan& plan) {
     use(plan);
     return case_->time_calls(
-        device_.get(),
-        static_cast<int>(kShortestSampleSeconds / std::max(fastest_seconds_, 1e-7)) + 1);
+        device_.get(), static_cast<int>(kMinSampleSeconds / std::max(fastest_seconds_, 1e-7)) + 1);
   }
 
  private:

@@ -5,11 +5,11 @@
 
 namespace dyno {
 
-// The kernel case that stands for a request: all of it or, where one call would take more than a
-// few milliseconds, a part that gives each thread the same kind of work.
+// Returns the kernel case that is timed for a request. Where one call would take more than a few
+// milliseconds, it is a part of the request that gives each thread the same kind of work.
 KernelCase trial_shape(const Request& request, int threads);
 
-// On random weights, on a device of its own that lives as long as the trial.
+// The trial runs on random weights, on a device of its own that lives as long as the trial does.
 Trial make_trial(const TuningTarget& target, const Request& request, Breadth breadth);
 
 }  // namespace dyno

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/arch/activation.h"
+#include "model/arch/model_shape.h"
+#include "model/arch/rope_settings.h"
+#include "model/arch/tensor_roles.h"
+#include "model/gguf/gguf_model.h"
+
+// The one description of a model's architecture, layer by layer. The cost model, synthetic models,
+// tuning requests and the forward pass all read it. A layer is a mixer, which carries information
+// between tokens, followed by a feed-forward network (FFN). A new kind of either is a new
+// alternative of its variant.
+namespace dyno {
+
+// The sizes that decide how much an attention layer caches and reads.
+struct AttentionDimensions {
+  int heads = 0;
+  int kv_heads = 0;
+  int key_size = 0;  // This is the size of one head, for queries as well as keys.
+  int value_size = 0;
+  int window = 0;  // The layer attends to this many positions, or to all if it is 0.
+  // If we do not know which layers have the window, each is taken to keep its whole cache and to
+  // read only a window of it.
+  bool is_window_known = true;
+  bool has_own_cache = true;  // A layer without one reads the KV cache of an earlier layer.
+
+  int64_t query_width() const { return int64_t{heads} * key_size; }
+  int64_t key_width() const { return int64_t{kv_heads} * key_size; }
+  int64_t value_width() const { return int64_t{kv_heads} * value_size; }
+  int64_t output_width() const { return int64_t{heads} * value_size; }
+};
+
+// Whether queries and keys go through an RMSNorm before RoPE, and what that norm spans.
+enum class QkNorm { kNone, kPerHead, kAcrossHeads };
+
+// The choices in attention that a family makes and that a header does not record.
+struct AttentionStyle {
+  bool rotates_halves = true;  // RoPE pairs the two halves of a head, or else adjacent values.
+  QkNorm qk_norm = QkNorm::kNone;
+  bool has_qkv_bias = false;
+  bool has_output_bias = false;
+  bool has_sinks = false;  // Each head has a learned logit that joins its softmax.
+};
+
+// Multi-head or grouped-query attention.
+struct AttentionSpec {
+  AttentionDimensions dimensions{};
+  AttentionStyle style{};
+  RopeSettings rope{};
+  float scale = 1;  // Scores are multiplied by this before the softmax.
+};
+
+// Multi-head latent attention (MLA). It caches only keys, and reads the values from inside them.
+struct LatentAttentionSpec {
+  AttentionDimensions dimensions{};
+};
+
+// A mixer that keeps a state of fixed size in place of a KV cache.
+struct RecurrentSpec {
+  // GGUF describes Mamba and the gated delta net with the same keys, so both are kStateSpace.
+  enum class Kind { kStateSpace, kShortConvolution, kRwkv };
+
+  Kind kind = Kind::kStateSpace;
+  int inner_size = 0;  // The state is a matrix of inner_size by state_size.
+  int state_size = 0;
+  int64_t history_width = 0;  // The convolution, or token shift, keeps this many values a token.
+  int history_tokens = 0;
+};
+
+// std::monostate stands for a layer that has no mixer.
+using MixerSpec = std::variant<std::monostate, AttentionSpec, LatentAttentionSpec, RecurrentSpec>;
+
+// The choices in an FFN that a family makes and that a header does not record.
+struct FfnStyle {
+  FfnActivation activation = FfnActivation::kSilu;
+  bool has_bias = false;  // Every matrix has a bias, the router included.
+};
+
+struct DenseFfnSpec {
+  int width = 0;
+  FfnStyle style{};
+};
+
+// A mixture of experts, of which a router picks `active_experts` for each token.
+struct ExpertsFfnSpec {
+  int experts = 0;
+  int active_experts = 0;
+  int width = 0;  // This is the width of one expert.
+  FfnStyle style{};
+};
+
+// std::monostate stands for a layer that has no FFN.
+using FfnSpec = std::variant<std::monostate, DenseFfnSpec, ExpertsFfnSpec>;
+
+// The norms around a layer's mixer and FFN. Each of the two always normalizes its input.
+struct NormStyle {
+  TensorRole ffn_input = TensorRole::kFfnNorm;
+  // Whether each also normalizes its output before that is added to the residual stream.
+  bool has_post_norms = false;
+};
+
+struct LayerSpec {
+  MixerSpec mixer{};
+  // A hybrid such as Falcon-H1 runs a recurrent mixer beside its attention.
+  std::optional<RecurrentSpec> parallel_mixer{};
+  FfnSpec ffn{};
+  NormStyle norms{};
+};
+
+// How much of a model its spec can be trusted for. Each level includes those before it.
+enum class SpecCoverage {
+  kDimensions,   // The kinds and sizes of the layers are right, which is enough for their cost.
+  kTensors,      // So is the list of tensors, from which a synthetic model can be written.
+  kForwardPass,  // So is the arithmetic, and our engine runs it.
+};
+
+struct ModelSpec {
+  ModelShape shape{};  // This summarizes the whole model.
+  SpecCoverage coverage = SpecCoverage::kDimensions;
+  std::vector<LayerSpec> layers{};  // Draft (MTP) layers are left out.
+  float norm_epsilon = 0;
+  float embedding_scale = 1;
+  float logit_cap = 0;  // Unless this is 0, logits become logit_cap * tanh(logit / logit_cap).
+  // The name of the header's RoPE scaling, if RopeSettings cannot express it.
+  std::optional<std::string> unknown_rope_scaling{};
+
+  int layer_count() const { return static_cast<int>(layers.size()); }
+  // Returns the role of the matrix that makes the logits.
+  TensorRole head() const {
+    return shape.tied_embeddings ? TensorRole::kEmbedding : TensorRole::kHead;
+  }
+};
+
+// Reads a model of any architecture. Throws Error if its header is damaged.
+ModelSpec read_spec(const GgufModel& model);
+
+// Does the same for a header whose tensors are still to be added, so that `shape` must say what
+// only they would tell: the vocabulary, and whether the head is tied.
+ModelSpec read_spec_without_tensors(const GgufModel& header, const ModelShape& shape);
+
+}  // namespace dyno

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/arch/model_spec.h"
+
+// The tensors that a spec calls for. Synthetic models are written from this list, and the engine
+// checks a file against it. It is complete from SpecCoverage::kTensors on.
+namespace dyno {
+
+struct TensorSpec {
+  TensorRole role = TensorRole::kEmbedding;
+  int layer = kNoLayer;
+  std::vector<int64_t> shape{};  // A vector has a size; a matrix has columns, rows and any experts.
+  // Whether the family's models have a bias for this matrix. The engine takes one for any matrix.
+  bool has_bias = false;
+
+  bool is_matrix() const { return shape.size() > 1; }
+  std::string name() const { return weight_name(role, layer); }
+};
+
+// With kNoLayer, this returns the embedding, the final norm and any untied head.
+std::vector<TensorSpec> tensors_of_layer(const ModelSpec& spec, int layer);
+
+// Returns the tensors outside the layers, and then those of each layer.
+std::vector<TensorSpec> tensors_of_model(const ModelSpec& spec);
+
+}  // namespace dyno

@@ -1,0 +1,124 @@
+#include "model/arch/model_spec.h"
+
+#include <set>
+
+#include "compute/engine/requests.h"
+#include "compute/engine/tuning/tensor_requests.h"
+#include "model/arch/family.h"
+#include "model/arch/tensor_list.h"
+#include "support/odd_models.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+ModelSpec spec_written_by(const GgufWriter& writer) {
+  return read_spec(GgufModel(writer, ""));
+}
+
+const AttentionSpec& attention_in(const ModelSpec& spec, int layer) {
+  return std::get<AttentionSpec>(spec.layers.at(layer).mixer);
+}
+
+std::vector<int> windows_in(const GgufWriter& writer) {
+  const ModelSpec spec = spec_written_by(writer);
+  std::vector<int> windows(spec.layers.size());
+  for (int layer = 0; layer < spec.layer_count(); ++layer) {
+    windows[layer] = attention_in(spec, layer).dimensions.window;
+  }
+  return windows;
+}
+
+TEST(ModelSpecTest, TellsEachLayersMixerAndFfn) {
+  const ModelSpec hybrid = spec_written_by(describe_odd_model("qwen3next"));
+  EXPECT_EQ(hybrid.coverage, SpecCoverage::kDimensions);
+  const auto& delta_net = std::get<RecurrentSpec>(hybrid.layers[0].mixer);
+  EXPECT_EQ(std::tuple(delta_net.inner_size, delta_net.state_size, delta_net.history_width,
+                       delta_net.history_tokens),
+            std::tuple(256, 64, 512, 3));
+  EXPECT_EQ(attention_in(hybrid, 3).dimensions.kv_heads, 2);
+  EXPECT_EQ(std::get<ExpertsFfnSpec>(hybrid.layers[0].ffn).active_experts, 2);
+
+  // This model's header counts experts, but all its layers are among the leading dense ones.
+  const ModelSpec latent = spec_written_by(describe_odd_model("deepseek2"));
+  EXPECT_EQ(std::get<LatentAttentionSpec>(latent.layers[0].mixer).dimensions.key_size, 96);
+  EXPECT_EQ(std::get<DenseFfnSpec>(latent.layers[0].ffn).width, 64);
+
+  const ModelSpec convolutional = spec_written_by(describe_odd_model("lfm2"));
+  EXPECT_EQ(std::get<RecurrentSpec>(convolutional.layers[2].mixer).kind,
+            RecurrentSpec::Kind::kShortConvolution);
+  EXPECT_EQ(attention_in(convolutional, 1).dimensions.heads, 4);
+}
+
+TEST(ModelSpecTest, AHeadersPatternReplacesTheFamilysWindowRule) {
+  const GgufWriter gemma = describe_synthetic(tiny_model("gemma3"));
+  const auto with_pattern = [&](const std::vector<int32_t>& pattern) {
+    GgufWriter writer = gemma;
+    writer.set_integers("gemma3.attention.sliding_window_pattern", pattern);
+    return windows_in(writer);
+  };
+  EXPECT_THAT(windows_in(gemma), ElementsAre(9, 9, 9, 9, 9, 0));
+  EXPECT_THAT(with_pattern({3}), ElementsAre(9, 9, 0, 9, 9, 0));
+  EXPECT_THAT(with_pattern({0}), ElementsAre(9, 9, 9, 9, 9, 9));
+  EXPECT_THAT(with_pattern({0, 1, 1, 0, 0, 1}), ElementsAre(0, 9, 9, 0, 0, 9));
+  SyntheticModel mistral = tiny_model("llama");
+  mistral.shape.sliding_window = 9;
+  EXPECT_THAT(windows_in(describe_synthetic(mistral)), ElementsAre(0, 0));
+}
+
+TEST(ModelSpecTest, AFamilyAdjustsItsLayers) {
+  SyntheticModel model = tiny_model("gemma3");
+  model.shape.layers = 62;
+  model.shape.heads = 16;
+  GgufWriter writer = describe_synthetic(model);
+  writer.set_float("gemma3.rope.scaling.factor", 8);
+  const ModelSpec spec = spec_written_by(writer);
+  EXPECT_EQ(spec.embedding_scale, 16);
+  EXPECT_EQ(attention_in(spec, 0).scale, 0.25F);  // Its head size alone would give 0.125.
+  EXPECT_EQ(attention_in(spec, 0).rope, (RopeSettings{.dimensions = 64, .base = 10000}));
+  EXPECT_EQ(attention_in(spec, 5).rope.base, 500000);
+  EXPECT_EQ(attention_in(spec, 5).rope.stretch, 8);
+}
+
+TEST(FamilyTest, EachIsNamedOnceAndOnlyThoseWithKnownTensorsHaveShapes) {
+  std::set<std::string_view> names;
+  for (const Family& family : all_families()) {
+    EXPECT_TRUE(names.insert(family.architecture).second) << family.architecture;
+    EXPECT_TRUE(family.synthetic.shapes.empty() || family.coverage >= SpecCoverage::kTensors)
+        << family.architecture;
+  }
+}
+
+TEST(FamilyTest, ASyntheticFileReadsBackAsTheSpecThatWroteIt) {
+  for (const ModelShape& shape : known_shapes()) {
+    const GgufModel model(describe_synthetic(parse_synthetic(shape.name), false), "");
+    size_t count = 0;
+    for (const TensorSpec& tensor : tensors_of_model(read_spec(model))) {
+      std::vector<int64_t> padded = tensor.shape;
+      padded.resize(4, 1);
+      ASSERT_THAT(model.require(tensor.name()).shape, testing::ElementsAreArray(padded));
+      ASSERT_EQ(role_of_stem(stem_of(tensor.role)), tensor.role);
+      count += tensor.has_bias ? 2 : 1;
+    }
+    EXPECT_EQ(count, model.tensors().size()) << shape.name;
+  }
+}
+
+TEST(FamilyTest, ThePluginAsksForThePlansThatTheEngineTunes) {
+  for (const ModelShape& shape : known_shapes()) {
+    if (family_of(shape.architecture).coverage != SpecCoverage::kForwardPass) continue;
+    const GgufModel model(describe_synthetic(parse_synthetic(shape.name + ":Q4_0"), false), "");
+    const ModelSpec spec = read_architecture(model);
+    std::set<Request> of_engine;
+    for (Request request : ModelRequests(model, spec, {512}).of_pass(Phase::kDecode, 1)) {
+      // The plug-in cannot see the activation, and takes a plan for any.
+      if (auto* experts = std::get_if<ExpertsRequest>(&request)) experts->activation = {};
+      if (!std::holds_alternative<AttentionRequest>(request)) of_engine.insert(request);
+    }
+    const std::vector<Request> of_plugin = matmul_requests(model, Phase::kDecode, 1);
+    EXPECT_TRUE(std::set(of_plugin.begin(), of_plugin.end()) == of_engine) << shape.name;
+  }
+}
+
+}  // namespace
+}  // namespace dyno::test
