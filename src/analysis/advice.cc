@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/prediction/work_terms.h"
+#include "backends/spec.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -11,10 +12,15 @@
 namespace dyno {
 namespace {
 
+// A speed that reaches this share of its ceiling is near the roof.
 constexpr double kNearRoof = 0.7;
+// The KV cache is worth advice when it is this share of the bytes that a token reads.
 constexpr double kDominantCacheShare = 1.0 / 3;
-// The plug-in keeps most of our engine's speed, so less than this might leave no gain.
+// The plug-in is offered when our engine is this many times as fast as llama.cpp. It keeps most of
+// our engine's speed, but not all, so a smaller lead might leave no gain.
 constexpr double kPluginWorthy = 1.2;
+// llama-bench lists its ggml backends in this column. A fork that lacks it cannot load a plug-in.
+constexpr const char* kGgmlBackendsColumn = "backends";
 
 std::optional<Interval> share_interval(const Result& result) {
   const std::optional<double> low = result.metrics.get(metric_key::kShareLow);
@@ -22,13 +28,14 @@ std::optional<Interval> share_interval(const Result& result) {
   return low && high ? std::optional(Interval{*low, *high}) : std::nullopt;
 }
 
-// True only if the whole interval is.
+// This is true only if the whole confidence interval is far from the roof.
 bool is_far_from_roof(const Result& result) {
   const std::optional<Interval> share = share_interval(result);
   return share && share->high < kNearRoof;
 }
 
-// From the rounds that both had. Nothing with too few of them for an interval.
+// Compares two speeds over the rounds that both had. It gives nothing if those are too few for an
+// interval.
 std::optional<Comparison> speed_ratio(const Result& ours, const Result& theirs) {
   std::vector<double> ratios(std::min(ours.samples.size(), theirs.samples.size()));
   if (ratios.empty() || ours.is_disturbed() || !ours.value) return std::nullopt;
@@ -43,20 +50,23 @@ double share_of_ceiling(const Result& result) {
   return result.ceiling ? result.value.value() / *result.ceiling : 0;
 }
 
+// Tells whether `ours` is the same test as `theirs`, run on our CPU engine.
 bool is_our_twin(const Result& ours, const Result& theirs) {
-  const auto has_same = [&](const char* key) {
-    return property_text(ours.settings, key) == property_text(theirs.settings, key);
+  const auto has_same = [&](Key<int64_t> key) {
+    return ours.settings.get(key) == theirs.settings.get(key);
   };
-  return ours.backend == "cpu" && ours.test == theirs.test && ours.depth == theirs.depth &&
-         has_same("threads") && has_same("parallel");
+  return ours.test == theirs.test && ours.depth == theirs.depth &&
+         has_same(setting_key::kThreads) && has_same(setting_key::kParallel) &&
+         capabilities_of(ours).is_own_cpu_engine();
 }
 
-// One backend's speeds.
+// Gives the advice about one backend, from its speeds.
 class Adviser {
  public:
   Adviser(const Run& run, std::vector<const Result*> speeds)
       : run_(run), speeds_(std::move(speeds)) {
-    // Decode before prefill, then the shallowest, then the fastest thread count.
+    // Advice is about the first speed in this order: decode before prefill, one sequence before
+    // several, then the shallowest depth, and then the fastest thread count.
     const auto order = [](const Result* result) {
       return std::tuple(result->test.is_prefill(), result->settings.has(setting_key::kParallel),
                         result->depth, -result->value.value());
@@ -78,43 +88,48 @@ class Adviser {
 
  private:
   const Result& lead() const { return *speeds_.front(); }
-  bool is_on_cpu() const { return lead().metrics.text(metric_key::kRanOn) == "cpu"; }
-  void add(const char* code, std::string message) {
+  bool is_on_cpu() const { return lead().ran_on_cpu(); }
+  Capabilities capabilities() const { return capabilities_of(lead()); }
+  void add(AdviceCode code, std::string message) {
     advice_.push_back({code, lead().label, std::move(message)});
   }
 
   void name_roof(const Interval& interval, bool has_known_cause) {
-    const std::string roof = lead().metrics.text(metric_key::kRoof);
+    const TestName roof = TestName::parse(lead().metrics.text(metric_key::kRoof));
     const bool is_decode = lead().test.is_decode();
     const double share = share_of_ceiling(lead());
     std::string message = fmt::format(
         "{} reaches {:.0f}% ({:.0f}-{:.0f}%) of its roof, which is {}.",
         is_decode ? "Decode" : "Prefill", 100 * share, 100 * interval.low, 100 * interval.high,
-        roof == "bandwidth" ? "memory bandwidth" : roof + " arithmetic");
-    // A ceiling that is passed is no bound, and says nothing of what is left to gain.
+        roof == FixedTest::kBandwidth ? "memory bandwidth" : roof.name() + " arithmetic");
+    // A ceiling that the speed exceeds is wrong, so it says nothing of what is left to gain.
     const bool is_above = interval.low > 1 || lead().has_warning(WarningCode::kAboveCeiling);
     const bool is_near = !is_above && interval.low >= kNearRoof && advice_.empty();
     if (is_above) {
       message += " That is above the roof, so the roof does not show what limits this engine.";
     } else if (is_near) {
-      message += roof == "bandwidth"
+      message += roof == FixedTest::kBandwidth
                      ? " That is near the roof: only a smaller quant or faster memory gains much."
                      : " That is near the roof.";
     } else if (advice_.empty() && is_far_from_roof(lead())) {
       message += (has_known_cause ? " " : " Nothing in this run explains the rest. ") + next_step();
     }
-    advice_.insert(advice_.begin(), {is_near ? "near-roof" : "roof", lead().label, message});
+    advice_.insert(advice_.begin(),
+                   {is_near ? AdviceCode::kNearRoof : AdviceCode::kRoof, lead().label, message});
   }
 
   std::string next_step() const {
-    if (lead().backend == "cpu" || lead().backend == "cuda") {
+    if (capabilities().is_own_engine) {
       const bool has_profile =
           std::any_of(run_.results.begin(), run_.results.end(),
                       [](const Result& result) { return result.kind == ResultKind::kProfile; });
       return has_profile ? "Its profile shows where the time goes."
                          : "See where the time goes with --profile.";
     }
-    if (lead().backend == "openai") return "Check the server's own settings.";
+    if (capabilities().settings == SettingsFamily::kNone) {
+      return capabilities().is_server ? "Check the server's own settings."
+                                      : "Check its own settings.";
+    }
     return fmt::format("Search its settings with 'llm-dyno tune MODEL --backend {}'.",
                        lead().backend);
   }
@@ -123,17 +138,17 @@ class Adviser {
     const std::optional<int64_t> threads = lead().settings.get(setting_key::kThreads);
     const int64_t usable = run_.machine.get(fact_key::kUsableThreads).value_or(INT64_MAX);
     const int64_t fast = std::min(usable, run_.machine.get(fact_key::kFastCores).value_or(usable));
-    if (!threads || !is_on_cpu() || fast == HUGE_VAL) return;
+    if (!threads || !is_on_cpu() || fast == INT64_MAX) return;
     if (*threads > usable) {
-      add("too-many-threads",
+      add(AdviceCode::kTooManyThreads,
           fmt::format("It ran {} threads where the quota and affinity allow {}, so they wait for "
                       "each other. Use -t {}.",
                       *threads, usable, fast));
     } else if (*threads > fast && is_far_from_roof(lead())) {
-      add("too-many-threads",
+      add(AdviceCode::kTooManyThreads,
           fmt::format("It ran {} threads on {} fast cores. Try -t {}.", *threads, fast, fast));
     } else if (*threads < fast && is_far_from_roof(lead())) {
-      add("too-few-threads",
+      add(AdviceCode::kTooFewThreads,
           fmt::format("It used {} of {} fast cores. Try -t {}.", *threads, fast, fast));
     }
   }
@@ -141,34 +156,36 @@ class Adviser {
   void check_offload() {
     const std::string gpus = run_.machine.text(fact_key::kGpus);
     if (const double share = lead().metrics.get(metric_key::kGpuShare).value_or(1); share < 1) {
-      add("partial-offload",
+      add(AdviceCode::kPartialOffload,
           fmt::format("Only {:.0f}% of the model is on the GPU, and each token waits for the rest. "
                       "Offload more, or use a smaller quant or context; 'llm-dyno predict MODEL' "
                       "says what fits.",
                       100 * share));
-    } else if (is_on_cpu() && !gpus.empty() && lead().backend != "cpu" &&
-               !lead().label.starts_with("llama:cpu")) {
-      add("gpu-unused", fmt::format("It ran on the CPU, beside {}. Check that its build and its "
-                                    "settings let it use that GPU.",
-                                    gpus));
+    } else if (is_on_cpu() && !gpus.empty() && !capabilities().is_cpu_only()) {
+      add(AdviceCode::kGpuUnused,
+          fmt::format("It ran on the CPU, beside {}. Check that its build and its "
+                      "settings let it use that GPU.",
+                      gpus));
     }
   }
 
-  // Only the llama runtime lists a build's features. A low speed alone has too many other causes.
+  // This relies on the build's list of CPU features, which only the llama runtime gives. A low
+  // speed alone is no evidence, because it has too many other causes.
   void check_vectors() {
     const std::string features = lead().settings.text(setting_key::kInstructionSet);
     if (is_on_cpu() && features.find(" SSE3") != std::string::npos &&
         features.find(" AVX2") == std::string::npos &&
         run_.machine.text(fact_key::kVectors).starts_with("avx")) {
-      add("no-vector-instructions",
+      add(AdviceCode::kNoVectorInstructions,
           "This build lacks AVX2, which this CPU has. Build llama.cpp on this machine, with "
           "-DGGML_NATIVE=ON.");
     }
   }
 
-  // Forks that list no backends cannot load one.
   void offer_plugin() {
-    const bool can_load = lead().backend == "llama" || lead().settings.contains("backends");
+    const bool can_load =
+        capabilities().can_load_plugin &&
+        (capabilities().has_runtime || lead().settings.contains(kGgmlBackendsColumn));
     const bool has_tried =
         std::any_of(run_.results.begin(), run_.results.end(),
                     [](const Result& result) { return result.settings.has(setting_key::kPlugin); });
@@ -185,7 +202,7 @@ class Adviser {
       }
     }
     if (best.test.empty()) return;
-    add("plugin",
+    add(AdviceCode::kPlugin,
         fmt::format("Our kernels ran {} {:.1f}x ({:.1f}-{:.1f}x) as fast, and llama.cpp can load "
                     "them. Build them with 'make plugin GGML=SOURCE_FOLDER', and see your gain "
                     "with --backend llama-bench --with-plugin.",
@@ -198,19 +215,20 @@ class Adviser {
       if (result->test.is_decode() && result->depth > deepest->depth) deepest = result;
     }
     const Terms work = stored_terms(*deepest);
-    const double cache = sum_of_group(work, "cache");
-    const double share = cache / std::max(1.0, cache + sum_of_group(work, "weights"));
+    const double cache = sum_of_group(work, term::kCache);
+    const double share = cache / std::max(1.0, cache + sum_of_group(work, term::kWeights));
     const bool has_halved = deepest->test == lead().test && deepest->interval && lead().interval &&
                             2 * deepest->interval->high < lead().interval.value().low;
     if (!deepest->test.is_decode() || share < kDominantCacheShare) return;
-    const bool is_wide = !deepest->settings.text(setting_key::kKvType).starts_with('q');
-    add("kv-cache", fmt::format("At depth {} the KV cache is {:.0f}% of what a token reads{}. {}",
-                                deepest->depth, 100 * share,
-                                has_halved ? fmt::format(", and decode falls to {} tok/s",
-                                                         format_number(deepest->value.value()))
-                                           : "",
-                                is_wide ? "--kv-type q8_0 halves it, at a small cost in accuracy."
-                                        : "Only a shorter context makes it much smaller."));
+    const bool is_unquantized = !deepest->settings.text(setting_key::kKvType).starts_with('q');
+    add(AdviceCode::kKvCache,
+        fmt::format("At depth {} the KV cache is {:.0f}% of what a token reads{}. {}",
+                    deepest->depth, 100 * share,
+                    has_halved ? fmt::format(", and decode falls to {} tok/s",
+                                             format_number(deepest->value.value()))
+                               : "",
+                    is_unquantized ? "--kv-type q8_0 halves it, at a small cost in accuracy."
+                                   : "Only a shorter context makes it much smaller."));
   }
 
   const Run& run_;
@@ -224,8 +242,8 @@ std::vector<Advice> advise(const Run& run) {
   std::vector<std::string> labels;
   std::map<std::string, std::vector<const Result*>> speeds;
   for (const Result& result : run.results) {
-    if (result.kind != ResultKind::kBench || result.unit != Unit::kTokensPerSecond ||
-        !result.value || result.is_saved_baseline() || result.is_disturbed()) {
+    if (!result.is_engine_speed() || !result.value || result.is_saved_baseline() ||
+        result.is_disturbed()) {
       continue;
     }
     if (!speeds.contains(result.label)) labels.push_back(result.label);
@@ -237,12 +255,12 @@ std::vector<Advice> advise(const Run& run) {
     if (!rule.advice.empty() && !run.disturbance() &&
         std::any_of(run.results.begin(), run.results.end(),
                     [&](const Result& result) { return result.has_warning(rule.code); })) {
-      general.push_back({std::string(rule.advice_code), "", std::string(rule.advice)});
+      general.push_back({rule.advice_code, "", std::string(rule.advice)});
     }
   }
   std::vector<Advice> all;
   if (run.disturbance()) {
-    all.push_back({"other-load", "",
+    all.push_back({AdviceCode::kOtherLoad, "",
                    "No advice is drawn from figures that were taken while the machine was busy. "
                    "Run again when it is idle."});
   }

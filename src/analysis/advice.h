@@ -1,12 +1,14 @@
 #pragma once
 
-#include "results/result.h"
+#include <vector>
+
+#include "results/advice.h"
+#include "results/run.h"
 
 namespace dyno {
 
-// For each backend of a `bench` run: which roof binds, and what the run shows to stand between the
-// backend and that roof, with its fix. It reads only the run, so a stored one gives the same
-// advice.
+// Says, for each backend of a `bench` run, which roof of the roofline binds it, what keeps it from
+// that roof, and how to fix that. It reads only the run, so a stored run gives the same advice.
 std::vector<Advice> advise(const Run& run);
 
 }  // namespace dyno

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "results/result_json.h"
+#include "results/run_rows.h"
 
 namespace dyno {
 namespace {
@@ -15,11 +16,13 @@ constexpr std::string_view kPathMark = "[path]";
 constexpr std::string_view kHostMark = "[host]";
 constexpr std::string_view kUserMark = "[user]";
 
-// The page's scripts go by these, and they hold nothing private.
+// The report's scripts depend on the values of these keys, which hold nothing private.
 constexpr std::string_view kStructuralKeys[] = {"kind", "unit", "status", "basis",
                                                 "test", "type", "id"};
-// As names they say nothing, and as words the report needs them.
+// A host or user with one of these names is not hidden: it identifies nobody, and the report needs
+// the word.
 constexpr std::string_view kCommonNames[] = {"localhost", "llama", "ollama", "cpu", "gpu", "bench"};
+// The values of these keys are paths.
 constexpr std::string_view kPathKeys[] = {"source",         "log",         "folder", "profile",
                                           "model_filename", "served_model"};
 
@@ -69,7 +72,7 @@ bool looks_like_address(std::string_view word) {
          word.find("://") != std::string_view::npos;
 }
 
-// Those of llama.cpp, Slurm and MPI.
+// These flags of llama.cpp, Slurm and MPI take host names.
 bool is_host_flag(std::string_view word) {
   return word == "--rpc" || word == "-rpc" || word == "-w" || word == "--nodelist" ||
          word == "--host" || word == "-host";
@@ -95,7 +98,7 @@ class Anonymizer {
     add(text.substr(0, text.find_first_of(":/")), kHostMark);
   }
 
-  // A path with a space in it is only found whole by knowing it, or its folder.
+  // A path with a space in it cannot be found by its form, so its folder is remembered.
   void add_path(std::string_view text) {
     const size_t folder_end = text.find_last_of("/\\");
     if (folder_end == std::string_view::npos || text.find(' ') == std::string_view::npos) return;
@@ -163,7 +166,7 @@ class Anonymizer {
     }
   }
 
-  // `words` follow "ssh". The first that is no flag, and no flag's value, is the destination.
+  // `words` are ssh's arguments. The destination is the first that is not a flag or a flag's value.
   void learn_from_ssh(std::span<const std::string_view> words) {
     constexpr std::string_view kFlagsWithValues = "BbcDEeFIiJLlmOoPpQRSWw";
     for (size_t index = 0; index < words.size(); ++index) {
@@ -184,7 +187,8 @@ class Anonymizer {
     }
   }
 
-  // Folders first, each as a bare root for without_forms to find; names last, as whole words.
+  // With `folders`, this shortens each known folder to "/", so that without_forms sees the rest of
+  // the path as one word. Otherwise it replaces each known name where it stands as a whole word.
   std::string without_known(std::string text, bool folders) const {
     for (const auto& [known, mark] : marks_) {
       if ((mark == "/") != folders) continue;
@@ -199,6 +203,7 @@ class Anonymizer {
     return text;
   }
 
+  // Replaces each word that has the form of an address or a path.
   static std::string without_forms(std::string_view text) {
     constexpr std::string_view kBreaks = " \t\n\"'`=,;()<>[]{}|";
     std::string clean;
@@ -213,7 +218,8 @@ class Anonymizer {
     return clean;
   }
 
-  // A text comes before those that it starts with.
+  // The reverse order puts each text before its own prefixes, so the longest match is replaced
+  // first.
   std::map<std::string, std::string_view, std::greater<>> marks_;
 };
 
@@ -231,14 +237,14 @@ void anonymize(Json& data, const Json& runs, const std::vector<std::string>& own
 }
 
 Run anonymized(const Run& run, const std::vector<std::string>& own_names) {
-  Json data = {{"run", run_with_findings(run)}, {"results", run.results}};
+  Json data = {{"run", run_with_findings(run)}, {"results", result_rows_to_json(run)}};
   for (Json& result : data["results"]) {
     const std::string reason = text_in(result, "reason");
     if (!reason.empty()) result["reason"] = reason.substr(0, reason.find('\n'));
   }
   anonymize(data, Json::array(), own_names);
   auto clean = data["run"].get<Run>();
-  clean.results = data["results"].get<std::vector<Result>>();
+  set_result_rows(clean, data["results"].get<std::vector<Result>>());
   return clean;
 }
 

@@ -10,7 +10,7 @@
 namespace dyno {
 namespace {
 
-// Keys of the result format. New ones go at the end.
+// The columns are keys of a JSON row. Add new ones at the end, so that none changes its position.
 constexpr const char* kColumns[] = {
     "id",       "kind",    "backend",  "label",   "device",     "model",   "test",  "depth",
     "basis",    "status",  "reason",   "unit",    "value",      "low",     "high",  "ceiling",

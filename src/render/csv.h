@@ -2,11 +2,12 @@
 
 #include <string>
 
-#include "results/result.h"
+#include "results/run.h"
 
 namespace dyno {
 
-// A header, then a line for each result. No text in it can become a spreadsheet's formula.
+// Gives a header and then a line for each result. Text that a spreadsheet would run as a formula
+// gets an apostrophe in front.
 std::string render_csv(const Run& run);
 
 }  // namespace dyno

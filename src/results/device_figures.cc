@@ -21,17 +21,17 @@ std::vector<DeviceFigures> summarize_devices(const std::vector<Result>& results)
     if (!result.value && result.samples.empty()) continue;
     DeviceFigures& device = devices.back();
     device.is_disturbed |= result.is_disturbed();
-    const double fast = result.samples.empty()
-                            ? result.metrics.get(metric_key::kP90).value_or(*result.value)
-                            : quantile(result.samples, 0.9);
-    if (result.test == FixedTest::kBandwidth && fast > device.p90) {
+    const double p90 = result.samples.empty()
+                           ? result.metrics.get(metric_key::kP90).value_or(*result.value)
+                           : quantile(result.samples, 0.9);
+    if (result.test == FixedTest::kBandwidth && p90 > device.p90) {
       device.basis = result.basis;
       device.p50 = result.value;
-      device.p90 = fast;
+      device.p90 = p90;
     }
-    if (result.test == FixedTest::kFp32) device.fp32 = fast;
-    if (result.test == FixedTest::kFp16) device.fp16 = fast;
-    if (result.test == FixedTest::kInt8) device.int8 = fast;
+    if (result.test == FixedTest::kFp32) device.fp32 = p90;
+    if (result.test == FixedTest::kFp16) device.fp16 = p90;
+    if (result.test == FixedTest::kInt8) device.int8 = p90;
   }
   return devices;
 }

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <string_view>
+
 #include "results/properties.h"
 
-// The properties that several features share. docs/results.md describes each one. A key that one
-// feature has to itself is declared there.
+// These are the properties that several features share; docs/results.md describes each one. A key
+// that only one feature uses is declared in that feature's folder.
 namespace dyno {
 
-// Keys of Result::settings, which say how a test was run.
+// The keys of Result::settings say how a test was run.
 namespace setting_key {
 inline constexpr Key<int64_t> kThreads{"threads"};
 inline constexpr Key<int64_t> kParallel{"parallel"};
@@ -37,7 +39,7 @@ inline constexpr Key<std::string> kOtherRuntimeDevice{"other_runtime_device"};
 inline constexpr Key<std::string> kMeasured{"measured"};
 }  // namespace setting_key
 
-// Keys of Result::metrics, which follow from the value and the work.
+// The keys of Result::metrics hold figures that follow from the value and the work.
 namespace metric_key {
 inline constexpr Key<bool> kDisturbed{"disturbed"};
 inline constexpr Key<bool> kFitsInCache{"fits_in_cache"};
@@ -63,9 +65,11 @@ inline constexpr Key<std::string> kRanOn{"ran_on"};
 inline constexpr Key<std::string> kLog{"log"};
 inline constexpr Key<std::string> kCause{"cause"};
 inline constexpr Key<int64_t> kRequests{"requests"};
+// Each work term of a speed is stored under this prefix, as in "work_weights".
+inline constexpr std::string_view kWorkTermPrefix = "work_";
 }  // namespace metric_key
 
-// Keys of Run::machine.
+// The keys of Run::machine describe the machine and the build.
 namespace fact_key {
 inline constexpr Key<std::string> kCpu{"cpu"};
 inline constexpr Key<std::string> kGpus{"gpus"};

@@ -7,8 +7,8 @@
 
 namespace dyno {
 
-// An enum that survives names which this version does not know. Stored runs and other people's
-// runtimes may hold such names, and they are written back as they were read.
+// An OpenEnum keeps names that this version does not know. Stored runs and other people's runtimes
+// may hold such names, and they are written back as they were read.
 //
 // `Enum` ends with kOther, and `name_of(Enum)` gives the name of each value before it.
 template <class Enum>

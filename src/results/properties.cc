@@ -40,4 +40,10 @@ std::optional<bool> Properties::get(Key<bool> key) const {
   return value == nullptr ? std::nullopt : std::optional(*value);
 }
 
+std::optional<std::string> Properties::get(Key<std::string> key) const {
+  const auto found = find(key.name);
+  const auto* value = found == end() ? nullptr : std::get_if<std::string>(&found->second);
+  return value == nullptr ? std::nullopt : std::optional(*value);
+}
+
 }  // namespace dyno

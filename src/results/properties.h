@@ -11,7 +11,7 @@ namespace dyno {
 
 using Property = std::variant<int64_t, double, bool, std::string>;
 
-// The name and the type of a property that we write ourselves.
+// A Key gives the name and the type of a property that we write ourselves.
 template <class Value>
 struct Key {
   const char* name;
@@ -42,6 +42,15 @@ class Properties : public std::map<std::string, Property> {
   std::optional<double> get(Key<double> key) const;
   std::optional<int64_t> get(Key<int64_t> key) const;
   std::optional<bool> get(Key<bool> key) const;
+  std::optional<std::string> get(Key<std::string> key) const;
+
+  // Removes a property and gives its value. A property of another type stays where it is.
+  template <class Value>
+  std::optional<Value> take(Key<Value> key) {
+    std::optional<Value> value = get(key);
+    if (value) remove(key);
+    return value;
+  }
 
   // Gives the value as it is shown, or an empty string if it is absent.
   template <class Value>

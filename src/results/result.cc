@@ -1,7 +1,5 @@
 #include "results/result.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <climits>
 
@@ -29,6 +27,10 @@ std::optional<SpeedTest> Result::speed_test() const {
                    count(settings.get(setting_key::kParallel).value_or(1))};
 }
 
+bool Result::ran_on_cpu() const {
+  return metrics.text(metric_key::kRanOn) == "cpu";
+}
+
 void Result::record_load(const Disturbance& disturbance) {
   if (is_disturbed()) return;
   metrics.set(metric_key::kDisturbed, disturbance.has_value());
@@ -38,7 +40,7 @@ void Result::record_load(const Disturbance& disturbance) {
 Disturbance Result::disturbance() const {
   const std::optional<bool> is_marked = metrics.get(metric_key::kDisturbed);
   if (is_marked == false) return std::nullopt;
-  // Releases that did not record the metric warned only of other programs.
+  // Results from before this metric existed show a disturbance only by the `other-load` warning.
   const auto cause = std::find_if(warnings.begin(), warnings.end(), [&](const Warning& warning) {
     return is_marked.has_value() || warning.code == WarningCode::kOtherLoad;
   });
@@ -56,8 +58,7 @@ void Result::hide_secrets() {
       if (auto* text = std::get_if<std::string>(&entry.second)) *text = without_secrets(*text);
     }
   }
-  // A prediction is labelled with its engine's command.
-  if (label.find('=') != std::string::npos) label = without_secrets(label);
+  label = label_without_secrets(label);
   reason = without_secrets(reason);
   for (Warning& warning : warnings) warning.message = without_secrets(warning.message);
 }
@@ -69,47 +70,8 @@ Comparison comparing(Comparison comparison, const Result& baseline, const Result
   return comparison;
 }
 
-void Run::set_results(std::vector<Result> latest) {
-  results = std::move(latest);
-  for (size_t index = 0; index < results.size(); ++index) {
-    results[index].id = fmt::format("{}-{}", id, index + 1);
-  }
-  hide_secrets();
-}
-
-void Run::hide_secrets() {
-  for (const std::string& argument : arguments) remember_secrets_in(argument);
-  for (Result& result : results) result.hide_secrets();
-  for (std::vector<std::string>* texts : {&arguments, &assumptions, &differences}) {
-    for (std::string& text : *texts) text = without_secrets(text);
-  }
-  for (Advice& one : advice) one.message = without_secrets(one.message);
-}
-
-void Run::withhold_disturbed_verdicts() {
-  if (!disturbance()) return;
-  for (Comparison& comparison : comparisons) {
-    if (comparison.confirmed || (!find_result(comparison.baseline)->is_disturbed() &&
-                                 !find_result(comparison.candidate)->is_disturbed())) {
-      continue;
-    }
-    comparison.verdict = Verdict::kInconclusive;
-    comparison.reason = "the machine was busy. Compare again when it is idle.";
-  }
-}
-
-Disturbance Run::disturbance() const {
-  for (const Result& result : results) {
-    if (Disturbance found = result.disturbance()) return found;
-  }
-  return std::nullopt;
-}
-
-const Result* Run::find_result(const std::string& result_id) const {
-  for (const Result& result : results) {
-    if (result.id == result_id) return &result;
-  }
-  return nullptr;
+std::string label_without_secrets(const std::string& label) {
+  return label.find('=') == std::string::npos ? label : without_secrets(label);
 }
 
 }  // namespace dyno

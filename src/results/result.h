@@ -7,15 +7,14 @@
 #include <vector>
 
 #include "results/keys.h"
-#include "results/target_outcome.h"
 #include "results/test_name.h"
 #include "results/vocabulary.h"
 #include "results/warning.h"
 #include "stats/comparison.h"
 
-// What everything that measures produces. docs/results.md describes each field.
 namespace dyno {
 
+// One measured figure, or the reason why there is none. docs/results.md describes each field.
 struct Result {
   std::string id{};
   OpenEnum<ResultKind> kind{};
@@ -36,79 +35,44 @@ struct Result {
   std::vector<double> samples{};
   std::optional<double> ceiling{};
   std::vector<Warning> warnings{};
-  Properties
-      metrics{};  // What follows from the value and the work: rates, and the roof that binds.
-  std::string source{};  // The file that an imported result came from.
+  Properties metrics{};  // These are derived figures, such as rates and the roof that binds.
+  std::string source{};  // An imported result came from this file.
 
   // Sets the value and its interval from the samples.
   void summarize();
   bool has_warning(WarningCode code) const;
   bool is_saved_baseline() const { return role == Role::kSavedBaseline; }
-  // Whether it is an engine's speed in tokens per second, whether or not it has a value.
+  // Tells whether this is an engine's speed in tokens per second, even if it has no value.
   bool is_engine_speed() const {
     return kind == ResultKind::kBench && unit == Unit::kTokensPerSecond;
   }
-  // The prefill or decode test, with this result's depth and parallel sequences.
+  // Gives the prefill or decode test, with this result's depth and parallel sequences.
   std::optional<SpeedTest> speed_test() const;
+  // Tells whether an engine's speed is known to have been measured on this machine's CPU alone.
+  bool ran_on_cpu() const;
   // Records that the machine's load was checked, and what the check found.
   void record_load(const Disturbance& disturbance);
   // A disturbed figure is shown with a mark, and nothing is cached, calibrated or advised from it.
   bool is_disturbed() const { return disturbance().has_value(); }
   Disturbance disturbance() const;
-  // False for an imported result, and for one stored before every sample was checked.
+  // This is false for an imported result, and for one stored before each sample was checked.
   bool had_load_checked() const;
   // Hides tokens and passwords in its settings and messages.
   void hide_secrets();
   bool is_failure() const { return status == Status::kError || status == Status::kTimeout; }
 };
 
-// `comparison`, with the test and the ids of the two results that it is about.
+// Returns `comparison` with the test and the ids of the two results that it is about.
 Comparison comparing(Comparison comparison, const Result& baseline, const Result& candidate);
 
-// The label of a saved baseline's results, when it is run again beside the present build.
+// A saved baseline's results have this label when it runs again beside the present build.
 inline constexpr std::string_view kBaselineLabel = "baseline";
 
-// A plain sentence about a run. Later lines of it are something to type or to save.
-struct Advice {
-  std::string code;
-  std::string label;  // Of the backend that it concerns; empty for the machine.
-  std::string message;
-};
+// A forecast's label can be a whole command line, which may hold a token. Other labels are kept.
+std::string label_without_secrets(const std::string& label);
 
 using Sha256ByFile = std::map<std::string, std::string>;
 
-struct Run {
-  std::string id{};
-  OpenEnum<RunCommand> command{};
-  std::string started{};
-  std::vector<std::string> arguments{};
-  Properties machine{};
-  bool complete = false;  // False while it runs, and for ever if it was interrupted.
-  std::vector<Result> results{};
-  std::vector<Comparison> comparisons{};
-  std::vector<TargetOutcome> targets{};
-  std::map<std::string, Sha256ByFile> loaded{};  // By label.
-  Properties baseline{};                         // The saved one that it was compared with.
-  std::vector<std::string> differences{};        // Between two stored runs that are compared.
-
-  std::vector<Advice> advice{};
-  std::vector<std::string> assumptions{};  // Of a prediction.
-
-  // Hides tokens and passwords in its arguments and results, also where a program repeated them.
-  void hide_secrets();
-
-  // Replaces the results, hides their secrets, and gives each an id under the run's.
-  void set_results(std::vector<Result> latest);
-
-  // Makes each comparison with a disturbed side inconclusive. A confirmed slowdown stands: it was
-  // seen in two separate sets of paired rounds, which load does not fake.
-  void withhold_disturbed_verdicts();
-
-  // The first that any result has.
-  Disturbance disturbance() const;
-
-  // Null when there is none.
-  const Result* find_result(const std::string& result_id) const;
-};
-
 }  // namespace dyno
+
+#include "results/run.h"

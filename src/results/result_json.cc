@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "results/device_figures.h"
+#include "results/run_rows.h"
 
 namespace dyno {
 namespace {
@@ -77,9 +78,9 @@ void add_findings(const Run& run, Json& json) {
   if (!run.differences.empty()) json["differences"] = run.differences;
   for (const Advice& advice : run.advice) {
     json["advice"].push_back(
-        {{"code", advice.code}, {"label", advice.label}, {"message", advice.message}});
+        {{"code", advice.code.name()}, {"label", advice.label}, {"message", advice.message}});
   }
-  if (!run.assumptions.empty()) json["assumptions"] = run.assumptions;
+  if (!run.prediction.assumptions.empty()) json["assumptions"] = run.prediction.assumptions;
 }
 
 }  // namespace
@@ -88,7 +89,7 @@ Json properties_to_json(const Properties& properties) {
   Json::object_t object;
   object.reserve(properties.size());
   for (const auto& property : properties) {
-    // The keys differ already, and looking each up would take time in their square.
+    // The keys are already distinct, and a look-up for each would take quadratic time.
     std::visit([&](const auto& value) { object.emplace_back(property.first, value); },
                property.second);
   }
@@ -118,8 +119,9 @@ void to_json(Json& json, const Result& result) {
           {"settings", properties_to_json(result.settings)},
           {"basis", result.basis.name()},
           {"status", status_name(result.status)}};
-  if (result.label == kBaselineLabel && !result.is_saved_baseline())
+  if (result.label == kBaselineLabel && !result.is_saved_baseline()) {
     json[kSavedBaselineKey] = false;
+  }
   if (result.status != Status::kOk) json["reason"] = result.reason;
   json["unit"] = result.unit.name();
   if (result.value) json["value"] = *result.value;
@@ -191,9 +193,11 @@ void from_json(const Json& json, Run& run) {
     run.targets.push_back(target_from_json(entry));
   }
   for (const Json& entry : json.value("advice", Json::array())) {
-    run.advice.push_back({entry.at("code"), entry.at("label"), entry.at("message")});
+    run.advice.push_back({OpenEnum<AdviceCode>::parse(entry.at("code").get<std::string>()),
+                          entry.at("label").get<std::string>(),
+                          entry.at("message").get<std::string>()});
   }
-  json.value("assumptions", Json::array()).get_to(run.assumptions);
+  json.value("assumptions", Json::array()).get_to(run.prediction.assumptions);
 }
 
 void require_known_schema(const Json& document, std::string_view source) {
@@ -208,8 +212,14 @@ Json run_with_findings(const Run& run) {
   return json;
 }
 
+Json result_rows_to_json(const Run& run) {
+  Json rows = Json::array();
+  for_each_result_row(run, [&](const Result& row) { rows.push_back(row); });
+  return rows;
+}
+
 Json run_document(const Run& run) {
-  Json json = {{"schema", kResultSchema}, {"run", run}, {"results", run.results}};
+  Json json = {{"schema", kResultSchema}, {"run", run}, {"results", result_rows_to_json(run)}};
   if (run.command == RunCommand::kProbe) {
     for (const DeviceFigures& device : summarize_devices(run.results)) {
       json["devices"].push_back(device_to_json(device));
@@ -224,7 +234,7 @@ void for_each_row(const Run& run, const std::function<void(const Json&)>& take) 
   for (const Comparison& comparison : run.comparisons) {
     comparisons[comparison.candidate] = &comparison;
   }
-  for (const Result& result : run.results) {
+  for_each_result_row(run, [&](const Result& result) {
     Json json = result;
     if (comparisons.contains(result.id)) {
       json["comparison"] = comparison_to_json(*comparisons.at(result.id));
@@ -233,7 +243,7 @@ void for_each_row(const Run& run, const std::function<void(const Json&)>& take) 
       if (target.result == result.id) json["targets"].push_back(target_to_json(target));
     }
     take(json);
-  }
+  });
 }
 
 }  // namespace dyno

@@ -9,7 +9,7 @@
 
 namespace dyno {
 
-// The tests whose names carry no size.
+// These tests have names that carry no size.
 enum class FixedTest {
   kLoad,
   kUpload,
@@ -48,7 +48,8 @@ struct ProfiledOperation {
   bool operator==(const ProfiledOperation&) const = default;
 };
 
-// What a result measured. The depth and the parallel sequences are the result's, not the name's.
+// This says what a result measured. The depth and the number of parallel sequences are not part of
+// the name; the result holds them.
 class TestName {
  public:
   TestName() = default;
@@ -66,7 +67,7 @@ class TestName {
   bool is_prefill() const;
   bool is_decode() const;
 
-  // Each is null for any other sort of test.
+  // These two give null for any other sort of test.
   const SpeedTest* speed() const { return std::get_if<SpeedTest>(&test_); }
   const ProfiledOperation* profiled() const { return std::get_if<ProfiledOperation>(&test_); }
 

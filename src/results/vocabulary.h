@@ -4,7 +4,7 @@
 
 #include "results/open_enum.h"
 
-// The enums that describe a result and a run. docs/results.md lists their names in JSON.
+// These enums describe a result and a run. docs/results.md lists their names in JSON.
 namespace dyno {
 
 enum class Status { kOk, kUnavailable, kError, kTimeout, kSkipped };
@@ -38,7 +38,7 @@ bool is_time(const OpenEnum<Unit>& unit);
 // A saved baseline is an earlier build of our runtime, run again beside the present one.
 enum class Role { kSubject, kSavedBaseline };
 
-// The command that made a run.
+// This says which command made a run.
 enum class RunCommand {
   kBench,
   kCheckup,

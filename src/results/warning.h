@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "results/advice.h"
 #include "results/open_enum.h"
 
 namespace dyno {
@@ -47,7 +48,7 @@ enum class WarningCode {
 
 std::string_view name_of(WarningCode code);
 
-// What a warning implies for the result that carries it.
+// A rule says what a warning implies for the result that carries it.
 struct WarningRule {
   WarningCode code = WarningCode::kOther;
   std::string_view name{};
@@ -56,7 +57,7 @@ struct WarningRule {
   // The figure would mislead without the warning, so even a summary shows it.
   bool qualifies_figure = false;
   // A warning that explains why a whole run was slow leads to this advice.
-  std::string_view advice_code{};
+  AdviceCode advice_code = AdviceCode::kOther;
   std::string_view advice{};
 };
 
@@ -70,7 +71,8 @@ struct Warning {
   const WarningRule& rule() const;
 };
 
-// What disturbed a measurement: other load, another client, or a suspension. Empty if nothing did.
+// Other load, another client of a server, or a suspension can disturb a measurement. The value is
+// empty if nothing did.
 using Disturbance = std::optional<Warning>;
 
 }  // namespace dyno

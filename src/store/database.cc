@@ -20,7 +20,7 @@ Database::Database(Path path) : path_(std::move(path)), connection_(nullptr, sql
 void Database::fail() const {
   const int code = sqlite3_errcode(connection_.get());
   const std::string_view cause = sqlite3_errmsg(connection_.get());
-  // SQLite has no code of its own for one byte of its header.
+  // SQLite reports a bad schema format in the header as a plain error, so only its text shows it.
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || cause == "unsupported file format") {
     throw DatabaseDamaged(
         "the results database {} is damaged: {}. Move it aside, and a new one will be started.",
@@ -32,7 +32,7 @@ void Database::fail() const {
       path_.string(), cause);
 }
 
-void Database::leave_file() {
+void Database::move_to_memory() {
   Database copy(":memory:");
   sqlite3_backup* backup =
       sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");

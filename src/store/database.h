@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,7 +12,7 @@ struct sqlite3;
 
 namespace dyno {
 
-// The file is no database, or not a whole one.
+// This is thrown when the file is not a database, or is corrupt or cut off.
 class DatabaseDamaged : public Error {
  public:
   using Error::Error;
@@ -29,13 +28,13 @@ class Database {
 
   const Path& path() const { return path_; }
 
-  // From now on, works on a copy in memory.
-  void leave_file();
+  // Copies the database into memory. Later statements work on the copy and leave the file alone.
+  void move_to_memory();
 
   // Runs one statement. Columns convert values to and from text by their declared type.
   std::vector<Row> query(const std::string& statement, const Values& values = {});
 
-  // All of `body` or none of it.
+  // Commits everything that `body` does, or rolls it all back if `body` throws.
   void transaction(const std::function<void()>& body);
 
  private:

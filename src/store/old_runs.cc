@@ -6,8 +6,8 @@
 namespace dyno {
 namespace {
 
-// One round was enough to turn the check off. A server's round leaves no sample if its replies were
-// all discarded.
+// One round of a server or a GPU turned the check off for the whole run. A server's round leaves no
+// sample if all of its replies were discarded. These two were the only servers that such runs had.
 bool may_have_had_a_round(const Result& result) {
   const bool is_server = result.backend == "ollama" || result.backend == "openai";
   return result.status == Status::kOk || !result.samples.empty() ||
@@ -17,7 +17,7 @@ bool may_have_had_a_round(const Result& result) {
 }  // namespace
 
 void record_whole_run_load_check(Run& run) {
-  // Peak memory was known for exactly those backends that ran as our children.
+  // A backend has a peak memory exactly if it ran as our child process.
   std::set<std::string> children;
   for (const Result& result : run.results) {
     if (result.test == FixedTest::kMemory) children.insert(result.label);
@@ -25,8 +25,7 @@ void record_whole_run_load_check(Run& run) {
   const bool was_checked =
       std::all_of(run.results.begin(), run.results.end(), [&](const Result& result) {
         return result.test == FixedTest::kMemory || !may_have_had_a_round(result) ||
-               (children.contains(result.label) &&
-                result.metrics.text(metric_key::kRanOn) == "cpu");
+               (children.contains(result.label) && result.ran_on_cpu());
       });
   for (Result& result : run.results) {
     if (was_checked && !result.had_load_checked()) result.record_load(std::nullopt);

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "base/os/files.h"
+#include "base/os/file_lock.h"
 
 namespace dyno {
 
-// To be held for as long as the database at `path` is open. SQLite finds a journal by the file's
-// name, so a file may be replaced only while nobody has it open.
-FileDescriptor hold_in_place(const Path& path);
+// Gives a shared lock, which must be held for as long as the database at `path` is open. SQLite
+// finds a journal by the file's name, so a file may be replaced only while nobody has it open.
+FileLock hold_in_place(const Path& path);
 
-// Keeps a damaged database under another name, and puts one in its place with all the runs that
-// can still be read. Does nothing to a sound one, as when another command was first.
+// Renames a damaged database, and replaces it with one that has all the runs that can still be
+// read. It leaves a sound database alone, as when another command has just repaired it.
 void set_aside_if_damaged(const Path& path);
 
 }  // namespace dyno

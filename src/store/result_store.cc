@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "results/result_json.h"
+#include "results/run_rows.h"
 #include "store/old_runs.h"
 #include "store/repair.h"
 
@@ -21,12 +22,12 @@ void write_run(const Run& run, Database& database) {
       "?2",
       {run.id, to_text(run_with_findings(run))});
   database.query("DELETE FROM results WHERE run_id = ?", {run.id});
-  for (size_t position = 0; position < run.results.size(); ++position) {
-    const Result& result = run.results[position];
+  size_t position = 0;
+  for_each_result_row(run, [&](const Result& result) {
     database.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                   {run.id, std::to_string(position), result.kind.name(), result.label,
+                   {run.id, std::to_string(position++), result.kind.name(), result.label,
                     result.model, result.test.name(), status_name(result.status), to_text(result)});
-  }
+  });
 }
 
 }  // namespace
@@ -36,10 +37,10 @@ Path ResultStore::default_path() {
 }
 
 void ResultStore::use(StoreAccess access, const std::function<void(Database&)>& work) const {
-  std::error_code ignored;  // Opening the database reports it.
+  std::error_code ignored;  // Opening the database reports a failure to make the folder.
   if (access == StoreAccess::kWrite) create_folders(path_.parent_path(), ignored);
   const auto attempt = [&] {
-    const FileDescriptor hold = hold_in_place(path_);
+    const FileLock hold = hold_in_place(path_);
     std::error_code unknown;
     const bool is_absent = !std::filesystem::exists(path_, unknown) && !unknown;
     Database database(access == StoreAccess::kRead && is_absent ? ":memory:" : path_);
@@ -65,7 +66,7 @@ std::vector<Database::Row> ResultStore::read(const std::string& statement,
 template <class Record>
 std::optional<Record> ResultStore::parse(const std::string& document) {
   try {
-    // Earlier releases stored commands as they were typed.
+    // A record from an earlier release may hold a command with its secrets.
     auto record = parse_json(document).get<Record>();
     record.hide_secrets();
     return record;
@@ -91,8 +92,7 @@ size_t ResultStore::add_imported(Run& run, const std::vector<std::string>& finge
     for (size_t index = 0; index < all.size(); ++index) {
       const auto known = database.query("SELECT result_id FROM imports WHERE fingerprint = ?",
                                         {fingerprints.at(index)});
-      all[index].id =
-          known.empty() ? fmt::format("{}-{}", run.id, run.results.size() + 1) : known[0][0];
+      all[index].id = known.empty() ? result_id(run.id, run.results.size() + 1) : known[0][0];
       if (!known.empty()) continue;
       database.query("INSERT INTO imports VALUES (?, ?)", {fingerprints[index], all[index].id});
       run.results.push_back(all[index]);
@@ -104,12 +104,12 @@ size_t ResultStore::add_imported(Run& run, const std::vector<std::string>& finge
   return std::exchange(run.results, std::move(all)).size();
 }
 
-std::vector<RunSummary> ResultStore::list(int64_t most) {
+std::vector<RunSummary> ResultStore::list(int64_t limit) {
   std::vector<RunSummary> summaries;
   use(StoreAccess::kRead, [&](Database& database) {
     summaries.clear();
     for (const Database::Row& row : database.query(
-             "SELECT document FROM runs ORDER BY number DESC LIMIT ?", {std::to_string(most)})) {
+             "SELECT document FROM runs ORDER BY number DESC LIMIT ?", {std::to_string(limit)})) {
       std::optional<Run> run = parse<Run>(row[0]);
       if (!run) continue;
       RunSummary& summary = summaries.emplace_back();
@@ -128,7 +128,7 @@ std::vector<RunSummary> ResultStore::list(int64_t most) {
   return summaries;
 }
 
-std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int64_t most) {
+std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int64_t limit) {
   std::vector<Run> runs;
   use(StoreAccess::kRead, [&](Database& database) {
     runs.clear();
@@ -136,7 +136,7 @@ std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int
              "SELECT run_id, results.document FROM runs CROSS JOIN results ON run_id = runs.id"
              " WHERE " +
                  condition + " ORDER BY number DESC LIMIT ?",
-             {std::to_string(most)})) {
+             {std::to_string(limit)})) {
       if (runs.empty() || runs.back().id != row[0]) {
         const auto stored = database.query("SELECT document FROM runs WHERE id = ?", {row[0]});
         runs.push_back(parse<Run>(stored.empty() ? "" : stored[0][0]).value_or(Run{.id = row[0]}));
@@ -147,18 +147,19 @@ std::vector<Run> ResultStore::latest_runs_with(const std::string& condition, int
   return runs;
 }
 
-std::vector<Result> ResultStore::latest_speeds(int64_t most,
+std::vector<Result> ResultStore::latest_speeds(int64_t limit,
                                                const std::function<bool(const Run&)>& wanted) {
   // Failed rows are read too, since they show which backends an old run had.
   std::vector<Run> runs = latest_runs_with(
       fmt::format("({} OR (kind = 'bench' AND test = 'memory')) AND {}", kIsSpeed, kIsNotImported),
-      most);
+      limit);
   std::vector<Result> results;
   int64_t rows = 0;
   for (Run& run : runs) {
     rows += std::ssize(run.results);
     if (!wanted(run)) continue;
-    if (rows < most) record_whole_run_load_check(run);  // The limit may cut off a server's rows.
+    // The limit may have cut a server's rows from the last run, which would then seem checked.
+    if (rows < limit) record_whole_run_load_check(run);
     std::copy_if(run.results.begin(), run.results.end(), std::back_inserter(results),
                  [](const Result& result) {
                    return result.status == Status::kOk && result.metrics.has(metric_key::kRanOn);
@@ -167,12 +168,12 @@ std::vector<Result> ResultStore::latest_speeds(int64_t most,
   return results;
 }
 
-std::vector<Run> ResultStore::measured_runs(int64_t most) {
+std::vector<Run> ResultStore::measured_runs(int64_t limit) {
   std::vector<Run> runs =
       latest_runs_with(fmt::format(R"(status = 'ok' AND (kind = 'kernel' OR {}) AND )"
                                    R"(instr(results.document, '"basis":"measured"'))",
                                    kIsSpeed),
-                       most);
+                       limit);
   std::reverse(runs.begin(), runs.end());
   return runs;
 }
@@ -202,7 +203,7 @@ std::set<std::string> ResultStore::forget(const std::vector<std::string>& refere
     database.query("PRAGMA secure_delete = ON");
     database.transaction([&] {
       for (const std::string& id : ids) {
-        // Its files can then be imported again.
+        // Without their fingerprints, the run's files can be imported again.
         database.query("DELETE FROM imports WHERE substr(result_id, 1, length(?1)) = ?1",
                        {id + "-"});
         database.query("DELETE FROM results WHERE run_id = ?", {id});
@@ -216,10 +217,12 @@ std::set<std::string> ResultStore::forget(const std::vector<std::string>& refere
 Run ResultStore::load(const std::string& reference) {
   std::optional<Run> run = parse<Run>(find(reference)[1]);
   if (!run) throw Error("the run '{}' is damaged. 'llm-dyno runs' lists the others.", reference);
+  std::vector<Result> rows;
   for (const Database::Row& row :
        read("SELECT document FROM results WHERE run_id = ? ORDER BY position", {run->id})) {
-    if (auto result = parse<Result>(row[0])) run->results.push_back(std::move(*result));
+    if (auto result = parse<Result>(row[0])) rows.push_back(std::move(*result));
   }
+  set_result_rows(*run, std::move(rows));
   return std::move(*run);
 }
 

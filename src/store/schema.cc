@@ -5,8 +5,8 @@
 namespace dyno {
 namespace {
 
-// PRAGMA user_version counts how many of these a database has had. Add to the end; never edit one.
-// A document is the whole record in the result format; the columns beside it are for finding it.
+// PRAGMA user_version counts the migrations that a database has had, so add new ones at the end and
+// never edit one. A `document` column holds the whole record as JSON; the others serve queries.
 constexpr const char* kMigrations[] = {
     "CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, document TEXT NOT "
     "NULL)",
@@ -18,7 +18,7 @@ constexpr const char* kMigrations[] = {
 
 void apply_migrations(Database& database) {
   database.transaction([&] {
-    // Read again under the lock: another command may have just done this.
+    // The version is read again under the lock, because another command may have just migrated.
     for (int64_t step = stored_version(database); step < std::ssize(kMigrations); ++step) {
       database.query(kMigrations[step]);
     }
@@ -48,7 +48,7 @@ void migrate(Database& database, StoreAccess access) {
     throw;
   } catch (const Error&) {
     if (access == StoreAccess::kWrite) throw;
-    database.leave_file();
+    database.move_to_memory();
     apply_migrations(database);
   }
 }

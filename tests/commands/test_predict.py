@@ -28,6 +28,14 @@ class DescribingOllama(Ollama):
 
 
 class PredictTest(CommandTest):
+    def test_a_label_names_a_forecast_and_stays_out_of_its_check(self):
+        backend = ["--backend", "master:=llama-bench=old/bench"]
+        document = self.document("predict", self.model, *ON_A_CARD, *backend, "-d", "0")
+        [speed] = results(document, "tg128")
+        self.assertEqual((speed["backend"], speed["label"]), ("llama-bench", "master"))
+        check = shlex.split(speed["metrics"]["check"])
+        self.assertEqual(check[check.index("--backend") + 1], "llama-bench=old/bench")
+
     def test_a_run_turns_estimates_into_calibrated_and_measured_figures(self):
         model = "synthetic:Llama-3.2-1B:layers=1"
         predict = ["predict", model, "-p", "0", "-n", "2", "-d", "0"]

@@ -33,6 +33,11 @@ class SettingsSearchTest(CommandTest):
         self.assertTrue(any("-ctk" in call["flags"] for call in self.calls()))
         self.assertEqual(document["results"][0]["metrics"]["grid_size"], 10)
 
+    def test_a_label_names_the_backend_of_a_search(self):
+        flag, backend = self.scripted("work")
+        self.dyno("tune", self.model, flag, f"nightly:={backend}", "-t", "1", "-r", "1")
+        self.assertIn(" on nightly: tg32", self.dyno("show", "last").stdout)
+
     def test_an_interrupt_gives_the_best_so_far(self):
         process = self.start(*self.tune("crawl,work,hang"), "--json")
         wait_until(lambda: len(self.calls()) == 3)

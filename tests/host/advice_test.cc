@@ -27,7 +27,7 @@ std::vector<std::string> advice_codes(std::vector<Result> results, Properties ma
   machine.insert({{"usable_threads", 8}, {"fast_cores", 4}, {"vectors", "avx2"}});
   std::vector<std::string> codes;
   for (const Advice& advice : advise({.machine = machine, .results = std::move(results)})) {
-    codes.push_back(advice.code);
+    codes.push_back(advice.code.name());
   }
   return codes;
 }
@@ -40,7 +40,7 @@ TEST(AdviceTest, WithNothingToSayItSaysHowNearTheRoofIs) {
 TEST(AdviceTest, ASpeedAboveItsCeilingIsNotNearTheRoof) {
   const std::vector<Advice> advice = advise({.results = {advised_speed("ollama", 205)}});
   ASSERT_EQ(advice.size(), 1);
-  EXPECT_EQ(advice[0].code, "roof");
+  EXPECT_EQ(advice[0].code, AdviceCode::kRoof);
   EXPECT_THAT(advice[0].message, HasSubstr("above the roof"));
 }
 

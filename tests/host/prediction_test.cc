@@ -1,5 +1,7 @@
 #include "analysis/prediction/prediction.h"
 
+#include "analysis/prediction/ranking.h"
+#include "analysis/prediction/speed_forecast.h"
 #include "analysis/prediction/speed_model.h"
 #include "base/units.h"
 #include "support/support.h"
@@ -13,7 +15,7 @@ CostModel synthetic_cost(const char* name) {
   return {GgufModel(describe_synthetic(parse_synthetic(name), false), ""), TensorType::kF16};
 }
 
-// Of a header with these figures, and a tensor for each layer.
+// Gives the KV cache size for a header that has these figures and a tensor for each layer.
 int64_t cache_of(const std::string& architecture,
                  const std::map<std::string, std::vector<int32_t>>& figures, int64_t context) {
   GgufWriter writer;
@@ -32,9 +34,9 @@ Hardware hardware_with(const char* devices) {
 }
 
 double decode_speed(const CostModel& cost, const Hardware& hardware, Offload offload = {}) {
-  return predict_speed("", cost, Placement::choose(cost, hardware, 4096, offload),
-                       EngineRecord("llama"), kDecodeTest)
-      .value.value();
+  return forecast_speed("", cost, Placement::choose(cost, hardware, 4096, offload),
+                        EngineRecord({"llama"}), kDecodeTest)
+      .tokens_per_second;
 }
 
 TEST(CacheSizeTest, FollowsWindowsSharedLayersAndHeadsByLayer) {
@@ -91,7 +93,7 @@ TEST(PlacementTest, MovesExpertsAndThenLayersUntilItFits) {
   const Placement partial = Placement::choose(dense, hardware, 4096, {});
   EXPECT_TRUE(partial.fits(4096));
   EXPECT_FALSE(Placement(dense, hardware, 4096, partial.gpu_layers() + 1, 0).fits(4096));
-  const int64_t largest = partial.largest_context();
+  const int64_t largest = partial.max_context();
   EXPECT_TRUE(partial.fits(largest) && !partial.fits(largest + 256));
   EXPECT_LT(2 * decode_speed(dense, hardware), 360e9 / 15e9 * 1.5);
   const std::vector<DeviceMemory> memory = partial.memory(4096);
@@ -131,26 +133,27 @@ TEST(PlacementTest, MoreDevicesAddMemoryAndNoSpeed) {
 TEST(CalibrationTest, LearnsEachTermAndIsNotMovedByOneWildRun) {
   Random random(1);
   const auto draw = [&] {
-    const Terms usual{{"weights", 1.2 + random.symmetric()},
+    const Terms prior{{"weights", 1.2 + random.symmetric()},
                       {"cache/f16", 0.5 + 0.5 * random.symmetric()}};
-    return Observation{usual, 13 * usual.at("weights") + 39 * usual.at("cache/f16")};
+    return Observation{prior, 13 * prior.at("weights") + 39 * prior.at("cache/f16")};
   };
   std::vector<Observation> seen(12);
   std::generate(seen.begin(), seen.end(), draw);
   const Observation fresh = draw();
-  const TimeEstimate from_one = Calibration({seen[0]}).estimate(fresh.usual_seconds);
+  const TimeEstimate from_one = Calibration({seen[0]}).estimate(fresh.prior_seconds);
   seen[5].seconds *= 4;
   const Calibration calibration(seen);
-  const TimeEstimate estimate = calibration.estimate(fresh.usual_seconds);
+  const TimeEstimate estimate = calibration.estimate(fresh.prior_seconds);
   EXPECT_NEAR(estimate.seconds / fresh.seconds, 1, 0.03);
   EXPECT_LT(estimate.error_factor, from_one.error_factor);
   EXPECT_GT(calibration.estimate({{"experts", 1}}).error_factor, 2);
 }
 
-// The band predicted for `model` after runs of the model "m", each given by its samples.
+// Gives the error band predicted for `model` after runs of the model "m", each given by its
+// samples.
 Interval band_after(const std::vector<std::vector<double>>& runs, const std::string& model) {
   const CostModel cost = synthetic_cost("Llama-3.2-1B");
-  EngineRecord record("llama-bench");
+  EngineRecord record(BackendSpec::installed_llama_bench());
   for (const std::vector<double>& samples : runs) {
     Result run{.model = "m",
                .test = TestName::parse("tg128"),
@@ -161,8 +164,9 @@ Interval band_after(const std::vector<std::vector<double>>& runs, const std::str
     record.add(run);
   }
   const Hardware hardware{typical_host()};
-  return predict_speed(model, cost, Placement::choose(cost, hardware, 512, {}), record, kDecodeTest)
-      .interval.value();
+  return forecast_speed(model, cost, Placement::choose(cost, hardware, 512, {}), record,
+                        kDecodeTest)
+      .error_band;
 }
 
 TEST(CalibrationTest, ABandCoversTheRunsBehindIt) {
@@ -203,18 +207,40 @@ TEST(CalibrationTest, OnlyUndisturbedRunsOfThatEngineCount) {
   const std::vector<EngineRecord> records =
       gather_engine_records({unchecked, disturbed, speculative, slow}, 2);
   EXPECT_TRUE(gather_engine_records({slow}, 4).empty());
-  ASSERT_EQ(records.at(0).engine(), "llama-bench=old/bench");
+  ASSERT_EQ(records.at(0).spec().text(), "llama-bench=old/bench");
   const Hardware hardware{typical_host()};
   const Placement placement = Placement::choose(cost, hardware, 512, {});
-  const Result same = predict_speed("m", cost, placement, records[0], kDecodeTest);
-  EXPECT_EQ(std::pair(same.basis.name(), same.value.value()),
+  const SpeedForecast same = forecast_speed("m", cost, placement, records[0], kDecodeTest);
+  EXPECT_EQ(std::pair(same.basis.name(), same.tokens_per_second),
             std::pair(std::string("measured"), 2.0));
-  const Result other = predict_speed("other", cost, placement, records[0], kDecodeTest);
+  const SpeedForecast other = forecast_speed("other", cost, placement, records[0], kDecodeTest);
   EXPECT_EQ(other.basis, Basis::kCalibrated);
-  EXPECT_NEAR(other.value.value(), 2, 0.05);
+  EXPECT_NEAR(other.tokens_per_second, 2, 0.05);
   EXPECT_EQ(
-      predict_speed("m", cost, placement, records[0], {SpeedTest::Phase::kPrefill, 512}).basis,
+      forecast_speed("m", cost, placement, records[0], {SpeedTest::Phase::kPrefill, 512}).basis,
       Basis::kEstimated);
+}
+
+TEST(RankingTest, PutsTheFastestFirstUnlessANeedIsStated) {
+  const auto forecast = [](const char* model, int64_t bytes, double speed, Fit fit) {
+    return std::vector{Forecast{.model = model,
+                                .fit = fit,
+                                .memory = {{"host", {.weight_bytes = bytes}}},
+                                .speeds = {{.test = kDecodeTest, .tokens_per_second = speed}}}};
+  };
+  const auto order = [&](const PredictionRequest& request) {
+    std::vector<std::string> names;
+    for (const RankedModel& model : rank_models(
+             {forecast("huge", 9, 99, Fit::kDoesNotFit), forecast("large", 5, 10, Fit::kFits),
+              forecast("medium", 3, 25, Fit::kUnknown), forecast("small", 1, 50, Fit::kFits)},
+             request)) {
+      names.push_back(model.ranked_forecast().model);
+    }
+    return names;
+  };
+  EXPECT_THAT(order({}), ElementsAre("small", "medium", "large", "huge"));
+  EXPECT_THAT(order({.min_speed = 20}), ElementsAre("medium", "small", "large", "huge"));
+  EXPECT_THAT(order({.context = 4096}), ElementsAre("large", "medium", "small", "huge"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "commands/report/history.h"
+#include "commands/report/imported_pages.h"
 #include "render/anonymize.h"
 #include "support/support.h"
 
@@ -35,6 +36,18 @@ TEST(AnonymizeTest, FindsAHostAfterSshsFlagsAndAWindowsFolderWithASpace) {
               ElementsAre("b=ssh -p 22 -o BatchMode=yes -l [user] -J [host] [host] b",
                           "b=srun -w [host] b"));
   EXPECT_EQ(data["served_model"].get<std::string>(), "[path]");
+}
+
+TEST(ImportedPagesTest, AddAListOnlyIfTheMatrixWouldHideAResult) {
+  const Result speed{.kind = ResultKind::kBench,
+                     .label = "a",
+                     .test = TestName::parse("tg8"),
+                     .unit = Unit::kTokensPerSecond,
+                     .value = 2};
+  Result other = speed;
+  other.label = "b";
+  EXPECT_EQ(imported_report_pages({.results = {speed, other}}).size(), 1U);
+  EXPECT_EQ(imported_report_pages({.results = {speed, other, speed}}).size(), 2U);
 }
 
 TEST(HistoryTest, MarksOnlyWhatIsKnownToBeARegression) {

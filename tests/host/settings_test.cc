@@ -1,5 +1,6 @@
-#include "backends/servers/private_ollama.h"
+#include "backends/registry.h"
 #include "commands/tune/settings/choices.h"
+#include "commands/tune/settings/findings.h"
 #include "commands/tune/settings/recipe.h"
 #include "support/support.h"
 
@@ -36,9 +37,9 @@ TEST(SettingsRaceTest, FindsTheBestThroughNoiseInAFractionOfTheGridsRuns) {
     SettingsRace race(invented_choices(), {measure, allow_all, [] { return 1000.0; }});
     race.run();
     found +=
-        static_cast<int>(invented_speed(race.step_statuses().front().settings) > 1.3 * 1.12 * 0.97);
+        static_cast<int>(invented_speed(race.ranked_trials().front().settings) > 1.3 * 1.12 * 0.97);
     EXPECT_LT(runs, settings_grid(invented_choices(), allow_all).size() / 3);
-    EXPECT_EQ(race.step_statuses().back().failure, "out of memory");
+    EXPECT_EQ(race.ranked_trials().back().failure, "out of memory");
   }
   EXPECT_GE(found, 37);
 }
@@ -56,7 +57,32 @@ TEST(SettingsRaceTest, KeepsToItsBudgetAndOutlivesFailingDefaults) {
   race.run();
   EXPECT_EQ(runs, 6);
   EXPECT_EQ(race.untried_changes(), 6);
-  EXPECT_EQ(race.step_statuses().front().settings.at("a"), "3");
+  EXPECT_EQ(race.ranked_trials().front().settings.at("a"), "3");
+}
+
+// The race's winner then met the defaults, and was `ratios` times as fast in each pair.
+SearchFindings confirmed_findings(const std::vector<double>& ratios) {
+  const SettingsTrial winner{{{"ubatch", "128"}}, ratios};
+  HeadToHead match{{{}, std::vector(ratios.size(), 1.0)}, winner};
+  match.duel.run([](int /*pair*/) { return 1.0; }, [&](int pair) { return ratios[pair]; },
+                 [&](int pairs) { return pairs < std::ssize(ratios); });
+  return {.trials = {winner}, .confirmation = match, .is_finished = true};
+}
+
+TEST(SearchFindingsTest, RecommendsAWinnerOnlyIfItsConfirmationIsClear) {
+  SearchFindings clear = confirmed_findings(std::vector(6, 1.5));
+  EXPECT_EQ(clear.conclusion().code, AdviceCode::kBetterSettings);
+  clear.disturbances = {{SearchStage::kSearch, {WarningCode::kOtherLoad, ""}}};
+  EXPECT_EQ(clear.conclusion().code, AdviceCode::kBetterSettings);
+  clear.disturbances = {{SearchStage::kConfirmation, {WarningCode::kOtherLoad, ""}}};
+  EXPECT_EQ(clear.conclusion().code, AdviceCode::kUnconfirmed);
+
+  SearchFindings noisy = confirmed_findings({0.8, 1.0, 1.1, 1.2, 1.3, 1.5});
+  EXPECT_EQ(noisy.conclusion().code, AdviceCode::kDefaultsStand);
+  EXPECT_THAT(noisy.confirmation.value().comparison(kDefaultThreshold).value().reason,
+              testing::EndsWith("a larger -r."));
+  noisy.is_finished = false;
+  EXPECT_THAT(noisy.conclusion().message, HasSubstr("not confirmed: ubatch=128"));
 }
 
 TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {
@@ -76,15 +102,15 @@ TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {
     }
     return all;
   };
-  EXPECT_THAT(keys(*make_backend("llama", true)),
+  EXPECT_THAT(keys(*make_backend(BackendSpec{"llama"})),
               ElementsAre("0x1", "0x11", "0x33", "cpu_experts", "flash_attention", "gpu_layers",
                           "tensor_split", "threads", "ubatch"));
   EXPECT_FALSE(space.allows({{"gpu_layers", "49"}}));
   space.may_change_accuracy = true;
-  EXPECT_THAT(keys(*make_private_ollama_backend()),
+  EXPECT_THAT(keys(*make_tunable_backend({"ollama"})),
               ElementsAre("flash_attention", "gpu_layers", "kv_type", "threads", "ubatch"));
-  EXPECT_TRUE(space.divides_model({{"gpu_layers", "20"}}));
-  EXPECT_FALSE(space.divides_model({{"gpu_layers", "49"}}));
+  EXPECT_TRUE(space.splits_model({{"gpu_layers", "20"}}));
+  EXPECT_FALSE(space.splits_model({{"gpu_layers", "49"}}));
 }
 
 TEST(SettingsRecipeTest, StatesItsSlotAndKeepsTheModelsContextUnlessItIsDivided) {

@@ -10,8 +10,8 @@
 namespace dyno {
 namespace {
 
-// Cards of every maker have the class `nvidia`, so only a name can rule one out: another maker's,
-// or NVIDIA's from before compute capability 8.0.
+// Discrete cards of every maker have the class `nvidia`, so only the name can rule one out. These
+// words name other makers' cards, and NVIDIA's from before compute capability 8.0.
 bool may_run_our_cuda_kernels(const HardwareDevice& device) {
   if (device.is_remote) return false;
   if (device.kind != DeviceClass::kNvidia) return device.kind == DeviceClass::kDgxSpark;
@@ -20,26 +20,27 @@ bool may_run_our_cuda_kernels(const HardwareDevice& device) {
                     "p40", "p100", "2060", "2070", "2080"});
 }
 
-std::optional<HardwareDevice> cuda_device(const EngineRecord& engine, const Hardware& hardware) {
+std::optional<HardwareDevice> cuda_device(const BackendSpec& backend, const Hardware& hardware) {
   std::vector<HardwareDevice> cards;
   std::copy_if(hardware.accelerators.begin(), hardware.accelerators.end(),
                std::back_inserter(cards), may_run_our_cuda_kernels);
-  const std::vector<std::string_view> parts = split(engine.engine(), ':');
-  const int64_t index = parts.size() > 1 ? parse_integer(parts[1]).value_or(0) : 0;
+  const int64_t index = parse_integer(backend.device).value_or(0);
   if (index < 0 || index >= std::ssize(cards)) return std::nullopt;
   return cards[static_cast<size_t>(index)];
 }
 
-// Throws Unavailable.
-void require_backend_support(const EngineRecord& engine, const GgufModel& model,
+// Throws Unavailable if the backend cannot run the model.
+void require_backend_support(const BackendSpec& backend, const GgufModel& model,
                              const Hardware& hardware, const PredictionRequest& request) {
-  if (engine.kind() == "cpu") require_engine_support(model, request.kv_type, EngineDevice::kCpu);
-  if (engine.kind() == "cuda") {
+  const Capabilities capabilities = backend.capabilities();
+  if (capabilities.is_own_cpu_engine()) {
+    require_engine_support(model, request.kv_type, EngineDevice::kCpu);
+  } else if (capabilities.is_own_engine) {
     require_engine_support(model, request.kv_type, EngineDevice::kCuda);
-    if (!cuda_device(engine, hardware)) {
+    if (!cuda_device(backend, hardware)) {
       throw Unavailable(
           "{} needs an NVIDIA GPU of compute capability 8.0 or more. Use --backend llama-bench.",
-          engine.engine());
+          backend.text());
     }
     if (request.offload.gpu_layers || request.offload.cpu_expert_layers) {
       throw Unavailable(
@@ -47,7 +48,7 @@ void require_backend_support(const EngineRecord& engine, const GgufModel& model,
           "--gpu-layers or --cpu-experts.");
     }
   }
-  // In our engine and in llama.cpp, a head must be a whole number of the cache's blocks.
+  // Our engine and llama.cpp both need the head size to be a multiple of the KV type's block size.
   const int head_size = read_shape(model).head_size;
   if (head_size % find_traits(request.kv_type)->block_weights != 0) {
     throw Unavailable("a {} KV cache cannot hold heads of size {}. Use --kv-type f16.",
@@ -57,21 +58,17 @@ void require_backend_support(const EngineRecord& engine, const GgufModel& model,
 
 }  // namespace
 
-Hardware devices_used_by(const EngineRecord& engine, const Hardware& hardware) {
-  if (engine.kind() == "cpu" || engine.engine().starts_with("llama:cpu")) return {hardware.host};
-  if (engine.kind() != "cuda") return hardware;
-  const std::optional<HardwareDevice> card = cuda_device(engine, hardware);
+Hardware devices_used_by(const BackendSpec& backend, const Hardware& hardware) {
+  if (backend.capabilities().is_cpu_only()) return {hardware.host};
+  if (backend.capabilities().can_offload()) return hardware;
+  const std::optional<HardwareDevice> card = cuda_device(backend, hardware);
   return card ? Hardware{hardware.host, {*card}} : hardware;
 }
 
-bool can_divide_model(const EngineRecord& engine) {
-  return engine.kind() != "cuda";
-}
-
-std::string why_backend_cannot_run(const EngineRecord& engine, const GgufModel& model,
+std::string why_backend_cannot_run(const BackendSpec& backend, const GgufModel& model,
                                    const Hardware& hardware, const PredictionRequest& request) {
   try {
-    require_backend_support(engine, model, hardware, request);
+    require_backend_support(backend, model, hardware, request);
     return "";
   } catch (const Unavailable& reason) {
     return reason.what();

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "analysis/prediction/prediction.h"
+#include <string>
 
-// Which backend can run which model, and on which of a machine's devices.
+#include "analysis/prediction/prediction.h"
+#include "backends/spec.h"
+
+// These functions say which backend can run which model, and on which of a machine's devices.
 namespace dyno {
 
-// The devices that a backend would use. Our cuda engine takes one NVIDIA card.
-Hardware devices_used_by(const EngineRecord& engine, const Hardware& hardware);
+// Leaves out the devices that a backend would not use. Our CUDA engine takes one NVIDIA card.
+Hardware devices_used_by(const BackendSpec& backend, const Hardware& hardware);
 
-// Our cuda engine keeps a whole model on its card, where llama.cpp can leave a part on the CPU.
-bool can_divide_model(const EngineRecord& engine);
-
-// The reason, with a next step; empty if the backend can run the model as requested.
-std::string why_backend_cannot_run(const EngineRecord& engine, const GgufModel& model,
+// Gives the reason with a next step, or an empty string if the backend can run the model as asked.
+std::string why_backend_cannot_run(const BackendSpec& backend, const GgufModel& model,
                                    const Hardware& hardware, const PredictionRequest& request);
 
 }  // namespace dyno

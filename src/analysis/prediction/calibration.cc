@@ -7,20 +7,29 @@
 namespace dyno {
 namespace {
 
-// Standard deviations of natural logarithms. A build without vector instructions is ten times off.
+// The next three are the standard deviations of the priors, in natural logarithms.
+// The backend's is wide, because a build without vector instructions is ten times slower.
 constexpr double kEngineDeviation = 2;
+// This applies to a group of terms, such as all matmuls on superblocks.
 constexpr double kGroupDeviation = 0.6;
+// This applies to one tensor type within a group.
 constexpr double kTypeDeviation = 0.25;
+// Two runs of one test differ by about this much, in natural logarithms.
 constexpr double kRunDeviation = 0.05;
+// A normal variable is within this many standard deviations nine times in ten.
 constexpr double kNineInTen = 1.645;
+// This converts a median absolute deviation to a normal distribution's standard deviation.
 constexpr double kDeviationsPerMedianError = 1.4826;
+// The fit takes this many steps. In the second half of them, outliers get less weight.
 constexpr int kFitSteps = 40;
-// Below six samples there is no 95% interval, and the samples' own range understates the noise.
-constexpr size_t kFewestSamplesForInterval = 6;
-constexpr size_t kFewestSamplesForRange = 3;
+// Below this many samples there is no 95% interval, and their range understates the noise.
+constexpr size_t kMinSamplesForInterval = 6;
+// Below this many samples, even their range says nothing.
+constexpr size_t kMinSamplesForRange = 3;
+// An observation that has a range but no interval is uncertain by at least this factor.
 constexpr double kFewSamplesErrorFactor = 1.2;
 
-// The engine's factor has an empty name.
+// The factor for the whole backend has an empty name.
 double prior_variance(const std::string& factor) {
   const bool is_type = factor.find('/') != std::string::npos;
   return std::pow(factor.empty() ? kEngineDeviation : (is_type ? kTypeDeviation : kGroupDeviation),
@@ -33,7 +42,7 @@ std::vector<std::string> factors_of(const std::string& term) {
   return factors;
 }
 
-// The matrix is positive definite, so it needs no pivoting.
+// This is Gauss-Jordan elimination. The matrix is positive definite, so it needs no pivoting.
 std::vector<double> solve_linear(std::vector<std::vector<double>> matrix,
                                  std::vector<double> values) {
   const size_t size = values.size();
@@ -60,17 +69,17 @@ Interval observed_range(const Result& run) {
   return {*low, *high};
 }
 
-Observation pool_repeats(Terms usual_seconds, double tokens, const std::vector<const Result*>& runs,
+Observation pool_repeats(Terms prior_seconds, double tokens, const std::vector<const Result*>& runs,
                          double estimate_factor) {
   std::vector<double> seconds;
   size_t samples = 0;
   for (const Result* run : runs) {
     seconds.push_back(tokens / run->value.value());
-    samples += run->interval ? kFewestSamplesForInterval : std::max<size_t>(run->samples.size(), 1);
+    samples += run->interval ? kMinSamplesForInterval : std::max<size_t>(run->samples.size(), 1);
   }
-  Observation pooled{std::move(usual_seconds), median(seconds)};
-  if (samples < kFewestSamplesForInterval) pooled.error_factor = kFewSamplesErrorFactor;
-  if (samples < kFewestSamplesForRange) pooled.error_factor = estimate_factor;
+  Observation pooled{std::move(prior_seconds), median(seconds)};
+  if (samples < kMinSamplesForInterval) pooled.error_factor = kFewSamplesErrorFactor;
+  if (samples < kMinSamplesForRange) pooled.error_factor = estimate_factor;
   const double speed = tokens / pooled.seconds;
   for (const Result* run : runs) {
     const Interval range = observed_range(*run);
@@ -83,7 +92,7 @@ Observation pool_repeats(Terms usual_seconds, double tokens, const std::vector<c
 Calibration::Calibration(const std::vector<Observation>& observations)
     : observation_count_(static_cast<int>(observations.size())) {
   for (const Observation& observation : observations) {
-    for (const auto& term : observation.usual_seconds) {
+    for (const auto& term : observation.prior_seconds) {
       for (const std::string& factor : factors_of(term.first)) logarithms_[factor] = 0;
     }
   }
@@ -91,22 +100,22 @@ Calibration::Calibration(const std::vector<Observation>& observations)
   std::vector<double> errors;
   std::vector<double> covering_factors;
   for (const Observation& one : observations) {
-    errors.push_back(std::abs(std::log(one.seconds / linearize(one.usual_seconds).seconds)));
+    errors.push_back(std::abs(std::log(one.seconds / linearize(one.prior_seconds).seconds)));
     covering_factors.push_back(std::exp(errors.back()) * one.error_factor);
-    least_error_factor_ = std::max(least_error_factor_, one.error_factor);
+    min_error_factor_ = std::max(min_error_factor_, one.error_factor);
   }
   // The band must hold nine in ten of the observations, each with its own error.
   std::sort(covering_factors.begin(), covering_factors.end());
   const size_t covered = covering_factors.size() - covering_factors.size() / 10;
-  least_error_factor_ = std::max(least_error_factor_, covering_factors[covered - 1]);
+  min_error_factor_ = std::max(min_error_factor_, covering_factors[covered - 1]);
   scatter_ = std::max(kRunDeviation, kDeviationsPerMedianError * median(errors));
 }
 
-Calibration::Linearized Calibration::linearize(const Terms& usual_seconds) const {
+Calibration::Linearized Calibration::linearize(const Terms& prior_seconds) const {
   Linearized linear;
-  for (const auto& [term, usual] : usual_seconds) {
+  for (const auto& [term, prior] : prior_seconds) {
     const std::vector<std::string> factors = factors_of(term);
-    double seconds = usual;
+    double seconds = prior;
     for (const std::string& factor : factors) {
       if (logarithms_.contains(factor)) seconds *= std::exp(logarithms_.at(factor));
     }
@@ -126,7 +135,7 @@ std::vector<double> Calibration::dense(const std::map<std::string, double>& by_f
   return values;
 }
 
-// Half a Gauss-Newton step: a whole one can overshoot on sums of exponentials.
+// Takes half of a Gauss-Newton step, because a whole one can overshoot on sums of exponentials.
 void Calibration::improve(const std::vector<Observation>& observations, bool distrusts_outliers) {
   const size_t size = logarithms_.size();
   precision_.assign(size, std::vector<double>(size));
@@ -136,7 +145,7 @@ void Calibration::improve(const std::vector<Observation>& observations, bool dis
     pulls.push_back(-logarithm / prior_variance(factor));
   }
   for (const Observation& observation : observations) {
-    const Linearized linear = linearize(observation.usual_seconds);
+    const Linearized linear = linearize(observation.prior_seconds);
     const std::vector<double> slopes = dense(linear.slopes);
     const double error = std::log(observation.seconds / linear.seconds);
     const double weight =
@@ -153,8 +162,8 @@ void Calibration::improve(const std::vector<Observation>& observations, bool dis
   for (auto& factor : logarithms_) factor.second += std::clamp(step[index++] / 2, -1.0, 1.0);
 }
 
-TimeEstimate Calibration::estimate(const Terms& usual_seconds) const {
-  const Linearized linear = linearize(usual_seconds);
+TimeEstimate Calibration::estimate(const Terms& prior_seconds) const {
+  const Linearized linear = linearize(prior_seconds);
   const std::vector<double> slopes = dense(linear.slopes);
   const std::vector<double> spread = solve_linear(precision_, slopes);
   double variance =
@@ -162,8 +171,7 @@ TimeEstimate Calibration::estimate(const Terms& usual_seconds) const {
   for (const auto& [factor, slope] : linear.slopes) {
     if (!logarithms_.contains(factor)) variance += slope * slope * prior_variance(factor);
   }
-  return {linear.seconds,
-          std::max(least_error_factor_, std::exp(kNineInTen * std::sqrt(variance)))};
+  return {linear.seconds, std::max(min_error_factor_, std::exp(kNineInTen * std::sqrt(variance)))};
 }
 
 }  // namespace dyno

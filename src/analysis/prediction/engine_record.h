@@ -1,40 +1,48 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "analysis/prediction/calibration.h"
 #include "analysis/prediction/hardware.h"
+#include "backends/spec.h"
 
-// What stored runs say about each engine on this machine.
 namespace dyno {
 
-// The value of --backend that would give this result again.
-std::string engine_of(const Result& result);
-
+// The stored speeds of one backend on this machine, and the calibrations that are fitted to them.
 class EngineRecord {
  public:
-  // One that has never run.
-  explicit EngineRecord(std::string engine) : engine_(std::move(engine)) {}
+  // Makes the record of a backend that has never run.
+  explicit EngineRecord(BackendSpec spec) : spec_(std::move(spec)) {}
 
-  const std::string& engine() const { return engine_; }
-  std::string kind() const { return engine_.substr(0, engine_.find_first_of(":=")); }
+  const BackendSpec& spec() const { return spec_; }
+  Capabilities capabilities() const { return spec_.capabilities(); }
 
-  // The latest first.
+  // A forecast is labelled with the user's NAME, or else with the whole value of --backend.
+  std::string label() const { return spec_.label.empty() ? spec_.text() : spec_.label; }
+  void set_label(std::string label) { spec_.label = std::move(label); }
+
+  // Results must be added from the latest to the oldest.
   void add(const Result& result);
 
-  // The last few results of this very work, the latest first.
+  // Gives the last few results of exactly this model, test and work, the latest first.
   std::vector<const Result*> find_measured(const std::string& model, const SpeedTest& test,
                                            const Terms& work, bool on_cpu) const;
 
-  // Null without a run of that phase on that kind of device.
+  // Gives null if the backend has not run that phase on that kind of device (a CPU or a GPU).
   const Calibration* calibration(const HardwareDevice& device, SpeedTest::Phase phase) const;
 
  private:
-  std::string engine_;
+  BackendSpec spec_;
   std::vector<Result> results_;
+  // Each calibration is fitted on first use. The key is whether it is for the CPU, and the phase.
   mutable std::map<std::pair<bool, SpeedTest::Phase>, std::optional<Calibration>> calibrations_;
 };
 
-// From this machine's speeds, the latest first. Only undisturbed ones count, of one sequence, on
-// one device, and at the default number of threads.
+// Groups this machine's speeds, given the latest first, by backend. A speed counts only if it is
+// undisturbed, and ran one sequence on one device at the default number of threads.
 std::vector<EngineRecord> gather_engine_records(const std::vector<Result>& results,
                                                 int default_threads);
 

@@ -13,19 +13,21 @@ namespace {
 constexpr std::array<std::string_view, 5> kDeviceClassNames{"cpu", "apple", "nvidia", "strix_halo",
                                                             "dgx_spark"};
 
-// Operations for each byte of bandwidth, where the arithmetic is not known. For GPUs any figure
-// would do: the speed model's weights were fitted with this one.
+// Where a device's arithmetic is not known, it is assumed to do this many float operations for each
+// byte of bandwidth. For GPUs the figure is arbitrary: the speed model was fitted with it.
 constexpr double kFloatOperationsPerByte = 12;
+// This is the same ratio for int8 operations.
 constexpr double kIntegerOperationsPerByte = 48;
 
-// Of the maker's bandwidth, as a probe reads it.
+// A probe reads this share of the rated bandwidth of unified memory.
 constexpr double kProbedShareOfUnified = 0.85;
+// A probe reads this share of a discrete card's rated bandwidth.
 constexpr double kProbedShareOfCard = 0.92;
 
 // macOS keeps a quarter of the memory from the GPU, unless told otherwise.
 constexpr double kAppleGpuShare = 0.75;
 
-// llama.cpp's default for --fit-target.
+// This is llama.cpp's default for --fit-target.
 constexpr int64_t kCardMarginBytes = kGibibyte;
 
 // Each of these names several GPUs. As a value of --device, it is short for the first in the table.
@@ -56,7 +58,7 @@ std::string describe_rated(std::span<const RatedGpu> gpus) {
   return join(parts, ", ");
 }
 
-// The first is the GPU that `name` means. Any others share the name, which is then a shorthand.
+// Gives first the GPU that `name` means. If the name is a shorthand, the others that match follow.
 std::vector<RatedGpu> require_rated(const std::string& name) {
   for (const char* prefix : {"", "Apple ", "RTX ", "RX ", "Arc "}) {
     const std::string whole = prefix + name;
@@ -154,7 +156,7 @@ std::optional<HardwareDevice> probed_device(const DeviceFigures& figures) {
   if (!figures.p50) return std::nullopt;
   // mesh-llm's file lists a CPU as a GPU where there is none.
   const std::string lower = to_lower(figures.name);
-  const bool is_cpu = figures.label == "cpu" || lower.find("epyc") != std::string::npos ||
+  const bool is_cpu = figures.is_cpu() || lower.find("epyc") != std::string::npos ||
                       lower.find("xeon") != std::string::npos ||
                       lower.find("processor") != std::string::npos;
   const DeviceClass kind = is_cpu ? DeviceClass::kCpu : class_of_gpu(figures.name);
@@ -166,7 +168,7 @@ std::optional<HardwareDevice> probed_device(const DeviceFigures& figures) {
   device.is_unified = figures.unified;
   device.origin = figures.basis == Basis::kEstimated ? "the maker's figure" : figures.basis.name();
   if (share < 1) device.origin += fmt::format(", and taken as {:.0f}% of its rating", 100 * share);
-  if (is_cpu) device.usual_share = *figures.p50 / figures.p90.value_or(*figures.p50);
+  if (is_cpu) device.median_share = *figures.p50 / figures.p90.value_or(*figures.p50);
   if (is_cpu && figures.fp32) device.rates.float_operations = 1e12 * *figures.fp32;
   if (is_cpu && figures.int8) device.rates.integer_operations = 1e12 * *figures.int8;
   return device;

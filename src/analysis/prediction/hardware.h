@@ -5,12 +5,13 @@
 #include "analysis/roofline.h"
 #include "results/device_figures.h"
 
-// The devices that a prediction is for.
+// These types describe the machine that a prediction is for, which need not be this one.
 namespace dyno {
 
+// The speed model has a set of weights for each class. Any discrete card counts as kNvidia.
 enum class DeviceClass { kCpu, kApple, kNvidia, kStrixHalo, kDgxSpark };
 
-// Throws UsageError.
+// Throws UsageError for an unknown name.
 DeviceClass parse_device_class(std::string_view name);
 std::string_view device_class_name(DeviceClass kind);
 
@@ -19,17 +20,17 @@ struct HardwareDevice {
   DeviceClass kind = DeviceClass::kCpu;
   // A CPU's bandwidth is what a program can read, and a GPU's is the maker's figure.
   Roofs rates{};
-  double usual_share = 1;    // Of that bandwidth: a probe's median over its fast end.
-  int64_t memory_bytes = 0;  // That a model may use; 0 for no known limit.
-  bool is_unified = false;   // Its memory is the host's.
-  bool is_remote = false;    // An RPC worker.
-  bool is_stand_in = false;  // For a host that nothing is known of.
-  std::string origin{};      // Of its figures.
+  double median_share = 1;   // This is the probe's median bandwidth over its 90th percentile.
+  int64_t memory_bytes = 0;  // A model may use this much. It is 0 if that is not known.
+  bool is_unified = false;   // It shares the host's memory.
+  bool is_remote = false;    // It is an RPC worker.
+  bool is_stand_in = false;  // It is a typical host, in place of one that is not known.
+  std::string origin{};      // This says where its figures came from.
 
   bool is_cpu() const { return kind == DeviceClass::kCpu; }
-  // The memory that llama.cpp leaves free on a card when it fits a model to it.
+  // Gives the memory that llama.cpp leaves free on a card when it fits a model to it.
   int64_t margin_bytes() const;
-  // An unknown memory rules nothing out.
+  // A device whose memory is not known may hold anything.
   bool may_hold(int64_t bytes) const {
     return memory_bytes == 0 || bytes + margin_bytes() <= memory_bytes;
   }
@@ -38,19 +39,19 @@ struct HardwareDevice {
 
 struct Hardware {
   HardwareDevice host;
-  std::vector<HardwareDevice> accelerators{};  // In llama.cpp's order: RPC workers first.
+  std::vector<HardwareDevice> accelerators{};  // RPC workers come first, as in llama.cpp.
   bool is_this_machine = false;
-  std::vector<std::string> unrated_gpus{};  // Left out, because their bandwidth is not known.
-  Disturbance disturbance{};                // Of the probe that its figures come from.
+  std::vector<std::string> unrated_gpus{};  // These are left out, for want of a bandwidth.
+  Disturbance disturbance{};                // This disturbed the probe behind the figures.
 };
 
 HardwareDevice device_of_class(DeviceClass kind, double gigabytes_per_second);
 
-// From the built-in table; "2x RTX 3090, M4 Max 64GB" gives three. Throws UsageError with the
-// candidates for a name that is unknown or ambiguous.
+// Looks devices up in the built-in table: "2x RTX 3090, M4 Max 64GB" gives three. For a name that
+// is unknown or ambiguous, it throws a UsageError that lists the candidates.
 std::vector<HardwareDevice> named_devices(std::string_view names);
 
-// From a fingerprint's line. Nothing for a device of unknown bandwidth.
+// Converts what a probe measured. It gives nothing for a device whose bandwidth is not known.
 std::optional<HardwareDevice> probed_device(const DeviceFigures& figures);
 
 // Stands in for the host of a GPU that is known only by name.

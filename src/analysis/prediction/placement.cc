@@ -8,16 +8,20 @@
 namespace dyno {
 namespace {
 
-// A process with its libraries, and a GPU driver's context.
+// The process and its libraries take this much of the host's memory.
 constexpr int64_t kHostReserveBytes = 128 * kMebibyte;
+// The driver's context takes this much of a GPU's memory.
 constexpr int64_t kGpuReserveBytes = 384 * kMebibyte;
 // llama.cpp reserves its activations for a batch of this many tokens.
 constexpr int64_t kReservedTokens = 512;
+// A token's activations take about this many rows of the hidden size.
 constexpr int64_t kHiddenRowsPerToken = 16;
+// The longest context that fits is rounded down to a multiple of this.
 constexpr int64_t kContextStep = 256;
+// This bounds the search for a model that states no trained context.
 constexpr int64_t kLongestContext = 1 << 24;
 
-// The first number from `low` to `high` that `holds`, given that all later ones do; else high + 1.
+// Bisects for the first number from `low` to `high` that `holds`. It gives high + 1 if none does.
 int64_t first_that(int64_t low, int64_t high, const std::function<bool(int64_t)>& holds) {
   for (++high; low < high;) {
     const int64_t middle = low + (high - low) / 2;
@@ -62,7 +66,7 @@ Placement::Placement(const CostModel& cost, const Hardware& hardware, int64_t co
   double all_room = 0;
   for (int layer = first; layer <= cost.layer_count(); ++layer) all_bytes += bytes_of(layer);
   for (int index = 1; index < device_count(); ++index) all_room += room_of(index);
-  // Each device takes a run of layers, in proportion to its memory.
+  // Each device takes consecutive layers, in proportion to its memory.
   int current = 0;
   double placed = 0;
   double allotted = 0;
@@ -91,7 +95,7 @@ Placement Placement::choose(const CostModel& cost, const Hardware& hardware, int
     }
     return true;
   };
-  // Experts go first: a token reads few of their bytes.
+  // Experts move to the CPU before whole layers do, because a token reads few of their bytes.
   const auto with_experts = [&](int64_t count) { return place(all, count); };
   const auto with_layers = [&](int64_t count) {
     return place(all - count, whole.cpu_expert_layers());
@@ -107,7 +111,8 @@ Placement Placement::choose(const CostModel& cost, const Hardware& hardware, int
 }
 
 const HardwareDevice& Placement::device(int index) const {
-  return index == 0 ? hardware_->host : hardware_->accelerators.at(static_cast<size_t>(index) - 1);
+  return index == kHost ? hardware_->host
+                        : hardware_->accelerators.at(static_cast<size_t>(index) - 1);
 }
 
 int Placement::device_of(int layer, bool routed) const {
@@ -125,7 +130,7 @@ std::vector<DeviceMemory> Placement::memory(int64_t context) const {
     ++own.layers;
     used[device_of(index, true)].weight_bytes += layer.expert_bytes;
   }
-  // The embedding table stays with the host, so a tied head elsewhere is a second copy.
+  // The embedding table stays on the host, so a tied LM head on another device is a second copy.
   const HardwareDevice& last = device(devices_.back());
   const bool shares_host = devices_.back() == 0 || (last.is_unified && !last.is_remote);
   used[0].weight_bytes += cost_->lookup_bytes();
@@ -139,7 +144,7 @@ std::vector<DeviceMemory> Placement::memory(int64_t context) const {
       own.buffer_bytes = on_cpu ? kHostReserveBytes : kGpuReserveBytes;
     }
     if (own.layers == 0) continue;
-    // A CPU's reserve for logits is never touched, and so takes no memory.
+    // On a CPU, the buffer that is reserved for logits is never touched, and so takes no memory.
     const int64_t logits = index == devices_.back() && !on_cpu ? cost_->shape().vocabulary : 0;
     own.buffer_bytes += 4 * kReservedTokens *
                         std::max(logits, kHiddenRowsPerToken * cost_->shape().hidden + context);
@@ -158,7 +163,7 @@ bool Placement::fits(int64_t context) const {
   return hardware_->host.memory_bytes == 0 || host_bytes <= hardware_->host.memory_bytes;
 }
 
-int64_t Placement::largest_context() const {
+int64_t Placement::max_context() const {
   const int64_t trained = cost_->shape().trained_context;
   const int64_t limit = trained > 0 ? trained : kLongestContext;
   if (fits(limit)) return limit;

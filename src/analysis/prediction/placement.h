@@ -1,32 +1,32 @@
 #pragma once
 
-#include "analysis/prediction/hardware.h"
+#include <optional>
+#include <string>
+#include <vector>
 
-// Which device holds which layer, as llama.cpp divides a model, and the memory that it takes.
+#include "analysis/prediction/hardware.h"
+#include "results/forecast.h"
+
 namespace dyno {
 
-// llama.cpp's -ngl, in which the head counts as a layer, and --n-cpu-moe. What is absent is chosen.
+// These are llama.cpp's -ngl, which counts the LM head as a layer, and its --n-cpu-moe. We choose
+// whichever is absent.
 struct Offload {
   std::optional<int> gpu_layers{};
   std::optional<int> cpu_expert_layers{};
 };
 
-struct DeviceMemory {
-  int64_t weight_bytes = 0;
-  int64_t cache_bytes = 0;
-  int64_t buffer_bytes = 0;
-  int layers = 0;
-
-  int64_t total_bytes() const { return weight_bytes + cache_bytes + buffer_bytes; }
-};
-
-// Devices are numbered from the host, which is 0; the hardware's accelerators follow.
+// A placement says which device holds which layer, as llama.cpp would split the model, and how much
+// memory that takes. The host is device 0, and the accelerators follow.
 class Placement {
  public:
+  static constexpr int kHost = 0;
+
   Placement(const CostModel& cost, const Hardware& hardware, int64_t context, int gpu_layers,
             int cpu_expert_layers);
 
-  // The fastest that fits, of those that `given` leaves open; or else everything offloaded.
+  // Chooses the fastest placement that fits and agrees with `given`. If none fits, it offloads as
+  // much as `given` allows.
   static Placement choose(const CostModel& cost, const Hardware& hardware, int64_t context,
                           Offload given);
 
@@ -38,9 +38,10 @@ class Placement {
 
   std::vector<DeviceMemory> memory(int64_t context) const;
   bool fits(int64_t context) const;
-  // With the layers where they are, up to the model's own limit. 0 if the weights do not fit.
-  int64_t largest_context() const;
-  // Layers on each accelerator, as in "20/13"; empty unless there are several.
+  // Gives the longest context that fits with the layers where they are, up to the model's trained
+  // context. It is 0 if even the weights do not fit.
+  int64_t max_context() const;
+  // Gives the layers on each accelerator, as in "20/13". It is empty unless there are several.
   std::string tensor_split() const;
 
  private:
@@ -48,7 +49,7 @@ class Placement {
   const Hardware* hardware_;
   int gpu_layers_;
   int cpu_expert_layers_;
-  std::vector<int> devices_;  // Of each layer, and of the head.
+  std::vector<int> devices_;  // This has the device of each layer, and then of the LM head.
 };
 
 }  // namespace dyno

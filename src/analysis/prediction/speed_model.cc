@@ -6,28 +6,30 @@
 namespace dyno {
 namespace {
 
-// A term's time is its amount over one of the device's rates, times a weight. Without a rate, the
-// weight is in microseconds.
+// A term's time is its amount divided by one of the device's rates, times a fitted weight. A group
+// without a rate is a count, and its weight is in microseconds.
 struct TermGroup {
   std::string_view name;
   double Roofs::*rate;
 };
-constexpr std::array<TermGroup, 10> kTermGroups{{{"weights", &Roofs::bytes},
-                                                 {"blocks", &Roofs::integer_operations},
-                                                 {"superblocks", &Roofs::integer_operations},
-                                                 {"floats", &Roofs::float_operations},
-                                                 {"experts", &Roofs::integer_operations},
-                                                 {"cache", &Roofs::bytes},
-                                                 {"attention", &Roofs::float_operations},
-                                                 {"rows", &Roofs::float_operations},
-                                                 {"layers", nullptr},
-                                                 {"routers", nullptr}}};
-// The last is added to the first on a GPU with stacked memory, of which one sequence uses about
-// half.
+constexpr std::array<TermGroup, 10> kTermGroups{{{term::kWeights, &Roofs::bytes},
+                                                 {term::kBlocks, &Roofs::integer_operations},
+                                                 {term::kSuperblocks, &Roofs::integer_operations},
+                                                 {term::kFloats, &Roofs::float_operations},
+                                                 {term::kExperts, &Roofs::integer_operations},
+                                                 {term::kCache, &Roofs::bytes},
+                                                 {term::kAttention, &Roofs::float_operations},
+                                                 {term::kRows, &Roofs::float_operations},
+                                                 {term::kLayers, nullptr},
+                                                 {term::kRouters, nullptr}}};
+// There is a weight for each group, and one more. That one is added to the `weights` group on a GPU
+// with HBM, where a single sequence reaches only about half of the bandwidth.
 using GroupWeights = std::array<double, kTermGroups.size() + 1>;
-constexpr double kLeastStackedBytesPerSecond = 1900e9;  // No card with GDDR has as much.
+// A GPU with this much bandwidth has HBM, since no card with GDDR reaches it.
+constexpr double kMinHbmBytesPerSecond = 1900e9;
 
-// scripts/fit_speed_model.py prints these. A row for each DeviceClass, and last our own engine's.
+// scripts/fit_speed_model.py prints these tables. Each has a row for each DeviceClass, and then one
+// for our CPU engine.
 // clang-format off
 constexpr GroupWeights kDecodeWeights[] = {
     {1.1, 1.26, 3.26, 0.256, 0.29, 0.908, 21.5, 3.32e+03, 43.1, 29.1, 0.5},
@@ -49,16 +51,16 @@ constexpr GroupWeights kPrefillWeights[] = {
 
 }  // namespace
 
-Terms usual_seconds(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase,
-                    bool is_our_engine) {
+Terms prior_seconds(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase,
+                    const Capabilities& backend) {
   const auto& table = phase == SpeedTest::Phase::kPrefill ? kPrefillWeights : kDecodeWeights;
   GroupWeights weights =
-      table[is_our_engine ? std::size(table) - 1 : static_cast<size_t>(device.kind)];
-  if (!device.is_cpu() && device.rates.bytes >= kLeastStackedBytesPerSecond) {
+      table[backend.is_own_cpu_engine() ? std::size(table) - 1 : static_cast<size_t>(device.kind)];
+  if (!device.is_cpu() && device.rates.bytes >= kMinHbmBytesPerSecond) {
     weights.front() += weights.back();
   }
   Roofs rates = device.rates;
-  rates.bytes *= device.usual_share;
+  rates.bytes *= device.median_share;
   Terms seconds;
   for (const auto& [name, amount] : work) {
     for (size_t index = 0; index < kTermGroups.size(); ++index) {
@@ -70,10 +72,10 @@ Terms usual_seconds(const Terms& work, const HardwareDevice& device, SpeedTest::
   return seconds;
 }
 
-double usual_error_factor(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase) {
+double prior_error_factor(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase) {
   if (phase == SpeedTest::Phase::kPrefill) return 2;
-  const bool is_plain =
-      !work.contains("experts") && 10 * sum_of_group(work, "cache") < sum_of_group(work, "weights");
+  const bool is_plain = !work.contains(term::kExperts) &&
+                        10 * sum_of_group(work, term::kCache) < sum_of_group(work, term::kWeights);
   return is_plain && !device.is_cpu() ? 1.2 : 1.4;
 }
 

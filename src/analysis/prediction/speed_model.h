@@ -2,15 +2,18 @@
 
 #include "analysis/prediction/hardware.h"
 #include "analysis/prediction/work_terms.h"
+#include "backends/capabilities.h"
 
-// How long each term of a pass usually takes, before anything is known of this very machine.
+// The speed model is the prior: it says how long each term of a forward pass typically takes,
+// before any run on this machine calibrates it.
 namespace dyno {
 
-// llama.cpp's, unless `is_our_engine`, which runs only on a CPU.
-Terms usual_seconds(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase,
-                    bool is_our_engine);
+// Gives each term's time. Our CPU engine has weights of its own; all other backends get
+// llama.cpp's.
+Terms prior_seconds(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase,
+                    const Capabilities& backend);
 
-// The factor, either way, within which nine in ten such estimates have been.
-double usual_error_factor(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase);
+// Nine in ten such estimates have been within this factor of the measured speed, either way.
+double prior_error_factor(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase);
 
 }  // namespace dyno

@@ -10,19 +10,24 @@
 namespace dyno {
 namespace {
 
-// With the probe and the kernels, and each backend's last round past its budget, under two minutes.
+// All backends share this budget. With the probe, the kernels and each backend's last round, a
+// checkup then takes under two minutes.
 constexpr double kAllBackendsSeconds = 45;
+// No single backend gets more than this.
 constexpr double kOneBackendSeconds = 20;
 
-// Smaller models sit in the cache, and larger ones take too long to load in every round.
-constexpr int64_t kSmallestTellingBytes = 200 * kMebibyte;
-constexpr int64_t kLargestQuickBytes = 3 * kGibibyte;
+// A smaller model may stay in the CPU's caches, and so says little about real ones.
+constexpr int64_t kMinModelBytes = 200 * kMebibyte;
+// A larger model takes too long to load in every round.
+constexpr int64_t kMaxModelBytes = 3 * kGibibyte;
+// This model is measured if the machine has no suitable one.
 constexpr const char* kStandInModel = "synthetic:Llama-3.2-1B:Q4_K_M";
 
+// The speeds of these synthetic shapes are predicted.
 constexpr const char* kCommonModels[] = {"Llama-3.2-1B", "Gemma-3-4B",    "Llama-3.1-8B",
                                          "gpt-oss-20b",  "Qwen3-30B-A3B", "gpt-oss-120b"};
 
-// Not an embedding model, an adapter or a damaged file.
+// This is false for an embedding model, an adapter or a damaged file.
 bool generates_text(const LibraryModel& model) {
   try {
     const GgufModel header(model.path);
@@ -38,17 +43,17 @@ bool generates_text(const LibraryModel& model) {
 
 std::string checkup_model() {
   std::vector<LibraryModel> library = list_library();
-  const int64_t most_bytes = std::min(kLargestQuickBytes, free_memory_bytes() / 2);
-  std::erase_if(library, [&](const LibraryModel& model) { return model.bytes > most_bytes; });
+  const int64_t max_bytes = std::min(kMaxModelBytes, free_memory_bytes() / 2);
+  std::erase_if(library, [&](const LibraryModel& model) { return model.bytes > max_bytes; });
+  // The smallest model above the minimum is best, and after those the largest below it.
   const auto order = [](const LibraryModel& model) {
-    return std::pair(model.bytes < kSmallestTellingBytes,
-                     std::abs(model.bytes - kSmallestTellingBytes));
+    return std::pair(model.bytes < kMinModelBytes, std::abs(model.bytes - kMinModelBytes));
   };
   std::stable_sort(library.begin(), library.end(),
                    [&](const auto& left, const auto& right) { return order(left) < order(right); });
   const auto found = std::find_if(library.begin(), library.end(), generates_text);
   if (found == library.end()) return kStandInModel;
-  // Ollama's files are named by their checksums.
+  // Ollama's files are named by their checksums, so its models go by their own names.
   return found->source == "ollama" ? found->name : found->path.string();
 }
 
@@ -68,7 +73,7 @@ void Checkup::run(const std::function<void()>& on_results) {
       std::min(kOneBackendSeconds, kAllBackendsSeconds / static_cast<double>(subjects.size()));
   request_.profile = true;
   bench_.emplace(request_, source_, machine_, std::move(subjects)).run(on_results);
-  on_results();  // Stored, the speeds calibrate the predictions.
+  on_results();  // This stores the speeds, so that they calibrate the predictions.
   predict_common_models();
 }
 
@@ -76,7 +81,7 @@ void Checkup::predict_common_models() {
   const Hardware hardware = hardware_of_this_machine(machine_);
   const std::vector<EngineRecord> stored = stored_engine_records(machine_);
   std::vector<EngineRecord> engines = choose_engines({}, stored, hardware);
-  // Beside a GPU, an engine that has run on it says more than one that may not be installed.
+  // On a machine with a GPU, a backend that has run on it is preferred to one that may be missing.
   const auto has_run_on_gpu = [&](const EngineRecord& engine) {
     return !hardware.accelerators.empty() &&
            engine.calibration(hardware.accelerators[0], SpeedTest::Phase::kDecode) != nullptr;
@@ -84,7 +89,8 @@ void Checkup::predict_common_models() {
   std::stable_partition(engines.begin(), engines.end(), has_run_on_gpu);
   std::vector<std::string> names;
   for (const char* shape : kCommonModels) names.push_back(fmt::format("synthetic:{}", shape));
-  predicted_ = predict_models(names, hardware, {engines.front()}, {.depths = {0}, .context = 4096});
+  prediction_ =
+      predict_models(names, hardware, {engines.front()}, {.depths = {0}, .context = 4096});
 }
 
 void Checkup::report(Run& run) const {
@@ -94,10 +100,9 @@ void Checkup::report(Run& run) const {
   if (kernels_) kernels_->report(kernels);
   if (bench_) bench_->report(speeds);
   std::vector<Result> all = probed_;
-  for (const auto* part :
-       {&std::as_const(kernels.results), &std::as_const(speeds.results), &predicted_}) {
-    all.insert(all.end(), part->begin(), part->end());
-  }
+  all.insert(all.end(), kernels.results.begin(), kernels.results.end());
+  all.insert(all.end(), speeds.results.begin(), speeds.results.end());
+  run.prediction = prediction_;
   run.set_results(std::move(all));
   run.machine = kernels.machine;
   run.loaded = speeds.loaded;

@@ -2,23 +2,25 @@
 
 #include "commands/bench/bench.h"
 #include "commands/kernels/kernel_bench.h"
+#include "measure/experiment.h"
+#include "results/forecast.h"
 
 namespace dyno {
 
-// A model on this machine that a checkup has time for, or else a synthetic one.
+// Names a model on this machine that a checkup has time for, or else a synthetic one.
 std::string checkup_model();
 
-// The probe, the quick kernels, every backend that is found, and predictions for common models.
-class Checkup {
+// Runs the probe, the quick kernel cases and every backend that it finds, and then predicts the
+// speeds of common models.
+class Checkup : public Experiment {
  public:
-  // Of `request`, only the tuning is used.
+  // The caller sets only the fields of `request` that concern tuning.
   Checkup(BenchRequest request, const ModelSource& source, const Machine& machine)
       : request_(std::move(request)), source_(source), machine_(machine) {}
 
-  // As Bench's.
-  void run(const std::function<void()>& on_results);
-  void report(Run& run) const;
-  bool any_failed(const Run& run) const;
+  void run(const std::function<void()>& on_results) override;
+  void report(Run& run) const override;
+  bool any_failed(const Run& run) const override;
 
  private:
   void predict_common_models();
@@ -29,7 +31,7 @@ class Checkup {
   std::vector<Result> probed_;
   std::optional<KernelBench> kernels_;
   std::optional<Bench> bench_;
-  std::vector<Result> predicted_;
+  Prediction prediction_;
 };
 
 }  // namespace dyno

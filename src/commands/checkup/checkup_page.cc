@@ -1,15 +1,33 @@
-// A checkup's one screen.
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/bench/bench_pages.h"
+#include "commands/checkup/checkup_pages.h"
+#include "commands/kernels/kernels_pages.h"
+#include "commands/predict/predict_pages.h"
+#include "model/synthetic/synthetic.h"
 #include "results/device_figures.h"
 
 namespace dyno {
 namespace {
+
+// A bandwidth that differs from the probe's by more than this share gets a note.
+constexpr double kNotedBandwidthChange = 0.1;
+
+enum class CheckupPart { kProbe, kKernels, kBench };
+
+// Gives the run with only those results that one command would have measured.
+Run part_of(Run run, CheckupPart part) {
+  std::erase_if(run.results, [&](const Result& result) {
+    if (result.kind == ResultKind::kProbe) return part != CheckupPart::kProbe;
+    if (result.kind == ResultKind::kKernel) return part != CheckupPart::kKernels;
+    return part != CheckupPart::kBench;
+  });
+  return run;
+}
 
 Page ceilings_page(const Run& run) {
   Page page{.heading = "This machine's ceilings"};
@@ -19,15 +37,15 @@ Page ceilings_page(const Run& run) {
                         {"fp32 TFLOPS", "", true},
                         {"int8 TOPS", "", true}};
   const std::optional<double> paired = paired_gbps(run.results);
-  for (const DeviceFigures& device : summarize_devices(part_of(run, RunCommand::kProbe).results)) {
+  for (const DeviceFigures& device : summarize_devices(part_of(run, CheckupPart::kProbe).results)) {
     const auto shown = [&](const std::optional<double>& value) {
       return value ? format_number(*value) + (device.is_disturbed ? "*" : "") : "-";
     };
     page.table.rows.push_back({device.name + (device.basis == Basis::kEstimated ? " (rated)" : ""),
                                format_bytes(device.memory_bytes), shown(device.p90),
                                shown(device.fp32), shown(device.int8)});
-    if (device.label == "cpu" && device.p90 && paired &&
-        std::abs(*paired / *device.p90 - 1) > 0.1) {
+    if (device.is_cpu() && device.p90 && paired &&
+        std::abs(*paired / *device.p90 - 1) > kNotedBandwidthChange) {
       page.notes.push_back(fmt::format(
           "Memory's speed moves here. The engines' ceilings use the {} GB/s read beside them.",
           format_number(*paired)));
@@ -36,7 +54,7 @@ Page ceilings_page(const Run& run) {
   return page;
 }
 
-// What a reader must know before believing a row.
+// Adds what a reader must know before believing a row.
 void add_row_notes(const Result& speed, std::vector<std::string>& notes) {
   const auto add = [&](const std::string& note) {
     if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
@@ -47,56 +65,85 @@ void add_row_notes(const Result& speed, std::vector<std::string>& notes) {
   }
 }
 
-Page engines_page(const Run& run) {
-  std::vector<std::pair<const Result*, const Result*>> lines;  // Prefill, decode.
+// A checkup runs one prefill test and one decode test on each backend.
+struct BackendSpeeds {
+  const Result* prefill = nullptr;
+  const Result* decode = nullptr;
+};
+
+std::vector<BackendSpeeds> speeds_by_backend(const Run& run) {
+  std::vector<BackendSpeeds> backends;
+  std::map<std::string, size_t> places;
   for (const Result& result : run.results) {
-    if (result.kind != ResultKind::kBench || result.unit != Unit::kTokensPerSecond) continue;
-    if (result.test.is_prefill()) lines.emplace_back(&result, nullptr);
-    if (result.test.is_decode() && !lines.empty()) lines.back().second = &result;
+    if (!result.is_engine_speed()) continue;
+    const auto [place, is_new] = places.emplace(result.label, backends.size());
+    if (is_new) backends.emplace_back();
+    BackendSpeeds& speeds = backends[place->second];
+    if (result.test.is_prefill()) speeds.prefill = &result;
+    if (result.test.is_decode()) speeds.decode = &result;
   }
-  std::erase_if(lines, [](const auto& line) { return line.second == nullptr; });
-  if (lines.empty()) return {};
-  // The columns are named after the longest tests. A row that ran less says so under the table.
-  const auto [usual_prefill, usual_decode] = *std::max_element(
-      lines.begin(), lines.end(),
-      [](const auto& left, const auto& right) { return left.second->value < right.second->value; });
-  const size_t rounds = usual_decode->samples.size();
-  Page page{.heading = fmt::format("Engines on {}, in tok/s over {}", usual_decode->model,
-                                   counted(std::to_string(rounds), "round"))};
+  std::erase_if(backends, [](const BackendSpeeds& speeds) {
+    return speeds.prefill == nullptr || speeds.decode == nullptr;
+  });
+  return backends;
+}
+
+// A backend that ran shorter tests or fewer rounds than the `fastest` says so under the table.
+void add_measured_row(const BackendSpeeds& speeds, const BackendSpeeds& fastest, Page& page) {
+  const auto [prefill, decode] = speeds;
+  page.table.rows.push_back({decode->label, value_cell(prefill), share_cell(prefill),
+                             value_cell(decode), interval_cell(decode), share_cell(decode),
+                             share_interval_cell(decode)});
+  const size_t rounds = std::max(prefill->samples.size(), decode->samples.size());
+  if (prefill->test != fastest.prefill->test || decode->test != fastest.decode->test ||
+      rounds != fastest.decode->samples.size()) {
+    page.notes.push_back(fmt::format("To fit its time, {} ran {} and {} in {}.", decode->label,
+                                     prefill->test, decode->test,
+                                     counted(std::to_string(rounds), "round")));
+  }
+  add_row_notes(*prefill, page.notes);
+  add_row_notes(*decode, page.notes);
+}
+
+// There is room for only the first sentence of the reason. A server that we left alone is the
+// exception: its reason goes on to say how to allow the measurement, and that becomes a note.
+void add_failed_row(const Result& failure, Page& page) {
+  const std::string& reason = failure.reason;
+  page.table.rows.push_back({failure.label, fmt::format("{}: {}", status_name(failure.status),
+                                                        reason.substr(0, reason.find(". ")))});
+  if (const size_t step = reason.find(". To "); step != std::string::npos) {
+    page.notes.push_back(failure.label + ":" + reason.substr(step + 1));
+  }
+}
+
+Page engines_page(const Run& run) {
+  const std::vector<BackendSpeeds> backends = speeds_by_backend(run);
+  if (backends.empty()) return {};
+  // The fastest backend had time for the longest tests, so the columns are named after those.
+  const BackendSpeeds& fastest = *std::max_element(
+      backends.begin(), backends.end(),
+      [](const auto& left, const auto& right) { return left.decode->value < right.decode->value; });
+  Page page{.heading =
+                fmt::format("Engines on {}, in tok/s over {}", fastest.decode->model,
+                            counted(std::to_string(fastest.decode->samples.size()), "round"))};
   page.table.columns = {{"backend"},
-                        {"prefill", usual_prefill->test.name(), true},
+                        {"prefill", fastest.prefill->test.name(), true},
                         {"of", "ceiling", true},
-                        {"decode", usual_decode->test.name(), true},
+                        {"decode", fastest.decode->test.name(), true},
                         {"95%", "interval", true},
                         {"of", "ceiling", true},
                         {"95%", "interval", true}};
-  for (const auto& [prefill, decode] : lines) {
-    if (prefill->value || decode->value) {
-      page.table.rows.push_back({decode->label, value_cell(prefill), share_cell(prefill),
-                                 value_cell(decode), interval_cell(decode), share_cell(decode),
-                                 share_interval_cell(decode)});
-      const size_t own_rounds = std::max(prefill->samples.size(), decode->samples.size());
-      if (prefill->test != usual_prefill->test || decode->test != usual_decode->test ||
-          own_rounds != rounds) {
-        page.notes.push_back(fmt::format("To fit its time, {} ran {} and {} in {}.", decode->label,
-                                         prefill->test, decode->test,
-                                         counted(std::to_string(own_rounds), "round")));
-      }
-      add_row_notes(*prefill, page.notes);
-      add_row_notes(*decode, page.notes);
+  for (const BackendSpeeds& speeds : backends) {
+    if (speeds.prefill->value || speeds.decode->value) {
+      add_measured_row(speeds, fastest, page);
     } else {
-      page.table.rows.push_back(
-          {decode->label, fmt::format("{}: {}", status_name(decode->status),
-                                      decode->reason.substr(0, decode->reason.find(". ")))});
-      // A server that was left alone comes with the way to allow it.
-      if (const size_t step = decode->reason.find(". To "); step != std::string::npos) {
-        page.notes.push_back(decode->label + ":" + decode->reason.substr(step + 1));
-      }
+      add_failed_row(*speeds.decode, page);
     }
   }
   return page;
 }
 
+// Notes what failed outside the engines' table, and sums up the kernels.
 std::vector<std::string> kernel_notes(const Run& run) {
   std::vector<double> shares;
   std::vector<std::string> notes;
@@ -107,57 +154,69 @@ std::vector<std::string> kernel_notes(const Run& run) {
       notes.push_back(fmt::format("{} failed: {}", result.test, result.reason));
     }
   }
+  for (const ForecastFailure& failure : run.prediction.failures) {
+    if (failure.status != Status::kError) continue;
+    notes.push_back(fmt::format("The prediction for {} failed: {}", failure.model, failure.reason));
+  }
   if (shares.empty()) return notes;
   notes.push_back(fmt::format("Our kernels: half of {} cases reach {:.0f}% of their roof or more.",
                               shares.size(), 100 * median(shares)));
   return notes;
 }
 
-Page common_models_page(const Run& run) {
-  const Run predicted = part_of(run, RunCommand::kPredict);
-  const Page ranking = model_ranking_page(predicted);
-  if (ranking.table.rows.empty()) return {};
-  Page page{.heading = fmt::format("Common models on {}, predicted at a context of {}",
-                                   predicted.results[0].label,
-                                   predicted.results[0].settings.text(setting_key::kContext))};
+Page common_models_page(const Prediction& prediction) {
+  if (prediction.models.empty()) return {};
+  const Forecast& best = prediction.models.front().ranked_forecast();
+  Page page{.heading = fmt::format("Common models on {}, predicted at a context of {}", best.label,
+                                   best.context)};
   page.table.columns = {
       {"model"}, {"memory", "", true}, {"fits"}, {"decode", "", true}, {"error band", "", true},
       {"basis"}};
-  for (const std::vector<std::string>& row : ranking.table.rows) {
+  for (const RankedModel& model : prediction.models) {
+    const Forecast& forecast = model.ranked_forecast();
+    const size_t prefix =
+        forecast.model.starts_with(kSyntheticPrefix) ? kSyntheticPrefix.size() : 0;
     auto& cells = page.table.rows.emplace_back(
-        std::vector{row[0].substr(row[0].find(':') + 1), row[1], row[2]});
-    if (row[2] != "no") cells.insert(cells.end(), {row[5], row[6], row[8]});
+        std::vector{forecast.model.substr(prefix),
+                    format_bytes(forecast.total_memory().total_bytes()), fit_cell(forecast)});
+    const SpeedForecast* decode =
+        forecast.find_speed(SpeedTest::Phase::kDecode, model.ranked_depth);
+    if (decode == nullptr || forecast.fit == Fit::kDoesNotFit) continue;
+    cells.insert(cells.end(),
+                 {speed_cell(decode, prediction), error_band_cell(*decode), decode->basis.name()});
   }
   return page;
 }
 
-}  // namespace
-
-Run part_of(const Run& run, RunCommand command) {
-  Run part = run;
-  part.command = command;
-  part.advice.clear();
-  std::erase_if(part.results, [&](const Result& result) {
-    switch (result.kind.value()) {
-      case ResultKind::kProbe:
-        return command != RunCommand::kProbe;
-      case ResultKind::kKernel:
-        return command != RunCommand::kKernels;
-      case ResultKind::kPredict:
-        return command != RunCommand::kPredict;
-      default:
-        return command != RunCommand::kBench;
-    }
-  });
-  return part;
-}
-
-std::vector<Page> checkup_pages(const Run& run) {
+RunPages checkup_screen(const Run& run) {
   Page engines = engines_page(run);
   for (std::string& note : kernel_notes(run)) engines.notes.push_back(std::move(note));
   Page advice{.notes = advice_notes(run)};
   if (!run.complete) advice.notes.emplace_back("This checkup did not finish.");
-  return {ceilings_page(run), engines, advice, common_models_page(run)};
+  return {.results = {ceilings_page(run), engines, advice, common_models_page(run.prediction)}};
+}
+
+RunPages checkup_report(const Run& run) {
+  Page kernels = kernels_page(part_of(run, CheckupPart::kKernels));
+  if (!kernels.heading.empty()) {
+    kernels.subheading =
+        kernels.heading + (kernels.subheading.empty() ? "" : "; " + kernels.subheading);
+  }
+  kernels.heading = "Kernels";
+  std::vector<Page> pages = bench_pages(part_of(run, CheckupPart::kBench), Medium::kReport).results;
+  pages.insert(pages.begin(), ceilings_page(run));
+  pages.insert(pages.end(), {common_models_page(run.prediction), kernels});
+  RunPages report = with_findings(std::move(pages), run, Medium::kReport);
+  for (std::string& note : prediction_problems(run.prediction, Failures::kLeftOut)) {
+    report.problems.push_back(std::move(note));
+  }
+  return report;
+}
+
+}  // namespace
+
+RunPages checkup_pages(const Run& run, Medium medium) {
+  return medium == Medium::kReport ? checkup_report(run) : checkup_screen(run);
 }
 
 }  // namespace dyno

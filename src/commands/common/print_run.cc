@@ -1,12 +1,11 @@
 #include "commands/common/print_run.h"
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/os/terminal.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "commands/common/run_pages.h"
@@ -22,63 +21,39 @@ std::string render_json_lines(const Run& run) {
   return text;
 }
 
-template <class Render>
-std::string render_pages(const std::vector<Page>& pages, Render render) {
+std::string render_pages(const std::vector<Page>& pages, Format format,
+                         const TerminalStyle& style) {
   std::vector<std::string> parts;
   for (const Page& page : pages) {
-    if (std::string text = render(page); !text.empty()) parts.push_back(std::move(text));
+    std::string text =
+        format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
+    if (!text.empty()) parts.push_back(std::move(text));
   }
   return join(parts, "\n");
 }
 
-// The verdicts go where the eye falls: last in a terminal, and first in a pull request's comment,
-// where all else is folded away.
+// The verdicts go where the eye falls: last in a terminal, and first in Markdown, where the results
+// are folded away as suits a comment on a pull request.
 std::string render_for_people(const Run& run, Format format, const TerminalStyle& style) {
-  if (run.command == RunCommand::kSweep || run.command == RunCommand::kImport) {
-    const Page page = run.command == RunCommand::kSweep ? sweep_page(run) : import_page(run);
-    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
+  RunPages shown = pages_of(run, Medium::kText);
+  std::vector<Page>& pages = shown.results;
+  const bool has_comparison = !shown.comparison.table.rows.empty();
+  // Problems read best right under the table that they are about, if there is only one.
+  if (!has_comparison && pages.size() == 1) {
+    pages[0].notes.insert(pages[0].notes.end(), shown.problems.begin(), shown.problems.end());
+    shown.problems.clear();
   }
-  const auto render = [&](const Page& page) {
-    return format == Format::kMarkdown ? render_markdown(page) : render_terminal(page, style);
-  };
-  if (run.command == RunCommand::kCheckup) return render_pages(checkup_pages(run), render);
-  std::vector<Page> pages = result_pages(run);
   const std::vector<Page> verdicts{
-      comparison_page(run), {.notes = problem_notes(run)}, {.notes = advice_notes(run)}};
-  if (format == Format::kMarkdown && !pages.empty() && !run.comparisons.empty()) {
+      shown.comparison, {.notes = shown.problems}, {.notes = shown.advice}};
+  if (format == Format::kMarkdown && has_comparison && !pages.empty()) {
     return fmt::format("{}\n<details><summary>All results</summary>\n\n{}\n</details>\n",
-                       render_pages(verdicts, render_markdown),
-                       render_pages(pages, render_markdown));
+                       render_pages(verdicts, format, style), render_pages(pages, format, style));
   }
-  if (run.comparisons.empty() && pages.size() == 1) {
-    pages[0].notes.insert(pages[0].notes.end(), verdicts[1].notes.begin(), verdicts[1].notes.end());
-    pages.push_back(verdicts[2]);
-  } else {
-    pages.insert(pages.end(), verdicts.begin(), verdicts.end());
-  }
-  return render_pages(pages, render);
+  pages.insert(pages.end(), verdicts.begin(), verdicts.end());
+  return render_pages(pages, format, style);
 }
 
 }  // namespace
-
-std::vector<Page> result_pages(const Run& run) {
-  if (run.command == RunCommand::kCompare) return {};
-  if (run.command == RunCommand::kPredict) return predict_pages(run);
-  if (run.command == RunCommand::kTune) {
-    const bool is_search = !run.results.empty() && run.results.front().metrics.contains("stage");
-    return is_search ? std::vector{settings_page(run)} : tune_pages(run);
-  }
-  if (run.command == RunCommand::kProbe) return {devices_page(run), cpu_probe_page(run)};
-  if (run.command == RunCommand::kKernels) {
-    std::vector<Page> pages{kernels_page(run)};
-    if (!run.targets.empty()) pages.push_back(targets_page(run));
-    return pages;
-  }
-  std::vector<Page> pages = profile_pages(run);
-  pages.insert(pages.begin(), {bench_page(run), latency_page(run), evaluation_page(run)});
-  std::erase_if(pages, [](const Page& page) { return page.table.rows.empty(); });
-  return pages;
-}
 
 Format parse_format(std::string_view name) {
   for (const auto& [known, format] : kFormats) {
@@ -94,12 +69,11 @@ std::string render_run(const Run& run, Format format, const TerminalStyle& style
   const Page busy = disturbance_page(run);
   std::string results = render_for_people(run, format, style);
   if (busy.notes.empty()) return results;
-  return (format == Format::kMarkdown ? render_markdown(busy) : render_terminal(busy, style)) +
-         "\n" + results;
+  return render_pages({busy}, format, style) + "\n" + results;
 }
 
 TerminalStyle output_style() {
-  return {terminal_width(STDOUT_FILENO), takes_colour(STDOUT_FILENO)};
+  return {terminal_width(StandardStream::kOutput), takes_colour(StandardStream::kOutput)};
 }
 
 void print_output(std::string_view text) {

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "render/table.h"
-#include "results/result.h"
+#include "results/run.h"
 
 namespace dyno {
 
@@ -16,15 +16,15 @@ inline constexpr std::pair<std::string_view, Format> kFormats[] = {{"table", For
                                                                    {"csv", Format::kCsv},
                                                                    {"md", Format::kMarkdown}};
 
-// Throws UsageError.
+// Throws UsageError for an unknown name.
 Format parse_format(std::string_view name);
 
 std::string render_run(const Run& run, Format format, const TerminalStyle& style);
 
-// The style that suits standard output.
+// Gives the width and the colour that suit standard output.
 TerminalStyle output_style();
 
-// Throws when standard output does not take it all, as on a full disk.
+// Writes to standard output, and throws if not all of the text could be written, as on a full disk.
 void print_output(std::string_view text);
 
 }  // namespace dyno

@@ -1,51 +1,41 @@
 #pragma once
 
-#include "render/cells.h"
-#include "results/result.h"
+#include <string>
+#include <vector>
 
+#include "render/cells.h"
+#include "render/table.h"
+#include "results/run.h"
+
+// Each command has one function that turns its run into pages, and declares it in a `*_pages.h`
+// header in its own folder. run_pages.cc has the table of those functions.
 namespace dyno {
 
-// A run's own pages: all but its comparison, its problems and its advice.
-std::vector<Page> result_pages(const Run& run);
+enum class Medium {
+  kText,   // This is a terminal or Markdown.
+  kReport  // This is the HTML report, which has more room, and shows failures and advice itself.
+};
 
-// The ceilings first, and the common models last.
-std::vector<Page> checkup_pages(const Run& run);
-// A checkup's results of one command.
-Run part_of(const Run& run, RunCommand command);
+// What people are shown of a run. The parts are separate because each format orders them its own
+// way.
+struct RunPages {
+  std::vector<Page> results{};
+  Page comparison{};
+  std::vector<std::string> problems{};
+  std::vector<std::string> advice{};
+};
 
-// Backends side by side, with the ceiling under them.
-Page bench_page(const Run& run);
+// Gives the pages of the command that made the run.
+RunPages pages_of(const Run& run, Medium medium);
 
-// Empty unless there were servers, or `--eval`.
-Page latency_page(const Run& run);
-Page evaluation_page(const Run& run);
+// Completes a command's own pages with the run's comparison, problems and advice.
+RunPages with_findings(std::vector<Page> results, const Run& run, Medium medium);
 
-// One for each test that `bench --profile` split.
-std::vector<Page> profile_pages(const Run& run);
+inline Failures failures_in(Medium medium) {
+  return medium == Medium::kReport ? Failures::kLeftOut : Failures::kNoted;
+}
 
-// The system, and a row for each case.
-Page kernels_page(const Run& run);
-Page targets_page(const Run& run);
-
-// A row for each shape, on a page for each profile.
-std::vector<Page> tune_pages(const Run& run);
-
-// One model's memory and speeds, or a row for each of several; then what was assumed.
-std::vector<Page> predict_pages(const Run& run);
-Page model_ranking_page(const Run& run);
-
-// The settings that a search tried on another engine, the best first.
-Page settings_page(const Run& run);
-
-// Environments side by side, with the winner of each row. Both have their own notes of failures.
-Page sweep_page(const Run& run, Failures failures = Failures::kNoted);
-Page import_page(const Run& run, size_t most_rows = 200);
-
-// The rows that changed come first.
+// Lists the run's comparisons, with the rows that changed first.
 Page comparison_page(const Run& run);
-
-// A probe's devices, and the measurements behind the CPU's line.
-Page devices_page(const Run& run);
-Page cpu_probe_page(const Run& run);
 
 }  // namespace dyno

@@ -1,5 +1,6 @@
 #include "commands/predict/predict.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/progress.h"
@@ -15,8 +16,10 @@
 namespace dyno {
 namespace {
 
-constexpr int64_t kMostStoredSpeeds = 4000;
-constexpr int64_t kLargestHardwareFileBytes = 16 * kMebibyte;
+// Calibration reads at most this many of the latest stored results.
+constexpr int64_t kMaxStoredSpeeds = 4000;
+// A real fingerprint is a few kilobytes, so a file beyond this size is something else.
+constexpr int64_t kMaxFingerprintBytes = 16 * kMebibyte;
 
 }  // namespace
 
@@ -25,7 +28,7 @@ Hardware hardware_of_probe(const std::vector<Result>& probed) {
   hardware.disturbance = Run{.results = probed}.disturbance();
   for (const DeviceFigures& figures : summarize_devices(probed)) {
     const std::optional<HardwareDevice> device = probed_device(figures);
-    if (!device && figures.label != "cpu" && !figures.unified) {
+    if (!device && !figures.is_cpu() && !figures.unified) {
       hardware.unrated_gpus.push_back(figures.name);
     }
     if (!device) continue;
@@ -35,7 +38,7 @@ Hardware hardware_of_probe(const std::vector<Result>& probed) {
       hardware.accelerators.push_back(*device);
     }
   }
-  // llama.cpp leaves an integrated GPU alone where there is a card.
+  // llama.cpp does not use an integrated GPU if there is a discrete card.
   if (!std::all_of(hardware.accelerators.begin(), hardware.accelerators.end(),
                    std::mem_fn(&HardwareDevice::is_unified))) {
     std::erase_if(hardware.accelerators, std::mem_fn(&HardwareDevice::is_unified));
@@ -56,7 +59,7 @@ Hardware hardware_of_this_machine(const Machine& machine) {
 }
 
 Hardware hardware_from_file(const Path& path) {
-  const std::optional<std::string> bytes = read_file(path, kLargestHardwareFileBytes);
+  const std::optional<std::string> bytes = read_file(path, kMaxFingerprintBytes);
   if (!bytes) {
     throw Error("cannot read {}: {}. Give the output of 'llm-dyno probe --json'.", path.string(),
                 describe_errno(errno));
@@ -95,10 +98,10 @@ std::vector<EngineRecord> stored_engine_records(const Machine& machine, const Ru
       }
       return Fingerprint{"", run.machine, {}}.describes(current) &&
              !tolerated_more_load(run.machine, current) &&
-             run.machine.text(fact_key::kGpus) == property_text(current, "gpus");
+             run.machine.text(fact_key::kGpus) == current.text(fact_key::kGpus);
     };
     return gather_engine_records(
-        ResultStore(ResultStore::default_path()).latest_speeds(kMostStoredSpeeds, is_this_machine),
+        ResultStore(ResultStore::default_path()).latest_speeds(kMaxStoredSpeeds, is_this_machine),
         machine.placement.default_threads);
   } catch (const Error& failure) {
     print_warning(fmt::format("nothing is calibrated: {}", failure.what()));

@@ -1,43 +1,51 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "analysis/prediction/prediction.h"
 #include "hardware/survey.h"
+#include "results/run.h"
 
-// Gathers what a prediction needs: headers, the machine's figures, and stored runs.
+// These functions gather what a prediction needs: the machine's figures, stored runs, and the
+// models' headers.
 namespace dyno {
 
+// Describes the machine that a probe's results were measured on.
 Hardware hardware_of_probe(const std::vector<Result>& probed);
 
-// From its fingerprint, which is measured first if there is none.
+// Describes this machine from its fingerprint, which is measured first if there is none.
 Hardware hardware_of_this_machine(const Machine& machine);
 
-// From a file of `probe --json`, the cached fingerprint's, or mesh-llm's.
+// Reads the output of `probe --json`, a cached fingerprint, or mesh-llm's fingerprint.
 Hardware hardware_from_file(const Path& path);
 
-// What each engine has done on this machine, or had done `before` a run. A database that cannot be
-// read is a warning.
+// Gives each backend's stored speeds on this machine. With `before`, it gives only those from
+// before that run. If the database cannot be read, it warns and gives none.
 std::vector<EngineRecord> stored_engine_records(const Machine& machine,
                                                 const Run* before = nullptr);
 
-// The one of that very name, or the latest of that kind, or else one that has never run.
-EngineRecord find_engine(const std::string& name, const std::vector<EngineRecord>& stored);
+// Finds the record of that very backend. A bare kind, such as "llama-bench", also matches the
+// latest backend of its kind. If nothing matches, it gives an empty record. The record takes the
+// spec's label.
+EngineRecord find_engine(const BackendSpec& spec, const std::vector<EngineRecord>& stored);
 
-// The engines that --backend names. With none: the one that suits the hardware, then all that have
-// run.
-std::vector<EngineRecord> choose_engines(const std::vector<std::string>& named,
+// Gives the records of the backends that the user `named`. If there are none, it gives the backend
+// that suits the hardware, and then all that have run.
+std::vector<EngineRecord> choose_engines(const std::vector<BackendSpec>& named,
                                          const std::vector<EngineRecord>& stored,
                                          const Hardware& hardware);
 
-// For a model that it cannot run, a backend that the user named gets an `unavailable` row. One that
-// we chose is left out, and llama-bench takes its place if it was the first.
+// This decides what happens when a backend cannot run a model. One that the user named is reported
+// as unavailable. One that we chose is left out, and llama-bench takes its place if it was the
+// first.
 enum class BackendChoice { kAutomatic, kNamed };
 
-// Ranked. An argument may stand for several models, and one that cannot be read gets an error row,
-// unless it is the only one.
-std::vector<Result> predict_models(const std::vector<std::string>& arguments,
-                                   const Hardware& hardware,
-                                   const std::vector<EngineRecord>& engines,
-                                   const PredictionRequest& request,
-                                   BackendChoice choice = BackendChoice::kAutomatic);
+// Predicts and ranks the models, but lists no assumptions. An argument may stand for several
+// models. A model that cannot be read is among the failures, or throws if it is the only one.
+Prediction predict_models(const std::vector<std::string>& arguments, const Hardware& hardware,
+                          const std::vector<EngineRecord>& engines,
+                          const PredictionRequest& request,
+                          BackendChoice choice = BackendChoice::kAutomatic);
 
 }  // namespace dyno

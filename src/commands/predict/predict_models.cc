@@ -1,6 +1,9 @@
 // Finds the headers of the models that are named, and chooses the backends to predict each on.
+#include <algorithm>
+
 #include "analysis/prediction/backend_support.h"
-#include "backends/backend.h"
+#include "analysis/prediction/ranking.h"
+#include "backends/registry.h"
 #include "backends/servers/address.h"
 #include "backends/servers/ollama_header.h"
 #include "base/net/http.h"
@@ -14,27 +17,27 @@
 namespace dyno {
 namespace {
 
-// It runs what our own engine does not.
-constexpr const char* kGeneralBackend = "llama-bench";
-
 void add_once(const EngineRecord& engine, std::vector<EngineRecord>& engines) {
-  const auto is_same = [&](const EngineRecord& one) { return one.engine() == engine.engine(); };
+  const auto is_same = [&](const EngineRecord& one) { return one.spec() == engine.spec(); };
   if (std::none_of(engines.begin(), engines.end(), is_same)) engines.push_back(engine);
 }
 
 struct FoundModel {
   ListedModel listed;
-  std::string server{};  // The backend that alone has it; empty if there is a file.
+  std::optional<BackendSpec> server{};  // Only this server has the model, and there is no file.
 };
 
+// Of the servers, only Ollama gives out a model's header.
 std::optional<FoundModel> find_served(const std::string& name,
                                       const std::vector<EngineRecord>& engines) {
-  std::vector<std::string> servers = discover_servers(discovery_urls());
-  for (const EngineRecord& engine : engines) servers.push_back(engine.engine());
-  for (const std::string& server : servers) {
-    if (!server.starts_with("ollama=")) continue;
-    std::shared_ptr<const GgufModel> header =
-        header_from_ollama(ollama_url(server.substr(7)), name);
+  std::vector<BackendSpec> servers;
+  for (const std::string& found : discover_servers(discovery_urls())) {
+    servers.push_back(BackendSpec::parse(found));
+  }
+  for (const EngineRecord& engine : engines) servers.push_back(engine.spec());
+  for (const BackendSpec& server : servers) {
+    if (server.capabilities().settings != SettingsFamily::kOllama || !server.value) continue;
+    std::shared_ptr<const GgufModel> header = header_from_ollama(ollama_url(*server.value), name);
     if (!header) continue;
     require_model(*header, name);
     return FoundModel{{name, name, [header] { return header; }}, server};
@@ -42,7 +45,7 @@ std::optional<FoundModel> find_served(const std::string& name,
   return std::nullopt;
 }
 
-// No weights are read, downloaded or written.
+// Lists the models that one argument stands for. No weights are read, downloaded or written.
 std::vector<FoundModel> list_models(const std::string& argument,
                                     const std::vector<EngineRecord>& engines) {
   std::error_code ignored;
@@ -64,7 +67,7 @@ std::vector<FoundModel> list_models(const std::string& argument,
   }
 }
 
-// Predicts one argument after another, and keeps a row for each model or backend that fails.
+// Predicts one argument after another, and records each model or backend that fails.
 class ModelPredictor {
  public:
   ModelPredictor(const Hardware& hardware, const std::vector<EngineRecord>& engines,
@@ -89,13 +92,11 @@ class ModelPredictor {
     });
   }
 
-  std::vector<Result> ranked_results() {
+  Prediction finish() {
     if (request_.offload.cpu_expert_layers && !predicted_.empty() && !has_seen_experts_) {
       throw UsageError("a model without experts has no use for --cpu-experts. Leave it out.");
     }
-    std::vector<Result> results = rank_predictions(std::move(predicted_), request_);
-    results.insert(results.end(), failures_.begin(), failures_.end());
-    return results;
+    return {rank_models(std::move(predicted_), request_), std::move(failures_)};
   }
 
  private:
@@ -112,15 +113,7 @@ class ModelPredictor {
 
   void add_failure(const std::string& model, const EngineRecord& engine, Status status,
                    const std::string& reason) {
-    failures_.push_back({.kind = ResultKind::kPredict,
-                         .backend = engine.kind(),
-                         .label = engine.engine(),
-                         .model = model,
-                         .test = FixedTest::kMemory,
-                         .basis = Basis::kEstimated,
-                         .status = status,
-                         .reason = reason,
-                         .unit = Unit::kBytes});
+    failures_.push_back({model, engine.spec().kind, engine.label(), status, reason});
   }
 
   bool add_if_model(const FoundModel& model) {
@@ -134,13 +127,14 @@ class ModelPredictor {
 
   std::vector<EngineRecord> engines_for(const FoundModel& model, const GgufModel& header) const {
     if (choice_ == BackendChoice::kNamed) return engines_;
-    if (!model.server.empty() && hardware_.is_this_machine)
-      return {find_engine(model.server, engines_)};
+    if (model.server && hardware_.is_this_machine) return {find_engine(*model.server, engines_)};
     std::vector<EngineRecord> able;
     for (const EngineRecord& engine : engines_) {
-      const bool can_run = why_backend_cannot_run(engine, header, hardware_, request_).empty();
+      const bool can_run =
+          why_backend_cannot_run(engine.spec(), header, hardware_, request_).empty();
       if (!can_run && !able.empty()) continue;
-      add_once(can_run ? engine : find_engine(kGeneralBackend, engines_), able);
+      add_once(can_run ? engine : find_engine(BackendSpec::installed_llama_bench(), engines_),
+               able);
     }
     return able;
   }
@@ -148,16 +142,16 @@ class ModelPredictor {
   void add_model(const FoundModel& model) {
     const ListedModel& listed = model.listed;
     const std::shared_ptr<const GgufModel> header = listed.read_header();
-    const PredictedModel subject{listed.name, listed.argument, *header, model.server.empty()};
-    std::vector<Result> all;
+    const PredictedModel subject{listed.name, listed.argument, *header, !model.server};
+    std::vector<Forecast> all;
     for (const EngineRecord& engine : engines_for(model, *header)) {
-      const std::string reason = why_backend_cannot_run(engine, *header, hardware_, request_);
+      const std::string reason =
+          why_backend_cannot_run(engine.spec(), *header, hardware_, request_);
       if (!reason.empty()) {
         add_failure(listed.name, engine, Status::kUnavailable, reason);
         continue;
       }
-      const std::vector<Result> own = predict_model(subject, hardware_, engine, request_);
-      all.insert(all.end(), own.begin(), own.end());
+      all.push_back(forecast_model(subject, hardware_, engine, request_));
     }
     if (all.empty()) return;
     predicted_.push_back(std::move(all));
@@ -168,42 +162,48 @@ class ModelPredictor {
   const std::vector<EngineRecord>& engines_;
   const PredictionRequest& request_;
   BackendChoice choice_;
-  std::vector<std::vector<Result>> predicted_;
-  std::vector<Result> failures_;
+  std::vector<std::vector<Forecast>> predicted_;  // Each model has a forecast for each backend.
+  std::vector<ForecastFailure> failures_;
   bool has_seen_experts_ = false;
 };
 
 }  // namespace
 
-EngineRecord find_engine(const std::string& name, const std::vector<EngineRecord>& stored) {
-  const EngineRecord* of_that_kind = nullptr;
-  for (const EngineRecord& record : stored) {
-    if (record.engine() == without_secrets(name)) return record;
-    if (record.kind() == name && of_that_kind == nullptr) of_that_kind = &record;
+EngineRecord find_engine(const BackendSpec& spec, const std::vector<EngineRecord>& stored) {
+  // Stored runs have their secrets hidden.
+  const std::string text = without_secrets(spec.text());
+  auto found = std::find_if(stored.begin(), stored.end(),
+                            [&](const EngineRecord& one) { return one.spec().text() == text; });
+  if (found == stored.end() && spec.device.empty() && !spec.value) {
+    found = std::find_if(stored.begin(), stored.end(),
+                         [&](const EngineRecord& one) { return one.spec().kind == spec.kind; });
   }
-  return of_that_kind == nullptr ? EngineRecord(name) : *of_that_kind;
+  EngineRecord record = found == stored.end() ? EngineRecord(spec) : *found;
+  record.set_label(spec.label);
+  return record;
 }
 
-std::vector<EngineRecord> choose_engines(const std::vector<std::string>& named,
+std::vector<EngineRecord> choose_engines(const std::vector<BackendSpec>& named,
                                          const std::vector<EngineRecord>& stored,
                                          const Hardware& hardware) {
   std::vector<EngineRecord> engines;
-  const auto add = [&](const std::string& name) { add_once(find_engine(name, stored), engines); };
-  for (const std::string& name : named) {
-    const std::string kind = make_backend(name, /*named=*/true)->kind();
-    add(kind + std::string(trim(name).substr(kind.size())));
+  const auto add = [&](const BackendSpec& spec) { add_once(find_engine(spec, stored), engines); };
+  for (const BackendSpec& spec : named) {
+    make_backend(spec);  // This refuses a spec that `bench` would refuse, and starts nothing.
+    add(spec);
   }
   if (!named.empty()) return engines;
-  add(hardware.is_this_machine && hardware.accelerators.empty() ? "cpu" : kGeneralBackend);
-  for (const EngineRecord& record : stored) add(record.engine());
+  add(hardware.is_this_machine && hardware.accelerators.empty()
+          ? BackendSpec::own_cpu_engine()
+          : BackendSpec::installed_llama_bench());
+  for (const EngineRecord& record : stored) add(record.spec());
   return engines;
 }
 
-std::vector<Result> predict_models(const std::vector<std::string>& arguments,
-                                   const Hardware& hardware,
-                                   const std::vector<EngineRecord>& engines,
-                                   const PredictionRequest& request, BackendChoice choice) {
-  if (hardware.disturbance && request.least_speed) {
+Prediction predict_models(const std::vector<std::string>& arguments, const Hardware& hardware,
+                          const std::vector<EngineRecord>& engines,
+                          const PredictionRequest& request, BackendChoice choice) {
+  if (hardware.disturbance && request.min_speed) {
     throw Error("the machine was too busy to be probed, so no speed can be promised: {}",
                 hardware.disturbance->message);
   }
@@ -211,12 +211,9 @@ std::vector<Result> predict_models(const std::vector<std::string>& arguments,
   for (const std::string& argument : arguments) {
     predictor.add_argument(argument, arguments.size() == 1);
   }
-  std::vector<Result> results = predictor.ranked_results();
-  for (Result& result : results) {
-    if (hardware.disturbance && result.unit == Unit::kTokensPerSecond)
-      result.record_load(hardware.disturbance);
-  }
-  return results;
+  Prediction prediction = predictor.finish();
+  if (!prediction.models.empty()) prediction.disturbance = hardware.disturbance;
+  return prediction;
 }
 
 }  // namespace dyno

@@ -1,106 +1,69 @@
-#include <algorithm>
-#include <cmath>
-#include <utility>
+#include <fmt/format.h>
 
-#include "base/error.h"
+#include <algorithm>
+#include <set>
+
 #include "base/text.h"
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/predict/predict_pages.h"
 
 namespace dyno {
 namespace {
 
-// One model on one backend.
-struct Forecast {
-  std::vector<const Result*> memory;
-  std::map<int64_t, std::pair<const Result*, const Result*>> speeds_by_depth;  // Prefill, decode.
-  std::optional<double> largest_context;
-
-  const Result& any() const { return *memory.front(); }
-};
-
-std::vector<Forecast> forecasts_of(const Run& run) {
-  std::vector<Forecast> forecasts;
-  const Result* before = nullptr;
-  for (const Result& result : run.results) {
-    if (result.kind != ResultKind::kPredict || !result.value) continue;
-    if (before == nullptr ||
-        (result.test == FixedTest::kMemory && before->test != FixedTest::kMemory)) {
-      forecasts.emplace_back();
-    }
-    before = &result;
-    Forecast& forecast = forecasts.back();
-    if (result.test == FixedTest::kMemory) forecast.memory.push_back(&result);
-    if (result.test == FixedTest::kContext) forecast.largest_context = *result.value;
-    if (result.test.is_prefill()) forecast.speeds_by_depth[result.depth].first = &result;
-    if (result.test.is_decode()) forecast.speeds_by_depth[result.depth].second = &result;
-  }
-  return forecasts;
-}
-
-std::string fit_cell(const Result& result) {
-  const std::string fits = property_text(result.metrics, "fits");
-  if (fits != "true") return fits.empty() ? "unknown" : "no";
-  const double layers = property_number(result.metrics, "model_layers").value_or(0) + 1;
-  const double offloaded = static_cast<double>(
-      result.settings.get(setting_key::kGpuLayers).value_or(std::llround(layers)));
-  const double experts = result.settings.get(setting_key::kCpuExperts).value_or(0);
-  if (offloaded < layers) return fmt::format("with -ngl {}", offloaded);
-  return experts > 0 ? fmt::format("with --n-cpu-moe {}", experts) : "yes";
-}
-
 std::string context_cell(const Forecast& forecast) {
-  if (!forecast.largest_context) return "unknown";
-  return *forecast.largest_context > 0 ? fmt::format("{:.0f}", *forecast.largest_context) : "none";
+  if (!forecast.max_context) return "unknown";
+  return *forecast.max_context > 0 ? std::to_string(*forecast.max_context) : "none";
 }
 
-// Empty if no need was given.
-std::string need_cell(const Result& result) {
-  if (result.metrics.contains("meets_need_if_it_fits")) return "if it fits";
-  if (!result.metrics.contains("meets_need")) return "";
-  return property_text(result.metrics, "meets_need") == "true" ? "yes" : "no";
+std::string bytes_or_dash(int64_t bytes) {
+  return bytes > 0 ? format_bytes(bytes) : "-";
 }
 
-std::string need_sentence(const Result& result) {
-  if (result.metrics.contains("meets_need_if_it_fits")) return "It meets the need if it fits.";
-  return property_text(result.metrics, "meets_need") == "true" ? "It meets the need."
-                                                               : "It does not meet the need.";
+const char* need_cell(NeedVerdict need) {
+  if (need == NeedVerdict::kMetIfItFits) return "if it fits";
+  return need == NeedVerdict::kMet ? "yes" : "no";
+}
+
+const char* need_sentence(NeedVerdict need) {
+  if (need == NeedVerdict::kMetIfItFits) return "It meets the need if it fits.";
+  return need == NeedVerdict::kMet ? "It meets the need." : "It does not meet the need.";
 }
 
 Page memory_page(const Forecast& forecast) {
-  const Result& any = forecast.any();
-  Page page{.heading = fmt::format("{} on {}", any.model, any.label),
-            .subheading = fmt::format(
-                "Fits with a context of {}: {}. Largest context{}: {}.",
-                any.settings.text(setting_key::kContext), fit_cell(any),
-                property_text(any.metrics, "is_whole") == "true" ? "" : " at that split",
-                context_cell(forecast))};
+  Page page{
+      .heading = fmt::format("{} on {}", forecast.model, forecast.label),
+      .subheading = fmt::format("Fits with a context of {}: {}. Largest context{}: {}.",
+                                forecast.context, fit_cell(forecast),
+                                forecast.is_whole ? "" : " at that split", context_cell(forecast))};
   page.table.columns = {
       {"device"},          {"weights", "", true}, {"KV cache", "", true}, {"buffers", "", true},
       {"total", "", true}, {"usable", "", true}};
-  for (const Result* result : forecast.memory) {
-    const auto bytes = [&](const char* key) -> std::string {
-      const int64_t count = std::llround(property_number(result->metrics, key).value_or(0));
-      return count > 0 ? format_bytes(count) : "-";
-    };
-    page.table.rows.push_back({result->device, bytes("weight_bytes"), bytes("cache_bytes"),
-                               bytes("buffer_bytes"), value_cell(result), bytes("usable_bytes")});
+  for (const MemoryForecast& memory : forecast.memory) {
+    page.table.rows.push_back(
+        {memory.device, bytes_or_dash(memory.used.weight_bytes),
+         bytes_or_dash(memory.used.cache_bytes), bytes_or_dash(memory.used.buffer_bytes),
+         format_bytes(memory.used.total_bytes()), bytes_or_dash(memory.usable_bytes)});
   }
   return page;
 }
 
-Page speeds_page(const Forecast& forecast) {
+Page speeds_page(const Forecast& forecast, const Prediction& prediction) {
+  std::set<int> depths;
+  for (const SpeedForecast& speed : forecast.speeds) depths.insert(speed.test.depth);
   Page page;
   page.table.columns = {{"depth", "", true}};
-  for (const auto& [depth, pair] : forecast.speeds_by_depth) {
+  for (const int depth : depths) {
     std::vector<std::string>& row = page.table.rows.emplace_back(1, std::to_string(depth));
-    for (const Result* result : {pair.second, pair.first}) {
-      if (result == nullptr) continue;
-      row.insert(row.end(), {value_cell(result), interval_cell(result), result->basis.name()});
-      if (page.table.rows.size() > 1) continue;
+    for (const auto phase : {SpeedTest::Phase::kDecode, SpeedTest::Phase::kPrefill}) {
+      const SpeedForecast* speed = forecast.find_speed(phase, depth);
+      if (speed == nullptr) continue;
+      row.insert(row.end(),
+                 {speed_cell(speed, prediction), error_band_cell(*speed), speed->basis.name()});
+      if (depth != *depths.begin()) continue;
       page.table.columns.insert(
           page.table.columns.end(),
-          {{(result == pair.first ? "prefill " : "decode ") + result->test.name(), "tok/s", true},
+          {{(speed->test.is_prefill() ? "prefill " : "decode ") + speed->test.name(), "tok/s",
+            true},
            {"error", "band", true},
            {"basis"}});
     }
@@ -108,10 +71,32 @@ Page speeds_page(const Forecast& forecast) {
   return page;
 }
 
-Page ranking_page(const std::vector<Forecast>& forecasts) {
-  const bool has_need = !need_cell(forecasts.front().any()).empty();
+std::vector<std::string> ranking_cells(const RankedModel& model, const Prediction& prediction) {
+  const Forecast& forecast = model.ranked_forecast();
+  const SpeedForecast* decode = forecast.find_speed(SpeedTest::Phase::kDecode, model.ranked_depth);
+  const SpeedForecast* prefill =
+      forecast.find_speed(SpeedTest::Phase::kPrefill, model.ranked_depth);
+  return {forecast.model,
+          format_bytes(forecast.total_memory().total_bytes()),
+          fit_cell(forecast),
+          context_cell(forecast),
+          std::to_string(model.ranked_depth),
+          speed_cell(decode, prediction),
+          decode == nullptr ? "-" : error_band_cell(*decode),
+          speed_cell(prefill, prediction),
+          decode == nullptr ? "-" : decode->basis.name()};
+}
+
+Page ranking_page(const Prediction& prediction) {
+  const RankedModel& best = prediction.models.front();
+  const bool has_need = best.meets_need.has_value();
+  const std::string& backend = best.ranked_forecast().label;
+  const bool has_one_backend = std::all_of(
+      prediction.models.begin(), prediction.models.end(),
+      [&](const RankedModel& model) { return model.ranked_forecast().label == backend; });
   Page page{.heading = has_need ? "The largest model that meets the need comes first"
-                                : "The fastest model that fits comes first"};
+                                : "The fastest model that fits comes first",
+            .subheading = has_one_backend ? "On " + backend : ""};
   page.table.columns = {{"model"},
                         {"memory", "", true},
                         {"fits"},
@@ -122,59 +107,88 @@ Page ranking_page(const std::vector<Forecast>& forecasts) {
                         {"prefill", "tok/s", true},
                         {"basis"}};
   if (has_need) page.table.columns.push_back({"meets", "need"});
-  std::vector<std::string> backends;  // Each model is ranked on the first that can run it.
-  std::optional<double> rank;
-  for (const Forecast& forecast : forecasts) {
-    const Result& any = forecast.any();
-    const std::optional<double> own_rank = property_number(any.metrics, "rank");
-    if (std::exchange(rank, own_rank) == own_rank && !backends.empty()) continue;
-    backends.push_back(any.label);
-    const auto shown = forecast.speeds_by_depth.find(
-        static_cast<int64_t>(property_number(any.metrics, "ranked_depth").value_or(0)));
-    const auto [prefill, decode] = shown->second;
-    double bytes = 0;
-    for (const Result* memory : forecast.memory) bytes += memory->value.value();
-    auto& row = page.table.rows.emplace_back(std::vector<std::string>{
-        any.model, format_bytes(std::llround(bytes)), fit_cell(any), context_cell(forecast),
-        std::to_string(shown->first), value_cell(decode), interval_cell(decode),
-        value_cell(prefill), decode->basis.name()});
-    if (has_need) row.push_back(need_cell(any));
+  if (!has_one_backend) page.table.columns.push_back({"backend"});
+  for (const RankedModel& model : prediction.models) {
+    std::vector<std::string>& row = page.table.rows.emplace_back(ranking_cells(model, prediction));
+    if (has_need) row.emplace_back(need_cell(model.need_on(model.ranked_forecast())));
+    if (!has_one_backend) row.push_back(model.ranked_forecast().label);
   }
-  if (std::count(backends.begin(), backends.end(), backends.front()) == std::ssize(backends)) {
-    page.subheading = "On " + backends.front();
-    return page;
-  }
-  page.table.columns.push_back({"backend"});
-  for (size_t row = 0; row < backends.size(); ++row) page.table.rows[row].push_back(backends[row]);
   return page;
+}
+
+std::vector<Page> forecast_pages(const Prediction& prediction) {
+  if (prediction.models.empty()) return {};
+  const RankedModel& best = prediction.models.front();
+  std::vector<Page> pages;
+  std::vector<std::string> checks;
+  if (prediction.models.size() > 1) {
+    pages.push_back(ranking_page(prediction));
+    checks.push_back(best.ranked_forecast().check_command);
+  } else {
+    for (const Forecast& forecast : best.forecasts) {
+      Page speeds = speeds_page(forecast, prediction);
+      if (best.meets_need.has_value() && &forecast == &best.ranked_forecast()) {
+        speeds.notes.emplace_back(need_sentence(best.need_on(forecast)));
+      }
+      pages.insert(pages.end(), {memory_page(forecast), speeds});
+      checks.push_back(forecast.check_command);
+    }
+  }
+  pages.push_back({.notes = {"Assumed:\n" + join(prediction.assumptions, "\n"),
+                             "Check it with:\n" + join(checks, "\n")}});
+  return pages;
 }
 
 }  // namespace
 
-Page model_ranking_page(const Run& run) {
-  const std::vector<Forecast> forecasts = forecasts_of(run);
-  return forecasts.empty() ? Page{} : ranking_page(forecasts);
+std::string fit_cell(const Forecast& forecast) {
+  if (forecast.fit != Fit::kFits) return forecast.fit == Fit::kUnknown ? "unknown" : "no";
+  if (!forecast.offload) return "yes";
+  const GpuOffload& offload = *forecast.offload;
+  // -ngl counts the LM head as one more layer.
+  if (offload.gpu_layers <= forecast.model_layers) {
+    return fmt::format("with -ngl {}", offload.gpu_layers);
+  }
+  return offload.cpu_expert_layers > 0
+             ? fmt::format("with --n-cpu-moe {}", offload.cpu_expert_layers)
+             : "yes";
 }
 
-std::vector<Page> predict_pages(const Run& run) {
-  const std::vector<Forecast> forecasts = forecasts_of(run);
-  if (forecasts.empty()) return {};
-  const Result& first = forecasts.front().any();
-  std::vector<Page> pages;
-  std::vector<std::string> checks;
-  if (property_number(forecasts.back().any().metrics, "rank") > 1) {
-    pages.push_back(ranking_page(forecasts));
-    checks.push_back(property_text(first.metrics, "check"));
-  } else {
-    for (const Forecast& forecast : forecasts) {
-      pages.insert(pages.end(), {memory_page(forecast), speeds_page(forecast)});
-      checks.push_back(property_text(forecast.any().metrics, "check"));
+std::string speed_cell(const SpeedForecast* speed, const Prediction& prediction) {
+  if (speed == nullptr) return "-";
+  return format_number(speed->tokens_per_second) + (prediction.disturbance ? "*" : "");
+}
+
+std::string error_band_cell(const SpeedForecast& speed) {
+  return format_number(speed.error_band.low) + "-" + format_number(speed.error_band.high);
+}
+
+std::vector<std::string> prediction_problems(const Prediction& prediction, Failures failures) {
+  std::vector<std::string> notes;
+  std::set<std::string> seen;
+  const auto add = [&](const std::string& note) {
+    if (seen.insert(note).second) notes.push_back(note);
+  };
+  const auto add_failure = [&](const std::string& model, Status status, const std::string& reason) {
+    if (failures == Failures::kLeftOut) return;
+    add(fmt::format("{}: {}: {}", model, status_name(status), reason));
+  };
+  for (const RankedModel& model : prediction.models) {
+    for (const Forecast& forecast : model.forecasts) {
+      for (const Warning& warning : forecast.warnings) add("Note: " + warning.message);
+      if (forecast.max_context) continue;
+      add_failure(forecast.model, Status::kUnavailable, forecast.why_no_max_context);
     }
-    if (!need_cell(first).empty()) pages[1].notes.push_back(need_sentence(first));
   }
-  pages.push_back({.notes = {"Assumed:\n" + join(run.assumptions, "\n"),
-                             "Check it with:\n" + join(checks, "\n")}});
-  return pages;
+  for (const ForecastFailure& failure : prediction.failures) {
+    add_failure(failure.model, failure.status, failure.reason);
+  }
+  return notes;
+}
+
+RunPages predict_pages(const Run& run, Medium medium) {
+  return {.results = forecast_pages(run.prediction),
+          .problems = prediction_problems(run.prediction, failures_in(medium))};
 }
 
 }  // namespace dyno

@@ -3,27 +3,28 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/prediction/engine_record.h"
+#include "backends/spec.h"
 #include "base/error.h"
 
 namespace dyno {
 namespace {
 
-// Empty for a result that has no history: one that is no speed, or was measured elsewhere.
-std::string history_title(const Result& result) {
-  const bool is_speed =
-      result.kind == ResultKind::kKernel ||
-      (result.kind == ResultKind::kBench && result.unit == Unit::kTokensPerSecond);
+// Results with the same title are one history. The title is empty for a result that belongs in
+// none, because it is no speed or kernel time, was disturbed, or was not measured here.
+std::string history_title(const Result& result, const Run& run) {
+  const bool is_speed = result.kind == ResultKind::kKernel || result.is_engine_speed();
   if (!is_speed || !(result.value > 0) || result.basis != Basis::kMeasured ||
       result.is_saved_baseline() || result.is_disturbed()) {
     return "";
   }
-  const bool is_of_sweep = result.metrics.has(metric_key::kLog);
+  const bool is_of_sweep = run.command == RunCommand::kSweep;
   std::string title =
       fmt::format("{}{}{} on {}", result.kind == ResultKind::kBench ? result.model + " " : "",
                   result.test, result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
-                  is_of_sweep ? result.label : engine_of(result));
-  for (const char* key : {"threads", "kv_type", "parallel", "variant", "link", "lora"}) {
+                  is_of_sweep ? result.label : BackendSpec::of(result).text());
+  for (const char* key :
+       {setting_key::kThreads.name, setting_key::kKvType.name, setting_key::kParallel.name,
+        setting_key::kVariant.name, setting_key::kLink.name, setting_key::kLora.name}) {
     const std::string value = property_text(result.settings, key);
     if (!value.empty()) title += fmt::format(", {} {}", key, value);
   }
@@ -37,7 +38,7 @@ std::string machine_key(const Run& run) {
 
 std::vector<double> as_speeds(const Result& result) {
   std::vector<double> speeds = result.samples;
-  for (double& speed : speeds) speed = result.unit == Unit::kTokensPerSecond ? speed : 1 / speed;
+  for (double& speed : speeds) speed = is_time(result.unit) ? 1 / speed : speed;
   return speeds;
 }
 
@@ -65,7 +66,7 @@ std::vector<History> histories_of(const std::vector<ReportedRun>& shown,
   std::map<std::pair<std::string, std::string>, Track> tracks;
   for (const ReportedRun& reported : shown) {
     for (const Result& result : reported.run.results) {
-      const std::string title = history_title(result);
+      const std::string title = history_title(result, reported.run);
       if (!title.empty()) {
         tracks.insert({{machine_key(reported.run), title}, {{title, result.unit.name()}}});
       }
@@ -73,7 +74,7 @@ std::vector<History> histories_of(const std::vector<ReportedRun>& shown,
   }
   for (const Run& run : stored) {
     for (const Result& result : run.results) {
-      const auto found = tracks.find({machine_key(run), history_title(result)});
+      const auto found = tracks.find({machine_key(run), history_title(result, run)});
       if (found == tracks.end()) continue;
       Track& track = found->second;
       // A sweep that is run again lists its finished cells again.

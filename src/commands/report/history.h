@@ -4,7 +4,8 @@
 
 namespace dyno {
 
-// For each test of `shown` that has run more than once on its machine. `stored` is oldest first.
+// Gives a history for each test in `shown` that has run more than once on its machine. `stored`
+// must have the oldest run first.
 std::vector<History> histories_of(const std::vector<ReportedRun>& shown,
                                   const std::vector<Run>& stored);
 

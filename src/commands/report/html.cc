@@ -1,5 +1,6 @@
 #include "commands/report/html.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -12,12 +13,13 @@
 #include "render/anonymize.h"
 #include "report_assets.h"
 #include "results/result_json.h"
+#include "results/run_rows.h"
 
 namespace dyno {
 namespace {
 
-// Its policy lets it load nothing. All of a user's text is in the data, which the scripts set as
-// text.
+// The page's Content-Security-Policy lets it load nothing. All of a user's text is in the JSON
+// data, which the scripts insert only as text, never as markup.
 constexpr std::string_view kPageTemplate = R"(<!doctype html>
 <html lang="en">
 <head>
@@ -37,16 +39,13 @@ constexpr std::string_view kPageTemplate = R"(<!doctype html>
 </html>
 )";
 
-Json page_to_json(const Page& page, const std::string& title) {
-  Json json = {
-      {"heading", title.empty() ? page.heading : title},
-      {"subheading", title.empty() || page.heading.empty()
-                         ? page.subheading
-                         : page.heading + (page.subheading.empty() ? "" : "; " + page.subheading)},
-      {"key_columns", page.table.key_columns},
-      {"columns", Json::array()},
-      {"rows", page.table.rows},
-      {"notes", page.notes}};
+Json page_to_json(const Page& page) {
+  Json json = {{"heading", page.heading},
+               {"subheading", page.subheading},
+               {"key_columns", page.table.key_columns},
+               {"columns", Json::array()},
+               {"rows", page.table.rows},
+               {"notes", page.notes}};
   for (const Column& column : page.table.columns) {
     json["columns"].push_back(
         {{"title", column.title}, {"unit", column.unit}, {"numeric", column.numeric}});
@@ -54,76 +53,43 @@ Json page_to_json(const Page& page, const std::string& title) {
   return json;
 }
 
-// Files may hold one test twice, or no speeds at all.
-bool holds_every_speed(const Page& matrix, const Run& run) {
-  size_t cells = 0;
-  for (const std::vector<std::string>& row : matrix.table.rows) {
-    for (size_t column = matrix.table.key_columns; column + 1 < row.size(); ++column) {
-      if (row[column] != "-") ++cells;
-    }
-  }
-  return cells == run.results.size() &&
-         (cells == 0 || run.results.front().kind != ResultKind::kProbe);
-}
-
-Json pages_of(const Run& run) {
+Json pages_to_json(const Run& run) {
+  RunPages shown = pages_of(run, Medium::kReport);
+  shown.results.insert(shown.results.begin(), disturbance_page(run));
+  shown.results.insert(shown.results.end(), {shown.comparison, {.notes = shown.problems}});
   Json pages = Json::array();
-  const auto add = [&](const Page& page, const std::string& title = "") {
-    if (!page.table.rows.empty() || !page.notes.empty()) pages.push_back(page_to_json(page, title));
-  };
-  add(disturbance_page(run));
-  if (run.command == RunCommand::kSweep || run.command == RunCommand::kImport) {
-    Page matrix = sweep_page(run, Failures::kLeftOut);
-    if (run.command == RunCommand::kSweep || holds_every_speed(matrix, run)) {
-      if (run.command == RunCommand::kImport) matrix.heading = "Imported results";
-      add(matrix);
-    } else {
-      add({.table = import_page(run, run.results.size()).table}, "Imported results");
-      matrix.heading = "The first of each, side by side";
-      if (run.results.front().kind != ResultKind::kProbe) add(matrix);
-    }
-    return pages;
+  for (const Page& page : shown.results) {
+    if (!page.table.rows.empty() || !page.notes.empty()) pages.push_back(page_to_json(page));
   }
-  if (run.command == RunCommand::kCheckup) {
-    const std::vector<Page> screen = checkup_pages(run);
-    add(screen.front());
-    for (const Page& page : result_pages(part_of(run, RunCommand::kBench))) add(page);
-    add(screen.back());
-    add(kernels_page(part_of(run, RunCommand::kKernels)), "Kernels");
-  } else {
-    for (const Page& page : result_pages(run)) add(page);
-  }
-  add(comparison_page(run));
-  add({.notes = problem_notes(run, Failures::kLeftOut)});
   return pages;
 }
 
+// Lists each distinct row that did not run, with the end of its log if there is one.
 Json failures_of(const ReportedRun& reported) {
   Json failures = Json::array();
   std::set<std::string> seen;
-  for (const Result& result : reported.run.results) {
-    if (result.status == Status::kOk) continue;
-    const std::string file = log_path_of(result);
+  for_each_result_row(reported.run, [&](const Result& row) {
+    if (row.status == Status::kOk) return;
+    const std::string file = log_path_of(row);
     const std::string where =
-        join({result.kind == ResultKind::kKernel ? result.test.name() : result.model, result.label},
-             " on ");
-    if (!seen.insert(where + file + result.reason).second) continue;
-    const std::string tail = reported.logs.contains(result.id) ? reported.logs.at(result.id) : "";
+        join({row.kind == ResultKind::kKernel ? row.test.name() : row.model, row.label}, " on ");
+    if (!seen.insert(where + file + row.reason).second) return;
+    const std::string tail = reported.logs.contains(row.id) ? reported.logs.at(row.id) : "";
     remember_secrets_in(tail);
     failures.push_back({{"where", where},
-                        {"status", status_name(result.status)},
-                        {"reason", printable(result.reason)},
+                        {"status", status_name(row.status)},
+                        {"reason", printable(row.reason)},
                         {"file", file},
                         {"tail", without_secrets(tail)}});
-  }
+  });
   return failures;
 }
 
-Json machine_facts(const Run& run) {
+Json machine_facts(const Properties& machine) {
   Json facts = Json::array();
-  for (const auto& fact : run.machine) {
+  for (const auto& fact : machine) {
     std::string name = fact.first;
-    std::string value = property_text(run.machine, name);
+    std::string value = property_text(machine, name);
     if (name.ends_with("_bytes")) {
       name.erase(name.size() - 6);
       value = format_bytes(parse_integer(value).value_or(0));
@@ -136,17 +102,19 @@ Json machine_facts(const Run& run) {
 
 Json section_of(const ReportedRun& reported) {
   const Run& run = reported.run;
+  // Imported results were not measured on the machine that imported them.
+  const Properties machine = run.command == RunCommand::kImport ? Properties{} : run.machine;
   std::string command = "llm-dyno";
   for (const std::string& argument : run.arguments) command += " " + shell_word(argument);
   return {{"id", run.id},
           {"kind", run.command.name()},
           {"started", run.started},
           {"typed", command},
-          {"device", run.command == RunCommand::kImport ? "" : run.machine.text(fact_key::kCpu)},
-          {"machine", run.command == RunCommand::kImport ? Json::array() : machine_facts(run)},
+          {"device", machine.text(fact_key::kCpu)},
+          {"machine", machine_facts(machine)},
           {"advice", advice_notes(run)},
           {"charts", charts_of(reported)},
-          {"pages", pages_of(run)},
+          {"pages", pages_to_json(run)},
           {"failures", failures_of(reported)}};
 }
 
@@ -162,7 +130,7 @@ std::string render_html(const Report& report,
   if (private_names) {
     Json runs = Json::array();
     for (const ReportedRun& reported : report.runs) runs.push_back(run_document(reported.run));
-    // A program's own output can name anything, in any form.
+    // A failed program's output can name anything in any form, so it is dropped.
     for (Json& section : data["runs"]) {
       for (Json& failure : section["failures"]) {
         const std::string reason = failure["reason"];

@@ -21,10 +21,15 @@
 namespace dyno {
 namespace {
 
-constexpr int64_t kMostListedRuns = 2000;
-constexpr int64_t kMostHistoryResults = 20'000;
+// The latest run of each command is looked for among this many runs.
+constexpr int64_t kMaxListedRuns = 2000;
+// The histories are drawn from this many of the latest results.
+constexpr int64_t kMaxHistoryResults = 20'000;
+// The report embeds this much of the end of a failure's log.
 constexpr int64_t kLogTailBytes = 8 * kKibibyte;
-constexpr size_t kMostEmbeddedLogs = 300;
+// It embeds at most this many logs for each run.
+constexpr size_t kMaxEmbeddedLogs = 300;
+// Decode speed is predicted at these depths, and at those that the run measured.
 constexpr int kReportedDepths[] = {0, 1024, 2048, 4096, 8192};
 
 std::string log_tail(const Path& path) {
@@ -42,12 +47,12 @@ void add_logs(ReportedRun& reported) {
   std::set<std::string> seen;
   for (const Result& result : reported.run.results) {
     const std::string path = log_path_of(result);
-    if (result.status == Status::kOk || path.empty() || seen.size() == kMostEmbeddedLogs) continue;
+    if (result.status == Status::kOk || path.empty() || seen.size() == kMaxEmbeddedLogs) continue;
     if (seen.insert(path).second) reported.logs[result.id] = log_tail(path);
   }
 }
 
-// A run keeps only its model's name.
+// A run keeps only its model's name, so the file is looked for in its arguments and in the library.
 std::optional<ModelSource> find_source(const Run& run, const std::string& model) {
   std::vector<std::string> places;
   if (model.starts_with(kSyntheticPrefix)) places.push_back(model);
@@ -67,7 +72,7 @@ std::optional<ModelSource> find_source(const Run& run, const std::string& model)
 
 void add_predictions(const Machine& machine, ReportedRun& reported) {
   const Run& run = reported.run;
-  std::map<std::string, const Result*> decodes;  // By label.
+  std::map<std::string, const Result*> decodes;  // This has the first decode result of each label.
   std::set<int> depths(std::begin(kReportedDepths), std::end(kReportedDepths));
   for (const Result& result : run.results) {
     if (result.kind != ResultKind::kBench || !result.test.is_decode() ||
@@ -89,13 +94,11 @@ void add_predictions(const Machine& machine, ReportedRun& reported) {
         .generated_tokens = decode->test.speed()->tokens,
         .kv_type = find_weight_type(decode->settings.text(setting_key::kKvType))
                        .value_or(TensorType::kF16)};
-    const bool on_cpu = decode->metrics.text(metric_key::kRanOn) == "cpu";
-    for (Result result : predict_model({decode->model, "", source->model()},
-                                       on_cpu ? Hardware{hardware.host} : hardware,
-                                       find_engine(engine_of(*decode), stored), request)) {
-      result.label = label;
-      if (result.unit == Unit::kTokensPerSecond) reported.predicted.push_back(std::move(result));
-    }
+    Forecast forecast = forecast_model({decode->model, "", source->model()},
+                                       decode->ran_on_cpu() ? Hardware{hardware.host} : hardware,
+                                       find_engine(BackendSpec::of(*decode), stored), request);
+    forecast.label = label;
+    reported.forecasts.push_back(std::move(forecast));
   }
 }
 
@@ -105,16 +108,17 @@ std::vector<Run> latest_run_of_each_command() {
   ResultStore store(ResultStore::default_path());
   std::set<std::string> commands;
   std::vector<Run> runs;
-  for (const RunSummary& summary : store.list(kMostListedRuns)) {
-    if (commands.insert(summary.run.command.name()).second)
+  for (const RunSummary& summary : store.list(kMaxListedRuns)) {
+    if (commands.insert(summary.run.command.name()).second) {
       runs.push_back(store.load(summary.run.id));
+    }
   }
   if (runs.empty()) throw Error("there are no runs to report on. Make one with: llm-dyno checkup");
   return runs;
 }
 
 Report gather_report(std::vector<Run> runs) {
-  // A report is worth having without any of its extras.
+  // A report is still worth having if one of its extras fails.
   const auto optionally = [](const auto& step) { StepStatus().attempt(step); };
   const Machine machine = survey_machine_and_gpus();
   std::optional<Fingerprint> fingerprint;
@@ -134,7 +138,7 @@ Report gather_report(std::vector<Run> runs) {
   }
   try {
     report.histories = histories_of(
-        report.runs, ResultStore(ResultStore::default_path()).measured_runs(kMostHistoryResults));
+        report.runs, ResultStore(ResultStore::default_path()).measured_runs(kMaxHistoryResults));
   } catch (const Error& failure) {
     print_warning(fmt::format("the report has no history: {}", failure.what()));
   }

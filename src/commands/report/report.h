@@ -4,7 +4,7 @@
 
 namespace dyno {
 
-// The latest run of each command. Throws if there is none.
+// Loads the latest run of each command, and throws if there are no runs.
 std::vector<Run> latest_run_of_each_command();
 
 // Adds what the database, the fingerprint and the models' headers say about these runs. What cannot

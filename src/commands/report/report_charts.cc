@@ -2,28 +2,34 @@
 
 #include <nlohmann/json.hpp>
 
+#include "backends/spec.h"
 #include "base/error.h"
 #include "results/device_figures.h"
 
 namespace dyno {
 namespace {
 
-constexpr size_t kMostBars = 40;
+// A bar chart shows at most this many bars.
+constexpr size_t kMaxBars = 40;
 
-Json point_of(const Result& result) {
-  Json point = {{"value", result.value.value()}};
-  if (result.interval) {
-    point.update({{"low", result.interval->low}, {"high", result.interval->high}});
-  }
-  if (result.ceiling) point["ceiling"] = *result.ceiling;
+Json chart_point(double value, const std::optional<Interval>& interval,
+                 std::optional<double> ceiling) {
+  Json point = {{"value", value}};
+  if (interval) point.update({{"low", interval->low}, {"high", interval->high}});
+  if (ceiling) point["ceiling"] = *ceiling;
   return point;
 }
 
-bool is_engine_speed(const Result& result) {
-  return result.kind == ResultKind::kBench && result.unit == Unit::kTokensPerSecond && result.value;
+Json point_of(const Result& result) {
+  return chart_point(result.value.value(), result.interval, result.ceiling);
 }
 
-// What tells a speed from the others of its backend and test.
+bool is_charted_speed(const Result& result) {
+  return result.is_engine_speed() && result.value;
+}
+
+// Names a speed by its backend, and by whatever tells it from that backend's others in the same
+// test.
 std::string conditions_of(const Result& result, bool has_several_thread_counts) {
   std::string text = result.label;
   if (has_several_thread_counts) text += ", -t " + result.settings.text(setting_key::kThreads);
@@ -37,20 +43,40 @@ bool has_several_thread_counts(const Run& run) {
   std::map<std::string, std::string> first;
   for (const Result& result : run.results) {
     const std::string threads = result.settings.text(setting_key::kThreads);
-    if (is_engine_speed(result) && first.emplace(result.label, threads).first->second != threads) {
+    if (is_charted_speed(result) && first.emplace(result.label, threads).first->second != threads) {
       return true;
     }
   }
   return false;
 }
 
-// Collects bars under titles, in the order in which the titles come.
+// Adds a bar to the chart with that title. Charts keep the order in which their titles first came.
 void add_bar(Json& charts, const std::string& title, const std::string& unit,
              const std::string& name, Json bar) {
   Json& chart = charts[title];
   if (chart.is_null()) chart = {{"type", "bars"}, {"title", title}, {"unit", unit}};
   bar["name"] = name;
-  if (chart["bars"].size() < kMostBars) chart["bars"].push_back(std::move(bar));
+  if (chart["bars"].size() < kMaxBars) chart["bars"].push_back(std::move(bar));
+}
+
+void add_tuning_bars(const Run& run, Json& charts) {
+  const auto results = run.results_by_id();
+  for (const ModelTuning& tuning : run.tunings) {
+    for (const TunedShape& shape : tuning.shapes) {
+      if (!shape.choice) continue;
+      add_bar(charts, "The tuner's gains over the heuristic", "%",
+              results.at(shape.result)->test.name(), {{"value", 100 * (shape.choice->gain - 1)}});
+    }
+  }
+}
+
+void add_search_bars(const SearchOutcome& search, const Run& run, Json& charts) {
+  const auto results = run.results_by_id();
+  for (const SearchTrial& trial : search.trials) {
+    const Result& result = *results.at(trial.result);
+    if (trial.stage != SearchStage::kSearch || !result.value) continue;
+    add_bar(charts, "Settings tried", search.unit.name(), trial.changes, point_of(result));
+  }
 }
 
 void add_bars(const Run& run, Json& charts) {
@@ -59,7 +85,7 @@ void add_bars(const Run& run, Json& charts) {
   for (const Result& result : run.results) {
     if (!result.value) continue;
     const std::string depth = result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "";
-    if (is_engine_speed(result)) {
+    if (is_charted_speed(result)) {
       add_bar(by_title,
               fmt::format("{}, {}{}", result.test.is_prefill() ? "Prefill" : "Decode", result.test,
                           depth),
@@ -69,14 +95,10 @@ void add_bars(const Run& run, Json& charts) {
               fmt::format("A pass of {}{} by operation, on {}", part->test.name(), depth,
                           conditions_of(result, names_threads)),
               "us", part->operation, point_of(result));
-    } else if (const auto gain = property_number(result.metrics, "gain")) {
-      add_bar(by_title, "The tuner's gains over the heuristic", "%", result.test.name(),
-              {{"value", 100 * (*gain - 1)}});
-    } else if (property_text(result.metrics, "stage") == "search") {
-      add_bar(by_title, "Settings tried", result.unit.name(),
-              property_text(result.metrics, "changes"), point_of(result));
     }
   }
+  add_tuning_bars(run, by_title);
+  if (run.search) add_search_bars(*run.search, run, by_title);
   for (const Json& chart : by_title) charts.push_back(chart);
 }
 
@@ -88,14 +110,17 @@ void add_roofline(const ReportedRun& reported, Json& charts) {
     if (bytes <= 0 || rate <= 0 || result.kind == ResultKind::kProfile) continue;
     const bool is_kernel = result.kind == ResultKind::kKernel;
     const std::string test = result.test.name();
+    // Our CPU kernels get a series for each group of cases. A runtime that is another, or has a
+    // label of its own, gets a single series.
+    const bool is_ours =
+        result.label == result.backend && capabilities_of(result).is_own_cpu_engine();
     const std::string group = test.substr(0, test.find('/'));
-    points.push_back(
-        {{"x", result.metrics.get(metric_key::kOperations).value_or(0) / bytes},
-         {"y", 1e-9 * rate},
-         {"name", test},
-         {"is_engine", !is_kernel},
-         {"series", is_kernel ? (result.label == "cpu" ? group : result.label) + " kernels"
-                              : result.label + " engine"}});
+    points.push_back({{"x", result.metrics.get(metric_key::kOperations).value_or(0) / bytes},
+                      {"y", 1e-9 * rate},
+                      {"name", test},
+                      {"is_engine", !is_kernel},
+                      {"series", is_kernel ? (is_ours ? group : result.label) + " kernels"
+                                           : result.label + " engine"}});
   }
   if (points.empty()) return;
   const std::optional<double> paired = paired_gbps(reported.run.results);
@@ -104,7 +129,7 @@ void add_roofline(const ReportedRun& reported, Json& charts) {
     for (const auto& [name, peak] :
          {std::pair{"fp32", device.fp32}, {"fp16", device.fp16}, {"int8", device.int8}}) {
       if (!peak || !device.p90) continue;
-      const double bandwidth = device.label == "cpu" && paired ? *paired : *device.p90;
+      const double bandwidth = device.is_cpu() && paired ? *paired : *device.p90;
       roofs.push_back({{"name", fmt::format("{} {} roof", device.label, name)},
                        {"bandwidth", bandwidth},
                        {"peak", 1e3 * *peak}});
@@ -117,24 +142,28 @@ void add_roofline(const ReportedRun& reported, Json& charts) {
 void add_depths(const ReportedRun& reported, Json& charts) {
   const bool names_threads = has_several_thread_counts(reported.run);
   Json lines = Json::object();
-  bool is_worth_drawing = !reported.predicted.empty();
-  const auto add = [&](const std::string& name, const char* part, const Result& result) {
-    Json point = point_of(result);
-    point["depth"] = result.depth;
+  bool is_worth_drawing = !reported.forecasts.empty();
+  const auto add = [&](const std::string& name, const char* part, int64_t depth, Json point) {
+    point["depth"] = depth;
     lines[name]["name"] = name;
     lines[name][part].push_back(point);
   };
-  std::string test;
+  std::optional<TestName> test;  // Only the first decode test is drawn.
   for (const Result& result : reported.run.results) {
-    if (!is_engine_speed(result) || !result.test.is_decode()) continue;
-    if (test.empty()) test = result.test.name();
-    if (result.test.name() == test) add(conditions_of(result, names_threads), "measured", result);
+    if (!is_charted_speed(result) || !result.test.is_decode()) continue;
+    if (!test) test = result.test;
+    if (result.test == *test) {
+      add(conditions_of(result, names_threads), "measured", result.depth, point_of(result));
+    }
     is_worth_drawing |= result.depth > 0;
   }
-  for (const Result& result : reported.predicted) {
-    add(result.label, "predicted", result);
-    lines[result.label]["basis"] =
-        result.basis == Basis::kEstimated ? "estimated" : "from earlier runs";
+  for (const Forecast& forecast : reported.forecasts) {
+    for (const SpeedForecast& speed : forecast.speeds) {
+      add(forecast.label, "predicted", speed.test.depth,
+          chart_point(speed.tokens_per_second, speed.error_band, speed.ceiling));
+      lines[forecast.label]["basis"] =
+          speed.basis == Basis::kEstimated ? "estimated" : "from earlier runs";
+    }
   }
   if (!is_worth_drawing || lines.empty()) return;
   Json& chart = charts.emplace_back(
@@ -146,9 +175,10 @@ void add_depths(const ReportedRun& reported, Json& charts) {
 
 Json charts_of(const ReportedRun& reported) {
   Json charts = Json::array();
-  // These have too many rows for a chart, and a matrix in its place.
-  if (reported.run.command == RunCommand::kSweep || reported.run.command == RunCommand::kImport)
+  // A sweep or an import has too many rows for a chart, and gets a matrix instead.
+  if (reported.run.command == RunCommand::kSweep || reported.run.command == RunCommand::kImport) {
     return charts;
+  }
   add_roofline(reported, charts);
   add_depths(reported, charts);
   add_bars(reported.run, charts);

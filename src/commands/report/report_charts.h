@@ -3,10 +3,10 @@
 #include "base/json.h"
 #include "commands/report/reported_run.h"
 
-// The figures behind a report's charts, as report/charts.js takes them.
+// These functions give the data of a report's charts, in the form that assets/charts.js draws.
 namespace dyno {
 
-// Those that the run has the results for.
+// Gives every chart that the run has the results for.
 Json charts_of(const ReportedRun& reported);
 
 Json history_chart(const History& history);

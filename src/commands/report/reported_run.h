@@ -1,20 +1,23 @@
 #pragma once
 
-#include "results/result.h"
+#include "results/run.h"
 
-// All that a report shows: runs, and what is known beside them.
+// These types hold all that a report shows: its runs, and what else is known about them.
 namespace dyno {
 
-// The file that a result was imported from, or its cell's log; empty for neither.
+// Gives the file that a result was imported from, or else its sweep cell's log. It may be empty.
 inline std::string log_path_of(const Result& result) {
   return result.source.empty() ? result.metrics.text(metric_key::kLog) : result.source;
 }
 
 struct ReportedRun {
   Run run;
-  std::vector<Result> probe{};      // Of the run's machine, if that is known.
-  std::vector<Result> predicted{};  // For its models over depth, without the help of this run.
-  std::map<std::string, std::string> logs{};  // The end of each failure's, by its result's id.
+  // These are the probe's results for the run's machine, if they are known.
+  std::vector<Result> probe{};
+  // These predict the run's decode speeds over depth, calibrated on earlier runs only.
+  std::vector<Forecast> forecasts{};
+  // This has the end of each failure's log, by its result's id.
+  std::map<std::string, std::string> logs{};
 };
 
 struct HistoryPoint {
@@ -22,10 +25,10 @@ struct HistoryPoint {
   std::string started;
   double value = 0;
   std::optional<Interval> interval{};
-  std::string regression{};  // How it is known to be one; empty if it is not.
+  std::string regression{};  // This gives the evidence of a regression, and is otherwise empty.
 };
 
-// One test on one machine, the oldest first.
+// The results of one test on one machine, from the oldest to the latest.
 struct History {
   std::string title;
   std::string unit;

@@ -5,9 +5,10 @@
 #include "base/text.h"
 #include "commands/common/flag_values.h"
 #include "commands/common/measuring.h"
-#include "commands/common/run_pages.h"
 #include "commands/common/work_flags.h"
 #include "commands/tune/settings/search.h"
+#include "render/cells.h"
+#include "results/tuning_rows.h"
 
 namespace dyno {
 namespace {
@@ -28,16 +29,15 @@ struct TuneFlags {
 };
 
 void clear_all(const Path& folder) {
-  print_note(fmt::format(
-      "Removed {} from {}.",
-      counted(std::to_string(read_profiles({"cpu"}, folder, /*clear=*/true).removed), "profile"),
-      folder.string()));
+  print_note(fmt::format("Removed {} from {}.",
+                         counted(std::to_string(remove_profiles(folder)), "profile"),
+                         folder.string()));
 }
 
-ExitCode show_profiles(const TuneFlags& flags, const RuntimeChoice& engine,
+ExitCode show_profiles(const TuneFlags& flags, const BackendSpec& engine,
                        const std::vector<std::string>& arguments) {
   const Path folder = flags.tuning.profile_location();
-  protocol::Tuned listed = read_profiles(engine, folder, /*clear=*/false);
+  protocol::Tuned listed = list_profile_rows(engine, folder);
   for (const std::string& warning : listed.warnings) print_warning(warning);
   if (listed.results.empty()) {
     print_note(
@@ -50,6 +50,7 @@ ExitCode show_profiles(const TuneFlags& flags, const RuntimeChoice& engine,
           .machine = survey_machine().properties(),
           .complete = true};
   run.set_results(std::move(listed.results));
+  run.profiles = take_profile_listings(run.results);
   flags.measuring.output.print(run);
   return kDone;
 }
@@ -70,9 +71,9 @@ int only_value(const char* flag, const std::vector<int>& values) {
                    values.empty() ? " above 0, or another --goal" : "");
 }
 
-ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
+ExitCode search_settings(const TuneFlags& flags, const BackendSpec& backend,
                          const std::vector<std::string>& arguments) {
-  const std::string use = fmt::format("a search of {}'s settings", backend);
+  const std::string use = fmt::format("a search of {}'s settings", backend.text());
   if (flags.work.kv_type) {
     throw UsageError("{} takes no --kv-type. --allow-accuracy-change tries KV types.", use);
   }
@@ -103,8 +104,9 @@ ExitCode search_settings(const TuneFlags& flags, const std::string& backend,
     request.prompt_tokens = only_value("-p", work.prompt_sizes.value_or(std::vector{512}));
   }
   if (request.goal != Goal::kPrefill) {
-    const int usual = request.goal == Goal::kDecode ? 32 : 128;
-    request.generated_tokens = only_value("-n", work.generation_sizes.value_or(std::vector{usual}));
+    const int default_tokens = request.goal == Goal::kDecode ? 32 : 128;
+    request.generated_tokens =
+        only_value("-n", work.generation_sizes.value_or(std::vector{default_tokens}));
   }
   const Machine machine = survey_machine_and_gpus();
   Measurement measurement(flags.measuring, RunCommand::kTune, arguments, machine);
@@ -129,10 +131,9 @@ void refuse_measuring(const TuneFlags& flags, std::string_view command) {
 }
 
 ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& arguments) {
-  const std::optional<RuntimeChoice> engine = parse_runtime_choice(flags.backend.value_or("cpu"));
-  if (!engine || !is_our_engine(engine->kind)) {
-    return search_settings(flags, *flags.backend, arguments);
-  }
+  const BackendSpec engine =
+      flags.backend ? BackendSpec::parse(*flags.backend) : BackendSpec::own_cpu_engine();
+  if (!engine.capabilities().is_own_engine) return search_settings(flags, engine, arguments);
   if (flags.goal || flags.may_change_accuracy) {
     throw UsageError(
         "--goal and --allow-accuracy-change are for another engine. Name it with --backend.");
@@ -147,7 +148,7 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
   }
   if (flags.model.empty()) refuse_measuring(flags, flags.show ? "'tune --show'" : "'tune --clear'");
   if (flags.skip_run) flags.measuring.refuse_rounds("'tune --no-run'");
-  if (flags.show) return show_profiles(flags, *engine, arguments);
+  if (flags.show) return show_profiles(flags, engine, arguments);
   if (flags.model.empty()) {
     refuse_flags("'tune --clear'", {{"--backend", flags.backend.has_value()},
                                     {"--json or --format", flags.measuring.output.is_given()},
@@ -157,7 +158,7 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
   }
   TuneRequest request{flags.work.request(),
                       parse_seconds("--budget-secs", flags.budget.value_or("30")), flags.audit,
-                      !flags.skip_run, *engine};
+                      !flags.skip_run, engine};
   request.work.options = flags.measuring.options();
   request.work.check_memory = !flags.measuring.skip_memory_check;
   request.work.profiles = flags.tuning.profile_location();

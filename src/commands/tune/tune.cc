@@ -2,15 +2,19 @@
 
 #include <algorithm>
 
+#include "backends/registry.h"
+#include "backends/runtime/runtime_backend.h"
 #include "backends/runtime/runtime_tuning.h"
 #include "base/progress.h"
 #include "measure/machine_lock.h"
 #include "measure/step_status.h"
 #include "model/arch/engine_support.h"
+#include "results/tuning_rows.h"
 
 namespace dyno {
 namespace {
 
+// A runtime has this long to start, to list profiles, or to exit.
 constexpr double kRuntimeStartSeconds = 60;
 
 bool engine_runs(const ModelSource& source, const BenchRequest& work) {
@@ -22,6 +26,21 @@ bool engine_runs(const ModelSource& source, const BenchRequest& work) {
   }
 }
 
+protocol::Tuned ask_about_profiles(const BackendSpec& engine, const protocol::Profiles& request) {
+  const Deadline deadline(kRuntimeStartSeconds);
+  RuntimeProcess process(find_runtime(engine), deadline);
+  auto answer = process.ask<protocol::Tuned>(request, deadline);
+  process.finish(deadline);
+  return answer;
+}
+
+// Any runtime lists the profiles of all devices, and a profile's file does not name its backend.
+// Only the instruction set shows it: a CUDA device's is its compute capability, such as "sm_86".
+std::string backend_of_profile(const Result& row) {
+  const bool is_cuda = row.settings.text(setting_key::kInstructionSet).starts_with("sm_");
+  return is_cuda ? "cuda" : BackendSpec::own_cpu_engine().kind;
+}
+
 }  // namespace
 
 void Tune::tune_at(int threads, double budget_seconds, const std::function<void()>& on_results) {
@@ -30,16 +49,17 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
   workload.threads = threads;
   protocol::Tune request = tuning_of(workload, budget_seconds);
   request.audit = request_.audit;
-  // `bench` may shrink its prompt to any of these.
+  // `bench` may halve its prompt to fit its budget, so those sizes need plans too.
   for (int size = kFullPromptTokens / 2; !request_.work.prompt_sizes && size >= kFewestPromptTokens;
        size /= 2) {
     request.prompt_sizes.push_back(size);
   }
   const auto keep = [&](Result result) {
     result.backend = request_.engine.kind;
-    result.label = request_.engine.label();
+    result.label = request_.engine.name();
+    result.settings.merge(request_.engine.identifying_settings());
     result.model = source_.name();
-    shapes_.push_back(std::move(result));
+    runtime_rows_.push_back(std::move(result));
     on_results();
   };
   const MachineLock lock;
@@ -47,7 +67,7 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
   StepStatus starting;
   starting.attempt([&] {
     const Deadline deadline(kRuntimeStartSeconds);
-    process.emplace(request_.engine.find(), deadline)
+    process.emplace(find_runtime(request_.engine), deadline)
         .ask<protocol::Described>(protocol::Describe{}, deadline);
   });
   if (!starting.is_running()) {
@@ -62,11 +82,15 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
 }
 
 void Tune::run(const std::function<void()>& on_results) {
-  std::vector<BenchSubject> subjects =
-      make_subjects({request_.engine.label(), request_.engine.label()});
-  subjects[0].label = "heuristic";
-  subjects[0].profiles = Path();
-  subjects[1].label = "tuned";
+  const auto labelled = [&](const char* label) {
+    BackendSpec spec = request_.engine;
+    spec.label = label;
+    return BenchSubject(make_backend(spec), /*named=*/true);
+  };
+  std::vector<BenchSubject> subjects;
+  subjects.push_back(labelled("heuristic"));
+  subjects.back().profiles = Path();
+  subjects.push_back(labelled("tuned"));
   bench_.emplace(request_.work, source_, machine_, std::move(subjects));
   const std::vector<int>& thread_counts = bench_->thread_counts();
   for (const int threads : thread_counts) {
@@ -84,31 +108,30 @@ void Tune::run(const std::function<void()>& on_results) {
 
 void Tune::report(Run& run) const {
   if (bench_) bench_->report(run);
-  // After the bench's, whose ids its comparisons hold.
+  // The bench's results must stay first, because its comparisons hold their ids.
   std::vector<Result> all = run.results;
-  all.insert(all.end(), shapes_.begin(), shapes_.end());
+  all.insert(all.end(), runtime_rows_.begin(), runtime_rows_.end());
   run.set_results(std::move(all));
+  run.tunings = take_model_tunings(run.results);
 }
 
 bool Tune::any_failed(const Run& run) const {
-  return std::any_of(shapes_.begin(), shapes_.end(),
+  return std::any_of(runtime_rows_.begin(), runtime_rows_.end(),
                      [](const Result& shape) {
                        return shape.is_failure() || shape.status == Status::kUnavailable;
                      }) ||
          (request_.runs_model && bench_ && bench_->any_failed(run));
 }
 
-protocol::Tuned read_profiles(const RuntimeChoice& engine, const Path& folder, bool clear) {
-  const Deadline deadline(kRuntimeStartSeconds);
-  RuntimeProcess process(engine.find(), deadline);
-  auto listed = process.ask<protocol::Tuned>(protocol::Profiles{folder.string(), clear}, deadline);
-  process.finish(deadline);
-  for (Result& result : listed.results) {
-    // A profile does not name its runtime, but a GPU's has a compute capability.
-    result.backend = result.label =
-        result.settings.text(setting_key::kInstructionSet).starts_with("sm_") ? "cuda" : "cpu";
-  }
+protocol::Tuned list_profile_rows(const BackendSpec& engine, const Path& folder) {
+  protocol::Tuned listed = ask_about_profiles(engine, {folder.string(), /*clear=*/false});
+  for (Result& row : listed.results) row.backend = row.label = backend_of_profile(row);
   return listed;
+}
+
+int remove_profiles(const Path& folder) {
+  return ask_about_profiles(BackendSpec::own_cpu_engine(), {folder.string(), /*clear=*/true})
+      .removed;
 }
 
 }  // namespace dyno

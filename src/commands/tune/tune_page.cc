@@ -2,103 +2,104 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/tune/tune_pages.h"
+#include "results/tuning_rows.h"
 
 namespace dyno {
 namespace {
 
-std::string tune_heading(const Result& result) {
-  std::string heading =
-      fmt::format("{}, {} kernels, {}", result.model.empty() ? result.device : result.model,
-                  result.settings.text(setting_key::kInstructionSet),
-                  counted(result.settings.text(setting_key::kThreads), "thread"));
-  return property_text(result.metrics, "applies") == "false"
-             ? heading + ": not used, since it is for another device or build"
-             : heading;
+using ResultsById = std::map<std::string_view, const Result*>;
+
+std::string tuning_heading(const std::string& subject, const TunedDevice& device) {
+  return fmt::format("{}, {} kernels, {}", subject, device.instruction_set,
+                     counted(std::to_string(device.threads), "thread"));
 }
 
-std::vector<std::string> shape_cells(const Result& result, bool is_audited) {
-  if (!result.value) return {result.test.name(), std::string(status_name(result.status))};
-  const auto number = [&](const char* key) {
-    return property_number(result.metrics, key).value_or(0);
-  };
-  const std::string heuristic = property_text(result.metrics, "heuristic_plan");
-  const std::string change = property_text(result.metrics, "change");
+std::vector<std::string> shape_cells(const TunedShape& shape, const Result& timing,
+                                     bool is_audited) {
+  if (!shape.choice) return {timing.test.name(), std::string(status_name(timing.status))};
+  const PlanChoice& choice = *shape.choice;
+  // A plan is described as its kernel's name and then its parameters.
+  const std::string heuristic_kernel =
+      choice.heuristic_plan.substr(0, choice.heuristic_plan.find(' '));
   std::vector<std::string> cells{
-      result.test.name(),
-      heuristic.substr(0, heuristic.find(' ')),
-      format_number(number("heuristic_us")),
-      change.empty() ? "the same" : change,
-      value_cell(&result),
-      change.empty() ? "-" : fmt::format("{:+.0f}%", 100 * number("gain") - 100)};
-  if (is_audited) cells.push_back(fmt::format("{:.1f}%", 100 * number("share_of_best")));
+      timing.test.name(),
+      heuristic_kernel,
+      format_number(choice.heuristic_us),
+      choice.beats_heuristic() ? choice.change : "the same",
+      value_cell(&timing),
+      choice.beats_heuristic() ? fmt::format("{:+.0f}%", 100 * choice.gain - 100) : "-"};
+  if (is_audited) {
+    cells.push_back(choice.audit ? fmt::format("{:.1f}%", 100 * choice.audit->share_of_best) : "-");
+  }
   return cells;
 }
 
-std::string tuning_summary(const std::vector<const Result*>& shapes) {
+Table shapes_table(const std::vector<TunedShape>& shapes, const ResultsById& results) {
+  const bool is_audited = std::any_of(shapes.begin(), shapes.end(), [](const TunedShape& shape) {
+    return shape.choice && shape.choice->audit;
+  });
+  Table table;
+  table.columns = {{"shape"},  {"heuristic"},    {"", "us", true},
+                   {"winner"}, {"", "us", true}, {"gain", "", true}};
+  if (is_audited) table.columns.push_back({"of", "best", true});
+  for (const TunedShape& shape : shapes) {
+    table.rows.push_back(shape_cells(shape, *results.at(shape.result), is_audited));
+  }
+  return table;
+}
+
+std::string tuning_summary(const std::vector<TunedShape>& shapes, const ResultsById& results) {
   int measured = 0;
   int stored = 0;
   int better = 0;
   double milliseconds = 0;
-  for (const Result* shape : shapes) {
-    if (!shape->value) continue;
-    ++(shape->source.empty() ? measured : stored);
-    if (shape->source.empty()) {
-      milliseconds += property_number(shape->metrics, "tuning_ms").value_or(0);
+  for (const TunedShape& shape : shapes) {
+    if (!shape.choice) continue;
+    if (shape.choice->beats_heuristic()) ++better;
+    if (results.at(shape.result)->basis == Basis::kImported) {
+      ++stored;
+    } else {
+      ++measured;
+      milliseconds += shape.choice->tuning_ms;
     }
-    if (!property_text(shape->metrics, "change").empty()) ++better;
   }
   return fmt::format("{} of {} beat the heuristic. {} measured in {:.1f} s, {} from the profile.",
                      better, counted(std::to_string(shapes.size()), "plan"), measured,
                      milliseconds / 1000, stored);
 }
 
-Page shapes_page(const std::vector<const Result*>& shapes) {
-  const Result& first = *shapes.front();
-  Page page{.heading = tune_heading(first),
-            .subheading = first.model.empty()
-                              ? first.source
-                              : "Times are of a trial, which for a large shape is a part of it"};
-  const bool is_audited = std::any_of(shapes.begin(), shapes.end(), [](const Result* shape) {
-    return shape->metrics.contains("share_of_best");
-  });
-  page.table.columns = {{"shape"},  {"heuristic"},    {"", "us", true},
-                        {"winner"}, {"", "us", true}, {"gain", "", true}};
-  if (is_audited) page.table.columns.push_back({"of", "best", true});
-  for (const Result* shape : shapes) page.table.rows.push_back(shape_cells(*shape, is_audited));
-  if (!first.model.empty()) page.notes.push_back(tuning_summary(shapes));
+Page model_tuning_page(const ModelTuning& tuning, const ResultsById& results) {
+  Page page{.heading = tuning_heading(tuning.model, tuning.device),
+            .subheading = "Times are of a trial, which for a large shape is a part of it",
+            .table = shapes_table(tuning.shapes, results),
+            .notes = {tuning_summary(tuning.shapes, results)}};
+  if (tuning.cached_start.empty()) return page;
+  const Result* start = results.at(tuning.cached_start);
+  page.notes.push_back(fmt::format("Starting from {} takes {} ms.",
+                                   start->settings.text(kProfilePathKey), value_cell(start)));
   return page;
+}
+
+Page profile_listing_page(const ProfileListing& profile, const ResultsById& results) {
+  return {.heading = tuning_heading(profile.device.name, profile.device) +
+                     (profile.applies ? "" : ": not used, since it is for another device or build"),
+          .subheading = profile.path,
+          .table = shapes_table(profile.shapes, results)};
 }
 
 }  // namespace
 
-std::vector<Page> tune_pages(const Run& run) {
+RunPages tune_pages(const Run& run, Medium medium) {
+  const ResultsById results = run.results_by_id();
   std::vector<Page> pages;
-  std::vector<const Result*> shapes;
-  const auto end_page = [&] {
-    if (!shapes.empty()) pages.push_back(shapes_page(std::exchange(shapes, {})));
-  };
-  for (const Result& result : run.results) {
-    // A runtime that could not start is among the run's problems.
-    if (result.kind != ResultKind::kTune || result.test == FixedTest::kStart) continue;
-    // A listing has a page for each file, and a run one for each thread count.
-    if (result.model.empty() && !shapes.empty() && shapes.back()->source != result.source) {
-      end_page();
-    }
-    if (result.test != FixedTest::kCachedStart) {
-      shapes.push_back(&result);
-      continue;
-    }
-    end_page();
-    if (pages.empty()) continue;
-    pages.back().notes.push_back(fmt::format("Starting from {} takes {} ms.",
-                                             property_text(result.settings, "profile"),
-                                             value_cell(&result)));
+  if (run.search) pages.push_back(settings_page(*run.search, run));
+  for (const ModelTuning& tuning : run.tunings) pages.push_back(model_tuning_page(tuning, results));
+  for (const ProfileListing& profile : run.profiles) {
+    pages.push_back(profile_listing_page(profile, results));
   }
-  end_page();
-  return pages;
+  return with_findings(std::move(pages), run, medium);
 }
 
 }  // namespace dyno

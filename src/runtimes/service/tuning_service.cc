@@ -9,17 +9,24 @@
 #include "compute/tuner/race.h"
 #include "hardware/load_watch.h"
 #include "hardware/survey.h"
+#include "results/tuning_rows.h"
 
 namespace dyno {
 namespace {
 
+// A start from the finished profile is timed this many times.
 constexpr int kCachedStarts = 9;
-constexpr double kWaitingShare = 0.2;  // Of the budget, for a busy machine to settle.
+// This share of the budget may be spent waiting for a busy machine to become idle.
+constexpr double kWaitingShare = 0.2;
+// The hash of the kernels' sources. A profile is valid only for the kernels that it was tuned on.
+constexpr Key<std::string> kKernelSetKey{"kernel_set"};
 
 std::vector<Request> requests_of(const protocol::Tune& request, const TuningTarget& target) {
   if (request.model.empty()) return common_requests();
   const GgufModel model(request.model);
-  if (target.is_gpu) read_architecture(model);  // It throws: there is no plug-in for a GPU.
+  // This throws for a model that our engine cannot run. On the CPU its plans still serve the
+  // plug-in.
+  if (target.is_gpu) read_architecture(model);
   std::vector<Request> requests =
       requests_in(model, {request.context, parse_cache_type(request.kv_type),
                           request.sequence_counts, request.prompt_sizes});
@@ -31,17 +38,16 @@ std::vector<Request> requests_of(const protocol::Tune& request, const TuningTarg
   return requests;
 }
 
-Result shape_result(const DeviceIdentity& device, const std::string& test) {
-  return {.kind = ResultKind::kTune,
-          .device = device.name,
-          .test = TestName::parse(test),
-          .settings = {{"threads", device.threads},
-                       {"instruction_set", device.instruction_set},
-                       {"kernel_set", device.kernel_set}},
-          .unit = Unit::kMicroseconds};
+Result shape_result(const DeviceIdentity& device, const TestName& test) {
+  Result result{
+      .kind = ResultKind::kTune, .device = device.name, .test = test, .unit = Unit::kMicroseconds};
+  result.settings.set(setting_key::kThreads, device.threads);
+  result.settings.set(setting_key::kInstructionSet, device.instruction_set);
+  result.settings.set(kKernelSetKey, device.kernel_set);
+  return result;
 }
 
-// The winner, without the parameters that it has in common with the heuristic.
+// Describes the winning plan without the parameters that it shares with the heuristic plan.
 std::string change_of(const Finding& finding) {
   Plan changed = finding.winner;
   if (changed.name == finding.heuristic.name) {
@@ -53,15 +59,19 @@ std::string change_of(const Finding& finding) {
   return finding.winner == finding.heuristic ? "" : describe(changed);
 }
 
-void add_finding(const Finding& finding, const Path& profile, Result& result) {
-  result.metrics = {{"plan", describe(finding.winner)},
-                    {"heuristic_plan", describe(finding.heuristic)},
-                    {"change", change_of(finding)},
-                    {"heuristic_us", 1e6 * finding.heuristic_seconds},
-                    {"gain", finding.gain},
-                    {"tuning_ms", 1e3 * finding.tuning_seconds},
-                    {"candidates", finding.candidates},
-                    {"trial", finding.trial}};
+PlanChoice choice_of(const Finding& finding) {
+  return {.plan = describe(finding.winner),
+          .heuristic_plan = describe(finding.heuristic),
+          .change = change_of(finding),
+          .heuristic_us = 1e6 * finding.heuristic_seconds,
+          .gain = finding.gain,
+          .tuning_ms = 1e3 * finding.tuning_seconds,
+          .candidates = finding.candidates,
+          .trial = finding.trial};
+}
+
+// A finding without samples was not measured now, but read from the profile.
+void add_winning_time(const Finding& finding, const Path& profile, Result& result) {
   for (const double seconds : finding.samples_seconds) result.samples.push_back(1e6 * seconds);
   if (!result.samples.empty()) return result.summarize();
   result.basis = Basis::kImported;
@@ -69,19 +79,16 @@ void add_finding(const Finding& finding, const Path& profile, Result& result) {
   result.value = 1e6 * finding.seconds;
 }
 
-void add_audit(const TuningTarget& target, const Request& request, const Plan& chosen,
-               Result& result) {
+PlanAudit audit_plan(const TuningTarget& target, const Request& request, const Plan& chosen) {
   const Trial trial = make_trial(target, request, Breadth::kExhaustive);
   const Audit found = audit(trial, chosen);
-  result.metrics.insert({{"best_plan", describe(found.best)},
-                         {"share_of_best", found.share_of_best},
-                         {"all_candidates", std::ssize(trial.candidates)}});
+  return {describe(found.best), found.share_of_best, std::ssize(trial.candidates)};
 }
 
-// Reading the profile, and looking up every shape.
+// Times what a tuned engine does at start-up: it reads the profile and looks up every shape.
 Result time_cached_start(const TuningTarget& target, const Path& folder,
                          const std::vector<Request>& requests) {
-  Result result = shape_result(target.identity, "cached-start");
+  Result result = shape_result(target.identity, FixedTest::kCachedStart);
   result.unit = Unit::kMilliseconds;
   for (int start = 0; start < kCachedStarts; ++start) {
     const Stopwatch stopwatch;
@@ -103,7 +110,7 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
   const TuningTarget target = provider.tuning_target(request.threads);
   const std::vector<Request> requests = requests_of(request, target);
   protocol::Tuned tuned;
-  // A GPU keeps its own time, whatever the CPUs are doing.
+  // A GPU times its own kernels, so load on the CPUs does not disturb it.
   const Workers workers{target.is_gpu ? Workers::Kind::kRemote : Workers::Kind::kOurChildren};
   const std::vector<int> cpus = survey_machine().placement.cpus;
   LoadWatch watch(cpus, kWaitingShare * request.budget_seconds);
@@ -127,10 +134,12 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
             std::move(finished)});
   };
   const auto finish_shape = [&](size_t index, const std::string& failure) {
-    Result result = shape_result(target.identity, describe(requests[index]));
+    Result result = shape_result(target.identity, TestName::parse(describe(requests[index])));
     if (const std::optional<Finding> finding = tuner.finding(requests[index])) {
-      add_finding(*finding, tuner.profile_path(), result);
-      if (request.audit) add_audit(target, requests[index], finding->winner, result);
+      add_winning_time(*finding, tuner.profile_path(), result);
+      PlanChoice choice = choice_of(*finding);
+      if (request.audit) choice.audit = audit_plan(target, requests[index], finding->winner);
+      write_plan_choice(choice, result);
     } else if (disturbance) {
       result.status = Status::kSkipped;
       result.reason = "the machine was busy, so no plan was kept. Tune again when it is idle.";
@@ -146,7 +155,7 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
   tune_requests(tuner, target, requests,
                 {[&](size_t index) { progress(index, {}); }, finish_shape});
   tuned.results.push_back(time_cached_start(target, request.profiles, requests));
-  tuned.results.back().settings["profile"] = tuner.profile_path().string();
+  tuned.results.back().settings.set(kProfilePathKey, tuner.profile_path().string());
   return tuned;
 }
 
@@ -157,9 +166,11 @@ protocol::Tuned manage_profiles(const protocol::Profiles& request, Provider& pro
     if (!profile.fault.empty()) listed.warnings.push_back(profile.fault);
     const bool applies = profile.device == provider.tuning_target(profile.device.threads).identity;
     for (const auto& [test, finding] : profile.findings) {
-      Result& result = listed.results.emplace_back(shape_result(profile.device, test));
-      add_finding(finding, profile.path, result);
-      result.metrics["applies"] = applies;
+      Result& result =
+          listed.results.emplace_back(shape_result(profile.device, TestName::parse(test)));
+      add_winning_time(finding, profile.path, result);
+      write_plan_choice(choice_of(finding), result);
+      write_profile_applies(applies, result);
     }
   }
   return listed;

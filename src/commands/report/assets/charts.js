@@ -1,12 +1,12 @@
 const POINT_STYLES = ["circle", "triangle", "rect", "rectRot", "crossRot", "star", "cross"];
 const DASHES = [[], [7, 4], [2, 3]];
 
-/** @param {string} name Of a variable in style.css. */
+/** @param {string} name The name of a variable in style.css. */
 function themeValue(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 }
 
-/** A colour and a shape, which come round together only after 49 series. @param {number} index */
+/** Gives a series its colour and shape. A pair repeats only after 49 series. @param {number} index */
 function seriesStyle(index) {
   const colours = themeValue("--series").split(" ");
   const colour = colours[index % colours.length];
@@ -167,7 +167,7 @@ function historyChart({ points, unit }) {
 const CHART_MAKERS = { bars: barsChart, roofline: rooflineChart, depth: depthChart, history: historyChart };
 const drawnCharts = new Map();
 
-/** Draws it again in the present theme. @param {HTMLCanvasElement} canvas */
+/** Draws a chart, or redraws it in the present theme. @param {HTMLCanvasElement} canvas */
 function drawChart(canvas, chart) {
   Chart.getChart(canvas)?.destroy();
   Object.assign(Chart.defaults, {

@@ -1,7 +1,7 @@
 "use strict";
 
 const ROWS_AT_ONCE = 100;
-const MOST_FILTER_CHOICES = 300;
+const MAX_FILTER_CHOICES = 300;
 const BYTE_UNITS = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, TiB: 2 ** 40 };
 
 /**
@@ -22,7 +22,7 @@ function noteNode(note) {
   return element("div", {}, element("p", {}, first), rest.length > 0 && element("pre", {}, rest.join("\n")));
 }
 
-/** NaN unless the cell starts with a number. @param {string} cell */
+/** Gives NaN unless the cell starts with a number. @param {string} cell */
 function cellNumber(cell = "") {
   return parseFloat(cell) * (BYTE_UNITS[cell.split(" ")[1]] ?? 1);
 }
@@ -66,11 +66,11 @@ function rowNode(columns, row) {
   return element("tr", {}, ...cells);
 }
 
-/** A list for each column that names rows and repeats its values. */
+/** Makes a drop-down filter for each key column whose values repeat. */
 function columnFilters(page, onchange) {
   return page.columns.slice(0, page.key_columns).flatMap((column, index) => {
     const values = [...new Set(page.rows.map((row) => row[index]))].sort();
-    if (values.length < 2 || values.length === page.rows.length || values.length > MOST_FILTER_CHOICES) return [];
+    if (values.length < 2 || values.length === page.rows.length || values.length > MAX_FILTER_CHOICES) return [];
     const options = [`Any ${column.title}`, ...values].map((text) => element("option", {}, text));
     const select = element("select", { onchange, ariaLabel: column.title }, ...options);
     return [{ select, admits: (row) => select.selectedIndex === 0 || row[index] === values[select.selectedIndex - 1] }];

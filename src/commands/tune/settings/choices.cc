@@ -8,8 +8,24 @@
 namespace dyno {
 namespace {
 
-constexpr int kUsualMicroBatch = 512;
-constexpr int kUsualBatch = 2048;
+// These are the keys of kEngineSettings that a search varies.
+namespace searched {
+constexpr const char* kThreads = "threads";
+constexpr const char* kCpuMask = "cpu_mask";
+constexpr const char* kMicroBatch = "ubatch";
+constexpr const char* kBatch = "batch";
+constexpr const char* kGpuLayers = "gpu_layers";
+constexpr const char* kCpuExperts = "cpu_experts";
+constexpr const char* kTensorSplit = "tensor_split";
+constexpr const char* kFlashAttention = "flash_attention";
+constexpr const char* kKvType = "kv_type";
+}  // namespace searched
+
+// This is llama.cpp's default for --ubatch-size.
+constexpr int kDefaultMicroBatch = 512;
+// This is llama.cpp's default for --batch-size.
+constexpr int kDefaultBatch = 2048;
+// These micro-batch sizes are tried against the default.
 constexpr int kMicroBatches[] = {64, 128, 256, 1024, 2048, 4096};
 
 std::string cpu_mask(const std::vector<int>& cpus, int threads) {
@@ -24,37 +40,38 @@ std::string cpu_mask(const std::vector<int>& cpus, int threads) {
   return mask;
 }
 
-// The curve can have two peaks, so counts on both sides of the fast cores' are tried.
+// Speed over thread count can have two peaks, so counts both below and above the default are tried.
 SettingChoices thread_choices(const SettingsSpace& space) {
-  const int usual = space.cores.default_threads;
-  const int most = space.cores.most_threads;
+  const int default_count = space.cores.default_threads;
+  const int max_count = space.cores.most_threads;
   std::set<int, std::greater<>> counts(space.thread_counts.begin(), space.thread_counts.end());
   if (counts.empty()) {
-    counts = {usual, std::max(1, usual / 2), (3 * usual + 3) / 4, std::min(most, space.cores.cores),
-              most};
+    counts = {default_count, std::max(1, default_count / 2), (3 * default_count + 3) / 4,
+              std::min(max_count, space.cores.cores), max_count};
   }
   SettingChoices choices;
   for (const int threads : counts) {
-    choices.push_back({{"threads", std::to_string(threads)}});
+    choices.push_back({{searched::kThreads, std::to_string(threads)}});
     if (threads > std::ssize(space.cores.cpus)) continue;
-    choices.push_back(
-        {{"threads", std::to_string(threads)}, {"cpu_mask", cpu_mask(space.cores.cpus, threads)}});
+    choices.push_back({{searched::kThreads, std::to_string(threads)},
+                       {searched::kCpuMask, cpu_mask(space.cores.cpus, threads)}});
   }
   return choices;
 }
 
-// Sizes beyond the prompt's all do the same.
+// Micro-batches that hold the whole prompt all behave alike, so only one of them is tried.
 SettingChoices batch_choices(int prompt_tokens) {
   SettingChoices choices;
   for (const int size : kMicroBatches) {
-    if (size < kUsualMicroBatch ? size >= prompt_tokens : size / 2 >= prompt_tokens) continue;
-    choices.push_back({{"ubatch", std::to_string(size)}});
-    if (size > kUsualBatch) choices.back()["batch"] = std::to_string(size);
+    if (size < kDefaultMicroBatch ? size >= prompt_tokens : size / 2 >= prompt_tokens) continue;
+    choices.push_back({{searched::kMicroBatch, std::to_string(size)}});
+    if (size > kDefaultBatch) choices.back()[searched::kBatch] = std::to_string(size);
   }
   return choices;
 }
 
-// The cost model's best and its neighbours, since its buffers are estimates.
+// Offers the cost model's best placement, and some that offload less, since its buffer sizes are
+// only estimates.
 SettingChoices placement_choices(const SettingsSpace& space, bool may_move_experts) {
   if (space.hardware.accelerators.empty()) return {};
   const CostModel& cost = space.cost_with(TensorType::kF16);
@@ -67,19 +84,19 @@ SettingChoices placement_choices(const SettingsSpace& space, bool may_move_exper
     const Placement placement(cost, space.hardware, space.context, std::max(0, gpu_layers),
                               std::max(0, cpu_experts));
     EngineSettings settings{
-        {"gpu_layers", std::to_string(cost.gpu_layers_flag(placement.gpu_layers()))}};
+        {searched::kGpuLayers, std::to_string(cost.gpu_layers_flag(placement.gpu_layers()))}};
     if (placement.cpu_expert_layers() > 0) {
-      settings["cpu_experts"] = std::to_string(placement.cpu_expert_layers());
+      settings[searched::kCpuExperts] = std::to_string(placement.cpu_expert_layers());
     }
     choices.insert(settings);
     if (placement.tensor_split().empty()) return;
-    settings["tensor_split"] = placement.tensor_split();
+    settings[searched::kTensorSplit] = placement.tensor_split();
     choices.insert(settings);
-    // One GPU alone saves the hand-overs.
+    // A single GPU avoids the cost of handing activations from one card to the next.
     for (size_t only = 0; only < space.hardware.accelerators.size() && cpu_experts == 0; ++only) {
       std::vector<std::string> shares(space.hardware.accelerators.size(), "0");
       shares[only] = "1";
-      settings["tensor_split"] = join(shares, "/");
+      settings[searched::kTensorSplit] = join(shares, "/");
       choices.insert(settings);
     }
   };
@@ -90,8 +107,8 @@ SettingChoices placement_choices(const SettingsSpace& space, bool may_move_exper
       add(best.gpu_layers() - step, 0);
     }
   }
-  if (space.hardware.accelerators.front().is_unified)
-    add(0, 0);  // A small one can lose to the CPU.
+  // A small integrated GPU can be slower than the CPU.
+  if (space.hardware.accelerators.front().is_unified) add(0, 0);
   return {choices.begin(), choices.end()};
 }
 
@@ -109,16 +126,16 @@ std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const
                          return change.contains(setting.key) && !backend.takes(setting);
                        });
   };
-  std::vector<SettingChoices> all{placement_choices(*this, !is_refused({{"cpu_experts", ""}})),
-                                  thread_choices(*this),
-                                  {{{"flash_attention", "0"}}, {{"flash_attention", "1"}}},
-                                  batch_choices(prompt_tokens)};
+  SettingChoices attention{{{searched::kFlashAttention, "0"}}, {{searched::kFlashAttention, "1"}}};
   if (may_change_accuracy) {
-    // A quantized cache needs flash attention.
+    // A quantized KV cache needs flash attention.
     for (const char* type : {"q8_0", "q4_0"}) {
-      all[2].push_back({{"kv_type", type}, {"flash_attention", "1"}});
+      attention.push_back({{searched::kKvType, type}, {searched::kFlashAttention, "1"}});
     }
   }
+  std::vector<SettingChoices> all{
+      placement_choices(*this, !is_refused({{searched::kCpuExperts, ""}})), thread_choices(*this),
+      attention, batch_choices(prompt_tokens)};
   for (SettingChoices& choice : all) std::erase_if(choice, is_refused);
   std::erase_if(all, std::mem_fn(&SettingChoices::empty));
   return all;
@@ -128,25 +145,28 @@ const CostModel& SettingsSpace::cost_with(TensorType cache_type) const {
   return costs.try_emplace(cache_type, model, cache_type).first->second;
 }
 
-bool SettingsSpace::divides_model(const EngineSettings& settings) const {
+bool SettingsSpace::splits_model(const EngineSettings& settings) const {
   const CostModel& cost = cost_with(TensorType::kF16);
-  const int layers = cost.offloaded_layers(count_in(settings, "gpu_layers").value_or(0));
-  return count_in(settings, "cpu_experts") > 0 || (layers > 0 && layers <= cost.layer_count());
+  const int layers = cost.offloaded_layers(count_in(settings, searched::kGpuLayers).value_or(0));
+  return count_in(settings, searched::kCpuExperts) > 0 ||
+         (layers > 0 && layers <= cost.layer_count());
 }
 
 bool SettingsSpace::allows(const EngineSettings& settings) const {
   if (!checks_memory) return true;
-  const std::string type = settings.contains("kv_type") ? settings.at("kv_type") : "f16";
+  const std::string type =
+      settings.contains(searched::kKvType) ? settings.at(searched::kKvType) : "f16";
   const CostModel& cost = cost_with(find_weight_type(type).value());
   Hardware used = hardware;
-  if (settings.contains("tensor_split")) {
-    const std::vector<std::string_view> shares = split(settings.at("tensor_split"), '/');
+  if (settings.contains(searched::kTensorSplit)) {
+    const std::vector<std::string_view> shares = split(settings.at(searched::kTensorSplit), '/');
     used.accelerators.clear();
     for (size_t index = 0; index < shares.size(); ++index) {
       if (shares[index] != "0") used.accelerators.push_back(hardware.accelerators.at(index));
     }
   }
-  Offload offload{count_in(settings, "gpu_layers"), count_in(settings, "cpu_experts")};
+  Offload offload{count_in(settings, searched::kGpuLayers),
+                  count_in(settings, searched::kCpuExperts)};
   if (offload.gpu_layers) offload.gpu_layers = cost.offloaded_layers(*offload.gpu_layers);
   return Placement::choose(cost, used, context, offload).fits(context);
 }

@@ -5,28 +5,29 @@
 #include "commands/tune/settings/race.h"
 #include "hardware/thread_placement.h"
 
-// Which settings are worth trying, and which cannot work.
 namespace dyno {
 
+// The space says which settings are worth trying, and which cannot work.
 struct SettingsSpace {
   const GgufModel& model;
-  Hardware hardware;  // With only the devices that the engine can use.
+  Hardware hardware;  // It has only the devices that the engine can use.
   ThreadPlacement cores;
-  std::vector<int> thread_counts;  // Empty to choose them.
-  int prompt_tokens = 0;           // 0 when only decode counts.
+  std::vector<int> thread_counts;  // If it is empty, they are chosen from `cores`.
+  int prompt_tokens = 0;           // It is 0 when only decode counts.
   int context = 0;
   bool may_change_accuracy = false;
   bool checks_memory = true;
-  mutable std::map<TensorType, CostModel> costs{};  // Those made so far.
+  mutable std::map<TensorType, CostModel> costs{};  // cost_with() caches its models here.
 
   const CostModel& cost_with(TensorType cache_type) const;
 
-  // Those that the backend takes.
+  // Gives the choices among those settings that the backend takes.
   std::vector<SettingChoices> choices(const Backend& backend) const;
 
-  // False for what llama.cpp refuses, or the cost model says cannot fit.
-  // Whether the settings leave layers or experts to the CPU beside a GPU.
-  bool divides_model(const EngineSettings& settings) const;
+  // Tells whether the settings leave layers or experts to the CPU beside a GPU.
+  bool splits_model(const EngineSettings& settings) const;
+
+  // This is false for settings with which the cost model says that the model cannot fit.
   bool allows(const EngineSettings& settings) const;
 };
 

@@ -3,15 +3,19 @@
 #include <algorithm>
 
 #include "measure/step_status.h"
+#include "stats/halving.h"
 #include "stats/statistics.h"
 
 namespace dyno {
 namespace {
 
-// One run can be this far behind by bad luck alone.
+// A change survives screening with this share of the best one's speed, because a single run can be
+// that far behind by bad luck alone.
 constexpr double kScreeningMargin = 0.8;
-constexpr size_t kLargestField = 8;
-constexpr size_t kMostCombinations = 4096;
+// At most this many combinations enter successive halving.
+constexpr size_t kMaxCandidates = 8;
+// Screening keeps only this many of the most promising combinations, since they multiply.
+constexpr size_t kMaxCombinations = 4096;
 
 EngineSettings with_change(EngineSettings settings, const EngineSettings& change) {
   for (const auto& [key, value] : change) settings[key] = value;
@@ -20,7 +24,7 @@ EngineSettings with_change(EngineSettings settings, const EngineSettings& change
 
 struct Prospect {
   EngineSettings settings;
-  double gain = 1;  // If each change keeps the gain that it had alone.
+  double gain = 1;  // This assumes that each change keeps the gain that it had alone.
 };
 
 }  // namespace
@@ -29,11 +33,13 @@ double SettingsTrial::speed() const {
   return speeds.empty() || !failure.empty() ? 0 : median(speeds);
 }
 
-void SettingsTrial::sample(const std::function<double(const EngineSettings&)>& measure) {
-  if (!failure.empty()) return;
-  StepStatus step_status;
-  step_status.attempt([&] { speeds.push_back(measure(settings)); });
-  failure = step_status.reason;
+std::optional<double> SettingsTrial::sample(
+    const std::function<double(const EngineSettings&)>& measure) {
+  if (!failure.empty()) return std::nullopt;
+  StepStatus outcome;
+  outcome.attempt([&] { speeds.push_back(measure(settings)); });
+  failure = outcome.reason;
+  return outcome.is_running() ? std::optional(speeds.back()) : std::nullopt;
 }
 
 std::vector<EngineSettings> settings_grid(
@@ -53,17 +59,18 @@ SettingsTrial& SettingsRace::trial_of(const EngineSettings& settings) {
   return trials_.try_emplace(settings, SettingsTrial{settings}).first->second;
 }
 
-void SettingsRace::sample(const EngineSettings& settings) {
-  trial_of(settings).sample(track_.measure);
+std::optional<double> SettingsRace::sample(const EngineSettings& settings) {
+  return trial_of(settings).sample(calls_.measure);
 }
 
-// Defaults can fail, as when they put more on a GPU than it holds.
+// The defaults can fail, as when they put more on a GPU than it holds. The first change that works
+// then takes their place.
 EngineSettings SettingsRace::find_working_base() {
   sample({});
   if (trial_of({}).speed() > 0) return {};
   for (const SettingChoices& choice : choices_) {
     for (const EngineSettings& change : choice) {
-      if (!track_.is_allowed(change) || track_.runs_left() < 1) continue;
+      if (!calls_.is_allowed(change) || calls_.runs_left() < 1) continue;
       sample(change);
       if (trial_of(change).speed() > 0) return change;
     }
@@ -71,6 +78,7 @@ EngineSettings SettingsRace::find_working_base() {
   return {};
 }
 
+// Runs each change alone on top of `base`, and gives the most promising combinations of them.
 std::vector<EngineSettings> SettingsRace::screen(const EngineSettings& base) {
   std::vector<Prospect> prospects{{base}};
   for (const SettingChoices& choice : choices_) {
@@ -78,8 +86,8 @@ std::vector<EngineSettings> SettingsRace::screen(const EngineSettings& base) {
     double best = 1;
     for (const EngineSettings& change : choice) {
       const EngineSettings settings = with_change(base, change);
-      if (settings == base || !track_.is_allowed(settings)) continue;
-      if (track_.runs_left() < 1) {
+      if (settings == base || !calls_.is_allowed(settings)) continue;
+      if (calls_.runs_left() < 1) {
         ++untried_changes_;
         continue;
       }
@@ -98,45 +106,38 @@ std::vector<EngineSettings> SettingsRace::screen(const EngineSettings& base) {
     std::stable_sort(
         combined.begin(), combined.end(),
         [](const Prospect& left, const Prospect& right) { return left.gain > right.gain; });
-    combined.resize(std::min(combined.size(), kMostCombinations));
+    combined.resize(std::min(combined.size(), kMaxCombinations));
     prospects = std::move(combined);
   }
   std::vector<EngineSettings> field;
-  // Halving takes about three runs for each entrant.
+  // Halving takes about three runs for each candidate.
   const auto room =
-      static_cast<size_t>(std::clamp<double>(track_.runs_left() / 3, 1, kLargestField));
+      static_cast<size_t>(std::clamp<double>(calls_.runs_left() / 3, 1, kMaxCandidates));
   for (const Prospect& prospect : prospects) {
-    if (field.size() < room && track_.is_allowed(prospect.settings)) {
+    if (field.size() < room && calls_.is_allowed(prospect.settings)) {
       field.push_back(prospect.settings);
     }
   }
   return field;
 }
 
-// Each heat gives the faster half twice the runs, in turns, and judges them by those alone: the
-// machine's speed may have moved since the heat before.
-void SettingsRace::halve(std::vector<EngineSettings> field) {
-  for (int stage = 1, rounds = 1; !field.empty(); ++stage, rounds *= 2) {
-    std::map<EngineSettings, std::vector<double>> heat;
-    for (int round = 0; round < rounds; ++round) {
-      if (track_.runs_left() < static_cast<double>(field.size())) break;
-      for (const EngineSettings& settings : field) {
-        sample(settings);
-        const SettingsTrial& trial = trial_of(settings);
-        heat[settings].push_back(trial.failure.empty() ? trial.speeds.back() : 0);
-      }
-      std::reverse(field.begin(), field.end());
-    }
-    if (heat.empty()) return;
-    std::erase_if(field, [&](const EngineSettings& one) { return trial_of(one).speed() == 0; });
-    for (const EngineSettings& settings : field) trial_of(settings).stage = stage;
-    std::stable_sort(field.begin(), field.end(), [&](const auto& left, const auto& right) {
-      return median(heat.at(left)) > median(heat.at(right));
-    });
-    field.resize((field.size() + 1) / 2);
-    for (const EngineSettings& settings : field) trial_of(settings).stage = stage + 1;
-    if (field.size() == 1) return;
-  }
+// Each stage gives the faster half twice as many rounds, and judges them by those rounds alone,
+// because the machine's speed may have changed since the stage before.
+void SettingsRace::halve(const std::vector<EngineSettings>& field) {
+  const HalvingRule rule{.rounds_in_stage = [](int stage) { return 1 << (stage - 1); },
+                         .allows_round =
+                             [&](int /*rounds_done*/, size_t candidates) {
+                               return calls_.runs_left() >= static_cast<double>(candidates);
+                             },
+                         .score = HalvingScore::kCurrentStage};
+  const auto time = [&](const EngineSettings& settings) {
+    const std::optional<double> speed = sample(settings);
+    return speed ? std::optional(1 / *speed) : std::nullopt;
+  };
+  const auto on_stage = [&](const EngineSettings& settings, int stage) {
+    trial_of(settings).stage = stage;
+  };
+  successive_halving<EngineSettings>(field, rule, {time, on_stage});
 }
 
 void SettingsRace::run() {
@@ -144,7 +145,7 @@ void SettingsRace::run() {
   if (trial_of(base).speed() > 0) halve(screen(base));
 }
 
-std::vector<SettingsTrial> SettingsRace::step_statuses() const {
+std::vector<SettingsTrial> SettingsRace::ranked_trials() const {
   std::vector<SettingsTrial> all;
   for (const auto& entry : trials_) {
     if (entry.second.speed() > 0 || !entry.second.failure.empty()) all.push_back(entry.second);

@@ -5,24 +5,25 @@
 
 #include "backends/engine_settings.h"
 
-// Finds an engine's best settings in few runs. There is no clock and no engine in here.
+// The race finds an engine's best settings in few runs. There is no clock and no engine in here.
 namespace dyno {
 
-// One thing to vary: each change to the defaults that is worth trying.
+// These are the alternatives for one thing to vary, each as a change to the defaults.
 using SettingChoices = std::vector<EngineSettings>;
 
 struct SettingsTrial {
   EngineSettings settings;
   std::vector<double> speeds{};
-  std::string failure{};  // It rules the settings out.
-  int stage = 0;          // 0 in the screening, and then how many heats it has entered.
+  std::string failure{};  // A failure rules the settings out.
+  int stage = 0;          // This is the last stage of halving that it reached, or 0 for none.
 
-  double speed() const;  // The median; 0 if it failed or has not run.
-  // Runs it once more, unless it has failed.
-  void sample(const std::function<double(const EngineSettings&)>& measure);
+  // Gives the median speed, or 0 if it failed or has not run.
+  double speed() const;
+  // Runs it once more and returns that speed. It gives nothing if it fails, or failed before.
+  std::optional<double> sample(const std::function<double(const EngineSettings&)>& measure);
 };
 
-// Every way to take at most one change from each choice that `is_allowed`, the defaults first.
+// Gives every allowed combination of at most one change from each choice. The defaults come first.
 std::vector<EngineSettings> settings_grid(
     const std::vector<SettingChoices>& choices,
     const std::function<bool(const EngineSettings&)>& is_allowed);
@@ -31,32 +32,33 @@ std::vector<EngineSettings> settings_grid(
 // promising combinations go through successive halving.
 class SettingsRace {
  public:
-  struct Track {
-    std::function<double(const EngineSettings&)> measure;  // A speed; throws Error.
+  struct Calls {
+    std::function<double(const EngineSettings&)> measure;  // It gives a speed, or throws Error.
     std::function<bool(const EngineSettings&)> is_allowed;
-    std::function<double()> runs_left;  // That the budget has room for.
+    std::function<double()> runs_left;  // It says how many more runs the budget has room for.
   };
 
-  SettingsRace(std::vector<SettingChoices> choices, Track track)
-      : choices_(std::move(choices)), track_(std::move(track)) {}
+  SettingsRace(std::vector<SettingChoices> choices, Calls calls)
+      : choices_(std::move(choices)), calls_(std::move(calls)) {}
 
-  // If it is interrupted, the calls below still hold.
+  // If it is interrupted, the functions below still give what it has found.
   void run();
 
-  // The best first: by the stage reached, then by speed.
-  std::vector<SettingsTrial> step_statuses() const;
+  // Orders the trials from best to worst: by the stage that they reached, and then by speed.
+  std::vector<SettingsTrial> ranked_trials() const;
 
-  int untried_changes() const { return untried_changes_; }  // For want of time.
+  // Counts the changes that the budget had no room for.
+  int untried_changes() const { return untried_changes_; }
 
  private:
   SettingsTrial& trial_of(const EngineSettings& settings);
-  void sample(const EngineSettings& settings);
+  std::optional<double> sample(const EngineSettings& settings);
   EngineSettings find_working_base();
   std::vector<EngineSettings> screen(const EngineSettings& base);
-  void halve(std::vector<EngineSettings> field);
+  void halve(const std::vector<EngineSettings>& field);
 
   std::vector<SettingChoices> choices_;
-  Track track_;
+  Calls calls_;
   std::map<EngineSettings, SettingsTrial> trials_;
   int untried_changes_ = 0;
 };

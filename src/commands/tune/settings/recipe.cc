@@ -23,12 +23,13 @@ std::vector<Advice> llama_server_recipe(const ModelSource& source, const EngineS
   for (const std::string& word : llama_flags(settings, LlamaProgram::kServer)) {
     command += " " + word;
   }
-  return {{"command", "",
+  return {{AdviceCode::kCommand, "",
            fmt::format("The settings were tried with one slot.{} Serve it with:\n{}",
                        context_remark(tried_context), command)}};
 }
 
-// A model made from a bare file would lose the template and the parameters that Ollama's has.
+// A model from Ollama's library is named, since a Modelfile that starts from the bare GGUF file
+// would lose its template and parameters.
 std::vector<Advice> ollama_recipe(const ModelSource& source, const EngineSettings& settings,
                                   std::optional<int> tried_context) {
   const bool is_ollamas = source.file().filename().string().starts_with("sha256-") &&
@@ -44,7 +45,7 @@ std::vector<Advice> ollama_recipe(const ModelSource& source, const EngineSetting
   std::vector<Advice> recipe;
   if (!parameters.empty()) {
     recipe.push_back(
-        {"modelfile", "",
+        {AdviceCode::kModelfile, "",
          fmt::format("Save this as Modelfile, and run 'ollama create tuned'.{}\nFROM {}\n{}",
                      context_remark(tried_context),
                      is_ollamas ? source.name() : fmt::format("\"{}\"", source.file().string()),
@@ -54,7 +55,7 @@ std::vector<Advice> ollama_recipe(const ModelSource& source, const EngineSetting
   for (const auto& [name, value] : ollama_variables(settings)) {
     server += fmt::format("{}={} ", name, value);
   }
-  recipe.push_back({"command", "",
+  recipe.push_back({AdviceCode::kCommand, "",
                     "The settings were tried with one slot. Start the server with:\n" + server +
                         "ollama serve"});
   return recipe;

@@ -1,33 +1,33 @@
-#include "base/error.h"
+#include <fmt/format.h>
+
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/tune/tune_pages.h"
 
 namespace dyno {
 
-Page settings_page(const Run& run) {
-  const Result& first = run.results.front();
+Page settings_page(const SearchOutcome& search, const Run& run) {
   Page page{.heading =
-                fmt::format("{} on {}: {}{}", first.model, first.backend, first.test,
-                            first.depth > 0 ? fmt::format(" at depth {}", first.depth) : "")};
+                fmt::format("{} on {}: {}{}", search.model,
+                            search.label.empty() ? search.backend : search.label, search.test,
+                            search.depth > 0 ? fmt::format(" at depth {}", search.depth) : "")};
   page.table.columns = {{""},
                         {"runs", "", true},
-                        {"median", first.unit.name(), true},
+                        {"median", search.unit.name(), true},
                         {"95%", "interval", true},
                         {"settings"}};
-  for (const Result& result : run.results) {
-    page.table.rows.push_back({result.label, std::to_string(result.samples.size()),
-                               value_cell(&result), interval_cell(&result),
-                               property_text(result.metrics, "changes")});
+  const auto results = run.results_by_id();
+  for (const SearchTrial& trial : search.trials) {
+    const Result* result = results.at(trial.result);
+    page.table.rows.push_back({result->label, std::to_string(result->samples.size()),
+                               value_cell(result), interval_cell(result), trial.changes});
   }
-  if (const auto seconds = property_number(first.metrics, "search_seconds")) {
-    page.subheading =
-        fmt::format("{} in {}", counted(property_text(first.metrics, "search_runs"), "run"),
-                    format_duration(*seconds));
+  if (search.cost) {
+    page.subheading = fmt::format("{} in {}", counted(std::to_string(search.cost->runs), "run"),
+                                  format_duration(search.cost->seconds));
   }
-  if (const auto seconds = property_number(first.metrics, "grid_seconds")) {
-    page.subheading +=
-        fmt::format("; the full grid of {} settings took {}",
-                    property_text(first.metrics, "grid_size"), format_duration(*seconds));
+  if (search.grid_cost) {
+    page.subheading += fmt::format("; the full grid of {} settings took {}", search.grid_cost->size,
+                                   format_duration(search.grid_cost->seconds));
   }
   return page;
 }

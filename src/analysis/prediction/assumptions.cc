@@ -1,0 +1,54 @@
+#include "analysis/prediction/assumptions.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+
+namespace dyno {
+
+std::vector<std::string> prediction_assumptions(const Hardware& hardware,
+                                                const PredictionRequest& request,
+                                                const std::vector<RankedModel>& models) {
+  std::set<OpenEnum<Basis>> bases;
+  bool uses_host = hardware.accelerators.empty();
+  for (const RankedModel& model : models) {
+    for (const Forecast& forecast : model.forecasts) {
+      uses_host |= !forecast.offload || !forecast.is_whole;
+      for (const SpeedForecast& speed : forecast.speeds) bases.insert(speed.basis);
+    }
+  }
+  std::vector<std::string> lines;
+  if (uses_host) lines.push_back(hardware.host.describe());
+  for (const HardwareDevice& device : hardware.accelerators) {
+    if (lines.empty() || lines.back() != device.describe()) lines.push_back(device.describe());
+  }
+  for (const std::string& name : hardware.unrated_gpus) {
+    lines.push_back(name + " is left out: its bandwidth is not known (see --device, --bandwidth)");
+  }
+  lines.push_back(
+      fmt::format("one sequence, flash attention, the KV cache in {}, and an idle machine",
+                  to_lower(type_name(request.kv_type))));
+  const auto has_margin = [](const HardwareDevice& device) {
+    return device.margin_bytes() > 0 && device.memory_bytes > 0;
+  };
+  if (std::any_of(hardware.accelerators.begin(), hardware.accelerators.end(), has_margin)) {
+    lines.emplace_back("1 GiB of each card stays free, as llama.cpp leaves it");
+  }
+  if (hardware.accelerators.size() > 1) {
+    lines.emplace_back("layers run in turn, so further devices add memory and no speed");
+  }
+  if (bases.contains(Basis::kEstimated)) {
+    lines.emplace_back(hardware.is_this_machine
+                           ? "'estimated' comes from other machines; any 'bench' run calibrates it"
+                           : "'estimated' comes from llama.cpp's published speeds on such devices");
+  }
+  if (bases.contains(Basis::kCalibrated)) {
+    lines.emplace_back("'calibrated' is fitted to that backend's stored runs on this machine");
+  }
+  return lines;
+}
+
+}  // namespace dyno

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/prediction/prediction.h"
+#include "results/forecast.h"
+
+namespace dyno {
+
+// Says, a line at a time, which devices and conditions the forecasts of `models` rest on.
+std::vector<std::string> prediction_assumptions(const Hardware& hardware,
+                                                const PredictionRequest& request,
+                                                const std::vector<RankedModel>& models);
+
+}  // namespace dyno

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "commands/common/run_pages.h"
+
+namespace dyno {
+
+// As text a checkup is one screen: ceilings, engines, advice and common models. Its report has the
+// full pages of `bench` and `kernels` in place of the summary of engines.
+RunPages checkup_pages(const Run& run, Medium medium);
+
+}  // namespace dyno

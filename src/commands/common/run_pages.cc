@@ -1,0 +1,45 @@
+#include "commands/common/run_pages.h"
+
+#include <utility>
+
+#include "commands/bench/bench_pages.h"
+#include "commands/checkup/checkup_pages.h"
+#include "commands/import/import_pages.h"
+#include "commands/kernels/kernels_pages.h"
+#include "commands/predict/predict_pages.h"
+#include "commands/probe/probe_pages.h"
+#include "commands/sweep/sweep_pages.h"
+#include "commands/tune/tune_pages.h"
+
+namespace dyno {
+namespace {
+
+// `compare` shows only its comparison.
+RunPages compare_pages(const Run& run, Medium medium) {
+  return with_findings({}, run, medium);
+}
+
+constexpr std::pair<RunCommand, RunPages (*)(const Run&, Medium)> kPagesByCommand[] = {
+    {RunCommand::kBench, bench_pages},     {RunCommand::kCheckup, checkup_pages},
+    {RunCommand::kCompare, compare_pages}, {RunCommand::kImport, import_pages},
+    {RunCommand::kKernels, kernels_pages}, {RunCommand::kPredict, predict_pages},
+    {RunCommand::kProbe, probe_pages},     {RunCommand::kSweep, sweep_pages},
+    {RunCommand::kTune, tune_pages}};
+static_assert(std::size(kPagesByCommand) == static_cast<size_t>(RunCommand::kOther));
+
+}  // namespace
+
+RunPages pages_of(const Run& run, Medium medium) {
+  for (const auto& [command, pages] : kPagesByCommand) {
+    if (run.command == command) return pages(run, medium);
+  }
+  // A command from a newer release may still have speeds to show.
+  return bench_pages(run, medium);
+}
+
+RunPages with_findings(std::vector<Page> results, const Run& run, Medium medium) {
+  return {std::move(results), comparison_page(run), problem_notes(run, failures_in(medium)),
+          advice_notes(run)};
+}
+
+}  // namespace dyno

@@ -1,0 +1,32 @@
+#include "results/advice.h"
+
+#include <array>
+
+namespace dyno {
+
+std::string_view name_of(AdviceCode code) {
+  static constexpr std::array kNames{"roof",
+                                     "near-roof",
+                                     "no-vector-instructions",
+                                     "too-many-threads",
+                                     "too-few-threads",
+                                     "partial-offload",
+                                     "gpu-unused",
+                                     "plugin",
+                                     "kv-cache",
+                                     "swapping",
+                                     "throttling",
+                                     "drift",
+                                     "other-load",
+                                     "better-settings",
+                                     "defaults-stand",
+                                     "unconfirmed",
+                                     "no-settings",
+                                     "modelfile",
+                                     "command",
+                                     "overridden"};
+  static_assert(kNames.size() == static_cast<size_t>(AdviceCode::kOther));
+  return kNames.at(static_cast<size_t>(code));
+}
+
+}  // namespace dyno
