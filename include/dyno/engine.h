@@ -9,17 +9,18 @@
 
 #include "dyno/tuner.h"
 
-// A GGUF model on llm-dyno's CPU kernels. examples/embed_engine.cc shows a use. Failures are
-// thrown as std::runtime_error, with the cause and the next step.
+// Runs a GGUF model on llm-dyno's CPU kernels; examples/embed_engine.cc shows how. A failure is
+// thrown as std::runtime_error, whose message gives the cause and what to do about it.
 namespace dyno {
 
 struct EngineOptions {
-  int threads = 0;     // 0 for one on each fast core.
-  int context = 4096;  // The most tokens in each sequence.
+  int threads = 0;     // 0 starts one thread on each performance core.
+  int context = 4096;  // The maximum number of tokens in each sequence.
   int sequences = 1;
-  std::string kv_type = "f16";      // Or "bf16" or "q8_0".
-  std::filesystem::path adapter{};  // A LoRA adapter, if any.
-  // In startup mode the constructor tunes decoding of one sequence and of all, then prompts.
+  std::string kv_type = "f16";      // The KV cache's type: "f16", "bf16" or "q8_0".
+  std::filesystem::path adapter{};  // The GGUF file of a LoRA adapter, or empty.
+  // In startup mode the constructor tunes decode for one sequence, then decode for all sequences
+  // together, and then prefill.
   TunerOptions tuning{};
 };
 
@@ -34,22 +35,22 @@ class Engine {
 
   int vocabulary() const;
   std::vector<int> encode(std::string_view text);
-  // The token's bytes, which may be part of a character.
+  // Returns the token's bytes, which may be only a part of a UTF-8 character.
   std::string text_of(int token);
   bool ends_generation(int token);
 
-  // Appends tokens to a sequence, and returns the last one's logits. Logits are valid until the
-  // next pass.
+  // Appends tokens to a sequence, and returns the last one's logits. They are valid until the
+  // next forward pass.
   std::span<const float> forward(std::span<const int> tokens, int sequence = 0);
   // Appends tokens[i] to sequences[i], all in one pass, and returns a row of logits for each.
   std::span<const float> step(std::span<const int> tokens, std::span<const int> sequences);
 
   int position(int sequence = 0) const;
-  // Forgets a sequence from `position` on. If a sliding window has since dropped what that
-  // position needs, it forgets all of it; see position().
+  // Drops a sequence's KV cache from `position` on. If a sliding window has already evicted entries
+  // which that position needs, the whole sequence is dropped; position() tells which happened.
   void rewind(int position, int sequence = 0);
 
-  // The plans that passes have used so far.
+  // Returns the kernel plans that forward passes have used so far.
   std::map<Request, Choice> plans() const;
 
  private:

@@ -6,8 +6,8 @@
 #include <string>
 #include <variant>
 
-// What can be tuned, and what tuning chooses. A request holds a shape and never a model's name, so
-// that models with a shape in common share its plan.
+// A Request describes an operation that can be tuned, and a Plan is one way to run it. A request
+// holds a shape and never a model's name, so models that have a shape in common share its plan.
 namespace dyno {
 
 // NOLINTBEGIN(modernize-use-nullptr): clang-tidy 14 misreads a defaulted comparison.
@@ -17,21 +17,22 @@ enum class Phase { kPrefill, kDecode };
 
 enum class DenseRole { kAttentionQkv, kAttentionOutput, kGateAndUp, kDown, kOutputHead };
 
-// Matrices that share an input are one request, with their outputs added up.
+// A matmul with dense weights. Matrices that share an input, such as Q, K and V, make one request,
+// whose output features are the sum of theirs.
 struct DenseRequest {
   Phase phase = Phase::kDecode;
   DenseRole role = DenseRole::kAttentionQkv;
   int tokens = 1;
   int input_features = 0;
   int output_features = 0;
-  std::string weight_format{};  // As in "q4_k".
+  std::string weight_format{};  // A GGUF type in lower case, such as "q4_k".
 
   auto operator<=>(const DenseRequest&) const = default;
 };
 
 enum class AttentionFamily { kContiguous, kPaged };
 
-// The attention of a decode step.
+// The attention of one decode step.
 struct AttentionRequest {
   AttentionFamily family = AttentionFamily::kContiguous;
   int max_context = 0;
@@ -39,15 +40,16 @@ struct AttentionRequest {
   int kv_heads = 0;
   int head_size = 0;
   int value_head_size = 0;
-  int block_size = 0;  // In positions.
+  int block_size = 0;  // The number of positions in a block of the KV cache.
   std::string kv_type{};
-  int sliding_window = 0;  // 0 for none.
+  int sliding_window = 0;  // 0 means full attention.
 
   auto operator<=>(const AttentionRequest&) const = default;
 };
 
 enum class ExpertActivation { kSilu, kGeluTanh, kClampedSwiglu };
 
+// The feed-forward block of a mixture-of-experts layer.
 struct ExpertsRequest {
   Phase phase = Phase::kDecode;
   int tokens = 1;
@@ -56,13 +58,14 @@ struct ExpertsRequest {
   int hidden_width = 0;
   int expert_width = 0;
   ExpertActivation activation = ExpertActivation::kSilu;
-  std::string
-      storage{};  // A GGUF type as in "q4_k", "mxfp4" or "nvfp4"; "mxfp8", "affine4", "affine8".
+  // The weights' format is a GGUF type such as "q4_k", "mxfp4" or "nvfp4", or else one of "mxfp8",
+  // "affine4" and "affine8".
+  std::string storage{};
 
   auto operator<=>(const ExpertsRequest&) const = default;
 };
 
-// For a kernel of the caller's own.
+// Use this request to tune a kernel of your own.
 struct CustomRequest {
   std::string kernel{};
   std::map<std::string, int64_t> shape{};
@@ -72,7 +75,8 @@ struct CustomRequest {
 
 using Request = std::variant<DenseRequest, AttentionRequest, ExpertsRequest, CustomRequest>;
 
-// One way to run a request. Only the device that offers it knows what it means.
+// A plan is one way to run a request, such as a tile size. Only the device that offers a plan
+// interprets it.
 struct Plan {
   std::string name{};
   std::map<std::string, int64_t> parameters{};
@@ -82,15 +86,16 @@ struct Plan {
 
 // NOLINTEND(modernize-use-nullptr)
 
-// The largest count that shares a plan with `tokens`. Exact up to 16; then powers of two up to 256,
-// steps of 256 up to 2048, steps of 512 up to 4096, and powers of two again.
+// Returns the largest token count that shares a plan with `tokens`. Counts up to 16 are exact.
+// Above that, buckets are powers of two up to 256, steps of 256 up to 2048, steps of 512 up to
+// 4096, and then powers of two again.
 int bucket_tokens(int tokens);
 
-// The request that stands for this one: tokens in their bucket, and a context rounded up to a
-// power of two, of at least 512. A Tuner applies it to every request.
+// Rounds a request's tokens up to their bucket, and its context up to a power of two of at least
+// 512. A Tuner does this to every request.
 Request bucketed(Request request);
 
-// On one line, for people.
+// These two give a one-line description for people to read.
 std::string describe(const Request& request);
 std::string describe(const Plan& plan);
 

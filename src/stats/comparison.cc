@@ -17,9 +17,9 @@ Verdict judge(const Interval& ratios, double threshold) {
   return ratios.low >= 1 / bound && ratios.high <= bound ? Verdict::kSame : Verdict::kInconclusive;
 }
 
-// Corrected for the rows as far as the samples reach; at the widest, it is their whole range.
+// Applies the Bonferroni correction. With too few samples for that, it gives their whole range.
 Interval corrected_interval(const std::vector<double>& samples, int rows) {
-  return median_interval(samples, kMissChance / rows)
+  return median_interval(samples, kAlpha / rows)
       .value_or(Interval{quantile(samples, 0), quantile(samples, 1)});
 }
 
@@ -37,12 +37,12 @@ Verdict parse_verdict(std::string_view name) {
 
 Comparison compare_paired(const std::vector<double>& ratios, double threshold, int rows) {
   Comparison comparison{.ratio = median(ratios),
-                        .interval = median_interval(ratios, kMissChance / rows),
+                        .interval = median_interval(ratios, kAlpha / rows),
                         .threshold = threshold,
                         .rounds = static_cast<int>(ratios.size())};
   if (!comparison.interval) {
     comparison.reason = fmt::format("a table of this size needs {} rounds. Raise -r or --max-secs.",
-                                    fewest_samples(kMissChance / rows, 0));
+                                    min_samples(kAlpha / rows, 0));
     return comparison;
   }
   comparison.verdict = judge(*comparison.interval, threshold);
@@ -58,7 +58,7 @@ Comparison compare_unpaired(const std::vector<double>& baseline,
                         .threshold = threshold,
                         .rounds = static_cast<int>(std::min(baseline.size(), candidate.size())),
                         .paired = false};
-  if (comparison.rounds < fewest_samples(kMissChance, 0)) {
+  if (comparison.rounds < min_samples(kAlpha, 0)) {
     comparison.reason = "an interval needs six rounds in each run. Run them again with -r 6.";
     return comparison;
   }

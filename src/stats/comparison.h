@@ -1,45 +1,53 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "stats/statistics.h"
 
-// Whether a candidate is faster than a baseline. docs/comparing.md gives the reasoning.
+// Decides whether a candidate is faster than a baseline. docs/comparing.md gives the reasoning.
 namespace dyno {
 
 enum class Verdict { kSlower, kFaster, kInconclusive, kSame };
 
 std::string_view verdict_name(Verdict verdict);
-Verdict parse_verdict(std::string_view name);  // One that is not known is inconclusive.
+// An unknown name is read as inconclusive.
+Verdict parse_verdict(std::string_view name);
 
+// A change in speed smaller than this counts as "same".
 inline constexpr double kDefaultThreshold = 0.03;
 
-// What a shared machine's speed may move by between runs, which no run's own samples can show.
+// A shared machine's speed may move by this much between two runs, which the samples of neither run
+// can show. Unpaired intervals are widened by it.
 inline constexpr double kBetweenRunsAllowance = 0.2;
 
 struct Comparison {
   std::string test{};
-  std::string baseline{};  // The ids of two results.
-  std::string candidate{};
-  double ratio = 1;  // Above 1 is faster.
+  std::string baseline{};   // The id of the baseline's result.
+  std::string candidate{};  // The id of the candidate's result.
+  double ratio = 1;         // The candidate's speed over the baseline's.
   std::optional<Interval> interval{};
   Verdict verdict = Verdict::kInconclusive;
-  std::string reason{};  // Why it is inconclusive.
+  std::string reason{};  // Why the verdict is inconclusive, if it is.
   double threshold = kDefaultThreshold;
-  int rounds = 0;  // That the verdict rests on.
+  int rounds = 0;  // The number of rounds that the verdict rests on.
   bool paired = true;
-  bool confirmed = false;  // Slower, on fresh rounds that were run because it looked so.
+  // The candidate looked slower, was measured again on fresh rounds, and was slower in those too.
+  bool confirmed = false;
+  // The verdict has no bearing on the exit code or on saving a baseline. Only the run that makes a
+  // comparison needs to know this, so it is not stored.
+  bool is_advisory = false;
 
   bool looks_slower() const { return ratio < 1 / (1 + threshold); }
 };
 
-// From each round's ratio of speeds. The intervals of `rows` such comparisons hold all together
-// 95% of the time.
+// Judges each round's ratio of speeds. `rows` is the number of comparisons in the table. Alpha is
+// divided by it (Bonferroni), so that all their intervals hold together 95% of the time.
 Comparison compare_paired(const std::vector<double>& ratios, double threshold, int rows);
 
-// From the speeds of two separate runs.
+// Judges the speeds of two separate runs.
 Comparison compare_unpaired(const std::vector<double>& baseline,
                             const std::vector<double>& candidate, double threshold, int rows);
 

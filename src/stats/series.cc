@@ -7,16 +7,17 @@
 namespace dyno {
 namespace {
 
-constexpr int kMostRefiningRounds = 1000;
-// Few rows come to it, so it can afford more rounds than the first run had.
+// A series gives up on its precision after this many rounds.
+constexpr int kMaxRefiningRounds = 1000;
+// Few rows need a confirmation, so it can afford this multiple of the planned rounds.
 constexpr int kConfirmingFactor = 3;
 
 }  // namespace
 
 int default_rounds(int compared_rows) {
-  if (compared_rows == 0) return fewest_samples(kMissChance, 0);
-  // Even, so that each side goes first equally often.
-  return round_up(fewest_samples(kMissChance / compared_rows, 1), 2);
+  if (compared_rows == 0) return min_samples(kAlpha, 0);
+  // The count is even, so that each side goes first equally often.
+  return round_up(min_samples(kAlpha / compared_rows, 1), 2);
 }
 
 void Series::add(double value) {
@@ -33,7 +34,7 @@ void Series::cut_short() {
 bool Series::is_precise() const {
   if (!rule_.precision) return true;
   const std::vector<double>& values = confirming_ ? second_ : first_;
-  const std::optional<Interval> interval = median_interval(values, kMissChance / rule_.rows);
+  const std::optional<Interval> interval = median_interval(values, kAlpha / rule_.rows);
   if (!interval) return false;
   const double centre = median(values);
   return std::max(interval->high - centre, centre - interval->low) <= *rule_.precision * centre;
@@ -45,7 +46,7 @@ void Series::advance() {
   const int64_t confirming_rounds = std::max<int64_t>(
       {int64_t{kConfirmingFactor} * rule_.rounds, default_rounds(rule_.rows), std::ssize(first_)});
   if (confirming_ ? count < confirming_rounds : count < rule_.rounds && !cut_short_) return;
-  if (!cut_short_ && count < kMostRefiningRounds && !is_precise()) return;
+  if (!cut_short_ && count < kMaxRefiningRounds && !is_precise()) return;
   if (rule_.confirms && !confirming_ && count > 0) {
     confirming_ = compare_paired(first_, rule_.threshold, rule_.rows).looks_slower();
     if (confirming_) return;

@@ -1,38 +1,45 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "stats/comparison.h"
 
-// When one row of a table has had enough rounds. There is no clock in here.
+// Decides when one row of a table has had enough rounds. There is no clock in here.
 namespace dyno {
 
 struct SamplingRule {
   int rounds = 6;
-  std::optional<double>
-      precision{};  // Go on until the interval is within this share of the median.
+  // If set, sampling goes on until the interval is within this share of the median.
+  std::optional<double> precision{};
   double threshold = kDefaultThreshold;
-  int rows = 1;           // That share the chance of a miss.
-  bool confirms = false;  // A row that looks slower is measured again.
+  // The number of comparisons in the table. Alpha is divided by it (Bonferroni).
+  int rows = 1;
+  // If set, a row that looks slower is measured again, and only the fresh rounds decide it.
+  bool confirms = false;
 };
 
-// Six, or for a table of comparisons enough that one wild round cannot hide a change.
+// Gives six for a table without comparisons. Otherwise it gives enough rounds that one outlier
+// cannot hide a change.
 int default_rounds(int compared_rows);
 
-// It stops after a set number of rounds or on precision, never on reaching a verdict, which would
-// give chance many tries.
+// The samples of one row. A series stops after a set number of rounds, or at a set precision. It
+// never stops because it has reached a verdict, since such peeking inflates the false alarm rate.
 class Series {
  public:
   explicit Series(const SamplingRule& rule) : rule_(rule) {}
 
-  // One round's measurement or, for a comparison, its ratio of speeds. Ignored once finished.
+  // Adds one round's measurement or, for a comparison, its ratio of speeds. A finished series
+  // ignores it.
   void add(double value);
-  // Time has run out. Only a confirmation goes on.
+  // Ends the series because time has run out. The confirmation of a slowdown still goes on.
   void cut_short();
 
   bool wants_more() const { return !finished_; }
   bool is_empty() const { return first_.empty(); }
   bool is_precise() const;
 
-  // Not for an empty series.
+  // The series must not be empty.
   Comparison comparison() const;
 
  private:
@@ -40,7 +47,8 @@ class Series {
 
   SamplingRule rule_;
   std::vector<double> first_;
-  std::vector<double> second_;  // Judged alone, so that the first's bad luck counts for nothing.
+  // The confirmation's samples are judged alone, so that bad luck in the first set does not count.
+  std::vector<double> second_;
   bool confirming_ = false;
   bool cut_short_ = false;
   bool finished_ = false;

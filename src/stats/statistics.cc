@@ -6,13 +6,13 @@
 namespace dyno {
 namespace {
 
-// The number of samples under the true median is binomial. This is the largest rank for which the
-// chance of fewer is at most half of `miss_chance`. Logarithms keep long runs from underflowing.
-size_t interval_rank(size_t count, double miss_chance) {
+// The number of samples under the true median is binomial. This gives the largest rank for which
+// the chance of fewer is at most alpha / 2. Logarithms keep long runs from underflowing.
+size_t interval_rank(size_t count, double alpha) {
   double log_chance = static_cast<double>(count) * std::log(0.5);
   double tail = std::exp(log_chance);
   size_t rank = 0;
-  while (tail <= miss_chance / 2) {
+  while (tail <= alpha / 2) {
     ++rank;
     log_chance += std::log(static_cast<double>(count - rank + 1) / static_cast<double>(rank));
     tail += std::exp(log_chance);
@@ -30,22 +30,23 @@ double quantile(std::vector<double> samples, double fraction) {
                    place - static_cast<double>(below));
 }
 
-std::optional<Interval> median_interval(std::vector<double> samples, double miss_chance) {
-  const size_t rank = interval_rank(samples.size(), miss_chance);
+std::optional<Interval> median_interval(std::vector<double> samples, double alpha) {
+  const size_t rank = interval_rank(samples.size(), alpha);
   if (rank == 0) return std::nullopt;
   std::sort(samples.begin(), samples.end());
   return Interval{samples[rank - 1], samples[samples.size() - rank]};
 }
 
-int fewest_samples(double miss_chance, int outliers) {
+int min_samples(double alpha, int outliers) {
   size_t count = 1;
-  while (interval_rank(count, miss_chance) <= static_cast<size_t>(outliers)) ++count;
+  while (interval_rank(count, alpha) <= static_cast<size_t>(outliers)) ++count;
   return static_cast<int>(count);
 }
 
-// Mann and Kendall's test: the pairs that rise, less those that fall.
+// This is the Mann-Kendall test, whose statistic is the rising pairs minus the falling pairs.
 std::optional<double> steady_trend(const std::vector<double>& series) {
-  constexpr double kDeviations = 2.2;  // Chance reaches this about once in forty times.
+  // Chance alone reaches this many standard deviations about once in forty times.
+  constexpr double kDeviations = 2.2;
   double balance = 0;
   for (size_t later = 1; later < series.size(); ++later) {
     for (size_t earlier = 0; earlier < later; ++earlier) {

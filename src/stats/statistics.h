@@ -10,25 +10,25 @@ struct Interval {
   double high;
 };
 
-inline constexpr double kMissChance = 0.05;  // Of a 95% interval.
+// This is alpha: the chance that a 95% confidence interval misses the true value.
+inline constexpr double kAlpha = 0.05;
 
-// Interpolates between neighbours. `samples` must not be empty.
+// Interpolates linearly between neighbouring samples. `samples` must not be empty.
 double quantile(std::vector<double> samples, double fraction);
 
 inline double median(const std::vector<double>& samples) {
   return quantile(samples, 0.5);
 }
 
-// Misses the true median with at most this chance, whatever the distribution: it is the sign
-// test's interval, a pair of the samples themselves. At 5% there is none below six samples.
-std::optional<Interval> median_interval(std::vector<double> samples,
-                                        double miss_chance = kMissChance);
+// Gives the sign test's confidence interval for the median. Its ends are two of the samples, and
+// it holds for any distribution. At an alpha of 5%, fewer than six samples give no interval.
+std::optional<Interval> median_interval(std::vector<double> samples, double alpha = kAlpha);
 
-// The fewest samples whose interval leaves out `outliers` of them at each end.
-int fewest_samples(double miss_chance, int outliers);
+// Gives the smallest number of samples whose interval leaves out `outliers` of them at each end.
+int min_samples(double alpha, int outliers);
 
-// The last third's median over the first third's, if the series rises or falls more steadily than
-// chance explains.
+// If the series rises or falls more steadily than chance explains, this gives the median of its
+// last third over the median of its first third.
 std::optional<double> steady_trend(const std::vector<double>& series);
 
 }  // namespace dyno

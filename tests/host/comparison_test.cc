@@ -8,7 +8,7 @@
 namespace dyno::test {
 namespace {
 
-// Invented ratios with a median of `centre`: lopsided, and with a wild round now and then.
+// Invents ratios with a median of `centre`. They are skewed, and have an outlier now and then.
 struct NoisyRatios {
   double next() {
     const double draw = random.symmetric();
@@ -49,7 +49,7 @@ TEST(ComparisonProperty, AllIntervalsOfATableHoldTogether) {
   expect_property([] {
     NoisyRatios noise = any_noise();
     const int rows = any_of_range(1, 12);
-    const int rounds = fewest_samples(kMissChance / rows, 0) + any_of_range(0, 12);
+    const int rounds = min_samples(kAlpha / rows, 0) + any_of_range(0, 12);
     int covered = 0;
     for (int table = 0; table < kTables; ++table) {
       bool all = true;

@@ -1,4 +1,4 @@
-// The tuner, on invented times.
+// These tests run the tuner on invented times.
 #include "dyno/tuner.h"
 
 #include <sys/wait.h>
@@ -44,10 +44,10 @@ struct InventedTrial {
     return made;
   }
 
-  // -1 if there is none.
-  int64_t winner(double wanted_seconds = 1e9, double most_seconds = 1e9) {
+  // Returns the index of the winner, or -1 if there is none.
+  int64_t winner(double wanted_seconds = 1e9, double max_seconds = 1e9) {
     const auto found =
-        race(trial(), {[this] { return elapsed_seconds; }, wanted_seconds, most_seconds}, warnings);
+        race(trial(), {[this] { return elapsed_seconds; }, wanted_seconds, max_seconds}, warnings);
     return found ? found->winner.parameters.at("number") : -1;
   }
 };
@@ -70,7 +70,7 @@ TEST(RaceTest, CutsTheHopelessEarlyAndNeverTimesAWrongAnswer) {
               HasSubstr("the heuristic plan"));
 }
 
-TEST(RaceTest, LuckInTheHeatsDoesNotWin) {
+TEST(RaceTest, LuckInTheHalvingDoesNotWin) {
   InventedTrial invented{{1, 1, 1}};
   invented.noise = [&](int64_t plan) { return plan == 1 && invented.samples[1] <= 3 ? 0.5 : 1; };
   EXPECT_EQ(invented.winner(), 0);

@@ -1,14 +1,12 @@
 #include "compute/tuner/profile.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/os/environment.h"
+#include "base/os/file_lock.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -78,22 +76,21 @@ std::pair<RequestFields, Finding> entry_from_json(const Json& json) {
            json.value("max_load", 0.0)}};
 }
 
-// FNV-1a. It only tells files apart: the identity inside is what counts.
+// This FNV-1a hash only keeps file names apart. A profile is matched by the identity inside it.
 uint32_t short_hash(std::string_view text) {
   uint32_t hash = 2166136261U;
   for (const char letter : text) hash = (hash ^ static_cast<uint8_t>(letter)) * 16777619U;
   return hash;
 }
 
-// Held until it is closed. On the folder, since the file itself is replaced.
-FileDescriptor wait_for_folder(const Path& folder) {
-  FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  while (lock.is_open() && flock(lock.number(), LOCK_EX) != 0 && errno == EINTR) {
-  }
+// The lock is on the folder, because a write replaces the file itself.
+FileLock wait_for_folder(const Path& folder) {
+  FileLock lock = FileLock::on_existing(folder);
+  lock.lock(LockKind::kExclusive);
   return lock;
 }
 
-// Named as profile_path_of names them, and then `suffix`.
+// Lists the files whose names are those that profile_path_of() gives, followed by `suffix`.
 std::vector<Path> profile_files(const Path& folder, std::string_view suffix) {
   std::vector<Path> paths;
   std::error_code ignored;
@@ -150,9 +147,9 @@ Profile read_profile(const Path& path) {
 
 void merge_into_profile(const Path& path, const DeviceIdentity& device,
                         const RequestFields& request, const Finding& finding) {
-  std::error_code ignored;  // Writing reports the same failures with a better cause.
+  std::error_code ignored;  // The write below reports the same failures more clearly.
   fs::create_directories(path.parent_path(), ignored);
-  const FileDescriptor lock = wait_for_folder(path.parent_path());
+  const FileLock lock = wait_for_folder(path.parent_path());
   Profile profile = read_profile(path);
   if (profile.condition == Profile::Condition::kNewer) throw Error("{}", profile.fault);
   if (profile.condition != Profile::Condition::kAbsent && profile.device != device) {
@@ -187,7 +184,7 @@ std::vector<StoredProfile> list_profiles(const Path& folder) {
 }
 
 int clear_profiles(const Path& folder) {
-  const FileDescriptor lock = wait_for_folder(folder);
+  const FileLock lock = wait_for_folder(folder);
   int removed = 0;
   for (const std::string_view suffix : {std::string_view(), kDamagedSuffix}) {
     for (const Path& path : profile_files(folder, suffix)) {

@@ -4,93 +4,71 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "stats/duel.h"
+#include "stats/halving.h"
 #include "stats/statistics.h"
 
 namespace dyno {
 namespace {
 
-// One sample can be an interruption, so nothing is cut before it has had two.
-constexpr int kFewestRounds = 2;
-constexpr int kMostRounds = 60;
-constexpr double kHopeless = 1.25;  // Times the leader's time.
-// The slower half of the rest goes this often; the more seldom, the more time there is.
-constexpr double kFewestRoundsPerHalving = 2;
-constexpr double kMostRoundsPerHalving = 9;
+// One sample may have been interrupted, so no plan is dropped before it has two.
+constexpr int kMinRounds = 2;
+constexpr int kMaxRounds = 60;
+// A plan that takes this multiple of the leader's time is dropped at once.
+constexpr double kHopelessRatio = 1.25;
+// When time is short, the slower half of the plans is dropped after this many rounds.
+constexpr double kMinRoundsPerStage = 2;
+// However much time there is, a stage has no more rounds than this.
+constexpr double kMaxRoundsPerStage = 9;
 constexpr size_t kFinalists = 2;
-constexpr double kRoundsShare = 0.7;  // Of the time; the rest is for the fresh samples.
-constexpr int kFewestPairs = 6;
-constexpr int kMostPairs = 61;
+// The halving may use this share of the time. The rest is for the duel with the heuristic.
+constexpr double kHalvingShare = 0.7;
+// A duel that has fewer pairs than this when time runs out decides nothing.
+constexpr int kMinPairs = 6;
+constexpr int kMaxPairs = 61;
 
+// An audit times every plan this many times before it drops any.
 constexpr int kAuditRounds = 9;
 constexpr size_t kAuditFinalists = 8;
 constexpr int kAuditFinalRounds = 30;
 constexpr int kAuditPairs = 101;
 
-class Field {
+// Checks and times a trial's plans. A plan that fails is left out with a warning, but a failure of
+// the heuristic is an error, since there is nothing to fall back on.
+class PlanTimer {
  public:
-  Field(const Trial& trial, std::vector<std::string>& warnings)
+  PlanTimer(const Trial& trial, std::vector<std::string>& warnings)
       : trial_(trial), warnings_(warnings) {}
 
-  size_t size() const { return runners_.size(); }
-  const Plan& leader() const { return *runners_.front().plan; }
-
-  void enter(const Plan& plan) {
-    attempt(plan, [&] {
+  bool is_correct(const Plan& plan) {
+    return attempt(plan, [&] {
       if (trial_.is_correct && !trial_.is_correct(plan)) throw Error("its answer is wrong");
-      runners_.push_back({&plan, {}, 0});
     });
   }
 
-  // Times count as shares of their round's median, so that a change in the machine's pace falls on
-  // all alike. Leaves the runners in order of speed. False if `is_over` came first.
-  bool run_round(int round, const std::function<bool()>& is_over) {
-    std::vector<double> seconds(size());
-    for (size_t turn = 0; turn < size(); ++turn) {
-      if (is_over()) return false;
-      const size_t index = round % 2 == 0 ? turn : size() - 1 - turn;
-      attempt(*runners_[index].plan, [&] { seconds[index] = sample(*runners_[index].plan); });
-    }
-    std::vector<double> finished = seconds;
-    std::erase(finished, 0.0);
-    const double pace = finished.empty() ? 1 : median(finished);
-    for (size_t index = 0; index < size(); ++index) {
-      Runner& runner = runners_[index];
-      runner.shares.push_back(seconds[index] / pace);
-      // Of two samples, the better: noise only ever adds time.
-      runner.score =
-          seconds[index] == 0 ? 0 : quantile(runner.shares, runner.shares.size() > 2 ? 0.5 : 0);
-    }
-    std::erase_if(runners_, [](const Runner& runner) { return runner.score == 0; });
-    std::stable_sort(runners_.begin(), runners_.end(), [](const Runner& left, const Runner& right) {
-      return left.score < right.score;
-    });
-    return true;
+  double seconds(const Plan& plan) const {
+    const double time = trial_.sample_seconds(plan);
+    if (!(time > 0 && std::isfinite(time))) throw Error("it was timed at {} s", time);
+    return time;
   }
 
-  void cut_hopeless() {
-    while (size() > 1 && runners_.back().score > kHopeless * runners_.front().score) {
-      runners_.pop_back();
-    }
+  std::optional<double> try_seconds(const Plan& plan) {
+    std::optional<double> time;
+    attempt(plan, [&] { time = seconds(plan); });
+    return time;
   }
 
-  // Earlier shares were of a slower field, and are brought to the scale of this one.
-  void keep(size_t count) {
-    runners_.resize(std::min(count, size()));
-    if (runners_.empty()) return;
-    const double middle = (runners_[(size() - 1) / 2].score + runners_[size() / 2].score) / 2;
-    for (Runner& runner : runners_) {
-      for (double& share : runner.shares) share /= middle;
-    }
+  // Returns the plans that are left, the fastest first. The heuristic cannot fail without
+  // throwing, but it can be dropped, and the others can then all fail.
+  std::vector<Plan> rank(const std::vector<Plan>& plans, const HalvingRule& rule) {
+    std::vector<Plan> ranked = successive_halving<Plan>(
+        plans, rule, {[this](const Plan& plan) { return try_seconds(plan); }});
+    if (ranked.empty()) ranked.push_back(trial_.candidates.front());
+    return ranked;
   }
 
-  double sample(const Plan& plan) const {
-    const double seconds = trial_.sample_seconds(plan);
-    if (!(seconds > 0 && std::isfinite(seconds))) throw Error("it was timed at {} s", seconds);
-    return seconds;
-  }
-
-  template <class Step>
-  bool attempt(const Plan& plan, const Step& step) {
+ private:
+  bool attempt(const Plan& plan, const std::function<void()>& step) {
     try {
       step();
       return true;
@@ -104,56 +82,33 @@ class Field {
     }
   }
 
- private:
-  struct Runner {
-    const Plan* plan;
-    std::vector<double> shares;
-    double score;
-  };
-
   const Trial& trial_;
   std::vector<std::string>& warnings_;
-  std::vector<Runner> runners_;
 };
 
-struct Duel {
-  std::vector<double> holder;
-  std::vector<double> challenger;
-  std::vector<double> ratios;  // The challenger's time over the holder's.
-
-  int pairs() const { return static_cast<int>(ratios.size()); }
-
-  // A B, B A, A B.
-  void add_pair(const std::function<double()>& sample_holder,
-                const std::function<double()>& sample_challenger) {
-    if (pairs() % 2 == 0) holder.push_back(sample_holder());
-    challenger.push_back(sample_challenger());
-    if (pairs() % 2 == 1) holder.push_back(sample_holder());
-    ratios.push_back(challenger.back() / holder.back());
-  }
-};
-
-bool run_heats(Field& field, const RaceLimits& limits) {
-  const auto is_over = [&] { return limits.elapsed_seconds() >= limits.most_seconds; };
-  const double last_start = kRoundsShare * std::min(limits.wanted_seconds, limits.most_seconds);
+Plan find_leader(const std::vector<Plan>& plans, PlanTimer& timer, const RaceLimits& limits) {
+  if (plans.size() == 1) return plans.front();
   const double start = limits.elapsed_seconds();
-  int rounds_per_halving = 1;
-  for (int round = 1; round <= kMostRounds && field.size() > 1; ++round) {
-    if (!field.run_round(round, is_over)) return false;
-    if (round == 1) {
-      // All the halvings together cost about twice what the first does.
-      const double affordable =
-          (last_start - start) / (2 * (limits.elapsed_seconds() - start) + 1e-9);
-      rounds_per_halving =
-          static_cast<int>(std::clamp(affordable, kFewestRoundsPerHalving, kMostRoundsPerHalving));
+  const double last_start = kHalvingShare * std::min(limits.wanted_seconds, limits.max_seconds);
+  int rounds_per_stage = 1;
+  const auto allows_round = [&](int rounds_done, size_t /*candidates*/) {
+    const double now = limits.elapsed_seconds();
+    if (rounds_done == 1) {
+      // All the stages together cost about twice as much as the first.
+      const double affordable = (last_start - start) / (2 * (now - start) + 1e-9);
+      rounds_per_stage =
+          static_cast<int>(std::clamp(affordable, kMinRoundsPerStage, kMaxRoundsPerStage));
     }
-    if (round < kFewestRounds) continue;
-    if (limits.elapsed_seconds() >= last_start) break;
-    field.cut_hopeless();
-    field.keep(round % rounds_per_halving == 0 ? std::max(kFinalists, (field.size() + 1) / 2)
-                                               : field.size());
-  }
-  return true;
+    return rounds_done < kMinRounds || now < last_start;
+  };
+  const HalvingRule rule{.rounds_in_stage = [&](int /*stage*/) { return rounds_per_stage; },
+                         .allows_round = allows_round,
+                         .must_stop = [&] { return limits.is_over(); },
+                         .min_rounds = kMinRounds,
+                         .max_rounds = kMaxRounds,
+                         .finalists = kFinalists,
+                         .hopeless_ratio = kHopelessRatio};
+  return timer.rank(plans, rule).front();
 }
 
 }  // namespace
@@ -163,36 +118,38 @@ std::optional<Finding> race(const Trial& trial, const RaceLimits& limits,
   if (trial.candidates.empty() || !trial.sample_seconds) {
     throw Error("a trial needs a candidate, and a way to time it");
   }
-  Field field(trial, warnings);
+  PlanTimer timer(trial, warnings);
+  std::vector<Plan> correct;
   for (const Plan& plan : trial.candidates) {
-    if (limits.elapsed_seconds() >= limits.most_seconds) return std::nullopt;
-    field.enter(plan);
+    if (limits.is_over()) return std::nullopt;
+    if (timer.is_correct(plan)) correct.push_back(plan);
   }
-  if (!run_heats(field, limits)) return std::nullopt;
-
-  // The leader's samples so far are those that made it the leader, and flatter it.
   const Plan& heuristic = trial.candidates.front();
-  bool is_contested = field.leader() != heuristic;
-  Duel duel;
-  const auto sample_challenger = [&] {
-    double seconds = 1;
-    is_contested = is_contested &&
-                   field.attempt(field.leader(), [&] { seconds = field.sample(field.leader()); });
-    return seconds;
+  const Plan leader = find_leader(correct, timer, limits);
+
+  // Without a challenger the duel still runs its minimum of pairs, to time the heuristic.
+  bool has_challenger = leader != heuristic;
+  const auto time_challenger = [&](int /*pair*/) {
+    const std::optional<double> time = has_challenger ? timer.try_seconds(leader) : std::nullopt;
+    has_challenger = time.has_value();
+    return time.value_or(HUGE_VAL);
   };
-  while (duel.pairs() < kFewestPairs || (is_contested && duel.pairs() < kMostPairs &&
-                                         limits.elapsed_seconds() < limits.wanted_seconds)) {
-    if (limits.elapsed_seconds() >= limits.most_seconds) break;
-    duel.add_pair([&] { return field.sample(heuristic); }, sample_challenger);
-  }
-  if (duel.pairs() < kFewestPairs) return std::nullopt;
-  const bool is_beaten = is_contested && median(duel.ratios) < kWinningShare;
-  const std::vector<double>& samples = is_beaten ? duel.challenger : duel.holder;
-  return Finding{.winner = is_beaten ? field.leader() : heuristic,
+  const auto wants_pair = [&](int pairs) {
+    const bool wants_extra =
+        has_challenger && pairs < kMaxPairs && limits.elapsed_seconds() < limits.wanted_seconds;
+    return (pairs < kMinPairs || wants_extra) && !limits.is_over();
+  };
+  Duel duel;
+  duel.run([&](int /*pair*/) { return timer.seconds(heuristic); }, time_challenger, wants_pair);
+  if (duel.pairs() < kMinPairs) return std::nullopt;
+
+  const bool leader_wins = has_challenger && median(duel.ratios()) < kWinningShare;
+  const std::vector<double>& samples = leader_wins ? duel.candidate() : duel.baseline();
+  return Finding{.winner = leader_wins ? leader : heuristic,
                  .heuristic = heuristic,
                  .seconds = median(samples),
-                 .heuristic_seconds = median(duel.holder),
-                 .gain = is_beaten ? 1 / median(duel.ratios) : 1,
+                 .heuristic_seconds = median(duel.baseline()),
+                 .gain = leader_wins ? 1 / median(duel.ratios()) : 1,
                  .tuning_seconds = limits.elapsed_seconds(),
                  .candidates = static_cast<int>(trial.candidates.size()),
                  .trial = trial.description,
@@ -201,19 +158,18 @@ std::optional<Finding> race(const Trial& trial, const RaceLimits& limits,
 
 Audit audit(const Trial& trial, const Plan& chosen) {
   std::vector<std::string> failures;
-  Field field(trial, failures);
-  for (const Plan& plan : trial.candidates) field.enter(plan);
-  for (int round = 0; round < kAuditRounds + kAuditFinalRounds; ++round) {
-    if (round == kAuditRounds) field.keep(kAuditFinalists);
-    field.run_round(round, [] { return false; });
-  }
+  PlanTimer timer(trial, failures);
+  std::vector<Plan> plans = trial.candidates;
+  std::erase_if(plans, [&](const Plan& plan) { return !timer.is_correct(plan); });
+  plans = timer.rank(plans, {.max_rounds = kAuditRounds});
+  plans.resize(std::min(plans.size(), kAuditFinalists));
+  const Plan best = timer.rank(plans, {.max_rounds = kAuditFinalRounds}).front();
   if (!failures.empty()) throw Error("{}", failures.front());
   Duel duel;
-  while (duel.pairs() < kAuditPairs) {
-    duel.add_pair([&] { return field.sample(chosen); },
-                  [&] { return field.sample(field.leader()); });
-  }
-  return {field.leader(), median(duel.ratios)};
+  duel.run([&](int /*pair*/) { return timer.seconds(chosen); },
+           [&](int /*pair*/) { return timer.seconds(best); },
+           [](int pairs) { return pairs < kAuditPairs; });
+  return {best, median(duel.ratios())};
 }
 
 }  // namespace dyno

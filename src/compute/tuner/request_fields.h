@@ -4,7 +4,8 @@
 
 namespace dyno {
 
-// A request as a profile holds it. In this form, kinds that a later version adds are kept too.
+// A profile stores a request as named fields, so that rewriting the file keeps the kinds of request
+// that only a later version knows.
 using RequestField = std::variant<int64_t, std::string>;
 using RequestFields = std::map<std::string, RequestField>;
 

@@ -18,7 +18,7 @@ struct Tuner::State {
   TunerOptions options;
   Path path{};
 
-  // Never held while a caller's function runs, or the disk is waited for.
+  // The mutex is never held during a caller's function or a disk access.
   std::mutex mutex{};
   std::map<RequestFields, Finding> findings{};
   std::map<RequestFields, Plan> explicit_plans{};
@@ -149,7 +149,7 @@ bool Tuner::tune(const Request& request, const std::function<Trial()>& prepare,
   std::optional<Finding> found;
   const auto run_race = [&] {
     const Stopwatch own;
-    // Another thread may end startup, or the budget, in the middle of this race.
+    // Another thread may end startup, or spend the budget, in the middle of this race.
     const RaceLimits limits{[&] { return remaining_seconds() > 0 ? own.seconds() : HUGE_VAL; },
                             wanted_seconds, remaining_seconds() - stopwatch.seconds()};
     warnings.clear();
@@ -172,7 +172,7 @@ bool Tuner::tune(const Request& request, const std::function<Trial()>& prepare,
     abandon(request, stopwatch.seconds());
     return false;
   }
-  found->tuning_seconds = stopwatch.seconds();  // Now with the trial's clearing up.
+  found->tuning_seconds = stopwatch.seconds();  // This includes freeing the trial's buffers.
   found->tolerated_load = state_->options.tolerated_load;
   record(request, *found);
   return true;

@@ -1,6 +1,7 @@
 #include "runtimes/cpu/cpu_probe.h"
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <set>
 
@@ -10,26 +11,30 @@
 #include "compute/kernels/instruction_sets.h"
 #include "compute/threads/thread_pool.h"
 #include "runtimes/cpu/memory_reader.h"
+#include "stats/interleave.h"
 
 namespace dyno {
 namespace {
 
 constexpr int64_t kSmallestBufferBytes = kGibibyte;
-// A cache may keep part of a buffer that does not fit; at this ratio, at most an eighth.
+// A cache may keep part of a buffer that does not fit in it. At this ratio, that is at most 1/8.
 constexpr int64_t kBufferToCacheRatio = 8;
 
-// Every measurement is visited in turn, several times over, so that a busy spell spoils some
-// samples of each and not all of one.
-constexpr int kVisits = 3;
-constexpr double kLastVisitSeconds = 14;  // A large machine must still end within the host's 25 s.
-constexpr int kPassesPerVisit = 8;
-constexpr int kFewestPassesPerVisit = 2;
-constexpr double kVisitSeconds = 0.3;
-// Inference is a sustained load. Under one, clocks settle, and a hypervisor moves busy cores apart,
-// which can raise their bandwidth by half. Only the thread counts that set the roofs wait for it.
+// The measurements are interleaved over this many rounds, so that a burst of load spoils some
+// samples of each, instead of all the samples of one.
+constexpr int kProbeRounds = 3;
+// No round starts after this time, so that a large machine ends within the host's limit of 25 s.
+constexpr double kLastRoundStartSeconds = 14;
+constexpr int kMinPassesPerTurn = 2;
+constexpr int kMaxPassesPerTurn = 8;
+// Once a turn has its minimum of passes, it ends at this time.
+constexpr double kTurnSeconds = 0.3;
+// Inference is a sustained load. Under such a load clocks settle and a hypervisor moves busy cores
+// apart, which can raise their bandwidth by half. Only the thread counts that set the roofline wait
+// this long for that.
 constexpr double kSettlingSeconds = 0.5;
 
-// One pass on the given threads; it returns how much it did, in the result's unit times seconds.
+// A pass runs on the given threads, and returns its work in gigabytes or in tera-operations.
 using Pass = std::function<double(ThreadPool&)>;
 
 struct Measurement {
@@ -38,14 +43,14 @@ struct Measurement {
   Result result;
 };
 
-void visit(Measurement& measurement, const ThreadPlacement& placement) {
+void take_turn(Measurement& measurement, const ThreadPlacement& placement) {
   ThreadPool pool(measurement.threads, placement.cpus);
   if (measurement.threads >= placement.default_threads) {
     for (const Stopwatch settling; settling.seconds() < kSettlingSeconds;) measurement.pass(pool);
   }
   const Stopwatch total;
   for (int pass = 0;
-       pass < kFewestPassesPerVisit || (pass < kPassesPerVisit && total.seconds() < kVisitSeconds);
+       pass < kMinPassesPerTurn || (pass < kMaxPassesPerTurn && total.seconds() < kTurnSeconds);
        ++pass) {
     const Stopwatch stopwatch;
     const double amount = measurement.pass(pool);
@@ -90,12 +95,12 @@ void describe_buffer(int64_t bytes, const Machine& machine, Result& result) {
 
 }  // namespace
 
-std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes) {
+std::vector<Result> probe_cpu(const Machine& machine, int64_t max_buffer_bytes) {
   const Stopwatch total;
   const KernelSet& kernels = *available_kernel_sets().front();
   const ThreadPlacement& placement = machine.placement;
   const int64_t wanted = std::max(kSmallestBufferBytes, kBufferToCacheRatio * machine.cache_bytes);
-  const MemoryReader reader(std::min(wanted, most_buffer_bytes), placement);
+  const MemoryReader reader(std::min(wanted, max_buffer_bytes), placement);
 
   std::vector<Measurement> measurements;
   const auto add = [&](FixedTest test, Unit unit, int threads, Pass pass) {
@@ -106,8 +111,10 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
                              .label = "cpu",
                              .device = machine.cpu_name,
                              .test = test,
-                             .settings = {{"threads", threads}, {"instruction_set", kernels.name}},
                              .unit = unit}});
+    Properties& settings = measurements.back().result.settings;
+    settings.set(setting_key::kThreads, threads);
+    settings.set(setting_key::kInstructionSet, std::string(kernels.name));
   };
   for (const int threads : thread_counts(placement)) {
     ThreadPool pool(threads, placement.cpus);
@@ -123,9 +130,13 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes)
         peak_arithmetic(kernels.probe.bfloat_peak));
   }
 
-  for (int turn = 0; turn < kVisits && (turn == 0 || total.seconds() < kLastVisitSeconds); ++turn) {
-    for (Measurement& measurement : measurements) visit(measurement, placement);
-  }
+  const auto wants_round = [&](int round) {
+    return round == 0 || (round < kProbeRounds && total.seconds() < kLastRoundStartSeconds);
+  };
+  interleave(
+      measurements, wants_round,
+      [&](Measurement& measurement, int /*round*/) { take_turn(measurement, placement); },
+      TurnOrder::kFixed);
   std::vector<Result> results;
   for (Measurement& measurement : measurements) {
     measurement.result.summarize();

@@ -7,8 +7,9 @@
 
 namespace dyno {
 
-// Read bandwidth for a range of thread counts, and the arithmetic peaks of all usable threads.
-// Always on the best instruction set: these are the machine's ceilings, not ours.
-std::vector<Result> probe_cpu(const Machine& machine, int64_t most_buffer_bytes);
+// Measures the read bandwidth at several thread counts, and the peak arithmetic of all usable
+// threads. It always uses the best instruction set, whatever our kernels are told to use, because
+// these figures are the machine's roofline.
+std::vector<Result> probe_cpu(const Machine& machine, int64_t max_buffer_bytes);
 
 }  // namespace dyno
