@@ -1,6 +1,7 @@
 #include "commands/kernels/kernel_catalog.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "base/error.h"
@@ -12,43 +13,93 @@ namespace dyno {
 namespace {
 
 using Numbers = std::vector<int>;
+using CaseKind = KernelCase::Kind;
 
+struct Heads {
+  int query;
+  int kv;
+  int size;
+};
+
+KernelCase attention_case(CaseKind kind, const Heads& heads, TensorType cache = TensorType::kF16) {
+  return {.kind = kind,
+          .type = cache,
+          .heads = heads.query,
+          .kv_heads = heads.kv,
+          .head_size = heads.size};
+}
+
+KernelCase windowed(KernelCase attention, int window) {
+  attention.window = window;
+  return attention;
+}
+
+KernelCase matmul_case(TensorType type, int rows, int columns) {
+  return {.kind = CaseKind::kMatmul, .type = type, .rows = rows, .columns = columns};
+}
+
+// `gate` is the matmul of one expert's gate.
+KernelCase experts_case(KernelCase gate, int active, int experts, const char* activation = "silu") {
+  gate.kind = CaseKind::kExperts;
+  gate.active_experts = active;
+  gate.experts = experts;
+  gate.activation = activation;
+  return gate;
+}
+
+// Collects cases in order, and leaves out repeats.
 class Catalog {
  public:
-  // Leaves out a repeat.
-  template <class... Arguments>
-  void add(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-    const KernelCase shape =
-        parse_kernel_case(fmt::format(format, std::forward<Arguments>(arguments)...));
+  void add(const KernelCase& shape) {
     if (names_.insert(shape.name()).second) cases.push_back(shape);
   }
 
-  void add_attention(const char* phase, const char* type, int heads, int kv_heads, int head_size,
-                     const Numbers& lengths) {
+  void add_each(KernelCase shape, const Numbers& token_counts) {
+    for (const int tokens : token_counts) {
+      shape.tokens = tokens;
+      add(shape);
+    }
+  }
+
+  // Only paged attention has several sequences, with one token each.
+  void add_attention(KernelCase shape, const Numbers& lengths, int sequences = 1) {
     for (const int length : lengths) {
-      add("attention/{}-{}-h{}-kv{}-d{}-n{}", phase, type, heads, kv_heads, head_size, length);
+      shape.positions = length;
+      shape.tokens = shape.kind == CaseKind::kAttentionPrefill ? length : sequences;
+      add(shape);
     }
   }
 
   void add_ropes(int heads, int head_size, const Numbers& token_counts) {
     for (const char* pairing : {"adjacent", "halves"}) {
       for (const char* scaling : {"linear", "ntk"}) {
-        for (const int tokens : token_counts) {
-          add("rope/{}-{}-h{}-d{}-t{}", pairing, scaling, heads, head_size, tokens);
-        }
+        add_each({.kind = CaseKind::kRope,
+                  .heads = heads,
+                  .head_size = head_size,
+                  .pairing = pairing,
+                  .scaling = scaling},
+                 token_counts);
       }
     }
   }
 
-  // `start` is a name up to its number of tokens.
-  void add_each(const std::string& start, const Numbers& token_counts) {
-    for (const int tokens : token_counts) add("{}-t{}", start, tokens);
+  void add_norms(const Numbers& widths) {
+    for (const CaseKind kind : {CaseKind::kRmsNorm, CaseKind::kLayerNorm}) {
+      for (const int width : widths) add_each({.kind = kind, .columns = width}, {1, 128});
+    }
   }
 
-  void add_loras(const std::string& matrix, const Numbers& token_counts) {
+  void add_loras(KernelCase matmul, const Numbers& token_counts) {
+    matmul.kind = CaseKind::kLora;
     for (const int rank : {1, 2, 8, 16}) {
-      add_each(fmt::format("lora/r{}-{}", rank, matrix), token_counts);
+      matmul.rank = rank;
+      add_each(matmul, token_counts);
     }
+  }
+
+  void add_end_to_end(const std::string& model, const Numbers& prompt_sizes) {
+    add_each({.kind = CaseKind::kModelPrefill, .model = model}, prompt_sizes);
+    add({.kind = CaseKind::kModelDecode, .tokens = 8, .model = model});
   }
 
   std::vector<KernelCase> cases;
@@ -80,62 +131,87 @@ constexpr const char* kQuickCases[] = {"attention/prefill-f16-h8-kv8-d128-n128",
                                        "e2e/tg8-SmolLM2-135M:Q4_K_M"};
 
 void add_standard_attention(Catalog& catalog) {
-  for (const char* phase : {"prefill", "decode"}) {
-    catalog.add_attention(phase, "f16", 32, 32, 128, {128, 512, 2048});
-    catalog.add_attention(phase, "f16", 32, 8, 128, {128, 256, 512, 1024, 2048, 4096});
-    catalog.add_attention(phase, "f16", 32, 8, 64, {128, 512, 2048});
-    catalog.add_attention(phase, "f16", 32, 4, 128, {512});
-    catalog.add_attention(phase, "f16", 16, 2, 128, {512});
-    catalog.add_attention(phase, "f16", 32, 1, 128, {128, 512, 2048});
-    for (const char* type : {"bf16", "q8_0"}) {
-      catalog.add_attention(phase, type, 32, 8, 128, {1024});
+  constexpr Heads kGrouped{32, 8, 128};
+  for (const CaseKind phase : {CaseKind::kAttentionPrefill, CaseKind::kAttentionDecode}) {
+    catalog.add_attention(attention_case(phase, {32, 32, 128}), {128, 512, 2048});
+    catalog.add_attention(attention_case(phase, kGrouped), {128, 256, 512, 1024, 2048, 4096});
+    catalog.add_attention(attention_case(phase, {32, 8, 64}), {128, 512, 2048});
+    catalog.add_attention(attention_case(phase, {32, 4, 128}), {512});
+    catalog.add_attention(attention_case(phase, {16, 2, 128}), {512});
+    catalog.add_attention(attention_case(phase, {32, 1, 128}), {128, 512, 2048});
+    for (const TensorType cache : {TensorType::kBF16, TensorType::kQ8_0}) {
+      catalog.add_attention(attention_case(phase, kGrouped, cache), {1024});
     }
   }
   for (const int sequences : {1, 4, 8}) {
-    catalog.add("attention/paged-f16-h32-kv8-d128-n1024-s{}", sequences);
+    catalog.add_attention(attention_case(CaseKind::kPagedDecode, kGrouped), {1024}, sequences);
   }
-  catalog.add("attention/paged-q8_0-h32-kv8-d128-n1024-s4");
-  // The windows of Gemma 3 and gpt-oss.
-  for (const auto& [heads, window] : {std::pair{"h4-kv1-d256", 512}, {"h64-kv8-d64", 128}}) {
-    catalog.add("attention/prefill-f16-{}-n2048-w{}", heads, window);
-    catalog.add("attention/paged-f16-{}-n4096-s1-w{}", heads, window);
+  catalog.add_attention(attention_case(CaseKind::kPagedDecode, kGrouped, TensorType::kQ8_0), {1024},
+                        4);
+  // These are the sliding windows of Gemma 3 and gpt-oss.
+  for (const auto& [heads, window] : {std::pair{Heads{4, 1, 256}, 512}, {Heads{64, 8, 64}, 128}}) {
+    catalog.add_attention(windowed(attention_case(CaseKind::kAttentionPrefill, heads), window),
+                          {2048});
+    catalog.add_attention(windowed(attention_case(CaseKind::kPagedDecode, heads), window), {4096});
   }
 }
 
 void add_standard_matmuls(const std::vector<TensorType>& types, Catalog& catalog) {
+  using enum TensorType;
   for (const TensorType type : types) {
-    catalog.add_each(fmt::format("matmul/{}-4096x4096", type_name(type)), {1, 4, 32, 512});
+    catalog.add_each(matmul_case(type, 4096, 4096), {1, 4, 32, 512});
   }
-  for (const char* size : {"11008x4096", "4096x11008", "5120x5120", "8192x8192"}) {
-    catalog.add("matmul/q4_k-{}-t1", size);
+  for (const auto& [rows, columns] :
+       {std::pair{11008, 4096}, {4096, 11008}, {5120, 5120}, {8192, 8192}}) {
+    catalog.add(matmul_case(kQ4_K, rows, columns));
   }
-  for (const int size : {256, 1024}) catalog.add("matmul/f32-{0}x{0}-t1", size);
-  // The odd sizes fall either side of a tile's edge.
+  for (const int size : {256, 1024}) catalog.add(matmul_case(kF32, size, size));
+  // 127 and 129 fall on either side of a tile's edge.
   for (const int size : {127, 128, 129, 256, 512, 1024, 2048}) {
-    catalog.add("matmul/f32-{0}x{0}-t{0}", size);
+    catalog.add_each(matmul_case(kF32, size, size), {size});
   }
-  catalog.add_each("matmul/experts-q4_k-768x2048-8of128", {1, 32, 512});
-  for (const char* storage : {"mxfp4", "nvfp4", "mxfp8", "affine4", "affine8"}) {
-    catalog.add_each(fmt::format("matmul/experts-{}-768x2048-8of32", storage), {1, 128});
+  catalog.add_each(experts_case(matmul_case(kQ4_K, 768, 2048), 8, 128), {1, 32, 512});
+  for (const TensorType type : {kMXFP4, kNVFP4, kMXFP8, kAffine4, kAffine8}) {
+    catalog.add_each(experts_case(matmul_case(type, 768, 2048), 8, 32), {1, 128});
   }
   for (const int tokens : {1, 64}) {
-    catalog.add("matmul/experts-q4_k-768x2048-8of32-t{}-gelu", tokens);
-    catalog.add("matmul/experts-mxfp4-2880x2880-4of8-t{}-clamped", tokens);
+    catalog.add_each(experts_case(matmul_case(kQ4_K, 768, 2048), 8, 32, "gelu"), {tokens});
+    catalog.add_each(experts_case(matmul_case(kMXFP4, 2880, 2880), 4, 8, "clamped"), {tokens});
   }
 }
 
-void add_model_experts(const Tensor& up, const ModelShape& shape, const Numbers& token_counts,
-                       Catalog& catalog) {
-  // A case has one type, and the down matrices' rows must be whole blocks of it.
-  const bool fits = up.shape[1] % find_traits(up.type)->block_weights == 0;
-  for (const int tokens : token_counts) {
-    catalog.add("matmul/experts-{}-{}x{}-{}of{}-t{}-{}", fits ? type_name(up.type) : "q5_0",
-                up.shape[1], up.shape[0], shape.active_experts, shape.experts, tokens,
-                shape.architecture == "gpt-oss" ? "clamped" : "silu");
-  }
+KernelCase matmul_of(const Tensor& matrix) {
+  const auto size = [&](size_t axis) {
+    return static_cast<int>(std::min<int64_t>(matrix.shape[axis], std::numeric_limits<int>::max()));
+  };
+  return matmul_case(matrix.type, size(1), size(0));
 }
 
-// One of each shape and type. Only a pass's last token goes through the head.
+KernelCase experts_of(const Tensor& up, const ModelShape& shape) {
+  KernelCase gate = matmul_of(up);
+  // A case has one weight type, and the rows of its down matrices must be whole blocks of that
+  // type.
+  if (gate.rows % find_traits(up.type)->block_weights != 0) gate.type = TensorType::kQ5_0;
+  return experts_case(gate, shape.active_experts, shape.experts,
+                      shape.architecture == "gpt-oss" ? "clamped" : "silu");
+}
+
+void add_model_attention(const ModelShape& shape, bool quick, Catalog& catalog) {
+  const Heads heads{shape.heads, shape.kv_heads, shape.head_size};
+  const Numbers all{128, 512, 2048, 4096};
+  catalog.add_attention(attention_case(CaseKind::kAttentionPrefill, heads),
+                        quick ? Numbers{256} : all);
+  catalog.add_attention(attention_case(CaseKind::kAttentionDecode, heads),
+                        quick ? Numbers{4096} : all);
+  const KernelCase paged = attention_case(CaseKind::kPagedDecode, heads);
+  catalog.add_attention(paged, {1024}, 4);
+  if (shape.sliding_window > 0)
+    catalog.add_attention(windowed(paged, shape.sliding_window), {4096});
+  catalog.add_ropes(shape.heads, shape.head_size, quick ? Numbers{32} : Numbers{1, 128});
+}
+
+// Adds a case for each distinct shape and type. The output head only ever sees one token, because a
+// forward pass computes logits for its last token alone.
 void add_model_matmuls(const GgufModel& model, const ModelShape& shape, const Numbers& token_counts,
                        const std::vector<TensorType>& types, Catalog& catalog) {
   std::set<std::string> lacking;
@@ -146,14 +222,10 @@ void add_model_matmuls(const GgufModel& model, const ModelShape& shape, const Nu
     if (!is_matrix || !(is_head || tensor.name.starts_with("blk."))) continue;
     if (std::count(types.begin(), types.end(), tensor.type) == 0) {
       lacking.insert(type_name(tensor.type));
-      continue;
-    }
-    const std::string matrix =
-        fmt::format("{}-{}x{}", type_name(tensor.type), tensor.shape[1], tensor.shape[0]);
-    if (tensor.shape[2] == 1) {
-      catalog.add_each("matmul/" + matrix, is_head ? Numbers{1} : token_counts);
+    } else if (tensor.shape[2] == 1) {
+      catalog.add_each(matmul_of(tensor), is_head ? Numbers{1} : token_counts);
     } else if (tensor.name.ends_with("ffn_up_exps.weight")) {
-      add_model_experts(tensor, shape, token_counts, catalog);
+      catalog.add_each(experts_of(tensor, shape), token_counts);
     }
   }
   if (lacking.empty()) return;
@@ -167,22 +239,20 @@ void add_model_matmuls(const GgufModel& model, const ModelShape& shape, const Nu
 std::vector<KernelCase> standard_cases(bool quick, const std::vector<TensorType>& types) {
   Catalog catalog;
   if (quick) {
-    for (const char* name : kQuickCases) catalog.add("{}", name);
+    for (const char* name : kQuickCases) catalog.add(parse_kernel_case(name));
     return catalog.cases;
   }
   add_standard_attention(catalog);
   for (const int head_size : {64, 128}) catalog.add_ropes(32, head_size, {1, 128});
-  for (const char* kind : {"rms", "layer"}) {
-    for (const int width : {768, 1024, 2048, 4096, 8192}) {
-      catalog.add_each(fmt::format("norm/{}-{}", kind, width), {1, 128});
-    }
-  }
+  catalog.add_norms({768, 1024, 2048, 4096, 8192});
   add_standard_matmuls(types, catalog);
-  for (const int width : {768, 2048}) catalog.add_loras(fmt::format("q4_k-{0}x{0}", width), {1});
-  catalog.add_loras("q4_k-4096x4096", {1, 32});
+  for (const int width : {768, 2048}) {
+    catalog.add_loras(matmul_case(TensorType::kQ4_K, width, width), {1});
+  }
+  catalog.add_loras(matmul_case(TensorType::kQ4_K, 4096, 4096), {1, 32});
   for (const char* model :
        {"SmolLM2-135M:Q4_K_M", "Llama-3.2-1B:Q4_K_M", "Llama-2-7B:Q4_K_M:layers=2"}) {
-    for (const char* test : {"pp32", "pp128", "tg8"}) catalog.add("e2e/{}-{}", test, model);
+    catalog.add_end_to_end(model, {32, 128});
   }
   return catalog.cases;
 }
@@ -192,35 +262,20 @@ std::vector<KernelCase> model_cases(const ModelSource& source, bool quick,
   const ModelShape shape = read_shape(source.model());
   const Numbers token_counts = quick ? Numbers{1, 32} : Numbers{1, 4, 32, 512};
   Catalog catalog;
+  if (shape.heads > 0 && shape.kv_heads > 0) add_model_attention(shape, quick, catalog);
+  catalog.add_norms({shape.hidden});
+  add_model_matmuls(source.model(), shape, token_counts, types, catalog);
+  if (const Tensor* query = source.model().find("blk.0.attn_q.weight");
+      query != nullptr && is_weight_type(query->type)) {
+    catalog.add_loras(matmul_of(*query), quick ? Numbers{1} : Numbers{1, 32});
+  }
+  catalog.add_end_to_end(case_model_name(source), {quick ? 32 : 128});
+  // A model's header may hold any numbers, and a runtime accepts only a case whose name parses.
   try {
-    if (shape.heads > 0 && shape.kv_heads > 0) {
-      const Numbers all{128, 512, 2048, 4096};
-      const auto add = [&](const char* phase, const Numbers& lengths) {
-        catalog.add_attention(phase, "f16", shape.heads, shape.kv_heads, shape.head_size, lengths);
-      };
-      add("prefill", quick ? Numbers{256} : all);
-      add("decode", quick ? Numbers{4096} : all);
-      const std::string paged = fmt::format("attention/paged-f16-h{}-kv{}-d{}", shape.heads,
-                                            shape.kv_heads, shape.head_size);
-      catalog.add("{}-n1024-s4", paged);
-      if (shape.sliding_window > 0) catalog.add("{}-n4096-s1-w{}", paged, shape.sliding_window);
-      catalog.add_ropes(shape.heads, shape.head_size, quick ? Numbers{32} : Numbers{1, 128});
-    }
-    for (const char* kind : {"rms", "layer"}) {
-      catalog.add_each(fmt::format("norm/{}-{}", kind, shape.hidden), {1, 128});
-    }
-    add_model_matmuls(source.model(), shape, token_counts, types, catalog);
-    if (const Tensor* query = source.model().find("blk.0.attn_q.weight");
-        query != nullptr && is_weight_type(query->type)) {
-      catalog.add_loras(
-          fmt::format("{}-{}x{}", type_name(query->type), query->shape[1], query->shape[0]),
-          quick ? Numbers{1} : Numbers{1, 32});
-    }
+    for (const KernelCase& made : catalog.cases) parse_kernel_case(made.name());
   } catch (const UsageError& failure) {
     throw Error("the shapes of {} do not make kernel cases: {}", source.name(), failure.what());
   }
-  catalog.add("e2e/pp{}-{}", quick ? 32 : 128, case_model_name(source));
-  catalog.add("e2e/tg8-{}", case_model_name(source));
   return catalog.cases;
 }
 

@@ -7,14 +7,14 @@
 
 namespace dyno {
 
-// The built-in cases of every group, in the order of the groups.
+// Gives the built-in cases of every group, in the order of the groups.
 std::vector<KernelCase> standard_cases(bool quick, const std::vector<TensorType>& types);
 
-// The same groups in one model's shapes, for its weights that are of these types.
+// Gives the same groups in one model's shapes. Weights whose type is not in `types` are left out.
 std::vector<KernelCase> model_cases(const ModelSource& source, bool quick,
                                     const std::vector<TensorType>& types);
 
-// As the name of a case holds it.
+// Gives the model's name as it appears in the name of a case.
 std::string case_model_name(const ModelSource& source);
 
 }  // namespace dyno
