@@ -1,12 +1,11 @@
 #include "measure/baseline.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
+#include <cctype>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "backends/runtime/runtime_identity.h"
+#include "base/error.h"
 #include "base/os/environment.h"
 #include "base/os/system.h"
 #include "base/sha256.h"
@@ -23,7 +22,7 @@ constexpr size_t kLongestNameBytes = 80;
 constexpr double kStartSeconds = 60;
 constexpr std::string_view kRuntimePrefix = "runtime-";
 
-// Any name is one folder, a branch's "fix/tiles" too.
+// The name is percent-encoded, so that even a branch's name such as "fix/tiles" is one folder.
 Path folder_of(const std::string& name) {
   if (name.empty() || name.size() > kLongestNameBytes) {
     throw UsageError("a baseline's name needs 1 to {} bytes.", kLongestNameBytes);
@@ -43,7 +42,7 @@ struct Record {
   std::string runtime_folder;
 };
 
-// Nothing when it is absent or damaged. Throws when a newer llm-dyno wrote it.
+// It returns nothing if the record is absent or damaged, and throws if a newer llm-dyno wrote it.
 std::optional<Record> read_record(const Path& folder) {
   try {
     const Json json = parse_json(read_file(folder / "baseline.json").value_or(""));
@@ -55,10 +54,11 @@ std::optional<Record> read_record(const Path& folder) {
     if (!runtime.starts_with(kRuntimePrefix) || Path(runtime).has_parent_path()) {
       return std::nullopt;
     }
-    return Record{{{"name", json.at("name").get<std::string>()},
-                   {"saved", json.at("run").at("started").get<std::string>()},
-                   {"run", json.at("run").at("id").get<std::string>()}},
-                  runtime};
+    Record record{{}, runtime};
+    record.description.set(baseline_key::kName, json.at("name").get<std::string>());
+    record.description.set(baseline_key::kSaved, json.at("run").at("started").get<std::string>());
+    record.description.set(baseline_key::kRun, json.at("run").at("id").get<std::string>());
+    return record;
   } catch (const Json::exception&) {
     return std::nullopt;
   }
@@ -82,22 +82,21 @@ protocol::Described describe(const Manifest& manifest) {
   return described;
 }
 
-// Closed if the lock cannot be had at once.
-FileDescriptor lock_folder(const Path& folder, int kind) {
-  FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  if (lock.is_open() && flock(lock.number(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    lock.close();
-  }
+// The lock that it returns is closed if another process holds the folder.
+FileLock lock_folder(const Path& folder, LockKind kind) {
+  FileLock lock = FileLock::on_existing(folder);
+  if (lock.try_lock(kind) == LockAttempt::kHeldElsewhere) lock.release();
   return lock;
 }
 
-// Those of earlier baselines of the name and of killed runs, unless a run still holds them.
+// Removes the runtimes that earlier baselines of this name and killed runs have left, except for
+// those that a run is still using.
 void remove_unused_runtimes(const Path& folder) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename().string();
     if (!name.starts_with(kRuntimePrefix)) continue;
-    const FileDescriptor lock = lock_folder(entry.path(), LOCK_EX);
+    const FileLock lock = lock_folder(entry.path(), LockKind::kExclusive);
     const std::optional<Record> current = read_record(folder);
     if (lock.is_open() && current && current->runtime_folder != name) {
       fs::remove_all(entry.path(), ignored);
@@ -129,7 +128,8 @@ Baseline load_baseline(const std::string& name) {
   const Path folder = folder_of(name);
   if (const std::optional<Record> record = read_record(folder)) {
     const Path runtime = folder / record->runtime_folder;
-    Baseline baseline{record->description, read_manifest(runtime), lock_folder(runtime, LOCK_SH)};
+    Baseline baseline{record->description, read_manifest(runtime),
+                      lock_folder(runtime, LockKind::kShared)};
     if (const std::string reason = incompatibility(baseline.manifest); !reason.empty()) {
       throw Error("the baseline '{}' cannot run here: {}. Save it again.", name, reason);
     }
@@ -147,10 +147,11 @@ Baseline load_baseline(const std::string& name) {
 BaselineDraft::BaselineDraft(std::string name, const Manifest& runtime, const std::string& run_id)
     : name_(std::move(name)),
       runtime_folder_(folder_of(name_) / fmt::format("{}{}", kRuntimePrefix, run_id)) {
-  read_record(runtime_folder_.parent_path());  // One from a newer llm-dyno is not to be replaced.
+  // This throws if a newer llm-dyno saved the name, since its baseline must not be replaced.
+  read_record(runtime_folder_.parent_path());
   try {
     fs::create_directories(runtime_folder_);
-    hold_ = lock_folder(runtime_folder_, LOCK_SH);
+    hold_ = lock_folder(runtime_folder_, LockKind::kShared);
     copy_runtime(runtime);
   } catch (const std::exception& failure) {
     std::error_code ignored;
@@ -164,7 +165,7 @@ BaselineDraft::~BaselineDraft() {
   if (committed_) return;
   std::error_code ignored;
   fs::remove_all(runtime_folder_, ignored);
-  fs::remove(runtime_folder_.parent_path(), ignored);  // Only if it is empty.
+  fs::remove(runtime_folder_.parent_path(), ignored);  // This fails unless the folder is empty.
 }
 
 void BaselineDraft::copy_runtime(const Manifest& runtime) {
@@ -174,14 +175,14 @@ void BaselineDraft::copy_runtime(const Manifest& runtime) {
     if (is_tied_to_loader(library)) continue;
     const Path name = "lib" / library.filename();
     fs::copy_file(library, copy.folder / name, fs::copy_options::skip_existing);
-    // A listed file keeps its checksum, so that a copy of a half-built one is refused.
+    // A file that the manifest lists keeps its checksum, so that a half-built copy is refused.
     copy.sha256_by_file.emplace(name.string(), sha256_of_file(copy.folder / name));
   }
   write_manifest(copy);
 
   protocol::Described frozen = describe(copy);
   frozen.libraries.push_back(frozen.executable);
-  // What the user preloads goes into both sides of a comparison alike.
+  // Libraries that the user preloads need no copy, since both sides of a comparison load them.
   const std::string preloaded = environment_variable("LD_PRELOAD");
   for (const std::string& file : frozen.libraries) {
     if (lies_inside(file, copy.folder) || is_tied_to_loader(file) ||
@@ -209,7 +210,7 @@ std::string BaselineDraft::commit(const Run& run, const Path& profiles) {
   remove_unused_runtimes(folder);
   return fmt::format(
       "Saved the baseline '{}'{}. After your change, run the same command with --compare{}.", name_,
-      earlier ? ", in place of that of " + property_text(earlier->description, "saved") : "",
+      earlier ? ", in place of that of " + earlier->description.text(baseline_key::kSaved) : "",
       name_ == kDefaultBaselineName ? "" : "=" + name_);
 }
 

@@ -1,29 +1,40 @@
 #pragma once
 
+#include <string>
+
+#include "base/os/file_lock.h"
 #include "protocol/manifest.h"
 #include "results/result.h"
 
-// A baseline is a frozen copy of a runtime, under a name, with the run that saved it.
+// A saved baseline is a named, frozen copy of our runtime, together with the run that saved it.
 namespace dyno {
 
 inline constexpr const char* kDefaultBaselineName = "default";
 
+// Keys of Run::baseline.
+namespace baseline_key {
+inline constexpr Key<std::string> kName{"name"};
+inline constexpr Key<std::string> kSaved{"saved"};
+inline constexpr Key<std::string> kRun{"run"};
+}  // namespace baseline_key
+
 struct Baseline {
-  Properties description;  // Its name, when it was saved, and by which run.
+  Properties description;  // It has each baseline_key.
   Manifest manifest;
-  FileDescriptor hold;  // Keeps its runtime from being removed when the name is saved again.
+  // This lock keeps the runtime from being removed if another run saves the same name meanwhile.
+  FileLock hold;
 };
 
-// Where a baseline's runtime has its own tuning profiles.
+// Gives the folder in which a baseline's runtime keeps its own tuning profiles.
 inline Path profiles_of(const Manifest& runtime) {
   return runtime.folder / "profiles";
 }
 
-// Throws, with the names that there are, when it does not exist.
+// If there is no such baseline, it throws an error that lists the saved names.
 Baseline load_baseline(const std::string& name);
 
-// The runtime is copied before the run, so that a rebuild meanwhile cannot get in. An earlier
-// baseline of the name stays whole until commit().
+// A baseline that is being saved. The runtime is copied before the run, so that a rebuild during
+// the run cannot change it. An earlier baseline of the same name stays intact until commit().
 class BaselineDraft {
  public:
   BaselineDraft(std::string name, const Manifest& runtime, const std::string& run_id);
@@ -31,7 +42,8 @@ class BaselineDraft {
   BaselineDraft& operator=(const BaselineDraft&) = delete;
   ~BaselineDraft();
 
-  // Adds a copy of the tuning profiles in that folder. Returns what to tell the user.
+  // Copies the tuning profiles in `profiles`, and saves the baseline. It returns a note for the
+  // user.
   std::string commit(const Run& run, const Path& profiles);
 
  private:
@@ -39,7 +51,7 @@ class BaselineDraft {
 
   std::string name_;
   Path runtime_folder_;
-  FileDescriptor hold_;
+  FileLock hold_;
   bool committed_ = false;
 };
 

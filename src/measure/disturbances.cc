@@ -8,11 +8,15 @@
 namespace dyno {
 namespace {
 
-// The counters move in hundredths of a second, so less than this proves nothing.
+// The kernel's counters advance in hundredths of a second, so a shorter time proves nothing.
 constexpr double kNoticeableSeconds = 0.1;
+// A warning is given if the hypervisor steals more than this share of the CPU time.
 constexpr double kStolenShare = 0.02;
+// A warning is given if a CPU quota throttles the run for more than this share of its time.
 constexpr double kThrottledShare = 0.01;
+// A warning is given if the system swaps more than this many pages.
 constexpr double kSwappedPages = 256;
+// A warning is given if times rise or fall steadily by this factor.
 constexpr double kDrift = 1.05;
 
 }  // namespace
@@ -53,7 +57,7 @@ std::vector<Warning> disturbance_warnings(const Conditions& conditions) {
 }
 
 std::optional<Warning> drift_warning(const std::vector<std::vector<double>>& times_by_row) {
-  // What most rows did in a round is what the machine did. Only rounds that all had can tell.
+  // The median over the rows stands for the machine. Only rounds that every row had are used.
   size_t rounds = SIZE_MAX;
   for (const std::vector<double>& times : times_by_row) rounds = std::min(rounds, times.size());
   if (times_by_row.empty() || rounds == 0) return std::nullopt;

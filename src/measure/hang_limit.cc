@@ -6,14 +6,18 @@
 namespace dyno {
 namespace {
 
+// With a budget, a process has this long, plus twice the budget.
 constexpr double kBudgetedStartSeconds = 5;
+// Without a budget, a process has this long to start, plus a time that follows from its work.
 constexpr double kUnbudgetedStartSeconds = 60;
 constexpr double kSlowestLoadBytesPerSecond = 50e6;
-// For a model of unknown size.
+// A model of unknown size has this long to load.
 constexpr double kUnknownLoadingSeconds = 60;
+// A model of unknown size is assumed to have about five billion active parameters.
 constexpr double kUnknownOperationsPerToken = 1e10;
-// Attention at depth can be many times slower than the same arithmetic in a short test.
-constexpr double kMostSlowdown = 20;
+// A process may be this much slower for its work than its precedent was, because attention at depth
+// can be many times slower than the same arithmetic in a short test.
+constexpr double kMaxSlowdown = 20;
 
 }  // namespace
 
@@ -36,7 +40,7 @@ HangLimit::Operations HangLimit::operations_of(const Workload& workload) const {
   };
   Operations operations;
   for (const SpeedTest& test : workload.tests()) {
-    // Filling the cache, then a prompt and its warm-up.
+    // The KV cache is filled to the test's depth, and a prompt runs twice, once as a warm-up.
     const int prompt_tokens = test.depth + (test.is_prefill() ? 2 * test.tokens : 1);
     operations.prefill += test.parallel * (cost_ ? count(cost_->forward(prompt_tokens, 0))
                                                  : prompt_tokens * kUnknownOperationsPerToken);
@@ -57,7 +61,7 @@ double HangLimit::seconds_for(const Workload& workload, const Precedent* precede
       const Operations before = operations_of(precedent->workload);
       const double growth = std::max({1.0, now.prefill / std::max(1.0, before.prefill),
                                       now.decode / std::max(1.0, before.decode)});
-      working_seconds = kMostSlowdown * growth * precedent->seconds;
+      working_seconds = kMaxSlowdown * growth * precedent->seconds;
     }
   }
   return std::ceil(start_seconds() + loading_seconds_ + working_seconds);

@@ -8,22 +8,6 @@
 #include "measure/machine_lock.h"
 
 namespace dyno {
-namespace {
-
-constexpr double kDefaultRefiningSeconds = 600;
-
-}  // namespace
-
-SamplingRule RoundOptions::rule(int compared_rows) const {
-  return {.rounds = rounds.value_or(default_rounds(compared_rows)),
-          .precision = precision,
-          .threshold = threshold,
-          .rows = std::max(1, compared_rows)};
-}
-
-double RoundOptions::refining_seconds(double planned_seconds) const {
-  return budget_seconds.value_or(planned_seconds + kDefaultRefiningSeconds);
-}
 
 Warning RoundOptions::precision_warning() const {
   return {WarningCode::kImprecise,
@@ -39,7 +23,8 @@ RoundGuard::RoundGuard(const Machine& machine, double cooldown_seconds)
                   .power_saving = power_saving_setting(cpus_)} {}
 
 void RoundGuard::run(const std::function<void()>& round) {
-  const MachineLock lock;  // Through the pause too: another run would keep the machine warm.
+  // The lock covers the cooldown too, or another run could keep the machine warm.
+  const MachineLock lock;
   if (conditions_.seconds > 0 && cooldown_seconds_ > 0) {
     show_progress("Cooling down");
     pause_for(cooldown_seconds_);
@@ -51,12 +36,11 @@ void RoundGuard::run(const std::function<void()>& round) {
   conditions_.activity.add_difference(before, read_activity(cpus_));
 }
 
-Warning budget_warning(std::string_view whose, double budget_seconds, int rounds,
-                       int planned_rounds) {
+Warning budget_warning(std::string_view whose, const RoundBudget& budget) {
   return {
       WarningCode::kBudgetSpent,
       fmt::format("{} budget of {} s ran out after {} of {} rounds. Raise --max-secs for the rest.",
-                  whose, budget_seconds, rounds, planned_rounds)};
+                  whose, budget.limit_seconds(), budget.rounds_done(), budget.planned_rounds())};
 }
 
 std::optional<Warning> thread_warning(int threads, const Machine& machine) {
@@ -67,9 +51,11 @@ std::optional<Warning> thread_warning(int threads, const Machine& machine) {
                   threads, machine.placement.most_threads)};
 }
 
-std::string round_title(int round, int planned_rounds) {
-  return round < planned_rounds ? fmt::format("Round {} of {}", round + 1, planned_rounds)
-                                : fmt::format("Extra round {}", round + 1 - planned_rounds);
+std::string round_title(const RoundBudget& budget) {
+  const int round = budget.rounds_done() + 1;
+  return budget.is_in_planned_rounds()
+             ? fmt::format("Round {} of {}", round, budget.planned_rounds())
+             : fmt::format("Extra round {}", round - budget.planned_rounds());
 }
 
 }  // namespace dyno

@@ -1,40 +1,45 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "hardware/load_watch.h"
 #include "hardware/survey.h"
 #include "measure/disturbances.h"
+#include "stats/round_budget.h"
 #include "stats/series.h"
 
-// What `bench` and `kernels` share about their rounds.
+// What the commands that measure in rounds have in common.
 namespace dyno {
 
-// What the user asked for. What they left open is absent.
+// What the user asked for. An option that they left open is absent.
 struct RoundOptions {
-  std::optional<int> rounds;
-  std::optional<double> budget_seconds;
-  std::optional<double> precision;
+  std::optional<int> rounds{};
+  std::optional<double> budget_seconds{};
+  std::optional<double> precision{};
   double threshold = kDefaultThreshold;
   double cooldown_seconds = 0;
-  bool gates = false;  // A slower row is to be confirmed, and then fails the run.
+  // This is set by --compare: a slowdown in a gating comparison is confirmed, and fails the run.
+  bool gates = false;
+  // This is set by --against.
+  bool has_named_baseline = false;
 
-  // For a table with this many comparisons, which may be none.
-  SamplingRule rule(int compared_rows) const;
-
-  // When to give up on the precision, given what the planned rounds took.
-  double refining_seconds(double planned_seconds) const;
+  // A verdict that the user asked for gets the same tests on both sides, and all of its rounds.
+  bool asks_for_verdict() const { return gates || has_named_baseline; }
   Warning precision_warning() const;
 };
 
-// Runs each round alone on the machine, and watches what else happens meanwhile.
+// Runs each round under the machine lock, and watches for other load while it runs.
 class RoundGuard {
  public:
   RoundGuard(const Machine& machine, double cooldown_seconds);
 
   void run(const std::function<void()>& round);
 
-  // Inside a round, takes one sample as LoadWatch::take does.
+  // Takes one sample inside a round, and repeats it if other load disturbed it (LoadWatch::take).
   Disturbance take(const std::function<void()>& sample, const Workers& workers = {}) {
     return watch_.take(sample, workers);
   }
@@ -50,12 +55,13 @@ class RoundGuard {
   LoadWatch watch_{cpus_};
 };
 
-// `whose` reads as in "the budget" or "ollama's budget".
-Warning budget_warning(std::string_view whose, double budget_seconds, int rounds,
-                       int planned_rounds);
+// Says that a budget ended the planned rounds early. `whose` comes before the word "budget", so it
+// is "the" or "ollama's".
+Warning budget_warning(std::string_view whose, const RoundBudget& budget);
+// Gives a warning if there are more threads than CPUs that this process may use.
 std::optional<Warning> thread_warning(int threads, const Machine& machine);
 
-// "Round 3 of 6", and after the planned ones "Extra round 1".
-std::string round_title(int round, int planned_rounds);
+// Names the round that is about to run: "Round 3 of 6", or after the planned ones "Extra round 1".
+std::string round_title(const RoundBudget& budget);
 
 }  // namespace dyno

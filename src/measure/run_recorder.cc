@@ -1,6 +1,7 @@
 #include "measure/run_recorder.h"
 
 #include <random>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"

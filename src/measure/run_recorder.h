@@ -5,12 +5,12 @@
 
 namespace dyno {
 
-// With a random id, and the present time.
+// Makes an empty run with a random id and the present time.
 Run start_run(RunCommand command, const std::vector<std::string>& arguments,
               const Properties& machine);
 
-// A run in progress, to be saved whenever its results change. A database that
-// cannot be written is a warning: the results are still printed.
+// Holds a run in progress, which is saved whenever its results change. If the database cannot be
+// written, that is only a warning, and the results are still printed.
 class RunRecorder {
  public:
   RunRecorder(RunCommand command, const std::vector<std::string>& arguments,

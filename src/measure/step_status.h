@@ -5,14 +5,15 @@
 
 namespace dyno {
 
-// Whether something in a run is still going, and if not, why.
+// Records whether a part of a run, such as a backend or a kernel case, is still going. If it has
+// stopped, this says why.
 struct StepStatus {
   Status status = Status::kOk;
   std::string reason{};
 
   bool is_running() const { return status == Status::kOk; }
 
-  // Runs `step` unless an earlier one failed, and keeps a failure as the status.
+  // Runs `step` unless an earlier one failed, and records its failure as the status.
   template <class Step>
   void attempt(const Step& step) {
     if (!is_running()) return;

@@ -4,10 +4,11 @@ import csv
 import io
 import json
 
-from harness import CommandTest, find
+from harness import QUICK, CommandTest, find
 
-NORM, PRODUCT = "norm/rms-64-t1", "matmul/f32-64x64-t64"
-KERNELS = ["kernels", "--case", NORM, "--case", PRODUCT]
+NORM, MATMUL = "norm/rms-64-t1", "matmul/f32-64x64-t64"
+KERNELS = ["kernels", "--case", NORM, "--case", MATMUL]
+TINY = ["-p", "4", "-n", "2"]
 
 
 class ComparingTest(CommandTest):
@@ -24,8 +25,8 @@ class ComparingTest(CommandTest):
         self.build("new", matmul=0.00125)
         again = "--save-baseline=fix/tiles"
         document = self.document(*KERNELS, "--compare=fix/tiles", again, code=3)
-        self.assertEqual(self.verdicts(document), {NORM: "same", PRODUCT: "slower"})
-        old, new = (find(document, label, PRODUCT) for label in ("baseline", "cpu"))
+        self.assertEqual(self.verdicts(document), {NORM: "same", MATMUL: "slower"})
+        old, new = (find(document, label, MATMUL) for label in ("baseline", "cpu"))
         row = document["comparisons"][1]
         self.assertEqual((row["baseline"], row["candidate"]), (old["id"], new["id"]))
         self.assertEqual((row["ratio"], row["high"], row["confirmed"]), (0.8, 0.8, True))
@@ -39,7 +40,7 @@ class ComparingTest(CommandTest):
         self.assertEqual(self.document("show", "last"), document)
         comment = self.dyno("show", "last", "--format", "md").stdout
         self.assertRegex(comment, r"^Against baseline 'fix/tiles' of .*: 1 slower, 1 same\n")
-        self.assertIn(f"| {PRODUCT} | slower, confirmed | 0.800 |", comment)
+        self.assertIn(f"| {MATMUL} | slower, confirmed | 0.800 |", comment)
         rows = csv.DictReader(io.StringIO(self.dyno("show", "last", "--format", "csv").stdout))
         self.assertEqual(json.loads(list(rows)[-1]["comparison"]), row)
         # The slower build did not become the baseline, and a wider threshold lets it pass.
@@ -50,14 +51,14 @@ class ComparingTest(CommandTest):
         self.save()
         self.build("new", matmul=0.002)
         document = self.document(*KERNELS, "--compare", "-r", "1", code=3)
-        self.assertEqual(self.verdicts(document), {NORM: "inconclusive", PRODUCT: "slower"})
+        self.assertEqual(self.verdicts(document), {NORM: "inconclusive", MATMUL: "slower"})
         self.dyno(*KERNELS, "--save-baseline=", code=2)
 
     def test_a_slowdown_that_does_not_come_again_is_no_alarm(self):
         self.save()
         self.build("new", matmul=[0.002] * 7 + [0.001], norm=0.0005)
         document = self.document(*KERNELS, "--compare", "-r", "7")
-        self.assertEqual(self.verdicts(document), {NORM: "faster", PRODUCT: "same"})
+        self.assertEqual(self.verdicts(document), {NORM: "faster", MATMUL: "same"})
 
     def test_precision_adds_rounds_where_they_are_needed(self):
         self.build("new", matmul=[0.002, 0.0005, 0.001])
@@ -77,7 +78,7 @@ class ComparingTest(CommandTest):
         self.save(norm="unknown")
         self.build("new")
         document = self.document(*KERNELS, "--compare", "-r", "7")
-        self.assertEqual(self.verdicts(document), {PRODUCT: "same"})
+        self.assertEqual(self.verdicts(document), {MATMUL: "same"})
         self.assertEqual(len(find(document, "cpu", NORM)["samples"]), 7)
         outcome = self.dyno("kernels", "--case", NORM, "--compare", "-r", "1", code=1)
         self.assertIn("nothing was compared", outcome.stderr)
@@ -109,13 +110,115 @@ class ComparingTest(CommandTest):
         self.dyno(*bench, "--compare", code=3)
         self.dyno(*bench, "--save-baseline", code=2)
 
+    def pairs(self, document):
+        """Maps each compared candidate's label to its baseline's label and its verdicts."""
+        labels = {result["id"]: result["label"] for result in document["results"]}
+        pairs = {}
+        for row in document["comparisons"]:
+            baseline = labels[row["baseline"]]
+            pairs.setdefault(labels[row["candidate"]], [baseline]).append(row["verdict"])
+            self.assertEqual(pairs[labels[row["candidate"]]][0], baseline)
+        return pairs
+
+    def labelled(self, label, behaviour="work"):
+        flag, spec = self.scripted(behaviour, name=label)
+        return [flag, f"{label}:={spec}"]
+
+    def test_any_two_engines_get_a_verdict_with_the_default_rounds(self):
+        self.build("new")
+        bench = ["bench", self.model, *TINY, "--backend", "cpu", *self.scripted()]
+        document = self.document(*bench)
+        self.assertEqual(self.pairs(document), {"llama-bench": ["cpu", "faster", "faster"]})
+        self.assertEqual(len(find(document, "cpu", "tg2")["samples"]), 10)
+        document = self.document(*bench, "--against", "llama-bench", "-r", "7")
+        self.assertEqual(self.pairs(document), {"cpu": ["llama-bench", "slower", "slower"]})
+        page = self.dyno("show", "last", COLUMNS="80").stdout
+        self.assertIn("cpu against llama-bench: 2 slower\n", page)
+        self.assertRegex(page, r"\ntg2 +slower +0.002 +0.002-0.002 +\S+ +\S+\n")
+
+    def test_llama_cpp_is_the_baseline_when_no_backend_is_named(self):
+        self.build("new")
+        program = self.home / "llama-bench"
+        program.write_text(f'#!/bin/sh\nexec {self.scripted()[1].partition("=")[2]} "$@"\n')
+        program.chmod(0o755)
+        document = self.document("bench", self.model, *QUICK, PATH=str(self.home))
+        # A build that has the llama runtime finds that too, and either one is llama.cpp.
+        self.assertIn(self.pairs(document)["cpu"][0], ("llama", "llama-bench"))
+
+    def test_verdicts_across_engines_never_gate(self):
+        self.build("old")
+        both = ["bench", self.model, *TINY, "-r", "7", "--backend", "cpu", *self.scripted("crawl")]
+        saved = self.dyno(*both, "--save-baseline")
+        self.assertIn("llama-bench against cpu: 2 slower", saved.stdout)
+        self.assertIn("Saved the baseline", saved.stderr)
+        document = self.document(*both, "--compare")
+        self.assertEqual(
+            self.pairs(document),
+            {"cpu": ["baseline", "same", "same"], "llama-bench": ["baseline"] + 2 * ["inconclusive"]},
+        )
+        self.assertEqual(len(find(document, "llama-bench", "tg2")["samples"]), 7)
+        self.assertFalse(any(row["confirmed"] for row in document["comparisons"]))
+        comment = self.dyno("show", "last", "--format", "md").stdout
+        self.assertRegex(comment, r"^Against baseline 'default' of .*: 2 same\n")
+        self.assertIn("Drop one", self.dyno(*both, "--compare", "--against", "cpu", code=2).stderr)
+
+    def test_verdicts_across_engines_do_not_satisfy_compare(self):
+        self.save(pp="unknown", tg="unknown")
+        self.build("new")
+        both = ["bench", self.model, *QUICK, "--backend", "cpu", *self.scripted()]
+        outcome = self.dyno(*both, "--compare", code=1)
+        self.assertIn("nothing was compared", outcome.stderr)
+        self.assertEqual(self.pairs(self.document("show", "last"))["llama-bench"][0], "cpu")
+
+    def test_a_baseline_that_cannot_run_gives_way_to_the_next(self):
+        backends = ["--backend", "absent:=llama-bench=/no/such/program"]
+        backends += [*self.labelled("late", "work,crash"), *self.labelled("a")]
+        backends += self.labelled("b", "crawl")
+        bench = ["bench", self.model, "-p", "0", "-n", "2", "-r", "6", *backends, "--compare"]
+        self.assertEqual(self.pairs(self.document(*bench, code=1))["b"][0], "a")
+
+    def test_against_gates_between_builds_of_one_engine(self):
+        bench = ["bench", self.model, "-p", "0", "-n", "2", "-r", "1", "--compare"]
+        bench += [*self.labelled("branch", "crawl"), *self.labelled("master")]
+        document = self.document(*bench, "--against", "master", code=3)
+        self.assertEqual(self.pairs(document), {"branch": ["master", "slower"]})
+
+    def test_a_pair_with_different_tests_gets_a_note_instead_of_a_verdict(self):
+        self.build("new")
+        bench = ["bench", self.model, "--backend", "cpu", *self.scripted("crawl")]
+        document = self.document(*bench)
+        self.assertNotIn("comparisons", document)
+        [note] = [advice for advice in document["advice"] if advice["code"] == "different-tests"]
+        self.assertEqual(note["label"], "llama-bench")
+        self.assertIn("no verdict on pp8 and tg2, because cpu ran pp512 and tg128", note["message"])
+        document = self.document(*bench, "--against", "cpu")
+        self.assertEqual(self.verdicts(document), {"pp8": "slower", "tg2": "slower"})
+
+    def test_kernels_take_labels_and_against(self):
+        self.build("new")
+        kernels = [*KERNELS, "-r", "7", "--backend", "baseline:=cpu", "--backend", "b:=cpu"]
+        document = self.document(*kernels)
+        self.assertEqual(self.pairs(document), {"b": ["baseline", "same", "same"]})
+        self.assertRegex(self.dyno("show", "last").stdout, f"{NORM} +baseline ")
+        document = self.document(*kernels, "--against", "b")
+        self.assertEqual(self.pairs(document), {"baseline": ["b", "same", "same"]})
+
+    def test_a_repeated_label_or_an_unknown_one_is_wrong_usage(self):
+        for command in (["bench", self.model], KERNELS):
+            for arguments, message in (
+                (["--backend", "x:=cpu", "--backend", "x:=cpu"], "label 'x'"),
+                (["--backend", "x:=cpu", "--backend", "cpu", "--against", "y"], "are: x, cpu."),
+                (["--backend", "cpu", "--against", "cpu"], "second backend"),
+            ):
+                self.assertIn(message, self.dyno(*command, *arguments, code=2).stderr)
+
     def test_stored_runs_are_compared_unpaired(self):
         self.build("old")
         first = self.document(*KERNELS, "-t", "1")["run"]["id"]
         self.build("new", norm=0.0011, matmul=0.002)
         self.dyno(*KERNELS, "-t", "2")
         document = self.document("compare", first, "last")
-        self.assertEqual(self.verdicts(document), {NORM: "inconclusive", PRODUCT: "slower"})
+        self.assertEqual(self.verdicts(document), {NORM: "inconclusive", MATMUL: "slower"})
         self.assertIn("threads: 1 against 2", document["differences"])
         self.assertIn("Unpaired", self.dyno("compare", first[:5], "last").stdout)
         self.dyno("kernels", "--case", "norm/rms-8-t1", "-r", "1")
@@ -125,7 +228,7 @@ class ComparingTest(CommandTest):
         self.build("new", matmul=0.004)
         (self.home / "targets.toml").write_text(
             f'[[target]]\ncase = "{NORM}"\nunder = "2 ms"\n'
-            f'[[target]]\ncase = "{PRODUCT}"\nunder = "1 ns"\n'
+            f'[[target]]\ncase = "{MATMUL}"\nunder = "1 ns"\n'
         )
         kernels = [*KERNELS, "-r", "1", "--targets", "targets.toml"]
         targets = self.document(*kernels)["targets"]

@@ -22,13 +22,14 @@ struct Sum {
   }
 };
 
-// From what the smallest models get right to what takes a few billion parameters.
+// The sums range from ones that the smallest models get right to ones that need a few billion
+// parameters.
 constexpr Sum kSums[] = {{1, '+', 1}, {2, '+', 2},   {3, '+', 4},  {5, '+', 5},   {6, '+', 3},
                          {8, '+', 7}, {10, '+', 10}, {12, '+', 5}, {20, '+', 30}, {47, '+', 38},
                          {5, '-', 1}, {9, '-', 4},   {10, '-', 3}, {50, '-', 20}, {83, '-', 27},
                          {2, '*', 3}, {4, '*', 5},   {7, '*', 8},  {10, '*', 10}, {12, '*', 11}};
 
-// The number that starts it, or that follows a repeated question, as chat models give.
+// Reads the number that starts a reply. Chat models often repeat the question first.
 std::optional<int64_t> answer_in(std::string_view reply) {
   reply = trim(reply);
   reply = reply.substr(0, reply.find('\n'));
@@ -73,7 +74,7 @@ double ArithmeticSheet::percent_same_as(const ArithmeticSheet& other) const {
 }
 
 bool ArithmeticSheet::is_garbage() const {
-  // Either no number, or the same one whatever the question.
+  // A broken engine mostly gives no number, or gives the same number for every question.
   return 2 * std::count(answers.begin(), answers.end(), std::nullopt) > std::ssize(answers) ||
          std::count(answers.begin(), answers.end(), answers.front()) == std::ssize(answers);
 }
@@ -92,7 +93,8 @@ std::optional<double> divergence(const protocol::Scored& reference, const protoc
       reference.watched_tokens != other.watched_tokens || theirs.size() != ours.size()) {
     return std::nullopt;
   }
-  constexpr double kSmallestRest = 1e-9;  // What rounding leaves of a probability near one.
+  // Rounding can leave the unwatched tokens no probability, which would have no logarithm.
+  constexpr double kSmallestRest = 1e-9;
   const size_t watched = theirs.size() / positions;
   double total = 0;
   for (size_t position = 0; position < positions; ++position) {

@@ -6,10 +6,10 @@
 
 #include "protocol/messages.h"
 
-// Whether an engine's answers are right, and the same as another's.
+// Measures whether an engine's answers are right, and whether they agree with another engine's.
 namespace dyno {
 
-// Always the same sums, each after a few worked ones, so that no chat template is needed.
+// Gives a fixed set of sums. Each is a few-shot prompt, so that no chat template is needed.
 std::vector<std::string> arithmetic_prompts();
 inline constexpr int kArithmeticAnswerTokens = 6;
 
@@ -18,17 +18,18 @@ struct ArithmeticSheet {
 
   double percent_right() const;
   double percent_same_as(const ArithmeticSheet& other) const;
-  // Even a tiny model answers a sum with a number, if a wrong one.
+  // Even a tiny model answers a sum with a number, although it may be the wrong one.
   bool is_garbage() const;
 
   std::vector<std::optional<int64_t>> answers;
-  std::string odd_reply;  // The first that is no number.
+  std::string odd_reply;  // This is the first reply that is not a number.
 };
 
 double perplexity(const protocol::Scored& scored);
 
-// The mean Kullback-Leibler divergence from `reference`, in nats, over its watched tokens and all
-// others together. Nothing if the two did not score the same tokens.
+// Gives the mean KL divergence from `reference`, in nats. Each of the reference's watched (top-k)
+// tokens is an outcome, and all other tokens together are one more. It gives nothing if the two
+// engines did not score the same tokens.
 std::optional<double> divergence(const protocol::Scored& reference, const protocol::Scored& other);
 
 }  // namespace dyno

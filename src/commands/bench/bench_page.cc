@@ -12,7 +12,8 @@
 namespace dyno {
 namespace {
 
-// One row: a backend at one thread count and depth, with a prefill and a decode test.
+// A line of the table shows one backend at one thread count and depth, with a prefill and a decode
+// test.
 struct Line {
   std::string label;
   std::string threads;
@@ -21,16 +22,16 @@ struct Line {
   const Result* decode = nullptr;
   bool is_ceiling = false;
   std::string parallel{};
-  // For a ceiling, the rows that it stands for. Each was paired with a roof of its own.
+  // A ceiling's line stands for these lines. Each had its own bandwidth reading.
   std::vector<const Line*> members{};
 
   const Result& any() const {
-    // One test may fail by itself.
+    // One of the two tests may have failed, so a result that has a value is preferred.
     return prefill != nullptr && (decode == nullptr || prefill->value) ? *prefill : *decode;
   }
 };
 
-using Phase = const Result* Line::*;
+using PhaseOfLine = const Result* Line::*;
 
 struct LineColumn {
   Column column;
@@ -40,8 +41,8 @@ struct LineColumn {
 std::vector<Line> backend_lines(const Run& run) {
   std::vector<Line> lines;
   for (const Result& result : run.results) {
-    if (result.unit != Unit::kTokensPerSecond) continue;
-    const Phase phase = result.test.is_prefill() ? &Line::prefill : &Line::decode;
+    if (!result.is_engine_speed()) continue;
+    const PhaseOfLine phase = result.test.is_prefill() ? &Line::prefill : &Line::decode;
     const Line key{
         result.label, result.settings.text(setting_key::kThreads), result.depth, nullptr, nullptr,
         false,        result.settings.text(setting_key::kParallel)};
@@ -63,20 +64,22 @@ bool differs_only_by_roof(const Result* left, const Result* right) {
          left->metrics.get(metric_key::kBytes) == right->metrics.get(metric_key::kBytes);
 }
 
-// A range, where the roof moved between the turns of the rows that it stands for.
-std::string ceiling_cell(const Line& ceiling, Phase phase) {
+// The cell shows a range if the bandwidth changed between the turns of the lines that it stands
+// for.
+std::string ceiling_cell(const Line& ceiling, PhaseOfLine phase) {
   std::set<double> values;
   for (const Line* member : ceiling.members) {
     const Result* result = member->*phase;
     if (result != nullptr && result->ceiling) values.insert(*result->ceiling);
   }
   if (values.empty()) return "-";
-  const std::string least = format_number(*values.begin());
-  return *values.rbegin() <= 1.02 * *values.begin() ? least
-                                                    : least + "-" + format_number(*values.rbegin());
+  const std::string lowest = format_number(*values.begin());
+  return *values.rbegin() <= 1.02 * *values.begin()
+             ? lowest
+             : lowest + "-" + format_number(*values.rbegin());
 }
 
-// One for each pair of ceilings that differs visibly from the others.
+// Gives a line for each pair of prefill and decode ceilings that differs visibly from the others.
 std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
   std::vector<Line> lines;
   const auto ceiling = [](const Result* result) {
@@ -84,7 +87,7 @@ std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
   };
   for (const Line& line : backends) {
     const auto is_alike = [&](const Line& other) {
-      const auto near = [&](Phase phase) {
+      const auto near = [&](PhaseOfLine phase) {
         return differs_only_by_roof(line.*phase, other.*phase) ||
                std::abs(ceiling(line.*phase) - ceiling(other.*phase)) <=
                    0.02 * ceiling(line.*phase);
@@ -118,12 +121,12 @@ auto distinct(const std::vector<Line>& lines, Read read) {
   return values;
 }
 
-std::optional<double> speed(const Line& line, Phase phase) {
+std::optional<double> speed(const Line& line, PhaseOfLine phase) {
   if (line.*phase == nullptr) return std::nullopt;
   return line.is_ceiling ? (line.*phase)->ceiling : (line.*phase)->value;
 }
 
-void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::string& title,
+void add_phase_columns(const std::vector<Line>& lines, PhaseOfLine phase, const std::string& title,
                        std::vector<LineColumn>& columns) {
   const auto test_of = [=](const Line& line) {
     return line.*phase == nullptr ? "" : (line.*phase)->test.name();
@@ -145,8 +148,8 @@ void add_phase_columns(const std::vector<Line>& lines, Phase phase, const std::s
                        return line.is_ceiling ? "" : share_cell(line.*phase);
                      }});
   const auto has_paired_interval = [=](const Line& line) {
-    return line.*phase != nullptr && (line.*phase)->metrics.contains("paired_gbps") &&
-           (line.*phase)->metrics.contains("share_low");
+    return line.*phase != nullptr && (line.*phase)->metrics.has(metric_key::kPairedGbps) &&
+           (line.*phase)->metrics.has(metric_key::kShareLow);
   };
   if (phase == &Line::decode && std::any_of(lines.begin(), lines.end(), has_paired_interval)) {
     columns.push_back({{"95%", "interval", true}, [=](const Line& line) {
@@ -201,7 +204,9 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
     const auto add = [&](const std::string& fact, const char* before = "", const char* after = "") {
       if (!fact.empty() && fact != result.backend) facts.push_back(before + fact + after);
     };
-    for (const char* key : {"command", "folder", "url"}) add(property_text(result.settings, key));
+    for (const auto key : {setting_key::kCommand, setting_key::kFolder, setting_key::kUrl}) {
+      add(result.settings.text(key));
+    }
     add(result.settings.text(setting_key::kServedModel), "model ");
     add(result.settings.text(setting_key::kServerVersion), "version ");
     const std::string build = result.settings.text(setting_key::kBuildCommit);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "analysis/roofline.h"
 #include "commands/bench/subject.h"
 
@@ -7,13 +10,13 @@ namespace dyno {
 
 struct ResultContext {
   std::string model_name;
-  const GgufModel* model;  // Null when only a server has it.
+  const GgufModel* model;  // It is null when only a server has the model's file.
   MachineRoofs roofs;
-  std::vector<Warning> warnings;  // For every speed.
+  std::vector<Warning> warnings;  // These are added to every speed.
 };
 
-// The subject's results at workload.threads, starting with its speeds in the order of the tests.
-// None before its first round, unless it failed.
+// Gives the subject's results at workload.threads. Its speeds come first, in the order of the
+// tests. Before its first round it has no results, unless it has failed.
 std::vector<Result> results_of(const BenchSubject& subject, const Workload& workload,
                                const ResultContext& context);
 

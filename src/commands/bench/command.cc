@@ -1,11 +1,10 @@
-#include "backends/runtime/runtime_backend.h"
-#include "commands/bench/bench.h"
-
 #include <algorithm>
+#include <cerrno>
 
-#include "backends/llama_bench/llama_bench.h"
+#include "backends/registry.h"
 #include "base/os/environment.h"
 #include "base/text.h"
+#include "commands/bench/bench.h"
 #include "commands/common/flag_values.h"
 #include "commands/common/measuring.h"
 #include "commands/common/work_flags.h"
@@ -14,8 +13,10 @@
 namespace dyno {
 namespace {
 
+// A server that was discovered has this long to say whether it has the model.
 constexpr double kLookupSeconds = 10;
-constexpr int64_t kScoredTextBytes = 65536;  // More than the tokens that are scored.
+// This much text holds more tokens than --eval perplexity scores.
+constexpr int64_t kScoredTextBytes = 65536;
 
 struct BenchFlags {
   std::string model;
@@ -72,49 +73,37 @@ BenchRequest parse_request(const BenchFlags& flags) {
   return request;
 }
 
-// Each llama-bench is followed by itself with the plug-in.
-std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain) {
-  std::vector<BenchSubject> all;
-  for (BenchSubject& subject : plain) {
-    const BenchSubject& added = all.emplace_back(std::move(subject));
-    if (added.backend->kind() != "llama-bench") continue;
-    BenchSubject twin(make_llama_bench_backend(property_text(added.backend->settings(), "command"),
-                                               /*with_plugin=*/true),
-                      /*named=*/true);
-    twin.label = added.label + "+plugin";
-    all.push_back(std::move(twin));
-  }
-  if (all.size() == plain.size()) {
-    throw UsageError("--with-plugin runs llama-bench twice. Add --backend llama-bench=PATH.");
-  }
-  return all;
-}
-
 std::vector<BenchSubject> choose_subjects(const BenchFlags& flags, Measurement& measurement) {
   const MeasuringFlags& measuring = flags.measuring;
   const bool only_ours =
       measuring.compare || measuring.save_baseline || flags.lora || flags.profile;
   std::vector<BenchSubject> subjects = make_subjects(
-      flags.backends.empty() && only_ours ? std::vector<std::string>{"cpu"} : flags.backends);
+      flags.backends.empty() && only_ours ? std::vector{BackendSpec::own_cpu_engine().text()}
+                                          : flags.backends);
   if (flags.with_plugin) subjects = with_plugin_twins(std::move(subjects));
-  const bool has_ours =
-      std::any_of(subjects.begin(), subjects.end(),
-                  [](const BenchSubject& subject) { return subject.backend->kind() == "cpu"; });
-  const auto is_ours = [](const BenchSubject& subject) {
-    return is_our_engine(subject.backend->kind());
+  const auto any_has = [&](bool Capabilities::*capability) {
+    return std::any_of(subjects.begin(), subjects.end(), [&](const BenchSubject& subject) {
+      return subject.backend->capabilities().*capability;
+    });
   };
-  if (flags.profile && std::none_of(subjects.begin(), subjects.end(), is_ours)) {
+  if (flags.profile && !any_has(&Capabilities::is_own_engine)) {
     throw UsageError("--profile looks inside our own engine. Add --backend cpu or cuda.");
   }
-  if (!flags.with_plugin && std::none_of(subjects.begin(), subjects.end(), is_ours)) {
+  if (!flags.with_plugin && !any_has(&Capabilities::is_own_engine)) {
     refuse_flags("a run without our kernels",
                  {{"--tuning", flags.tuning.mode.has_value()},
                   {"--tuning-folder", flags.tuning.folder.has_value()}});
   }
-  if (const auto saved = measurement.saved_runtime(has_ours, subjects.size())) {
-    subjects.insert(subjects.begin(), make_baseline_subject(*saved));
-    subjects.front().profiles = flags.tuning.profiles().empty() ? Path() : profiles_of(*saved);
+  if (const auto saved =
+          measurement.saved_runtime(any_has(&Capabilities::can_be_baseline), subjects.size())) {
+    BenchSubject baseline = make_baseline_subject(*saved);
+    baseline.profiles = flags.tuning.profiles().empty() ? Path() : profiles_of(*saved);
+    subjects.insert(subjects.begin(), std::move(baseline));
   }
+  // Someone who names no backend wants to know how our engine does against llama.cpp.
+  pair_subjects(subjects, {.across_kinds = PairingRole::kAdvisory,
+                           .prefers_llama_cpp = flags.backends.empty(),
+                           .against = measuring.against});
   measurement.keep_profiles(flags.tuning.profiles());
   return subjects;
 }
@@ -126,9 +115,9 @@ ModelSource find_model(const std::string& argument, const std::vector<BenchSubje
     std::string reasons = failure.what();
     ModelSource served(argument, reasons);
     for (const BenchSubject& subject : subjects) {
-      if (!subject.backend->is_server()) continue;
+      if (!subject.backend->capabilities().is_server) continue;
       StepStatus lookup;
-      // One that was named gets a row, which says why if it has not the model.
+      // A server that was named is not asked here. If it lacks the model, its row will say so.
       if (!subject.asked_for) {
         lookup.attempt([&] { subject.backend->prepare(served, Deadline(kLookupSeconds)); });
       }
@@ -160,8 +149,7 @@ void add_bench_command(Command& root) {
   command.require("MODEL", flags->model, kModelHelp);
   command.repeatable(
       "--backend", "B", flags->backends,
-      "cpu, cuda[:DEVICE], llama[:DEVICE][=FOLDER], llama-bench[=COMMAND], "
-      "ollama[=URL] or openai=URL; repeat it for more (default: all that are found)");
+      backend_syntax() + "; NAME:=B labels it; repeat it for more (default: all that are found)");
   flags->work.declare(command);
   flags->tuning.declare(command);
   command.repeatable("--eval", "CHECK", flags->evaluations,

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/bench/accuracy.h"
+#include "commands/bench/bench_keys.h"
 #include "measure/machine_lock.h"
 #include "model/synthetic/synthetic.h"
 
@@ -14,13 +16,16 @@ namespace dyno {
 namespace {
 
 constexpr int kScoredWindow = 512;
-constexpr int kMostScoredTokens = 4096;
+constexpr int kMaxScoredTokens = 4096;
+// The KL divergence is computed over this many of the first backend's likeliest tokens.
 constexpr int kWatchedTokens = 64;
 constexpr int kArithmeticContext = 256;
 
-// Engines that only round differently stay far inside these, on any text in a human language.
+// A working engine's perplexity is far below this, on any text in a human language.
 constexpr double kGarbagePerplexity = 5000;
+// Differences in rounding never put an engine this many percentage points behind on the sums.
 constexpr double kGarbagePointsBehind = 40;
+// Differences in rounding never raise an engine's perplexity to this multiple of another's.
 constexpr double kGarbagePerplexityRatio = 1.5;
 
 class Evaluation {
@@ -41,7 +46,7 @@ class Evaluation {
 
   void check_arithmetic() {
     const std::vector<std::string> prompts = arithmetic_prompts();
-    std::map<size_t, ArithmeticSheet> sheets;  // By the position of the result.
+    std::map<size_t, ArithmeticSheet> sheets;  // The key is an index into `results`.
     const int count = static_cast<int>(prompts.size());
     for_each_subject(FixedTest::kMath, Unit::kPercent, kArithmeticContext, count * 64,
                      count * kArithmeticAnswerTokens,
@@ -75,16 +80,17 @@ class Evaluation {
   }
 
   void check_perplexity(const std::string& text) {
-    protocol::Score request{text, kScoredWindow, kMostScoredTokens, kWatchedTokens, {}};
+    protocol::Score request{text, kScoredWindow, kMaxScoredTokens, kWatchedTokens, {}};
     std::map<size_t, protocol::Scored> scores;
-    for_each_subject(FixedTest::kPerplexity, Unit::kPerplexity, kScoredWindow,
-                     4 * kMostScoredTokens, 0, [&](Backend& backend, const Deadline& deadline) {
+    for_each_subject(FixedTest::kPerplexity, Unit::kPerplexity, kScoredWindow, 4 * kMaxScoredTokens,
+                     0, [&](Backend& backend, const Deadline& deadline) {
                        const protocol::Scored scored = backend.score(workload_, request, deadline);
                        if (scored.log_probabilities.empty()) {
                          throw Error("the text has fewer than two tokens. Give a longer one.");
                        }
                        if (scores.empty()) request.watched_tokens = scored.watched_tokens;
-                       results.back().settings["positions"] = std::ssize(scored.log_probabilities);
+                       results.back().settings.set(bench_key::kScoredPositions,
+                                                   std::ssize(scored.log_probabilities));
                        scores.emplace(results.size() - 1, scored);
                        return perplexity(scored);
                      });
@@ -100,7 +106,7 @@ class Evaluation {
       if (position == scores.begin()->first) continue;
       const std::optional<double> nats = divergence(scores.begin()->second, scored);
       Result& result = add_beside(position, FixedTest::kKlDivergence, Unit::kNats, nats);
-      result.settings["against"] = results[scores.begin()->first].label;
+      result.settings.set(bench_key::kDivergenceFrom, results[scores.begin()->first].label);
       if (nats) continue;
       result.status = Status::kSkipped;
       result.reason = "the two backends split the text into different tokens.";
@@ -110,7 +116,8 @@ class Evaluation {
   std::vector<Result> results;
 
  private:
-  // Adds a result for each, with the value that `check` returns. The sizes set the deadline.
+  // Adds a result for each subject, with the value that `check` returns. The token counts are only
+  // used to set the deadline.
   template <class Check>
   void for_each_subject(FixedTest test, Unit unit, int context, int prompt_tokens,
                         int generated_tokens, Check check) {
@@ -121,8 +128,8 @@ class Evaluation {
                          .model = source_.name(),
                          .test = test,
                          .unit = unit});
-      StepStatus step_status;
-      step_status.attempt([&] {
+      StepStatus outcome;
+      outcome.attempt([&] {
         if (source_.name().starts_with(kSyntheticPrefix)) {
           throw Unavailable(
               "a synthetic model has random weights, so it has no right answers. Use a real one "
@@ -142,8 +149,8 @@ class Evaluation {
         results.back().summarize();
       });
       results.back().status =
-          step_status.status == Status::kUnavailable ? Status::kSkipped : step_status.status;
-      results.back().reason = step_status.reason;
+          outcome.status == Status::kUnavailable ? Status::kSkipped : outcome.status;
+      results.back().reason = outcome.reason;
     }
   }
 

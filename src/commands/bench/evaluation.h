@@ -1,8 +1,12 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "commands/bench/subject.h"
 
-// `bench --eval`: whether each backend's answers are worth having quickly.
+// `bench --eval` checks each backend's answers, since a fast engine that is wrong is of no use.
 namespace dyno {
 
 struct EvaluationRequest {
@@ -10,8 +14,8 @@ struct EvaluationRequest {
   std::optional<std::string> perplexity_text;
 };
 
-// Results of the kind "eval" for each running subject. One whose answers are garbage has a
-// warning of that code.
+// Gives results of the kind "eval" for each running subject. If a subject's answers are garbage,
+// its result has a warning with that code.
 std::vector<Result> evaluate(const EvaluationRequest& request,
                              const std::vector<BenchSubject>& subjects, const ModelSource& source,
                              const Workload& workload);

@@ -1,9 +1,11 @@
-// What a `bench` run may show under its main table.
+// The pages of latencies and evaluations, which a `bench` run may show under its main table.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/units.h"
+#include "commands/bench/bench_keys.h"
 #include "commands/common/run_pages.h"
 
 namespace dyno {
@@ -19,18 +21,18 @@ Page latency_page(const Run& run) {
         fmt::format("{}{}{}", result.settings.text(setting_key::kDuring),
                     result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "",
                     parallel.empty() ? "" : ", " + parallel + " at once");
-    const auto add = [&](const char* title, const std::string& prefix) {
-      if (!result.metrics.contains(prefix + "p50")) return;
+    const auto add = [&](const char* title, const bench_key::Percentiles& percentiles) {
+      if (!result.metrics.has(percentiles.front().key)) return;
       auto& row =
           page.table.rows.emplace_back(std::vector{result.label, fmt::format("{}: {}", test, title),
                                                    result.metrics.text(metric_key::kRequests)});
-      for (const char* key : {"p50", "p90", "p99"}) {
-        row.push_back(
-            marked_number(property_number(result.metrics, prefix + key).value_or(0), result));
+      for (const bench_key::Percentile& percentile : percentiles) {
+        row.push_back(marked_number(result.metrics.get(percentile.key).value_or(0), result));
       }
     };
-    add(result.test == FixedTest::kTtft ? "first token" : "whole reply", "");
-    add("between pieces", "gap_");
+    add(result.test == FixedTest::kTtft ? "first token" : "whole reply",
+        bench_key::kRequestPercentiles);
+    add("between pieces", bench_key::kGapPercentiles);
   }
   return page;
 }
@@ -42,7 +44,8 @@ Page evaluation_page(const Run& run) {
       {FixedTest::kPerplexity, {"perplexity", "", true}},
       {FixedTest::kKlDivergence, {"KL from first", "nats", true}}};
   std::vector<std::string> labels;
-  std::map<TestName, std::map<std::string, std::string>> cells;  // By test, then by label.
+  // The keys are the test and then the backend's label.
+  std::map<TestName, std::map<std::string, std::string>> cells;
   for (const Result& result : run.results) {
     if (result.kind != ResultKind::kEval) continue;
     if (std::count(labels.begin(), labels.end(), result.label) == 0) labels.push_back(result.label);

@@ -8,8 +8,9 @@ namespace {
 
 constexpr int kPilotPromptTokens = 32;
 constexpr int kPilotGeneratedTokens = 4;
-constexpr int kFewestGeneratedTokens = 2;
-constexpr double kPlannedShare = 0.9;  // The rest of the budget is for noise.
+constexpr int kMinGeneratedTokens = 2;
+// Tests are sized to use this share of the budget. The rest allows for noise.
+constexpr double kPlannedShare = 0.9;
 // A backend's cost is the time that the full tests would take, over the time that it has for them.
 // Costs within one tier differ by at most this factor.
 constexpr double kTierSpan = 4;
@@ -72,16 +73,16 @@ Workload pilot_of(Workload workload) {
 
 Workload fit_to_budget(Workload workload, bool prompt_may_shrink, bool generation_may_shrink,
                        const std::vector<Pace>& paces) {
-  int fewest_prompt_tokens = 0;
+  int min_prompt_tokens = 0;
   for (const Pace& pace : paces) {
-    fewest_prompt_tokens = std::max(fewest_prompt_tokens, pace.fewest_prompt_tokens);
+    min_prompt_tokens = std::max(min_prompt_tokens, pace.min_prompt_tokens);
   }
   for (const Pace& pace : paces) {
     for (TestSeconds seconds = test_seconds(workload, pace);
          seconds.total() > seconds_for_tests(pace); seconds = test_seconds(workload, pace)) {
-      const bool prompt = prompt_may_shrink && workload.prompt_sizes.at(0) > fewest_prompt_tokens;
+      const bool prompt = prompt_may_shrink && workload.prompt_sizes.at(0) > min_prompt_tokens;
       const bool generation =
-          generation_may_shrink && workload.generation_sizes.at(0) > kFewestGeneratedTokens;
+          generation_may_shrink && workload.generation_sizes.at(0) > kMinGeneratedTokens;
       if (!prompt && !generation) return workload;
       const bool halve_prompt = prompt && (!generation || seconds.prefill > seconds.decode);
       (halve_prompt ? workload.prompt_sizes : workload.generation_sizes)[0] /= 2;

@@ -1,21 +1,39 @@
 #include "commands/bench/subject.h"
 
+#include "backends/registry.h"
 #include "backends/runtime/runtime_backend.h"
-#include "base/text.h"
+#include "base/error.h"
 
 namespace dyno {
 
 std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specifications) {
   const bool named = !specifications.empty();
+  std::vector<BackendSpec> specs = named ? std::vector<BackendSpec>() : discover_backends();
+  for (const std::string& text : specifications) specs.push_back(BackendSpec::parse(text));
+  const std::vector<std::string> labels = labels_of(specs);
   std::vector<BenchSubject> subjects;
-  std::vector<std::string> names;
-  for (const std::string& text : named ? specifications : find_backends()) {
-    subjects.emplace_back(make_backend(text, named), named);
-    names.push_back(subjects.back().label);
+  for (size_t index = 0; index < specs.size(); ++index) {
+    subjects.emplace_back(make_backend(specs[index], named), named).label = labels[index];
   }
-  names = numbered_where_repeated(names);
-  for (size_t index = 0; index < names.size(); ++index) subjects[index].label = names[index];
+  pair_subjects(subjects, {});
   return subjects;
+}
+
+std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain) {
+  std::vector<BenchSubject> all;
+  for (BenchSubject& subject : plain) {
+    const std::string label = subject.label;
+    std::unique_ptr<Backend> with_plugin = subject.backend->with_plugin();
+    all.push_back(std::move(subject));
+    if (!with_plugin) continue;
+    BenchSubject& twin = all.emplace_back(std::move(with_plugin), /*named=*/true);
+    twin.label = label + "+plugin";
+    twin.plain_twin = label;
+  }
+  if (all.size() == plain.size()) {
+    throw UsageError("--with-plugin runs llama-bench twice. Add --backend llama-bench=PATH.");
+  }
+  return all;
 }
 
 BenchSubject make_baseline_subject(const Manifest& runtime) {
@@ -23,6 +41,20 @@ BenchSubject make_baseline_subject(const Manifest& runtime) {
   subject.label = kBaselineLabel;
   subject.role = Role::kSavedBaseline;
   return subject;
+}
+
+void pair_subjects(std::vector<BenchSubject>& subjects, const PairingPolicy& policy) {
+  std::vector<Participant> participants;
+  participants.reserve(subjects.size());
+  for (const BenchSubject& subject : subjects) {
+    participants.push_back(
+        {subject.label, subject.backend->spec(), subject.role, subject.plain_twin});
+  }
+  const std::vector<Baselines> baselines = pair_up(participants, policy);
+  for (size_t index = 0; index < subjects.size(); ++index) {
+    subjects[index].baselines = baselines[index];
+    subjects[index].asked_for |= subjects[index].label == policy.against;
+  }
 }
 
 }  // namespace dyno

@@ -1,16 +1,20 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "backends/backend.h"
 #include "measure/hang_limit.h"
+#include "measure/pairing.h"
 #include "measure/step_status.h"
 #include "protocol/manifest.h"
 
 namespace dyno {
 
-// One backend in a run, with all that it has produced so far.
+// One backend in a `bench` run, with everything that it has produced so far.
 struct BenchSubject : StepStatus {
   BenchSubject(std::unique_ptr<Backend> engine, bool named)
       : backend(std::move(engine)), label(backend->name()), asked_for(named) {}
@@ -18,18 +22,22 @@ struct BenchSubject : StepStatus {
   std::unique_ptr<Backend> backend;
   std::string label;
   Role role = Role::kSubject;
-  bool asked_for;  // By name, so that its absence is a failure.
-
-  std::optional<Path> profiles{};  // In place of the run's.
-
-  // The run's, with the sizes that fit this backend's budget.
+  // The user named it, so it is a failure if it is unavailable.
+  bool asked_for;
+  // If it is another subject with our plug-in loaded, this is the label of that subject.
+  std::string plain_twin{};
+  // It is compared with the first of these that runs. pair_subjects() fills them in.
+  Baselines baselines{};
+  // If set, this folder of tuning profiles replaces the run's.
+  std::optional<Path> profiles{};
+  // This is the run's workload, with test sizes that fit this backend's budget.
   Workload workload{};
 
   std::map<int, std::vector<Round>> rounds_by_threads{};
-  std::map<int, Precedent> precedents{};  // By thread count.
+  std::map<int, Precedent> precedents{};  // The key is the thread count.
   double spent_seconds = 0;
   bool is_out_of_time = false;
-  std::vector<Warning> warnings{};  // For each of its speeds.
+  std::vector<Warning> warnings{};  // These are added to each of its speeds.
 
   Workload workload_at(int threads) const {
     Workload own = workload;
@@ -42,9 +50,17 @@ struct BenchSubject : StepStatus {
   }
 };
 
-// From the values of --backend; with none, every backend that is found.
+// Makes a subject for each value of --backend or, if there is none, for each backend that is found.
+// Subjects of one kind are paired. Comparing across kinds takes more rounds, so a caller who wants
+// that calls pair_subjects().
 std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specifications);
 
+// Adds a twin with our plug-in after each subject that can have one. Call pair_subjects() next.
+std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain);
+
 BenchSubject make_baseline_subject(const Manifest& runtime);
+
+// Sets each subject's baselines, which stay valid until the subjects are reordered.
+void pair_subjects(std::vector<BenchSubject>& subjects, const PairingPolicy& policy);
 
 }  // namespace dyno

@@ -62,7 +62,7 @@ void Checkup::run(const std::function<void()>& on_results) {
 
   KernelPlan plan = plan_kernels({.quick = true});
   std::vector<KernelSubject> ours;
-  ours.emplace_back("cpu", RuntimeChoice{"cpu"}, std::nullopt, plan.cases.size());
+  ours.emplace_back("cpu", BackendSpec::own_cpu_engine(), std::nullopt, plan.cases.size());
   kernels_.emplace(
       KernelRequest{.options = {}, .threads = machine_.placement.default_threads, .quick = true},
       std::move(plan), machine_, std::move(ours));

@@ -1,41 +1,79 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <set>
+#include <span>
 
 #include "base/text.h"
 #include "commands/common/run_pages.h"
+#include "measure/baseline.h"
 
 namespace dyno {
 namespace {
 
-struct Pairing {
+struct ComparedRow {
   const Comparison* comparison;
   const Result* baseline;
   const Result* candidate;
+
+  bool crosses_engines() const { return baseline->backend != candidate->backend; }
 };
 
-std::string heading_of(const Run& run, const std::vector<Pairing>& lines) {
+using ComparedRows = std::span<const ComparedRow>;
+
+std::string threads_of(const ComparedRow& line) {
+  return line.candidate->settings.text(setting_key::kThreads);
+}
+
+std::string candidate_of(const ComparedRow& line) {
+  return line.candidate->label;
+}
+
+std::string baseline_of(const ComparedRow& line) {
+  return line.baseline->label;
+}
+
+std::string model_of(const ComparedRow& line) {
+  return line.candidate->kind == ResultKind::kBench ? line.candidate->model : "";
+}
+
+bool varies(ComparedRows lines, std::string (*trait)(const ComparedRow&)) {
+  return std::any_of(lines.begin(), lines.end(),
+                     [&](const ComparedRow& line) { return trait(line) != trait(lines.front()); });
+}
+
+// Counts the verdicts, as in "1 slower, 2 same".
+std::string tally_of(ComparedRows lines) {
   std::map<Verdict, int> totals;
-  for (const Pairing& line : lines) ++totals[line.comparison->verdict];
+  for (const ComparedRow& line : lines) ++totals[line.comparison->verdict];
   std::vector<std::string> counts;
   counts.reserve(totals.size());
   for (const auto& [verdict, count] : totals) {
     counts.push_back(fmt::format("{} {}", count, verdict_name(verdict)));
   }
-  const auto fact = [&](const char* key) { return property_text(run.baseline, key); };
-  std::string against = lines.front().baseline->label;
-  if (!fact("saved").empty()) {
-    against = (fact("name").empty() ? "run " + fact("run") : "baseline '" + fact("name") + "'") +
-              " of " + fact("saved");
-  }
-  return fmt::format("Against {}: {}", against, join(counts, ", "));
+  return join(counts, ", ");
 }
 
-std::vector<std::string> notes_of(const Run& run, const std::vector<Pairing>& lines) {
+std::string heading_of(const Run& run, ComparedRows lines) {
+  const std::string name = run.baseline.text(baseline_key::kName);
+  std::string against = varies(lines, baseline_of) ? "their baselines" : baseline_of(lines.front());
+  if (const std::string saved = run.baseline.text(baseline_key::kSaved); !saved.empty()) {
+    against = name.empty()
+                  ? fmt::format("run {} of {}", run.baseline.text(baseline_key::kRun), saved)
+                  : fmt::format("baseline '{}' of {}", name, saved);
+  }
+  const bool names_candidate = lines.front().crosses_engines() && !varies(lines, candidate_of);
+  return fmt::format("{} {}: {}",
+                     names_candidate ? candidate_of(lines.front()) + " against" : "Against",
+                     against, tally_of(lines));
+}
+
+std::vector<std::string> notes_of(const Run& run, ComparedRows lines) {
   std::vector<std::string> notes;
   std::set<std::string> reasons;
-  for (const Pairing& line : lines) {
+  for (const ComparedRow& line : lines) {
     const std::string& reason = line.comparison->reason;
     if (!reason.empty() && reasons.insert(reason).second) {
       notes.push_back("Inconclusive: " + reason);
@@ -51,32 +89,15 @@ std::vector<std::string> notes_of(const Run& run, const std::vector<Pairing>& li
   return notes;
 }
 
-std::string threads_of(const Pairing& line) {
-  return line.candidate->settings.text(setting_key::kThreads);
-}
-
-std::string labels_of(const Pairing& line) {
-  const std::string& label = line.candidate->label;
-  return label == line.baseline->label ? label : label + " against " + line.baseline->label;
-}
-
-std::string model_of(const Pairing& line) {
-  return line.candidate->kind == ResultKind::kBench ? line.candidate->model : "";
-}
-
-bool varies(const std::vector<Pairing>& lines, std::string (*trait)(const Pairing&)) {
-  return std::any_of(lines.begin(), lines.end(),
-                     [&](const Pairing& line) { return trait(line) != trait(lines.front()); });
-}
-
-// What tells a row from others of the same test.
+// A row's title names only what tells it from the other rows of the same test.
 struct TitleParts {
   bool model;
   bool threads;
-  bool labels;
+  bool candidate;
+  bool baseline;
 };
 
-std::string title_of(const Pairing& line, const TitleParts& parts) {
+std::string title_of(const ComparedRow& line, const TitleParts& parts) {
   std::string title = line.comparison->test;
   if (line.candidate->depth > 0) title += fmt::format(" at depth {}", line.candidate->depth);
   if (const std::string parallel = line.candidate->settings.text(setting_key::kParallel);
@@ -87,7 +108,11 @@ std::string title_of(const Pairing& line, const TitleParts& parts) {
   if (parts.threads && !threads_of(line).empty()) {
     title += ", " + counted(threads_of(line), "thread");
   }
-  return parts.labels ? title + ", " + labels_of(line) : title;
+  if (parts.candidate || parts.baseline) title += ", " + candidate_of(line);
+  if (parts.baseline && baseline_of(line) != candidate_of(line)) {
+    title += " against " + baseline_of(line);
+  }
+  return title;
 }
 
 }  // namespace
@@ -95,23 +120,35 @@ std::string title_of(const Pairing& line, const TitleParts& parts) {
 Page comparison_page(const Run& run) {
   std::map<std::string_view, const Result*> by_id;
   for (const Result& result : run.results) by_id.emplace(result.id, &result);
-  std::vector<Pairing> lines;
+  std::vector<ComparedRow> lines;
   for (const Comparison& comparison : run.comparisons) {
-    const Pairing line{&comparison, by_id[comparison.baseline], by_id[comparison.candidate]};
+    const ComparedRow line{&comparison, by_id[comparison.baseline], by_id[comparison.candidate]};
     if (line.baseline != nullptr && line.candidate != nullptr) lines.push_back(line);
   }
   if (lines.empty()) return {};
-  std::stable_sort(lines.begin(), lines.end(), [](const Pairing& left, const Pairing& right) {
-    return left.comparison->verdict < right.comparison->verdict;
-  });
+  std::stable_sort(lines.begin(), lines.end(),
+                   [](const ComparedRow& left, const ComparedRow& right) {
+                     return std::pair(left.crosses_engines(), left.comparison->verdict) <
+                            std::pair(right.crosses_engines(), right.comparison->verdict);
+                   });
+  // If there are builds of one engine, the heading counts only those. Another engine that is slower
+  // would otherwise read as a regression.
+  const auto others =
+      std::find_if(lines.begin(), lines.end(), std::mem_fn(&ComparedRow::crosses_engines));
+  const bool has_both = others != lines.begin() && others != lines.end();
   const Comparison& first = *lines.front().comparison;
-  Page page{.heading = heading_of(run, lines),
+  Page page{.heading = heading_of(run, {lines.begin(), has_both ? others : lines.end()}),
             .subheading = fmt::format("{}, threshold {:g}%; a ratio above 1 is faster",
                                       first.paired ? "Paired" : "Unpaired", 100 * first.threshold),
             .notes = notes_of(run, lines)};
+  if (has_both) {
+    page.notes.insert(page.notes.begin(),
+                      fmt::format("Between different engines, not counted above: {}.",
+                                  tally_of({others, lines.end()})));
+  }
   const std::string unit = lines.front().candidate->unit.name();
-  const bool one_unit = std::all_of(lines.begin(), lines.end(), [&](const Pairing& line) {
-    return line.candidate->unit.name() == unit;
+  const bool one_unit = std::all_of(lines.begin(), lines.end(), [&](const ComparedRow& line) {
+    return line.candidate->unit == lines.front().candidate->unit;
   });
   page.table.columns = {{"test"},
                         {"verdict"},
@@ -120,8 +157,8 @@ Page comparison_page(const Run& run) {
                         {"baseline", one_unit ? unit : "", true},
                         {"candidate", one_unit ? unit : "", true}};
   const TitleParts parts{varies(lines, model_of), varies(lines, threads_of),
-                         varies(lines, labels_of)};
-  for (const Pairing& line : lines) {
+                         varies(lines, candidate_of), varies(lines, baseline_of)};
+  for (const ComparedRow& line : lines) {
     const Comparison& comparison = *line.comparison;
     const std::optional<Interval>& interval = comparison.interval;
     const std::string suffix = one_unit ? "" : " " + line.candidate->unit.name();

@@ -1,19 +1,26 @@
 #include "commands/common/measuring.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "backends/runtime/runtime_catalog.h"
+#include "backends/spec.h"
 #include "base/progress.h"
 #include "commands/common/flag_values.h"
 
 namespace dyno {
 namespace {
 
-constexpr int kMostRounds = 10'000;
+constexpr int kMaxRoundsFlag = 10'000;
 
 bool has_regression(const Run& run) {
   return std::any_of(run.comparisons.begin(), run.comparisons.end(),
                      [](const Comparison& comparison) { return comparison.confirmed; });
+}
+
+bool has_primary_comparison(const Run& run) {
+  return !std::all_of(run.comparisons.begin(), run.comparisons.end(),
+                      std::mem_fn(&Comparison::is_advisory));
 }
 
 }  // namespace
@@ -24,6 +31,8 @@ void MeasuringFlags::declare(Command& command, const std::string& budget_help) {
                      "Keep a copy of this build to compare with; =NAME names it");
   command.named_flag("--compare", kDefaultBaselineName, compare,
                      "Run beside a saved baseline, or =NAME; exit 3 if confirmed slower");
+  command.option("--against", "LABEL", against,
+                 "Compare the other backends with this one (default: the first)");
 }
 
 void MeasuringFlags::declare_rounds(Command& command, const std::string& budget_help) {
@@ -41,7 +50,7 @@ void MeasuringFlags::declare_rounds(Command& command, const std::string& budget_
 
 RoundOptions MeasuringFlags::options() const {
   RoundOptions parsed;
-  if (rounds) parsed.rounds = parse_count("-r", *rounds, 1, kMostRounds);
+  if (rounds) parsed.rounds = parse_count("-r", *rounds, 1, kMaxRoundsFlag);
   if (budget) parsed.budget_seconds = parse_seconds("--max-secs", *budget);
   if (precision) parsed.precision = parse_percent("--precision", *precision);
   if (threshold) parsed.threshold = parse_percent("--threshold", *threshold, /*may_be_zero=*/true);
@@ -49,6 +58,7 @@ RoundOptions MeasuringFlags::options() const {
     parsed.cooldown_seconds = parse_seconds("--cooldown", *cooldown, /*may_be_zero=*/true);
   }
   parsed.gates = compare.has_value();
+  parsed.has_named_baseline = against.has_value();
   return parsed;
 }
 
@@ -59,6 +69,7 @@ void MeasuringFlags::refuse_rounds(std::string_view command) const {
                          {"--precision", precision.has_value()},
                          {"--cooldown", cooldown.has_value()},
                          {"--compare", compare.has_value()},
+                         {"--against", against.has_value()},
                          {"--save-baseline", save_baseline.has_value()},
                          {"--no-memory-check", skip_memory_check}});
 }
@@ -66,8 +77,8 @@ void MeasuringFlags::refuse_rounds(std::string_view command) const {
 Measurement::Measurement(const MeasuringFlags& flags, RunCommand command,
                          const std::vector<std::string>& arguments, const Machine& machine)
     : flags_(flags), recorder_(command, arguments, machine) {
-  flags.output.format();  // A wrong one is refused before any time is spent.
-  // As from a variable that is not set; it must not stand for the default baseline.
+  flags.output.format();  // This refuses a wrong format before any time is spent.
+  // An empty name usually comes from an unset shell variable, so it must not mean the default one.
   for (const char* flag : {"--save-baseline=", "--compare="}) {
     if (std::count(arguments.begin(), arguments.end(), flag) > 0) {
       throw UsageError("{} needs a name after the '='.", flag);
@@ -108,9 +119,12 @@ ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {
       })) {
     return kGateFailed;
   }
-  if (flags_.compare && run.comparisons.empty()) {
+  if (flags_.compare && !has_primary_comparison(run)) {
     print_error(
-        "no test ran on both builds, so nothing was compared. The reasons are in the results.");
+        run.comparisons.empty()
+            ? "no test ran on both builds, so nothing was compared. The reasons are in the results."
+            : "no test ran on both a build and its own baseline, so nothing was compared that "
+              "--compare can judge. The other verdicts are for information only.");
     return kFailed;
   }
   // A target whose case could not run has not been shown to be met.
@@ -123,20 +137,22 @@ bool Measurement::may_become_baseline() const {
   const Run& run = recorder_.run();
   bool any_ran = false;
   for (const Result& result : run.results) {
-    if (result.backend != "cpu" || result.is_saved_baseline()) continue;
+    if (!capabilities_of(result).can_be_baseline || result.is_saved_baseline()) continue;
     if (result.is_failure() || result.has_warning(WarningCode::kGarbage)) return false;
     any_ran |= result.status == Status::kOk;
   }
-  if (flags_.compare && run.comparisons.empty()) return false;
+  if (flags_.compare && !has_primary_comparison(run)) return false;
   return run.complete && any_ran &&
          std::none_of(run.comparisons.begin(), run.comparisons.end(),
-                      std::mem_fn(&Comparison::looks_slower));
+                      [](const Comparison& comparison) {
+                        return !comparison.is_advisory && comparison.looks_slower();
+                      });
 }
 
 ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
   recorder_.save(!interrupted);
   const Run& run = recorder_.run();
-  // Before printing, which ends the program if the reader has gone.
+  // The baseline is saved first, because printing ends the program if the pipe has been closed.
   std::string baseline_note;
   std::string baseline_failure;
   try {

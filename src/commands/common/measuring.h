@@ -1,14 +1,19 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "base/error.h"
 #include "base/os/environment.h"
 #include "commands/commands.h"
 #include "commands/common/reporting.h"
 #include "measure/baseline.h"
+#include "measure/experiment.h"
 #include "measure/rounds.h"
 #include "measure/run_recorder.h"
 
-// What the commands that measure in rounds share: their flags, and how a run ends.
+// The commands that measure in rounds share these flags, and the way that a run ends.
 namespace dyno {
 
 struct MeasuringFlags {
@@ -16,6 +21,7 @@ struct MeasuringFlags {
   std::optional<std::string> budget;
   std::optional<std::string> save_baseline;
   std::optional<std::string> compare;
+  std::optional<std::string> against;
   std::optional<std::string> threshold;
   std::optional<std::string> precision;
   std::optional<std::string> cooldown;
@@ -24,27 +30,27 @@ struct MeasuringFlags {
   ReportFlags report;
 
   void declare(Command& command, const std::string& budget_help);
-  void declare_rounds(Command& command, const std::string& budget_help);  // Without baselines.
+  // Declares the same flags, except for those that choose or save a baseline.
+  void declare_rounds(Command& command, const std::string& budget_help);
   RoundOptions options() const;
-  // For a use of a command that runs no rounds.
+  // Throws UsageError if one of these flags was given to a form of a command that runs no rounds.
   void refuse_rounds(std::string_view command) const;
 };
 
-// One run, from its start to its exit code.
+// Takes one run from its start to its exit code.
 class Measurement {
  public:
   Measurement(const MeasuringFlags& flags, RunCommand command,
               const std::vector<std::string>& arguments, const Machine& machine);
 
-  // The runtime that --compare names. Without our engine among the `backends` there is none, and
-  // the first of them is the baseline.
+  // Gives the saved runtime that --compare names. A run without our CPU engine has none, and its
+  // backends are compared only with each other.
   std::optional<Manifest> saved_runtime(bool has_ours, size_t backends);
 
-  // The folder whose tuning profiles a new baseline keeps; empty for none.
+  // Sets the folder whose tuning profiles a new baseline keeps. With an empty one it keeps none.
   void keep_profiles(Path folder) { profiles_ = std::move(folder); }
 
-  // Runs a Bench, a KernelBench or a Tune, stores and prints what it found, and saves a baseline if
-  // asked.
+  // Runs the experiment, stores and prints its results, and saves a baseline if that was asked for.
   template <class Runner>
   ExitCode run(Runner& runner, bool fail_on_miss = false) {
     start();

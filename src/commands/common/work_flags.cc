@@ -8,7 +8,7 @@
 namespace dyno {
 namespace {
 
-constexpr int kMostParallel = 256;
+constexpr int kMaxParallel = 256;
 
 // A size of 0 leaves the test out.
 std::optional<std::vector<int>> parse_sizes(std::string_view flag,
@@ -19,10 +19,14 @@ std::optional<std::vector<int>> parse_sizes(std::string_view flag,
   return sizes;
 }
 
-std::string parse_tuning_mode(const std::optional<std::string>& text) {
+enum class TuningFlagMode { kDisabled, kCached, kStartup };
+
+TuningFlagMode parse_tuning_mode(const std::optional<std::string>& text) {
   const std::string usual = environment_variable("LLM_DYNO_TUNING");
-  std::string mode = to_lower(trim(text.value_or(usual.empty() ? "startup" : usual)));
-  if (mode == "disabled" || mode == "cached" || mode == "startup") return mode;
+  const std::string mode = to_lower(trim(text.value_or(usual.empty() ? "startup" : usual)));
+  if (mode == "disabled") return TuningFlagMode::kDisabled;
+  if (mode == "cached") return TuningFlagMode::kCached;
+  if (mode == "startup") return TuningFlagMode::kStartup;
   throw UsageError("there is no tuning mode '{}'. Use disabled, cached or startup.", mode);
 }
 
@@ -45,7 +49,7 @@ BenchRequest WorkFlags::request() const {
   if (!depths.empty()) parsed.depths = parse_count_list("-d", depths, 0, kMostTokens);
   if (!threads.empty()) parsed.thread_counts = parse_count_list("-t", threads, 1, kMostThreads);
   if (!parallels.empty()) {
-    parsed.parallels = parse_count_list("--parallel", parallels, 1, kMostParallel);
+    parsed.parallels = parse_count_list("--parallel", parallels, 1, kMaxParallel);
   }
   if (kv_type) parsed.kv_type = parse_cache_type(*kv_type);
   return parsed;
@@ -64,7 +68,7 @@ void TuningFlags::declare_folder(Command& command) {
 }
 
 Path TuningFlags::profiles() const {
-  if (parse_tuning_mode(mode) != "disabled") return profile_location();
+  if (parse_tuning_mode(mode) != TuningFlagMode::kDisabled) return profile_location();
   if (folder) throw UsageError("with tuning disabled, --tuning-folder would be ignored. Drop one.");
   return {};
 }
@@ -81,7 +85,7 @@ Path TuningFlags::profile_location() const {
 }
 
 bool TuningFlags::tunes_at_startup() const {
-  return parse_tuning_mode(mode) == "startup";
+  return parse_tuning_mode(mode) == TuningFlagMode::kStartup;
 }
 
 }  // namespace dyno

@@ -3,7 +3,7 @@
 #include "commands/bench/bench.h"
 #include "commands/common/command_line.h"
 
-// The flags that say which passes of a model to run, and with which plans.
+// These flags say which tests to run on a model, and with which kernel plans.
 namespace dyno {
 
 struct WorkFlags {
@@ -25,9 +25,10 @@ struct TuningFlags {
   void declare(Command& command);
   void declare_folder(Command& command);
 
-  // Empty when tuning is disabled.
+  // Gives the folder of tuning profiles, or an empty path when tuning is disabled.
   Path profiles() const;
-  Path profile_location() const;  // In any mode.
+  // Gives that folder even when tuning is disabled.
+  Path profile_location() const;
   bool tunes_at_startup() const;
 };
 

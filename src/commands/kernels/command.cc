@@ -20,48 +20,55 @@ struct KernelsFlags {
   MeasuringFlags measuring;
 };
 
-std::vector<RuntimeChoice> parse_runtimes(const KernelsFlags& flags) {
-  std::vector<RuntimeChoice> choices;
+std::vector<BackendSpec> parse_runtimes(const KernelsFlags& flags) {
+  std::vector<BackendSpec> specs;
   for (const std::string& text : flags.backends) {
-    const std::optional<RuntimeChoice> choice = parse_runtime_choice(text);
-    if (!choice) {
+    const std::optional<BackendSpec> spec = parse_runtime_spec(text);
+    if (!spec) {
       throw UsageError(
           "'kernels' has no backend '{}'. Use cpu, cuda[:DEVICE] or llama[:DEVICE][=FOLDER].",
           text);
     }
-    choices.push_back(*choice);
+    specs.push_back(*spec);
   }
-  // One other engine is shown beside ours, and ours is judged against it.
-  if (choices.empty() || (choices.size() == 1 && !is_our_engine(choices[0].kind))) {
-    choices.push_back({"cpu"});
+  // If only another engine is named, ours runs after it, and so is compared with it.
+  if (specs.empty() || (specs.size() == 1 && !specs[0].capabilities().is_own_engine)) {
+    specs.push_back(BackendSpec::own_cpu_engine());
   }
-  return choices;
+  return specs;
 }
 
-std::vector<KernelSubject> make_kernel_subjects(const std::vector<RuntimeChoice>& choices,
-                                                size_t cases, Measurement& measurement) {
-  std::vector<std::string> labels(choices.size());
-  std::transform(choices.begin(), choices.end(), labels.begin(),
-                 std::mem_fn(&RuntimeChoice::label));
-  labels = numbered_where_repeated(labels);
+std::vector<KernelSubject> make_kernel_subjects(const KernelsFlags& flags,
+                                                const std::vector<BackendSpec>& specs, size_t cases,
+                                                Measurement& measurement) {
   std::vector<KernelSubject> subjects;
-  const bool has_ours =
-      std::any_of(choices.begin(), choices.end(),
-                  [](const RuntimeChoice& choice) { return choice.kind == "cpu"; });
-  if (const auto saved = measurement.saved_runtime(has_ours, choices.size())) {
-    subjects.emplace_back(std::string(kBaselineLabel), RuntimeChoice{"cpu"}, *saved, cases);
+  const bool has_ours = std::any_of(specs.begin(), specs.end(), [](const BackendSpec& spec) {
+    return spec.capabilities().can_be_baseline;
+  });
+  if (const auto saved = measurement.saved_runtime(has_ours, specs.size())) {
+    subjects.emplace_back(std::string(kBaselineLabel), BackendSpec::own_cpu_engine(), *saved,
+                          cases);
   }
-  for (size_t index = 0; index < choices.size(); ++index) {
-    subjects.emplace_back(labels[index], choices[index], std::nullopt, cases);
+  const std::vector<std::string> labels = labels_of(specs);
+  for (size_t index = 0; index < specs.size(); ++index) {
+    subjects.emplace_back(labels[index], specs[index], std::nullopt, cases);
+  }
+  std::vector<Participant> participants(subjects.size());
+  std::transform(subjects.begin(), subjects.end(), participants.begin(),
+                 std::mem_fn(&KernelSubject::participant));
+  const std::vector<Baselines> baselines = pair_up(
+      participants, {.across_kinds = PairingRole::kPrimary, .against = flags.measuring.against});
+  for (size_t index = 0; index < subjects.size(); ++index) {
+    subjects[index].set_baselines(baselines[index]);
   }
   return subjects;
 }
 
-KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<RuntimeChoice>& choices) {
+KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<BackendSpec>& specs) {
   KernelSelection selection = flags.selection;
-  selection.with_other_types =
-      std::any_of(choices.begin(), choices.end(),
-                  [](const RuntimeChoice& choice) { return choice.kind == "llama"; });
+  selection.with_other_types = std::any_of(specs.begin(), specs.end(), [](const BackendSpec& spec) {
+    return !spec.capabilities().is_own_engine;
+  });
   if (flags.all) {
     selection.groups.insert(selection.groups.end(), std::begin(kKernelGroups),
                             std::end(kKernelGroups));
@@ -70,7 +77,8 @@ KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<RuntimeChoice
   if (flags.targets) {
     selection.targets = read_targets(expand_home(*flags.targets));
   } else if (!selection.model || flags.fail_on_miss) {
-    selection.targets = default_targets();  // Their shapes are not the model's.
+    // With --model the built-in targets are normally left out, since their shapes are not its own.
+    selection.targets = default_targets();
   }
   KernelPlan plan = plan_kernels(selection);
   const auto is_planned = [&](const Target& target) {
@@ -86,7 +94,7 @@ KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<RuntimeChoice
 }
 
 ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& arguments) {
-  const std::vector<RuntimeChoice> choices = parse_runtimes(flags);
+  const std::vector<BackendSpec> specs = parse_runtimes(flags);
   const Machine machine = survey_machine_and_gpus();
   const KernelRequest request{.options = flags.measuring.options(),
                               .threads = flags.threads
@@ -105,7 +113,7 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
                                       {"--html", flags.measuring.report.file.has_value()},
                                       {"--open", flags.measuring.report.open}});
   }
-  KernelPlan plan = parse_plan(flags, choices);
+  KernelPlan plan = parse_plan(flags, specs);
   if (flags.list) {
     for (const PlannedCase& planned : plan.cases) {
       print_output(printable(planned.shape.name()) + "\n");
@@ -113,7 +121,7 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
     return kDone;
   }
   std::vector<KernelSubject> subjects =
-      make_kernel_subjects(choices, plan.cases.size(), measurement);
+      make_kernel_subjects(flags, specs, plan.cases.size(), measurement);
   KernelBench bench(request, std::move(plan), machine, std::move(subjects));
   return measurement.run(bench, flags.fail_on_miss);
 }
@@ -134,9 +142,9 @@ void add_kernels_command(Command& root) {
   command.flag("--quick", selection.quick, "Fewer shapes and shorter samples");
   command.option("--model", "MODEL", selection.model, "Take the shapes from this model");
   command.flag("--list", flags->list, "Print the cases' names, and run nothing");
-  command.repeatable(
-      "--backend", "B", flags->backends,
-      "cpu (default), cuda[:DEVICE], or llama[:DEVICE][=FOLDER] beside cpu; repeat it for more");
+  command.repeatable("--backend", "B", flags->backends,
+                     "cpu (default), cuda[:DEVICE], or llama[:DEVICE][=FOLDER] beside cpu; "
+                     "NAME:=B labels it; repeat it for more");
   command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
   command.option("--targets", "FILE", flags->targets,
                  "A TOML file, in place of the built-in targets");

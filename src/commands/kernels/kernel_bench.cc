@@ -2,33 +2,43 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/progress.h"
 #include "base/units.h"
 #include "commands/probe/probe.h"
 #include "measure/hang_limit.h"
 #include "measure/machine_lock.h"
+#include "stats/interleave.h"
 
 namespace dyno {
 namespace {
 
-// A cache may keep part of what does not fit, but next to nothing of four times its size.
+// Decode cases rotate through copies of their weights, so that each call reads from DRAM. The
+// caches keep next to nothing of copies that add up to this multiple of their size.
 constexpr int64_t kRotationToCacheRatio = 4;
 constexpr int64_t kSmallestRotationBytes = 128 * kMebibyte;
 
-// A shared machine's speed changes within tens of milliseconds, so turns must be shorter.
+// A shared machine's speed changes within tens of milliseconds, so a turn must be shorter than
+// that.
 constexpr double kTurnSeconds = 0.004;
-constexpr double kQuickRoundSeconds = 0.016;
+// In each round, a case is timed for about this long on each runtime.
 constexpr double kRoundSeconds = 0.032;
-// Wakes the threads and refills the caches, and outlasts the spinning of the other runtime's.
+// With --quick and nothing to compare, a round is this long instead.
+constexpr double kQuickRoundSeconds = 0.016;
+// The warm-up before a turn wakes the threads and refills the caches. It also outlasts the spinning
+// of the other runtime's threads.
 constexpr double kWarmUpSeconds = 0.002;
-// A call longer than the first needs no warm-up, and one longer than the second has a round to
-// itself. Beside the third even first touches of memory cost nothing, so the first call counts.
+// Calls longer than this skip the warm-up.
 constexpr double kSelfWarmingCallSeconds = 0.025;
-constexpr double kLongCallSeconds = 0.1;
+// A round has an even number of turns, so that the order is balanced, unless it is longer than
+// this.
+constexpr double kLongRoundSeconds = 0.1;
+// In a call this long the first page faults are negligible, so the very first call is the sample.
 constexpr double kVeryLongCallSeconds = 0.5;
 
-constexpr double kSlowestBytesPerSecond = 10e6;  // The reference unpacks them one by one.
+// The deadline allows for this rate, because the reference dequantizes weights one at a time.
+constexpr double kSlowestBytesPerSecond = 10e6;
 
 }  // namespace
 
@@ -37,17 +47,17 @@ KernelBench::KernelBench(const KernelRequest& request, KernelPlan plan, const Ma
     : request_(request),
       plan_(std::move(plan)),
       machine_(machine),
-      rule_(request.options.rule(static_cast<int>((subjects.size() - 1) * plan_.cases.size()))),
       subjects_(std::move(subjects)),
-      guard_(machine, request.options.cooldown_seconds) {
-  std::map<size_t, Series> by_subject;
-  for (size_t position = subjects_.size() > 1 ? 1 : 0; position < subjects_.size(); ++position) {
-    SamplingRule own = rule_;
-    // Another engine that is slower is no regression.
-    own.confirms = request.options.gates && subjects_[position].kind() == subjects_.front().kind();
-    by_subject.emplace(position, Series(own));
-  }
-  series_.resize(plan_.cases.size(), by_subject);
+      series_(describe_subjects(), plan_.cases.size(), request.options),
+      guard_(machine, request.options.cooldown_seconds) {}
+
+SeriesTable::Subjects KernelBench::describe_subjects() const {
+  std::vector<Baselines> baselines(subjects_.size());
+  std::transform(subjects_.begin(), subjects_.end(), baselines.begin(),
+                 std::mem_fn(&KernelSubject::baselines));
+  return {baselines, [this](size_t position, size_t index) {
+            return subjects_[position].row(index).is_running();
+          }};
 }
 
 void KernelBench::set_up() {
@@ -78,9 +88,9 @@ void KernelBench::set_up_case(size_t index) {
   const PlannedCase& planned = plan_.cases[index];
   protocol::Prepare& preparation = preparations_.emplace_back(
       protocol::Prepare{planned.shape.name(), "", request_.threads, rotation_bytes_});
-  StepStatus step_status;
-  step_status.attempt([&] {
-    // Each runtime holds the data as drawn and as packed, and the check needs a copy too.
+  StepStatus outcome;
+  outcome.attempt([&] {
+    // Each runtime holds the weights both as generated and repacked. The check needs a copy too.
     const double own = (planned.model ? 1 : 2) * planned.memory_bytes() +
                        static_cast<double>(planned.shape.rotates() ? rotation_bytes_ : 0);
     const double needed = own * static_cast<double>(subjects_.size()) + planned.memory_bytes();
@@ -93,10 +103,10 @@ void KernelBench::set_up_case(size_t index) {
     }
     if (planned.model) preparation.model = planned.model->file().string();
   });
-  if (!step_status.is_running())
-    step_status.status = Status::kSkipped;  // The kernel is not at fault.
+  // A case that cannot be set up is skipped, since its kernel is not at fault.
+  if (!outcome.is_running()) outcome.status = Status::kSkipped;
   for (KernelSubject& subject : subjects_) {
-    static_cast<StepStatus&>(subject.row(index)) = step_status;
+    static_cast<StepStatus&>(subject.row(index)) = outcome;
   }
 }
 
@@ -107,82 +117,68 @@ double KernelBench::allowed_seconds(const Work& work) const {
 }
 
 bool KernelBench::is_wanted(size_t index) const {
-  for (const auto& [position, series] : series_[index]) {
-    if (both_run(position, index) && series.wants_more()) return true;
+  for (size_t position = 0; position < subjects_.size(); ++position) {
+    const KernelSubject::Row& row = subjects_[position].row(index);
+    const bool is_planned =
+        !out_of_time_ && std::ssize(row.microseconds) < series_.planned_rounds();
+    if (row.is_running() && (is_planned || series_.wants_more(position, index))) return true;
   }
-  return !out_of_time_ &&
-         std::any_of(subjects_.begin(), subjects_.end(), [&](const KernelSubject& subject) {
-           return subject.row(index).is_running() &&
-                  std::ssize(subject.row(index).microseconds) < rule_.rounds;
-         });
+  return false;
 }
 
-void KernelBench::cut_short() {
-  out_of_time_ = true;
-  for (auto& by_subject : series_) {
-    for (auto& entry : by_subject) entry.second.cut_short();
+bool KernelBench::wants_round() const {
+  for (size_t index = 0; index < plan_.cases.size(); ++index) {
+    if (is_wanted(index)) return true;
   }
+  return false;
 }
 
-// Whatever is decided about warming up holds for both sides, or it would tilt their ratio.
-KernelBench::TurnTimes KernelBench::take_turns(size_t index, std::vector<KernelSubject*> order) {
+// All subjects get the same warm-up and the same number of turns, or their ratio would be biased.
+KernelBench::TurnTimes KernelBench::take_turns(size_t index, const std::vector<size_t>& order) {
   const double allowed = allowed_seconds(plan_.cases[index].work());
-  TurnTimes times;
+  TurnTimes first_calls(subjects_.size());
   double shortest = HUGE_VAL;
-  for (KernelSubject* subject : order) {
-    times[subject] = {subject->prepare(index, preparations_[index], allowed)};
-    if (subject->row(index).is_running()) shortest = std::min(shortest, times[subject].back());
+  for (const size_t position : order) {
+    KernelSubject& subject = subjects_[position];
+    const double seconds = subject.prepare(index, preparations_[index], allowed);
+    first_calls[position] = {seconds};
+    if (subject.row(index).is_running()) shortest = std::min(shortest, seconds);
   }
-  if (shortest >= kVeryLongCallSeconds) return times;
-  times.clear();
-  const protocol::Sample turn{kTurnSeconds,
-                              shortest < kSelfWarmingCallSeconds ? kWarmUpSeconds : 0};
+  if (shortest >= kVeryLongCallSeconds) return first_calls;
+  const protocol::Sample sample{kTurnSeconds,
+                                shortest < kSelfWarmingCallSeconds ? kWarmUpSeconds : 0};
   const double round_seconds =
       request_.quick && order.size() == 1 ? kQuickRoundSeconds : kRoundSeconds;
+  TurnTimes times(subjects_.size());
   double spent = 0;
-  for (int turns = 0; spent < round_seconds || (turns % 2 == 1 && spent < kLongCallSeconds);
-       ++turns) {
+  for (int turn = 0; spent < round_seconds || (turn % 2 == 1 && spent < kLongRoundSeconds);
+       ++turn) {
     double longest = kTurnSeconds;
-    for (KernelSubject* subject : order) {
-      times[subject].push_back(subject->sample(index, turn, allowed));
-      longest = std::max(longest, times[subject].back());
-    }
+    interleave_round(order, turn, [&](size_t position) {
+      times[position].push_back(subjects_[position].sample(index, sample, allowed));
+      longest = std::max(longest, times[position].back());
+    });
     spent += longest;
-    std::reverse(order.begin(), order.end());
   }
   return times;
 }
 
-void KernelBench::measure(size_t index, const std::vector<KernelSubject*>& order) {
+void KernelBench::measure(size_t index, const std::vector<size_t>& order) {
   TurnTimes times;
   const Disturbance disturbance = guard_.take([&] { times = take_turns(index, order); });
-  for (KernelSubject* subject : order) {
-    KernelSubject::Row& row = subject->row(index);
+  for (const size_t position : order) {
+    KernelSubject::Row& row = subjects_[position].row(index);
     if (disturbance) row.disturbance = disturbance;
-    if (row.is_running()) row.microseconds.push_back(1e6 * median(times[subject]));
+    if (row.is_running()) row.microseconds.push_back(1e6 * median(times[position]));
   }
-  for (auto& [position, series] : series_[index]) {
-    if (!both_run(position, index)) continue;
-    std::vector<double> values = times[&subjects_.front()];
-    for (size_t turn = 0; position > 0 && turn < values.size(); ++turn) {
-      values[turn] /= times[&subjects_[position]][turn];
+  // A round's ratio of speeds is the median of its turns' ratios.
+  series_.add_round(index, [&](size_t position, std::optional<size_t> baseline) {
+    std::vector<double> values = times[position];
+    for (size_t turn = 0; baseline && turn < values.size(); ++turn) {
+      values[turn] = times[*baseline][turn] / values[turn];
     }
-    series.add(median(values));
-  }
-}
-
-void KernelBench::run_round(int round) {
-  std::vector<KernelSubject*> order;
-  for (KernelSubject& subject : subjects_) order.push_back(&subject);
-  if (round % 2 == 1) std::reverse(order.begin(), order.end());
-  for (size_t index = 0; index < plan_.cases.size(); ++index) {
-    if (!is_wanted(index)) continue;
-    show_progress(fmt::format("{}, case {} of {}: {}", round_title(round, rule_.rounds), index + 1,
-                              plan_.cases.size(), preparations_[index].name));
-    measure(index, order);
-  }
-  for (KernelSubject* subject : order) subject->finish(allowed_seconds({}));
-  sample_bandwidth();
+    return median(values);
+  });
 }
 
 void KernelBench::sample_bandwidth() {
@@ -193,46 +189,45 @@ void KernelBench::sample_bandwidth() {
   roofs_.cpu->bytes = median(bandwidths_);
 }
 
+void KernelBench::run_round(const RoundBudget& budget) {
+  // The order alternates from round to round, and again from turn to turn within a round.
+  std::vector<size_t> positions(subjects_.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::vector<size_t> order;
+  interleave_round(positions, budget.rounds_done(),
+                   [&](size_t position) { order.push_back(position); });
+  for (size_t index = 0; index < plan_.cases.size(); ++index) {
+    if (!is_wanted(index)) continue;
+    show_progress(fmt::format("{}, case {} of {}: {}", round_title(budget), index + 1,
+                              plan_.cases.size(), preparations_[index].name));
+    measure(index, order);
+  }
+  for (const size_t position : order) subjects_[position].finish(allowed_seconds({}));
+  sample_bandwidth();
+}
+
+// The runtimes take their turns together, so they share one budget.
+void KernelBench::end_round(RoundBudget& budget) {
+  const double spent = guard_.conditions().seconds;
+  budget.end_round(spent);
+  if (out_of_time_ || !budget.is_spent(spent)) return;
+  out_of_time_ = true;
+  for (size_t position = 0; position < subjects_.size(); ++position) series_.cut_short(position);
+  if (budget.is_in_planned_rounds()) warnings_.push_back(budget_warning("the", budget));
+}
+
 void KernelBench::run(const std::function<void()>& on_results) {
   set_up();
-  const RoundOptions& options = request_.options;
-  double planned_seconds = 0;
-  for (int round = 0;; ++round) {
-    const double spent = guard_.conditions().seconds;
-    if (round <= rule_.rounds) planned_seconds = spent;
-    const double limit = round < rule_.rounds ? options.budget_seconds.value_or(HUGE_VAL)
-                                              : options.refining_seconds(planned_seconds);
-    if (!out_of_time_ && spent >= limit) {
-      cut_short();
-      if (round < rule_.rounds) {
-        warnings_.push_back(budget_warning("the", limit, round, rule_.rounds));
-      }
-    }
-    bool any_wanted = false;
-    for (size_t index = 0; index < series_.size(); ++index) any_wanted |= is_wanted(index);
-    if (!any_wanted) break;
-    guard_.run([&] { run_round(round); });
+  const std::optional<double> seconds = request_.options.budget_seconds;
+  RoundBudget budget(series_.planned_rounds(),
+                     {.planned_seconds = seconds, .total_seconds = seconds});
+  while (wants_round()) {
+    guard_.run([&] { run_round(budget); });
+    end_round(budget);
     on_results();
   }
   sampler_.reset();
   clear_progress();
-}
-
-bool KernelBench::any_failed(const Run& run) const {
-  const bool has_baseline = subjects_.front().label() == kBaselineLabel;
-  for (const KernelSubject& subject : subjects_) {
-    if (!subject.identity()) return true;
-    for (size_t index = 0; index < plan_.cases.size(); ++index) {
-      const Status status = subject.row(index).status;
-      // An engine may lack a type or an architecture, but must not lose what its baseline ran.
-      const bool is_lost =
-          has_baseline && subject.kind() == "cpu" && subjects_.front().row(index).is_running();
-      if (status != Status::kOk && (status != Status::kUnavailable || is_lost)) return true;
-    }
-  }
-  return std::none_of(run.results.begin(), run.results.end(), [](const Result& result) {
-    return result.value && !result.is_saved_baseline();
-  });
 }
 
 }  // namespace dyno

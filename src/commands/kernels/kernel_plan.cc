@@ -37,7 +37,7 @@ std::vector<KernelCase> cases_named(const std::string& text,
     }
   }
   try {
-    // A whole name stands for itself alone, though it may begin others: "-t1" and "-t128".
+    // A whole name selects only its own case, although "...-t1" is also the start of "...-t128".
     const KernelCase named = parse_kernel_case(text);
     const bool is_built_in = std::any_of(found.begin(), found.end(), [&](const KernelCase& shape) {
       return equal_ignoring_case(shape.name(), part);
@@ -49,15 +49,16 @@ std::vector<KernelCase> cases_named(const std::string& text,
   return found;
 }
 
-class ModelShelf {
+// Opens each model that end-to-end cases name once, however its name is capitalized.
+class CaseModels {
  public:
-  explicit ModelShelf(const std::optional<std::string>& argument) {
+  explicit CaseModels(const std::optional<std::string>& argument) {
     if (!argument) return;
     given = std::make_shared<ModelSource>(*argument);
     spellings_[to_lower(case_model_name(*given))] = given;
   }
 
-  // Gives the case its model, and the model's name its one spelling.
+  // Attaches the case's model, and rewrites the model's name in its canonical spelling.
   PlannedCase plan(KernelCase shape) {
     if (!shape.runs_model()) return {shape};
     std::shared_ptr<const ModelSource>& model = spellings_[to_lower(shape.model)];
@@ -97,19 +98,19 @@ double PlannedCase::memory_bytes() const {
 
 KernelPlan plan_kernels(const KernelSelection& selection) {
   const std::set<std::string> groups = parse_groups(selection);
-  ModelShelf shelf(selection.model);
+  CaseModels models(selection.model);
   std::vector<TensorType> types = all_weight_types();
   if (!selection.with_other_types) types.resize(std::size(kWeightTypes));
-  const std::vector<KernelCase> catalog = shelf.given
-                                              ? model_cases(*shelf.given, selection.quick, types)
+  const std::vector<KernelCase> catalog = models.given
+                                              ? model_cases(*models.given, selection.quick, types)
                                               : standard_cases(selection.quick, types);
   KernelPlan plan;
   std::set<std::string> names;
   const auto add = [&](const KernelCase& shape) {
-    PlannedCase planned = shelf.plan(shape);
+    PlannedCase planned = models.plan(shape);
     const auto is_it = [&](const KernelCase& other) { return other.name() == shape.name(); };
-    if (shelf.given && std::any_of(catalog.begin(), catalog.end(), is_it)) {
-      planned.model_name = shelf.given->name();
+    if (models.given && std::any_of(catalog.begin(), catalog.end(), is_it)) {
+      planned.model_name = models.given->name();
     }
     if (names.insert(planned.shape.name()).second) plan.cases.push_back(planned);
   };
@@ -121,7 +122,7 @@ KernelPlan plan_kernels(const KernelSelection& selection) {
   }
   for (Target target : selection.targets) {
     if (groups.contains(target.shape.group())) add(target.shape);
-    if (shelf.has_model_of(target.shape)) target.shape = shelf.plan(target.shape).shape;
+    if (models.has_model_of(target.shape)) target.shape = models.plan(target.shape).shape;
     // Users are told which of their own targets a narrower run left out.
     if (selection.targets_are_users || names.contains(target.shape.name())) {
       plan.targets.push_back(target);

@@ -8,12 +8,15 @@
 
 namespace dyno {
 
-// Which cases the user asked for.
+// The cases that the user asked for.
 struct KernelSelection {
-  std::vector<std::string> groups{};  // With no group and no case, all groups.
-  std::vector<std::string> cases{};   // Each a name, or a part of some built-in cases' names.
+  // If no group and no case is given, all groups run.
+  std::vector<std::string> groups{};
+  // Each is a case's whole name, or a part of the names of some built-in cases.
+  std::vector<std::string> cases{};
   bool quick = false;
-  bool with_other_types = false;  // Those that ggml has and we do not.
+  // If set, the weight types that ggml has and our engine lacks are included.
+  bool with_other_types = false;
   std::optional<std::string> model{};
   std::vector<Target> targets{};
   bool targets_are_users = false;
@@ -21,11 +24,12 @@ struct KernelSelection {
 
 struct PlannedCase {
   KernelCase shape;
-  std::shared_ptr<const ModelSource> model{};  // If it runs one.
-  std::string model_name{};                    // That it runs, or has its shape from.
+  std::shared_ptr<const ModelSource> model{};  // It is null unless the case runs a model.
+  std::string model_name{};                    // The case runs this model, or has its shape.
 
   Work work() const;
-  Work work_of_one_pass() const;  // Less than work() only when a model decodes.
+  // This is less than work() only for a model's decode, which takes one pass for each token.
+  Work work_of_one_pass() const;
   double memory_bytes() const;
 };
 
@@ -34,7 +38,8 @@ struct KernelPlan {
   std::vector<Target> targets;
 };
 
-// A target's case is run with its group, whether or not it is a built-in one. Throws UsageError.
+// A target's case runs whenever its group does, even if it is not a built-in case. A selection that
+// names no case throws UsageError.
 KernelPlan plan_kernels(const KernelSelection& selection);
 
 }  // namespace dyno

@@ -1,9 +1,16 @@
-// The part of KernelBench that turns its samples into a run.
+// The part of KernelBench that turns its samples into a Run.
+#include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "commands/kernels/kernel_bench.h"
 
 namespace dyno {
+namespace {
+
+constexpr Key<int64_t> kRotationBytes{"rotation_bytes"};
+
+}  // namespace
 
 std::vector<Warning> KernelBench::shared_warnings() const {
   std::vector<Warning> warnings = disturbance_warnings(guard_.conditions());
@@ -22,9 +29,9 @@ Result KernelBench::result_of(size_t position, size_t index) const {
   const PlannedCase& planned = plan_.cases[index];
   const KernelSubject::Row& row = subject.row(index);
   Result result{.kind = ResultKind::kKernel,
-                .backend = subject.kind(),
+                .backend = subject.spec().kind,
                 .label = subject.label(),
-                .role = subject.label() == kBaselineLabel ? Role::kSavedBaseline : Role::kSubject,
+                .role = subject.participant().role,
                 .model = planned.model_name,
                 .test = TestName::parse(planned.shape.name()),
                 .status = row.status,
@@ -36,18 +43,19 @@ Result KernelBench::result_of(size_t position, size_t index) const {
     result.settings = identity->settings;
     result.warnings = identity->warnings();
   }
+  result.settings.merge(subject.spec().identifying_settings());
   result.settings.set(setting_key::kThreads, request_.threads);
-  if (planned.shape.rotates()) result.settings["rotation_bytes"] = rotation_bytes_;
+  if (planned.shape.rotates()) result.settings.set(kRotationBytes, rotation_bytes_);
   if (!row.is_running()) return result;
   result.summarize();
-  result.metrics = {{"shape", planned.shape.description()}};
+  result.metrics.set(metric_key::kShape, planned.shape.description());
   result.record_load(row.disturbance);
   if (planned.model) {
     result.metrics.set(metric_key::kTokensPerSecond, 1e6 * planned.shape.tokens / *result.value);
   }
   const double span_bytes = planned.shape.rotates() ? HUGE_VAL : planned.work_of_one_pass().bytes;
   const RuntimeIdentity& identity = subject.identity().value();
-  // Of a GPU only the bandwidth is known to be a bound.
+  // On a GPU only the bandwidth is known, so only memory-bound cases have a roofline there.
   const bool has_roof = identity.described.on_cpu || planned.shape.rotates() ||
                         planned.shape.kind == KernelCase::Kind::kModelDecode;
   add_work_metrics(planned.work(), span_bytes,
@@ -55,23 +63,35 @@ Result KernelBench::result_of(size_t position, size_t index) const {
                        ? roofs_.of(identity.described.on_cpu, identity.only_gpu())
                        : std::nullopt,
                    result);
-  if (const auto own = series_[index].find(position);
-      own != series_[index].end() && !own->second.wants_more() && !own->second.is_precise()) {
-    result.warnings.push_back(request_.options.precision_warning());
-  }
   return result;
 }
 
+// A target is about our engine. In a run without it, the last backend is judged instead.
+void KernelBench::judge_targets(Run& run) const {
+  std::map<std::string, const Result*> by_case;
+  for (const Result& result : run.results) {
+    if (result.is_saved_baseline()) continue;
+    const Result*& chosen = by_case[result.test.name()];
+    if (chosen == nullptr || !capabilities_of(*chosen).is_own_engine) chosen = &result;
+  }
+  run.targets.clear();
+  for (const Target& target : plan_.targets) {
+    run.targets.push_back(judge_target(target, by_case[target.shape.name()]));
+  }
+}
+
+// The run names the build of our CPU engine or, if that did not run, of the first other runtime.
 void KernelBench::describe_builds(Run& run) const {
   for (const KernelSubject& subject : subjects_) {
-    if (!subject.identity()) continue;
-    run.loaded[subject.label()] = subject.identity()->sha256_by_file;
-    if (subject.label() == kBaselineLabel ||
-        (subject.kind() != "cpu" && run.machine.has(fact_key::kCompiler))) {
+    const std::optional<RuntimeIdentity>& identity = subject.identity();
+    if (!identity) continue;
+    run.loaded[subject.label()] = identity->sha256_by_file;
+    if (subject.is_saved_baseline() || (!subject.spec().capabilities().is_own_cpu_engine() &&
+                                        run.machine.has(fact_key::kCompiler))) {
       continue;
     }
-    for (const char* key : {"instruction_set", "compiler", "build_type"}) {
-      run.machine[key] = subject.identity()->settings.at(key);
+    for (const auto key : {fact_key::kInstructionSet, fact_key::kCompiler, fact_key::kBuildType}) {
+      run.machine.set(key, identity->settings.text(key));
     }
   }
 }
@@ -79,7 +99,8 @@ void KernelBench::describe_builds(Run& run) const {
 void KernelBench::report(Run& run) const {
   const std::vector<Warning> warnings = shared_warnings();
   std::vector<Result> results;
-  std::map<std::pair<size_t, size_t>, size_t> places;  // Among the results, by case and subject.
+  // For each case and subject that has a result, this is that result's index.
+  std::map<std::pair<size_t, size_t>, size_t> places;
   for (size_t index = 0; index < plan_.cases.size(); ++index) {
     for (size_t position = 0; position < subjects_.size(); ++position) {
       const KernelSubject::Row& row = subjects_[position].row(index);
@@ -92,27 +113,36 @@ void KernelBench::report(Run& run) const {
     }
   }
   run.set_results(std::move(results));
-
   run.comparisons.clear();
-  std::map<std::string, const Result*> judged;  // By test: ours, or else the last backend's.
-  for (const auto& [key, place] : places) {
-    const auto [index, position] = key;
-    const Result& result = run.results[place];
-    const Result*& chosen = judged[result.test.name()];
-    if (!result.is_saved_baseline() && (chosen == nullptr || !is_our_engine(chosen->backend))) {
-      chosen = &result;
+  for (const auto& place : places) {
+    const size_t index = place.first.first;
+    const auto locate = [&](size_t position) -> Result& {
+      return run.results[places.at({index, position})];
+    };
+    if (const auto comparison = series_.judge(place.first.second, index, locate)) {
+      run.comparisons.push_back(*comparison);
     }
-    if (position == 0 || !both_run(position, index) || series_[index].at(position).is_empty()) {
-      continue;
-    }
-    run.comparisons.push_back(comparing(series_[index].at(position).comparison(),
-                                        run.results[places.at({index, 0})], result));
   }
-  run.targets.clear();
-  for (const Target& target : plan_.targets) {
-    run.targets.push_back(judge_target(target, judged[target.shape.name()]));
-  }
+  judge_targets(run);
   describe_builds(run);
+}
+
+bool KernelBench::any_failed(const Run& run) const {
+  const auto saved = std::find_if(subjects_.begin(), subjects_.end(),
+                                  std::mem_fn(&KernelSubject::is_saved_baseline));
+  for (const KernelSubject& subject : subjects_) {
+    if (!subject.identity()) return true;
+    const bool has_saved = saved != subjects_.end() && saved->spec().kind == subject.spec().kind;
+    for (size_t index = 0; index < plan_.cases.size(); ++index) {
+      const Status status = subject.row(index).status;
+      // An engine may lack a type or an architecture, unless its saved baseline has it.
+      const bool is_lost = has_saved && saved->row(index).is_running();
+      if (status != Status::kOk && (status != Status::kUnavailable || is_lost)) return true;
+    }
+  }
+  return std::none_of(run.results.begin(), run.results.end(), [](const Result& result) {
+    return result.value && !result.is_saved_baseline();
+  });
 }
 
 }  // namespace dyno

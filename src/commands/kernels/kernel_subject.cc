@@ -1,11 +1,12 @@
 #include "commands/kernels/kernel_subject.h"
 
 #include <cmath>
+#include <utility>
 
 namespace dyno {
 
 void KernelSubject::start(const Deadline& deadline) {
-  if (!runtime_) runtime_ = choice_.find();
+  if (!runtime_) runtime_ = find_runtime(spec());
   auto process = std::make_unique<RuntimeProcess>(*runtime_, deadline);
   RuntimeIdentity identity = identify(*process, *runtime_, deadline);
   if (identity_) require_same_build(identity_->sha256_by_file, identity.sha256_by_file);
@@ -34,7 +35,7 @@ double KernelSubject::ask(size_t index, const protocol::Message& request, double
 }
 
 double KernelSubject::prepare(size_t index, protocol::Prepare request, double allowed_seconds) {
-  // Later rounds run the same files on the same numbers.
+  // The answer is checked once, because later rounds run the same binary on the same data.
   request.check = !std::exchange(rows_[index].checked, true);
   const double seconds = ask(index, request, allowed_seconds);
   rows_of_process_.push_back(index);
@@ -47,7 +48,7 @@ void KernelSubject::finish(double allowed_seconds) {
   try {
     process->finish(Deadline(allowed_seconds));
   } catch (const Error& failure) {
-    // Which of its cases did the harm is not known, so none of their times can be trusted.
+    // Any of the process's cases may have caused this, so none of their times can be trusted.
     for (const size_t index : rows_of_process_) {
       rows_[index].attempt([&] { throw Error("{}", failure.what()); });
     }

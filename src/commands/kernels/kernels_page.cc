@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "backends/spec.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/common/run_pages.h"
@@ -10,16 +11,15 @@ namespace dyno {
 namespace {
 
 std::string system_line(const Run& run) {
-  const auto fact = [&](const char* key) { return property_text(run.machine, key); };
-  const auto bytes = [&](const char* key) {
-    return format_bytes(static_cast<int64_t>(property_number(run.machine, key).value_or(0)));
-  };
+  const Properties& facts = run.machine;
+  const auto bytes = [&](Key<int64_t> key) { return format_bytes(facts.get(key).value_or(0)); };
   return fmt::format(
-      "{}: {}, {} of cache, {} of memory", fact("cpu"),
-      fact("slow_cores") == "0"
-          ? counted(fact("cores"), "core") + " of one class"
-          : fmt::format("{} fast and {} slow cores", fact("fast_cores"), fact("slow_cores")),
-      bytes("cache_bytes"), bytes("memory_bytes"));
+      "{}: {}, {} of cache, {} of memory", facts.text(fact_key::kCpu),
+      facts.get(fact_key::kSlowCores) == 0
+          ? counted(facts.text(fact_key::kCores), "core") + " of one class"
+          : fmt::format("{} fast and {} slow cores", facts.text(fact_key::kFastCores),
+                        facts.text(fact_key::kSlowCores)),
+      bytes(fact_key::kCacheBytes), bytes(fact_key::kMemoryBytes));
 }
 
 std::string target_status(const TargetOutcome& target) {
@@ -49,7 +49,7 @@ Page kernels_page(const Run& run) {
   std::set<std::string> labels;
   for (const Result& result : run.results) {
     if (!result.is_saved_baseline() && labels.insert(result.label).second &&
-        result.backend != "cpu" && result.value) {
+        !capabilities_of(result).is_own_cpu_engine() && result.value) {
       page.notes.push_back(fmt::format("{}: {}, on {}", result.label,
                                        result.settings.text(setting_key::kInstructionSet),
                                        result.device));

@@ -55,7 +55,7 @@ TargetOutcome judge_target(const Target& target, const Result* result) {
   const auto meets = [&](double microseconds) {
     return target.is_speed ? in_unit(microseconds) >= target.limit : microseconds < target.limit;
   };
-  // Load only slows a kernel, so it can explain a miss and never a pass.
+  // Other load can only slow a kernel, so a disturbed miss proves nothing but a pass still counts.
   if (result->is_disturbed() && !meets(*result->value)) return outcome;
   outcome.value = in_unit(*result->value);
   outcome.status = meets(*result->value) ? TargetStatus::kMet : TargetStatus::kMissed;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/os/files.h"
@@ -11,12 +13,13 @@ namespace dyno {
 struct Target {
   std::string name;
   KernelCase shape;
-  std::string origin;  // The machine that it was set for, if the file says.
-  bool is_speed;       // A least in tok/s; otherwise a most in microseconds.
+  std::string origin;  // This is the machine that the target was set for, if the file says.
+  // For a speed the limit is a minimum in tok/s. Otherwise it is a maximum in microseconds.
+  bool is_speed;
   double limit;
 };
 
-// A TOML document, as docs/kernel-benchmarks.md describes it. Errors name `source` and the line.
+// Parses the TOML that docs/kernel-benchmarks.md describes. An error names `source` and the line.
 std::vector<Target> parse_targets(std::string_view text, const std::string& source);
 std::vector<Target> read_targets(const Path& path);
 std::vector<Target> default_targets();

@@ -10,7 +10,8 @@
 namespace dyno {
 namespace {
 
-// In microseconds. The micro sign and the Greek mu look alike, and keyboards give either.
+// Each unit is given in microseconds. The micro sign and the Greek mu look alike, and keyboards
+// give either.
 constexpr std::pair<std::string_view, double> kTimeUnits[] = {
     {"ns", 1e-3}, {"us", 1}, {"\u00b5s", 1}, {"\u03bcs", 1}, {"ms", 1e3}, {"s", 1e6}};
 constexpr std::pair<std::string_view, double> kSpeedUnits[] = {

@@ -1,0 +1,160 @@
+// The part of Bench that runs before the first round.
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "analysis/memory_check.h"
+#include "backends/runtime/runtime_tuning.h"
+#include "base/error.h"
+#include "base/progress.h"
+#include "commands/bench/bench.h"
+#include "commands/probe/probe.h"
+#include "measure/machine_lock.h"
+
+namespace dyno {
+namespace {
+
+// If a hung backend would be waited for longer than this, a pilot run first measures its speed.
+constexpr double kLongestBlindWaitSeconds = 300;
+
+}  // namespace
+
+// This holds the machine lock, because another run's model would distort the memory check, and the
+// pilot runs would disturb the other run.
+void Bench::set_up() {
+  const MachineLock lock;
+  prepare_backends();
+  series_.emplace(subjects_, request_.thread_counts, request_.options);
+  if (std::none_of(subjects_.begin(), subjects_.end(), std::mem_fn(&BenchSubject::is_running))) {
+    return;
+  }
+  if (source_.header() != nullptr) context_.roofs = obtain_roofs(machine_, context_.warnings);
+  read_model_file();
+  const bool sizes_may_shrink =
+      budget_seconds_ && !(request_.prompt_sizes && request_.generation_sizes);
+  if (sizes_may_shrink) {
+    fit_tests_to_budget();
+    series_.emplace(subjects_, request_.thread_counts, request_.options);
+  } else if (!budget_seconds_ && hang_limit_.seconds_for(workload_) > kLongestBlindWaitSeconds) {
+    run_pilots();
+  }
+  if (request_.tunes_at_startup) tune_missing_plans();
+  start_bandwidth_sampler();
+}
+
+void Bench::prepare_backends() {
+  const auto shortfall = [&](int64_t elsewhere_bytes) {
+    return memory_shortfall(source_.model(), workload_.kv_type,
+                            int64_t{workload_.context()} * workload_.sequences(),
+                            free_memory_bytes() + elsewhere_bytes);
+  };
+  for (BenchSubject& subject : subjects_) {
+    subject.attempt([&] {
+      show_progress(fmt::format("Checking {}", subject.label));
+      const Deadline deadline(hang_limit_.start_seconds());
+      subject.backend->prepare(source_, deadline);
+      if (subject.backend->capabilities().is_server) return;
+      source_.model();  // If there is no file, this throws the reason.
+      if (!request_.check_memory || shortfall(0).empty()) return;
+      const std::string reason = shortfall(subject.backend->memory_elsewhere_bytes(deadline));
+      if (!reason.empty()) throw Error("{}", reason);
+    });
+  }
+}
+
+void Bench::read_model_file() {
+  const auto reads_file = [](const BenchSubject& subject) {
+    return subject.is_running() && !subject.backend->capabilities().is_server;
+  };
+  if (std::none_of(subjects_.begin(), subjects_.end(), reads_file)) return;
+  workload_.model = source_.file();
+  for (BenchSubject& subject : subjects_) subject.workload = workload_;
+  // Otherwise only the first backend would have to wait for the disk.
+  show_progress("Reading the model into the file cache");
+  if (source_.model().weight_bytes() < free_memory_bytes()) {
+    GgufModel(workload_.model).read_through();
+  }
+}
+
+std::vector<Bench::Pilot> Bench::run_pilots() {
+  double budget = budget_seconds_.value_or(HUGE_VAL);
+  // With --precision, time beyond the default budget buys more rounds instead of longer ones.
+  if (request_.options.precision) budget = std::min(budget, kDefaultBenchSeconds);
+  std::vector<Pilot> pilots;
+  for (size_t index = 0; index < subjects_.size(); ++index) {
+    BenchSubject& subject = subjects_[index];
+    subject.attempt([&] {
+      const Capabilities capabilities = subject.backend->capabilities();
+      Pace pace;
+      if (capabilities.is_server) pace.min_prompt_tokens = kMinServedPromptTokens;
+      pace.runs_profiles = capabilities.is_own_engine;
+      for (const int threads : request_.thread_counts) {
+        const Workload pilot = pilot_of(subject.workload_at(threads));
+        const Round round = run_process(subject, pilot, "Pilot run");
+        const double seconds = subject.precedents.at(threads).seconds;
+        subject.spent_seconds += seconds;
+        pace.add_pilot(pilot, round, seconds);
+      }
+      pace.round_budget_seconds =
+          (budget - subject.spent_seconds) / series_.value().planned_rounds();
+      pilots.push_back({index, pace});
+    });
+  }
+  return pilots;
+}
+
+void Bench::fit_tests_to_budget() {
+  const std::vector<Pilot> pilots = run_pilots();
+  // Subjects whose verdict was asked for must run the same tests, and so must plug-in twins. They
+  // are placed in one tier by giving them the same pace.
+  std::map<std::string, Pace> pace_by_label;
+  for (const Pilot& pilot : pilots) pace_by_label[subjects_[pilot.subject].label] = pilot.pace;
+  std::vector<Pace> placing;
+  for (const Pilot& pilot : pilots) {
+    const auto twin = pace_by_label.find(subjects_[pilot.subject].plain_twin);
+    const Pace& own = twin == pace_by_label.end() ? pilot.pace : twin->second;
+    placing.push_back(request_.options.asks_for_verdict() ? pilots.front().pace : own);
+  }
+  for (const std::vector<size_t>& tier : speed_tiers(workload_, placing)) {
+    std::vector<Pace> paces(tier.size());
+    std::transform(tier.begin(), tier.end(), paces.begin(),
+                   [&](size_t index) { return pilots[index].pace; });
+    const Workload fitted =
+        fit_to_budget(workload_, !request_.prompt_sizes, !request_.generation_sizes, paces);
+    for (const size_t index : tier) subjects_[pilots[index].subject].workload = fitted;
+  }
+}
+
+// Tuning runs in a process of its own, so that it adds nothing to a round's time or peak memory.
+void Bench::tune_missing_plans() {
+  for (BenchSubject& subject : subjects_) {
+    subject.attempt([&] {
+      const std::optional<Runtime> tuner = subject.backend->tuning_runtime();
+      for (const int threads : request_.thread_counts) {
+        Workload workload = subject.workload_at(threads);
+        workload.profiles = subject.profiles.value_or(workload.profiles);
+        if (!tuner || workload.profiles.empty()) continue;
+        tune_at_startup(*tuner, tuning_of(workload, kStartupBudgetSeconds));
+      }
+    });
+  }
+}
+
+void Bench::start_bandwidth_sampler() {
+  const std::optional<Roofs>& roofs = context_.roofs.cpu;
+  if (!roofs) return;
+  const CostModel cost(*context_.model, workload_.kv_type);
+  const std::vector<SpeedTest> tests = workload_.tests();
+  if (std::none_of(tests.begin(), tests.end(), [&](const SpeedTest& test) {
+        return may_be_bandwidth_bound(test, cost, *roofs);
+      })) {
+    return;
+  }
+  bandwidth_.emplace(machine_, *roofs,
+                     context_.model->weight_bytes() +
+                         workload_.sequences() * cost.cache_bytes(workload_.context()));
+  // This fills the sampler's buffer now, instead of in the middle of a test.
+  bandwidth_->sample(0);
+}
+
+}  // namespace dyno
