@@ -113,6 +113,19 @@ bool SeriesTable::wants_more(size_t subject, size_t test) const {
   });
 }
 
+int SeriesTable::min_rounds_for_verdict(size_t subject) const {
+  int rounds = 0;
+  for (size_t test = 0; test < rows_by_test_.size(); ++test) {
+    for (const Row& row : rows_by_test_[test]) {
+      if (row.pairing && row.involves(subject) && row.series.wants_more() &&
+          !row.series.is_empty() && is_in_use(row, test)) {
+        rounds = std::max(rounds, row.series.min_rounds_for_verdict());
+      }
+    }
+  }
+  return rounds;
+}
+
 std::optional<Comparison> SeriesTable::judge(size_t subject, size_t test,
                                              const Locate& locate) const {
   std::optional<Comparison> comparison;

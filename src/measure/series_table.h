@@ -46,6 +46,10 @@ class SeriesTable {
   // Whether a series that has begun needs another round of this subject and test.
   bool wants_more(size_t subject, size_t test) const;
 
+  // Gives the rounds that the subject's unfinished comparisons need for a verdict, or 0 if it is in
+  // none.
+  int min_rounds_for_verdict(size_t subject) const;
+
   // Gives the subject's verdict, if it has one. It also adds a warning to the subject's result if
   // that is less precise than was asked.
   std::optional<Comparison> judge(size_t subject, size_t test, const Locate& locate) const;

@@ -7,6 +7,9 @@ namespace dyno {
 // Without a budget from the user, extra rounds may take this long after the planned ones.
 inline constexpr double kDefaultExtraSeconds = 600;
 
+// An arm may take this multiple of its budget if that is what it needs to reach a verdict.
+inline constexpr double kMaxOverrun = 3;
+
 // Decides when a run has no time for more rounds. A run has planned rounds, and then extra ones
 // that narrow an interval. The caller supplies the seconds spent, so there is no clock in here.
 class RoundBudget {
@@ -27,6 +30,10 @@ class RoundBudget {
   // Whether an arm that has spent this long must stop. In the planned rounds each arm stops alone,
   // so that a slow one costs the others nothing. Extra rounds end for all arms together.
   bool is_spent(double own_seconds) const;
+
+  // Whether an arm that has spent this long still lacks `needed_rounds`, and at its pace so far
+  // would have them within kMaxOverrun times the limit.
+  bool is_worth_overrunning(double own_seconds, int needed_rounds) const;
 
   // The limit that applies to the next round. It is infinite if there is none.
   double limit_seconds() const;

@@ -38,6 +38,8 @@ class Series {
   bool wants_more() const { return !finished_; }
   bool is_empty() const { return first_.empty(); }
   bool is_precise() const;
+  // With fewer rounds than this there is no interval, and so no verdict.
+  int min_rounds_for_verdict() const { return min_samples(kAlpha / rule_.rows, 0); }
 
   // The series must not be empty.
   Comparison comparison() const;

@@ -132,7 +132,7 @@ class ComparingTest(CommandTest):
         self.assertEqual(len(find(document, "cpu", "tg2")["samples"]), 10)
         document = self.document(*bench, "--against", "llama-bench", "-r", "7")
         self.assertEqual(self.pairs(document), {"cpu": ["llama-bench", "slower", "slower"]})
-        page = self.dyno("show", "last", COLUMNS="80").stdout
+        page = self.dyno("show", "last").stdout
         self.assertIn("cpu against llama-bench: 2 slower\n", page)
         self.assertRegex(page, r"\ntg2 +slower +0.002 +0.002-0.002 +\S+ +\S+\n")
 

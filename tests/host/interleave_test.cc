@@ -145,6 +145,15 @@ TEST(RoundBudgetTest, StopsEachArmAloneInThePlannedRounds) {
   EXPECT_FALSE(RoundBudget(3, {}).is_spent(1e9));
 }
 
+TEST(RoundBudgetTest, IsOverrunOnlyForAVerdictThatIsWithinReach) {
+  RoundBudget budget(10, {.planned_seconds = 20});
+  for (int round = 1; round <= 3; ++round) budget.end_round(8.0 * round);
+  EXPECT_TRUE(budget.is_worth_overrunning(24, 7));
+  EXPECT_FALSE(budget.is_worth_overrunning(27, 7));
+  EXPECT_FALSE(budget.is_worth_overrunning(24, 3));
+  EXPECT_FALSE(budget.is_worth_overrunning(1, 11));
+}
+
 TEST(RoundBudgetTest, EndsExtraRoundsForAllArmsTogether) {
   RoundBudget budget(2, {.planned_seconds = 20});
   budget.end_round(15);

@@ -1,5 +1,6 @@
 #include "measure/pairing.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
@@ -161,6 +162,17 @@ TEST_F(SeriesTableTest, ABaselineThatFailsLateGivesWayToTheNextWithAllItsRounds)
   EXPECT_EQ(comparison.baseline, "b:=cpu");
   EXPECT_EQ(comparison.rounds, rounds);
   EXPECT_TRUE(comparison.is_advisory && !comparison.confirmed);
+}
+
+TEST(SeriesTableRoundsTest, SaysHowManyRoundsAVerdictNeeds) {
+  SeriesTable table({pair_up(participants_of({"cpu", "cpu", "llama"}), {}),
+                     [](size_t /*subject*/, size_t /*test*/) { return true; }},
+                    2, {});
+  table.add_round(0, [](size_t /*subject*/, std::optional<size_t> /*baseline*/) { return 1.0; });
+  EXPECT_EQ(table.min_rounds_for_verdict(0), 7);
+  EXPECT_EQ(table.min_rounds_for_verdict(2), 0);
+  table.cut_short(1);
+  EXPECT_EQ(table.min_rounds_for_verdict(0), 0);
 }
 
 TEST_F(SeriesTableTest, ComparesOnlyTheTestsThatBothRan) {

@@ -146,6 +146,12 @@ void Bench::end_round(RoundBudget& budget) {
   for (size_t index = 0; index < subjects_.size(); ++index) {
     BenchSubject& subject = subjects_[index];
     if (subject.is_out_of_time || !budget.is_spent(subject.spent_seconds)) continue;
+    // The default budget yields a little to a verdict. One that the user gave never does.
+    if (!request_.options.budget_seconds &&
+        budget.is_worth_overrunning(subject.spent_seconds,
+                                    series_.value().min_rounds_for_verdict(index))) {
+      continue;
+    }
     subject.is_out_of_time = true;
     series_.value().cut_short(index);
     if (budget.is_in_planned_rounds()) {

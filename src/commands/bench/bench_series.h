@@ -26,6 +26,9 @@ class BenchSeries {
   void add_round(int round);
   void cut_short(size_t subject) { table_.cut_short(subject); }
   bool wants_more(size_t subject) const;
+  int min_rounds_for_verdict(size_t subject) const {
+    return table_.min_rounds_for_verdict(subject);
+  }
 
   // Gives the verdicts, and adds a warning to each speed that is less precise than was asked.
   std::vector<Comparison> judge(const Locate& locate) const;

@@ -18,7 +18,9 @@ struct ComparedRow {
   const Result* baseline;
   const Result* candidate;
 
-  bool crosses_engines() const { return baseline->backend != candidate->backend; }
+  bool crosses_engines() const {
+    return comparison->paired && baseline->backend != candidate->backend;
+  }
 };
 
 using ComparedRows = std::span<const ComparedRow>;
@@ -156,8 +158,10 @@ Page comparison_page(const Run& run) {
                         {"95%", "interval", true},
                         {"baseline", one_unit ? unit : "", true},
                         {"candidate", one_unit ? unit : "", true}};
-  const TitleParts parts{varies(lines, model_of), varies(lines, threads_of),
-                         varies(lines, candidate_of), varies(lines, baseline_of)};
+  // The heading of two stored runs names a run, so it cannot stand for the baseline's label.
+  const bool candidates_vary = varies(lines, candidate_of);
+  const TitleParts parts{varies(lines, model_of), varies(lines, threads_of), candidates_vary,
+                         varies(lines, baseline_of) || (candidates_vary && !first.paired)};
   for (const ComparedRow& line : lines) {
     const Comparison& comparison = *line.comparison;
     const std::optional<Interval>& interval = comparison.interval;

@@ -38,8 +38,8 @@ struct KernelPlan {
   std::vector<Target> targets;
 };
 
-// A target's case runs whenever its group does, even if it is not a built-in case. A selection that
-// names no case throws UsageError.
+// A target's case runs whenever its group does, even if it is not a built-in case. An unknown group
+// or case throws UsageError.
 KernelPlan plan_kernels(const KernelSelection& selection);
 
 }  // namespace dyno
