@@ -103,10 +103,26 @@ std::optional<Manifest> Measurement::saved_runtime(bool has_ours, size_t backend
   return baseline_->manifest;
 }
 
-void Measurement::start() {
+ExitCode Measurement::run(Experiment& experiment, bool fail_on_miss) {
   if (flags_.save_baseline) {
     draft_.emplace(*flags_.save_baseline, choose_runtime("cpu"), recorder_.run().id);
   }
+  bool interrupted = false;
+  try {
+    experiment.run([&] {
+      take_report(experiment);
+      recorder_.save(/*complete=*/false);
+    });
+  } catch (const Interrupted&) {
+    interrupted = true;
+  }
+  take_report(experiment);
+  return finish(interrupted, experiment.any_failed(recorder_.run()), fail_on_miss);
+}
+
+void Measurement::take_report(const Experiment& experiment) {
+  experiment.report(recorder_.run());
+  recorder_.run().withhold_disturbed_verdicts();
 }
 
 ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {

@@ -51,30 +51,10 @@ class Measurement {
   void keep_profiles(Path folder) { profiles_ = std::move(folder); }
 
   // Runs the experiment, stores and prints its results, and saves a baseline if that was asked for.
-  template <class Runner>
-  ExitCode run(Runner& runner, bool fail_on_miss = false) {
-    start();
-    bool interrupted = false;
-    try {
-      runner.run([&] {
-        report(runner);
-        recorder_.save(/*complete=*/false);
-      });
-    } catch (const Interrupted&) {
-      interrupted = true;
-    }
-    report(runner);
-    return finish(interrupted, runner.any_failed(recorder_.run()), fail_on_miss);
-  }
+  ExitCode run(Experiment& experiment, bool fail_on_miss = false);
 
  private:
-  template <class Runner>
-  void report(const Runner& runner) {
-    runner.report(recorder_.run());
-    recorder_.run().withhold_disturbed_verdicts();
-  }
-
-  void start();
+  void take_report(const Experiment& experiment);
   ExitCode finish(bool interrupted, bool failed, bool fail_on_miss);
   bool may_become_baseline() const;
   ExitCode outcome(bool failed, bool fail_on_miss) const;
