@@ -91,6 +91,7 @@ void Tune::run(const std::function<void()>& on_results) {
   subjects.push_back(labelled("heuristic"));
   subjects.back().profiles = Path();
   subjects.push_back(labelled("tuned"));
+  pair_subjects(subjects, {});
   bench_.emplace(request_.work, source_, machine_, std::move(subjects));
   const std::vector<int>& thread_counts = bench_->thread_counts();
   for (const int threads : thread_counts) {
