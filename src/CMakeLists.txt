@@ -72,6 +72,9 @@ dyno_layer(store USES results LIBRARIES SQLite::SQLite3)
 dyno_layer(library FOLDER model/library USES model net)
 dyno_layer(formats USES results LIBRARIES tomlplusplus::tomlplusplus)
 dyno_layer(backends USES formats hardware library protocol)
+include("${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
+dyno_embed_text(dyno_backends launch_scripts.h kSupervisorSource backends/launch/supervisor.sh
+                kInspectorSource backends/launch/inspector.sh)
 # A kind of backend registers itself and nothing names it, so the linker must be given every object.
 target_link_libraries(dyno_backends INTERFACE $<TARGET_OBJECTS:dyno_backends>)
 dyno_layer(analysis USES backends)

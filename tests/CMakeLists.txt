@@ -74,6 +74,13 @@ endif()
 dyno_runtime(faulty_runtime cpu "${CMAKE_CURRENT_BINARY_DIR}/faulty-runtime"
              SOURCES support/faulty_runtime.cc)
 
+# The program with one more source file, which defines a backend. It lies beside the real one, so
+# that it finds the same runtimes.
+add_executable(llm-dyno-with-added-backend ../src/commands/main.cc support/added_backend.cc)
+target_link_libraries(llm-dyno-with-added-backend PRIVATE dyno_commands)
+set_target_properties(llm-dyno-with-added-backend PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+
 # The program as a user runs it.
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 function(dyno_command_test name label)
@@ -100,6 +107,8 @@ foreach(name bench comparing cuda examples help kernels memory models predict pr
         published_speeds report saved_files settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()
+dyno_command_test(added_backend release-only)
+dyno_command_test(swept_backends release-only)
 dyno_command_test(llama_bench release-only)
 # The longest start first, so that none is left running alone at the end.
 set_tests_properties(commands.workers commands.with_llama_cpp PROPERTIES COST 100)

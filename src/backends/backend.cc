@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/registry.h"
 #include "base/error.h"
 
 namespace dyno {
@@ -23,9 +22,9 @@ std::vector<SpeedTest> Workload::tests() const {
 }
 
 int Workload::context() const {
-  int most = 1;
-  for (const SpeedTest& test : tests()) most = std::max(most, test.depth + test.tokens);
-  return most;
+  int largest = 1;
+  for (const SpeedTest& test : tests()) largest = std::max(largest, test.depth + test.tokens);
+  return largest;
 }
 
 int Workload::sequences() const {
@@ -34,7 +33,7 @@ int Workload::sequences() const {
 
 std::vector<std::string> Backend::complete(const Workload& /*workload*/,
                                            const std::vector<std::string>& /*prompts*/,
-                                           int /*most_tokens*/, const Deadline& /*deadline*/) {
+                                           int /*max_tokens*/, const Deadline& /*deadline*/) {
   throw Unavailable("{} prints no text, so its answers cannot be checked. Use --backend llama.",
                     kind());
 }
@@ -42,16 +41,6 @@ std::vector<std::string> Backend::complete(const Workload& /*workload*/,
 protocol::Scored Backend::score(const Workload& /*workload*/, const protocol::Score& /*request*/,
                                 const Deadline& /*deadline*/) {
   throw Unavailable("{} gives no logits, so it has no perplexity.", kind());
-}
-
-std::unique_ptr<Backend> make_backend(const std::string& specification, bool named) {
-  return make_backend(BackendSpec::parse(specification), named);
-}
-
-std::vector<std::string> find_backends() {
-  std::vector<std::string> found;
-  for (const BackendSpec& spec : discover_backends()) found.push_back(spec.text());
-  return found;
 }
 
 }  // namespace dyno

@@ -1,27 +1,30 @@
 #include "backends/engine_settings.h"
 
-#include <algorithm>
-
-#include "backends/llama_bench/command.h"
-#include "base/error.h"
 #include "base/text.h"
 
 namespace dyno {
 
-std::vector<std::string> llama_flags(const EngineSettings& settings, LlamaProgram program,
-                                     bool spells_switches) {
+std::vector<FlagValue> flags_of(const EngineSetting& setting, const std::string& value) {
+  std::vector<FlagValue> flags{{setting.flag, setting.long_flag, value}};
+  const std::string_view key = setting.key;
+  if (key == setting_name::kCpuMask) flags.push_back({"--cpu-strict", "--cpu-strict", "1"});
+  if (key == setting_name::kKvType) flags.push_back({"-ctv", "--cache-type-v", value});
+  return flags;
+}
+
+std::vector<std::string> llama_server_flags(const EngineSettings& settings) {
   std::vector<std::string> words;
   for (const EngineSetting& setting : kEngineSettings) {
     const auto found = settings.find(setting.key);
     if (found == settings.end()) continue;
-    auto [key, value] = std::pair<std::string, std::string>(*found);
-    if (key == "flash_attention" && spells_switches && parse_integer(value)) {
+    // llama-server separates shares by commas, where llama-bench takes slashes.
+    std::string value = replace_all(found->second, "/", ",");
+    if (setting.type == EngineSetting::Type::kSwitch && parse_integer(value)) {
       value = value == "1" ? "on" : "off";
     }
-    if (program == LlamaProgram::kServer) std::replace(value.begin(), value.end(), '/', ',');
-    words.insert(words.end(), {setting.flag, value});
-    if (key == "cpu_mask") words.insert(words.end(), {"--cpu-strict", "1"});
-    if (key == "kv_type") words.insert(words.end(), {"-ctv", value});
+    for (const FlagValue& given : flags_of(setting, value)) {
+      words.insert(words.end(), {given.flag, given.value});
+    }
   }
   return words;
 }

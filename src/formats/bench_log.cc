@@ -13,14 +13,16 @@
 #include "formats/log_name.h"
 #include "formats/plain_text.h"
 #include "formats/printed_json.h"
-#include "results/result_json.h"
+#include "formats/run_document.h"
 
 namespace dyno {
 namespace {
 
+// Any real sign of failure outranks this.
 constexpr int kWeakestRank = 1000;
-// These lines are copied into every row, and no true one is nearly so long.
+// A footer or a line of settings is copied into every row, and no real one is nearly so long.
 constexpr size_t kLongestFactBytes = 1024;
+// llama.cpp prints lines that start with these before its first result.
 constexpr std::string_view kBanners[] = {"ggml_cuda_init:", "ggml_vulkan:", "ggml_metal_",
                                          "load_backend:", "llama_model_loader:"};
 
@@ -41,27 +43,18 @@ bool reads_like_prose(std::string_view line) {
                       [&](std::string_view opening) { return line.starts_with(opening); });
 }
 
-// What `llm-dyno bench --json` printed, as in the log of a sweep's cell on one of our backends.
+// The log of a sweep's cell on any backend but llama-bench holds a document of our own.
 std::vector<Result> own_results_in(std::string_view text, std::string_view source) {
-  const size_t start = text.find("{\n  \"schema\": ");
-  const size_t end = text.find("\n}", start);
-  if (end == std::string_view::npos) return {};
-  try {
-    const Json document = parse_json(text.substr(start, end + 2 - start));
-    require_known_schema(document, source);
-    auto results = document.at("results").get<std::vector<Result>>();
-    for (Result& result : results) {
-      result.id.clear();
-      result.basis = Basis::kImported;
-      if (result.status != Status::kOk) result.value.reset();
-      if (result.status != Status::kOk || result.value) continue;
-      result.status = Status::kError;
-      result.reason = "its value cannot be read";
-    }
-    return results;
-  } catch (const Json::exception&) {
-    return {};
+  std::vector<Result> results = results_in_run_document(text, source);
+  for (Result& result : results) {
+    result.id.clear();
+    result.basis = Basis::kImported;
+    if (result.status != Status::kOk) result.value.reset();
+    if (result.status != Status::kOk || result.value) continue;
+    result.status = Status::kError;
+    result.reason = "its value cannot be read";
   }
+  return results;
 }
 
 // The last line of llama-bench's Markdown, as in "build: 1a2b3c (7423)".
@@ -238,8 +231,8 @@ class LogReader {
   void read_remark(std::string_view line) {
     if (const auto footer = awaits_footer_ ? BuildFooter::read(line) : std::nullopt) {
       for (Result& row : std::span(log_.rows).subspan(first_of_table_)) {
-        row.settings.insert(
-            {{"build_commit", std::string(footer->commit)}, {"build_number", footer->number}});
+        row.settings.insert({{setting_key::kBuildCommit.name, std::string(footer->commit)},
+                             {"build_number", footer->number}});
       }
       awaits_footer_ = has_banner_ = false;
       sign_.reset();
@@ -249,7 +242,7 @@ class LogReader {
     for (const std::string_view banner : kBanners) {
       has_banner_ = has_banner_ || line.starts_with(banner);
     }
-    // Around a pasted table, people speak of other failures in the same words.
+    // The prose around a pasted table may describe other failures in the same words.
     if (is_log_ || has_banner_ || !reads_like_prose(line)) keep_best(sign_, failure_sign_in(line));
     if (has_banner_ && sign_ && sign_->cause == kNotFound) sign_.reset();
     context_.read_line(line);
@@ -321,8 +314,8 @@ class LogReader {
   int64_t build_number_ = 0;
   bool follows_table_ = false;
   bool awaits_footer_ = false;
-  bool has_banner_ = false;         // Since the last footer.
-  std::optional<LogFailure> sign_;  // Since the last row.
+  bool has_banner_ = false;         // A footer resets this.
+  std::optional<LogFailure> sign_;  // This is the best sign of failure since the last row.
   std::optional<Result> broken_row_;
   const char* first_object_ = nullptr;
   const char* after_objects_ = nullptr;
@@ -345,7 +338,7 @@ std::vector<Result> BenchLog::results() const {
                  .basis = Basis::kImported,
                  .status = failure->cause == "timeout" ? Status::kTimeout : Status::kError,
                  .reason = failure->reason,
-                 .metrics = {{"cause", failure->cause}}});
+                 .metrics = {{metric_key::kCause.name, failure->cause}}});
   return all;
 }
 

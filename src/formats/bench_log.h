@@ -5,7 +5,7 @@
 
 namespace dyno {
 
-// The failure of a log that shows a banner or a header, and nothing that went wrong.
+// This is the reason given for a log that has a banner or a header, no result and no error.
 inline constexpr const char* kEndsBeforeFirstResult =
     "the output is cut off: it ends before its first result.";
 
@@ -16,7 +16,7 @@ struct BenchLog {
   std::optional<LogFailure> failure{};
   bool has_table = false;
 
-  // The rows, and then a result for the failure if there is one.
+  // Gives the rows, and then a result for the failure if there is one.
   std::vector<Result> results() const;
 };
 

@@ -73,7 +73,7 @@ std::string why_rpc_did_no_work(const Result& row, int servers) {
   if (setting("devices") != "auto" && lacks_rpc("devices")) {
     return fmt::format("its devices were {}", setting("devices"));
   }
-  // The servers come first in a split. One of all zeros is the default.
+  // The RPC servers come first in a tensor split. A split of all zeros is the default.
   const std::string split_text = setting("tensor_split");
   const std::vector<std::string_view> shares = split(split_text, '/');
   const auto first_used = std::find_if(shares.begin(), shares.end(), [](std::string_view share) {

@@ -4,12 +4,12 @@
 
 namespace dyno {
 
-// MODEL__ENVIRONMENT[__longctxN][__PART]...[__rpc].log
+// The name of a sweep's log: MODEL__ENVIRONMENT[__longctxN][__PART]...[__rpc].log
 struct LogName {
-  std::string model;  // With its shard number, if it has one.
+  std::string model;  // This includes the shard number, if there is one.
   std::string environment;
   int64_t depth = 0;
-  std::vector<std::string> parts{};  // As in "fa1" or "ubatch-512".
+  std::vector<std::string> parts{};  // Each is a setting, as in "fa1" or "ubatch-512".
   bool uses_rpc = false;
 
   std::string text() const;
@@ -17,10 +17,11 @@ struct LogName {
   void apply(Result& result) const;
 };
 
-// Of a file with any extension. Nothing for a name of another form.
+// Parses a file name with any extension. Gives nothing for a name of another form.
 std::optional<LogName> parse_log_name(std::string_view file_name);
 
-// Why a row cannot have used an RPC server, as its own columns show; empty if it may have.
+// Says why a row's own columns rule out that it used an RPC server. It is empty if the row may
+// have.
 std::string why_rpc_did_no_work(const Result& row, int servers);
 
 }  // namespace dyno

@@ -68,7 +68,7 @@ class Network:
         run("ip", "-n", self.host, "link", "set", f"to{index}", state)
 
     def processes(self, space):
-        """By id, the command line of each but our own sshd."""
+        """Maps the id of each process but our own sshd to its command line."""
         found = {}
         for process in map(int, run("ip", "netns", "pids", space).split()):
             try:

@@ -13,7 +13,8 @@ if os.environ.get("APP") and words.pop(0) != "bench":
     sys.exit("error: unknown command")
 fork = os.environ.get("FORK", "new")
 known = ["-m", "-p", "-n", "-r", "-o", "-t", "-ngl", "-nkvo", "-sm", "-ot"]
-known += ["--n-cpu-moe", "--fit"] if fork == "ik" else ["-ncmoe", "-dev", "-d", "--list-devices"]
+known += ["--n-cpu-moe", "--fit", "-gp"] * (fork == "ik")
+known += ["-ncmoe", "-dev", "-d", "--list-devices"] * (fork != "ik")
 known += ["-fitt"] * (fork == "new")
 if "--help" in words:
     print("".join(f"  {flag} <value>\n" for flag in known))
@@ -40,3 +41,7 @@ else:
 for flag, column in (("-p", "n_prompt"), ("-n", "n_gen")):
     if size := int(flags[flag]):
         print(json.dumps(row | {column: size, "n_depth": int(flags.get("-d", 0)), "avg_ts": 50}))
+if "-gp" in flags:
+    prompt, size = map(int, flags["-gp"].split(","))
+    test = {"n_prompt": prompt, "n_gen": size, "test": f"tg{size}@pp{prompt}"}
+    print(json.dumps(row | test | {"avg_ts": 40}))

@@ -110,7 +110,7 @@ class Ollama(Server):
             blob = "1" if "aliases" in self.faults else body["model"][0]
             return client.send({"modelfile": f"FROM /blobs/sha256-{blob * 64}"})
         if client.path == "/api/ps":
-            # In another zone's time, as Ollama gives it.
+            # Ollama gives this time in its own zone, which may not be ours.
             stay = timedelta(days=999 if "pinned" in self.faults else 0, minutes=5)
             expiry = (datetime.now(timezone(timedelta(hours=9))) + stay).isoformat()
             state = {"size": 9, "context_length": 4096, "expires_at": expiry}

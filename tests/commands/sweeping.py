@@ -16,7 +16,7 @@ def toml(value):
 
 
 def outcomes(document):
-    """By environment: each test's status, or the cause of its failure."""
+    """Maps each environment to its tests' statuses, or to the causes of their failures."""
     found = {}
     for result in document["results"]:
         cause = result.get("metrics", {}).get("cause", result["status"])

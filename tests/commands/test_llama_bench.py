@@ -72,6 +72,19 @@ class LlamaBenchTest(SweepTest):
         self.assertIn("of GPU memory", too_many["reason"])
         self.assertNotIn("-fitt", self.log.read_text())
 
+    def test_bench_and_a_sweep_give_ik_llama_cpp_a_depth_alike(self):
+        bench = ["bench", self.model, *QUICK, "-d", 64, "--backend", self.backend]
+        benched = self.document(*bench, FORK="ik")["results"][:2]
+        self.write_plan(
+            SMALL + 'depth = 64\n[environment]\nname = "e"\nllama_bench = "gpu/llama-bench"'
+        )
+        for results in (benched, self.sweep(FORK="ik", code=1)["results"]):
+            self.assertCountEqual(
+                [(r["test"], r["depth"], r["status"], r.get("value")) for r in results],
+                [("pp4", 64, "unavailable", None), ("tg2", 64, "ok", 40)],
+            )
+        self.assertEqual([" -p 0 -n 0 -gp 64,2 " in call for call in self.cell_calls()], [True] * 2)
+
     def test_tune_does_not_blame_the_defaults_for_a_small_gpu(self):
         tune = ["tune", self.model, "--backend", self.backend, "-n", "2", "-t", "1", "-r", "1"]
         advice = self.document(*tune, CARD_MIB="1", OVERFLOWS="1")["advice"]

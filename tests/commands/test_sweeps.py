@@ -163,6 +163,7 @@ class OneHostTest(SweepTest):
             (environment("e", "depth = -1"), "line 6: this value must be a whole number"),
             (environment("e") + environment("E"), "line 8: 'E' is the name of another"),
             (environment("../e"), "may not hold '/'"),
+            (environment("e", 'backend = "a:=cpu"'), "take 'a:=' out"),
             (environment("e", huge), "100,000 cells"),
             ('workers = ["big"]\n[rpc]\nlink = "direct"\n' + environment("e"), "Set its rpc_host"),
         ):
@@ -213,7 +214,7 @@ class OneHostTest(SweepTest):
             )
 
     def test_a_detached_sweep_holds_its_folder_and_ends_what_a_container_runs(self):
-        # As docker does: the program is no child of the launcher, and gets input only with -i.
+        # As under docker, the program is no child of the launcher, and gets input only with -i.
         docker = self.home / "bin/docker"
         docker.write_text(
             '#!/bin/sh\n[ "$2" = -i ] || exit 9\nshift 3\n'

@@ -18,21 +18,18 @@ constexpr std::string_view kHelp = R"(
 
 std::vector<std::string> words_for(const std::string& command, const Workload& workload,
                                    std::string_view help = kHelp) {
-  return LlamaBenchCommand(command).for_round(workload, help).words;
+  return LlamaBenchCommand(command).for_round(workload, LlamaBenchDialect(std::string(help))).words;
 }
 
 TEST(LlamaBenchCommandTest, SpellsFlagsAsTheBuildsHelpDoes) {
   const Workload deep{"/m.gguf", 4, TensorType::kQ8_0, {8, 16}, {}, {0, 64}};
-  EXPECT_THAT(
-      words_for("llama-bench", deep),
-      testing::ElementsAreArray({"llama-bench", "-m",   "/m.gguf", "-p",   "8,16", "-n",    "0",
-                                 "-d",          "0,64", "-r",      "1",    "-o",   "jsonl", "-t",
-                                 "4",           "-ctk", "q8_0",    "-ctv", "q8_0", "-fa",   "1"}));
+  EXPECT_EQ(
+      join(words_for("llama-bench", deep), " "),
+      "llama-bench -m /m.gguf -p 8,16 -n 0 -d 0,64 -r 1 -t 4 -fa 1 -ctk q8_0 -ctv q8_0 -o jsonl");
   const std::string_view other =
       "-o, --output <csv|json|md|sql>\n-dev, --device <x>\n-fa, --flash-attn <on|off|auto>";
-  EXPECT_THAT(words_for("llama-bench", {"/m.gguf", 4, TensorType::kF16, {}, {2}}, other),
-              testing::ElementsAreArray({"llama-bench", "-m", "/m.gguf", "-p", "0", "-n", "2", "-r",
-                                         "1", "-o", "json", "-t", "4"}));
+  EXPECT_EQ(join(words_for("llama-bench", {"/m.gguf", 4, TensorType::kF16, {}, {2}}, other), " "),
+            "llama-bench -m /m.gguf -p 0 -n 2 -r 1 -t 4 -o json");
   EXPECT_THAT(failure_of<Unavailable>([&] { words_for("llama-bench", deep, other); }),
               HasSubstr("no -d flag"));
 }
@@ -40,7 +37,7 @@ TEST(LlamaBenchCommandTest, SpellsFlagsAsTheBuildsHelpDoes) {
 TEST(LlamaBenchCommandTest, GivesIkLlamaCppADepthAsAnUntimedPrompt) {
   const Workload deep{"/m.gguf", 4, TensorType::kF16, {8}, {2, 4}, {64}};
   EXPECT_EQ(join(words_for("ik", deep, "-gp <pp,tg>"), " "),
-            "ik -m /m.gguf -p 0 -n 0 -gp 64,2 -gp 64,4 -r 1 -o json -t 4");
+            "ik -m /m.gguf -p 0 -n 0 -gp 64,2 -gp 64,4 -r 1 -t 4 -o json");
   const LlamaBenchRow row =
       parse_llama_bench_json(R"({"n_prompt": 64, "n_gen": 2, "avg_ts": 9.5, "test": "tg2@pp64"})")
           .at(0);
@@ -62,6 +59,25 @@ TEST(LlamaBenchCommandTest, TellsALaunchersFlagsFromTheProgramsOwn) {
                              R"(sh -c 'ssh box llama-bench "$@"' llama-bench)"}) {
     EXPECT_EQ(LlamaBenchCommand(remote).workers(), Workers::Kind::kRemote) << remote;
   }
+}
+
+TEST(LlamaBenchDialectTest, SpellsOneJobForEachBuild) {
+  const LlamaBenchJob job{.model = "m",
+                          .generation_sizes = {2},
+                          .settings = {{"cpu_experts", "3"},
+                                       {"flash_attention", "1"},
+                                       {"mmap", "0"},
+                                       {"kv_type", "q8_0"}},
+                          .output = LlamaBenchJob::Output::kJsonAndTable};
+  EXPECT_EQ(join(LlamaBenchDialect::recent().arguments(job, {}), " "),
+            "-m m -p 0 -n 2 -ncmoe 3 -fa on -lm none -ctk q8_0 -ctv q8_0 -o jsonl -oe md");
+  const LlamaBenchDialect fork("--n-cpu-moe <n>\n-fa <0|1>\n-mmp <0|1>\n-ctk <t>\n-gp <pp,tg>");
+  EXPECT_EQ(join(fork.arguments(job, {"--cache-type-v", "f16"}), " "),
+            "-m m -p 0 -n 2 --n-cpu-moe 3 -fa 1 -mmp 0 -ctk q8_0");
+  EXPECT_FALSE(fork.can_time({SpeedTest::Phase::kPrefill, 8, 64}));
+  EXPECT_TRUE(fork.can_time({SpeedTest::Phase::kDecode, 8, 64}));
+  EXPECT_THAT(failure_of<Unavailable>([&] { LlamaBenchDialect().arguments(job, {}); }),
+              HasSubstr("no -ncmoe flag"));
 }
 
 TEST(LlamaBenchJsonTest, KeepsEveryCompleteRowAmongLogsAndAfterACrash) {

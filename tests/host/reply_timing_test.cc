@@ -30,7 +30,7 @@ void report_times(Reply& reply) {
   }
 }
 
-// As a proxy with a long way to go would.
+// Delays the replies, as a distant proxy would.
 void add_latency(Reply& reply) {
   for (double& time : reply.text_times) time += 0.3;
   reply.end_time += 0.3;

@@ -1,32 +1,30 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "backends/backend.h"
+#include "backends/llama_bench/dialect.h"
 #include "base/os/child_process.h"
 #include "formats/run_evidence.h"
 
 namespace dyno {
 
-// The line of the help that declares a flag; empty when there is none.
-std::string_view help_line(std::string_view help, std::string_view flag);
+inline constexpr std::string_view kLlamaBenchProgram = "llama-bench";
+// Newer releases of llama.cpp install this one program, whose `bench` command is llama-bench.
+inline constexpr std::string_view kLlamaAppProgram = "llama";
 
-// The spelling of a flag that starts a line of the help; empty if neither does. ik_llama.cpp has
-// only the long form of some.
-std::string_view flag_in_help(std::string_view help, std::string_view flag,
-                              std::string_view long_flag);
-
-// Whether this is `llama`, the one program that llama.cpp installs, whose `bench` is llama-bench.
 bool is_llama_app(const Path& program);
 
-// Whether PATH has that program and lacks the separate one.
-bool has_only_llama_app(const std::string& separate_program = "llama-bench");
+// Whether PATH has the `llama` program and lacks the separate one.
+bool has_only_llama_app(const std::string& separate_program = std::string(kLlamaBenchProgram));
 
-// Throws Unavailable for a path that llama-bench would split.
-std::string llama_bench_model_path(const Path& model);
+// Gives the variables that every llama-bench is run with.
+std::map<std::string, std::string> llama_bench_variables();
 
-// Where the launchers among a command's words put its work.
-Workers::Kind workers_behind(const std::vector<std::string>& words);
-
-// A user's command for llama-bench: perhaps a launcher, the program, then perhaps flags.
+// A user's command for llama-bench: perhaps a launcher, then the program, then perhaps flags.
 class LlamaBenchCommand {
  public:
   // Throws UsageError for a flag that `bench` itself must set.
@@ -41,20 +39,20 @@ class LlamaBenchCommand {
   bool offloads_nothing() const {
     return value_of("-ngl", "--n-gpu-layers") == "0" || value_of("-dev", "--device") == "none";
   }
-  // What the command's flags say about where the model goes.
+  // Reads what the command's flags say about where the model goes.
   RunEvidence evidence() const;
   // Whether a launcher hands the work to a process that is not its descendant.
-  bool runs_elsewhere() const { return workers_behind(words_) != Workers::Kind::kOurChildren; }
+  bool runs_elsewhere() const;
   Workers::Kind workers() const;
 
   ProcessCommand with(const std::vector<std::string>& arguments) const;
 
-  // Spells flags as this build's `help` does. Throws Unavailable if it cannot do the work.
-  ProcessCommand for_round(const Workload& workload, std::string_view help) const;
+  // Makes the command for one round. Throws Unavailable if this build cannot do the work.
+  ProcessCommand for_round(const Workload& workload, const LlamaBenchDialect& dialect) const;
 
  private:
   std::vector<std::string> words_;
-  size_t first_flag_ = 1;  // Words before it belong to the launcher or name the program.
+  size_t first_flag_ = 1;  // The words before it belong to the launcher or name the program.
 };
 
 }  // namespace dyno

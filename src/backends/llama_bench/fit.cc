@@ -2,18 +2,11 @@
 
 #include <algorithm>
 
-#include "backends/llama_bench/command.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/row_placement.h"
 
 namespace dyno {
-namespace {
-
-// llama-server leaves this much free on each GPU.
-constexpr int64_t kFitMarginMebibytes = 1024;
-
-}  // namespace
 
 std::string GpuDemand::explain() const {
   return fmt::format(
@@ -26,7 +19,7 @@ ModelSizes::ModelSizes(const GgufModel& model) {
   for (const TensorType type : kCacheTypes) costs_.try_emplace(type, model, type);
 }
 
-// Any other type of cache counts as the smallest, so that a model that fits is never refused.
+// An unknown type of KV cache counts as the smallest, so that a model that fits is never refused.
 const CostModel& ModelSizes::cost_with(std::string_view kv_type) const {
   for (const auto& [type, cost] : costs_) {
     if (equal_ignoring_case(type_name(type), kv_type)) return cost;
@@ -49,17 +42,18 @@ GpuDemand ModelSizes::demand(const RunEvidence& evidence, std::string_view kv_ty
     demand.free_bytes += gpu.free_bytes;
     demand.total_bytes += gpu.total_bytes;
   }
-  const int64_t room = demand.free_bytes - std::ssize(gpus) * kFitMarginMebibytes * kMebibyte;
+  const int64_t usable_bytes =
+      demand.free_bytes - std::ssize(gpus) * kFitMarginMebibytes * kMebibyte;
   const CostModel& cost = cost_with(kv_type);
   const bool offloads_cache = property_text(evidence.flags, "no_kv_offload") != "1";
   const int64_t cache_per_layer =
       offloads_cache ? cost.cache_bytes(context) / std::max(1, cost.layer_count()) : 0;
-  // llama.cpp offloads the head first, and then the layers from the last one down.
+  // llama.cpp offloads the output layer first, and then the layers from the last one down.
   for (int index = cost.layer_count(); index >= 0; --index) {
     const LayerCost& layer = cost.layer(index);
     demand.needed_bytes +=
         layer.dense_bytes + layer.expert_bytes + (index < cost.layer_count() ? cache_per_layer : 0);
-    if (demand.needed_bytes <= room) ++demand.layers_that_fit;
+    if (demand.needed_bytes <= usable_bytes) ++demand.layers_that_fit;
   }
   return demand;
 }
@@ -69,16 +63,11 @@ bool has_own_placement(const RunEvidence& evidence, const EngineSettings& settin
   constexpr const char* kFlags[] = {"n_gpu_layers", "n_cpu_moe",  "tensor_buft_overrides",
                                     "tensor_split", "fit_target", "fit_min_ctx",
                                     "fit"};
-  return evidence.uses_workers || settings.contains("gpu_layers") ||
-         settings.contains("cpu_experts") || settings.contains("tensor_split") ||
+  return evidence.uses_workers || settings.contains(setting_name::kGpuLayers) ||
+         settings.contains(setting_name::kCpuExperts) ||
+         settings.contains(setting_name::kTensorSplit) ||
          std::any_of(std::begin(kFlags), std::end(kFlags),
                      [&](const char* flag) { return evidence.flags.contains(flag); });
-}
-
-std::vector<std::string> fit_flags(std::string_view help) {
-  if (!help_line(help, "-fitt").empty()) return {"-fitt", std::to_string(kFitMarginMebibytes)};
-  if (!help_line(help, "--fit").empty()) return {"--fit", "1"};  // ik_llama.cpp's spelling.
-  return {};
 }
 
 }  // namespace dyno

@@ -10,12 +10,15 @@
 // asked to fit, and then a model that is larger than the GPUs fails to load.
 namespace dyno {
 
-// What a model needs of the GPUs with every layer offloaded, not counting compute buffers.
+// llama-server leaves this much free on each GPU.
+inline constexpr int64_t kFitMarginMebibytes = 1024;
+
+// The GPU memory that a model needs with every layer offloaded, not counting compute buffers.
 struct GpuDemand {
   int64_t needed_bytes = 0;
   int64_t free_bytes = 0;
   int64_t total_bytes = 0;
-  int layers_that_fit = 0;  // With llama-server's margin left free.
+  int layers_that_fit = 0;  // This count leaves llama-server's margin free.
 
   bool exceeds_free_memory() const { return total_bytes > 0 && needed_bytes > free_bytes; }
   bool exceeds_all_memory() const { return total_bytes > 0 && needed_bytes > total_bytes; }
@@ -23,7 +26,7 @@ struct GpuDemand {
   std::string explain() const;
 };
 
-// The sizes of a model, for each type of KV cache.
+// Holds a model's sizes for each type of KV cache, so that its header need not stay open.
 class ModelSizes {
  public:
   explicit ModelSizes(const GgufModel& model);
@@ -41,8 +44,5 @@ class ModelSizes {
 
 // Whether the command or the searched settings already say where the model goes.
 bool has_own_placement(const RunEvidence& evidence, const EngineSettings& settings);
-
-// The flags that make this build fit a model as llama-server does. There are none if it cannot.
-std::vector<std::string> fit_flags(std::string_view help);
 
 }  // namespace dyno

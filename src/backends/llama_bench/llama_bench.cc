@@ -1,92 +1,29 @@
-#include "backends/llama_bench/llama_bench.h"
-
+// The llama-bench backend: the user's own build, of any age or fork, in a fresh process each round.
 #include <algorithm>
 #include <set>
 
 #include "backends/llama_bench/command.h"
 #include "backends/llama_bench/fit.h"
+#include "backends/llama_bench/output.h"
 #include "backends/llama_bench/plugin.h"
 #include "backends/registry.h"
 #include "backends/runtime/runtime_backend.h"
 #include "base/error.h"
 #include "base/os/child_process.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "formats/failure_signs.h"
 #include "formats/llama_bench_json.h"
-#include "formats/plain_text.h"
 
 namespace dyno {
 namespace {
 
-constexpr size_t kOutputLimitBytes = 256 * kMebibyte;
+// The memory of RPC workers cannot be seen from here, so it is taken to be enough.
 constexpr int64_t kUnlimitedBytes = int64_t{1} << 62;
-
-struct Outcome {
-  std::string output;
-  ProcessExit exit;
-};
-
-Outcome collect(ChildProcess& process, const Deadline& deadline) {
-  Outcome outcome;
-  while (const auto line = process.read_line(deadline)) {
-    outcome.output.append(*line).push_back('\n');
-    if (outcome.output.size() > kOutputLimitBytes) {
-      throw Error("{}", process.explain("printed more than the limit of 256 MiB"));
-    }
-  }
-  outcome.exit = process.wait(deadline);
-  return outcome;
-}
-
-const LlamaBenchRow& find_row(const std::vector<LlamaBenchRow>& rows, const SpeedTest& test,
-                              const ChildProcess& process) {
-  const auto matches = [&](const LlamaBenchRow& row) {
-    return row.depth == test.depth && row.prompt_tokens == (test.is_prefill() ? test.tokens : 0) &&
-           row.generated_tokens == (test.is_prefill() ? 0 : test.tokens);
-  };
-  const auto count = std::count_if(rows.begin(), rows.end(), matches);
-  if (count == 0) throw Error("{}", process.explain("printed no result for " + test.name()));
-  if (count > 1) {
-    throw Error(
-        "printed {} results for {}. Give each flag one value, and use one --backend for "
-        "each setting.",
-        count, test.name());
-  }
-  return *std::find_if(rows.begin(), rows.end(), matches);
-}
-
-RunEvidence evidence_in(std::string_view log) {
-  LogContext context;
-  while (!log.empty()) context.read_line(take_line(log));
-  return context.evidence;
-}
-
-// Without -v, llama-bench says only that it failed to load, and not that memory ran out.
-bool may_have_overflowed(const ChildProcess& process) {
-  const std::optional<LogFailure> failure = failure_in(process.error_output());
-  return failure && (failure->cause == "load-failure" || failure->cause == "out-of-memory");
-}
 
 // A command that starts with the bare name means whichever form of llama-bench is installed.
 std::string installed_command(const std::string& command) {
-  constexpr std::string_view kName = "llama-bench";
-  if (command.substr(0, command.find(' ')) != kName || !has_only_llama_app()) return command;
-  return "llama bench" + command.substr(kName.size());
-}
-
-// llama.cpp runs on without a plug-in that declines, and that speed must not pass for the
-// plug-in's.
-void require_plugin(const Properties& columns, const ChildProcess& process) {
-  if (property_text(columns, "backends").find("dyno") != std::string::npos) return;
-  for (const std::string_view line : split(process.error_output(), '\n')) {
-    if (line.find("plug-in") != line.npos || line.find("libggml-dyno") != line.npos) {
-      throw Unavailable("{}", line);
-    }
-  }
-  throw Unavailable(
-      "this llama-bench did not try to load the plug-in. It needs llama.cpp itself, with shared "
-      "libraries, and a launcher that passes on the environment.");
+  if (command.substr(0, command.find(' ')) != kLlamaBenchProgram || !has_only_llama_app())
+    return command;
+  return "llama bench" + command.substr(kLlamaBenchProgram.size());
 }
 
 class LlamaBenchBackend final : public Backend {
@@ -102,8 +39,10 @@ class LlamaBenchBackend final : public Backend {
   }
 
   Properties settings() const override {
-    if (with_plugin_) return {{"command", "llm-dyno exec -- " + text_}, {"plugin", true}};
-    return {{"command", text_}};
+    if (with_plugin_)
+      return {{setting_key::kCommand.name, "llm-dyno exec -- " + text_},
+              {setting_key::kPlugin.name, true}};
+    return {{setting_key::kCommand.name, text_}};
   }
 
   bool uses_plugin() const override { return with_plugin_; }
@@ -122,21 +61,22 @@ class LlamaBenchBackend final : public Backend {
     if (with_plugin_) plugin_variables({});
     // Some builds print their help on standard error, or exit with 1 after it.
     ChildProcess process(command_.with({"--help"}));
-    const Outcome outcome = collect(process, deadline);
-    help_ = outcome.output + process.error_output();
-    if (!outcome.exit.succeeded() && help_.find("--model") == std::string::npos) {
+    const LlamaBenchOutput outcome = collect_output(process, deadline);
+    const std::string help = outcome.output + process.error_output();
+    dialect_ = LlamaBenchDialect(help);
+    if (!outcome.exit.succeeded() && help.find("--model") == std::string::npos) {
       help_failure_ = process.explain(outcome.exit.describe());
     }
-    if (is_llama_app(command_.program()) && help_line(help_, "-o").empty()) {
+    if (is_llama_app(command_.program()) && !dialect_.has_flag("-o")) {
       throw Unavailable(
           "{} is not llama.cpp's program, or has no 'bench'. Name your build with --backend "
           "llama-bench=PATH.",
           command_.program());
     }
     if (source.header() != nullptr) sizes_.emplace(*source.header());
-    if (!command_.uses_rpc() && !command_.offloads_nothing() && mentions(help_, "--list-devices")) {
+    if (!command_.uses_rpc() && !command_.offloads_nothing() && dialect_.lists_devices()) {
       ChildProcess listing(command_.with({"--list-devices"}));
-      const std::string devices = collect(listing, deadline).output;
+      const std::string devices = collect_output(listing, deadline).output;
       listed_gpus_ = evidence_in(listing.error_output() + "\n" + devices).gpus;
     }
   }
@@ -154,18 +94,17 @@ class LlamaBenchBackend final : public Backend {
                        [](const ListedGpu& gpu) { return gpu.total_bytes > 0; });
   }
 
-  // The command's own flags are not searched.
+  // A setting that the user's command fixes is not searched.
   bool takes(const EngineSetting& setting) const override {
-    return !flag_in_help(help_, setting.flag, setting.long_flag).empty() &&
+    return setting.is_searched() && dialect_.takes(setting) &&
            !command_.sets(setting.flag, setting.long_flag);
   }
 
   EngineSettings fixed_settings() const override {
     EngineSettings fixed;
     for (const EngineSetting& setting : kEngineSettings) {
-      if (const auto value = command_.value_of(setting.flag, setting.long_flag)) {
-        fixed[setting.key] = *value;
-      }
+      const std::optional<std::string> value = command_.value_of(setting.flag, setting.long_flag);
+      if (value && setting.is_searched()) fixed[setting.key] = *value;
     }
     return fixed;
   }
@@ -177,7 +116,7 @@ class LlamaBenchBackend final : public Backend {
     }
     const EngineSettings searched = workload.settings.value_or(EngineSettings{});
     const bool is_unplaced = !has_own_placement(command_.evidence(), searched);
-    const bool may_fit = is_unplaced && !fit_flags(help_).empty();
+    const bool may_fit = is_unplaced && !dialect_.fit_flags(kFitMarginMebibytes).empty();
     const GpuDemand demand = demand_of(workload);
     if (is_unplaced && !may_fit && demand.exceeds_all_memory()) {
       throw Error("{} This build has no -fitt to do that for you.", demand.explain());
@@ -186,7 +125,7 @@ class LlamaBenchBackend final : public Backend {
     while (true) {
       const bool fits = needs_fitting_.contains(searched);
       ChildProcess process(round_command(workload, fits));
-      const Outcome outcome = collect(process, deadline);
+      const LlamaBenchOutput outcome = collect_output(process, deadline);
       if (outcome.exit.succeeded()) return read_round(workload, process, outcome, fits);
       const bool has_gpu =
           !listed_gpus_.empty() || !evidence_in(process.error_output()).gpus.empty();
@@ -208,8 +147,8 @@ class LlamaBenchBackend final : public Backend {
     RunEvidence evidence = command_.evidence();
     evidence.gpus = listed_gpus_;
     std::string kv_type(type_name(workload.kv_type));
-    if (workload.settings && workload.settings->contains("kv_type")) {
-      kv_type = workload.settings->at("kv_type");
+    if (workload.settings && workload.settings->contains(setting_name::kKvType)) {
+      kv_type = workload.settings->at(setting_name::kKvType);
     }
     return sizes_->demand(evidence, command_.value_of("-ctk", "--cache-type-k").value_or(kv_type),
                           workload.context());
@@ -229,39 +168,40 @@ class LlamaBenchBackend final : public Backend {
     return evidence;
   }
 
-  void note_placement(const LlamaBenchRow& row, Round& round) const {
+  Location location_of(const LlamaBenchRow& row) const {
+    if (row.on_local_cpu && !command_.uses_rpc() && command_.workers() != Workers::Kind::kRemote) {
+      return OnLocalCpu{};
+    }
     const CpuShare share = row.placement.cpu_share;
-    round.device = row.device;
-    round.on_local_cpu =
-        row.on_local_cpu && !command_.uses_rpc() && command_.workers() != Workers::Kind::kRemote;
-    round.location = round.on_local_cpu ? Location(OnLocalCpu{}) : UnknownLocation{};
     const bool counts_give_share = share == CpuShare::kNone || share == CpuShare::kLayers;
-    if (!counts_give_share || row.placement.uses_workers || command_.runs_elsewhere()) return;
+    if (!counts_give_share || row.placement.uses_workers || command_.runs_elsewhere()) {
+      return UnknownLocation{};
+    }
     const auto count_of = [&](const char* key, double fallback) {
       return static_cast<int>(
           std::clamp(property_number(row.settings, key).value_or(fallback), -1.0, 1e6));
     };
     // ik_llama.cpp has no column for the experts that it left on the CPU.
     const auto flagged = parse_integer(property_text(command_.evidence().flags, "n_cpu_moe"));
-    round.gpu_layers = count_of("n_gpu_layers", -1);
-    round.cpu_expert_layers = count_of("n_cpu_moe", static_cast<double>(flagged.value_or(0)));
-    round.location = OffloadedLayers{count_of("n_gpu_layers", -1), round.cpu_expert_layers};
+    return OffloadedLayers{count_of("n_gpu_layers", -1),
+                           count_of("n_cpu_moe", static_cast<double>(flagged.value_or(0)))};
   }
 
-  Round read_round(const Workload& workload, const ChildProcess& process, const Outcome& outcome,
-                   bool fits) const {
+  Round read_round(const Workload& workload, const ChildProcess& process,
+                   const LlamaBenchOutput& outcome, bool fits) const {
     const std::vector<LlamaBenchRow> rows =
         parse_llama_bench_json(outcome.output, evidence_of(workload, process, fits));
     Round round;
     for (const SpeedTest& test : workload.tests()) {
-      if (test.is_prefill() && test.depth > 0 && help_line(help_, "-d").empty()) {
+      if (!dialect_.can_time(test)) {
         round.tokens_per_second.emplace_back();
         continue;
       }
-      const LlamaBenchRow& row = find_row(rows, test, process);
+      const LlamaBenchRow& row = only_row_for(rows, test, process);
       round.tokens_per_second.push_back(test.parallel == 1 ? std::optional(row.tokens_per_second)
                                                            : std::nullopt);
-      note_placement(row, round);
+      round.device = row.device;
+      round.location = location_of(row);
       round.settings = row.settings;
     }
     if (with_plugin_) require_plugin(round.settings, process);
@@ -272,7 +212,8 @@ class LlamaBenchBackend final : public Backend {
            "part on the CPU, as llama-server would. Give it -ngl to choose the part."});
     }
     // The command's own flags win over ours, and the result says what was really used.
-    for (const auto& [theirs, ours] : {std::pair{"n_threads", "threads"}, {"type_k", "kv_type"}}) {
+    for (const auto& [theirs, ours] : {std::pair{"n_threads", setting_key::kThreads.name},
+                                       {"type_k", setting_key::kKvType.name}}) {
       if (auto setting = round.settings.extract(theirs)) round.settings[ours] = setting.mapped();
     }
     if (!command_.runs_elsewhere()) round.peak_memory_bytes = outcome.exit.peak_resident_bytes;
@@ -281,22 +222,23 @@ class LlamaBenchBackend final : public Backend {
 
   ProcessCommand round_command(const Workload& workload, bool fits) const {
     try {
-      ProcessCommand command = command_.for_round(workload, help_);
-      for (const std::string& word : fits ? fit_flags(help_) : std::vector<std::string>()) {
+      ProcessCommand command = command_.for_round(workload, dialect_);
+      for (const std::string& word :
+           fits ? dialect_.fit_flags(kFitMarginMebibytes) : std::vector<std::string>()) {
         command.words.push_back(word);
       }
       if (with_plugin_) command.variables.merge(plugin_variables(workload.profiles));
       return command;
     } catch (const Unavailable&) {
       if (help_failure_.empty()) throw;
-      throw Error("{}", help_failure_);  // A flag is not missing: the program does not run.
+      throw Error("{}", help_failure_);  // The flag only seems missing because --help failed.
     }
   }
 
   std::string text_;
   LlamaBenchCommand command_;
   bool with_plugin_;
-  std::string help_;
+  LlamaBenchDialect dialect_;
   std::string help_failure_;
   std::optional<ModelSizes> sizes_;
   std::vector<ListedGpu> listed_gpus_;
@@ -315,9 +257,5 @@ const BackendRegistration kLlamaBenchKind({
 });
 
 }  // namespace
-
-std::unique_ptr<Backend> make_llama_bench_backend(const std::string& command, bool with_plugin) {
-  return std::make_unique<LlamaBenchBackend>(BackendSpec{"llama-bench", "", command}, with_plugin);
-}
 
 }  // namespace dyno

@@ -19,18 +19,19 @@ std::map<std::string, std::string> plugin_variables(const Path& profiles) {
         "there is no plug-in yet. Build it for your llama.cpp with: make plugin "
         "GGML=SOURCE_FOLDER");
   }
-  const auto in_front = [](const std::string& first, const char* variable) {
+  const auto prepended = [](const std::string& first, const char* variable) {
     const std::string others = environment_variable(variable);
     return std::pair<const std::string, std::string>(variable,
                                                      others.empty() ? first : first + ":" + others);
   };
-  // ggml takes one path. If that one is for another version, it passes on to one of the others.
+  // ggml takes one path. A plug-in that was built for another ggml version hands over to the
+  // others.
   return {{"GGML_BACKEND_PATH", libraries.front()},
           {"LLM_DYNO_OTHER_PLUGINS", join({libraries.begin() + 1, libraries.end()}, ":")},
           {"LLM_DYNO_PLUGIN_PROFILES", profiles.empty() ? "none" : profiles.string()},
-          // By name and folder, since LD_PRELOAD would split a path at a space.
-          in_front("libdyno-preload.so", "LD_PRELOAD"),
-          in_front(Path(libraries.front()).parent_path(), "LD_LIBRARY_PATH")};
+          // The name and the folder are given apart, because LD_PRELOAD splits a path at a space.
+          prepended("libdyno-preload.so", "LD_PRELOAD"),
+          prepended(Path(libraries.front()).parent_path(), "LD_LIBRARY_PATH")};
 }
 
 }  // namespace dyno

@@ -8,8 +8,8 @@
 // The host's side of the ggml plug-in.
 namespace dyno {
 
-// The environment in which a llama.cpp program loads it, after a check of its files. `profiles` is
-// empty for heuristic plans. Throws Unavailable if none is built.
+// Verifies the plug-in's files, and gives the variables that make a llama.cpp program load it. An
+// empty `profiles` means heuristic plans. Throws Unavailable if no plug-in is built.
 std::map<std::string, std::string> plugin_variables(const Path& profiles);
 
 }  // namespace dyno

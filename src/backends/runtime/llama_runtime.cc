@@ -31,7 +31,7 @@ Path find_in(const std::vector<Path>& folders, std::initializer_list<const char*
   return {};
 }
 
-// Empty unless it is a build folder.
+// Finds the source tree of a CMake build folder. The path is empty for any other folder.
 Path source_of(const Path& folder) {
   constexpr std::string_view kKey = "llama.cpp_SOURCE_DIR:STATIC=";
   const std::string cache = read_file(folder / "CMakeCache.txt").value_or("");
@@ -61,7 +61,7 @@ LlamaBuild inspect_llama(const Path& folder) {
       throw Unavailable("{} of the llama.cpp in {} was not found. Install it with its headers.",
                         name, folder.string());
     }
-    // As when two builds come from one checkout, at different commits.
+    // This happens when two builds come from one checkout, at different commits.
     if (!source.empty() &&
         std::filesystem::last_write_time(header) > std::filesystem::last_write_time(library)) {
       throw Unavailable(

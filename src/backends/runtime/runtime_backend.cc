@@ -30,7 +30,7 @@ class RuntimeBackend final : public Backend {
   void prepare(const ModelSource& source, const Deadline& /*deadline*/) override {
     if (!runtime_) runtime_ = find_runtime(spec());
     verify_runtime(runtime_->manifest);
-    // Otherwise plans would be tuned for a model that is then refused.
+    // The model is checked now, so that no plans are tuned for one that is then refused.
     if (capabilities().is_own_engine) {
       require_engine_family(read_shape(source.model()).architecture);
       require_engine_tensors(source.model(), read_shape(source.model()));
@@ -45,8 +45,8 @@ class RuntimeBackend final : public Backend {
     return total;
   }
 
-  bool takes(const EngineSetting& /*setting*/) const override {
-    return capabilities().settings == SettingsFamily::kLlamaCpp;
+  bool takes(const EngineSetting& setting) const override {
+    return setting.is_searched() && capabilities().settings == SettingsFamily::kLlamaCpp;
   }
 
   Round run_round(const Workload& workload, const Deadline& deadline) override {
@@ -55,8 +55,6 @@ class RuntimeBackend final : public Backend {
     const protocol::Loaded loaded = load(process, workload, deadline);
     Round round;
     round.device = identity.described.device;
-    round.on_local_cpu = identity.described.on_cpu;
-    round.gpu = identity.only_gpu();
     round.location = identity.location();
     round.settings = identity.settings;
     round.loaded = identity.sha256_by_file;
@@ -82,7 +80,7 @@ class RuntimeBackend final : public Backend {
   }
 
   std::vector<std::string> complete(const Workload& workload,
-                                    const std::vector<std::string>& prompts, int most_tokens,
+                                    const std::vector<std::string>& prompts, int max_tokens,
                                     const Deadline& deadline) override {
     RuntimeProcess process(*runtime_, deadline);
     load(process, workload, deadline);
@@ -90,7 +88,7 @@ class RuntimeBackend final : public Backend {
     for (const std::string& prompt : prompts) {
       std::string& text = texts.emplace_back();
       process.generate(
-          {prompt, most_tokens}, [&](const std::string& piece) { text += piece; },
+          {prompt, max_tokens}, [&](const std::string& piece) { text += piece; },
           deadline.allowed_seconds());
     }
     process.finish(deadline);
@@ -107,16 +105,16 @@ class RuntimeBackend final : public Backend {
   }
 
  private:
-  // Bandwidth moves within a second, so it is read between slices of the test. Each slice goes on
-  // at the position where the last one ended, so together they are the same work.
+  // Memory bandwidth varies within a second, so it is sampled between slices of the test. Each
+  // slice goes on at the position where the last one ended, so together they are the same work.
   static double time_in_slices(RuntimeProcess& process, const protocol::Measure& whole,
                                const Workload& workload, const Deadline& deadline, Round& round) {
-    constexpr int kMostSlices = 8;
-    constexpr int kFewestSliceTokens = 4;
+    constexpr int kMaxSlices = 8;
+    constexpr int kMinSliceTokens = 4;
     constexpr double kPauseSeconds = 0.04;
-    const int slices = std::clamp(whole.tokens / kFewestSliceTokens, 1, kMostSlices);
+    const int slices = std::clamp(whole.tokens / kMinSliceTokens, 1, kMaxSlices);
     double seconds = 0;
-    double bytes = 0;  // That memory would have given meanwhile.
+    double bytes = 0;  // This is what memory could have delivered in that time.
     for (int slice = 0, done = 0; slice < slices; ++slice) {
       const int tokens = (whole.tokens - done) / (slices - slice);
       const protocol::Measure part{false, tokens, whole.depth + done, whole.sequences};
@@ -133,8 +131,9 @@ class RuntimeBackend final : public Backend {
     const auto plans = process.ask<protocol::PlansUsed>(protocol::CountPlans{}, deadline);
     round.settings.set(setting_key::kTunedPlans, plans.measured);
     round.settings.set(setting_key::kHeuristicPlans, plans.heuristic);
-    for (const std::string& warning : plans.warnings)
+    for (const std::string& warning : plans.warnings) {
       round.warnings.push_back({WarningCode::kTuning, warning});
+    }
   }
 
   static protocol::Loaded load(RuntimeProcess& process, const Workload& workload,
@@ -164,16 +163,6 @@ Runtime find_runtime(const BackendSpec& spec) {
 std::optional<BackendSpec> parse_runtime_spec(std::string_view text) {
   std::optional<BackendSpec> spec = BackendSpec::parse_if_known(text);
   return spec && spec->capabilities().has_runtime ? spec : std::nullopt;
-}
-
-Runtime RuntimeChoice::find() const {
-  return find_runtime({kind, device, folder});
-}
-
-std::optional<RuntimeChoice> parse_runtime_choice(std::string_view specification) {
-  const std::optional<BackendSpec> spec = parse_runtime_spec(specification);
-  if (!spec) return std::nullopt;
-  return RuntimeChoice{spec->kind, spec->device, spec->value.value_or("")};
 }
 
 std::unique_ptr<Backend> make_runtime_backend(const BackendSpec& spec) {

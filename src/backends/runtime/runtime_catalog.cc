@@ -1,13 +1,12 @@
 #include "backends/runtime/runtime_catalog.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <set>
 
 #include "backends/runtime/llama_runtime.h"
 #include "base/error.h"
 #include "base/os/environment.h"
+#include "base/os/process.h"
 #include "base/os/system.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -15,7 +14,7 @@
 namespace dyno {
 namespace {
 
-// The rank, then the numbers of the version.
+// Runtimes are ordered by their rank, and then by the numbers of their version.
 std::vector<int64_t> precedence(const Manifest& manifest) {
   std::vector<int64_t> numbers{manifest.rank};
   for (const std::string_view part : split(manifest.version, '.')) {
@@ -98,8 +97,8 @@ Manifest install_runtime(const Path& folder) {
       '_');
   if (name.front() == '.') name.front() = '_';
   const Path target = runtime_roots().front() / name;
-  // Hidden until it is whole.
-  const Path staging = target.parent_path() / fmt::format(".{}-{}", name, getpid());
+  // The copy is made in a hidden folder, which the catalogue skips, until it is whole.
+  const Path staging = target.parent_path() / fmt::format(".{}-{}", name, this_process_id());
   std::error_code ignored;
   try {
     fs::create_directories(staging / "new");

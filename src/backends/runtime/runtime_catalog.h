@@ -6,19 +6,19 @@
 
 namespace dyno {
 
-// The folders that hold runtimes, one in each subfolder: the user's, then those beside the program.
+// Lists the folders whose subfolders are runtimes: the user's, and then the one beside the program.
 std::vector<Path> runtime_roots();
 
 struct CatalogEntry {
-  Manifest manifest;    // Only its folder and id, if it cannot be read.
-  std::string problem;  // Why it cannot be used.
+  Manifest manifest;    // If it cannot be read, only its folder and id are set.
+  std::string problem;  // This says why it cannot be used, or is empty.
 };
 
-// The best first: by rank, then by version, then by the earlier root.
+// Lists the runtimes, the best first: by rank, then by version, then by the earlier root.
 std::vector<CatalogEntry> list_runtimes(const std::vector<Path>& roots = runtime_roots());
 
-// The best of this backend that has no problem. Warns of unreadable manifests. With none to
-// choose, throws Unavailable.
+// Chooses this backend's best runtime that has no problem, and warns of unreadable manifests.
+// Throws Unavailable if there is none.
 Manifest choose_runtime(const std::string& backend,
                         const std::vector<Path>& roots = runtime_roots());
 

@@ -30,7 +30,7 @@ std::vector<Warning> RuntimeIdentity::warnings() const {
 
 std::string RuntimeIdentity::only_gpu() const {
   std::vector<protocol::GpuInfo> used = described.gpus;
-  // llama.cpp leaves an integrated GPU alone where there is a card.
+  // llama.cpp leaves an integrated GPU alone where there is a discrete one.
   if (used.size() > 1) std::erase_if(used, std::mem_fn(&protocol::GpuInfo::unified));
   return !described.on_cpu && used.size() == 1 ? used[0].name : "";
 }

@@ -8,12 +8,12 @@ namespace dyno {
 // What a running runtime is: its build, and the files that it has really loaded.
 struct RuntimeIdentity {
   protocol::Described described;
-  Sha256ByFile sha256_by_file;  // By name: the executable and every shared library.
-  Properties settings;          // For its results.
+  Sha256ByFile sha256_by_file;  // This covers the executable and every shared library.
+  Properties settings;          // These go into its results.
 
-  // For its results: a debug build.
+  // Warns of a debug build.
   std::vector<Warning> warnings() const;
-  // Its name for the GPU that does all its work; empty if there is no such one.
+  // Gives its name for the GPU that does all its work, or an empty string if no one GPU does.
   std::string only_gpu() const;
   Location location() const;
 };

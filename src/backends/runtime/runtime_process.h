@@ -17,8 +17,8 @@ struct Runtime {
         library_folder(std::move(libraries)) {}
 
   Manifest manifest;
-  std::string device;   // Its argument, unless empty.
-  Path library_folder;  // Of the llama.cpp that it is to load, if any.
+  std::string device;   // Unless it is empty, this is the runtime's argument.
+  Path library_folder;  // This holds the llama.cpp that it is to load, if any.
 };
 
 // A running runtime. A failure that it reports, a crash and a missed deadline all become
@@ -43,15 +43,15 @@ class RuntimeProcess {
     return expect<Answer>(receive(deadline));
   }
 
-  // Each piece of text has `silence_seconds` to come.
+  // Streams generated text, and throws Timeout if no piece comes for `silence_seconds`.
   protocol::Generated generate(const protocol::Generate& request,
                                const std::function<void(const std::string&)>& on_text,
                                double silence_seconds);
 
-  // `problem`, with the end of its standard error.
+  // Adds the end of the runtime's standard error to `problem`.
   std::string explain(std::string_view problem) const { return process_.explain(problem); }
 
-  // Lets it end, and throws unless it ends well.
+  // Closes the runtime's input, and throws unless it then exits successfully.
   ProcessExit finish(const Deadline& deadline);
 
  private:

@@ -6,8 +6,9 @@
 namespace dyno {
 namespace {
 
-// For one shape, beyond the budget: a race stops only between samples, and an audit has no budget.
+// A shape may take this long beyond the budget, because the tuner stops only between samples.
 constexpr double kShapeGraceSeconds = 120;
+// An audit has no budget, so this is only a guard against a hang.
 constexpr double kShapeAuditSeconds = 3600;
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace dyno {
 
 inline constexpr double kStartupBudgetSeconds = 5;
 
-// For every pass that the workload makes.
+// Makes the request that tunes every forward pass of the workload.
 protocol::Tune tuning_of(const Workload& workload, double budget_seconds);
 
 // Shows the progress, and hands over each result as it comes. The runtime has saved a shape's plan
@@ -15,8 +15,8 @@ protocol::Tune tuning_of(const Workload& workload, double budget_seconds);
 void tune_on(RuntimeProcess& process, const protocol::Tune& request,
              const std::function<void(Result)>& on_result);
 
-// Measures what the profile lacks, and says only what went wrong. The kernels can run without it,
-// so it throws nothing but Interrupted.
+// Tunes the shapes that the profile lacks, and prints only what went wrong. The kernels can run on
+// heuristic plans, so it throws nothing but Interrupted.
 void tune_at_startup(const Runtime& runtime, const protocol::Tune& request);
 
 }  // namespace dyno

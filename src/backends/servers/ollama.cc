@@ -1,6 +1,5 @@
-// Ollama's own API.
+// Speaks Ollama's own API.
 #include <algorithm>
-#include <cstring>
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -8,6 +7,7 @@
 #include "backends/servers/address.h"
 #include "backends/servers/server_api.h"
 #include "base/error.h"
+#include "base/os/calendar.h"
 #include "base/progress.h"
 #include "base/sha256.h"
 #include "base/text.h"
@@ -31,16 +31,10 @@ Json entry_in(const Json& running, const std::string& name) {
   return nullptr;
 }
 
-// Whether someone asked for it to stay longer than Ollama's usual five minutes. The time reads as
-// in 2026-01-01T09:30:00.123+02:00.
+// Whether someone asked for the model to stay loaded longer than Ollama's usual five minutes.
 bool is_kept_loaded(const Json& state) {
-  const std::string expiry = text_in(state, "expires_at");
-  std::tm parts{};
-  const char* rest = strptime(expiry.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-  if (rest == nullptr) return false;
-  std::tm zone{};
-  strptime(rest + std::strspn(rest, ".0123456789"), "%z", &zone);
-  return timegm(&parts) - zone.tm_gmtoff > std::time(nullptr) + kLongestUsualStaySeconds;
+  return parse_timestamp(text_in(state, "expires_at")).value_or(0) >
+         std::time(nullptr) + kLongestUsualStaySeconds;
 }
 
 class OllamaApi final : public ServerApi {
@@ -80,7 +74,8 @@ class OllamaApi final : public ServerApi {
   }
 
   Round begin(const Workload& workload, const Deadline& deadline) override {
-    // Ollama cuts a prompt that overflows, and text gives only about the tokens that are wanted.
+    // The context has a margin, because Ollama truncates a prompt that overflows and a text's token
+    // count is only approximate.
     const int context = std::max(512, workload.context() + workload.context() / 8 + 64);
     Round round;
     const Json before = call("/api/ps", nullptr, deadline);
@@ -117,15 +112,13 @@ class OllamaApi final : public ServerApi {
     loaded_context_ = number_in(state, "context_length");
     const double on_gpu = number_in(state, "size_vram").value_or(0) /
                           std::max(1.0, number_in(state, "size").value_or(1));
-    round.on_local_cpu = is_loopback_url(url()) && state.is_object() && on_gpu == 0;
-    if (is_loopback_url(url()) && on_gpu >= 1) round.gpu = kOnlyGpu;
-    if (is_loopback_url(url())) round.gpu_share = on_gpu;
     round.location = UnknownLocation{};
     if (is_loopback_url(url()) && state.is_object()) {
       round.location = on_gpu > 0 ? Location(OffloadedShare{on_gpu}) : OnLocalCpu{};
     }
     round.device = on_gpu > 0 ? fmt::format("{:.0f}% GPU", 100 * on_gpu) : "CPU";
-    round.settings.insert({{"served_model", model_}, {"server_version", version_}});
+    round.settings.set(setting_key::kServedModel, model_);
+    round.settings.set(setting_key::kServerVersion, version_);
     if (!doubt_.empty()) round.warnings.push_back({WarningCode::kUnverifiedModel, doubt_});
     return round;
   }
@@ -141,7 +134,7 @@ class OllamaApi final : public ServerApi {
     try {
       if (was_taken_over(tidy("/api/ps", nullptr))) return;
       tidy("/api/generate", {{"model", model_}, {"keep_alive", 0}, {"stream", false}});
-      // It answers before the memory is free.
+      // Ollama answers before the memory is free.
       while (!entry_in(tidy("/api/ps", nullptr), model_).is_null()) {
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
       }
@@ -176,7 +169,7 @@ class OllamaApi final : public ServerApi {
                  {"stream", true},
                  {"options", options_}};
     body["options"].update(
-        {{"num_predict", prompt.most_tokens}, {"temperature", 0}, {"repeat_penalty", 1}});
+        {{"num_predict", prompt.max_tokens}, {"temperature", 0}, {"repeat_penalty", 1}});
     if (we_loaded_) body["keep_alive"] = kKeepAlive;
     return request_to("/api/generate", body);
   }
@@ -190,7 +183,7 @@ class OllamaApi final : public ServerApi {
       reply.finished = true;
       reply.prompt_tokens = number_in(event, "prompt_eval_count");
       reply.cached_tokens = number_in(event, "prompt_eval_cached_count");
-      reply.generated_tokens = number_in(event, "eval_count").value_or(0);  // It leaves zeros out.
+      reply.generated_tokens = number_in(event, "eval_count").value_or(0);  // Ollama omits a zero.
       reply.prefill_seconds = seconds("prompt_eval_duration");
       reply.decode_seconds = seconds("eval_duration");
     }
@@ -261,7 +254,8 @@ class OllamaApi final : public ServerApi {
         entry_in(running, model_).is_null() ? "evict" : "restart", shell_word(model_), url());
   }
 
-  // Other options would make Ollama reload a model that is in use. It shows only the context.
+  // Other options would make Ollama reload a model that is in use, so the loaded ones are repeated.
+  // Of those, it shows only the context size.
   void use_as_loaded(const Json& state, const Workload& workload, Round& round) {
     options_ = Json::object();
     if (const std::optional<double> context = number_in(state, "context_length")) {
@@ -279,14 +273,15 @@ class OllamaApi final : public ServerApi {
                      model_)});
   }
 
-  // The file name of the model's weights, as in "sha256-1f5b..."; empty if it is not shown.
+  // Finds the file name of the model's weights, as in "sha256-1f5b...". It is empty if not shown.
   static std::string blob_in(const Json& shown) {
     const std::string recipe = text_in(shown, "modelfile");
     return recipe.substr(std::min(recipe.find(kBlobPrefix), recipe.size()),
                          kBlobPrefix.size() + 64);
   }
 
-  // Ollama loads a file once, whatever its tags: to unload ours would be to unload the user's.
+  // Ollama loads a file once, whatever its tags. If the user has it loaded under another tag, that
+  // tag is used, since unloading ours would unload theirs.
   void adopt_loaded_alias(const Json& running, const Deadline& deadline) {
     if (member(running, "models").empty() || !entry_in(running, model_).is_null()) return;
     const auto blob_of = [&](const std::string& name) {

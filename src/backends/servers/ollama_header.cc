@@ -14,7 +14,7 @@ namespace dyno {
 namespace {
 
 constexpr double kDescriptionSeconds = 60;
-constexpr int64_t kLargestDescriptionBytes = 64 * kMebibyte;  // It holds the vocabulary.
+constexpr int64_t kLargestDescriptionBytes = 64 * kMebibyte;  // It includes the vocabulary.
 
 void copy_key(const std::string& key, const Json& value, GgufWriter& writer) {
   const auto as_number = [](const Json& one) {
@@ -70,7 +70,7 @@ std::unique_ptr<GgufModel> header_of_description(const Json& shown, const std::s
 
 std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std::string& name) {
   std::string text;
-  // Unless it is verbose, it leaves out the figures that differ by layer.
+  // Without "verbose", Ollama leaves out the values that differ by layer.
   HttpExchange exchange{{url + "/api/show", to_text({{"model", name}, {"verbose", true}})},
                         [&](std::string_view bytes) {
                           if (std::ssize(text.append(bytes)) > kLargestDescriptionBytes) {

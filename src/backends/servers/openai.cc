@@ -1,4 +1,4 @@
-// OpenAI-compatible servers, with llama-server's own endpoint where it is one.
+// Speaks to OpenAI-compatible servers. With llama-server, it uses that server's own endpoint.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -20,7 +20,7 @@ std::string bare_name(const std::string& name) {
 
 constexpr double kStatusSeconds = 5;
 
-// From Prometheus lines such as 'vllm:num_requests_running{model_name="m"} 1.0'.
+// Reads Prometheus lines such as 'vllm:num_requests_running{model_name="m"} 1.0'.
 bool has_running_requests(std::string_view metrics) {
   const std::vector<std::string_view> lines = split(metrics, '\n');
   return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
@@ -46,15 +46,13 @@ class OpenAiApi final : public ServerApi {
     is_router_ = text_in(properties, "role") == "router";
     endpoint_ = Endpoint::kLlamaServer;
     version_ = text_in(properties, "build_info");
-    // Every model has at least this many tokens.
+    // If the size is not given, 8,000 is safe: every vocabulary is at least that large.
     vocabulary_ = static_cast<int>(
         std::clamp(number_in(member(entry, "meta"), "n_vocab").value_or(8000), 1.0, 1e7));
   }
 
   Round begin(const Workload& workload, const Deadline& /*deadline*/) override {
     Round round;
-    round.on_local_cpu = is_loopback_url(url()) && !workload.machine_has_gpu;
-    if (is_loopback_url(url()) && workload.machine_has_gpu) round.gpu = kOnlyGpu;
     if (!is_loopback_url(url())) {
       round.location = UnknownLocation{};
     } else if (workload.machine_has_gpu) {
@@ -77,7 +75,7 @@ class OpenAiApi final : public ServerApi {
       answer = fetch(request_to(has_slots ? "/slots" + routing : "/metrics", nullptr),
                      Deadline(kStatusSeconds));
     } catch (const Timeout&) {
-      return has_slots;  // It answers only between two batches.
+      return has_slots;  // A busy llama-server answers only between two batches.
     }
     tells_work_ = answer.succeeded();
     if (!has_slots) return has_running_requests(answer.body);
@@ -91,7 +89,7 @@ class OpenAiApi final : public ServerApi {
 
   bool continues_plain_text() const override { return endpoint_ != Endpoint::kChat; }
 
-  // From the most exact way to ask, down to what every server takes.
+  // Falls back one step, from the most exact kind of request towards what every server takes.
   bool adapt(const Reply& failed) override {
     const int status = failed.http_status;
     const auto mentions = [&](const char* word) {
@@ -114,18 +112,18 @@ class OpenAiApi final : public ServerApi {
   HttpRequest request_for(const Prompt& prompt) const override {
     Json body = {{"model", model_}, {"stream", true}, {"temperature", 0}};
     if (sends_extras_) {
-      body["ignore_eos"] = prompt.runs_on;
+      body["ignore_eos"] = prompt.ignores_eos;
       if (!prompt.may_use_cache) body["cache_prompt"] = false;
     }
     if (endpoint_ == Endpoint::kLlamaServer) {
       body.update({{"prompt", prompt.tokens.empty() ? Json(prompt.text) : Json(prompt.tokens)},
-                   {"n_predict", prompt.most_tokens}});
+                   {"n_predict", prompt.max_tokens}});
       return request_to("/completion", body);
     }
-    body["max_tokens"] = prompt.most_tokens;
+    body["max_tokens"] = prompt.max_tokens;
     if (asks_usage_) body["stream_options"]["include_usage"] = true;
     if (endpoint_ == Endpoint::kChat) {
-      // What varies must come first, or the instruction would be a cached start.
+      // The random text comes first, or the instruction would be served from the prefix cache.
       body["messages"].push_back(
           {{"role", "user"},
            {"content", prompt.text + "\nContinue the text above, with no remark."}});
@@ -144,7 +142,7 @@ class OpenAiApi final : public ServerApi {
     if (text_in(refusal, "type") == "authentication_error") use_key(key);
   }
 
-  // Under the names that llama-server, LM Studio and OpenAI's format have for them.
+  // Reads speculative decoding's counts under the names of llama-server, LM Studio and OpenAI.
   static void read_drafts(const Json& event, Reply& reply) {
     const auto take = [&](std::optional<double> drafted, std::optional<double> accepted) {
       if (!(drafted > 0)) return;
@@ -183,7 +181,7 @@ class OpenAiApi final : public ServerApi {
     reply.cached_tokens = cached;
     reply.prompt_tokens = *evaluated + cached;
     reply.generated_tokens = number_in(timings, "predicted_n");
-    // Its own rates divide by another count from one build to the next.
+    // llama-server's own rates are not used, because their token count differs between builds.
     for (const auto& [key, seconds] : {std::pair{"prompt_ms", &reply.prefill_seconds},
                                        {"predicted_ms", &reply.decode_seconds}}) {
       if (number_in(timings, key) > 0) *seconds = 1e-3 * *number_in(timings, key);
@@ -227,7 +225,7 @@ class OpenAiApi final : public ServerApi {
         url(), model_, state);
   }
 
-  // llama-server gives its model's size, which tells one file from another; others only names.
+  // llama-server gives its model's size, which identifies the file. Other servers give only names.
   Json choose_entry(const Json& entries, const ModelSource& source) {
     const GgufModel* header = source.header();
     const std::string wanted = bare_name(source.name());
@@ -239,15 +237,15 @@ class OpenAiApi final : public ServerApi {
       if (header != nullptr && bytes == static_cast<double>(header->weight_bytes())) return entry;
       if (header == nullptr || !bytes) possible.push_back(entry);
     }
-    const auto narrowed = [&](auto matches) {
+    const auto filtered = [&](auto matches) {
       std::vector<Json> kept;
       std::copy_if(possible.begin(), possible.end(), std::back_inserter(kept),
                    [&](const Json& entry) { return matches(bare_name(text_in(entry, "id"))); });
       return kept;
     };
-    std::vector<Json> matches = narrowed([&](const std::string& name) { return name == wanted; });
+    std::vector<Json> matches = filtered([&](const std::string& name) { return name == wanted; });
     if (matches.empty()) {
-      matches = narrowed([&](const std::string& name) {
+      matches = filtered([&](const std::string& name) {
         return name.find(wanted) != std::string::npos ||
                (!name.empty() && wanted.starts_with(name));
       });

@@ -1,7 +1,5 @@
 #include "backends/servers/private_ollama.h"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include "backends/servers/server_api.h"
@@ -10,6 +8,7 @@
 #include "base/os/environment.h"
 #include "base/os/interrupt.h"
 #include "base/os/local_port.h"
+#include "base/os/process.h"
 #include "base/sha256.h"
 #include "model/arch/model_shape.h"
 
@@ -23,7 +22,8 @@ class PrivateOllama final : public Backend {
  public:
   explicit PrivateOllama(const BackendSpec& spec)
       : Backend(spec),
-        home_(std::filesystem::absolute(cache_folder()) / fmt::format("ollama-{}", getpid())),
+        home_(std::filesystem::absolute(cache_folder()) /
+              fmt::format("ollama-{}", this_process_id())),
         host_(fmt::format("127.0.0.1:{}", free_local_port())),
         client_(make_server_backend(spec, make_ollama_api("http://" + host_, /*named=*/false))) {}
   PrivateOllama(const PrivateOllama&) = delete;
@@ -62,7 +62,7 @@ class PrivateOllama final : public Backend {
   }
 
  private:
-  // `ollama create` would copy the file.
+  // Writes the model into Ollama's store by hand, as a link, because `ollama create` would copy it.
   void link_model(const ModelSource& source) const {
     const Path blobs = home_ / "models/blobs";
     const Path file = source.file();
@@ -95,7 +95,7 @@ class PrivateOllama final : public Backend {
     variables_ = variables;
     const Path log = home_ / "log";
     ProcessCommand command{{"sh", "-c", kLoggedServe, "ollama", log.string()}, variables};
-    // An empty variable is Ollama's default, whatever the user's shell has set.
+    // An empty variable gives Ollama's default, whatever the user's shell has set.
     command.variables.insert({{"HOME", home_.string()},
                               {"OLLAMA_HOST", host_},
                               {"OLLAMA_MODELS", (home_ / "models").string()},

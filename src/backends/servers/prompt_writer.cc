@@ -10,30 +10,25 @@
 namespace dyno {
 namespace {
 
-// Each is one token in any tokenizer for English.
+// Each of these words is one token in any tokenizer for English.
 const std::vector<std::string_view>& common_words() {
   static const std::vector<std::string_view> words = split(
       "time year people way day man thing life child world school state family group country "
-      "problem "
-      "hand part place case week company system program question work number night point home "
-      "water "
-      "room mother area money story fact month book eye job word business issue side kind head "
-      "house "
-      "service friend father power hour game line end member law car city name team minute idea "
-      "body "
-      "back face level office door health person art war history party result change reason "
-      "research "
-      "force air food light field music market sense plan class control care price report road "
-      "town "
-      "form action model season paper space ground event table center land value tree",
+      "problem hand part place case week company system program question work number night point "
+      "home water room mother area money story fact month book eye job word business issue side "
+      "kind head house service friend father power hour game line end member law car city name "
+      "team minute idea body back face level office door health person art war history party "
+      "result change reason research force air food light field music market sense plan class "
+      "control care price report road town form action model season paper space ground event table "
+      "center land value tree",
       ' ');
   return words;
 }
 
-constexpr int kSpecialTokens =
-    256;  // Many vocabularies start with as many control and byte tokens.
+// Many vocabularies start with this many control and byte tokens.
+constexpr int kSpecialTokens = 256;
 // A token is at least a byte, so a server that counts more than this is miscounting.
-constexpr double kMostTokensPerWord = 7;
+constexpr double kMaxTokensPerWord = 7;
 
 }  // namespace
 
@@ -54,7 +49,7 @@ Prompt PromptWriter::fresh(int tokens, int vocabulary) {
     prompt.tokens = {skipped + static_cast<int>(prompts_ % (vocabulary - skipped))};
     return extended(prompt, tokens - 1, vocabulary);
   }
-  // First words take turns, and the digits set this prompt apart from those of earlier runs.
+  // The first word rotates, and random digits set this prompt apart from those of earlier runs.
   prompt.text = fmt::format("{}{:04}", common_words()[prompts_ % common_words().size()],
                             random_.below(10'000));
   add_words(tokens - overhead_tokens_, prompt.text);
@@ -79,8 +74,8 @@ void PromptWriter::add_counting(Prompt& prompt) {
 void PromptWriter::calibrate(int short_length, double short_count, int long_length,
                              double long_count) {
   const double slope = (long_count - short_count) / (long_length - short_length);
-  // The first words' own lengths differ by a token or so, which is no reason to doubt the rest.
-  tokens_per_word_ = std::abs(slope - 1) < 0.1 ? 1 : std::clamp(slope, 0.5, kMostTokensPerWord);
+  // The two prompts' first words may differ by a token or so, so a slope near 1 is taken as 1.
+  tokens_per_word_ = std::abs(slope - 1) < 0.1 ? 1 : std::clamp(slope, 0.5, kMaxTokensPerWord);
   overhead_tokens_ = std::max(0.0, short_count - tokens_per_word_ * short_length);
 }
 

@@ -5,21 +5,22 @@
 
 namespace dyno {
 
-// Prompts that no cache has seen: they differ from their first token on, in any run.
+// Writes prompts that miss any prefix cache: they differ from their first token on, in any run.
 class PromptWriter {
  public:
   explicit PromptWriter(uint64_t seed);
 
-  // Of exactly that many tokens if the server has a `vocabulary`, and otherwise of about as many.
+  // Writes exactly that many token ids if the `vocabulary` size is known, and otherwise a text of
+  // about that many tokens.
   Prompt fresh(int tokens, int vocabulary);
   Prompt extended(Prompt prompt, int tokens, int vocabulary);
 
-  // Text that a model goes on with for ever, for servers that cannot be made to.
+  // Adds text that a model continues for ever, for servers that cannot be told to ignore EOS.
   static void add_counting(Prompt& prompt);
 
-  // From what the server counted for fresh prompts of two lengths, before any calibration.
+  // Learns the tokens per word from the server's counts for two fresh, uncalibrated prompts.
   void calibrate(int short_length, double short_count, int long_length, double long_count);
-  // What the server adds to any text, such as a first token or a chat template.
+  // Gives the tokens that the server adds to any text, such as BOS or a chat template.
   double overhead_tokens() const { return overhead_tokens_; }
 
  private:

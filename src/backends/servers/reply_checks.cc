@@ -12,8 +12,8 @@ namespace {
 
 constexpr double kSlackTokens = 3;
 constexpr double kSlackShare = 0.1;
-// Text gives only about the planned tokens, and more so under an unusual tokenizer.
-constexpr double kMostPromptGrowth = 1.25;
+// A text's token count is only approximate, especially under an unusual tokenizer.
+constexpr double kMaxPromptGrowth = 1.25;
 
 std::string prefill_fault(const AskedWork& asked, const Reply& reply) {
   if (!reply.prompt_tokens && reply.generated_tokens) {
@@ -34,7 +34,7 @@ std::string prefill_fault(const AskedWork& asked, const Reply& reply) {
     return fmt::format("the server ran {} of the prompt's {} tokens; its context may be too small",
                        counted, wanted);
   }
-  if (counted > kMostPromptGrowth * wanted + 2 * slack) {
+  if (counted > kMaxPromptGrowth * wanted + 2 * slack) {
     return fmt::format("the server counted {} tokens in a prompt of about {}", counted, wanted);
   }
   return "";
@@ -58,13 +58,13 @@ std::string decode_fault(const AskedWork& asked, const Reply& reply) {
 
 // Within these bounds, no speed can be infinite.
 bool has_possible_figures(const Reply& reply) {
-  constexpr double kMostTokens = 1e12;
-  constexpr double kLeastSeconds = 1e-12;
+  constexpr double kMaxTokens = 1e12;
+  constexpr double kMinSeconds = 1e-12;
   for (const auto& tokens : {reply.prompt_tokens, reply.cached_tokens, reply.generated_tokens}) {
-    if (tokens.value_or(0) < 0 || tokens > kMostTokens) return false;
+    if (tokens.value_or(0) < 0 || tokens > kMaxTokens) return false;
   }
-  return reply.prefill_seconds.value_or(1) > kLeastSeconds &&
-         reply.decode_seconds.value_or(1) > kLeastSeconds;
+  return reply.prefill_seconds.value_or(1) > kMinSeconds &&
+         reply.decode_seconds.value_or(1) > kMinSeconds;
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include "backends/servers/server_api.h"
 
-// Whether a reply did the work that was asked. There is no clock in here.
+// Checks whether a reply did the work that was asked. Nothing in here reads a clock.
 namespace dyno {
 
 struct AskedWork {
@@ -10,14 +10,15 @@ struct AskedWork {
   double overhead_tokens = 0;  // The server starts every prompt with these, so they may be cached.
 };
 
-// No fewer tokens than this arrived: each piece holds one at least, and so does each word.
+// Gives a lower bound on the tokens that arrived: each piece holds at least one, and so does each
+// word.
 double arrived_count(const Reply& reply);
 
-// The tokens that a reply generated, by the server's count where what was asked or what arrived
-// bears it out. Nothing if the three contradict each other.
+// Counts the tokens that a reply generated. The server's count is used if the request or the stream
+// confirms it. Gives nothing if all three disagree.
 std::optional<double> generated_count(const Reply& reply);
 
-// The whole prompt's tokens, by the server's count or else as the prompt was planned.
+// Counts the whole prompt's tokens, by the server's count or else as the prompt was planned.
 double prompt_count(const Reply& reply);
 
 // Both return why a reply cannot be used, or an empty text. The first is for any reply, and the

@@ -53,7 +53,7 @@ Reply ReplyStream::finish(const std::string& failure) {
   return std::move(reply_);
 }
 
-// Either a line of JSON, or one of a server-sent event, of which only the data matters.
+// Reads a line of JSON Lines or of a server-sent event. Of an event, only the data matters.
 void ReplyStream::read_line(std::string_view line) {
   const bool is_error = line.starts_with("error:");
   if (line.starts_with("data:") || is_error) line.remove_prefix(line.find(':') + 1);

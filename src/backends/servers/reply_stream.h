@@ -7,18 +7,20 @@
 
 namespace dyno {
 
-// What a server does not report is absent. Times are in seconds.
+// One reply of a server. What the server does not report is absent. Times are in seconds.
 struct Reply {
   std::string text;
-  std::vector<double> text_times;   // Of each piece that had any, from the sending of the request.
-  std::vector<double> blank_times;  // Of the leading white space that was taken for no token.
+  // These say when each piece of text arrived, counted from the sending of the request.
+  std::vector<double> text_times;
+  // These are the arrivals of leading white space that was not counted as a token.
+  std::vector<double> blank_times;
   double end_time = 0;
-  std::optional<double> prompt_tokens;  // With the cached ones.
+  std::optional<double> prompt_tokens;  // This includes the cached tokens.
   std::optional<double> cached_tokens;
   std::optional<double> generated_tokens;
-  std::optional<double> prefill_seconds;  // By the server's own clock, as is the next.
-  std::optional<double> decode_seconds;   // From the first token to the last.
-  double drafted_tokens = 0;              // By speculative decoding, as is the next.
+  std::optional<double> prefill_seconds;  // This is by the server's own clock.
+  std::optional<double> decode_seconds;   // So is this, from the first token to the last.
+  double drafted_tokens = 0;              // This and the next count speculative decoding's tokens.
   double accepted_tokens = 0;
   int asked_tokens = 1;
   int planned_prompt_tokens = 0;
@@ -31,17 +33,17 @@ struct Reply {
   double last_text_time() const { return text_times.empty() ? end_time : text_times.back(); }
 };
 
-// Makes a reply of JSON Lines or of server-sent events, however their bytes are cut.
+// Assembles a reply from JSON Lines or server-sent events, however their bytes are split.
 class ReplyStream {
  public:
-  // Takes what one object says, and returns its generated text.
+  // An EventReader records what one JSON object says in the reply, and returns its generated text.
   using EventReader = std::function<std::string(const Json& event, Reply& reply)>;
 
   // `key` is kept out of the reply and of every message.
   ReplyStream(EventReader read_event, std::string key)
       : read_event_(std::move(read_event)), key_(std::move(key)) {}
 
-  // Throws once the stream is past saving.
+  // Takes bytes that arrived at `seconds`. Throws if the stream is broken.
   void add(std::string_view bytes, double seconds);
 
   // `failure` says why the transfer broke off, if it did.

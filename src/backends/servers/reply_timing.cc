@@ -13,18 +13,21 @@ namespace {
 
 using Judgement = std::variant<ServerSpeed, Unconfirmed>;
 
+// Two sources agree if they differ by no more than this share.
 constexpr double kAgreement = 0.1;
+// The network and the scheduler can move any arrival by this much.
 constexpr double kJitterSeconds = 0.003;
 // Below this share of the control's time, a difference is mostly the control's noise.
-constexpr double kLeastDifference = 0.2;
-// No request spends less of its time on the prompt. A duration in the wrong unit does.
-constexpr double kLeastPromptShare = 1.0 / 200;
+constexpr double kMinDifference = 0.2;
+// A smaller share of a request's time for the prompt means a duration in the wrong unit.
+constexpr double kMinPromptShare = 1.0 / 200;
 // A stream with fewer pieces than this for each token does not show when tokens were made.
-constexpr double kLeastPiecesPerToken = 0.8;
-// With this share of its tokens in sight, a reply hides none that could matter.
+constexpr double kMinPiecesPerToken = 0.8;
+// If this share of a reply's tokens is seen to arrive, the rest cannot change its speed much.
 constexpr double kNearlyAll = 0.95;
-// Any prompt costs a pass over the weights. A fixed cost of more decode steps than this is waiting.
-constexpr double kMostFixedSteps = 5;
+// Any prompt costs one pass over the weights. A fixed cost of more decode steps than this is
+// queueing time.
+constexpr double kMaxFixedSteps = 5;
 
 template <class Read>
 double sum_over(const Batch& batch, const Read& read) {
@@ -77,7 +80,7 @@ double cached_tokens(const Batch& batch) {
   return sum_over(batch, [](const Reply& reply) { return reply.cached_tokens.value_or(0); });
 }
 
-// So many tokens in so many seconds.
+// A number of tokens, and the time that they took.
 struct Span {
   double tokens = 0;
   double seconds = 0;
@@ -88,7 +91,7 @@ struct Span {
   bool agrees_with(const Span& other) const {
     if (!is_real() || !other.is_real()) return false;
     const double expected = tokens / other.rate();
-    // Jitter excuses a small gap, and never a multiple.
+    // Jitter may explain a small difference, but never more than half of a short time.
     return std::abs(seconds - expected) <=
            kAgreement * expected + std::min(kJitterSeconds, std::min(seconds, expected) / 2);
   }
@@ -116,14 +119,14 @@ std::string describe_sources(const std::vector<std::pair<const char*, Span>>& so
   return text.empty() ? "" : text + ")";
 }
 
-// The difference between two requests stands if half of the work takes half of it.
+// The difference between two requests is accepted if half of the work takes half of that time.
 Judgement confirm_difference(const TimingEvidence& evidence, const Gauge& gauge,
                              const Span& server_clock, const Span& stream) {
   const Span difference = gauge.between(evidence.control, evidence.timed);
   const char* flag = evidence.test.is_prefill() ? "-p" : "-n";
   if (difference.tokens < 2 ||
       difference.seconds <
-          std::max(2 * kJitterSeconds, kLeastDifference * gauge.seconds(evidence.control))) {
+          std::max(2 * kJitterSeconds, kMinDifference * gauge.seconds(evidence.control))) {
     return Unconfirmed{fmt::format(
         "the work was too short to be told from the request around it; use a larger {}", flag)};
   }
@@ -141,8 +144,8 @@ Judgement confirm_difference(const TimingEvidence& evidence, const Gauge& gauge,
                      evidence.half.empty()};
 }
 
-// The tokens that the server really computed, if that is known and they lay at the test's depth. A
-// cache that keeps only whole blocks leaves the rest of the depth to be computed again.
+// Counts the tokens that the server really computed, if that is known and they lay at the test's
+// depth. A cache that keeps only whole blocks leaves the rest of the depth to be computed again.
 std::optional<double> computed_prompt_tokens(const TimingEvidence& evidence) {
   const Batch& timed = evidence.timed;
   if (evidence.test.depth == 0 || timed.front().cached_tokens) {
@@ -169,7 +172,7 @@ bool clock_counts_waiting(const TimingEvidence& evidence, const Span& server_clo
   const double fixed_seconds =
       prefill_clock(evidence.shortest) - prompt_tokens(evidence.shortest) / server_clock.rate();
   return fixed_seconds > kAgreement * server_clock.seconds +
-                             kMostFixedSteps * evidence.step_seconds + kJitterSeconds;
+                             kMaxFixedSteps * evidence.step_seconds + kJitterSeconds;
 }
 
 Judgement judge_prefill(const TimingEvidence& evidence) {
@@ -178,12 +181,14 @@ Judgement judge_prefill(const TimingEvidence& evidence) {
   const Span whole{computed.value_or(0), whole_seconds(evidence.timed)};
   const Span server_clock{whole.tokens, prefill_clock(evidence.timed)};
   const Span difference = gauge.between(evidence.control, evidence.timed);
-  // The prompt ran within the request, and for no less than what a request without it leaves over.
+  // The prefill cannot take longer than its request, nor less than the request minus the overhead
+  // that the control shows.
   const bool control_recomputed = whole.tokens > (1 + kAgreement) * difference.tokens;
   const double overhead = whole_seconds(control_recomputed ? evidence.shortest : evidence.control);
-  const double least = std::max((1 - kAgreement) * (whole.seconds - overhead) - kJitterSeconds,
-                                kLeastPromptShare * whole.seconds);
-  if (server_clock.is_real() && server_clock.seconds >= least &&
+  const double lower_bound =
+      std::max((1 - kAgreement) * (whole.seconds - overhead) - kJitterSeconds,
+               kMinPromptShare * whole.seconds);
+  if (server_clock.is_real() && server_clock.seconds >= lower_bound &&
       server_clock.seconds <= (1 + kAgreement / 4) * whole.seconds &&
       !clock_counts_waiting(evidence, server_clock)) {
     if (!clock_runs_fast(evidence.half.empty() ? evidence.control : evidence.half,
@@ -201,9 +206,9 @@ Judgement judge_prefill(const TimingEvidence& evidence) {
 // A reply that was made in full and then played back comes at an even pace, or at once. One that is
 // sent in bursts as it is made pauses between them for as long as real steps take.
 bool could_be_replay(const Reply& reply, const Span& difference) {
-  constexpr size_t kFewestPieces = 4;
+  constexpr size_t kMinPieces = 4;
   const std::vector<double>& times = reply.text_times;
-  if (times.size() < kFewestPieces) return false;
+  if (times.size() < kMinPieces) return false;
   std::vector<double> gaps(times.size() - 1);
   std::transform(times.begin() + 1, times.end(), times.begin(), gaps.begin(), std::minus<>());
   const double longest_even_gap = std::max(3 * median(gaps), 0.5 / difference.rate());
@@ -212,8 +217,8 @@ bool could_be_replay(const Reply& reply, const Span& difference) {
   return paused_seconds < kAgreement / 2 * difference.seconds;
 }
 
-// Playing a reply back takes time too, so then the work ends where the text begins. Returns nothing
-// unless the wait for that text grows with the work.
+// A replay takes time too, so for a replayed reply the work ends where the text begins. Returns
+// nothing unless the wait for that text grows with the work.
 std::optional<Judgement> judge_as_replay(const TimingEvidence& evidence, const Span& server_clock,
                                          const Span& stream) {
   const Gauge waits{generated_tokens, seconds_to_first_text};
@@ -222,7 +227,7 @@ std::optional<Judgement> judge_as_replay(const TimingEvidence& evidence, const S
   }
   const bool is_bundled =
       sum_over(evidence.timed, arrived_count) >= 1.5 * piece_count(evidence.timed);
-  // Tokens that come one by one and are too few leave the others to have been made unseen.
+  // If tokens come one by one and too few arrive, the others were generated unseen, not replayed.
   if (!hides_nothing(evidence.timed) && !is_bundled) return std::nullopt;
   const Judgement judgement = confirm_difference(evidence, waits, server_clock, stream);
   if (const auto* doubt = std::get_if<Unconfirmed>(&judgement)) {
@@ -255,14 +260,14 @@ Judgement judge_decode(const TimingEvidence& evidence) {
   const bool began_late = first > on_time + kAgreement * stream.seconds &&
                           (evidence.half.empty() || seconds_to_first_text(evidence.half) >
                                                         on_time + kAgreement / 2 * stream.seconds);
-  const bool stream_is_live =
-      pieces >= kLeastPiecesPerToken * generated_tokens(timed) && !began_late;
+  const bool stream_is_live = pieces >= kMinPiecesPerToken * generated_tokens(timed) && !began_late;
 
   if (server_clock.agrees_with(difference) ||
       (stream_is_live && server_clock.agrees_with(stream))) {
     return ServerSpeed{server_clock.rate(), RateSource::kServerClock};
   }
-  // Both rest on the server's count, which only what arrived can bear out.
+  // The stream and the difference both rest on the server's token count, so what arrived must
+  // confirm it.
   if (stream_is_live && hides_nothing(timed) && stream.agrees_with(difference)) {
     return ServerSpeed{stream.rate(), RateSource::kStream};
   }

@@ -2,25 +2,26 @@
 
 #include "backends/servers/reply_checks.h"
 
-// A server's speed, from two sources that agree. Servers misreport their times, and proxies hold
-// streams back or bundle them, so no one source is believed alone. There is no clock in here.
+// Finds a server's speed from two sources that agree. Servers misreport their times, and proxies
+// hold streams back or bundle them, so no one source is believed alone. Nothing in here reads a
+// clock.
 namespace dyno {
 
 // The replies to requests that were sent at once. They may queue, so they are timed together.
 using Batch = std::vector<Reply>;
 
-// Every reply here has passed its checks.
+// The replies from which one test's speed is judged. Each has passed its checks.
 struct TimingEvidence {
   SpeedTest test;
   Batch timed{};
-  // The same request without the work that is timed: one token to generate, or one more token of
+  // This is the same request without the timed work: one token to generate, or one more token of
   // prompt. The difference of the two is free of latency, of the cache and of the stream's shape.
   Batch control{};
-  // For a prefill, the shortest new prompt, whose time is all that a request costs in itself.
+  // For a prefill, this is the shortest new prompt, whose time is the overhead of any request.
   Batch shortest{};
-  // Half of the work. It is asked for only when no other source confirms the difference.
+  // This does half of the work. It is requested only when no other source confirms the difference.
   Batch half{};
-  // One decode step, as seen in the warm-up; 0 if that did not show it.
+  // This is the time of one decode step in the warm-up, or 0 if that did not show it.
   double step_seconds = 0;
 };
 

@@ -38,7 +38,7 @@ ReplyStream ServerApi::open_stream() const {
 }
 
 std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts, const Deadline& deadline) {
-  constexpr int kMostTries = 6;
+  constexpr int kMaxTries = 6;
   constexpr double kLongestWaitSeconds = 60;
   if (prompts.size() > 1) pause_for(pause_seconds_);
   for (int tries = 1;; ++tries) {
@@ -46,7 +46,7 @@ std::vector<Reply> ServerApi::ask(const std::vector<Prompt>& prompts, const Dead
     std::optional<double> wait_seconds;
     std::vector<Reply> replies = ask_once(prompts, deadline, wait_seconds);
     if (!wait_seconds) return replies;
-    if (*wait_seconds > kLongestWaitSeconds || tries == kMostTries) {
+    if (*wait_seconds > kLongestWaitSeconds || tries == kMaxTries) {
       throw Unavailable("{} limits requests, and asks for a wait of {} s. Try again later.", url_,
                         format_number(*wait_seconds));
     }
@@ -80,7 +80,7 @@ std::vector<Reply> ServerApi::ask_once(const std::vector<Prompt>& prompts, const
     replies.push_back(streams[index].finish(
         exchange.succeeded() ? "" : "the request failed: " + exchange.describe()));
     replies.back().http_status = exchange.status;
-    replies.back().asked_tokens = prompts[index].most_tokens;
+    replies.back().asked_tokens = prompts[index].max_tokens;
     replies.back().planned_prompt_tokens = prompts[index].planned_tokens;
     if (exchange.retry_after_seconds || exchange.status == kTooManyRequests) {
       wait_seconds = std::max(wait_seconds.value_or(0), exchange.retry_after_seconds.value_or(1));

@@ -8,11 +8,11 @@ namespace dyno {
 
 struct Prompt {
   std::string text{};
-  std::vector<int> tokens{};  // In place of text, for a server that takes them.
-  int planned_tokens = 0;     // That the text or the tokens were written to be.
-  int most_tokens = 1;
-  bool may_use_cache = false;  // If the server has it on. It is never turned on.
-  bool runs_on = true;         // Past the end of its text, where the server can be made to.
+  std::vector<int> tokens{};  // These replace the text, for a server that takes token ids.
+  int planned_tokens = 0;     // The prompt was written to have this length.
+  int max_tokens = 1;
+  bool may_use_cache = false;  // The prefix cache may be used, but is never turned on.
+  bool ignores_eos = true;     // Generation goes on past EOS, if the server allows that.
 };
 
 // One wire format. Its calls throw Unavailable, Timeout or Error.
@@ -25,32 +25,32 @@ class ServerApi {
 
   // Finds the server's own name for the model.
   virtual void find_model(const ModelSource& source, const Deadline& deadline) = 0;
-  // Has the model loaded, and says on what.
+  // Has the server load the model, and starts a round that says where it runs.
   virtual Round begin(const Workload& workload, const Deadline& deadline) = 0;
   // Undoes begin(), even after a failure or an interrupt, and does not throw.
   virtual void end() {}
 
-  // Whether it is working on a request, as far as it tells. None of ours is under way.
+  // Whether the server says that it is working on a request. Call it while none of ours is running.
   virtual bool is_working() { return false; }
 
-  // Above zero if prompts may be tokens.
+  // Gives the vocabulary's size if prompts may be token ids, and otherwise 0.
   virtual int vocabulary() const { return 0; }
   virtual bool continues_plain_text() const { return true; }
-  // After a failed reply: whether it has found another way to ask.
+  // Changes how it asks after a failed reply. Returns false if there is no other way to try.
   virtual bool adapt(const Reply& /*failed*/) { return false; }
 
   // Reads one reply in this format.
   ReplyStream open_stream() const;
 
-  // All at once. A reply that fails says so itself. When the server says to retry after a while,
-  // this waits, and asks again if it had refused them all.
+  // Sends the prompts all at once. A failure is recorded in its reply. When the server says to
+  // retry after a while, this waits, and asks again if it had refused them all.
   std::vector<Reply> ask(const std::vector<Prompt>& prompts, const Deadline& deadline);
 
  protected:
   // Throws if another request would harm what someone else has begun since begin().
   virtual void require_still_ours(const Deadline& /*deadline*/) {}
   virtual HttpRequest request_for(const Prompt& prompt) const = 0;
-  // Takes what one object of the stream says, and returns its generated text, of any kind.
+  // Records what one object of the stream says, and returns its generated text, reasoning included.
   virtual std::string read_event(const Json& event, Reply& reply) const = 0;
 
   // A null `body` makes it a GET.
@@ -62,13 +62,14 @@ class ServerApi {
   bool has_key() const { return !key_.empty(); }
 
  private:
-  // Sets `wait_seconds` to the longest that a refusal asks for.
+  // Sets `wait_seconds` to the longest wait that any refusal asks for.
   std::vector<Reply> ask_once(const std::vector<Prompt>& prompts, const Deadline& deadline,
                               std::optional<double>& wait_seconds) const;
 
   std::string url_;
   std::string key_;
-  double pause_seconds_ = 0;  // Before each batch, once a rate limit has split one.
+  // Once a rate limit has split a batch, this pause comes before each later one.
+  double pause_seconds_ = 0;
 };
 
 // Throws Unavailable if an Ollama's list of loaded models has `model` pinned, or kept for long.

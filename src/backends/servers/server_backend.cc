@@ -10,17 +10,17 @@
 namespace dyno {
 namespace {
 
-constexpr int kShortCalibration = 8;
-constexpr int kLongCalibration = 40;
+constexpr int kShortCalibrationWords = 8;
+constexpr int kLongCalibrationWords = 40;
 constexpr double kCountLagSeconds = 0.1;
 
-// The model is loaded for as long as this lives.
-class ServerVisit {
+// Undoes ServerApi::begin() when it goes out of scope, which may unload the model.
+class LoadedModel {
  public:
-  explicit ServerVisit(ServerApi& api) : api_(api) {}
-  ServerVisit(const ServerVisit&) = delete;
-  ServerVisit& operator=(const ServerVisit&) = delete;
-  ~ServerVisit() { api_.end(); }
+  explicit LoadedModel(ServerApi& api) : api_(api) {}
+  LoadedModel(const LoadedModel&) = delete;
+  LoadedModel& operator=(const LoadedModel&) = delete;
+  ~LoadedModel() { api_.end(); }
 
  private:
   ServerApi& api_;
@@ -33,7 +33,7 @@ class ServerBackend final : public Backend {
         api_(std::move(api)),
         writer_(uint64_t{std::random_device()()} << 32 | std::random_device()()) {}
 
-  Properties settings() const override { return {{"url", api_->url()}}; }
+  Properties settings() const override { return {{setting_key::kUrl.name, api_->url()}}; }
   Workers workers() override {
     return {is_loopback_url(api_->url()) ? Workers::Kind::kLocalServer : Workers::Kind::kRemote,
             port_of(api_->url()),
@@ -48,7 +48,7 @@ class ServerBackend final : public Backend {
       throw Unavailable(
           "a server cannot be given an adapter. Start it with one, and leave out --lora.");
     }
-    const ServerVisit visit(*api_);
+    const LoadedModel loaded(*api_);
     Round round = api_->begin(workload, deadline);
     if (workload.kv_type != TensorType::kF16) {
       round.warnings.push_back({WarningCode::kServerSettings,
@@ -68,16 +68,16 @@ class ServerBackend final : public Backend {
   }
 
   std::vector<std::string> complete(const Workload& workload,
-                                    const std::vector<std::string>& prompts, int most_tokens,
+                                    const std::vector<std::string>& prompts, int max_tokens,
                                     const Deadline& deadline) override {
-    const ServerVisit visit(*api_);
+    const LoadedModel loaded(*api_);
     api_->begin(workload, deadline);
     std::vector<std::string> texts;
     texts.reserve(prompts.size());
     for (const std::string& text : prompts) {
       texts.push_back(
           ask_until_understood(
-              [&] { return Prompt{.text = text, .most_tokens = most_tokens, .runs_on = false}; },
+              [&] { return Prompt{.text = text, .max_tokens = max_tokens, .ignores_eos = false}; },
               deadline)
               .text);
       // A chat model may well spend a short answer's tokens on thinking.
@@ -100,14 +100,14 @@ class ServerBackend final : public Backend {
     }
   }
 
-  // On other text than any test's. The first time, it also learns how the server counts.
+  // Warms the server up on text that no test uses. The first call also learns how it counts tokens.
   void warm_up(const Deadline& deadline) {
     const auto count_for = [&](int length) {
       const Reply reply = ask_until_understood(
           [&] {
             Prompt prompt = writer_.fresh(length, api_->vocabulary());
-            prompt.most_tokens = 2;
-            prompt.runs_on = false;
+            prompt.max_tokens = 2;
+            prompt.ignores_eos = false;
             return prompt;
           },
           deadline);
@@ -116,10 +116,10 @@ class ServerBackend final : public Backend {
                    reply.decode_seconds.value_or(reply.last_text_time() - reply.first_text_time()));
       return reply.prompt_tokens;
     };
-    const std::optional<double> short_count = count_for(kShortCalibration);
+    const std::optional<double> short_count = count_for(kShortCalibrationWords);
     if (std::exchange(calibrated_, true) || api_->vocabulary() > 0 || !short_count) return;
-    if (const auto long_count = count_for(kLongCalibration)) {
-      writer_.calibrate(kShortCalibration, *short_count, kLongCalibration, *long_count);
+    if (const auto long_count = count_for(kLongCalibrationWords)) {
+      writer_.calibrate(kShortCalibrationWords, *short_count, kLongCalibrationWords, *long_count);
     }
   }
 

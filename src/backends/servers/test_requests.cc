@@ -7,7 +7,7 @@
 namespace dyno {
 namespace {
 
-// Spoils one attempt, and not the backend.
+// This fails one attempt at a test, and not the whole backend.
 class UnusableReply : public Error {
  public:
   using Error::Error;
@@ -37,10 +37,10 @@ std::vector<Prompt> TestRequests::with_more_tokens(std::vector<Prompt> prompts, 
 // Some servers count only the tokens of a prompt that their cache did not hold. That shows when the
 // depth with a few tokens added is counted as no more than those few.
 void TestRequests::add_uncounted_cache(Batch& replies) {
-  constexpr double kMostControlTokens = 48;
+  constexpr double kMaxControlTokens = 48;
   for (Reply& reply : replies) {
     if (cached_count_ == 0 || !reply.prompt_tokens || reply.cached_tokens) continue;
-    counts_only_new_ |= *reply.prompt_tokens < std::min(kMostControlTokens, cached_count_ / 2);
+    counts_only_new_ |= *reply.prompt_tokens < std::min(kMaxControlTokens, cached_count_ / 2);
     if (!counts_only_new_) continue;
     reply.cached_tokens = cached_count_;
     *reply.prompt_tokens += cached_count_;
@@ -61,8 +61,8 @@ Batch TestRequests::ask(const std::vector<Prompt>& prompts, Role role) {
   return replies;
 }
 
-// With 0 tokens it is the control. At a depth the later requests extend the control's prompt and do
-// not branch from it, since a recurrent model cannot take tokens back.
+// A request for 0 tokens is the control. At a depth the later requests extend the control's prompt
+// and do not branch from it, since a recurrent model cannot take tokens back.
 Batch TestRequests::ask_for_work(int tokens, Role role) {
   const SpeedTest& test = evidence_.test;
   const int new_tokens = test.is_prefill() ? std::max(tokens, 1) : 1;
@@ -71,9 +71,9 @@ Batch TestRequests::ask_for_work(int tokens, Role role) {
   for (Prompt& prompt : prompts) {
     if (test.is_prefill()) continue;
     PromptWriter::add_counting(prompt);
-    prompt.most_tokens = tokens + 1;
-    // Some models break when they are made to run past their end.
-    prompt.runs_on = attempt_ + 1 < kAttempts;
+    prompt.max_tokens = tokens + 1;
+    // The last attempt honours EOS, since some models break when they are made to run past it.
+    prompt.ignores_eos = attempt_ + 1 < kAttempts;
   }
   Batch replies = ask(prompts, role);
   if (tokens == 0 || test.is_prefill()) one_token_ = replies.front();
@@ -88,7 +88,7 @@ Batch TestRequests::ask_for_work(int tokens, Role role) {
 ServerSpeed TestRequests::find_speed() {
   const SpeedTest& test = evidence_.test;
   if (test.depth > 0) {
-    // It comes first, since a new prompt would push the depth out of the cache.
+    // The shortest prompt comes first, since a new prompt would push the depth out of the cache.
     if (test.is_prefill()) evidence_.shortest = ask(fresh_prompts(1));
     cached_ = fresh_prompts(test.depth);
     for (Prompt& prompt : cached_) prompt.may_use_cache = true;

@@ -10,8 +10,8 @@ class TestRequests {
  public:
   static constexpr int kAttempts = 3;
 
-  // `attempt` counts from 0, and later ones ask a little differently. `step_seconds` is as in
-  // TimingEvidence.
+  // `attempt` counts from 0, and later attempts ask a little differently. `step_seconds` is the
+  // time of one decode step in the warm-up, or 0.
   TestRequests(ServerApi& api, PromptWriter& writer, const SpeedTest& test, int attempt,
                double step_seconds, const Deadline& deadline);
 
@@ -34,10 +34,10 @@ class TestRequests {
   PromptWriter& writer_;
   int attempt_;
   const Deadline& deadline_;
-  std::vector<Prompt> cached_;  // At a depth, the prompts that the server's cache holds.
-  double cached_count_ = 0;     // Their length, as the server counted it.
+  std::vector<Prompt> cached_;  // At a depth, the server's cache holds these prompts.
+  double cached_count_ = 0;     // This is their length, as the server counted it.
   bool counts_only_new_ = false;
-  Reply one_token_;  // The latest reply of one token, as it came.
+  Reply one_token_;  // This is the latest one-token reply, with any preamble.
   TimingEvidence evidence_;
 };
 

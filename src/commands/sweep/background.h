@@ -4,14 +4,10 @@
 
 #include "base/os/child_process.h"
 
-// For a sweep that outlives its terminal.
 namespace dyno::sweep {
 
-// Forks. The parent gets the child's id. The child gets 0, a session of its own, and `output` as
-// its standard output and error. No other thread may be running.
-int detach(const Path& output);
-
-// The machine stays awake while the result lives. Null, with a warning, if that cannot be had.
+// Keeps the machine awake for as long as the returned process lives. If that is not possible, it
+// warns and gives null.
 std::unique_ptr<ChildProcess> hold_off_sleep();
 
 }  // namespace dyno::sweep

@@ -2,137 +2,101 @@
 
 #include <algorithm>
 
+#include "backends/launch/scripts.h"
 #include "backends/llama_bench/command.h"
 #include "base/error.h"
-#include "base/os/environment.h"
-#include "base/text.h"
 #include "commands/sweep/settings.h"
 #include "measure/machine_lock.h"
+#include "measure/run_recorder.h"
 
 namespace dyno::sweep {
 namespace {
 
-class LlamaBenchFlags {
- public:
-  LlamaBenchFlags(std::string_view help, const Words& given) : help_(help), given_(given) {}
+constexpr const char* kUnstoredRunVariable = "LLM_DYNO_UNSTORED";
 
-  void add(std::string_view flag, const std::string& value, std::string_view what) {
-    if (!offers(flag, "")) {
-      throw Unavailable(
-          "this llama-bench has no {} flag, so it cannot be given {}. Use a build that has.", flag,
-          what);
-    }
-    words.insert(words.end(), {std::string(flag), value});
-  }
-
-  void add_setting(const SettingRule& rule, const std::string& value) {
-    const std::string what = fmt::format("the setting '{}'", rule.key);
-    if (rule.key == "mmap" && !offers(rule.flag, "") && offers("-lm", "")) {
-      return add("-lm", value == "1" ? "mmap" : "none", what);
-    }
-    if (rule.key == "flash_attention" && offers(rule.flag, "on|off")) {
-      return add(rule.flag, value == "1" ? "on" : "off", what);
-    }
-    if (rule.key == "depth" && value == "0") return;
-    const std::string_view spelled = flag_in_help(help_, rule.flag, rule.long_flag);
-    add(spelled.empty() ? rule.flag : spelled, value, what);
-    const auto is_given = [&](const char* flag) {
-      return std::count(given_.begin(), given_.end(), flag) > 0;
-    };
-    if (rule.key == "kv_type" && !is_given("-ctv") && !is_given("--cache-type-v")) {
-      add("-ctv", value, what);
-    }
-  }
-
-  // Rows as JSON, for their samples; and the usual table on standard error, for the log.
-  void add_output() {
-    if (offers("-oe", "")) {
-      words.insert(words.end(), {"-o", offers("-o", "jsonl") ? "jsonl" : "json", "-oe", "md"});
-    }
-  }
-
-  Words words;
-
- private:
-  bool offers(std::string_view flag, std::string_view choice) const {
-    const std::string_view line = help_line(help_, flag);
-    return !line.empty() && line.find(choice) != std::string_view::npos;
-  }
-
-  std::string_view help_;
-  const Words& given_;  // The environment's own flags.
-};
-
-Words llama_bench_arguments(const Cell& cell, std::string_view help, const Words& endpoints) {
-  LlamaBenchFlags flags(help, cell.environment->flags);
-  // First, since the workers' devices can be named only after it.
-  if (!endpoints.empty()) flags.words = {"--rpc", join(endpoints, ",")};
-  flags.words.insert(flags.words.end(), {"-m", llama_bench_model_path(cell.model->path)});
-  for (const SettingRule& rule : kSettingRules) {
-    const auto value = cell.settings.find(std::string(rule.key));
-    if (value != cell.settings.end() && !rule.flag.empty()) flags.add_setting(rule, value->second);
-  }
-  flags.add_output();
-  return flags.words;
+// The plan's own variables win over `defaults`.
+ProcessCommand in_environment(const Environment& environment, const Words& words,
+                              Variables defaults) {
+  Supervision supervision{environment.variables};
+  supervision.variables.merge(defaults);
+  return supervised({environment.launcher}, words, supervision);
 }
 
-Words own_bench_arguments(const Cell& cell) {
-  Words words{"bench", cell.model->argument, "--backend", cell.environment->backend, "--json"};
-  for (const SettingRule& rule : kSettingRules) {
-    const auto value = cell.settings.find(std::string(rule.key));
-    if (value == cell.settings.end()) continue;
-    if (!rule.own_flag.empty()) {
-      words.insert(words.end(), {std::string(rule.own_flag), value->second});
-    }
-    // A setting that all cells share is llama-bench's business, but a swept one names the row.
-    const bool is_swept =
-        std::any_of(cell.name.parts.begin(), cell.name.parts.end(),
-                    [&](const std::string& part) { return part.starts_with(value->first + "-"); });
-    if (is_swept && rule.own_flag.empty()) {
-      throw Unavailable(
-          "only llama-bench has the setting '{}'. Sweep it in those environments alone.", rule.key);
-    }
-  }
-  return words;
+void append(const Words& more, Words& words) {
+  words.insert(words.end(), more.begin(), more.end());
+}
+
+bool is_swept(const Cell& cell, const std::string& key) {
+  return std::any_of(cell.name.parts.begin(), cell.name.parts.end(),
+                     [&](const std::string& part) { return part.starts_with(key + "-"); });
 }
 
 }  // namespace
 
+ProcessCommand llama_bench_command(const Environment& environment, const std::string& program,
+                                   const Words& arguments) {
+  Words words{program};
+  if (is_llama_app(program)) words.emplace_back("bench");
+  append(arguments, words);
+  return in_environment(environment, words, llama_bench_variables());
+}
+
+ProcessCommand llama_bench_command(const Cell& cell, const std::string& program,
+                                   const LlamaBenchDialect& dialect, const Words& endpoints) {
+  const Environment& environment = *cell.environment;
+  Words arguments = dialect.arguments({.model = cell.model->path,
+                                       .prompt_sizes = cell.prompt_sizes(),
+                                       .generation_sizes = cell.generation_sizes(),
+                                       .depths = {static_cast<int>(cell.name.depth)},
+                                       .repetitions = cell.count(setting_name::kRepetitions),
+                                       .settings = cell.settings,
+                                       .rpc_endpoints = endpoints,
+                                       .output = LlamaBenchJob::Output::kJsonAndTable},
+                                      environment.flags);
+  append(environment.flags, arguments);
+  return llama_bench_command(environment, program, arguments);
+}
+
+Words bench_arguments(const Cell& cell) {
+  // A setting that all cells share can be ignored, but a swept one would mislabel the rows.
+  for (const std::string& key : unused_settings(cell)) {
+    if (!is_swept(cell, key)) continue;
+    throw Unavailable(
+        "only llama-bench has the setting '{}'. Sweep it in those environments alone.", key);
+  }
+  Words words{"bench", cell.model->argument, "--backend", cell.environment->backend.text()};
+  for (const EngineSetting& setting : kEngineSettings) {
+    const auto value = cell.settings.find(setting.key);
+    if (value == cell.settings.end() || setting.bench_flag == nullptr) continue;
+    append({setting.bench_flag, value->second}, words);
+  }
+  append(cell.environment->flags, words);
+  return words;
+}
+
+bool needs_child_process(const Cell& cell) {
+  const Environment& environment = *cell.environment;
+  return !environment.launcher.empty() || !environment.variables.empty() ||
+         !environment.flags.empty() || cell.settings.contains(kDeadlineSetting);
+}
+
+ProcessCommand child_bench_command(const Cell& cell, const std::string& program) {
+  Words words{program};
+  append(bench_arguments(cell), words);
+  words.emplace_back("--json");
+  return in_environment(*cell.environment, words,
+                        {{kLockHeldVariable, "1"}, {kUnstoredRunVariable, "1"}});
+}
+
 Words unused_settings(const Cell& cell) {
   Words keys;
-  for (const SettingRule& rule : kSettingRules) {
-    const bool is_for_llama_bench = rule.own_flag.empty() && !rule.flag.empty();
-    if (is_for_llama_bench && !cell.environment->is_llama_bench() &&
-        cell.settings.contains(std::string(rule.key))) {
-      keys.emplace_back(rule.key);
+  if (cell.environment->is_llama_bench()) return keys;
+  for (const EngineSetting& setting : kEngineSettings) {
+    if (setting.bench_flag == nullptr && cell.settings.contains(setting.key)) {
+      keys.emplace_back(setting.key);
     }
   }
   return keys;
-}
-
-std::string_view assumed_help() {
-  return "-o jsonl\n-oe\n-p\n-n\n-d\n-r\n-t\n-b\n-ub\n-ngl\n-ncmoe\n-fa "
-         "on|off\n-lm\n-ctk\n-ctv\n-sm\n-ts\n-dev\n";
-}
-
-ProcessCommand environment_command(const Environment& environment, const std::string& program,
-                                   const Words& arguments) {
-  Words words{program};
-  if (environment.is_llama_bench() && is_llama_app(program)) words.emplace_back("bench");
-  words.insert(words.end(), arguments.begin(), arguments.end());
-  Supervision supervision{environment.variables};
-  supervision.variables.emplace("LC_ALL", "C");  // Or some builds print decimal commas.
-  if (!environment.is_llama_bench()) supervision.variables[kLockHeldVariable] = "1";
-  return supervised({environment.launcher}, words, supervision);
-}
-
-ProcessCommand cell_command(const Cell& cell, const std::string& program, std::string_view help,
-                            const Words& endpoints) {
-  const Environment& environment = *cell.environment;
-  Words arguments = environment.is_llama_bench() ? llama_bench_arguments(cell, help, endpoints)
-                                                 : own_bench_arguments(cell);
-  arguments.insert(arguments.end(), environment.flags.begin(), environment.flags.end());
-  return environment_command(environment, program, arguments);
 }
 
 }  // namespace dyno::sweep

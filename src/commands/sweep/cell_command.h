@@ -1,23 +1,34 @@
 #pragma once
 
-#include "commands/sweep/cells.h"
-#include "commands/sweep/launch.h"
+#include <string>
 
+#include "backends/llama_bench/dialect.h"
+#include "base/os/child_process.h"
+#include "commands/sweep/cells.h"
+
+// The commands that run a sweep's cells.
 namespace dyno::sweep {
 
-// Those that the cell's backend cannot be told.
-Words unused_settings(const Cell& cell);
-
-// What the newest llama-bench that we know says of the flags that have changed.
-std::string_view assumed_help();
-
-// An environment's program, with these arguments after its own flags.
-ProcessCommand environment_command(const Environment& environment, const std::string& program,
+// Runs an environment's llama-bench behind its launcher, with its variables and these arguments.
+ProcessCommand llama_bench_command(const Environment& environment, const std::string& program,
                                    const Words& arguments);
 
-// llama-bench's flags are spelled as `help` shows them. Any other backend runs under `llm-dyno
-// bench`. Throws Unavailable for a setting that the program cannot be given.
-ProcessCommand cell_command(const Cell& cell, const std::string& program, std::string_view help,
-                            const Words& endpoints);
+// Makes the command of a llama-bench cell. Throws Unavailable if the build cannot do its work.
+ProcessCommand llama_bench_command(const Cell& cell, const std::string& program,
+                                   const LlamaBenchDialect& dialect, const Words& endpoints);
+
+// Gives the arguments with which llm-dyno itself does the work of any other backend's cell. Throws
+// Unavailable if the cell sweeps a setting that only llama-bench has.
+Words bench_arguments(const Cell& cell);
+
+// Such a cell runs in this process, unless the plan gives it something that only a child process
+// can have: a launcher, variables, a command line's flags, or a deadline at which it is killed.
+bool needs_child_process(const Cell& cell);
+
+// Makes that child's command. It prints its run on standard output, and stores nothing.
+ProcessCommand child_bench_command(const Cell& cell, const std::string& program);
+
+// Lists the cell's settings that its backend cannot be given.
+Words unused_settings(const Cell& cell);
 
 }  // namespace dyno::sweep

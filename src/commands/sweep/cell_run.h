@@ -1,14 +1,21 @@
 #pragma once
 
-#include "commands/sweep/station.h"
+#include <vector>
 
+#include "commands/sweep/cell_log.h"
+#include "commands/sweep/environment.h"
+#include "hardware/survey.h"
+
+// The two ways to run a cell. Each writes the cell's log, and gives a result for each of its tests:
+// a speed, or the reason why there is none.
 namespace dyno::sweep {
 
-// Runs the cell's program and writes its log. Returns a result for each of its tests: a speed, or
-// the cause of there being none.
-std::vector<Result> run_cell(const Cell& cell, const Station& station, const Path& log);
+// Runs one llama-bench process, which repeats the tests itself.
+std::vector<Result> run_llama_bench_cell(const Cell& cell, const PreparedEnvironment& environment,
+                                         CellLog& log);
 
-// The same for a cell that could not be started.
-std::vector<Result> unstarted_results(const Cell& cell, Status status, const std::string& reason);
+// Runs any other backend in bench's rounds. Its latencies and evaluations are results too.
+std::vector<Result> run_backend_cell(const Cell& cell, const PreparedEnvironment& environment,
+                                     const Machine& machine, CellLog& log);
 
 }  // namespace dyno::sweep

@@ -1,9 +1,10 @@
 #include "commands/sweep/cells.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
+#include <utility>
 
+#include "backends/backend.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "commands/sweep/settings.h"
@@ -11,17 +12,12 @@
 namespace dyno::sweep {
 namespace {
 
-constexpr double kMostCells = 100'000;
-constexpr size_t kLongestLogNameBytes = 230;  // With room for the endings that a log is given.
+constexpr double kMaxCells = 100'000;
+// This leaves room in a file name for endings such as ".earlier-1".
+constexpr size_t kLongestLogNameBytes = 230;
 
-constexpr double kCellStartSeconds = 300;
-constexpr double kSlowestLoadingBytesPerSecond = 50e6;
-constexpr double kSlowestCellOperationsPerSecond = 10e9;
-constexpr double kSlowestCellBytesPerSecond = 0.5e9;
-// Large models run on large machines: those two rates grow by as much again for each of these.
-constexpr double kModelBytesPerStep = 4e9;
-
-std::vector<int> counts_in(const std::string& list) {
+// A size of 0 leaves the test out.
+std::vector<int> sizes_in(const std::string& list) {
   std::vector<int> counts;
   for (const std::string_view text : split(list, ',')) {
     if (const int64_t count = parse_integer(text).value_or(0); count > 0) {
@@ -31,21 +27,25 @@ std::vector<int> counts_in(const std::string& list) {
   return counts;
 }
 
-// Each source overrides those before it.
+// Merges the four places for a setting. Each overrides those before it.
 Settings settings_for(const Plan& plan, const Context& context, const Environment& environment) {
-  Settings all{{"prompt", {"512"}}, {"generate", {"128"}}, {"depth", {"0"}}};
+  Settings all{{setting_name::kPrompt, {"512"}},
+               {setting_name::kGenerate, {"128"}},
+               {setting_name::kDepth, {"0"}}};
   const auto own = environment.by_context.find(context.name);
   for (const Settings& source : {plan.settings, context.settings, environment.settings,
                                  own == environment.by_context.end() ? Settings{} : own->second}) {
     for (const auto& [key, values] : source) all[key] = values;
   }
-  for (const SettingRule& rule : kSettingRules) {
-    if (rule.lists_tests) all[std::string(rule.key)] = {join(all[std::string(rule.key)], ",")};
+  for (const EngineSetting& setting : plan_settings()) {
+    if (setting.use != EngineSetting::Use::kTestSizes) continue;
+    all[setting.key] = {join(all[setting.key], ",")};
   }
   return all;
 }
 
-// Of one context, and as yet without a model. `depths` are those of the contexts before it.
+// Lists the cells of one context, as yet without a model. `depths` holds the depths of the contexts
+// before it.
 std::vector<Cell> combinations(const Plan& plan, const Context& context,
                                const Environment& environment, std::set<std::string>& depths) {
   const Settings settings = settings_for(plan, context, environment);
@@ -55,8 +55,9 @@ std::vector<Cell> combinations(const Plan& plan, const Context& context,
        {},
        {.model = "", .environment = environment.name, .uses_rpc = environment.uses_workers}}};
   // A depth tells contexts apart in a log's name, unless an earlier context has it too.
-  const size_t depths_if_all_new = depths.size() + settings.at("depth").size();
-  depths.insert(settings.at("depth").begin(), settings.at("depth").end());
+  const Words& own_depths = settings.at(setting_name::kDepth);
+  const size_t depths_if_all_new = depths.size() + own_depths.size();
+  depths.insert(own_depths.begin(), own_depths.end());
   if (depths.size() < depths_if_all_new) cells[0].name.parts.push_back("context-" + context.name);
   for (const auto& [key, values] : settings) {
     for (const Cell& partial : std::exchange(cells, {})) {
@@ -64,13 +65,13 @@ std::vector<Cell> combinations(const Plan& plan, const Context& context,
         Cell& cell = cells.emplace_back(partial);
         cell.settings[key] = value;
         std::replace(value.begin(), value.end(), '/', '+');
-        if (values.size() > 1 && key != "depth") {
+        if (values.size() > 1 && key != setting_name::kDepth) {
           cell.name.parts.push_back(fmt::format("{}-{}", key, value));
         }
       }
     }
   }
-  for (Cell& cell : cells) cell.name.depth = cell.count("depth", 0);
+  for (Cell& cell : cells) cell.name.depth = cell.count(setting_name::kDepth).value_or(0);
   if (cells[0].tests().empty()) {
     throw UsageError("the context '{}' has nothing to measure: both prompt and generate are 0.",
                      context.name);
@@ -87,7 +88,7 @@ void require_few_enough(const Plan& plan, size_t models) {
         count *= static_cast<double>(entry.second.size());
       }
       total += count;
-      if (total > kMostCells) {
+      if (total > kMaxCells) {
         throw UsageError(
             "the plan is beyond the limit of 100,000 cells. Sweep fewer values, or split it.");
       }
@@ -97,57 +98,32 @@ void require_few_enough(const Plan& plan, size_t models) {
 
 }  // namespace
 
-int Cell::count(const std::string& key, int fallback) const {
+std::optional<int> Cell::count(const std::string& key) const {
   const auto found = settings.find(key);
-  return found == settings.end()
-             ? fallback
-             : static_cast<int>(parse_integer(found->second).value_or(fallback));
+  if (found == settings.end()) return std::nullopt;
+  return static_cast<int>(parse_integer(found->second).value_or(0));
 }
 
-Words Cell::tests() const {
-  Words names;
-  for (const int tokens : counts_in(settings.at("prompt"))) {
-    names.push_back(fmt::format("pp{}", tokens));
-  }
-  for (const int tokens : counts_in(settings.at("generate"))) {
-    names.push_back(fmt::format("tg{}", tokens));
-  }
-  return names;
+std::vector<int> Cell::prompt_sizes() const {
+  return sizes_in(settings.at(setting_name::kPrompt));
 }
 
-const Result* Cell::row_for(const std::string& test, const std::vector<Result>& rows) const {
+std::vector<int> Cell::generation_sizes() const {
+  return sizes_in(settings.at(setting_name::kGenerate));
+}
+
+std::vector<SpeedTest> Cell::tests() const {
+  return Workload{.prompt_sizes = prompt_sizes(),
+                  .generation_sizes = generation_sizes(),
+                  .depths = {static_cast<int>(name.depth)}}
+      .tests();
+}
+
+const Result* find_row(const SpeedTest& test, const std::vector<Result>& rows) {
   const auto row = std::find_if(rows.begin(), rows.end(), [&](const Result& candidate) {
-    return candidate.test.name() == test && candidate.depth == name.depth;
+    return candidate.test == test && candidate.depth == test.depth;
   });
   return row == rows.end() ? nullptr : &*row;
-}
-
-double Cell::slowest_seconds() const {
-  const auto bytes = static_cast<double>(model->bytes);
-  const double step = 1 + bytes / kModelBytesPerStep;
-  const auto seconds_of = [&](const Work& work) {
-    return std::max(
-               (work.float_operations + work.integer_operations) / kSlowestCellOperationsPerSecond,
-               work.bytes / kSlowestCellBytesPerSecond) /
-           step;
-  };
-  const int depth = count("depth", 0);
-  const int repetitions = count("repetitions", 5);
-  // Older builds fill the cache again for each repetition.
-  const double filling = depth == 0 ? 0 : repetitions * seconds_of(model->cost.forward(depth, 0));
-  double seconds = bytes / kSlowestLoadingBytesPerSecond;
-  for (const int tokens : counts_in(settings.at("prompt"))) {
-    seconds += filling + (repetitions + 1) * seconds_of(model->cost.forward(tokens, depth));
-  }
-  for (const int tokens : counts_in(settings.at("generate"))) {
-    seconds += filling + repetitions * seconds_of(model->cost.decode_step(tokens, depth)) * tokens;
-  }
-  return seconds;
-}
-
-double Cell::deadline_seconds() const {
-  return settings.contains("deadline_secs") ? count("deadline_secs", 0)
-                                            : std::ceil(kCellStartSeconds + slowest_seconds());
 }
 
 std::vector<Cell> list_cells(const Plan& plan, const std::vector<Model>& models) {

@@ -1,29 +1,38 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/engine_settings.h"
 #include "commands/sweep/models.h"
 #include "formats/log_name.h"
 
 namespace dyno::sweep {
 
-// One run of one program: a model in an environment, with one value of each setting.
+// One cell of the matrix: a model in an environment, with one value of each setting.
 struct Cell {
   const Model* model;
   const Environment* environment;
-  std::map<std::string, std::string> settings;  // Sizes of tests are joined by commas.
+  EngineSettings settings;  // The sizes of its tests are joined by commas.
   LogName name;
 
-  int count(const std::string& key, int fallback) const;
-  Words tests() const;  // As in "pp512".
+  // Gives a setting that is a number, if the cell has it.
+  std::optional<int> count(const std::string& key) const;
+  std::vector<int> prompt_sizes() const;
+  std::vector<int> generation_sizes() const;
+  std::vector<SpeedTest> tests() const;
 
-  // Null if it is not among them.
-  const Result* row_for(const std::string& test, const std::vector<Result>& rows) const;
-
-  // For a machine several times slower than any that would run such a model.
+  // Estimates its time on a machine several times slower than any that would run such a model.
   double slowest_seconds() const;
   double deadline_seconds() const;
 };
 
-// By environment. Throws UsageError beyond the limit, or for a cell with nothing to measure.
+// Finds a test's result among `rows`, or gives null.
+const Result* find_row(const SpeedTest& test, const std::vector<Result>& rows);
+
+// Lists the cells, environment by environment. Throws UsageError if there are too many, or if one
+// has nothing to measure.
 std::vector<Cell> list_cells(const Plan& plan, const std::vector<Model>& models);
 
 }  // namespace dyno::sweep

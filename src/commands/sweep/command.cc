@@ -1,9 +1,8 @@
-#include "commands/sweep/sweep.h"
-
 #include <algorithm>
 #include <ctime>
 
 #include "base/os/environment.h"
+#include "base/os/process.h"
 #include "base/progress.h"
 #include "base/secrets.h"
 #include "base/text.h"
@@ -12,6 +11,8 @@
 #include "commands/common/flag_values.h"
 #include "commands/common/reporting.h"
 #include "commands/sweep/background.h"
+#include "commands/sweep/dry_run.h"
+#include "commands/sweep/sweep.h"
 
 namespace dyno {
 namespace {
@@ -47,11 +48,12 @@ void show_status(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
       progress.cell));
 }
 
-// True in the process that is to go on.
+// Forks, and returns true in the process that is to go on.
 bool go_to_background(const sweep::Plan& plan, const SweepFlags& flags) {
-  sweep::hold_off_sleep();  // Only so that its warning, if any, reaches the terminal.
+  sweep::hold_off_sleep();  // This trial lets any warning reach the terminal.
   const Path output = plan.results / "sweep.out";
-  const int child = sweep::detach(output);
+  clear_progress();
+  const int child = continue_in_background(output);
   if (child == 0) return true;
   print_note(fmt::format(
       "It goes on as process {}, and writes to {}. Look in with: llm-dyno sweep {} --status", child,
@@ -61,14 +63,15 @@ bool go_to_background(const sweep::Plan& plan, const SweepFlags& flags) {
 
 ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
                    const SweepFlags& flags, const std::vector<std::string>& arguments) {
-  RunRecorder recorder(RunCommand::kSweep, arguments, survey_machine_and_gpus());
+  const Machine machine = survey_machine_and_gpus();
+  RunRecorder recorder(RunCommand::kSweep, arguments, machine);
   // A stored run may be shared, so it leaves out the values, which are hosts and paths.
   for (const sweep::Override& used : plan.overrides) {
     if (!used.is_applied()) continue;
     recorder.run().advice.push_back(
         {"overridden", "", fmt::format("{} overrode the plan's '{}'.", used.variable, used.key)});
   }
-  sweep::Sweep sweep(plan, cells, recorder, flags.retry_failed);
+  sweep::Sweep sweep(plan, cells, machine, recorder, flags.retry_failed);
   bool interrupted = false;
   try {
     const bool detaches = sweep.preflight() > 0 && flags.detach;
@@ -90,18 +93,16 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
     print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
   }
   const auto is_recorded_failure = [](const Result& result) {
-    return result.status != Status::kOk && result.metrics.has(metric_key::kLog);
+    return sweep::fails_its_cell(result) && result.metrics.has(metric_key::kLog);
   };
   if (std::any_of(run.results.begin(), run.results.end(), is_recorded_failure)) {
     print_note("Failed cells run again with --retry-failed.");
   }
   const bool has_report = flags.report.write_if_asked(run, flags.output.anonymize);
   if (interrupted) return kInterrupted;
-  return has_report &&
-                 std::all_of(run.results.begin(), run.results.end(),
-                             [](const Result& result) { return result.status == Status::kOk; })
-             ? kDone
-             : kFailed;
+  const bool has_failure =
+      std::any_of(run.results.begin(), run.results.end(), sweep::fails_its_cell);
+  return has_report && !has_failure ? kDone : kFailed;
 }
 
 ExitCode run_sweep(const SweepFlags& flags, const std::vector<std::string>& arguments) {

@@ -1,14 +1,12 @@
 #include "commands/sweep/folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
 #include <algorithm>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <thread>
 
 #include "base/error.h"
+#include "base/os/output_file.h"
 #include "base/progress.h"
 #include "results/result_json.h"
 
@@ -18,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kFolderFormat = 1;
-constexpr int kClaimTries = 10;  // --status holds the lock for an instant.
+constexpr int kClaimTries = 10;  // One try is not enough: --status takes the lock briefly.
 
 Json read_own_file(const Path& path) {
   Json json = parse_json(read_file(path).value_or(""));
@@ -32,14 +30,20 @@ Json read_own_file(const Path& path) {
 void move_file(const Path& source, const Path& target) {
   std::error_code failure;
   fs::rename(source, target, failure);
-  if (failure) throw_unwritable(target, failure.value());
+  if (failure) {
+    throw Error("cannot write {}: {}. Set 'results' or RESULTDIR to another folder.",
+                target.string(), failure.message());
+  }
 }
 
 }  // namespace
 
+bool fails_its_cell(const Result& result) {
+  return result.kind == ResultKind::kEval ? result.is_failure() : result.status != Status::kOk;
+}
+
 bool Record::has_failed() const {
-  return std::any_of(results.begin(), results.end(),
-                     [](const Result& result) { return result.status != Status::kOk; });
+  return std::any_of(results.begin(), results.end(), fails_its_cell);
 }
 
 bool Record::is_disturbed() const {
@@ -49,14 +53,14 @@ bool Record::is_disturbed() const {
 void Folder::claim() {
   std::error_code failure;
   fs::create_directories(path_.parent_path(), failure);
-  mkdir(path_.c_str(), S_IRWXU);  // A folder that the user made keeps its permissions.
+  create_private_folder(path_);
   fs::create_directories(own(""), failure);
-  lock_ = FileDescriptor(open(own("lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  lock_ = FileLock::on_lock_file(own("lock"));
   if (!lock_.is_open()) {
     throw Error("cannot write in {}: {}. Set 'results' or RESULTDIR to another folder.",
-                path_.string(), failure ? failure.message() : describe_errno(errno));
+                path_.string(), (failure ? failure : lock_.open_failure()).message());
   }
-  for (int tries = 1; flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  for (int tries = 1; lock_.try_lock(LockKind::kExclusive) == LockAttempt::kHeldElsewhere;
        ++tries) {
     if (tries == kClaimTries) {
       throw Error(
@@ -68,8 +72,8 @@ void Folder::claim() {
 }
 
 bool Folder::is_claimed() const {
-  const FileDescriptor lock(open(own("lock").c_str(), O_RDONLY | O_CLOEXEC));
-  return lock.is_open() && flock(lock.number(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  return FileLock::on_existing(own("lock")).try_lock(LockKind::kShared) ==
+         LockAttempt::kHeldElsewhere;
 }
 
 std::optional<Record> Folder::record(const std::string& log_name) const {

@@ -1,13 +1,17 @@
 #pragma once
 
+#include "base/os/file_lock.h"
 #include "base/os/files.h"
 #include "results/result.h"
 
 namespace dyno::sweep {
 
+// Every test of a cell must have run, but an evaluation that does not apply is no failure.
+bool fails_its_cell(const Result& result);
+
 // A finished cell, failed or not.
 struct Record {
-  std::string key;  // Of all that it was run with.
+  std::string key;  // This is a hash of everything that the cell was run with.
   std::vector<Result> results;
 
   bool has_failed() const;
@@ -20,9 +24,9 @@ struct Progress {
   int64_t process = 0;
   int64_t done = 0;
   int64_t total = 0;
-  std::string cell{};          // That is running.
-  std::string expected_end{};  // A timestamp, once one can be guessed.
-  std::string names_sha256{};  // Of all the run's cells.
+  std::string cell{};          // This names the cell that is running.
+  std::string expected_end{};  // This is a timestamp, once one can be estimated.
+  std::string names_sha256{};  // This is a hash of the names of all the run's cells.
 };
 
 // A sweep's results: the logs, and beside them, in .llm-dyno, a record of each finished cell. A
@@ -33,7 +37,8 @@ class Folder {
 
   const Path& path() const { return path_; }
 
-  // Makes it if need be, and holds it until this process ends. Throws if another sweep does.
+  // Creates the folder if need be, and locks it until this process ends. Throws if another sweep
+  // has it locked.
   void claim();
   bool is_claimed() const;
 
@@ -41,11 +46,11 @@ class Folder {
   std::optional<Record> record(const std::string& log_name) const;
   Progress progress() const;
 
-  // Where a cell writes its log until it has a record.
+  // A cell writes its log to this path until it has a record.
   Path running_log(const std::string& log_name) const;
   // Writes the record, and then gives the running log its name. An earlier log is kept aside.
   void store(const std::string& log_name, const Record& record) const;
-  // For a cell whose record was written by a sweep that died before it had named the log.
+  // Gives the running log its name, if a sweep died between writing the record and doing so.
   void settle_log(const std::string& log_name) const;
   void save(const Progress& progress) const;
 
@@ -53,7 +58,7 @@ class Folder {
   Path own(const std::string& name) const { return path_ / ".llm-dyno" / name; }
 
   Path path_;
-  FileDescriptor lock_;
+  FileLock lock_;
 };
 
 }  // namespace dyno::sweep

@@ -4,11 +4,11 @@
 
 namespace dyno::sweep {
 
-// What came of greeting a llama.cpp RPC server.
+// The outcome of sending HELLO to a llama.cpp RPC server.
 struct Handshake {
   enum class Kind {
     kRefused,  // Nothing listens yet, or it hung up.
-    kSilent,   // It serves one client at a time, and has another.
+    kSilent,   // The server takes one client at a time, and has another.
     kGreeted,
   };
 

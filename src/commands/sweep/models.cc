@@ -1,13 +1,11 @@
 #include "commands/sweep/models.h"
 
-#include <glob.h>
-
 #include <algorithm>
 #include <set>
-#include <span>
 
 #include "base/error.h"
 #include "base/os/environment.h"
+#include "base/os/wildcards.h"
 #include "base/progress.h"
 #include "base/sha256.h"
 #include "base/text.h"
@@ -18,24 +16,15 @@
 namespace dyno::sweep {
 namespace {
 
-// Only `pattern` has wildcards: the folder's own name may hold any character.
+// Files whose names show that they are no models, such as projectors, are left out.
 Words files_matching(const Path& folder, const std::string& pattern) {
-  std::string escaped;
-  for (const char letter : folder.string()) {
-    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) escaped += '\\';
-    escaped += letter;
-  }
-  glob_t found{};
   Words files;
-  if (glob((Path(escaped) / expand_home(pattern)).c_str(), 0, nullptr, &found) == 0) {
-    for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
-      const auto named = role_by_name(path);
-      if (named && (named->role == FileRole::kModel || named->is_doubtful)) {
-        files.emplace_back(path);
-      }
+  for (const Path& path : expand_wildcards(folder, expand_home(pattern))) {
+    const auto named = role_by_name(path);
+    if (named && (named->role == FileRole::kModel || named->is_doubtful)) {
+      files.push_back(path.string());
     }
   }
-  globfree(&found);
   return files;
 }
 
@@ -52,15 +41,15 @@ Model describe_model(const std::string& argument) {
   const ModelSource source(argument);
   const GgufModel& header = source.model();
   const Path path = header.path().lexically_normal();
-  const bool is_made = to_lower(argument).starts_with(kSyntheticPrefix);
+  const bool is_synthetic = to_lower(argument).starts_with(kSyntheticPrefix);
   std::error_code ignored;
   const auto changed =
-      is_made ? 0 : std::filesystem::last_write_time(path, ignored).time_since_epoch().count();
-  // Ollama's files are named by their hash.
+      is_synthetic ? 0 : std::filesystem::last_write_time(path, ignored).time_since_epoch().count();
+  // Ollama's files are named by their hash, so those take the model's name.
   std::string name = is_model_file_name(path) ? path.stem().string() : source.name();
   std::replace(name.begin(), name.end(), '/', '_');
   for (size_t place = 0; (place = name.find("__")) != std::string::npos;) name.erase(place, 1);
-  return {is_made ? source.name() : path.string(),
+  return {is_synthetic ? source.name() : path.string(),
           path,
           name,
           fmt::format("{} {}", header.weight_bytes(), changed),

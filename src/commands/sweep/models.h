@@ -7,15 +7,16 @@ namespace dyno::sweep {
 
 // What a sweep keeps of a model; its header is not held open.
 struct Model {
-  std::string argument;  // For ModelSource.
+  std::string argument;  // ModelSource opens the model from this.
   Path path;
-  std::string log_name;  // The file's, with its shard number.
-  std::string stamp;     // Changes when the file does.
+  std::string log_name;  // This is the file's name, with its shard number.
+  std::string stamp;     // This changes when the file does.
   int64_t bytes;
   CostModel cost;
 };
 
-// Each once, in the plan's order. One that is missing or unreadable is a warning; none is an Error.
+// Finds each model once, in the plan's order. Warns of one that is missing or unreadable, and
+// throws if none is left.
 std::vector<Model> find_models(const Plan& plan);
 
 }  // namespace dyno::sweep

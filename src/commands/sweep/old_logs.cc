@@ -1,6 +1,7 @@
 #include "commands/sweep/old_logs.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "base/units.h"
@@ -15,10 +16,10 @@ constexpr int64_t kLargestOldLogBytes = 64 * kMebibyte;
 bool agrees_with(const Cell& cell, const Result& row) {
   if (cell.name.uses_rpc && row.has_warning(WarningCode::kRpcUnused)) return false;
   return std::all_of(
-      std::begin(kSettingRules), std::end(kSettingRules), [&](const SettingRule& rule) {
-        const auto wanted = cell.settings.find(std::string(rule.key));
-        std::string shown = property_text(row.settings, std::string(rule.column));
-        if (shown.empty()) shown = rule.unshown;
+      plan_settings().begin(), plan_settings().end(), [&](const EngineSetting& setting) {
+        const auto wanted = cell.settings.find(setting.key);
+        std::string shown = property_text(row.settings, setting.column);
+        if (shown.empty()) shown = setting.hidden_value;
         return wanted == cell.settings.end() || shown.empty() || shown == wanted->second;
       });
 }
@@ -34,11 +35,11 @@ std::vector<Result> results_for(const Cell& cell, const Path& log) {
   }
   if (std::any_of(rows.begin(), rows.end(), std::mem_fn(&Result::is_failure))) return {};
   std::vector<Result> results;
-  for (const std::string& test : cell.tests()) {
-    const Result* row = cell.row_for(test, rows);
+  for (const SpeedTest& test : cell.tests()) {
+    const Result* row = find_row(test, rows);
     if (row == nullptr || !agrees_with(cell, *row)) return {};
     Result& result = results.emplace_back(*row);
-    result.settings.erase("variant");
+    result.settings.remove(setting_key::kVariant);
     cell.name.apply(result);
     result.source = log.string();
   }
@@ -49,8 +50,8 @@ std::vector<Result> results_for(const Cell& cell, const Path& log) {
 
 std::vector<Result> adopted_results(const Cell& cell, const Path& folder) {
   std::vector<Result> results = results_for(cell, folder / cell.name.text());
-  if (!results.empty() || cell.count("flash_attention", 0) == 0) return results;
-  // On one host, the old script put flash attention in the name.
+  if (!results.empty() || cell.count(setting_name::kFlashAttention) != 1) return results;
+  // A log's name may show flash attention as "fa1", even where the plan does not sweep it.
   LogName with_flash = cell.name;
   with_flash.environment += "__fa1";
   return results_for(cell, folder / with_flash.text());

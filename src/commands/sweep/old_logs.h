@@ -4,8 +4,8 @@
 
 namespace dyno::sweep {
 
-// The results in a complete log that an earlier script left for this cell. None if there is no such
-// log, or its columns show other settings.
+// Reads a cell's results from a complete log that has no record, such as one that a shell script
+// wrote. Gives none if there is no such log, or if its columns show other settings.
 std::vector<Result> adopted_results(const Cell& cell, const Path& folder);
 
 }  // namespace dyno::sweep

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/spec.h"
 #include "base/os/files.h"
 
 // What a plan file says. docs/sweeps.md describes each key.
@@ -13,7 +14,7 @@ namespace dyno::sweep {
 using Words = std::vector<std::string>;
 using Variables = std::map<std::string, std::string>;
 
-// By the keys of settings.h. A switch is "0" or "1".
+// Maps each key of plan_settings() to the values that are swept. A switch is "0" or "1".
 using Settings = std::map<std::string, Words>;
 
 struct Context {
@@ -23,41 +24,42 @@ struct Context {
 
 struct Environment {
   std::string name;
-  std::string backend = "llama-bench";
+  BackendSpec backend = BackendSpec::installed_llama_bench();
   Words launcher{};
-  std::string llama_bench = "llama-bench";
-  std::string rpc_server{};  // Empty to look for it.
+  std::string llama_bench{};
+  std::string rpc_server{};  // If this is empty, the server is searched for.
   Variables variables{};
   Words flags{};
   bool uses_workers = false;
   Settings settings{};
   std::map<std::string, Settings> by_context{};
 
-  bool is_llama_bench() const { return backend == "llama-bench"; }
+  // A llama-bench cell is one process that repeats its own tests. Any other runs bench's rounds.
+  bool is_llama_bench() const { return backend == BackendSpec::installed_llama_bench(); }
 };
 
 inline constexpr int kLargestPort = 65535;
 
 struct WorkerHost {
   std::string host;
-  int ssh_port = 0;  // 0 leaves it to the user's SSH configuration.
+  int ssh_port = 0;  // 0 leaves the port to the user's SSH configuration.
   Words ssh_flags{};
-  std::string rpc_host{};  // Only for a direct link.
+  std::string rpc_host{};  // Only a direct link uses this address.
   int rpc_port = 50052;
-  std::optional<Words> launcher{};  // These two, in place of each environment's.
-  std::string rpc_server{};
+  std::optional<Words> launcher{};  // This replaces each environment's launcher.
+  std::string rpc_server{};         // This replaces each environment's server.
   Words flags{};
 };
 
 struct Link {
   bool is_direct = false;
-  int silence_seconds = 30;  // After which a worker ends itself.
+  int silence_seconds = 30;  // A worker ends itself after this long without a heartbeat.
   int reconnect_seconds = 120;
 
   const char* name() const { return is_direct ? "direct" : "tunnel"; }
 };
 
-// A variable of the sweep's own environment that names a key of the plan.
+// An environment variable of this process that overrides a key of the plan.
 struct Override {
   std::string variable;
   std::string key;
@@ -69,7 +71,7 @@ struct Override {
 };
 
 struct Plan {
-  Path folder;  // That holds the plan file.
+  Path folder;  // This is the folder of the plan file, where relative paths start.
   Path results;
   Words models;
   Settings settings;

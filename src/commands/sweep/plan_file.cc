@@ -1,14 +1,13 @@
-#include <arpa/inet.h>
+#include "commands/sweep/plan_file.h"
 
 #include <algorithm>
 #include <set>
 
 #include "backends/llama_bench/command.h"
+#include "backends/registry.h"
 #include "base/error.h"
 #include "base/os/environment.h"
-#include "base/secrets.h"
 #include "base/text.h"
-#include "commands/sweep/plan_overrides.h"
 #include "commands/sweep/settings.h"
 #include "formats/toml_file.h"
 
@@ -16,13 +15,15 @@ namespace dyno::sweep {
 namespace {
 
 constexpr int kLargestSetting = 1 << 24;
-constexpr size_t kMostTestSizes = 256;  // As for a flag of `bench`; every cell holds them all.
+// Every cell holds all the sizes, so they have the same limit as a flag of `bench`.
+constexpr size_t kMaxTestSizes = 256;
+// The sweep sets these flags itself.
 constexpr std::string_view kOwnFlags[] = {"-m",     "--model",      "-o",   "--output",
                                           "-oe",    "--output-err", "-rpc", "--rpc",
                                           "--json", "--format"};
 
 Words with_setting_keys(Words keys) {
-  for (const SettingRule& rule : kSettingRules) keys.emplace_back(rule.key);
+  for (const EngineSetting& setting : plan_settings()) keys.emplace_back(setting.key);
   return keys;
 }
 
@@ -91,18 +92,19 @@ class PlanReader {
     return fields.contains(key) ? std::string(trim(text_of(*fields.at(key)))) : fallback;
   }
 
-  int count_of(const toml::node& value, int least, int most) const {
+  int count_of(const toml::node& value, int minimum, int maximum) const {
     const std::optional<int64_t> count =
         value.is_string() ? parse_integer(value.as_string()->get()) : value.value_exact<int64_t>();
-    if (!count || *count < least || *count > most) {
-      file_.refuse(value,
-                   fmt::format("this value must be a whole number from {} to {}.", least, most));
+    if (!count || *count < minimum || *count > maximum) {
+      file_.refuse(
+          value, fmt::format("this value must be a whole number from {} to {}.", minimum, maximum));
     }
     return static_cast<int>(*count);
   }
 
-  int count_or(const Fields& fields, const char* key, int least, int most, int fallback) const {
-    return fields.contains(key) ? count_of(*fields.at(key), least, most) : fallback;
+  int count_or(const Fields& fields, const char* key, int minimum, int maximum,
+               int fallback) const {
+    return fields.contains(key) ? count_of(*fields.at(key), minimum, maximum) : fallback;
   }
 
   bool switch_of(const toml::node& value) const {
@@ -116,7 +118,7 @@ class PlanReader {
     return false;
   }
 
-  // A list of words, or a text that is split as a shell would.
+  // Reads a list of words, or a text that is split as a shell would.
   Words words_in(const Fields& fields, const char* key) const {
     Words words;
     for (const toml::node* word : entries(fields, key)) {
@@ -148,34 +150,34 @@ class PlanReader {
     return name;
   }
 
-  std::string setting_text(const SettingRule& rule, const toml::node& value) const {
-    if (rule.kind == SettingRule::Kind::kCount) {
-      return std::to_string(count_of(value, rule.least, kLargestSetting));
+  std::string setting_text(const EngineSetting& setting, const toml::node& value) const {
+    if (setting.type == EngineSetting::Type::kCount) {
+      return std::to_string(count_of(value, setting.minimum, kLargestSetting));
     }
-    if (rule.kind == SettingRule::Kind::kSwitch) return switch_of(value) ? "1" : "0";
+    if (setting.type == EngineSetting::Type::kSwitch) return switch_of(value) ? "1" : "0";
     const std::string text(trim(text_of(value)));
     if (text.find(',') != std::string::npos) {
       file_.refuse(
           value,
           R"(llama-bench reads a comma as another test. Write "5/5" for shares or devices, and a list to sweep.)");
     }
-    return rule.key == "devices" ? text : to_lower(text);
+    return std::string_view(setting.key) == setting_name::kDevices ? text : to_lower(text);
   }
 
   Settings settings_in(const Fields& fields) const {
     Settings settings;
-    for (const SettingRule& rule : kSettingRules) {
-      const std::string key(rule.key);
+    for (const EngineSetting& setting : plan_settings()) {
+      const std::string key(setting.key);
       std::set<std::string> seen;
       for (const toml::node* value : entries(fields, key.c_str())) {
-        if (const std::string text = setting_text(rule, *value); seen.insert(text).second) {
+        if (const std::string text = setting_text(setting, *value); seen.insert(text).second) {
           settings[key].push_back(text);
         }
       }
-      if (rule.lists_tests && seen.size() > kMostTestSizes) {
+      if (setting.use == EngineSetting::Use::kTestSizes && seen.size() > kMaxTestSizes) {
         file_.refuse(*fields.at(key), fmt::format("'{}' is beyond the limit of 256 values.", key));
       }
-      if (fields.contains(key) && (seen.empty() || (key == "deadline_secs" && seen.size() > 1))) {
+      if (fields.contains(key) && (seen.empty() || (key == kDeadlineSetting && seen.size() > 1))) {
         file_.refuse(*fields.at(key), fmt::format("'{}' needs a value.", key));
       }
     }
@@ -212,14 +214,33 @@ class PlanReader {
                 "take {} out of the flags: the sweep sets the model, the workers and the output.",
                 flag));
       }
-      for (const SettingRule& rule : kSettingRules) {
-        if (flag.empty() || (flag != rule.flag && flag != rule.long_flag)) continue;
-        file_.refuse(
-            *fields.at("flags"),
-            fmt::format("in place of {}, give this environment the setting '{}'.", flag, rule.key));
+      for (const EngineSetting& setting : plan_settings()) {
+        if (flag.empty() || (flag != setting.flag && flag != setting.long_flag)) continue;
+        file_.refuse(*fields.at("flags"),
+                     fmt::format("in place of {}, give this environment the setting '{}'.", flag,
+                                 setting.key));
       }
     }
     return flags;
+  }
+
+  BackendSpec backend_in(const Fields& fields) const {
+    if (!fields.contains("backend")) return BackendSpec::installed_llama_bench();
+    const std::string text = text_or(fields, "backend", "");
+    try {
+      BackendSpec spec = BackendSpec::parse(text);
+      if (!spec.label.empty()) {
+        throw UsageError("take '{}:=' out of the backend: the environment's name is its label.",
+                         spec.label);
+      }
+      if (spec.kind == BackendSpec::installed_llama_bench().kind && spec.value) {
+        throw UsageError("give llama-bench's command as launcher, llama_bench and flags.");
+      }
+      make_backend(spec);  // This checks its URL or folder.
+      return spec;
+    } catch (const UsageError& failure) {
+      file_.refuse(*fields.at("backend"), failure.what());
+    }
   }
 
   Environment read_environment(const toml::node& entry, const std::vector<Context>& contexts,
@@ -227,30 +248,18 @@ class PlanReader {
     const Fields fields = file_.fields_of(
         entry, with_setting_keys({"name", "backend", "launcher", "llama_bench", "rpc_server",
                                   "variables", "flags", "rpc", "context"}));
-    Environment environment{.name = name_of(entry, fields, names),
-                            .backend = text_or(fields, "backend", "llama-bench"),
-                            .launcher = words_in(fields, "launcher"),
-                            .llama_bench = text_or(fields, "llama_bench", "llama-bench"),
-                            .rpc_server = text_or(fields, "rpc_server", ""),
-                            .flags = flags_in(fields),
-                            .settings = settings_in(fields)};
-    try {
-      const std::string kind = make_backend(environment.backend, /*named=*/true)->kind();
-      if (kind == "llama-bench" && environment.backend.find('=') != std::string::npos) {
-        throw UsageError("give llama-bench's command as launcher, llama_bench and flags.");
-      }
-      // Letter case may matter to a device, a folder or a URL, but not to the kind.
-      const size_t kind_end =
-          std::min(environment.backend.find_first_of(":="), environment.backend.size());
-      environment.backend =
-          kind == "llama-bench" ? kind : kind + environment.backend.substr(kind_end);
-    } catch (const UsageError& failure) {
-      file_.refuse(*fields.at("backend"), failure.what());
-    }
+    Environment environment{
+        .name = name_of(entry, fields, names),
+        .backend = backend_in(fields),
+        .launcher = words_in(fields, "launcher"),
+        .llama_bench = text_or(fields, "llama_bench", std::string(kLlamaBenchProgram)),
+        .rpc_server = text_or(fields, "rpc_server", ""),
+        .flags = flags_in(fields),
+        .settings = settings_in(fields)};
     if (environment.llama_bench.ends_with("llama bench")) {
       environment.llama_bench.resize(environment.llama_bench.rfind(' '));
     }
-    // Under a launcher or on a worker, a relative path is that place's own.
+    // Under a launcher or on a worker, a relative path is left for that machine to resolve.
     if (environment.launcher.empty() && environment.llama_bench.find('/') != std::string::npos &&
         !environment.llama_bench.starts_with('~')) {
       environment.llama_bench = (folder_ / environment.llama_bench).lexically_normal().string();
@@ -258,7 +267,7 @@ class PlanReader {
     if (fields.contains("variables")) environment.variables = variables_in(*fields.at("variables"));
     if (!fields.contains("llama_bench") && environment.launcher.empty() &&
         !environment.variables.contains("PATH") && has_only_llama_app()) {
-      environment.llama_bench = "llama";
+      environment.llama_bench = kLlamaAppProgram;
     }
     environment.uses_workers =
         environment.is_llama_bench() && (!fields.contains("rpc") || switch_of(*fields.at("rpc")));
@@ -310,63 +319,10 @@ class PlanReader {
   Path folder_;
 };
 
-void check_workers(Plan& plan) {
-  std::set<std::tuple<std::string, int, int>> servers;
-  for (WorkerHost& worker : plan.workers) {
-    if (!servers.emplace(worker.host, worker.ssh_port, worker.rpc_port).second) {
-      throw UsageError(
-          "the worker {} is named twice. For two servers on one host, give each its own rpc_port.",
-          worker.host);
-    }
-    if (!plan.link.is_direct) continue;
-    if (worker.rpc_host.empty()) worker.rpc_host = worker.host.substr(worker.host.rfind('@') + 1);
-    in_addr address{};
-    if (inet_pton(AF_INET, worker.rpc_host.c_str(), &address) != 1 ||
-        address.s_addr == INADDR_ANY) {
-      throw UsageError(
-          "a direct link binds to one IPv4 address of the worker {}, and '{}' is not that. Set its "
-          "rpc_host, or RPC_HOST.",
-          worker.host, worker.rpc_host);
-    }
-  }
-}
-
 }  // namespace
 
-namespace {
-
-// What the plan hands to a program may come back in its log.
-void remember_secrets_of(const Plan& plan) {
-  const auto remember = [](Words words) {
-    for (std::string& word : words) word = shell_word(word);
-    remember_secrets_in(join(words, " "));
-  };
-  for (const Environment& environment : plan.environments) {
-    remember(environment.launcher);
-    remember(environment.flags);
-    remember_secrets_in(environment.backend);
-    for (const auto& [name, value] : environment.variables) {
-      remember({fmt::format("{}={}", name, value)});
-    }
-  }
-  for (const WorkerHost& worker : plan.workers) {
-    remember(worker.launcher.value_or(Words{}));
-    remember(worker.flags);
-  }
-}
-
-}  // namespace
-
-Plan read_plan(const Path& path) {
-  Plan plan = PlanReader(path).read();
-  apply_overrides(plan);
-  check_workers(plan);
-  remember_secrets_of(plan);
-  plan.results = plan.results.lexically_normal();
-  for (Environment& environment : plan.environments) {
-    environment.uses_workers = environment.uses_workers && !plan.workers.empty();
-  }
-  return plan;
+Plan parse_plan_file(const Path& path) {
+  return PlanReader(path).read();
 }
 
 }  // namespace dyno::sweep

@@ -62,7 +62,7 @@ void apply_overrides(Plan& plan) {
   }
   const Words hosts = override_by_worker("REMOTE_HOST", "host", plan);
   for (size_t index = 0; index < hosts.size(); ++index) {
-    // The plan's address belongs to the plan's host.
+    // The plan's rpc_host is an address of the plan's host, so it is dropped with that host.
     if (std::exchange(plan.workers[index].host, hosts[index]) != hosts[index]) {
       plan.workers[index].rpc_host.clear();
     }

@@ -1,18 +1,19 @@
 #include "commands/sweep/sweep.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <ctime>
+#include <functional>
 #include <set>
 
-#include "backends/llama_bench/command.h"
+#include "backends/launch/launcher.h"
 #include "base/os/interrupt.h"
+#include "base/os/process.h"
 #include "base/progress.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/sweep/cell_command.h"
+#include "commands/sweep/cell_results.h"
 #include "commands/sweep/cell_run.h"
 #include "commands/sweep/old_logs.h"
 #include "measure/machine_lock.h"
@@ -22,10 +23,11 @@ namespace dyno::sweep {
 namespace {
 
 constexpr double kReconnectPauseSeconds = 2;
-// The database takes the whole run each time, so a large one is saved more seldom.
+// The store rewrites the whole run each time, so saving is held to about a twentieth of the time.
 constexpr double kPausePerSavingSecond = 20;
 
-// Any launcher that we do not know, and an RPC worker on this machine, may be no child of ours.
+// The work behind an unknown launcher, or in an RPC worker on this machine, may not be done by our
+// own children. It must not be mistaken for other load.
 Workers workers_of(const Cell& cell) {
   const Words& launcher = cell.environment->launcher;
   if (launcher.empty() && !cell.name.uses_rpc) return {};
@@ -36,10 +38,11 @@ Workers workers_of(const Cell& cell) {
 std::string outcome_line(const std::vector<Result>& results) {
   Words parts;
   for (const Result& result : results) {
-    if (!result.value) {
+    if (fails_its_cell(result)) {
       return fmt::format("{}{}{}", join(parts, ", "), parts.empty() ? "" : "; then ",
                          result.reason);
     }
+    if (!result.is_engine_speed() || !result.value) continue;
     parts.push_back(fmt::format("{} {} tok/s{}", result.test, format_number(*result.value),
                                 result.is_disturbed() ? " (the machine was busy)" : ""));
   }
@@ -48,86 +51,89 @@ std::string outcome_line(const std::vector<Result>& results) {
 
 }  // namespace
 
-Sweep::Sweep(const Plan& plan, const std::vector<Cell>& cells, RunRecorder& recorder,
-             bool retries_failed)
+Sweep::Sweep(const Plan& plan, const std::vector<Cell>& cells, const Machine& machine,
+             RunRecorder& recorder, bool retries_failed)
     : plan_(plan),
+      machine_(machine),
       recorder_(recorder),
       retries_failed_(retries_failed),
       folder_(plan.results),
-      watch_(survey_machine().placement.cpus) {
-  slots_.reserve(cells.size());
+      watch_(machine.placement.cpus) {
+  states_.reserve(cells.size());
   std::string names;
   for (const Cell& cell : cells) {
-    if (posts_.empty() || &posts_.back().station.environment() != cell.environment) {
-      posts_.emplace_back(plan, *cell.environment);
+    if (groups_.empty() || &groups_.back().prepared.environment() != cell.environment) {
+      groups_.emplace_back(plan, *cell.environment);
     }
-    posts_.back().slots.push_back(&slots_.emplace_back(Slot{&cell}));
+    groups_.back().states.push_back(&states_.emplace_back(CellState{&cell}));
     names += cell.name.text() + "/";
   }
   names_sha256_ = sha256_of(names);
 }
 
-// An environment that cannot be inspected keeps what it has.
-void Sweep::recall(const Post& post, Slot& slot) {
-  const std::string name = slot.cell->name.text();
+// Takes a cell's results from the folder if they still hold. If the environment could not be
+// inspected, they are kept as they are.
+void Sweep::resume(const CellGroup& group, CellState& state) {
+  const std::string name = state.cell->name.text();
   std::optional<Record> record = folder_.record(name);
   if (record) {
     folder_.settle_log(name);
-  } else if (std::vector<Result> adopted = adopted_results(*slot.cell, folder_.path());
+  } else if (std::vector<Result> adopted = adopted_results(*state.cell, folder_.path());
              !adopted.empty()) {
-    record = {post.station.key_of(*slot.cell), std::move(adopted)};
+    record = {group.prepared.key_of(*state.cell), std::move(adopted)};
     std::error_code ignored;
     std::filesystem::remove(folder_.running_log(name), ignored);
-    if (post.is_running()) folder_.store(name, *record);
+    if (group.is_running()) folder_.store(name, *record);
   }
   if (!record) return;
-  slot.is_pending = (post.is_running() && record->key != post.station.key_of(*slot.cell)) ||
-                    (retries_failed_ && record->has_failed()) ||
-                    (post.is_running() && record->is_disturbed());
-  replaces_results_ = replaces_results_ || slot.is_pending;
-  if (!slot.is_pending) slot.results = std::move(record->results);
+  state.is_pending = (group.is_running() && record->key != group.prepared.key_of(*state.cell)) ||
+                     (retries_failed_ && record->has_failed()) ||
+                     (group.is_running() && record->is_disturbed());
+  replaces_results_ = replaces_results_ || state.is_pending;
+  if (!state.is_pending) state.results = std::move(record->results);
 }
 
-void Sweep::give_up(Post& post) {
-  for (Slot* slot : post.slots) {
-    if (!slot->is_runnable()) continue;
-    slot->results = unstarted_results(*slot->cell, post.status, post.reason);
-    weight_left_ -= slot->cell->slowest_seconds();
+void Sweep::leave_out(CellGroup& group) {
+  for (CellState* state : group.states) {
+    if (!state->is_runnable()) continue;
+    state->results = unstarted_results(*state->cell, group.status, group.reason);
+    estimate_left_ -= state->cell->slowest_seconds();
   }
-  print_error(fmt::format("{} is left out: {}", post.station.environment().name, post.reason));
+  print_error(fmt::format("{} is left out: {}", group.prepared.environment().name, group.reason));
 }
 
-void Sweep::check(Post& post) {
-  const std::string& name = post.station.environment().name;
+void Sweep::check(CellGroup& group) {
+  const std::string& name = group.prepared.environment().name;
   show_progress(fmt::format("Checking {}", name));
-  post.attempt([&] { post.station.inspect_all(); });
+  group.attempt([&] { group.prepared.inspect(); });
   int64_t pending = 0;
-  for (Slot* slot : post.slots) {
-    recall(post, *slot);
-    ++(slot->is_pending ? pending : done_);
-    if (slot->is_pending) weight_left_ += slot->cell->slowest_seconds();
+  for (CellState* state : group.states) {
+    resume(group, *state);
+    ++(state->is_pending ? pending : done_);
+    if (state->is_pending) estimate_left_ += state->cell->slowest_seconds();
   }
-  if (pending > 0) post.attempt([&] { post.station.try_out(*post.slots.front()->cell->model); });
-  post.station.stop_workers();
-  if (!post.is_running()) return give_up(post);
+  if (pending > 0)
+    group.attempt([&] { group.prepared.try_out(*group.states.front()->cell->model); });
+  group.prepared.workers().stop();
+  if (!group.is_running()) return leave_out(group);
   std::set<std::string> remarks;
-  for (Slot* slot : post.slots) {
-    if (!slot->is_pending) continue;
+  for (CellState* state : group.states) {
+    if (!state->is_pending) continue;
     StepStatus command;
-    command.attempt([&] { post.station.command_for(*slot->cell); });
+    command.attempt([&] { group.prepared.command_for(*state->cell); });
     if (command.is_running()) continue;
-    slot->results = unstarted_results(*slot->cell, command.status, command.reason);
-    weight_left_ -= slot->cell->slowest_seconds();
+    state->results = unstarted_results(*state->cell, command.status, command.reason);
+    estimate_left_ -= state->cell->slowest_seconds();
     --pending;
     if (remarks.insert(command.reason).second) {
       print_error(fmt::format("some cells of {} are left out: {}", name, command.reason));
     }
   }
-  if (const Words unused = unused_settings(*post.slots.front()->cell); !unused.empty()) {
+  if (const Words unused = unused_settings(*group.states.front()->cell); !unused.empty()) {
     print_warning(
         fmt::format("{} runs without {}, which only llama-bench has.", name, join(unused, ", ")));
   }
-  print_note(fmt::format("{}: {} of {} cells to run", name, pending, post.slots.size()));
+  print_note(fmt::format("{}: {} of {} cells to run", name, pending, group.states.size()));
 }
 
 size_t Sweep::preflight() {
@@ -140,29 +146,30 @@ size_t Sweep::preflight() {
   Progress earlier = folder_.progress();
   Run& run = recorder_.run();
   const Run fresh = run;
-  // A sweep that goes on is the same run. One that repeats cells, or has others, leaves that run
-  // whole in history.
+  // A resumed sweep is the same run. One that repeats cells, or has other cells, is a new run, and
+  // leaves the earlier one whole in history.
   if (!earlier.run_id.empty()) {
     run.id = earlier.run_id;
     run.started = earlier.started;
   }
-  for (Post& post : posts_) check(post);
+  for (CellGroup& group : groups_) check(group);
   if (replaces_results_ || earlier.names_sha256 != names_sha256_) run = fresh;
   is_checked_ = true;
   save_progress("");
-  return std::count_if(slots_.begin(), slots_.end(), std::mem_fn(&Slot::is_runnable));
+  return std::count_if(states_.begin(), states_.end(), std::mem_fn(&CellState::is_runnable));
 }
 
 bool Sweep::has_left_out_cells() const {
-  return std::any_of(slots_.begin(), slots_.end(),
-                     [](const Slot& slot) { return slot.is_pending && !slot.is_runnable(); });
+  return std::any_of(states_.begin(), states_.end(), [](const CellState& state) {
+    return state.is_pending && !state.is_runnable();
+  });
 }
 
-void Sweep::reconnect(Station& station) const {
+void Sweep::reconnect(WorkerPool& workers) const {
   const Stopwatch waiting;
-  for (bool has_said = false; !station.has_all_workers(); has_said = true) {
+  for (bool has_said = false; !workers.are_all_alive(); has_said = true) {
     try {
-      station.start_workers();
+      workers.start();
     } catch (const Error& failure) {
       if (waiting.seconds() >= plan_.link.reconnect_seconds) throw;
       if (!has_said) {
@@ -175,26 +182,46 @@ void Sweep::reconnect(Station& station) const {
 }
 
 std::optional<double> Sweep::seconds_left() const {
-  if (weight_timed_ <= 0) return std::nullopt;
-  return std::max(0.0, weight_left_) * seconds_timed_ / weight_timed_;
+  if (estimate_done_ <= 0) return std::nullopt;
+  return std::max(0.0, estimate_left_) * seconds_done_ / estimate_done_;
 }
 
 std::string Sweep::progress_text() const {
   const std::optional<double> left = seconds_left();
   return fmt::format(
-      "{}/{}{}", done_, slots_.size(),
+      "{}/{}{}", done_, states_.size(),
       left >= 1 ? fmt::format(", about {} left", format_duration(left.value_or(0))) : "");
 }
 
 void Sweep::save_progress(const std::string& cell) const {
   const std::optional<double> left = seconds_left();
-  folder_.save({recorder_.run().id, recorder_.run().started, getpid(), done_, std::ssize(slots_),
-                cell, left ? utc_timestamp(std::time(nullptr) + static_cast<int64_t>(*left)) : "",
+  folder_.save({recorder_.run().id, recorder_.run().started, this_process_id(), done_,
+                std::ssize(states_), cell,
+                left ? utc_timestamp(std::time(nullptr) + static_cast<int64_t>(*left)) : "",
                 names_sha256_});
 }
 
-void Sweep::run_slot(Station& station, Slot& slot) {
-  const Cell& cell = *slot.cell;
+std::vector<Result> Sweep::measure(const PreparedEnvironment& prepared, const Cell& cell) {
+  std::vector<Result> results;
+  const auto run_once = [&] {
+    CellLog log(folder_.running_log(cell.name.text()));
+    results = cell.environment->is_llama_bench() ? run_llama_bench_cell(cell, prepared, log)
+                                                 : run_backend_cell(cell, prepared, machine_, log);
+    log.finish();
+  };
+  if (!cell.environment->is_llama_bench()) {
+    run_once();  // Bench checks the machine's load around each of its own samples.
+    return results;
+  }
+  const Disturbance disturbance = watch_.take(run_once, workers_of(cell));
+  for (Result& result : results) {
+    if (result.value) result.record_load(disturbance);
+  }
+  return results;
+}
+
+void Sweep::run_cell(PreparedEnvironment& prepared, CellState& state) {
+  const Cell& cell = *state.cell;
   const std::string name = cell.name.text();
   save_progress(name);
   const MachineLock lock;
@@ -202,60 +229,53 @@ void Sweep::run_slot(Station& station, Slot& slot) {
   const Stopwatch stopwatch;
   StepStatus step_status;
   step_status.attempt([&] {
-    ModelSource(cell.model->argument).file();
-    const auto run_once = [&] {
-      slot.results = run_cell(cell, station, folder_.running_log(name));
-    };
-    if (cell.environment->is_llama_bench()) {
-      const Disturbance disturbance = watch_.take(run_once, workers_of(cell));
-      for (Result& result : slot.results) {
-        if (result.value) result.record_load(disturbance);
-      }
-    } else {
-      run_once();  // It runs `bench`, which checks each of its own samples.
-    }
-    for (Result& result : slot.results)
+    ModelSource(cell.model->argument).file();  // This makes a synthetic model, or downloads one.
+    state.results = measure(prepared, cell);
+    for (Result& result : state.results) {
+      prepared.annotate(result);
       result.metrics.set(metric_key::kLog, (folder_.path() / name).string());
-    folder_.store(name, {station.key_of(cell), slot.results});
+    }
+    folder_.store(name, {prepared.key_of(cell), state.results});
   });
-  weight_left_ -= cell.slowest_seconds();
+  estimate_left_ -= cell.slowest_seconds();
   if (step_status.is_running()) {
-    slot.is_pending = false;
+    state.is_pending = false;
     ++done_;
   } else {
-    slot.results = unstarted_results(cell, step_status.status, step_status.reason);
+    state.results = unstarted_results(cell, step_status.status, step_status.reason);
   }
   // A failure may have wedged a server, and says nothing of how long cells take.
-  if (Record{"", slot.results}.has_failed()) {
-    station.stop_workers();
+  if (Record{"", state.results}.has_failed()) {
+    prepared.workers().stop();
   } else {
-    seconds_timed_ += stopwatch.seconds();
-    weight_timed_ += cell.slowest_seconds();
+    seconds_done_ += stopwatch.seconds();
+    estimate_done_ += cell.slowest_seconds();
   }
-  print_note(fmt::format("[{}] {}: {}", progress_text(), name, outcome_line(slot.results)));
+  print_note(fmt::format("[{}] {}: {}", progress_text(), name, outcome_line(state.results)));
   if (since_saving_.seconds() >= kPausePerSavingSecond * saving_seconds_) save_run();
 }
 
 void Sweep::run() {
-  for (Post& post : posts_) {
-    if (!post.is_running()) continue;
-    for (Slot* slot : post.slots) {
-      if (slot->is_runnable()) post.attempt([&] { reconnect(post.station); });
-      if (slot->is_runnable() && post.is_running()) run_slot(post.station, *slot);
+  for (CellGroup& group : groups_) {
+    if (!group.is_running()) continue;
+    for (CellState* state : group.states) {
+      if (state->is_runnable()) group.attempt([&] { reconnect(group.prepared.workers()); });
+      if (state->is_runnable() && group.is_running()) run_cell(group.prepared, *state);
     }
-    post.station.stop_workers();
-    if (!post.is_running()) give_up(post);
+    group.prepared.workers().stop();
+    if (!group.is_running()) leave_out(group);
   }
   save_progress("");
 }
 
 void Sweep::save_run() {
-  if (!is_checked_) return;  // It would replace the stored run with a part of it.
+  if (!is_checked_) return;  // Before the preflight, saving would drop the resumed results.
   const Stopwatch stopwatch;
   std::vector<Result> all;
-  for (const Slot& slot : slots_) all.insert(all.end(), slot.results.begin(), slot.results.end());
+  for (const CellState& state : states_)
+    all.insert(all.end(), state.results.begin(), state.results.end());
   recorder_.run().set_results(std::move(all));
-  recorder_.save(std::none_of(slots_.begin(), slots_.end(), std::mem_fn(&Slot::is_pending)));
+  recorder_.save(std::none_of(states_.begin(), states_.end(), std::mem_fn(&CellState::is_pending)));
   saving_seconds_ = stopwatch.seconds();
   since_saving_ = {};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/launch/scripts.h"
 #include "base/error.h"
 #include "base/os/interrupt.h"
 #include "base/os/local_port.h"
@@ -22,11 +23,12 @@ constexpr const char* kLoopback = "127.0.0.1";
 
 }  // namespace
 
-Place ServerRecipe::place() const {
-  return {host.launcher.value_or(environment.launcher), &host, link.silence_seconds};
+Launcher ServerLaunch::launcher() const {
+  return {host.launcher.value_or(environment.launcher),
+          SshTarget{host.host, host.ssh_port, host.ssh_flags, link.silence_seconds}};
 }
 
-Words ServerRecipe::candidates() const {
+Words ServerLaunch::candidates() const {
   const Path given = host.rpc_server.empty() ? environment.rpc_server : host.rpc_server;
   const Words names{"rpc-server", "ggml-rpc-server"};
   Words all;
@@ -46,7 +48,7 @@ Words ServerRecipe::candidates() const {
   return all;
 }
 
-ProcessCommand ServerRecipe::command(const std::string& program,
+ProcessCommand ServerLaunch::command(const std::string& program,
                                      const std::string& local_port) const {
   Words words{program,
               "-H",
@@ -55,32 +57,32 @@ ProcessCommand ServerRecipe::command(const std::string& program,
               std::to_string(host.rpc_port),
               "-c"};
   words.insert(words.end(), host.flags.begin(), host.flags.end());
-  Place where = place();
-  if (!link.is_direct) {
-    where.tunnel = {"-o", "ExitOnForwardFailure=yes", "-L",
-                    fmt::format("{0}:{1}:{0}:{2}", kLoopback, local_port, host.rpc_port)};
+  Launcher where = launcher();
+  if (where.ssh && !link.is_direct) {
+    where.ssh->forwarding = {"-o", "ExitOnForwardFailure=yes", "-L",
+                             fmt::format("{0}:{1}:{0}:{2}", kLoopback, local_port, host.rpc_port)};
   }
   return supervised(where, words, {environment.variables, link.silence_seconds, host.rpc_port});
 }
 
-std::string ServerRecipe::endpoint(const std::string& local_port) const {
+std::string ServerLaunch::endpoint(const std::string& local_port) const {
   return link.is_direct ? fmt::format("{}:{}", host.rpc_host, host.rpc_port)
                         : fmt::format("{}:{}", kLoopback, local_port);
 }
 
-Worker::Worker(const ServerRecipe& recipe, const std::string& program)
-    : recipe_(recipe),
-      local_port_(recipe.link.is_direct ? 0 : free_local_port()),
-      endpoint_(recipe.endpoint(std::to_string(local_port_))),
-      process_(recipe.command(program, std::to_string(local_port_))),
-      thread_([this] { tend(); }) {}
+Worker::Worker(const ServerLaunch& launch, const std::string& program)
+    : launch_(launch),
+      local_port_(launch.link.is_direct ? 0 : free_local_port()),
+      endpoint_(launch.endpoint(std::to_string(local_port_))),
+      process_(launch.command(program, std::to_string(local_port_))),
+      thread_([this] { send_heartbeats(); }) {}
 
 Worker::~Worker() {
   begin_stopping();
   thread_.join();
 }
 
-void Worker::tend() {
+void Worker::send_heartbeats() {
   try {
     const Deadline never(HUGE_VAL);
     for (Stopwatch since_beat; !process_.is_over() && !should_stop_;) {
@@ -96,7 +98,7 @@ void Worker::tend() {
     const ProcessExit exit = process_.wait(Deadline(kStopSeconds));
     const std::lock_guard lock(mutex_);
     exit_ = exit;
-  } catch (const std::exception&) {  // Ending ssh closes the server's input just the same.
+  } catch (const std::exception&) {  // The destructor ends ssh, which also stops the server.
   }
   is_alive_ = false;
 }
@@ -108,8 +110,9 @@ bool Worker::has_logged(std::string_view text) const {
 
 void Worker::await_ready() {
   const std::string address = endpoint_.substr(0, endpoint_.find(':'));
-  const int port = recipe_.link.is_direct ? recipe_.host.rpc_port : local_port_;
-  // Not before ours has been started: whatever else holds the port is to be left alone.
+  const int port = launch_.link.is_direct ? launch_.host.rpc_port : local_port_;
+  // HELLO is sent only once our own server has started, so that another program on the port is left
+  // alone.
   for (const Deadline deadline(kReadySeconds); handshake_.kind != Handshake::Kind::kGreeted;
        std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     throw_if_interrupted();
@@ -143,13 +146,13 @@ std::string Worker::explain(std::string_view problem) const {
   const std::lock_guard lock(mutex_);
   std::string own;
   for (const std::string_view line : split(log_, '\n')) {
-    // Our marks, and ssh's note of each greeting that came too early.
-    if (!line.starts_with("llm-dyno: ") && !line.starts_with("channel ")) {
+    // The supervisor's marks are left out, and so is ssh's note of each HELLO that came too early.
+    if (!line.starts_with(kScriptMark) && !line.starts_with("channel ")) {
       own.append(line).push_back('\n');
     }
   }
   const std::string ending = last_lines(own, kShownLogLines);
-  return fmt::format("the worker {} {}.{}", recipe_.host.host, problem,
+  return fmt::format("the worker {} {}.{}", launch_.host.host, problem,
                      ending.empty() ? "" : " Its log ends:\n" + ending);
 }
 
@@ -158,21 +161,23 @@ std::string Worker::explain_death() const {
     return explain(
         fmt::format("has its port {} in use by another program, which is left alone. End that, or "
                     "set another rpc_port",
-                    recipe_.host.rpc_port));
+                    launch_.host.rpc_port));
   }
   if (has_logged("Failed to create server socket")) {
     return explain(
         fmt::format("could not listen on its port {}: that is in use, or the address is not its "
                     "own. Check rpc_host and rpc_port",
-                    recipe_.host.rpc_port));
+                    launch_.host.rpc_port));
   }
   std::unique_lock lock(mutex_);
   const ProcessExit exit = exit_;
   lock.unlock();
-  if (exit.code == 255) return explain("was lost: the SSH connection failed or timed out");
-  return explain(fmt::format("died: its server {}", exit.code > 128
-                                                        ? ProcessExit{0, exit.code - 128}.describe()
-                                                        : exit.describe()));
+  if (exit.code == kSshFailureCode)
+    return explain("was lost: the SSH connection failed or timed out");
+  return explain(fmt::format("died: its server {}",
+                             exit.code > kShellSignalBase
+                                 ? ProcessExit{0, exit.code - kShellSignalBase}.describe()
+                                 : exit.describe()));
 }
 
 }  // namespace dyno::sweep

@@ -20,7 +20,7 @@ std::vector<Advice> llama_server_recipe(const ModelSource& source, const EngineS
                                         std::optional<int> tried_context) {
   std::string command = fmt::format("llama-server -m {} -np 1", shell_word(source.file().string()));
   if (tried_context) command += fmt::format(" -c {}", *tried_context);
-  for (const std::string& word : llama_flags(settings, LlamaProgram::kServer)) {
+  for (const std::string& word : llama_server_flags(settings)) {
     command += " " + word;
   }
   return {{AdviceCode::kCommand, "",

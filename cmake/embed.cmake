@@ -1,0 +1,17 @@
+# Generates a header that defines each file's text as a string constant, and lets `target` include
+# it. The arguments after the header's name are pairs of a constant's name and a file.
+function(dyno_embed_text target header_name)
+  set(header "#pragma once\n")
+  set(pairs ${ARGN})
+  while(pairs)
+    list(POP_FRONT pairs name file)
+    cmake_path(ABSOLUTE_PATH file)
+    file(READ "${file}" content)
+    string(APPEND header "inline constexpr char ${name}[] = R\"dyno(${content})dyno\";\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  endwhile()
+  set(generated "${CMAKE_BINARY_DIR}/generated")
+  file(WRITE "${generated}/${header_name}.new" "${header}")
+  file(COPY_FILE "${generated}/${header_name}.new" "${generated}/${header_name}" ONLY_IF_DIFFERENT)
+  target_include_directories(${target} SYSTEM PRIVATE "${generated}")
+endfunction()

@@ -1,0 +1,104 @@
+#include <nlohmann/json.hpp>
+
+#include "backends/launch/scripts.h"
+#include "backends/registry.h"
+#include "base/error.h"
+#include "commands/bench/bench.h"
+#include "commands/common/measuring.h"
+#include "commands/common/work_flags.h"
+#include "commands/sweep/cell_command.h"
+#include "commands/sweep/cell_process.h"
+#include "commands/sweep/cell_results.h"
+#include "commands/sweep/cell_run.h"
+#include "formats/run_document.h"
+#include "measure/run_recorder.h"
+#include "results/result_json.h"
+
+namespace dyno::sweep {
+namespace {
+
+// It is no Error, so that Bench does not take it for a failure of the backend.
+class CellDeadlinePassed : public std::exception {};
+
+// The settings go through bench's own flags, so they are checked and defaulted as they are there.
+BenchRequest request_for(const Cell& cell) {
+  const auto values = [&](const char* key) {
+    return cell.settings.contains(key) ? Words{cell.settings.at(key)} : Words{};
+  };
+  const auto value = [&](const char* key) {
+    return cell.settings.contains(key) ? std::optional(cell.settings.at(key)) : std::nullopt;
+  };
+  WorkFlags work;
+  work.prompts = values(setting_name::kPrompt);
+  work.generations = values(setting_name::kGenerate);
+  work.depths = values(setting_name::kDepth);
+  work.threads = values(setting_name::kThreads);
+  work.kv_type = value(setting_name::kKvType);
+  MeasuringFlags measuring;
+  measuring.rounds = value(setting_name::kRepetitions);
+  const TuningFlags tuning;
+  BenchRequest request = work.request();
+  request.options = measuring.options();
+  request.profiles = tuning.profiles();
+  request.tunes_at_startup = tuning.tunes_at_startup();
+  return request;
+}
+
+// Load time and peak memory describe a process, and have no place in a matrix of tests.
+std::vector<Result> test_results(std::vector<Result> results) {
+  std::erase_if(results, [](const Result& result) {
+    return result.test == FixedTest::kLoad || result.test == FixedTest::kUpload ||
+           result.test == FixedTest::kFirstForward || result.test == FixedTest::kMemory;
+  });
+  for (Result& result : results) result.id.clear();
+  return results;
+}
+
+// Bench's hang limit ends a process that hangs. The cell's deadline is checked between processes.
+std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine, CellLog& log) {
+  const Words arguments = bench_arguments(cell);
+  const ModelSource source(cell.model->argument);
+  std::vector<BenchSubject> subjects;
+  subjects.emplace_back(make_backend(cell.environment->backend), /*named=*/true);
+  Bench bench(request_for(cell), source, machine, std::move(subjects));
+  Run run = start_run(RunCommand::kBench, arguments, machine.properties());
+  log.write(fmt::format("# llm-dyno {}\n", shell_text({arguments})));
+  const Stopwatch stopwatch;
+  try {
+    bench.run([&] {
+      if (stopwatch.seconds() > cell.deadline_seconds()) throw CellDeadlinePassed();
+    });
+  } catch (const CellDeadlinePassed&) {
+    log.mark_failed(cause::kTimeout);
+    return completed_results(cell, {}, missed_deadline(cell));
+  }
+  bench.report(run);
+  run.complete = true;
+  log.write(to_text(run_document(run), /*indented=*/true) + "\n");
+  return completed_results(cell, test_results(std::move(run.results)), std::nullopt);
+}
+
+// The child's exit code adds nothing, since its results say which of them failed.
+std::vector<Result> run_in_child(const Cell& cell, const PreparedEnvironment& environment,
+                                 CellLog& log) {
+  log.write(fmt::format("# llm-dyno {}\n", shell_text({bench_arguments(cell)})));
+  const CellOutput process = run_cell_process(cell, environment.command_for(cell),
+                                              environment.workers(), LoggedStreams::kErrors, log);
+  log.write(process.output);
+  std::vector<Result> rows = test_results(results_in_run_document(process.output, "the output"));
+  std::optional<LogFailure> failure;
+  if (!has_every_test(cell, rows) || !process.exit) {
+    failure = diagnose(process, environment.workers(), log);
+  }
+  return completed_results(cell, std::move(rows), failure);
+}
+
+}  // namespace
+
+std::vector<Result> run_backend_cell(const Cell& cell, const PreparedEnvironment& environment,
+                                     const Machine& machine, CellLog& log) {
+  return needs_child_process(cell) ? run_in_child(cell, environment, log)
+                                   : run_in_this_process(cell, machine, log);
+}
+
+}  // namespace dyno::sweep

@@ -1,0 +1,74 @@
+"""Sweeps over the backends other than llama-bench, in the sweep's process and in a child."""
+
+import shutil
+
+from harness import find
+from scripted_servers import OpenAi
+from sweeping import SMALL, SweepTest, outcomes, toml
+
+
+def environment(name, backend, more=""):
+    return f"[[environment]]\nname = {toml(name)}\nbackend = {toml(backend)}\n{more}\n"
+
+
+class SweptBackendsTest(SweepTest):
+    def assert_only_the_sweep_is_stored(self, document):
+        runs = self.document("runs")["runs"]
+        self.assertEqual([run["id"] for run in runs], [document["run"]["id"]])
+        self.assertEqual(self.document("show", "last")["results"], document["results"])
+
+    def test_estimates_and_latencies_are_kept(self):
+        backend = f"openai={OpenAi(self, 'strict').url}"
+        self.write_plan(
+            "[settings]\nprompt = 100\ngenerate = 8\nrepetitions = 1\n"
+            + environment("here", backend)
+            + environment("child", backend, 'variables.ANY = "1"')
+        )
+        document = self.sweep()
+        for label in ("here", "child"):
+            self.assertEqual(find(document, label, "tg8")["basis"], "estimated")
+            self.assertEqual(find(document, label, "ttft")["settings"]["during"], "pp100")
+            self.assertEqual(find(document, label, "latency")["unit"], "ms")
+        self.assertIn("ttft in pp100 (ms)", self.dyno("show", document["run"]["id"]).stdout)
+
+    def test_flags_variables_and_a_launcher_reach_the_backend(self):
+        server = OpenAi(self, "llama")
+        launcher = self.program("launcher", ["env"])
+        self.write_plan(
+            "[settings]\nprompt = 100\ngenerate = 0\nrepetitions = 1\n"
+            + environment(
+                "e",
+                f"openai={server.url}",
+                f'flags = "--eval math"\nlauncher = {toml([launcher])}\n'
+                'variables.LLM_DYNO_API_KEY = "a-key-of-the-plan"',
+            )
+        )
+        document = self.sweep()
+        # It does not apply to a synthetic model, which is no failure.
+        self.assertEqual(find(document, "e", "math")["status"], "skipped")
+        self.assertIn("--eval math", self.cell_calls()[-1])
+        self.assertEqual(server.requests[-1][2]["Authorization"], "Bearer a-key-of-the-plan")
+
+    def test_a_deadline_ends_a_cell(self):
+        self.write_plan(
+            "[settings]\nprompt = 4\ngenerate = 2\nrepetitions = 10000\ndeadline_secs = 1\n"
+            + environment("e", "cpu")
+        )
+        document = self.sweep(code=1)
+        self.assertEqual(outcomes(document), {"e": ["timeout"] * 2})
+        self.assertEqual(outcomes(self.document("import", self.results)), {"e": ["timeout"]})
+
+    def test_logs_are_imported_and_count_as_done_without_their_records(self):
+        self.write_plan(
+            SMALL + environment("one", "cpu") + environment("two", "cpu", "threads = 1")
+        )
+        document = self.sweep()
+        self.assert_only_the_sweep_is_stored(document)
+        speeds = [(r["label"], r["test"], r["value"]) for r in document["results"]]
+        self.assertEqual(len(speeds), 4)
+        self.assertEqual(self.sweep()["results"], document["results"])
+        imported = self.document("import", self.results)["results"]
+        self.assertLess(set(speeds), {(r["label"], r["test"], r["value"]) for r in imported})
+        shutil.rmtree(self.results / ".llm-dyno")
+        adopted = self.sweep()["results"]
+        self.assertEqual([(r["label"], r["test"], r["value"]) for r in adopted], speeds)
