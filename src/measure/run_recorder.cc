@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/os/environment.h"
 #include "base/progress.h"
 #include "store/result_store.h"
 
@@ -27,7 +28,7 @@ RunRecorder::RunRecorder(RunCommand command, const std::vector<std::string>& arg
 void RunRecorder::save(bool complete) {
   run_.complete = complete;
   run_.hide_secrets();
-  if (run_.results.empty()) return;
+  if (run_.results.empty() || !environment_variable(kUnstoredRunVariable).empty()) return;
   try {
     ResultStore(ResultStore::default_path()).save(run_);
     saved_ = true;

@@ -5,6 +5,9 @@
 
 namespace dyno {
 
+// A sweep sets this variable for a bench that it starts, and stores that run's results itself.
+inline constexpr const char* kUnstoredRunVariable = "LLM_DYNO_UNSTORED";
+
 // Makes an empty run with a random id and the present time.
 Run start_run(RunCommand command, const std::vector<std::string>& arguments,
               const Properties& machine);

@@ -30,11 +30,11 @@ class AddedBackendTest(SweepTest):
         self.write_plan(
             SMALL
             + '[[environment]]\nname = "here"\nbackend = "paced=10"\n'
-            + '[[environment]]\nname = "other"\nbackend = "paced=30"\n'
+            + '[[environment]]\nname = "launched"\nbackend = "paced=30"\nlauncher = "nice"\n'
         )
         self.assertEqual([r["value"] for r in self.sweep()["results"]], [100, 10, 300, 30])
-        self.assertRegex(self.dyno("show", "last").stdout, r"tg2 +10.0 +30.0 +other \+200%")
-        self.assertIn("other +200%", self.report())
+        self.assertRegex(self.dyno("show", "last").stdout, r"tg2 +10.0 +30.0 +launched \+200%")
+        self.assertIn("launched +200%", self.report())
 
     def test_usage_errors_and_the_help_list_it(self):
         refusal = self.dyno("bench", self.model, "--backend", "none", code=2)

@@ -29,7 +29,8 @@ class SweptBackendsTest(SweepTest):
             self.assertEqual(find(document, label, "tg8")["basis"], "estimated")
             self.assertEqual(find(document, label, "ttft")["settings"]["during"], "pp100")
             self.assertEqual(find(document, label, "latency")["unit"], "ms")
-        self.assertIn("ttft in pp100 (ms)", self.dyno("show", document["run"]["id"]).stdout)
+        self.assertIn("ttft in pp100 (ms)", self.dyno("show", "last").stdout)
+        self.assert_only_the_sweep_is_stored(document)
 
     def test_flags_variables_and_a_launcher_reach_the_backend(self):
         server = OpenAi(self, "llama")
@@ -48,6 +49,7 @@ class SweptBackendsTest(SweepTest):
         self.assertEqual(find(document, "e", "math")["status"], "skipped")
         self.assertIn("--eval math", self.cell_calls()[-1])
         self.assertEqual(server.requests[-1][2]["Authorization"], "Bearer a-key-of-the-plan")
+        self.assert_only_the_sweep_is_stored(document)
 
     def test_a_deadline_ends_a_cell(self):
         self.write_plan(
@@ -60,7 +62,7 @@ class SweptBackendsTest(SweepTest):
 
     def test_logs_are_imported_and_count_as_done_without_their_records(self):
         self.write_plan(
-            SMALL + environment("one", "cpu") + environment("two", "cpu", "threads = 1")
+            SMALL + environment("child", "cpu", 'launcher = "nice"') + environment("here", "cpu")
         )
         document = self.sweep()
         self.assert_only_the_sweep_is_stored(document)

@@ -12,8 +12,6 @@
 namespace dyno::sweep {
 namespace {
 
-constexpr const char* kUnstoredRunVariable = "LLM_DYNO_UNSTORED";
-
 // The plan's own variables win over `defaults`.
 ProcessCommand in_environment(const Environment& environment, const Words& words,
                               Variables defaults) {
