@@ -126,7 +126,7 @@ Machine survey_machine() {
           .cache_bytes = total_cache_bytes(topology.get()),
           .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed)),
           .first_cache_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L1CACHE),
-          .second_cache_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L2CACHE)};
+          .l2_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L2CACHE)};
 }
 
 Machine survey_machine_and_gpus() {

@@ -5,6 +5,7 @@
 #include "base/os/file_lock.h"
 #include "protocol/manifest.h"
 #include "results/result.h"
+#include "results/run.h"
 
 // A saved baseline is a named, frozen copy of our runtime, together with the run that saved it.
 namespace dyno {

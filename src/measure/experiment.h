@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "results/result.h"
+#include "results/run.h"
 
 namespace dyno {
 

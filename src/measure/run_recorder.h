@@ -2,6 +2,7 @@
 
 #include "hardware/survey.h"
 #include "results/result.h"
+#include "results/run.h"
 
 namespace dyno {
 

@@ -2,6 +2,7 @@
 
 #include "render/table.h"
 #include "results/result.h"
+#include "results/run.h"
 
 // The cells and notes that the pages of every command share.
 namespace dyno {

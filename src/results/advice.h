@@ -43,11 +43,6 @@ struct Advice {
   OpenEnum<AdviceCode> code;
   std::string label;    // This names the backend concerned, and is empty for the whole machine.
   std::string message;  // Any lines after the first are text to type or to save.
-
-  Advice(OpenEnum<AdviceCode> kind, std::string backend, std::string text)
-      : code(std::move(kind)), label(std::move(backend)), message(std::move(text)) {}
-  Advice(const char* name, std::string backend, std::string text)
-      : Advice(OpenEnum<AdviceCode>::parse(name), std::move(backend), std::move(text)) {}
 };
 
 }  // namespace dyno

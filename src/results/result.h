@@ -74,5 +74,3 @@ std::string label_without_secrets(const std::string& label);
 using Sha256ByFile = std::map<std::string, std::string>;
 
 }  // namespace dyno
-
-#include "results/run.h"

@@ -10,8 +10,8 @@ using LoraTest = KernelTest;
 std::vector<float> merged(std::vector<float> weights, const LowRankUpdate& update, int columns) {
   for (size_t index = 0; index < weights.size(); ++index) {
     for (int rank = 0; rank < update.rank; ++rank) {
-      weights[index] += update.scale * update.up[index / columns * update.rank + rank] *
-                        update.down[rank * columns + index % columns];
+      weights[index] += update.scale * update.lora_b[index / columns * update.rank + rank] *
+                        update.lora_a[rank * columns + index % columns];
     }
   }
   return weights;

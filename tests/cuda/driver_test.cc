@@ -86,7 +86,7 @@ TEST_F(DriverTest, AFailedLaunchIsAnErrorAndEndsItsCapture) {
 // Whole rows are prefetched, warps share them, and some parts of the cache are empty.
 TEST_F(DriverTest, DividesTheWorkAsForAnH100) {
   gpu.multiprocessors = 132;
-  gpu.second_cache_bytes = 50 * kMebibyte;
+  gpu.l2_bytes = 50 * kMebibyte;
   for (const char* name :
        {"matmul/q6_k-37x4352-t1", "matmul/f16-37x1001-t5", "matmul/mxfp4-9x2880-t1",
         "attention/decode-f16-h4-kv1-d128-n1100", "norm/rms-4099-t5"}) {

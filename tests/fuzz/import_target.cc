@@ -8,6 +8,7 @@
 #include "formats/mesh_llm.h"
 #include "fuzz/targets.h"
 #include "results/result_json.h"
+#include "results/run.h"
 
 namespace dyno::fuzz {
 namespace {

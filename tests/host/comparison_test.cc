@@ -43,7 +43,7 @@ bool holds(const Comparison& comparison, double ratio) {
 }
 
 constexpr int kTables = 400;
-constexpr int kFewestCovered = 366;  // 95% of them, less three deviations of their count.
+constexpr int kMinCovered = 366;  // 95% of them, less three deviations of their count.
 
 TEST(ComparisonProperty, AllIntervalsOfATableHoldTogether) {
   expect_property([] {
@@ -58,7 +58,7 @@ TEST(ComparisonProperty, AllIntervalsOfATableHoldTogether) {
       }
       if (all) ++covered;
     }
-    RC_ASSERT(covered >= kFewestCovered);
+    RC_ASSERT(covered >= kMinCovered);
   });
 }
 
@@ -73,7 +73,7 @@ TEST(ComparisonProperty, StoppingOnPrecisionKeepsTheCoverage) {
       RC_ASSERT(series.is_precise());
       if (holds(series.comparison(), noise.centre)) ++covered;
     }
-    RC_ASSERT(covered >= kFewestCovered);
+    RC_ASSERT(covered >= kMinCovered);
   });
 }
 

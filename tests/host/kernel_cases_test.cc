@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "commands/kernels/kernel_catalog.h"
 #include "commands/kernels/kernel_plan.h"
+#include "results/target_outcome.h"
 #include "support/support.h"
 
 namespace dyno::test {

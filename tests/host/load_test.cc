@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "results/run.h"
 #include "store/old_runs.h"
 #include "store/result_store.h"
 #include "support/support.h"

@@ -108,7 +108,7 @@ TEST(FamilyTest, ThePluginAsksForThePlansThatTheEngineTunes) {
   for (const ModelShape& shape : known_shapes()) {
     if (family_of(shape.architecture).coverage != SpecCoverage::kForwardPass) continue;
     const GgufModel model(describe_synthetic(parse_synthetic(shape.name + ":Q4_0"), false), "");
-    const ModelSpec spec = read_architecture(model);
+    const ModelSpec spec = read_runnable_spec(model);
     std::set<Request> of_engine;
     for (Request request : ModelRequests(model, spec, {512}).of_pass(Phase::kDecode, 1)) {
       // The plug-in cannot see the activation, and takes a plan for any.

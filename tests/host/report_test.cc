@@ -3,6 +3,7 @@
 #include "commands/report/history.h"
 #include "commands/report/imported_pages.h"
 #include "render/anonymize.h"
+#include "results/run.h"
 #include "support/support.h"
 
 namespace dyno::test {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "commands/common/print_run.h"
+#include "results/run.h"
 #include "store/result_store.h"
 #include "support/support.h"
 

@@ -5,6 +5,7 @@
 #include "commands/common/print_run.h"
 #include "render/anonymize.h"
 #include "results/result_json.h"
+#include "results/run.h"
 #include "store/result_store.h"
 #include "support/support.h"
 

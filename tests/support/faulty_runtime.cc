@@ -72,7 +72,7 @@ const KernelSet& faulty_kernel_set() {
     };
   }
   if (fault == "lora") {
-    kernels.low_rank.add_widened = [](const float*, int, int, const float*, float*) {};
+    kernels.low_rank.accumulate_b = [](const float*, int, int, const float*, float*) {};
   }
   return kernels;
 }

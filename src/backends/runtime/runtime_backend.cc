@@ -32,8 +32,7 @@ class RuntimeBackend final : public Backend {
     verify_runtime(runtime_->manifest);
     // The model is checked now, so that no plans are tuned for one that is then refused.
     if (capabilities().is_own_engine) {
-      require_engine_family(read_shape(source.model()).architecture);
-      require_engine_tensors(source.model(), read_shape(source.model()));
+      require_engine_tensors(source.model());
     }
   }
 

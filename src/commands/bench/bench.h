@@ -13,6 +13,7 @@
 #include "measure/bandwidth_sampler.h"
 #include "measure/experiment.h"
 #include "model/library/model_source.h"
+#include "results/run.h"
 
 namespace dyno {
 

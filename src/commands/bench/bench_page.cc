@@ -7,7 +7,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/bench/bench_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

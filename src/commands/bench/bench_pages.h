@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "commands/common/run_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 

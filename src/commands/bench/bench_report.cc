@@ -5,6 +5,7 @@
 
 #include "analysis/advice.h"
 #include "commands/bench/bench.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

@@ -1,7 +1,8 @@
 #include <fmt/core.h>
 
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/bench/bench_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 

@@ -6,7 +6,8 @@
 
 #include "base/units.h"
 #include "commands/bench/bench_keys.h"
-#include "commands/common/run_pages.h"
+#include "commands/bench/bench_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 

@@ -8,7 +8,7 @@
 namespace dyno {
 
 inline constexpr int kFullPromptTokens = 512;
-inline constexpr int kFewestPromptTokens = 8;
+inline constexpr int kMinPromptTokens = 8;
 inline constexpr int kFullGeneratedTokens = 128;
 // On a server, the time of a shorter prompt would be lost in the overhead of its request.
 inline constexpr int kMinServedPromptTokens = 32;
@@ -19,7 +19,7 @@ struct Pace {
   double seconds_per_prompt_token = 0;
   double seconds_per_generated_token = 0;
   double round_budget_seconds = 0;
-  int min_prompt_tokens = kFewestPromptTokens;
+  int min_prompt_tokens = kMinPromptTokens;
   bool runs_profiles = true;  // With --profile, it runs each test a second time.
 
   // Learns from one process that ran `pilot` and lasted `elapsed_seconds`.

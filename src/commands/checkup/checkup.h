@@ -4,6 +4,7 @@
 #include "commands/kernels/kernel_bench.h"
 #include "measure/experiment.h"
 #include "results/forecast.h"
+#include "results/run.h"
 
 namespace dyno {
 

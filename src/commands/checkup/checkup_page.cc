@@ -10,6 +10,7 @@
 #include "commands/predict/predict_pages.h"
 #include "model/synthetic/synthetic.h"
 #include "results/device_figures.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

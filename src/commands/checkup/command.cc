@@ -13,7 +13,7 @@ struct CheckupFlags {
 };
 
 ExitCode run_checkup(CheckupFlags& flags, const std::vector<std::string>& arguments) {
-  if (!flags.measuring.report.file) flags.measuring.report.file = kUsualReportFile;
+  if (!flags.measuring.report.file) flags.measuring.report.file = kDefaultReportFile;
   BenchRequest request;
   request.profiles = flags.tuning.profiles();
   request.tunes_at_startup = flags.tuning.tunes_at_startup();

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "commands/common/run_pages.h"
 #include "measure/baseline.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

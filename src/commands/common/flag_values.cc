@@ -10,7 +10,7 @@
 namespace dyno {
 namespace {
 
-constexpr size_t kMostListValues = 256;
+constexpr size_t kMaxListValues = 256;
 
 }  // namespace
 
@@ -79,7 +79,7 @@ std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::
     const bool multiplies = sign != std::string_view::npos && rest[sign] == '*';
     const int step = sign == std::string_view::npos
                          ? 1
-                         : parse_count(flag, rest.substr(sign + 1), 1, kMostTokens);
+                         : parse_count(flag, rest.substr(sign + 1), 1, kMaxTokens);
     if (last < first || (multiplies && (step == 1 || first == 0))) {
       throw UsageError("the range '{}' of {} never reaches its end. Try a form such as 128-512*2.",
                        item, flag);
@@ -88,9 +88,9 @@ std::vector<int> parse_count_list(std::string_view flag, const std::vector<std::
       if (std::find(values.begin(), values.end(), value) == values.end()) {
         values.push_back(static_cast<int>(value));
       }
-      if (values.size() > kMostListValues) {
+      if (values.size() > kMaxListValues) {
         throw UsageError("{} has more than {} values. Give the range a step, as in 128-4096*2.",
-                         flag, kMostListValues);
+                         flag, kMaxListValues);
       }
     }
   }

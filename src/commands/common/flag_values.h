@@ -16,8 +16,8 @@ struct GivenFlag {
 // Throws UsageError for the first of the flags that was given, since `command` would ignore it.
 void refuse_flags(std::string_view command, std::initializer_list<GivenFlag> flags);
 
-inline constexpr int kMostTokens = 1 << 24;
-inline constexpr int kMostThreads = 1024;
+inline constexpr int kMaxTokens = 1 << 24;
+inline constexpr int kMaxThreads = 1024;
 
 int parse_count(std::string_view flag, std::string_view text, int least, int most);
 

@@ -7,6 +7,7 @@
 #include "backends/spec.h"
 #include "base/progress.h"
 #include "commands/common/flag_values.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

@@ -70,7 +70,8 @@ void FormatFlags::print(const Run& run) const {
 }
 
 void ReportFlags::declare_html(Command& command) {
-  command.named_flag("--html", kUsualReportFile, file, "Also write an HTML report; =FILE names it");
+  command.named_flag("--html", kDefaultReportFile, file,
+                     "Also write an HTML report; =FILE names it");
   declare_sharing(command, *this);
 }
 
@@ -83,8 +84,8 @@ std::string ReportFlags::write(std::vector<Run> runs, bool anonymize) const {
   const std::string name =
       fmt::format("{}-{}{}.html", runs.size() > 1 ? "report" : runs.at(0).command.name(),
                   runs.at(0).id, anonymize ? "-anonymous" : "");
-  const std::string given = file.value_or(kUsualReportFile);
-  Path path = std::filesystem::absolute(given == kUsualReportFile
+  const std::string given = file.value_or(kDefaultReportFile);
+  Path path = std::filesystem::absolute(given == kDefaultReportFile
                                             ? data_folder() / "reports" / name
                                             : expand_home(given.empty() ? "." : given));
   std::error_code ignored;

@@ -2,10 +2,11 @@
 
 #include "commands/common/command_line.h"
 #include "commands/common/print_run.h"
+#include "results/run.h"
 
 namespace dyno {
 
-inline constexpr const char* kUsualReportFile = "auto";
+inline constexpr const char* kDefaultReportFile = "auto";
 
 // The flags of every command that prints results.
 struct FormatFlags {
@@ -25,7 +26,7 @@ void declare_anonymize(Command& command, bool& anonymize);
 
 // The flags of every command that can write an HTML report.
 struct ReportFlags {
-  std::optional<std::string> file;  // kUsualReportFile puts it in the data folder.
+  std::optional<std::string> file;  // kDefaultReportFile puts it in the data folder.
   bool open = false;
 
   void declare_html(Command& command);  // This is for commands whose report is optional.

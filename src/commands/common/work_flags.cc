@@ -14,7 +14,7 @@ constexpr int kMaxParallel = 256;
 std::optional<std::vector<int>> parse_sizes(std::string_view flag,
                                             const std::vector<std::string>& texts) {
   if (texts.empty()) return std::nullopt;
-  std::vector<int> sizes = parse_count_list(flag, texts, 0, kMostTokens);
+  std::vector<int> sizes = parse_count_list(flag, texts, 0, kMaxTokens);
   std::erase(sizes, 0);
   return sizes;
 }
@@ -46,8 +46,8 @@ BenchRequest WorkFlags::request() const {
   BenchRequest parsed;
   parsed.prompt_sizes = parse_sizes("-p", prompts);
   parsed.generation_sizes = parse_sizes("-n", generations);
-  if (!depths.empty()) parsed.depths = parse_count_list("-d", depths, 0, kMostTokens);
-  if (!threads.empty()) parsed.thread_counts = parse_count_list("-t", threads, 1, kMostThreads);
+  if (!depths.empty()) parsed.depths = parse_count_list("-d", depths, 0, kMaxTokens);
+  if (!threads.empty()) parsed.thread_counts = parse_count_list("-t", threads, 1, kMaxThreads);
   if (!parallels.empty()) {
     parsed.parallels = parse_count_list("--parallel", parallels, 1, kMaxParallel);
   }

@@ -2,6 +2,7 @@
 #include "commands/commands.h"
 #include "commands/common/flag_values.h"
 #include "commands/compare/stored_comparison.h"
+#include "results/run.h"
 #include "store/result_store.h"
 
 namespace dyno {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "results/result.h"
+#include "results/run.h"
 
 namespace dyno {
 

@@ -50,7 +50,7 @@ void tune_for_program(const std::vector<std::string>& words, const Path& profile
   constexpr int kUsualMicroBatch = 512;
   const auto count = [&](const char* flag, const char* long_flag, const char* variable, int usual) {
     const int64_t given = parse_integer(llama_option(words, flag, long_flag, variable)).value_or(0);
-    return given > 0 && given <= kMostThreads ? static_cast<int>(given) : usual;
+    return given > 0 && given <= kMaxThreads ? static_cast<int>(given) : usual;
   };
   std::error_code ignored;
   const std::string model = llama_option(words, "-m", "--model", "LLAMA_ARG_MODEL");

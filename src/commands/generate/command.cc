@@ -44,7 +44,7 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_c
   protocol::Load request;
   // No token is shorter than a byte, and the cache's unused pages cost nothing.
   request.context = static_cast<int>(flags.prompt.size()) + most_tokens + 8;
-  request.threads = flags.threads ? parse_count("-t", *flags.threads, 1, kMostThreads)
+  request.threads = flags.threads ? parse_count("-t", *flags.threads, 1, kMaxThreads)
                                   : survey_machine().placement.default_threads;
   request.kv_type = flags.kv_type.value_or("f16");
   const TensorType kv_type = parse_cache_type(request.kv_type);
@@ -78,7 +78,7 @@ void print_summary(const protocol::Generated& summary, const Disturbance& distur
 
 ExitCode run_generate(const GenerateFlags& flags) {
   const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
-  const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMostTokens);
+  const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMaxTokens);
   const BackendSpec engine =
       flags.backend ? parse_engine(*flags.backend) : BackendSpec::own_cpu_engine();
   const bool on_cpu = engine.capabilities().is_cpu_only();

@@ -8,6 +8,7 @@
 #include "commands/commands.h"
 #include "commands/common/run_pages.h"
 #include "measure/run_recorder.h"
+#include "results/run.h"
 #include "store/result_store.h"
 
 namespace dyno {

@@ -2,6 +2,7 @@
 
 #include "commands/common/run_pages.h"
 #include "commands/report/imported_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 

@@ -98,7 +98,7 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
   const Machine machine = survey_machine_and_gpus();
   const KernelRequest request{.options = flags.measuring.options(),
                               .threads = flags.threads
-                                             ? parse_count("-t", *flags.threads, 1, kMostThreads)
+                                             ? parse_count("-t", *flags.threads, 1, kMaxThreads)
                                              : machine.placement.default_threads,
                               .quick = flags.selection.quick,
                               .check_memory = !flags.measuring.skip_memory_check};

@@ -11,6 +11,7 @@
 #include "measure/experiment.h"
 #include "measure/rounds.h"
 #include "measure/series_table.h"
+#include "results/run.h"
 
 namespace dyno {
 

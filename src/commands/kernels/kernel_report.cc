@@ -4,6 +4,7 @@
 #include <map>
 
 #include "commands/kernels/kernel_bench.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

@@ -5,7 +5,8 @@
 #include "backends/spec.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/kernels/kernels_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

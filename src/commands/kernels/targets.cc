@@ -1,5 +1,7 @@
 #include "commands/kernels/targets.h"
 
+#include "results/target_outcome.h"
+
 namespace dyno {
 
 std::vector<Target> default_targets() {

@@ -7,6 +7,7 @@
 #include "base/os/files.h"
 #include "model/cost/kernel_case.h"
 #include "results/result.h"
+#include "results/target_outcome.h"
 
 namespace dyno {
 

@@ -7,6 +7,7 @@
 #include "commands/common/flag_values.h"
 #include "commands/predict/hardware_flags.h"
 #include "measure/run_recorder.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {
@@ -30,9 +31,9 @@ struct PredictFlags {
 int parse_context(std::string_view text) {
   text = trim(text);
   if (!text.ends_with('k') && !text.ends_with('K')) {
-    return parse_count("--context", text, 1, kMostTokens);
+    return parse_count("--context", text, 1, kMaxTokens);
   }
-  return 1024 * parse_count("--context", text.substr(0, text.size() - 1), 1, kMostTokens / 1024);
+  return 1024 * parse_count("--context", text.substr(0, text.size() - 1), 1, kMaxTokens / 1024);
 }
 
 // Refuses the flags that describe or fill devices which none of the engines would use.
@@ -58,22 +59,22 @@ void refuse_unused_devices(const PredictFlags& flags, const Hardware& hardware,
 
 PredictionRequest parse_prediction(const PredictFlags& flags) {
   PredictionRequest request;
-  if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMostTokens);
+  if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMaxTokens);
   if (flags.context) request.context = parse_context(*flags.context);
   if (flags.min_speed) {
     request.min_speed = parse_amount("--min-speed", *flags.min_speed, "tok/s");
   }
-  if (flags.prompt) request.prompt_tokens = parse_count("-p", *flags.prompt, 0, kMostTokens);
+  if (flags.prompt) request.prompt_tokens = parse_count("-p", *flags.prompt, 0, kMaxTokens);
   if (flags.generation) {
-    request.generated_tokens = parse_count("-n", *flags.generation, 1, kMostTokens);
+    request.generated_tokens = parse_count("-n", *flags.generation, 1, kMaxTokens);
   }
   if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
   if (flags.gpu_layers) {
-    request.offload.gpu_layers = parse_count("--gpu-layers", *flags.gpu_layers, 0, kMostTokens);
+    request.offload.gpu_layers = parse_count("--gpu-layers", *flags.gpu_layers, 0, kMaxTokens);
   }
   if (flags.cpu_experts) {
     request.offload.cpu_expert_layers =
-        parse_count("--cpu-experts", *flags.cpu_experts, 0, kMostTokens);
+        parse_count("--cpu-experts", *flags.cpu_experts, 0, kMaxTokens);
   }
   refuse_flags("--gpu-layers 0",
                {{"--cpu-experts", request.offload.gpu_layers == 0 && flags.cpu_experts}});

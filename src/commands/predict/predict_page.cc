@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/predict/predict_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

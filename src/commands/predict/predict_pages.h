@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "commands/common/run_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 

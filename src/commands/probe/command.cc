@@ -13,6 +13,7 @@
 #include "formats/mesh_llm.h"
 #include "measure/run_recorder.h"
 #include "measure/step_status.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

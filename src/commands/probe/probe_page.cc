@@ -1,8 +1,9 @@
 #include <fmt/core.h>
 
 #include "base/units.h"
-#include "commands/common/run_pages.h"
+#include "commands/probe/probe_pages.h"
 #include "results/device_figures.h"
+#include "results/run.h"
 
 namespace dyno {
 

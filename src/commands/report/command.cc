@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/common/reporting.h"
+#include "results/run.h"
 #include "store/result_store.h"
 
 namespace dyno {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "commands/report/reported_run.h"
+#include "results/run.h"
 
 namespace dyno {
 

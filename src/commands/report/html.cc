@@ -13,6 +13,7 @@
 #include "render/anonymize.h"
 #include "report_assets.h"
 #include "results/result_json.h"
+#include "results/run.h"
 #include "results/run_rows.h"
 
 namespace dyno {

@@ -5,6 +5,7 @@
 #include "backends/spec.h"
 #include "base/error.h"
 #include "results/device_figures.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

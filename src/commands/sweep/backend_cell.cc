@@ -13,6 +13,7 @@
 #include "formats/run_document.h"
 #include "measure/run_recorder.h"
 #include "results/result_json.h"
+#include "results/run.h"
 
 namespace dyno::sweep {
 namespace {

@@ -13,6 +13,7 @@
 #include "commands/sweep/background.h"
 #include "commands/sweep/dry_run.h"
 #include "commands/sweep/sweep.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {
@@ -69,7 +70,8 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
   for (const sweep::Override& used : plan.overrides) {
     if (!used.is_applied()) continue;
     recorder.run().advice.push_back(
-        {"overridden", "", fmt::format("{} overrode the plan's '{}'.", used.variable, used.key)});
+        {AdviceCode::kOverridden, "",
+         fmt::format("{} overrode the plan's '{}'.", used.variable, used.key)});
   }
   sweep::Sweep sweep(plan, cells, machine, recorder, flags.retry_failed);
   bool interrupted = false;

@@ -8,6 +8,7 @@
 #include "hardware/survey.h"
 #include "measure/run_recorder.h"
 #include "measure/step_status.h"
+#include "results/run.h"
 
 namespace dyno::sweep {
 

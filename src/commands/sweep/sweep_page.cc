@@ -6,9 +6,11 @@
 #include <set>
 
 #include "base/text.h"
-#include "commands/common/run_pages.h"
+#include "commands/import/import_pages.h"
 #include "commands/report/reported_run.h"
+#include "commands/sweep/sweep_pages.h"
 #include "commands/sweep/winner.h"
+#include "results/run.h"
 
 namespace dyno {
 namespace {

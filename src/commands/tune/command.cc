@@ -8,6 +8,7 @@
 #include "commands/common/work_flags.h"
 #include "commands/tune/settings/search.h"
 #include "render/cells.h"
+#include "results/run.h"
 #include "results/tuning_rows.h"
 
 namespace dyno {

@@ -50,7 +50,7 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
   protocol::Tune request = tuning_of(workload, budget_seconds);
   request.audit = request_.audit;
   // `bench` may halve its prompt to fit its budget, so those sizes need plans too.
-  for (int size = kFullPromptTokens / 2; !request_.work.prompt_sizes && size >= kFewestPromptTokens;
+  for (int size = kFullPromptTokens / 2; !request_.work.prompt_sizes && size >= kMinPromptTokens;
        size /= 2) {
     request.prompt_sizes.push_back(size);
   }

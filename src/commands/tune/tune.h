@@ -6,6 +6,7 @@
 #include "backends/spec.h"
 #include "commands/bench/bench.h"
 #include "measure/experiment.h"
+#include "results/run.h"
 
 namespace dyno {
 

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "commands/tune/tune_pages.h"
+#include "results/run.h"
 #include "results/tuning_rows.h"
 
 namespace dyno {

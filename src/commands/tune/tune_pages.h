@@ -1,6 +1,7 @@
 #pragma once
 
 #include "commands/common/run_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 

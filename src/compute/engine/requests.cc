@@ -9,10 +9,10 @@ namespace dyno {
 namespace {
 
 // The public API has an enum of its own, since its headers can include nothing of ours.
-ExpertActivation expert_activation(FfnActivation activation) {
-  if (activation == FfnActivation::kSilu) return ExpertActivation::kSilu;
-  return activation == FfnActivation::kGeluTanh ? ExpertActivation::kGeluTanh
-                                                : ExpertActivation::kClampedSwiglu;
+ExpertActivation expert_activation(GateActivation activation) {
+  if (activation == GateActivation::kSilu) return ExpertActivation::kSilu;
+  return activation == GateActivation::kGeluTanh ? ExpertActivation::kGeluTanh
+                                                 : ExpertActivation::kClampedSwiglu;
 }
 
 // Returns the multiply-adds that the request does for one token.

@@ -14,8 +14,8 @@ namespace dyno {
 namespace {
 
 void add_embedding_update(const LowRankUpdate& update, int64_t token, std::span<float> row) {
-  const float* lora_a = &update.down[token * update.rank];
-  const float* lora_b = update.up.data();
+  const float* lora_a = &update.lora_a[token * update.rank];
+  const float* lora_b = update.lora_b.data();
   for (float& value : row) {
     value += update.scale * std::inner_product(lora_a, lora_a + update.rank, lora_b, 0.0F);
     lora_b += update.rank;
@@ -39,7 +39,7 @@ void require_rope_fits(const AttentionSpec& attention, std::span<const float> fa
 
 Transformer::Transformer(const GgufModel& model, Device& device, const TransformerOptions& options)
     : device_(device),
-      spec_(read_architecture(model)),
+      spec_(read_runnable_spec(model)),
       context_(options.cache.context),
       batch_tokens_(std::max(std::min(options.batch_tokens, context_), options.cache.sequences)),
       weights_(upload_weights(model, options.adapter, spec_, device)),

@@ -10,12 +10,6 @@
 namespace dyno {
 namespace {
 
-GateActivation gate_activation(FfnActivation activation) {
-  if (activation == FfnActivation::kSilu) return GateActivation::kSilu;
-  return activation == FfnActivation::kGeluTanh ? GateActivation::kGeluTanh
-                                                : GateActivation::kClampedSwiglu;
-}
-
 class Uploader {
  public:
   Uploader(const GgufModel& model, const LoraAdapter* adapter, const ModelSpec& spec,
@@ -135,14 +129,14 @@ class Uploader {
       return {.gate = linear(kExpertGate),
               .up = linear(kExpertUp),
               .down = linear(kExpertDown),
-              .activation = gate_activation(experts->style.activation),
+              .activation = experts->style.activation,
               .router = linear(kRouter),
               .active_experts = experts->active_experts};
     }
     return {.gate = linear(kGate),
             .up = linear(kUp),
             .down = linear(kDown),
-            .activation = gate_activation(std::get<DenseFfnSpec>(ffn_spec).style.activation)};
+            .activation = std::get<DenseFfnSpec>(ffn_spec).style.activation};
   }
 
   const GgufModel& model_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "model/arch/activation.h"
 #include "model/quant/tensor_type.h"
 
 // The kernels that each instruction set provides. A kernel allocates nothing, starts no thread and
@@ -153,9 +154,7 @@ struct StridedAttentionKernels {
 // Which two values of a head RoPE rotates as a pair.
 enum class RopePairing { kAdjacent, kHalves };
 
-// kClampedSwiglu is gpt-oss's: with g = min(gate, 7), it computes
-// g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1).
-enum class GateActivation { kSilu, kGeluTanh, kClampedSwiglu };
+// These are the constants of GateActivation::kClampedSwiglu.
 inline constexpr float kSwigluLimit = 7;
 inline constexpr float kSwigluSlope = 1.702F;
 
@@ -178,7 +177,8 @@ struct LowRankKernels {
   // Computes hidden = A * input, which has `rank` values. A is [rank][column].
   void (*multiply_a)(const float* lora_a, int rank, int columns, const float* input, float* hidden);
   // Computes outputs += B * hidden. B is [tile][rank][kTileRows], padded to whole tiles.
-  void (*add_widened)(const float* lora_b, int rank, int rows, const float* hidden, float* outputs);
+  void (*accumulate_b)(const float* lora_b, int rank, int rows, const float* hidden,
+                       float* outputs);
 };
 
 // Loops that measure the roofline: peak bandwidth and peak arithmetic. Each returns a value that

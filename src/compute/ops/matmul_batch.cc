@@ -111,7 +111,7 @@ void MatmulBatch::run_part(const Entry& entry, const Part& part, uint8_t* scratc
                               operand.inputs + part.first_token, part.tokens, target, stride,
                               matmul.accumulate, scratch, entry.tiling});
     for (int64_t token = 0; token < part.tokens && matrix.rank > 0; ++token) {
-      workers_.kernels().low_rank.add_widened(
+      workers_.kernels().low_rank.accumulate_b(
           matrix.lora_b_from(matmul.expert, part.first_row), matrix.rank, part.rows,
           &lora_hidden_[operand.lora_offset + (part.first_token + token) * matrix.rank],
           target + token * stride);

@@ -60,9 +60,9 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
 void PackedMatrix::pack_update(const LowRankUpdate& update, float* memory) {
   rank = update.rank;
   lora_a = memory;
-  float* tiled = std::copy(update.down.begin(), update.down.end(), memory);
+  float* tiled = std::copy(update.lora_a.begin(), update.lora_a.end(), memory);
   lora_b = tiled;
-  const float* source = update.up.data();
+  const float* source = update.lora_b.data();
   for (int64_t expert = 0; expert < experts; ++expert) {
     for (int row = 0; row < rows; ++row) {
       float* target =

@@ -15,7 +15,6 @@ namespace {
 
 constexpr TensorType kTypesWithoutCudaKernel[] = {TensorType::kQ2_K, TensorType::kQ3_K,
                                                   TensorType::kIQ4_NL, TensorType::kIQ4_XS};
-constexpr int kMaxCudaHeadSize = 256;
 
 // Returns what the forward pass lacks for this layer, or nothing if it can run it.
 std::string_view missing_feature(const LayerSpec& layer) {
@@ -114,14 +113,6 @@ bool has_consistent_dimensions(const GgufModel& model, const ModelSpec& spec) {
          std::all_of(spec.layers.begin(), spec.layers.end(), has_consistent_attention);
 }
 
-// Checks the family first, so that an unknown one is named whatever else is odd in its header.
-ModelSpec read_spec_of_engine_family(const GgufModel& model) {
-  require_engine_family(read_shape(model).architecture);
-  return read_spec(model);
-}
-
-}  // namespace
-
 void require_engine_family(std::string_view architecture) {
   std::vector<std::string> names;
   for (const Family& family : all_families()) {
@@ -135,9 +126,16 @@ void require_engine_family(std::string_view architecture) {
       architecture, join(names, ", "));
 }
 
-void require_engine_tensors(const GgufModel& model, const ModelShape& shape) {
-  require_engine_family(shape.architecture);
-  require_known_tensors(model, read_spec(model));
+// Checks the family first, so that an unknown one is named whatever else is odd in its header.
+ModelSpec read_spec_of_engine_family(const GgufModel& model) {
+  require_engine_family(read_shape(model).architecture);
+  return read_spec(model);
+}
+
+}  // namespace
+
+void require_engine_tensors(const GgufModel& model) {
+  require_known_tensors(model, read_spec_of_engine_family(model));
 }
 
 void require_engine_support(const GgufModel& model, TensorType cache_type, EngineDevice device) {
@@ -147,7 +145,7 @@ void require_engine_support(const GgufModel& model, TensorType cache_type, Engin
   if (device == EngineDevice::kCuda) require_cuda_support(model, spec.shape, cache_type);
 }
 
-ModelSpec read_architecture(const GgufModel& model) {
+ModelSpec read_runnable_spec(const GgufModel& model) {
   ModelSpec spec = read_spec_of_engine_family(model);
   if (!has_consistent_dimensions(model, spec)) {
     throw Error(

@@ -78,7 +78,7 @@ using MixerSpec = std::variant<std::monostate, AttentionSpec, LatentAttentionSpe
 
 // The choices in an FFN that a family makes and that a header does not record.
 struct FfnStyle {
-  FfnActivation activation = FfnActivation::kSilu;
+  GateActivation activation = GateActivation::kSilu;
   bool has_bias = false;  // Every matrix has a bias, the router included.
 };
 

@@ -12,9 +12,9 @@ struct LowRankUpdate {
   int rank = 0;
   float scale = 1;
   // LoRA A is laid out as [expert][rank][column], or for an embedding as [token][rank].
-  std::vector<float> down{};
+  std::vector<float> lora_a{};
   // LoRA B is laid out as [expert][row][rank], or for an embedding as [column][rank].
-  std::vector<float> up{};
+  std::vector<float> lora_b{};
 };
 
 // A LoRA adapter in GGUF, as llama.cpp's convert_lora_to_gguf.py writes it.

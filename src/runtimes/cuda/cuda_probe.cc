@@ -28,8 +28,8 @@ class Prober {
   Result reading(int64_t max_buffer_bytes) {
     const GpuFacts& gpu = queue_.gpu();
     constexpr int64_t kStepBytes = ProbeArguments::kBlockWords * sizeof(uint32_t);
-    const int64_t allowed = std::min(
-        {kBufferToCacheRatio * gpu.second_cache_bytes, max_buffer_bytes, free_gpu_bytes() / 2});
+    const int64_t allowed =
+        std::min({kBufferToCacheRatio * gpu.l2_bytes, max_buffer_bytes, free_gpu_bytes() / 2});
     const int64_t steps = std::max<int64_t>(1, allowed / kStepBytes);
     const int64_t count = steps * ProbeArguments::kBlockWords;
     const ProbeArguments task{filled(count, 0, 1), count};
@@ -141,12 +141,12 @@ class Prober {
       result.metrics.set(metric_key::kShareOfRated,
                          result.value.value() / gpu.rated_gigabytes_per_second);
     }
-    if (bytes >= kSmallBufferToCacheRatio * gpu.second_cache_bytes) return;
+    if (bytes >= kSmallBufferToCacheRatio * gpu.l2_bytes) return;
     result.warnings.push_back(
         {WarningCode::kSmallBuffer,
          fmt::format("the GPU read only {}, beside {} of cache, so the bandwidth may be too high. "
                      "Unload its models and run 'llm-dyno probe --force'.",
-                     format_bytes(bytes), format_bytes(gpu.second_cache_bytes))});
+                     format_bytes(bytes), format_bytes(gpu.l2_bytes))});
   }
 
   Queue queue_;

@@ -9,7 +9,7 @@ namespace dyno::cuda {
 // With these sizes, each sample takes a millisecond or so on the fastest GPUs.
 struct ProbeSizes {
   int samples = 30;
-  int rounds = ProbeArguments::kMostRounds;
+  int rounds = ProbeArguments::kMaxRounds;
   int blocks = 32;                 // This many thread blocks are launched for each SM.
   int square = 8192;               // This is M, N and K of the tensor-core GEMM.
   double settling_seconds = 0.25;  // Each test first runs this long, for the clocks to rise.

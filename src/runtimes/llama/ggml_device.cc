@@ -73,8 +73,8 @@ class GgmlDevice final : public Device {
     matrix.weights =
         arena_.weights(to_ggml_type(tensor.type), columns, rows, experts, tensor.memory);
     if (update == nullptr) return &matrix;
-    matrix.lora_a = arena_.tensor(GGML_TYPE_F32, columns, update->rank, update->down.data());
-    matrix.lora_b = arena_.tensor(GGML_TYPE_F32, update->rank, rows, update->up.data());
+    matrix.lora_a = arena_.tensor(GGML_TYPE_F32, columns, update->rank, update->lora_a.data());
+    matrix.lora_b = arena_.tensor(GGML_TYPE_F32, update->rank, rows, update->lora_b.data());
     matrix.scale = update->scale;
     return &matrix;
   }

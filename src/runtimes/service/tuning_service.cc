@@ -26,7 +26,7 @@ std::vector<Request> requests_of(const protocol::Tune& request, const TuningTarg
   const GgufModel model(request.model);
   // This throws for a model that our engine cannot run. On the CPU its plans still serve the
   // plug-in.
-  if (target.is_gpu) read_architecture(model);
+  if (target.is_gpu) read_runnable_spec(model);
   std::vector<Request> requests =
       requests_in(model, {request.context, parse_cache_type(request.kv_type),
                           request.sequence_counts, request.prompt_sizes});

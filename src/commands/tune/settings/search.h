@@ -9,6 +9,7 @@
 #include "commands/tune/settings/request.h"
 #include "commands/tune/settings/trial_runner.h"
 #include "measure/experiment.h"
+#include "results/run.h"
 
 namespace dyno {
 

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "commands/tune/tune_pages.h"
+#include "results/run.h"
 
 namespace dyno {
 

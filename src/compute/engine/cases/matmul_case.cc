@@ -67,10 +67,10 @@ class MatmulCase final : public DeviceCase {
 
   void add_reference_lora(const float* input, std::span<float> outputs) const {
     for (int64_t rank = 0; rank < shape_.rank; ++rank) {
-      const double factor = update_.scale * reference_dot(&update_.down[rank * shape_.columns],
+      const double factor = update_.scale * reference_dot(&update_.lora_a[rank * shape_.columns],
                                                           input, shape_.columns);
       for (size_t row = 0; row < outputs.size(); ++row) {
-        outputs[row] += static_cast<float>(factor * update_.up[row * shape_.rank + rank]);
+        outputs[row] += static_cast<float>(factor * update_.lora_b[row * shape_.rank + rank]);
       }
     }
   }

@@ -5,8 +5,13 @@
 
 #include "base/error.h"
 #include "compute/engine/cuda/row_steps.h"
+#include "model/arch/engine_support.h"
 
 namespace dyno::cuda {
+
+// The host refuses larger heads without starting this runtime.
+static_assert(kLargestHeadSize == kMaxCudaHeadSize);
+
 namespace {
 
 constexpr int kBusyBlocks = 2;  // This many blocks keep one SM busy.

@@ -60,9 +60,9 @@ std::unique_ptr<GpuMatrix> upload_matrix(Queue& queue, const Tensor& tensor,
                                             packer.layout(),
                                             upload_rows(queue, tensor, packer, threads)});
   if (update == nullptr) return matrix;
-  std::vector<float> scaled = update->up;
+  std::vector<float> scaled = update->lora_b;
   for (float& value : scaled) value *= update->scale;
-  matrix->lora_a = upload_lora_matrix(queue, update->down, columns, update->rank, experts);
+  matrix->lora_a = upload_lora_matrix(queue, update->lora_a, columns, update->rank, experts);
   matrix->lora_b = upload_lora_matrix(queue, scaled, update->rank, rows, experts);
   return matrix;
 }

@@ -57,7 +57,7 @@ GpuFacts facts_of(int ordinal) {
       .capability = 10 * own.major + own.minor,
       .multiprocessors = own.multiProcessorCount,
       .memory_bytes = static_cast<int64_t>(own.totalGlobalMem),
-      .second_cache_bytes = own.l2CacheSize,
+      .l2_bytes = own.l2CacheSize,
       .unified = own.integrated != 0};
   gpu.rated_gigabytes_per_second = rated_bandwidth(gpu, own.memoryBusWidth);
   return gpu;

@@ -26,7 +26,7 @@ struct GpuFacts {
   int capability = 0;  // Compute capability 9.0 is stored as 90.
   int multiprocessors = 0;
   int64_t memory_bytes = 0;
-  int64_t second_cache_bytes = 0;
+  int64_t l2_bytes = 0;
   bool unified = false;
   double rated_gigabytes_per_second = 0;  // This is 0 if it is unknown.
 
@@ -34,7 +34,7 @@ struct GpuFacts {
   std::string runtime_name() const { return "CUDA" + std::to_string(ordinal); }
   std::string instruction_set() const { return "sm_" + std::to_string(capability); }
   // Data has left L2 once this much other data has been read.
-  int64_t cold_bytes() const { return 4 * second_cache_bytes; }
+  int64_t cold_bytes() const { return 4 * l2_bytes; }
 };
 
 // Returns the GPUs that our kernels run on, in CUDA's order. If there are none, it throws

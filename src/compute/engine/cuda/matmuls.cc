@@ -41,7 +41,7 @@ int split_shift(const GpuPlan& plan, int64_t unsplit_warps, int64_t resident_war
 
 // Divides the plan's share of L2 among the rows that are in flight at once.
 int prefetch_bytes(const GpuPlan& plan, const GpuFacts& gpu, int64_t rows_at_once, int row_bytes) {
-  const int64_t each = gpu.second_cache_bytes * plan.prefetch_percent / 100 / rows_at_once;
+  const int64_t each = gpu.l2_bytes * plan.prefetch_percent / 100 / rows_at_once;
   return static_cast<int>(std::min<int64_t>(each / 128 * 128, row_bytes));
 }
 
@@ -151,8 +151,8 @@ bool Matmuls::run_blas(const MatmulInputs& inputs, const Projection& projection,
   const bool expands = !matrix.encoding.is_plain();
   // Slabs are multiples of 128 rows, so that each slab's outputs are as well aligned as the
   // first's.
-  const int64_t affordable = round_up<int64_t>(
-      kExpandedL2Multiple * queue_.gpu().second_cache_bytes / 2 / columns + 1, 128);
+  const int64_t affordable =
+      round_up<int64_t>(kExpandedL2Multiple * queue_.gpu().l2_bytes / 2 / columns + 1, 128);
   const int slab_rows =
       expands ? static_cast<int>(std::min<int64_t>(matrix.rows, affordable)) : matrix.rows;
   uint16_t* expanded = expands ? expanded_.reserve(int64_t{slab_rows} * columns) : nullptr;

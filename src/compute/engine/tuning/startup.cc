@@ -28,7 +28,7 @@ double effort_of(const Request& request) {
 std::vector<Request> requests_in(const GgufModel& model, const TuningScope& scope) {
   std::optional<ModelSpec> spec;
   try {
-    spec = read_architecture(model);
+    spec = read_runnable_spec(model);
   } catch (const Unavailable&) {
     // The engine cannot run this model, but its tensors still tell what the plug-in will multiply.
   }

@@ -236,7 +236,7 @@ Kernel<AttentionArguments> merge_kernel();
 struct ProbeArguments {
   static constexpr int kBlockWords = 8192;  // A buffer's size is a multiple of this.
   static constexpr int kChains = 16;        // This many multiply-add chains run independently.
-  static constexpr int kMostRounds = 2000;  // F16 counts exactly only up to 2048.
+  static constexpr int kMaxRounds = 2000;   // F16 counts exactly only up to 2048.
 
   uint32_t* words = nullptr;
   int64_t count = 0;   // This counts words for a fill or a read, and rounds otherwise.

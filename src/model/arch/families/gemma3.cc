@@ -45,7 +45,7 @@ Family gemma3() {
           .coverage = SpecCoverage::kForwardPass,
           .windows = {.period = 6},
           .attention = {.qk_norm = QkNorm::kPerHead},
-          .ffn = {.activation = FfnActivation::kGeluTanh},
+          .ffn = {.activation = GateActivation::kGeluTanh},
           .norms = {.has_post_norms = true},
           .adjust = adjust_gemma3,
           .synthetic = {.shapes = shapes}};

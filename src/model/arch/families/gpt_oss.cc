@@ -18,7 +18,7 @@ Family gpt_oss() {
           .coverage = SpecCoverage::kForwardPass,
           .windows = {.period = 2},
           .attention = {.has_qkv_bias = true, .has_output_bias = true, .has_sinks = true},
-          .ffn = {.activation = FfnActivation::kClampedSwiglu, .has_bias = true},
+          .ffn = {.activation = GateActivation::kClampedSwiglu, .has_bias = true},
           .norms = {.ffn_input = TensorRole::kPostAttentionNorm},
           .synthetic = {.shapes = shapes, .default_mix = "MXFP4"}};
 }
