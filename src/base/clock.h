@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <string>
 
 namespace dyno {
@@ -15,8 +16,8 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-// To be asked several times a second. A long gap between two askings means that this process was
-// suspended, as by Ctrl-Z, and is not held against what it waits for.
+// A time limit that must be polled several times a second. A long gap between two polls means that
+// this process was suspended, as by Ctrl-Z, so most of that gap does not count against the limit.
 class Deadline {
  public:
   explicit Deadline(double allowed_seconds) : allowed_seconds_(allowed_seconds) {}
@@ -30,10 +31,10 @@ class Deadline {
   mutable Stopwatch since_asked_;
 };
 
-// The present moment, as in 2026-01-01T00:00:00Z.
+// Returns the current time, as in 2026-01-01T00:00:00Z.
 std::string utc_timestamp();
 
-// To and from seconds since 1970. Anything but such a timestamp is 0.
+// These convert from and to seconds since 1970. Text that is not a timestamp gives 0.
 std::string utc_timestamp(int64_t unix_time);
 int64_t unix_seconds(const std::string& timestamp);
 

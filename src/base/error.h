@@ -34,7 +34,7 @@ class Timeout : public Error {
   using Error::Error;
 };
 
-// Not an Error, so that code which turns errors into result rows lets it pass.
+// This is not an Error, so that code which turns errors into result rows lets it pass.
 class Interrupted : public std::exception {
  public:
   const char* what() const noexcept override { return "interrupted"; }

@@ -2,10 +2,10 @@
 
 #include <string_view>
 
-// Everything that goes to standard error.
+// These functions write everything that goes to standard error.
 namespace dyno {
 
-// A line that the next one replaces. Shown only on a terminal.
+// Shows a line that the next one replaces. It is shown only on a terminal.
 void show_progress(std::string_view text);
 void clear_progress();
 

@@ -4,7 +4,7 @@
 
 namespace dyno {
 
-// SplitMix64. Unlike <random>'s distributions, it gives the same numbers on every platform.
+// A SplitMix64 generator. Unlike <random>'s distributions, it gives the same numbers everywhere.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
@@ -18,7 +18,7 @@ class Random {
 
   int64_t below(int64_t bound) { return static_cast<int64_t>(next() >> 1) % bound; }
 
-  // Uniform in [-1, 1).
+  // Draws uniformly from [-1, 1).
   float symmetric() { return static_cast<float>(next() >> 40) * 0x1p-23F - 1.0F; }
 
  private:

@@ -9,7 +9,7 @@ namespace dyno {
 
 // Notes the secrets in a command, so that they are hidden even where a program repeats them alone.
 void remember_secrets_in(std::string_view command);
-// The same for the environment, which every child inherits.
+// Notes the secrets in the environment, which every child inherits.
 void remember_secrets_in_environment();
 
 // Replaces with "[key]" each remembered secret, in any encoding, and whatever has the form of one:

@@ -6,7 +6,7 @@
 
 namespace dyno {
 
-// In lower-case hexadecimal.
+// Both return the digest in lower-case hexadecimal.
 std::string sha256_of(std::string_view bytes);
 std::string sha256_of_file(const Path& path);
 

@@ -15,41 +15,42 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
-// The whole of `text`, less surrounding spaces, as a decimal integer.
+// Parses the whole of `text`, less surrounding spaces, as a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);
 
 // Takes a decimal number such as 2, 0.5 or 1e3 off the front of `text`.
 std::optional<double> take_number(std::string_view& text);
 
-// The number on the line "KEY NUMBER" of a kernel's report; 0 when there is none.
+// Returns the number on the line "KEY NUMBER" of a file such as /proc/vmstat, or 0 if there is
+// none.
 int64_t counter_in(std::string_view report, std::string_view key);
 
-// UTF-8 with plain newlines, from UTF-8, UTF-16 or Latin-1, with any line ending or byte order
-// mark.
+// Converts a file in UTF-8, UTF-16 or Latin-1, with any line endings, to UTF-8 with plain newlines
+// and no byte order mark.
 std::string decode_text_file(std::string_view bytes);
 
-// The fewest letters to change, add or drop for `word` to be a part of `text`.
+// Returns the edit distance from `word` to the nearest substring of `text`.
 size_t distance_to_part(std::string_view word, std::string_view text);
 
-// The one that takes the fewest changes of letters. `known` must not be empty.
+// Returns the known word that is nearest to `word` by edit distance. `known` must not be empty.
 const std::string& nearest_word(std::string_view word, const std::vector<std::string>& known);
 
-// A model file's name without ".gguf" and without a shard number.
+// Returns a model file's name without ".gguf" and without a shard number.
 std::string model_name_of_file(std::string_view file_name);
 
-// "a", "b", "a" become "a-1", "b", "a-2".
+// Numbers the names that occur more than once: "a", "b", "a" become "a-1", "b", "a-2".
 std::vector<std::string> numbered_where_repeated(const std::vector<std::string>& names);
 
 // Splits as a shell would, honouring quotes and backslashes, and expands nothing.
 std::vector<std::string> split_words(std::string_view command);
 
-// Quoted if need be, so that a shell takes it as one word and expands nothing.
+// Quotes a word if need be, so that a shell takes it as one word and expands nothing.
 std::string shell_word(std::string_view word);
 
-// The length of the UTF-8 character that starts with this byte; 1 for a byte that starts none.
+// Returns the length of the UTF-8 character that starts with this byte, or 1 if none does.
 size_t utf8_length(char lead);
 
-// The length of `text` without a character that is cut off at its end.
+// Returns the length of `text` without a character that is cut off at its end.
 size_t complete_utf8_length(std::string_view text);
 
 // Replaces control characters other than newline, so that text from a file or a child process

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <map>
 #include <optional>
 #include <string>
@@ -13,8 +11,8 @@
 namespace dyno {
 
 struct ProcessCommand {
-  std::vector<std::string> words;                  // Run directly, never by a shell.
-  std::map<std::string, std::string> variables{};  // Set on top of this process's environment.
+  std::vector<std::string> words;                  // These are run directly, never by a shell.
+  std::map<std::string, std::string> variables{};  // These are added to the environment.
 };
 
 struct ProcessExit {
@@ -26,8 +24,8 @@ struct ProcessExit {
   std::string describe() const;
 };
 
-// A child and all that it starts. They end with this object, and with this process even if it is
-// killed. Waiting calls throw Timeout or Interrupted, and drain standard error all the while.
+// A child process and all that it starts. They end with this object, and with this process even if
+// it is killed. Calls that wait keep reading standard error, and throw Timeout or Interrupted.
 class ChildProcess {
  public:
   // Throws Unavailable when the program cannot be started.
@@ -39,29 +37,29 @@ class ChildProcess {
   // Queues a line, which is written while a later call waits.
   void send_line(std::string_view line);
 
-  // The next line of standard output; nothing at its end.
+  // Returns the next line of standard output, or nothing at its end.
   std::optional<std::string> read_line(const Deadline& deadline);
 
-  // Whatever has come on each stream, after waiting for a moment at most. In place of the calls
-  // above and below for a caller that wants all of both.
+  // read_some() waits briefly, and returns whatever has come on each stream. A caller that wants
+  // all of both streams uses it in place of read_line() and wait().
   struct Pieces {
     std::string output;
     std::string errors;
   };
   Pieces read_some(const Deadline& deadline);
-  // It has ended, and all that it wrote has been read.
+  // Whether the child has ended and all that it wrote has been read.
   bool is_over() const { return exit_ && !output_.is_open() && !errors_.is_open(); }
 
   // Closes standard input, discards further output and waits for the exit.
   ProcessExit wait(const Deadline& deadline);
 
-  // The last 64 KiB of standard error.
+  // Returns the last 64 KiB of standard error.
   const std::string& error_output() const { return error_output_; }
 
-  // `problem`, followed by the last few lines of standard error.
+  // Returns `problem`, followed by the last few lines of standard error.
   std::string explain(std::string_view problem) const;
 
-  // How often a child of this process has been found suspended by a signal.
+  // Counts how often any child of this process has been found suspended by a signal.
   static int stops_seen();
 
  private:
@@ -70,8 +68,8 @@ class ChildProcess {
   void reap_if_ended();
   void end_group();
 
-  pid_t guardian_ = -1;
-  pid_t child_ = -1;
+  int guardian_ = -1;
+  int child_ = -1;
   FileDescriptor lifeline_;
   FileDescriptor input_;
   FileDescriptor output_;
@@ -82,7 +80,7 @@ class ChildProcess {
   std::optional<ProcessExit> exit_;
 };
 
-// The executable that a command's first word names, searched on PATH when it has no slash.
+// Finds the executable that a command's first word names, on PATH if the word has no slash.
 std::optional<Path> find_program(const std::string& word);
 
 }  // namespace dyno

@@ -7,16 +7,16 @@
 
 namespace dyno {
 
-// Empty when it is not set.
+// Returns an empty string if the variable is not set.
 std::string environment_variable(const char* name);
 
-// What users would miss: results and installed runtimes.
+// This folder holds what users would miss: results and installed runtimes.
 Path data_folder();
 
-// Where the tuner's profiles are kept, unless the user names another folder.
+// This folder holds the tuner's profiles, unless the user names another.
 Path profile_folder();
 
-// What can be made again: the fingerprint and synthetic models.
+// This folder holds what can be made again: the fingerprint and synthetic models.
 Path cache_folder();
 
 // If `path` lies in the data or the cache folder, closes it and that folder to other users.

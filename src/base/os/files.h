@@ -11,6 +11,7 @@ namespace dyno {
 
 using Path = std::filesystem::path;
 
+// Owns an open file or socket. Only the code in base/os uses it directly.
 class FileDescriptor {
  public:
   FileDescriptor() = default;
@@ -30,13 +31,14 @@ class FileDescriptor {
   int number_ = -1;
 };
 
-// Nothing when the file cannot be read. Reading stops once `enough_bytes` have come.
+// Returns nothing, and leaves errno set, if the file cannot be read. Reading stops once it has
+// `enough_bytes`, so the result may be a little longer than that.
 std::optional<std::string> read_file(const Path& path, int64_t enough_bytes = INT64_MAX);
 
-// `code` is an errno.
+// Throws an Error that says why `path` cannot be written and what to do. `code` is an errno value.
 [[noreturn]] void throw_unwritable(const Path& path, int code);
 
-// `path` is for the message if it fails.
+// Writes all of `bytes`, or throws an Error that names `path`.
 void write_all(const FileDescriptor& file, std::string_view bytes, const Path& path);
 
 // A file that appears under its name only when it is complete.

@@ -2,7 +2,7 @@
 
 namespace dyno {
 
-// A port of this host's loopback that nothing uses at this moment.
+// Returns a TCP port on the loopback address that nothing uses at this moment.
 int free_local_port();
 
 }  // namespace dyno

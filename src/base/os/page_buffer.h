@@ -5,8 +5,8 @@
 
 namespace dyno {
 
-// Zeroed memory straight from the kernel, on huge pages where it has them. Pages that are never
-// touched cost nothing.
+// A buffer of zeroed memory that is mapped directly, on huge pages where the system has them. Pages
+// that are never touched cost nothing.
 class PageBuffer {
  public:
   PageBuffer() = default;

@@ -6,16 +6,16 @@
 
 #include "base/os/files.h"
 
-// What POSIX does not cover. Each operating system has its own system_*.cc.
+// POSIX does not cover these functions, so each operating system has its own system_*.cc.
 namespace dyno {
 
 std::string_view operating_system_name();
 const char* library_path_variable();
 Path executable_path();
 
-// The shared libraries in this process, as the loader found them.
+// Lists the shared libraries in this process, as the loader found them.
 std::vector<Path> loaded_libraries();
-// Whether a library belongs with the system's loader, so that a copy of it cannot stand in.
+// Whether a library, such as libc, must match the system's dynamic loader and so cannot be bundled.
 bool is_tied_to_loader(const Path& library);
 
 constexpr std::string_view architecture_name() {
@@ -28,15 +28,17 @@ constexpr std::string_view architecture_name() {
 #endif
 }
 
-// The CPUs that the calling thread may run on; empty where the system has no affinity.
+// Lists the CPUs that the calling thread may run on. It is empty on a system without affinity.
 std::vector<int> thread_affinity();
 void set_thread_affinity(const std::vector<int>& cpus);
 
 void prefer_huge_pages(void* address, int64_t bytes);
+
+// These detect the Arm extensions DotProd and I8MM.
 bool has_arm_dot_product();
 bool has_arm_byte_matrices();
 
-// What can be allocated without swapping, counting file cache that would be given up.
+// Returns how much can be allocated without swapping, counting page cache that would be evicted.
 int64_t available_memory_bytes();
 
 // Converts rusage's ru_maxrss, whose unit differs between systems.
