@@ -54,12 +54,4 @@ void print_error(std::string_view text) {
   print_labelled("error", "1;31", text);
 }
 
-bool takes_colour(int descriptor) {
-  return takes_colour(static_cast<StandardStream>(descriptor));
-}
-
-int terminal_width(int descriptor) {
-  return terminal_width(static_cast<StandardStream>(descriptor));
-}
-
 }  // namespace dyno

@@ -13,10 +13,4 @@ void print_note(std::string_view text);
 void print_warning(std::string_view text);
 void print_error(std::string_view text);
 
-// Whether this descriptor is a terminal that takes colour, and NO_COLOR is not set.
-bool takes_colour(int descriptor);
-
-// The terminal's width in columns; 0 when this descriptor is no terminal.
-int terminal_width(int descriptor);
-
 }  // namespace dyno

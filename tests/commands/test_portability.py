@@ -1,7 +1,11 @@
-"""One x86-64 binary must run on processors that lack AVX-512, or AVX altogether."""
+"""One x86-64 binary must run on processors that lack AVX-512, or AVX altogether, and a port to
+another operating system must touch one folder."""
 
 import json
+import re
 import subprocess
+import unittest
+from pathlib import Path
 
 from harness import BUILD, BUILT_RUNTIME, CommandTest
 
@@ -39,3 +43,25 @@ class PortabilityTest(CommandTest):
         for path in objects:
             symbols = subprocess.check_output(["nm", "--demangle", path], text=True)
             self.assertEqual([line for line in symbols.splitlines() if line[17] in "WT"], [])
+
+
+class SourcesTest(unittest.TestCase):
+    def test_posix_headers_are_included_only_by_the_source_files_of_base_os(self):
+        posix = re.compile(
+            r"^#include <((?:sys|arpa|net|netinet|linux|mach)/.*|(?:dirent|dlfcn|fcntl|fnmatch|glob"
+            r"|grp|iconv|link|netdb|poll|pthread|pwd|sched|signal|spawn|termios|unistd)\.h)>",
+            re.MULTILINE,
+        )
+        sources = Path(__file__).resolve().parents[2] / "src"
+        includes = {
+            str(path.relative_to(sources)): posix.findall(path.read_text())
+            for path in sources.rglob("*")
+            if path.suffix in (".cc", ".cu", ".h")
+        }
+        self.assertIn("unistd.h", includes["base/os/files.cc"])
+        misplaced = {
+            name: headers
+            for name, headers in includes.items()
+            if headers and not re.fullmatch(r"base/os/.*\.cc", name)
+        }
+        self.assertEqual(misplaced, {})
