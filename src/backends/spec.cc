@@ -73,6 +73,9 @@ std::optional<BackendSpec> BackendSpec::parse_if_known(std::string_view text) {
   if (!spec.device.empty() && !kind->takes_device) {
     throw UsageError("--backend {} takes no device. Write it as {}.", spec.kind, kind->syntax);
   }
+  if (spec.value && !kind->value_key && kind->takes_device) {
+    throw UsageError("--backend {0} takes no '='. Name a device as in {0}:1.", spec.kind);
+  }
   if (spec.value && !kind->value_key) {
     throw UsageError("--backend {} takes no '='. Write it as {}.", spec.kind, kind->syntax);
   }

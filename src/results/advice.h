@@ -18,6 +18,7 @@ enum class AdviceCode {
   kGpuUnused,
   kPlugin,
   kKvCache,
+  kDifferentTests,
   // `bench` gives these about the machine.
   kSwapping,
   kThrottling,

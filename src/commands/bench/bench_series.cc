@@ -116,7 +116,7 @@ std::vector<Advice> BenchSeries::notes_on_different_tests() const {
     const std::vector<SpeedTest>& other = tests_by_subject_[pairing->baseline];
     if (own == other) continue;
     notes.push_back(
-        {"different-tests", subjects_[subject].label,
+        {AdviceCode::kDifferentTests, subjects_[subject].label,
          fmt::format(
              "It has no verdict on {0}, because {1} ran {2}: each backend's tests are sized "
              "to its time budget. Pass --against {1}, or give -p and -n, to run the same "
