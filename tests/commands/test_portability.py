@@ -59,6 +59,10 @@ class SourcesTest(unittest.TestCase):
             if path.suffix in (".cc", ".cu", ".h")
         }
         self.assertIn("unistd.h", includes["base/os/files.cc"])
+        # The LD_PRELOAD library is for Linux alone, and may link nothing of ours.
+        includes["plugin/preload.cc"] = [
+            header for header in includes["plugin/preload.cc"] if header != "dlfcn.h"
+        ]
         misplaced = {
             name: headers
             for name, headers in includes.items()
