@@ -12,6 +12,7 @@
 #include "backends/spec.h"
 #include "base/clock.h"
 #include "base/os/files.h"
+#include "base/reporter.h"
 #include "hardware/load.h"
 #include "model/library/model_source.h"
 #include "protocol/messages.h"
@@ -90,6 +91,12 @@ struct Round {
   Disturbance disturbance;
 
   bool ran_on_local_cpu() const { return std::holds_alternative<OnLocalCpu>(location); }
+};
+
+// What a backend is made with, beside its spec.
+struct BackendContext {
+  bool named;  // The user named the backend, instead of leaving it to discovery.
+  Reporter& reporter;
 };
 
 // An engine that can be timed. Its calls throw Unavailable, Timeout or Error. registry.h shows how

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/reporter.h"
 #include "base/text.h"
 
 namespace dyno {
@@ -37,14 +38,14 @@ std::string backend_syntax() {
   return join({forms.begin(), forms.end() - 1}, ", ") + " or " + forms.back();
 }
 
-std::unique_ptr<Backend> make_backend(const BackendSpec& spec, bool named) {
-  return require_kind(spec).make(spec, named);
+std::unique_ptr<Backend> make_backend(const BackendSpec& spec, Reporter& reporter, bool named) {
+  return require_kind(spec).make(spec, {named, reporter});
 }
 
-std::unique_ptr<Backend> make_tunable_backend(const BackendSpec& spec) {
+std::unique_ptr<Backend> make_tunable_backend(const BackendSpec& spec, Reporter& reporter) {
   const BackendKind& kind = require_kind(spec);
-  if (kind.make_private != nullptr && !spec.value) return kind.make_private(spec);
-  return kind.make(spec, /*named=*/true);
+  if (kind.make_private != nullptr && !spec.value) return kind.make_private(spec, reporter);
+  return kind.make(spec, {.named = true, .reporter = reporter});
 }
 
 std::vector<BackendSpec> discover_backends() {

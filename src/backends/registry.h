@@ -8,6 +8,7 @@
 
 #include "backends/backend.h"
 #include "backends/spec.h"
+#include "base/reporter.h"
 
 // The kinds of backend. A new kind is one source file, with a class derived from Backend and a
 // BackendRegistration at namespace scope. No other file has to name it.
@@ -24,12 +25,13 @@ struct BackendKind {
   Capabilities capabilities{};
   // Throws UsageError for a spec that is wrong in some other way. It may be null.
   void (*check)(const BackendSpec& spec) = nullptr;
-  // Makes the backend, which the user either `named` or left to discovery. Throws UsageError.
-  std::unique_ptr<Backend> (*make)(const BackendSpec& spec, bool named) = nullptr;
+  // Throws UsageError.
+  std::unique_ptr<Backend> (*make)(const BackendSpec& spec,
+                                   const BackendContext& context) = nullptr;
   // Finds what is installed or running here. If it is null, the kind runs only when it is named.
   std::vector<BackendSpec> (*discover)() = nullptr;
   // Makes a server of our own, whose settings may be changed. It may be null.
-  std::unique_ptr<Backend> (*make_private)(const BackendSpec& spec) = nullptr;
+  std::unique_ptr<Backend> (*make_private)(const BackendSpec& spec, Reporter& reporter) = nullptr;
 };
 
 // Constructing one adds a kind for the life of the program.
@@ -44,11 +46,12 @@ const BackendKind* find_backend_kind(std::string_view name);
 std::string backend_syntax();
 
 // Throws UsageError.
-std::unique_ptr<Backend> make_backend(const BackendSpec& spec, bool named = true);
+std::unique_ptr<Backend> make_backend(const BackendSpec& spec, Reporter& reporter,
+                                      bool named = true);
 
 // Like make_backend(), but a server that is named without a URL is a private one, if its kind can
 // start one.
-std::unique_ptr<Backend> make_tunable_backend(const BackendSpec& spec);
+std::unique_ptr<Backend> make_tunable_backend(const BackendSpec& spec, Reporter& reporter);
 
 // Finds our engine, llama-bench, and whatever else is installed or running here.
 std::vector<BackendSpec> discover_backends();

@@ -1,15 +1,18 @@
 #include "base/error.h"
 #include "base/os/interrupt.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/secrets.h"
 #include "commands/commands.h"
+#include "measure/invocation.h"
 
 int main(int count, char** words) {
+  dyno::StandardErrorReporter reporter;
   try {
     dyno::install_interrupt_handlers();
     dyno::remember_secrets_in_environment();
     for (int index = 1; index < count; ++index) dyno::remember_secrets_in(words[index]);
-    return dyno::run_command_line({words + 1, words + count}, [](dyno::Command& root) {
+    dyno::Invocation invocation({words + 1, words + count}, reporter);
+    return dyno::run_command_line(invocation, [](dyno::Command& root) {
       dyno::add_checkup_command(root);
       dyno::add_bench_command(root);
       dyno::add_kernels_command(root);
@@ -30,13 +33,13 @@ int main(int count, char** words) {
       dyno::add_clean_command(root);
     });
   } catch (const dyno::Interrupted&) {
-    dyno::clear_progress();
+    reporter.clear_progress();
     return dyno::kInterrupted;
   } catch (const dyno::UsageError& failure) {
-    dyno::print_error(failure.what());
+    reporter.error(failure.what());
     return dyno::kWrongUsage;
   } catch (const std::exception& failure) {
-    dyno::print_error(failure.what());
+    reporter.error(failure.what());
     return dyno::kFailed;
   }
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/os/files.h"
+#include "base/reporter.h"
 #include "hardware/gpu_ratings.h"
 
 // The machine's GPUs, found without any runtime.
@@ -25,7 +26,7 @@ struct GpuSurvey {
 
 // Lists NVIDIA's GPUs in nvidia-smi's order, and then the others by PCI address. `root` is the
 // folder that holds sys/.
-GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes,
+GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes, Reporter& reporter,
                       const Path& root = "/");
 
 // Parses lines of "NAME, MEBIBYTES, BUS". A GPU that reports no size shares the system's memory.

@@ -5,7 +5,7 @@
 #include "base/os/child_process.h"
 #include "base/os/intel_drm.h"
 #include "base/os/system.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "hardware/gpu.h"
@@ -20,7 +20,7 @@ constexpr std::string_view kAmdApus =
     "1586 150e 1114 15bf 15c8 1900 1901 1681 164e 13c0 1638 1636 164c 15e7 15d8 15dd 163f 1435";
 
 // Returns nvidia-smi's listing, which is empty if it is not installed. Returns nothing if it fails.
-std::optional<std::string> ask_nvidia_smi() {
+std::optional<std::string> ask_nvidia_smi(Reporter& reporter) {
   if (!find_program("nvidia-smi")) return "";
   std::string listing;
   try {
@@ -38,7 +38,7 @@ std::optional<std::string> ask_nvidia_smi() {
     throw Error("{}",
                 process.explain(fmt::format("{} after '{:.200}'", exit.describe(), trim(listing))));
   } catch (const Error& failure) {
-    print_warning(fmt::format("check the NVIDIA driver: nvidia-smi {}", failure.what()));
+    reporter.warning(fmt::format("check the NVIDIA driver: nvidia-smi {}", failure.what()));
     return std::nullopt;
   }
 }
@@ -131,12 +131,13 @@ std::vector<Gpu> parse_nvidia_smi(std::string_view listing, int64_t system_memor
   return gpus;
 }
 
-GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes, const Path& root) {
+GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes, Reporter& reporter,
+                      const Path& root) {
   // The name is sysctl's machdep.cpu.brand_string, and the chip's GPU has no name of its own.
   if (operating_system_name() == "macos" && cpu_name.starts_with("Apple M")) {
     return {{Gpu{cpu_name, system_memory_bytes, true}}};
   }
-  const std::optional<std::string> listing = ask_nvidia_smi();
+  const std::optional<std::string> listing = ask_nvidia_smi(reporter);
   std::vector<Gpu> gpus = parse_nvidia_smi(listing.value_or(""), system_memory_bytes);
   const bool has_nvidia_listing = !gpus.empty();
   std::map<std::string, Gpu> by_bus;

@@ -8,7 +8,7 @@
 #include "base/os/child_process.h"
 #include "base/os/interrupt.h"
 #include "base/os/process.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 
 namespace dyno {
 namespace {
@@ -67,8 +67,9 @@ class SuspensionDetector {
 
 }  // namespace
 
-LoadWatch::LoadWatch(std::vector<int> cpus, double patience_seconds)
+LoadWatch::LoadWatch(std::vector<int> cpus, Reporter& reporter, double patience_seconds)
     : cpus_(std::move(cpus)),
+      reporter_(reporter),
       patience_seconds_(patience_seconds),
       tolerated_cpus_(tolerated_load(static_cast<int>(cpus_.size()))) {}
 
@@ -105,7 +106,7 @@ Disturbance LoadWatch::wait_until_quiet(const Workers& workers) {
   for (const Stopwatch waiting;; pause_for(kShortestWindowSeconds / 2)) {
     Disturbance found = look_while_idle(workers);
     if (!found || waiting.seconds() >= patience_seconds_) return found;
-    show_progress("Waiting for the machine to be idle");
+    reporter_.progress("Waiting for the machine to be idle");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "base/reporter.h"
 #include "hardware/load.h"
 
 namespace dyno {
@@ -13,7 +14,8 @@ class LoadWatch {
   static constexpr double kUsualPatienceSeconds = 3;
 
   // `cpus` are those that the work may use. A busy machine is given `patience_seconds` to settle.
-  explicit LoadWatch(std::vector<int> cpus, double patience_seconds = kUsualPatienceSeconds);
+  LoadWatch(std::vector<int> cpus, Reporter& reporter,
+            double patience_seconds = kUsualPatienceSeconds);
 
   // Calls `sample` up to three times, so each call must replace what the one before produced.
   // Returns what disturbed the last call, if anything did. Once the machine has stayed busy, it
@@ -34,6 +36,7 @@ class LoadWatch {
   ProcessIds listeners_of(const Workers& workers, const LoadReading& reading);
 
   std::vector<int> cpus_;
+  Reporter& reporter_;
   double patience_seconds_;
   double tolerated_cpus_;
   std::deque<OtherLoad> recent_;  // The latest sample comes first.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/os/resources.h"
 #include "base/os/system.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "hardware/cgroup.h"
 #include "hardware/load.h"
@@ -129,9 +130,9 @@ Machine survey_machine() {
           .l2_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L2CACHE)};
 }
 
-Machine survey_machine_and_gpus() {
+Machine survey_machine_and_gpus(Reporter& reporter) {
   Machine machine = survey_machine();
-  const GpuSurvey survey = survey_gpus(machine.cpu_name, machine.memory_bytes);
+  const GpuSurvey survey = survey_gpus(machine.cpu_name, machine.memory_bytes, reporter);
   machine.gpus = survey.gpus;
   machine.gpus_are_known = survey.is_complete;
   return machine;

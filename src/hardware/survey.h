@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/reporter.h"
 #include "hardware/gpu.h"
 #include "hardware/thread_placement.h"
 #include "results/result.h"
@@ -25,7 +26,7 @@ struct Machine {
 // Call this before any thread is pinned, because it goes by the calling thread's affinity.
 Machine survey_machine();
 // This is slower than survey_machine(), since it may start nvidia-smi.
-Machine survey_machine_and_gpus();
+Machine survey_machine_and_gpus(Reporter& reporter);
 
 // Returns the system's available memory, or the control group's if that is less.
 int64_t free_memory_bytes();

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/os/interrupt.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "measure/machine_lock.h"
 
 namespace dyno {
@@ -16,17 +16,18 @@ Warning RoundOptions::precision_warning() const {
                       100 * precision.value_or(0))};
 }
 
-RoundGuard::RoundGuard(const Machine& machine, double cooldown_seconds)
-    : cpus_(machine.placement.cpus),
+RoundGuard::RoundGuard(const Machine& machine, double cooldown_seconds, Invocation& invocation)
+    : invocation_(invocation),
+      cpus_(machine.placement.cpus),
       cooldown_seconds_(cooldown_seconds),
       conditions_{.cpus = static_cast<int>(cpus_.size()),
                   .power_saving = power_saving_setting(cpus_)} {}
 
 void RoundGuard::run(const std::function<void()>& round) {
   // The lock covers the cooldown too, or another run could keep the machine warm.
-  const MachineLock lock;
+  const MachineLock::Held held = invocation_.lock().hold();
   if (conditions_.seconds > 0 && cooldown_seconds_ > 0) {
-    show_progress("Cooling down");
+    invocation_.reporter().progress("Cooling down");
     pause_for(cooldown_seconds_);
   }
   const Activity before = read_activity(cpus_);

@@ -9,6 +9,7 @@
 #include "hardware/load_watch.h"
 #include "hardware/survey.h"
 #include "measure/disturbances.h"
+#include "measure/invocation.h"
 #include "stats/round_budget.h"
 #include "stats/series.h"
 
@@ -35,7 +36,7 @@ struct RoundOptions {
 // Runs each round under the machine lock, and watches for other load while it runs.
 class RoundGuard {
  public:
-  RoundGuard(const Machine& machine, double cooldown_seconds);
+  RoundGuard(const Machine& machine, double cooldown_seconds, Invocation& invocation);
 
   void run(const std::function<void()>& round);
 
@@ -49,10 +50,11 @@ class RoundGuard {
   const Conditions& conditions() const { return conditions_; }
 
  private:
+  Invocation& invocation_;
   std::vector<int> cpus_;
   double cooldown_seconds_;
   Conditions conditions_;
-  LoadWatch watch_{cpus_};
+  LoadWatch watch_{cpus_, invocation_.reporter()};
 };
 
 // Says that a budget ended the planned rounds early. `whose` comes before the word "budget", so it

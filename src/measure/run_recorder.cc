@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "store/result_store.h"
 
 namespace dyno {
@@ -21,21 +21,22 @@ Run start_run(RunCommand command, const std::vector<std::string>& arguments,
           .machine = machine};
 }
 
-RunRecorder::RunRecorder(RunCommand command, const std::vector<std::string>& arguments,
-                         const Machine& machine)
-    : run_(start_run(command, arguments, machine.properties())) {}
+RunRecorder::RunRecorder(RunCommand command, const Machine& machine, Invocation& invocation)
+    : invocation_(invocation),
+      run_(start_run(command, invocation.arguments(), machine.properties())) {}
 
 void RunRecorder::save(bool complete) {
   run_.complete = complete;
   run_.hide_secrets();
   if (run_.results.empty() || !environment_variable(kUnstoredRunVariable).empty()) return;
   try {
-    ResultStore(ResultStore::default_path()).save(run_);
+    invocation_.store().save(run_);
     saved_ = true;
   } catch (const Error& failure) {
     saved_ = false;
     if (!std::exchange(warned_, true)) {
-      print_warning(fmt::format("this run is not being saved: {}", failure.what()));
+      invocation_.reporter().warning(
+          fmt::format("this run is not being saved: {}", failure.what()));
     }
   }
 }

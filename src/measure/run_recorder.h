@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hardware/survey.h"
+#include "measure/invocation.h"
 #include "results/result.h"
 #include "results/run.h"
 
@@ -17,8 +18,7 @@ Run start_run(RunCommand command, const std::vector<std::string>& arguments,
 // written, that is only a warning, and the results are still printed.
 class RunRecorder {
  public:
-  RunRecorder(RunCommand command, const std::vector<std::string>& arguments,
-              const Machine& machine);
+  RunRecorder(RunCommand command, const Machine& machine, Invocation& invocation);
 
   void save(bool complete);
 
@@ -27,6 +27,7 @@ class RunRecorder {
   bool is_saved() const { return saved_; }
 
  private:
+  Invocation& invocation_;
   Run run_;
   bool saved_ = false;
   bool warned_ = false;

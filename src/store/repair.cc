@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/os/interrupt.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "store/schema.h"
 
 namespace dyno {
@@ -94,7 +94,7 @@ FileLock hold_in_place(const Path& path) {
   return lock_folder_of(path, LockKind::kShared);
 }
 
-void set_aside_if_damaged(const Path& path) {
+void set_aside_if_damaged(const Path& path, Reporter& reporter) {
   const FileLock exclusive = lock_folder_of(path, LockKind::kExclusive);
   if (is_sound(path)) return;
   const Path repaired = path.string() + ".new";
@@ -117,7 +117,7 @@ void set_aside_if_damaged(const Path& path) {
     if (no_links) fs::copy_file(path, aside);
     fs::rename(path.string() + "-journal", aside.string() + "-journal", ignored);
     fs::rename(repaired, path);
-    print_warning(fmt::format(
+    reporter.warning(fmt::format(
         "the results database was damaged, and is set aside as {}. Runs that could be read from it "
         "into the new one: {}.",
         aside.string(), runs));

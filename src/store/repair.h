@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/os/file_lock.h"
+#include "base/reporter.h"
 
 namespace dyno {
 
@@ -10,6 +11,6 @@ FileLock hold_in_place(const Path& path);
 
 // Renames a damaged database, and replaces it with one that has all the runs that can still be
 // read. It leaves a sound database alone, as when another command has just repaired it.
-void set_aside_if_damaged(const Path& path);
+void set_aside_if_damaged(const Path& path, Reporter& reporter);
 
 }  // namespace dyno

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "results/result_json.h"
 #include "results/run_rows.h"
@@ -51,7 +51,7 @@ void ResultStore::use(StoreAccess access, const std::function<void(Database&)>& 
   try {
     attempt();
   } catch (const DatabaseDamaged&) {
-    set_aside_if_damaged(path_);
+    set_aside_if_damaged(path_, reporter_);
     attempt();
   }
 }
@@ -72,8 +72,8 @@ std::optional<Record> ResultStore::parse(const std::string& document) {
     return record;
   } catch (const Json::exception&) {
     if (!std::exchange(has_warned_, true)) {
-      print_warning(fmt::format("damaged records in {} are passed over. The first is: {:.100}",
-                                path_.string(), document));
+      reporter_.warning(fmt::format("damaged records in {} are passed over. The first is: {:.100}",
+                                    path_.string(), document));
     }
     return std::nullopt;
   }

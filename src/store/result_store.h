@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "base/reporter.h"
 #include "results/run.h"
 #include "store/schema.h"
 
@@ -22,7 +23,7 @@ class ResultStore {
  public:
   static Path default_path();
 
-  explicit ResultStore(Path path) : path_(std::move(path)) {}
+  ResultStore(Path path, Reporter& reporter) : path_(std::move(path)), reporter_(reporter) {}
 
   // Adds the run, or replaces what was saved of it before.
   void save(const Run& run);
@@ -62,6 +63,7 @@ class ResultStore {
   std::vector<Run> latest_runs_with(const std::string& condition, int64_t limit);
 
   Path path_;
+  Reporter& reporter_;
   bool has_warned_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include "backends/servers/ollama_header.h"
 #include "backends/servers/reply_timing.h"
 #include "fuzz/targets.h"
+#include "support/recording_reporter.h"
 
 namespace dyno::fuzz {
 namespace {
@@ -23,12 +24,14 @@ Reply read_in_pieces(const ServerApi& api, std::string_view bytes, size_t piece_
 }
 
 void read_stream(std::string_view input) {
+  RecordingReporter reporter;
   const std::string_view bytes = input.substr(input.empty() ? 0 : 1);
   if (input.starts_with('d')) {
     require(header_of_description(parse_json(bytes), "input")->weight_bytes() >= 0, "sizes add up");
     return;
   }
-  const auto api = (input.starts_with('o') ? make_ollama_api : make_openai_api)("", false);
+  const auto api = (input.starts_with('o') ? make_ollama_api : make_openai_api)(
+      "", {.named = false, .reporter = reporter});
   const Reply whole = read_in_pieces(*api, bytes, input.size());
   const Reply cut = read_in_pieces(*api, bytes, 1 + input.size() % 13);
   require(whole.text == cut.text && whole.failure == cut.failure &&

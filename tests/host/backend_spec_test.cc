@@ -1,18 +1,20 @@
 #include "backends/registry.h"
 #include "backends/spec.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
 namespace {
 
 TEST(BackendSpecTest, ParsesEveryPart) {
+  RecordingReporter reporter;
   EXPECT_EQ(BackendSpec::parse(" CPU "), BackendSpec::own_cpu_engine());
   const BackendSpec spec = BackendSpec::parse("old.1:=Llama:Vulkan0=/a=b");
   EXPECT_EQ(spec, (BackendSpec{"llama", "Vulkan0", "/a=b", "old.1"}));
   EXPECT_EQ(spec.name(), "old.1");
   EXPECT_EQ(spec.text(), "llama:Vulkan0=/a=b");
   EXPECT_EQ(BackendSpec::parse("cuda:1").name(), "cuda:1");
-  EXPECT_EQ(make_backend(BackendSpec::parse("baseline:=cpu"))->name(), "baseline");
+  EXPECT_EQ(make_backend(BackendSpec::parse("baseline:=cpu"), reporter)->name(), "baseline");
 }
 
 TEST(BackendSpecTest, TakesNoLabelFromACommandOrUrl) {
@@ -41,11 +43,13 @@ TEST(BackendSpecTest, SaysWhatIsWrong) {
 }
 
 TEST(BackendSpecTest, IsRebuiltFromAResultWhateverItsLabel) {
+  RecordingReporter reporter;
   for (const char* text : {"cpu", "cuda:1", "llama:cpu=/x", "mine:=llama:cpu=/x",
                            "mine:=llama-bench=/x/llama-bench -t 2", "openai=http://host:1"}) {
     const BackendSpec spec = BackendSpec::parse(text);
-    const Result result{
-        .backend = spec.kind, .label = spec.name(), .settings = make_backend(spec)->settings()};
+    const Result result{.backend = spec.kind,
+                        .label = spec.name(),
+                        .settings = make_backend(spec, reporter)->settings()};
     EXPECT_EQ(BackendSpec::of(result).text(), spec.text());
   }
   EXPECT_EQ(BackendSpec::of({.backend = "llama", .label = "llama:cpu-2"}).text(), "llama:cpu");
@@ -61,9 +65,10 @@ TEST(BackendSpecTest, HasCapabilitiesByKindAndDevice) {
 }
 
 TEST(BackendSpecTest, OnlyLlamaBenchHasATwinWithThePlugin) {
-  EXPECT_EQ(make_backend(BackendSpec::own_cpu_engine())->with_plugin(), nullptr);
+  RecordingReporter reporter;
+  EXPECT_EQ(make_backend(BackendSpec::own_cpu_engine(), reporter)->with_plugin(), nullptr);
   const auto twin =
-      make_backend(BackendSpec::parse("a:=llama-bench=/x/llama-bench"))->with_plugin();
+      make_backend(BackendSpec::parse("a:=llama-bench=/x/llama-bench"), reporter)->with_plugin();
   EXPECT_TRUE(twin->uses_plugin());
   EXPECT_EQ(twin->settings().text(setting_key::kCommand), "llm-dyno exec -- /x/llama-bench");
 }

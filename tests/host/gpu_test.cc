@@ -4,6 +4,7 @@
 
 #include "base/os/intel_drm.h"
 #include "base/units.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -18,6 +19,7 @@ TEST(GpuSurveyTest, AGpuWithoutAMemoryFigureSharesTheSystems) {
 }
 
 TEST(GpuSurveyTest, ReadsAmdAndIntelFromSysfs) {
+  RecordingReporter reporter;
   const TemporaryFolder root;
   const auto add = [&](const char* card, const char* bus,
                        const std::map<std::string, std::string>& files) {
@@ -48,7 +50,7 @@ TEST(GpuSurveyTest, ReadsAmdAndIntelFromSysfs) {
              "[Small/Large]\n");
   const std::string path = getenv("PATH");
   setenv("PATH", root.path().c_str(), 1);  // Without this machine's own nvidia-smi.
-  const std::vector<Gpu> gpus = survey_gpus("Chip", 500, root.path()).gpus;
+  const std::vector<Gpu> gpus = survey_gpus("Chip", 500, reporter, root.path()).gpus;
   setenv("PATH", path.c_str(), 1);
   EXPECT_THAT(gpus,
               ElementsAre(Gpu{"Intel GPU a780", 500, true, "0000:00:02.0"},

@@ -2,6 +2,7 @@
 #include "commands/kernels/kernel_catalog.h"
 #include "commands/kernels/kernel_plan.h"
 #include "results/target_outcome.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -11,8 +12,9 @@ using testing::Contains;
 using testing::Not;
 
 std::vector<std::string> names_in(const KernelSelection& selection) {
+  RecordingReporter reporter;
   std::vector<std::string> names;
-  for (const PlannedCase& planned : plan_kernels(selection).cases) {
+  for (const PlannedCase& planned : plan_kernels(selection, reporter).cases) {
     names.push_back(planned.shape.name());
   }
   return names;
@@ -97,12 +99,13 @@ TEST(KernelPlanTest, SelectsByGroupNameAndModel) {
 }
 
 TEST(KernelPlanTest, RunsATargetsCaseWithItsGroup) {
+  RecordingReporter reporter;
   KernelSelection selection{.groups = {"matmul"}, .quick = true, .targets = default_targets()};
   EXPECT_THAT(names_in(selection), Contains("matmul/f32-4096x4096-t4096"));
   EXPECT_THAT(names_in(selection), Not(Contains("norm/rms-4096-t1")));
-  EXPECT_EQ(plan_kernels(selection).targets.size(), 2U);
+  EXPECT_EQ(plan_kernels(selection, reporter).targets.size(), 2U);
   selection.targets_are_users = true;
-  EXPECT_EQ(plan_kernels(selection).targets.size(), 6U);
+  EXPECT_EQ(plan_kernels(selection, reporter).targets.size(), 6U);
 }
 
 Target one_target(std::string_view text) {

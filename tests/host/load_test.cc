@@ -5,6 +5,7 @@
 #include "results/run.h"
 #include "store/old_runs.h"
 #include "store/result_store.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -128,7 +129,8 @@ TEST(LoadTest, AnOldRunCountsAsCheckedOnlyIfAllItsBackendsWereOurChildren) {
 TEST(LoadTest, AnOldRunWasNotCheckedEvenIfItsServerFailedLater) {
   const auto was_checked = [](const std::string& backend, Status status) {
     const TemporaryFolder folder;
-    ResultStore store(folder.path() / "results.sqlite");
+    RecordingReporter reporter;
+    ResultStore store(folder.path() / "results.sqlite", reporter);
     dyno::Run run{.id = "old"};
     run.set_results({{.kind = ResultKind::kBench,
                       .label = "cpu",

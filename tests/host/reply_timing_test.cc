@@ -3,6 +3,7 @@
 #include "backends/servers/reply_timing.h"
 
 #include "base/text.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -238,7 +239,8 @@ TEST(ReplyTimingTest, QueuedRequestsAreNoFasterThanOne) {
 }
 
 TEST(ReplyTimingTest, ASpaceThatComesBeforeThePromptHasRunIsNoToken) {
-  const auto api = make_openai_api("", false);
+  RecordingReporter reporter;
+  const auto api = make_openai_api("", {.named = false, .reporter = reporter});
   for (const int tokens : {1, 2}) {
     ReplyStream stream = api->open_stream();
     stream.add("data: {\"choices\": [{\"text\": \" \"}]}\n", 0.001);

@@ -4,6 +4,7 @@
 #include "commands/common/print_run.h"
 #include "results/run.h"
 #include "store/result_store.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -96,15 +97,16 @@ TEST(OutputTest, KeepsUsersTextAsText) {
 }
 
 TEST(StoreTest, GivesBackWhatWasSavedLast) {
+  RecordingReporter reporter;
   const TemporaryFolder folder;
   const auto first = sample_run("abc1", "'); DROP TABLE runs; --");
   {
-    ResultStore store(folder / "new/results.sqlite");
+    ResultStore store(folder / "new/results.sqlite", reporter);
     store.save(sample_run("abc1"));
     store.save(sample_run("abd2"));
     store.save(first);
   }
-  ResultStore store(folder / "new/results.sqlite");
+  ResultStore store(folder / "new/results.sqlite", reporter);
   EXPECT_EQ(render_run(store.load("ABC"), Format::kJson, {}), render_run(first, Format::kJson, {}));
   EXPECT_EQ(store.load("last").id, "abd2");
   EXPECT_THAT(failure_of([&] { store.load("ab"); }), HasSubstr("more than one"));
@@ -116,8 +118,9 @@ TEST(StoreTest, GivesBackWhatWasSavedLast) {
 }
 
 TEST(StoreTest, PassesOverADamagedRecord) {
+  RecordingReporter reporter;
   const TemporaryFolder folder;
-  ResultStore store(folder / "results.sqlite");
+  ResultStore store(folder / "results.sqlite", reporter);
   for (const char* id : {"a", "b"}) store.save(sample_run(id));
   Database database(folder / "results.sqlite");
   database.query("UPDATE runs SET document = '{' WHERE id = 'b'");
@@ -125,6 +128,7 @@ TEST(StoreTest, PassesOverADamagedRecord) {
   EXPECT_EQ(store.list(10).size(), 1U);
   EXPECT_EQ(store.load("a").results.size(), sample_run("a").results.size() - 1);
   EXPECT_THAT(failure_of([&] { store.load("b"); }), HasSubstr("is damaged"));
+  EXPECT_THAT(reporter.warnings, ElementsAre(HasSubstr("damaged records in")));
 }
 
 }  // namespace

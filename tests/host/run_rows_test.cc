@@ -7,6 +7,7 @@
 #include "results/result_json.h"
 #include "results/run.h"
 #include "store/result_store.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -65,6 +66,7 @@ Run run_with_prediction(const std::string& label) {
 }
 
 TEST(RunRowsTest, APredictionsRowsFollowTheResultsAndAreRegrouped) {
+  RecordingReporter reporter;
   const auto run = run_with_prediction("llama-bench");
   const Json rows = result_rows_to_json(run);
   ASSERT_EQ(rows.size(), 17U);
@@ -75,7 +77,7 @@ TEST(RunRowsTest, APredictionsRowsFollowTheResultsAndAreRegrouped) {
   EXPECT_EQ(rows[11]["metrics"]["rank"], 2);
 
   const TemporaryFolder folder;
-  ResultStore store(folder / "results.sqlite");
+  ResultStore store(folder / "results.sqlite", reporter);
   store.save(run);
   const auto loaded = store.load("r");
   EXPECT_EQ(loaded.results.size(), 1U);

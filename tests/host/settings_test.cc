@@ -2,6 +2,7 @@
 #include "commands/tune/settings/choices.h"
 #include "commands/tune/settings/findings.h"
 #include "commands/tune/settings/recipe.h"
+#include "support/recording_reporter.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -86,6 +87,7 @@ TEST(SearchFindingsTest, RecommendsAWinnerOnlyIfItsConfirmationIsClear) {
 }
 
 TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {
+  RecordingReporter reporter;
   const GgufModel model(describe_synthetic(parse_synthetic("Qwen3-30B-A3B"), false), "");
   SettingsSpace space{model,
                       {typical_host(), named_devices("2x RTX 3060 Ti")},
@@ -102,22 +104,23 @@ TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {
     }
     return all;
   };
-  EXPECT_THAT(keys(*make_backend(BackendSpec{"llama"})),
+  EXPECT_THAT(keys(*make_backend(BackendSpec{"llama"}, reporter)),
               ElementsAre("0x1", "0x11", "0x33", "cpu_experts", "flash_attention", "gpu_layers",
                           "tensor_split", "threads", "ubatch"));
   EXPECT_FALSE(space.allows({{"gpu_layers", "49"}}));
   space.may_change_accuracy = true;
-  EXPECT_THAT(keys(*make_tunable_backend({"ollama"})),
+  EXPECT_THAT(keys(*make_tunable_backend({"ollama"}, reporter)),
               ElementsAre("flash_attention", "gpu_layers", "kv_type", "threads", "ubatch"));
   EXPECT_TRUE(space.splits_model({{"gpu_layers", "20"}}));
   EXPECT_FALSE(space.splits_model({{"gpu_layers", "49"}}));
 }
 
 TEST(SettingsRecipeTest, StatesItsSlotAndKeepsTheModelsContextUnlessItIsDivided) {
+  RecordingReporter reporter;
   const TemporaryFolder folder;
   const Path file = folder / "my model.gguf";
   describe_synthetic(tiny_model("llama"), /*with_vocabulary=*/false).write(file);
-  const ModelSource source(file.string());
+  const ModelSource source(file.string(), reporter);
   const EngineSettings settings{
       {"tensor_split", "1/2"}, {"flash_attention", "0"}, {"kv_type", "q8_0"}, {"threads", "3"}};
   EXPECT_THAT(

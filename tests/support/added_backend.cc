@@ -38,9 +38,8 @@ const BackendRegistration kPacedKind({
     .name = "paced",
     .syntax = "paced[=SPEED]",
     .value_key = kPace,
-    .make = [](const BackendSpec& spec, bool /*named*/) -> std::unique_ptr<Backend> {
-      return std::make_unique<PacedBackend>(spec);
-    },
+    .make = [](const BackendSpec& spec, const BackendContext& /*context*/)
+        -> std::unique_ptr<Backend> { return std::make_unique<PacedBackend>(spec); },
 });
 
 }  // namespace

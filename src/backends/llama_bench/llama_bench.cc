@@ -250,7 +250,8 @@ const BackendRegistration kLlamaBenchKind({
     .syntax = "llama-bench[=COMMAND]",
     .value_key = setting_key::kCommand,
     .capabilities = {.can_load_plugin = true, .settings = SettingsFamily::kLlamaCpp},
-    .make = [](const BackendSpec& spec, bool /*named*/) -> std::unique_ptr<Backend> {
+    .make = [](const BackendSpec& spec,
+               const BackendContext& /*context*/) -> std::unique_ptr<Backend> {
       return std::make_unique<LlamaBenchBackend>(spec, /*with_plugin=*/false);
     },
     .discover = [] { return std::vector{BackendSpec::installed_llama_bench()}; },

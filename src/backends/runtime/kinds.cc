@@ -24,7 +24,8 @@ std::vector<BackendSpec> if_runtime_is_installed(const std::string& kind) {
   return is_installed ? std::vector{BackendSpec{kind}} : std::vector<BackendSpec>();
 }
 
-std::unique_ptr<Backend> make_in_runtime(const BackendSpec& spec, bool /*named*/) {
+std::unique_ptr<Backend> make_in_runtime(const BackendSpec& spec,
+                                         const BackendContext& /*context*/) {
   return make_runtime_backend(spec);
 }
 

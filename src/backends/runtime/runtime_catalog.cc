@@ -8,7 +8,6 @@
 #include "base/os/environment.h"
 #include "base/os/process.h"
 #include "base/os/system.h"
-#include "base/progress.h"
 #include "base/text.h"
 
 namespace dyno {
@@ -67,10 +66,6 @@ Manifest choose_runtime(const std::string& backend, const std::vector<Path>& roo
   std::optional<Manifest> best;
   std::string passed_over;
   for (const auto& [manifest, problem] : list_runtimes(roots)) {
-    if (manifest.backend.empty()) {
-      print_warning(fmt::format(
-          "{}. That runtime is passed over; install it again, or delete its folder.", problem));
-    }
     if (manifest.backend != backend) continue;
     if (!problem.empty()) passed_over += fmt::format("\n{}: {}", manifest.folder.string(), problem);
     if (problem.empty() && !best) best = manifest;

@@ -17,8 +17,7 @@ struct CatalogEntry {
 // Lists the runtimes, the best first: by rank, then by version, then by the earlier root.
 std::vector<CatalogEntry> list_runtimes(const std::vector<Path>& roots = runtime_roots());
 
-// Chooses this backend's best runtime that has no problem, and warns of unreadable manifests.
-// Throws Unavailable if there is none.
+// Chooses this backend's best runtime that has no problem. Throws Unavailable if there is none.
 Manifest choose_runtime(const std::string& backend,
                         const std::vector<Path>& roots = runtime_roots());
 

@@ -1,6 +1,6 @@
 #include "backends/runtime/runtime_tuning.h"
 
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 
 namespace dyno {
@@ -26,13 +26,13 @@ protocol::Tune tuning_of(const Workload& workload, double budget_seconds) {
 }
 
 void tune_on(RuntimeProcess& process, const protocol::Tune& request,
-             const std::function<void(Result)>& on_result) {
+             const std::function<void(Result)>& on_result, Reporter& reporter) {
   process.send(request);
   while (true) {
     const protocol::Message message = process.receive(Deadline(
         request.budget_seconds + (request.audit ? kShapeAuditSeconds : kShapeGraceSeconds)));
     if (const auto* step = std::get_if<protocol::Tuning>(&message)) {
-      show_progress(
+      reporter.progress(
           fmt::format("Tuning shape {} of {}: {}", step->done + 1, step->total, step->shape));
       for (const Result& result : step->results) on_result(result);
       continue;
@@ -44,29 +44,34 @@ void tune_on(RuntimeProcess& process, const protocol::Tune& request,
       }
       on_result(result);
     }
-    return clear_progress();
+    return reporter.clear_progress();
   }
 }
 
-void tune_at_startup(const Runtime& runtime, const protocol::Tune& request) {
+void tune_at_startup(const Runtime& runtime, const protocol::Tune& request, Reporter& reporter) {
   bool was_busy = false;
   try {
     RuntimeProcess process(runtime, Deadline(kShapeGraceSeconds));
-    tune_on(process, request, [&](const Result& result) {
-      was_busy |= result.is_disturbed();
-      if (result.is_disturbed()) return;
-      if (result.is_failure()) {
-        print_warning(fmt::format("{} was not tuned: {}", result.test, result.reason));
-      }
-      for (const Warning& warning : result.warnings) print_warning(warning.message);
-    });
+    tune_on(
+        process, request,
+        [&](const Result& result) {
+          was_busy |= result.is_disturbed();
+          if (result.is_disturbed()) return;
+          if (result.is_failure()) {
+            reporter.warning(fmt::format("{} was not tuned: {}", result.test, result.reason));
+          }
+          for (const Warning& warning : result.warnings) reporter.warning(warning.message);
+        },
+        reporter);
     process.finish(Deadline(kShapeGraceSeconds));
   } catch (const Unavailable&) {
     // The run that follows says why, if it matters to it.
   } catch (const Error& failure) {
-    print_warning(fmt::format("our kernels were not tuned: {}", failure.what()));
+    reporter.warning(fmt::format("our kernels were not tuned: {}", failure.what()));
   }
-  if (was_busy) print_warning("the machine is busy, so our kernels will be tuned on a later run.");
+  if (was_busy) {
+    reporter.warning("the machine is busy, so our kernels will be tuned on a later run.");
+  }
 }
 
 }  // namespace dyno

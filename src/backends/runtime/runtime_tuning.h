@@ -2,6 +2,7 @@
 
 #include "backends/backend.h"
 #include "backends/runtime/runtime_process.h"
+#include "base/reporter.h"
 
 namespace dyno {
 
@@ -13,10 +14,10 @@ protocol::Tune tuning_of(const Workload& workload, double budget_seconds);
 // Shows the progress, and hands over each result as it comes. The runtime has saved a shape's plan
 // by then. Warnings come on the last result.
 void tune_on(RuntimeProcess& process, const protocol::Tune& request,
-             const std::function<void(Result)>& on_result);
+             const std::function<void(Result)>& on_result, Reporter& reporter);
 
-// Tunes the shapes that the profile lacks, and prints only what went wrong. The kernels can run on
+// Tunes the shapes that the profile lacks, and reports only what went wrong. The kernels can run on
 // heuristic plans, so it throws nothing but Interrupted.
-void tune_at_startup(const Runtime& runtime, const protocol::Tune& request);
+void tune_at_startup(const Runtime& runtime, const protocol::Tune& request, Reporter& reporter);
 
 }  // namespace dyno

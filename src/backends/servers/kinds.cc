@@ -8,13 +8,13 @@
 namespace dyno {
 namespace {
 
-std::unique_ptr<Backend> make_ollama(const BackendSpec& spec, bool named) {
+std::unique_ptr<Backend> make_ollama(const BackendSpec& spec, const BackendContext& context) {
   const std::string url = ollama_url(spec.value.value_or(environment_variable("OLLAMA_HOST")));
-  return make_server_backend(spec, make_ollama_api(url, named));
+  return make_server_backend(spec, make_ollama_api(url, context));
 }
 
-std::unique_ptr<Backend> make_openai(const BackendSpec& spec, bool named) {
-  return make_server_backend(spec, make_openai_api(server_url(spec.value.value_or("")), named));
+std::unique_ptr<Backend> make_openai(const BackendSpec& spec, const BackendContext& context) {
+  return make_server_backend(spec, make_openai_api(server_url(spec.value.value_or("")), context));
 }
 
 // Ollama speaks OpenAI's API too, so one search finds the servers of both kinds.

@@ -8,7 +8,7 @@
 #include "backends/servers/server_api.h"
 #include "base/error.h"
 #include "base/os/calendar.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -39,8 +39,9 @@ bool is_kept_loaded(const Json& state) {
 
 class OllamaApi final : public ServerApi {
  public:
-  OllamaApi(const std::string& url, bool named)
-      : ServerApi(url, named ? api_key_for(url) : ""), named_(named) {}
+  OllamaApi(const std::string& url, const BackendContext& context)
+      : ServerApi(url, context.named ? api_key_for(url) : "", context.reporter),
+        named_(context.named) {}
 
   void find_model(const ModelSource& source, const Deadline& deadline) override {
     version_ = text_in(call("/api/version", nullptr, deadline), "version");
@@ -102,7 +103,7 @@ class OllamaApi final : public ServerApi {
       state = entry_in(after, model_);
       for (const Json& other : member(before, "models")) {
         if (!entry_in(after, text_in(other, "name")).is_null()) continue;
-        print_warning(fmt::format(
+        reporter().warning(fmt::format(
             "Ollama unloaded {} to make room. It loads it again when it is next used{}.",
             text_in(other, "name"), is_kept_loaded(other) ? ", but no longer keeps it" : ""));
       }
@@ -139,7 +140,7 @@ class OllamaApi final : public ServerApi {
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
       }
     } catch (const Error&) {
-      print_warning(fmt::format(
+      reporter().warning(fmt::format(
           "Ollama has not unloaded {0}, so other engines have less memory. Run 'ollama stop {0}'.",
           model_));
     }
@@ -312,8 +313,8 @@ void require_not_kept_loaded(const Json& running, const std::string& model) {
       model);
 }
 
-std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named) {
-  return std::make_unique<OllamaApi>(url, named);
+std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, const BackendContext& context) {
+  return std::make_unique<OllamaApi>(url, context);
 }
 
 }  // namespace dyno

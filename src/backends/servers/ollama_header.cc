@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/net/http.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/gguf/foreign_files.h"
@@ -68,7 +69,8 @@ std::unique_ptr<GgufModel> header_of_description(const Json& shown, const std::s
   return std::make_unique<GgufModel>(writer, name);
 }
 
-std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std::string& name) {
+std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std::string& name,
+                                              Reporter& reporter) {
   std::string text;
   // Without "verbose", Ollama leaves out the values that differ by layer.
   HttpExchange exchange{{url + "/api/show", to_text({{"model", name}, {"verbose", true}})},
@@ -77,6 +79,7 @@ std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std:
                             throw Error("the answer is beyond the limit of 64 MiB");
                           }
                         }};
+  exchange.request.reporter = &reporter;
   run_with_retries(exchange, Deadline(kDescriptionSeconds));
   const Json shown = parse_json(text);
   if (!exchange.succeeded() || (!shown.contains("model_info") && !shown.contains("details"))) {

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/json.h"
+#include "base/reporter.h"
 #include "model/gguf/gguf_model.h"
 
 namespace dyno {
@@ -12,6 +13,7 @@ std::unique_ptr<GgufModel> header_of_description(const Json& shown, const std::s
 
 // Asks a running Ollama for a model's header. Gives null if that server does not answer, or has no
 // such model.
-std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std::string& name);
+std::unique_ptr<GgufModel> header_from_ollama(const std::string& url, const std::string& name,
+                                              Reporter& reporter);
 
 }  // namespace dyno

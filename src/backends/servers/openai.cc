@@ -31,8 +31,9 @@ bool has_running_requests(std::string_view metrics) {
 
 class OpenAiApi final : public ServerApi {
  public:
-  OpenAiApi(const std::string& url, bool named)
-      : ServerApi(url, named ? api_key_for(url) : ""), named_(named) {}
+  OpenAiApi(const std::string& url, const BackendContext& context)
+      : ServerApi(url, context.named ? api_key_for(url) : "", context.reporter),
+        named_(context.named) {}
 
   void find_model(const ModelSource& source, const Deadline& deadline) override {
     if (named_ && !has_key()) use_llama_server_key(deadline);
@@ -279,8 +280,8 @@ class OpenAiApi final : public ServerApi {
 
 }  // namespace
 
-std::unique_ptr<ServerApi> make_openai_api(const std::string& url, bool named) {
-  return std::make_unique<OpenAiApi>(url, named);
+std::unique_ptr<ServerApi> make_openai_api(const std::string& url, const BackendContext& context) {
+  return std::make_unique<OpenAiApi>(url, context);
 }
 
 }  // namespace dyno

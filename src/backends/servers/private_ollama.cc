@@ -9,6 +9,7 @@
 #include "base/os/interrupt.h"
 #include "base/os/local_port.h"
 #include "base/os/process.h"
+#include "base/reporter.h"
 #include "base/sha256.h"
 #include "model/arch/model_shape.h"
 
@@ -20,12 +21,13 @@ constexpr const char* kLoggedServe = R"(exec "$0" serve >"$1" 2>&1)";
 
 class PrivateOllama final : public Backend {
  public:
-  explicit PrivateOllama(const BackendSpec& spec)
+  PrivateOllama(const BackendSpec& spec, Reporter& reporter)
       : Backend(spec),
         home_(std::filesystem::absolute(cache_folder()) /
               fmt::format("ollama-{}", this_process_id())),
         host_(fmt::format("127.0.0.1:{}", free_local_port())),
-        client_(make_server_backend(spec, make_ollama_api("http://" + host_, /*named=*/false))) {}
+        client_(make_server_backend(
+            spec, make_ollama_api("http://" + host_, {.named = false, .reporter = reporter}))) {}
   PrivateOllama(const PrivateOllama&) = delete;
   PrivateOllama& operator=(const PrivateOllama&) = delete;
 
@@ -122,8 +124,8 @@ class PrivateOllama final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_private_ollama_backend(const BackendSpec& spec) {
-  return std::make_unique<PrivateOllama>(spec);
+std::unique_ptr<Backend> make_private_ollama_backend(const BackendSpec& spec, Reporter& reporter) {
+  return std::make_unique<PrivateOllama>(spec, reporter);
 }
 
 }  // namespace dyno

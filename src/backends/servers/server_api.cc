@@ -10,7 +10,10 @@
 namespace dyno {
 
 HttpRequest ServerApi::request_to(std::string_view path, const Json& body) const {
-  return {url_ + std::string(path), body.is_null() ? "" : to_text(body), key_};
+  return {.url = url_ + std::string(path),
+          .json = body.is_null() ? "" : to_text(body),
+          .bearer = key_,
+          .reporter = &reporter_};
 }
 
 Json ServerApi::call(std::string_view path, const Json& body, const Deadline& deadline) const {

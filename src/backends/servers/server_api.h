@@ -3,6 +3,7 @@
 #include "backends/backend.h"
 #include "backends/servers/reply_stream.h"
 #include "base/net/http.h"
+#include "base/reporter.h"
 
 namespace dyno {
 
@@ -18,7 +19,8 @@ struct Prompt {
 // One wire format. Its calls throw Unavailable, Timeout or Error.
 class ServerApi {
  public:
-  ServerApi(std::string url, std::string key) : url_(std::move(url)), key_(std::move(key)) {}
+  ServerApi(std::string url, std::string key, Reporter& reporter)
+      : url_(std::move(url)), key_(std::move(key)), reporter_(reporter) {}
   virtual ~ServerApi() = default;
 
   const std::string& url() const { return url_; }
@@ -58,6 +60,7 @@ class ServerApi {
   // Throws unless the server answers with success.
   Json call(std::string_view path, const Json& body, const Deadline& deadline) const;
 
+  Reporter& reporter() const { return reporter_; }
   void use_key(std::string key) { key_ = std::move(key); }
   bool has_key() const { return !key_.empty(); }
 
@@ -68,6 +71,7 @@ class ServerApi {
 
   std::string url_;
   std::string key_;
+  Reporter& reporter_;
   // Once a rate limit has split a batch, this pause comes before each later one.
   double pause_seconds_ = 0;
 };
@@ -76,9 +80,9 @@ class ServerApi {
 void require_not_kept_loaded(const Json& running, const std::string& model);
 
 // An Ollama that the user did not name is left alone while it has any model loaded.
-std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, bool named);
-// A server that the user `named` gets their key, and is believed to have the model.
-std::unique_ptr<ServerApi> make_openai_api(const std::string& url, bool named);
+std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, const BackendContext& context);
+// A server that the user named gets their key, and is believed to have the model.
+std::unique_ptr<ServerApi> make_openai_api(const std::string& url, const BackendContext& context);
 
 std::unique_ptr<Backend> make_server_backend(const BackendSpec& spec,
                                              std::unique_ptr<ServerApi> api);

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/os/output_file.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -18,11 +18,13 @@ constexpr int kFruitlessAttempts = 3;
 constexpr int kPartialContent = 206;
 
 void show_bar(const Download& job, int64_t bytes, double bytes_per_second) {
+  if (job.request.reporter == nullptr) return;
   constexpr int64_t kBarWidth = 24;
   const int64_t total = std::max<int64_t>(job.bytes, 1);
-  show_progress(fmt::format("[{:<{}}] {}% of {}, {}/s", std::string(kBarWidth * bytes / total, '#'),
-                            kBarWidth, 100 * bytes / total, format_bytes(job.bytes),
-                            format_bytes(static_cast<int64_t>(bytes_per_second))));
+  job.request.reporter->progress(fmt::format("[{:<{}}] {}% of {}, {}/s",
+                                             std::string(kBarWidth * bytes / total, '#'), kBarWidth,
+                                             100 * bytes / total, format_bytes(job.bytes),
+                                             format_bytes(static_cast<int64_t>(bytes_per_second))));
 }
 
 // Appends to the file until the response ends or breaks off. `bytes` counts what the file holds.
@@ -70,8 +72,11 @@ void download(const Download& job) {
   }
   int64_t bytes = std::min(file.size(), job.bytes);
   require_disk_space(partial, job.bytes - bytes);
-  print_note(fmt::format("{} {} ({})", bytes > 0 ? "Resuming" : "Downloading", job.title,
-                         format_bytes(job.bytes)));
+  Reporter* const reporter = job.request.reporter;
+  if (reporter != nullptr) {
+    reporter->note(fmt::format("{} {} ({})", bytes > 0 ? "Resuming" : "Downloading", job.title,
+                               format_bytes(job.bytes)));
+  }
   int64_t furthest = bytes;
   for (int fruitless = 0; bytes < job.bytes;) {
     const HttpExchange exchange = continue_download(job, file, bytes);
@@ -83,7 +88,7 @@ void download(const Download& job) {
                   exchange.is_denied() ? job.access_advice : "Run the command again to resume.");
     }
   }
-  show_progress("Checking the download");
+  if (reporter != nullptr) reporter->progress("Checking the download");
   file.truncate(job.bytes);
   file.flush_to_disk();
   if (sha256_of_file(partial) != to_lower(job.sha256)) {
@@ -94,7 +99,7 @@ void download(const Download& job) {
         job.title);
   }
   std::filesystem::rename(partial, job.path);
-  clear_progress();
+  if (reporter != nullptr) reporter->clear_progress();
 }
 
 }  // namespace dyno

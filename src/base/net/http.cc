@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/net/retry_after.h"
 #include "base/os/interrupt.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -137,13 +137,14 @@ std::optional<double> wait_before_retry(const HttpExchange& exchange, int retrie
 }
 
 // Returns false if the deadline passes first.
-bool sleep_within(double seconds, const Deadline& deadline, bool interruptible) {
-  if (seconds >= kShortestAnnouncedWaitSeconds) {
-    print_note(fmt::format("The server asks for a pause. Waiting {}.", format_duration(seconds)));
+bool sleep_within(double seconds, const Deadline& deadline, const HttpRequest& request) {
+  if (request.reporter != nullptr && seconds >= kShortestAnnouncedWaitSeconds) {
+    request.reporter->note(
+        fmt::format("The server asks for a pause. Waiting {}.", format_duration(seconds)));
   }
   for (const Stopwatch slept; slept.seconds() < seconds;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    if (interruptible) throw_if_interrupted();
+    if (request.interruptible) throw_if_interrupted();
     if (deadline.has_passed()) return false;
   }
   return true;
@@ -192,7 +193,7 @@ void run_with_retries(HttpExchange& exchange, const Deadline& deadline) {
     waited_seconds += *wait;
     if (waited_seconds > kLongestTotalWaitSeconds ||
         elapsed.seconds() + *wait >= deadline.allowed_seconds() ||
-        !sleep_within(*wait, deadline, exchange.request.interruptible)) {
+        !sleep_within(*wait, deadline, exchange.request)) {
       return;
     }
     exchange = {std::move(exchange.request), std::move(exchange.on_bytes)};

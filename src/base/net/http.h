@@ -9,6 +9,7 @@
 #include "base/echoed_secret.h"
 #include "base/error.h"
 #include "base/net/url.h"
+#include "base/reporter.h"
 
 namespace dyno {
 
@@ -20,6 +21,9 @@ struct HttpRequest {
   int64_t end_byte = 0;  // The range ends before this byte, or at the end of the file if it is 0.
   bool follows_redirects = false;
   bool interruptible = true;  // A request that cleans up after Ctrl-C sets this to false.
+  // If this is set, it is told of a long pause that the server asks for, and of a download's
+  // progress.
+  Reporter* reporter = nullptr;
 };
 
 struct HttpExchange {

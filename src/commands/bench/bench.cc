@@ -5,7 +5,7 @@
 
 #include "backends/runtime/runtime_identity.h"
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "stats/interleave.h"
 
 namespace dyno {
@@ -45,16 +45,17 @@ Workload BenchRequest::workload() const {
 }
 
 Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machine& machine,
-             std::vector<BenchSubject> subjects)
+             std::vector<BenchSubject> subjects, Invocation& invocation)
     : request_(request),
       source_(source),
       machine_(machine),
+      invocation_(invocation),
       subjects_(std::move(subjects)),
       workload_(request.workload()),
       budget_seconds_(budget_of(request)),
       hang_limit_(source.header(), request.kv_type, budget_seconds_),
       context_{source.name(), source.header(), {}, {}},
-      guard_(machine, request.options.cooldown_seconds) {
+      guard_(machine, request.options.cooldown_seconds, invocation) {
   workload_.machine_has_gpu = !machine.gpus.empty();
   if (workload_.tests().empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure.");
   if (request_.thread_counts.empty()) request_.thread_counts = {machine.placement.default_threads};
@@ -63,7 +64,7 @@ Bench::Bench(const BenchRequest& request, const ModelSource& source, const Machi
 
 Round Bench::run_process(BenchSubject& subject, Workload workload, const std::string& stage) {
   workload.profiles = subject.profiles.value_or(workload.profiles);
-  show_progress(fmt::format("{}: {}", stage, subject.label));
+  invocation_.reporter().progress(fmt::format("{}: {}", stage, subject.label));
   const auto precedent = subject.precedents.find(workload.threads);
   const Deadline deadline(hang_limit_.seconds_for(
       workload, precedent == subject.precedents.end() ? nullptr : &precedent->second));
@@ -175,8 +176,8 @@ void Bench::run(const std::function<void()>& on_results) {
   bandwidth_.reset();
   Workload evaluated = workload_;
   evaluated.threads = request_.thread_counts.front();
-  evaluations_ = evaluate(request_.evaluation, subjects_, source_, evaluated);
-  clear_progress();
+  evaluations_ = evaluate(request_.evaluation, subjects_, source_, evaluated, invocation_);
+  invocation_.reporter().clear_progress();
 }
 
 }  // namespace dyno

@@ -12,6 +12,7 @@
 #include "hardware/survey.h"
 #include "measure/bandwidth_sampler.h"
 #include "measure/experiment.h"
+#include "measure/invocation.h"
 #include "model/library/model_source.h"
 #include "results/run.h"
 
@@ -44,7 +45,7 @@ struct BenchRequest {
 class Bench : public Experiment {
  public:
   Bench(const BenchRequest& request, const ModelSource& source, const Machine& machine,
-        std::vector<BenchSubject> subjects);
+        std::vector<BenchSubject> subjects, Invocation& invocation);
 
   void run(const std::function<void()>& on_results) override;
   void report(Run& run) const override;
@@ -80,6 +81,7 @@ class Bench : public Experiment {
   BenchRequest request_;
   const ModelSource& source_;
   const Machine& machine_;
+  Invocation& invocation_;
   std::vector<BenchSubject> subjects_;
   Workload workload_;  // Its tests are at full size.
   // This is the user's budget for each backend, or the default one where that applies.

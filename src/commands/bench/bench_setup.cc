@@ -6,7 +6,7 @@
 #include "analysis/memory_check.h"
 #include "backends/runtime/runtime_tuning.h"
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "commands/bench/bench.h"
 #include "commands/probe/probe.h"
 #include "measure/machine_lock.h"
@@ -22,13 +22,15 @@ constexpr double kLongestBlindWaitSeconds = 300;
 // This holds the machine lock, because another run's model would distort the memory check, and the
 // pilot runs would disturb the other run.
 void Bench::set_up() {
-  const MachineLock lock;
+  const MachineLock::Held held = invocation_.lock().hold();
   prepare_backends();
   series_.emplace(subjects_, request_.thread_counts, request_.options);
   if (std::none_of(subjects_.begin(), subjects_.end(), std::mem_fn(&BenchSubject::is_running))) {
     return;
   }
-  if (source_.header() != nullptr) context_.roofs = obtain_roofs(machine_, context_.warnings);
+  if (source_.header() != nullptr) {
+    context_.roofs = obtain_roofs(machine_, context_.warnings, invocation_);
+  }
   read_model_file();
   const bool sizes_may_shrink =
       budget_seconds_ && !(request_.prompt_sizes && request_.generation_sizes);
@@ -50,7 +52,7 @@ void Bench::prepare_backends() {
   };
   for (BenchSubject& subject : subjects_) {
     subject.attempt([&] {
-      show_progress(fmt::format("Checking {}", subject.label));
+      invocation_.reporter().progress(fmt::format("Checking {}", subject.label));
       const Deadline deadline(hang_limit_.start_seconds());
       subject.backend->prepare(source_, deadline);
       if (subject.backend->capabilities().is_server) return;
@@ -70,7 +72,7 @@ void Bench::read_model_file() {
   workload_.model = source_.file();
   for (BenchSubject& subject : subjects_) subject.workload = workload_;
   // Otherwise only the first backend would have to wait for the disk.
-  show_progress("Reading the model into the file cache");
+  invocation_.reporter().progress("Reading the model into the file cache");
   if (source_.model().weight_bytes() < free_memory_bytes()) {
     GgufModel(workload_.model).read_through();
   }
@@ -134,7 +136,7 @@ void Bench::tune_missing_plans() {
         Workload workload = subject.workload_at(threads);
         workload.profiles = subject.profiles.value_or(workload.profiles);
         if (!tuner || workload.profiles.empty()) continue;
-        tune_at_startup(*tuner, tuning_of(workload, kStartupBudgetSeconds));
+        tune_at_startup(*tuner, tuning_of(workload, kStartupBudgetSeconds), invocation_.reporter());
       }
     });
   }

@@ -3,11 +3,13 @@
 
 #include "backends/registry.h"
 #include "base/os/environment.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/bench/bench.h"
 #include "commands/common/flag_values.h"
 #include "commands/common/measuring.h"
 #include "commands/common/work_flags.h"
+#include "measure/invocation.h"
 #include "model/library/model_library.h"
 
 namespace dyno {
@@ -73,13 +75,15 @@ BenchRequest parse_request(const BenchFlags& flags) {
   return request;
 }
 
-std::vector<BenchSubject> choose_subjects(const BenchFlags& flags, Measurement& measurement) {
+std::vector<BenchSubject> choose_subjects(const BenchFlags& flags, Measurement& measurement,
+                                          Reporter& reporter) {
   const MeasuringFlags& measuring = flags.measuring;
   const bool only_ours =
       measuring.compare || measuring.save_baseline || flags.lora || flags.profile;
   std::vector<BenchSubject> subjects = make_subjects(
       flags.backends.empty() && only_ours ? std::vector{BackendSpec::own_cpu_engine().text()}
-                                          : flags.backends);
+                                          : flags.backends,
+      reporter);
   if (flags.with_plugin) subjects = with_plugin_twins(std::move(subjects));
   const auto any_has = [&](bool Capabilities::*capability) {
     return std::any_of(subjects.begin(), subjects.end(), [&](const BenchSubject& subject) {
@@ -108,9 +112,10 @@ std::vector<BenchSubject> choose_subjects(const BenchFlags& flags, Measurement& 
   return subjects;
 }
 
-ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects) {
+ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects,
+                       Reporter& reporter) {
   try {
-    return ModelSource(argument);
+    return ModelSource(argument, reporter);
   } catch (const ModelNotFound& failure) {
     std::string reasons = failure.what();
     ModelSource served(argument, reasons);
@@ -128,14 +133,14 @@ ModelSource find_model(const std::string& argument, const std::vector<BenchSubje
   }
 }
 
-ExitCode run_bench(const BenchFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_bench(const BenchFlags& flags, Invocation& invocation) {
   BenchRequest request = parse_request(flags);
-  const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, RunCommand::kBench, arguments, machine);
-  std::vector<BenchSubject> subjects = choose_subjects(flags, measurement);
-  const ModelSource source = find_model(flags.model, subjects);
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
+  Measurement measurement(flags.measuring, RunCommand::kBench, machine, invocation);
+  std::vector<BenchSubject> subjects = choose_subjects(flags, measurement, invocation.reporter());
+  const ModelSource source = find_model(flags.model, subjects, invocation.reporter());
   if (flags.lora) request.lora = parse_adapter(flags.lora, source.model());
-  Bench bench(request, source, machine, std::move(subjects));
+  Bench bench(request, source, machine, std::move(subjects), invocation);
   return measurement.run(bench);
 }
 
@@ -161,7 +166,7 @@ void add_bench_command(Command& root) {
   command.flag("--profile", flags->profile, "Split our engine's forward pass by operation");
   flags->measuring.declare(command,
                            "Time for each backend (default 20, unless -p, -n, -d or -r is given)");
-  command.on_run([flags](const auto& arguments) { return run_bench(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_bench(*flags, invocation); });
 }
 
 }  // namespace dyno

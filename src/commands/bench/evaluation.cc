@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/bench/accuracy.h"
@@ -31,8 +31,9 @@ constexpr double kGarbagePerplexityRatio = 1.5;
 class Evaluation {
  public:
   Evaluation(const std::vector<BenchSubject>& subjects, const ModelSource& source,
-             Workload workload)
+             Workload workload, Invocation& invocation)
       : source_(source),
+        invocation_(invocation),
         workload_(std::move(workload)),
         hang_limit_(source.header(), workload_.kv_type, std::nullopt) {
     for (const BenchSubject& subject : subjects) {
@@ -135,7 +136,8 @@ class Evaluation {
               "a synthetic model has random weights, so it has no right answers. Use a real one "
               "for --eval.");
         }
-        show_progress(fmt::format("Checking {}: {}", name_of(test), subject->label));
+        invocation_.reporter().progress(
+            fmt::format("Checking {}: {}", name_of(test), subject->label));
         workload_.prompt_sizes = {prompt_tokens};
         workload_.generation_sizes = {std::max(1, generated_tokens)};
         const auto precedent = subject->precedents.find(workload_.threads);
@@ -143,7 +145,7 @@ class Evaluation {
             workload_, precedent == subject->precedents.end() ? nullptr : &precedent->second));
         workload_.prompt_sizes = {context};
         workload_.generation_sizes = {};
-        const MachineLock lock;
+        const MachineLock::Held held = invocation_.lock().hold();
         const double value = check(*subject->backend, deadline);
         results.back().samples = {value};
         results.back().summarize();
@@ -177,6 +179,7 @@ class Evaluation {
   }
 
   const ModelSource& source_;
+  Invocation& invocation_;
   Workload workload_;
   HangLimit hang_limit_;
   std::vector<const BenchSubject*> subjects_;
@@ -186,8 +189,8 @@ class Evaluation {
 
 std::vector<Result> evaluate(const EvaluationRequest& request,
                              const std::vector<BenchSubject>& subjects, const ModelSource& source,
-                             const Workload& workload) {
-  Evaluation evaluation(subjects, source, workload);
+                             const Workload& workload, Invocation& invocation) {
+  Evaluation evaluation(subjects, source, workload, invocation);
   if (request.math) evaluation.check_arithmetic();
   if (request.perplexity_text) evaluation.check_perplexity(*request.perplexity_text);
   return evaluation.results;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "commands/bench/subject.h"
+#include "measure/invocation.h"
 
 // `bench --eval` checks each backend's answers, since a fast engine that is wrong is of no use.
 namespace dyno {
@@ -18,6 +19,6 @@ struct EvaluationRequest {
 // its result has a warning with that code.
 std::vector<Result> evaluate(const EvaluationRequest& request,
                              const std::vector<BenchSubject>& subjects, const ModelSource& source,
-                             const Workload& workload);
+                             const Workload& workload, Invocation& invocation);
 
 }  // namespace dyno

@@ -3,17 +3,19 @@
 #include "backends/registry.h"
 #include "backends/runtime/runtime_backend.h"
 #include "base/error.h"
+#include "base/reporter.h"
 
 namespace dyno {
 
-std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specifications) {
+std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specifications,
+                                        Reporter& reporter) {
   const bool named = !specifications.empty();
   std::vector<BackendSpec> specs = named ? std::vector<BackendSpec>() : discover_backends();
   for (const std::string& text : specifications) specs.push_back(BackendSpec::parse(text));
   const std::vector<std::string> labels = labels_of(specs);
   std::vector<BenchSubject> subjects;
   for (size_t index = 0; index < specs.size(); ++index) {
-    subjects.emplace_back(make_backend(specs[index], named), named).label = labels[index];
+    subjects.emplace_back(make_backend(specs[index], reporter, named), named).label = labels[index];
   }
   pair_subjects(subjects, {});
   return subjects;

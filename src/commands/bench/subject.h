@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "base/reporter.h"
 #include "measure/hang_limit.h"
 #include "measure/pairing.h"
 #include "measure/step_status.h"
@@ -53,7 +54,8 @@ struct BenchSubject : StepStatus {
 // Makes a subject for each value of --backend or, if there is none, for each backend that is found.
 // Subjects of one kind are paired. Comparing across kinds takes more rounds, so a caller who wants
 // that calls pair_subjects().
-std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specifications);
+std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specifications,
+                                        Reporter& reporter);
 
 // Adds a twin with our plug-in after each subject that can have one. Call pair_subjects() next.
 std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain);

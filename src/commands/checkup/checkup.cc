@@ -58,29 +58,30 @@ std::string checkup_model() {
 }
 
 void Checkup::run(const std::function<void()>& on_results) {
-  probed_ = obtain_fingerprint(machine_, Reprobe::kIfStaleOrFailed).fingerprint.results;
+  probed_ =
+      obtain_fingerprint(machine_, Reprobe::kIfStaleOrFailed, invocation_).fingerprint.results;
 
-  KernelPlan plan = plan_kernels({.quick = true});
+  KernelPlan plan = plan_kernels({.quick = true}, invocation_.reporter());
   std::vector<KernelSubject> ours;
   ours.emplace_back("cpu", BackendSpec::own_cpu_engine(), std::nullopt, plan.cases.size());
   kernels_.emplace(
       KernelRequest{.options = {}, .threads = machine_.placement.default_threads, .quick = true},
-      std::move(plan), machine_, std::move(ours));
+      std::move(plan), machine_, std::move(ours), invocation_);
   kernels_->run(on_results);
 
-  std::vector<BenchSubject> subjects = make_subjects({});
+  std::vector<BenchSubject> subjects = make_subjects({}, invocation_.reporter());
   request_.options.budget_seconds =
       std::min(kOneBackendSeconds, kAllBackendsSeconds / static_cast<double>(subjects.size()));
   request_.profile = true;
-  bench_.emplace(request_, source_, machine_, std::move(subjects)).run(on_results);
+  bench_.emplace(request_, source_, machine_, std::move(subjects), invocation_).run(on_results);
   on_results();  // This stores the speeds, so that they calibrate the predictions.
   predict_common_models();
 }
 
 void Checkup::predict_common_models() {
-  const Hardware hardware = hardware_of_this_machine(machine_);
-  const std::vector<EngineRecord> stored = stored_engine_records(machine_);
-  std::vector<EngineRecord> engines = choose_engines({}, stored, hardware);
+  const Hardware hardware = hardware_of_this_machine(machine_, invocation_);
+  const std::vector<EngineRecord> stored = stored_engine_records(machine_, invocation_);
+  std::vector<EngineRecord> engines = choose_engines({}, stored, hardware, invocation_.reporter());
   // On a machine with a GPU, a backend that has run on it is preferred to one that may be missing.
   const auto has_run_on_gpu = [&](const EngineRecord& engine) {
     return !hardware.accelerators.empty() &&
@@ -89,8 +90,8 @@ void Checkup::predict_common_models() {
   std::stable_partition(engines.begin(), engines.end(), has_run_on_gpu);
   std::vector<std::string> names;
   for (const char* shape : kCommonModels) names.push_back(fmt::format("synthetic:{}", shape));
-  prediction_ =
-      predict_models(names, hardware, {engines.front()}, {.depths = {0}, .context = 4096});
+  prediction_ = predict_models(names, hardware, {engines.front()}, {.depths = {0}, .context = 4096},
+                               invocation_.reporter());
 }
 
 void Checkup::report(Run& run) const {

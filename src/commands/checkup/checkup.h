@@ -3,6 +3,7 @@
 #include "commands/bench/bench.h"
 #include "commands/kernels/kernel_bench.h"
 #include "measure/experiment.h"
+#include "measure/invocation.h"
 #include "results/forecast.h"
 #include "results/run.h"
 
@@ -16,8 +17,9 @@ std::string checkup_model();
 class Checkup : public Experiment {
  public:
   // The caller sets only the fields of `request` that concern tuning.
-  Checkup(BenchRequest request, const ModelSource& source, const Machine& machine)
-      : request_(std::move(request)), source_(source), machine_(machine) {}
+  Checkup(BenchRequest request, const ModelSource& source, const Machine& machine,
+          Invocation& invocation)
+      : request_(std::move(request)), source_(source), machine_(machine), invocation_(invocation) {}
 
   void run(const std::function<void()>& on_results) override;
   void report(Run& run) const override;
@@ -29,6 +31,7 @@ class Checkup : public Experiment {
   BenchRequest request_;
   const ModelSource& source_;
   const Machine& machine_;
+  Invocation& invocation_;
   std::vector<Result> probed_;
   std::optional<KernelBench> kernels_;
   std::optional<Bench> bench_;

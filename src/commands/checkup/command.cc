@@ -2,6 +2,7 @@
 
 #include "commands/common/measuring.h"
 #include "commands/common/work_flags.h"
+#include "measure/invocation.h"
 
 namespace dyno {
 namespace {
@@ -12,15 +13,16 @@ struct CheckupFlags {
   MeasuringFlags measuring;
 };
 
-ExitCode run_checkup(CheckupFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_checkup(CheckupFlags& flags, Invocation& invocation) {
   if (!flags.measuring.report.file) flags.measuring.report.file = kDefaultReportFile;
   BenchRequest request;
   request.profiles = flags.tuning.profiles();
   request.tunes_at_startup = flags.tuning.tunes_at_startup();
-  const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, RunCommand::kCheckup, arguments, machine);
-  const ModelSource source(flags.model.empty() ? checkup_model() : flags.model);
-  Checkup checkup(request, source, machine);
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
+  Measurement measurement(flags.measuring, RunCommand::kCheckup, machine, invocation);
+  const ModelSource source(flags.model.empty() ? checkup_model() : flags.model,
+                           invocation.reporter());
+  Checkup checkup(request, source, machine, invocation);
   return measurement.run(checkup);
 }
 
@@ -36,7 +38,7 @@ void add_checkup_command(Command& root) {
   flags->tuning.declare(command);
   flags->measuring.report.declare_output(command);
   flags->measuring.output.declare(command);
-  command.on_run([flags](const auto& arguments) { return run_checkup(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_checkup(*flags, invocation); });
 }
 
 }  // namespace dyno

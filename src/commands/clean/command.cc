@@ -5,10 +5,11 @@
 #include "base/os/file_lock.h"
 #include "base/os/process.h"
 #include "base/os/wildcards.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/commands.h"
+#include "measure/invocation.h"
 #include "measure/machine_lock.h"
 #include "model/library/model_source.h"
 
@@ -105,9 +106,10 @@ const char* removable_kind(const Path& path) {
   return is_our_partial_file(path) ? "leftover" : nullptr;
 }
 
-ExitCode clean_folders(bool is_dry_run) {
-  std::optional<MachineLock> lock;  // A round that is under way may be reading a synthetic model.
-  if (!is_dry_run) lock.emplace();
+ExitCode clean_folders(bool is_dry_run, Invocation& invocation) {
+  // A round that is under way may be reading a synthetic model.
+  std::optional<MachineLock::Held> held;
+  if (!is_dry_run) held.emplace(invocation.lock().hold());
   std::vector<Path> paths = paths_under(cache_folder());
   for (const Path& path : paths_under(data_folder())) paths.push_back(path);
   bool has_found = false;
@@ -122,13 +124,15 @@ ExitCode clean_folders(bool is_dry_run) {
     if (!is_dry_run) fs::remove_all(path, failure);
     if (failure) throw Error("cannot remove {}: {}.", path.string(), failure.message());
     print_output(
-        printable(fmt::format("{:>9}  {:15}  {}\n", format_bytes(bytes), kind, path.string())));
+        printable(fmt::format("{:>9}  {:15}  {}\n", format_bytes(bytes), kind, path.string())),
+        invocation.reporter());
     total += bytes;
     has_found = true;
   }
-  print_note(has_found ? fmt::format("{} {}. Runs, plans and baselines are kept.",
-                                     is_dry_run ? "Would free" : "Freed", format_bytes(total))
-                       : "There is nothing to remove.");
+  invocation.reporter().note(has_found ? fmt::format("{} {}. Runs, plans and baselines are kept.",
+                                                     is_dry_run ? "Would free" : "Freed",
+                                                     format_bytes(total))
+                                       : "There is nothing to remove.");
   return kDone;
 }
 
@@ -140,7 +144,8 @@ void add_clean_command(Command& root) {
       "clean", "Remove what can be made again: synthetic models, reports, leftovers",
       "clean --dry-run");
   command.flag("--dry-run", *is_dry_run, "Only list it");
-  command.on_run([is_dry_run](const auto& /*arguments*/) { return clean_folders(*is_dry_run); });
+  command.on_run(
+      [is_dry_run](Invocation& invocation) { return clean_folders(*is_dry_run, invocation); });
 }
 
 }  // namespace dyno

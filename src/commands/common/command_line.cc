@@ -115,8 +115,9 @@ void Command::on_run(const Action& action) {
   app_.callback([&chosen = chosen_, action] { chosen = action; });
 }
 
-ExitCode run_command_line(const std::vector<std::string>& arguments,
+ExitCode run_command_line(Invocation& invocation,
                           const std::function<void(Command&)>& declare_commands) {
+  const std::vector<std::string>& arguments = invocation.arguments();
   CLI::App app("A dynamometer for local LLM inference.", "llm-dyno");
   app.set_version_flag("--version", "llm-dyno " DYNO_VERSION);
   app.require_subcommand(0, 1);
@@ -130,7 +131,8 @@ ExitCode run_command_line(const std::vector<std::string>& arguments,
   std::vector<std::string> words = arguments;
   const std::string first = words.empty() ? "" : words.front();
   if (first == "--complete") {  // The scripts in completions/ call this.
-    print_output(completions(outline_of(app), {words.begin() + 1, words.end()}));
+    print_output(completions(outline_of(app), {words.begin() + 1, words.end()}),
+                 invocation.reporter());
     return kDone;
   }
   if (first == "help") {
@@ -147,11 +149,11 @@ ExitCode run_command_line(const std::vector<std::string>& arguments,
     return static_cast<ExitCode>(app.exit(failure));
   }
   if (wants_manual) {
-    print_output(manual_page(outline_of(app), DYNO_VERSION));
+    print_output(manual_page(outline_of(app), DYNO_VERSION), invocation.reporter());
     return kDone;
   }
-  if (chosen) return chosen(arguments);
-  print_output(arguments.empty() ? kShortHelp : app.help());
+  if (chosen) return chosen(invocation);
+  print_output(arguments.empty() ? kShortHelp : app.help(), invocation.reporter());
   return arguments.empty() ? kDone : kWrongUsage;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "measure/invocation.h"
+
 namespace CLI {
 class App;
 }
@@ -18,8 +20,7 @@ enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kGateFailed = 3, kInter
 // arrive as text, and the commands check them, with messages that say what to type.
 class Command {
  public:
-  // Given all the program's arguments.
-  using Action = std::function<ExitCode(const std::vector<std::string>& arguments)>;
+  using Action = std::function<ExitCode(Invocation& invocation)>;
 
   Command(CLI::App& app, Action& chosen) : app_(app), chosen_(chosen) {}
 
@@ -48,7 +49,7 @@ class Command {
 };
 
 // Parses the arguments and runs the command that they name.
-ExitCode run_command_line(const std::vector<std::string>& arguments,
+ExitCode run_command_line(Invocation& invocation,
                           const std::function<void(Command&)>& declare_commands);
 
 }  // namespace dyno

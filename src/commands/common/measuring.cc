@@ -5,7 +5,7 @@
 
 #include "backends/runtime/runtime_catalog.h"
 #include "backends/spec.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "commands/common/flag_values.h"
 #include "results/run.h"
 
@@ -75,10 +75,11 @@ void MeasuringFlags::refuse_rounds(std::string_view command) const {
                          {"--no-memory-check", skip_memory_check}});
 }
 
-Measurement::Measurement(const MeasuringFlags& flags, RunCommand command,
-                         const std::vector<std::string>& arguments, const Machine& machine)
-    : flags_(flags), recorder_(command, arguments, machine) {
+Measurement::Measurement(const MeasuringFlags& flags, RunCommand command, const Machine& machine,
+                         Invocation& invocation)
+    : flags_(flags), invocation_(invocation), recorder_(command, machine, invocation) {
   flags.output.format();  // This refuses a wrong format before any time is spent.
+  const std::vector<std::string>& arguments = invocation.arguments();
   // An empty name usually comes from an unset shell variable, so it must not mean the default one.
   for (const char* flag : {"--save-baseline=", "--compare="}) {
     if (std::count(arguments.begin(), arguments.end(), flag) > 0) {
@@ -105,6 +106,7 @@ std::optional<Manifest> Measurement::saved_runtime(bool has_ours, size_t backend
 }
 
 ExitCode Measurement::run(Experiment& experiment, bool fail_on_miss) {
+  invocation_.warn_of_unreadable_runtimes();
   if (flags_.save_baseline) {
     draft_.emplace(*flags_.save_baseline, choose_runtime("cpu"), recorder_.run().id);
   }
@@ -137,7 +139,7 @@ ExitCode Measurement::outcome(bool failed, bool fail_on_miss) const {
     return kGateFailed;
   }
   if (flags_.compare && !has_primary_comparison(run)) {
-    print_error(
+    invocation_.reporter().error(
         run.comparisons.empty()
             ? "no test ran on both builds, so nothing was compared. The reasons are in the results."
             : "no test ran on both a build and its own baseline, so nothing was compared that "
@@ -180,13 +182,13 @@ ExitCode Measurement::finish(bool interrupted, bool failed, bool fail_on_miss) {
   } catch (const Error& failure) {
     baseline_failure = fmt::format("the baseline was not saved: {}.", failure.what());
   }
-  flags_.output.print(run);
+  flags_.output.print(run, invocation_.reporter());
   if (recorder_.is_saved()) {
-    print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
+    invocation_.reporter().note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
   }
-  failed |= !flags_.report.write_if_asked(run, flags_.output.anonymize);
-  if (!baseline_note.empty()) print_note(baseline_note);
-  if (!baseline_failure.empty()) print_error(baseline_failure);
+  failed |= !flags_.report.write_if_asked(run, flags_.output.anonymize, invocation_);
+  if (!baseline_note.empty()) invocation_.reporter().note(baseline_note);
+  if (!baseline_failure.empty()) invocation_.reporter().error(baseline_failure);
   return interrupted ? kInterrupted : outcome(failed || !baseline_failure.empty(), fail_on_miss);
 }
 

@@ -10,6 +10,7 @@
 #include "commands/common/reporting.h"
 #include "measure/baseline.h"
 #include "measure/experiment.h"
+#include "measure/invocation.h"
 #include "measure/rounds.h"
 #include "measure/run_recorder.h"
 
@@ -40,8 +41,8 @@ struct MeasuringFlags {
 // Takes one run from its start to its exit code.
 class Measurement {
  public:
-  Measurement(const MeasuringFlags& flags, RunCommand command,
-              const std::vector<std::string>& arguments, const Machine& machine);
+  Measurement(const MeasuringFlags& flags, RunCommand command, const Machine& machine,
+              Invocation& invocation);
 
   // Gives the saved runtime that --compare names. A run without our CPU engine has none, and its
   // backends are compared only with each other.
@@ -60,6 +61,7 @@ class Measurement {
   ExitCode outcome(bool failed, bool fail_on_miss) const;
 
   const MeasuringFlags& flags_;
+  Invocation& invocation_;
   RunRecorder recorder_;
   Path profiles_ = profile_folder();
   std::optional<Baseline> baseline_;

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/os/terminal.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/common/run_pages.h"
 #include "render/csv.h"
@@ -76,8 +76,8 @@ TerminalStyle output_style() {
   return {terminal_width(StandardStream::kOutput), takes_colour(StandardStream::kOutput)};
 }
 
-void print_output(std::string_view text) {
-  clear_progress();
+void print_output(std::string_view text, Reporter& reporter) {
+  reporter.clear_progress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
     return;
   }

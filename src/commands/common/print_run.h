@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/json.h"
+#include "base/reporter.h"
 #include "render/table.h"
 #include "results/run.h"
 
@@ -25,6 +26,6 @@ std::string render_run(const Run& run, Format format, const TerminalStyle& style
 TerminalStyle output_style();
 
 // Writes to standard output, and throws if not all of the text could be written, as on a full disk.
-void print_output(std::string_view text);
+void print_output(std::string_view text, Reporter& reporter);
 
 }  // namespace dyno

@@ -5,7 +5,7 @@
 #include "base/os/environment.h"
 #include "base/os/process.h"
 #include "base/os/system.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/report/html.h"
 #include "commands/report/report.h"
@@ -24,12 +24,12 @@ std::vector<std::string> own_names() {
           login_name()};
 }
 
-void open_in_browser(const Path& file) {
+void open_in_browser(const Path& file, Reporter& reporter) {
   const std::string chosen = environment_variable("BROWSER");
   const std::optional<Path> program = find_program(
       chosen.empty() ? (operating_system_name() == "linux" ? "xdg-open" : "open") : chosen);
   if (!program) {
-    return print_warning("no browser was found. Set BROWSER, or open the file yourself.");
+    return reporter.warning("no browser was found. Set BROWSER, or open the file yourself.");
   }
   start_detached(*program, {file.string()});
 }
@@ -59,14 +59,15 @@ Format FormatFlags::format() const {
   return chosen;
 }
 
-void FormatFlags::print(const Run& run) const {
+void FormatFlags::print(const Run& run, Reporter& reporter) const {
   const Format chosen = format();
   // The table and Markdown formats open with this warning themselves.
   if (const Disturbance busy = run.disturbance();
       busy && chosen != Format::kTable && chosen != Format::kMarkdown) {
-    print_warning("the machine was busy: " + busy->message);
+    reporter.warning("the machine was busy: " + busy->message);
   }
-  print_output(render_run(anonymize ? anonymized(run, own_names()) : run, chosen, output_style()));
+  print_output(render_run(anonymize ? anonymized(run, own_names()) : run, chosen, output_style()),
+               reporter);
 }
 
 void ReportFlags::declare_html(Command& command) {
@@ -80,7 +81,8 @@ void ReportFlags::declare_output(Command& command) {
   declare_sharing(command, *this);
 }
 
-std::string ReportFlags::write(std::vector<Run> runs, bool anonymize) const {
+std::string ReportFlags::write(std::vector<Run> runs, bool anonymize,
+                               Invocation& invocation) const {
   const std::string name =
       fmt::format("{}-{}{}.html", runs.size() > 1 ? "report" : runs.at(0).command.name(),
                   runs.at(0).id, anonymize ? "-anonymous" : "");
@@ -97,20 +99,20 @@ std::string ReportFlags::write(std::vector<Run> runs, bool anonymize) const {
     throw Error("{} exists and is no HTML file, so it is left as it is. Give another name.",
                 path.string());
   }
-  write_file_atomically(path, render_html(gather_report(std::move(runs)),
+  write_file_atomically(path, render_html(gather_report(std::move(runs), invocation),
                                           anonymize ? std::optional(own_names()) : std::nullopt));
-  if (open) open_in_browser(path);
+  if (open) open_in_browser(path, invocation.reporter());
   return path.lexically_normal().string();
 }
 
-bool ReportFlags::write_if_asked(const Run& run, bool anonymize) const {
+bool ReportFlags::write_if_asked(const Run& run, bool anonymize, Invocation& invocation) const {
   if (!(file || open || anonymize) || run.results.empty()) return true;
   try {
-    print_note("Report: " + write({run}, anonymize));
+    invocation.reporter().note("Report: " + write({run}, anonymize, invocation));
     return true;
   } catch (const std::runtime_error& failure) {
-    print_error(fmt::format("{}\nWrite the report with: llm-dyno report {} -o FILE", failure.what(),
-                            run.id));
+    invocation.reporter().error(fmt::format("{}\nWrite the report with: llm-dyno report {} -o FILE",
+                                            failure.what(), run.id));
     return false;
   }
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "base/reporter.h"
 #include "commands/common/command_line.h"
 #include "commands/common/print_run.h"
+#include "measure/invocation.h"
 #include "results/run.h"
 
 namespace dyno {
@@ -19,7 +21,7 @@ struct FormatFlags {
   Format format() const;
 
   // Prints the run in the chosen format, anonymized if that was asked for.
-  void print(const Run& run) const;
+  void print(const Run& run, Reporter& reporter) const;
 };
 
 void declare_anonymize(Command& command, bool& anonymize);
@@ -33,11 +35,11 @@ struct ReportFlags {
   void declare_output(Command& command);
 
   // Returns the file's path. Throws if it cannot be written.
-  std::string write(std::vector<Run> runs, bool anonymize) const;
+  std::string write(std::vector<Run> runs, bool anonymize, Invocation& invocation) const;
 
   // Writes a report if a flag asks for one, and prints its path. On failure it prints the error and
   // returns false.
-  bool write_if_asked(const Run& run, bool anonymize) const;
+  bool write_if_asked(const Run& run, bool anonymize, Invocation& invocation) const;
 };
 
 }  // namespace dyno

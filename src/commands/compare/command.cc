@@ -2,6 +2,7 @@
 #include "commands/commands.h"
 #include "commands/common/flag_values.h"
 #include "commands/compare/stored_comparison.h"
+#include "measure/invocation.h"
 #include "results/run.h"
 #include "store/result_store.h"
 
@@ -15,16 +16,16 @@ struct CompareFlags {
   FormatFlags output;
 };
 
-ExitCode run_compare(const CompareFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_compare(const CompareFlags& flags, Invocation& invocation) {
   const double threshold =
       flags.threshold ? parse_percent("--threshold", *flags.threshold, /*may_be_zero=*/true)
                       : kDefaultThreshold;
-  ResultStore store(ResultStore::default_path());
+  ResultStore& store = invocation.store();
   const Run baseline = store.load(flags.baseline);
   Run run = compare_stored_runs(baseline, store.load(flags.candidate), threshold);
   run.started = utc_timestamp();
-  run.arguments = arguments;
-  flags.output.print(run);
+  run.arguments = invocation.arguments();
+  flags.output.print(run, invocation.reporter());
   return kDone;
 }
 
@@ -38,7 +39,7 @@ void add_compare_command(Command& root) {
   command.require("B", flags->candidate, "The candidate: the same, or 'last'");
   command.option("--threshold", "P%", flags->threshold, kThresholdHelp);
   flags->output.declare(command);
-  command.on_run([flags](const auto& arguments) { return run_compare(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_compare(*flags, invocation); });
 }
 
 }  // namespace dyno

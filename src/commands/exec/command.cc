@@ -5,11 +5,12 @@
 #include "backends/runtime/runtime_tuning.h"
 #include "base/os/environment.h"
 #include "base/os/process.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/common/flag_values.h"
 #include "commands/common/work_flags.h"
+#include "measure/invocation.h"
 
 namespace dyno {
 namespace {
@@ -20,14 +21,14 @@ struct ExecFlags {
 };
 
 // llama.cpp does not tell a backend of these flags, and would neither map nor lock our copy.
-void respect_mapped_weights(const std::vector<std::string>& words) {
+void respect_mapped_weights(const std::vector<std::string>& words, Reporter& reporter) {
   const auto flag = std::find_if(words.begin(), words.end(), [](const std::string& word) {
     return word == "-nr" || word == "--no-repack" || word == "--mlock" || word == "mlock" ||
            word == "mmap+mlock";
   });
   if (flag == words.end() || !environment_variable("LLM_DYNO_PLUGIN_REPACK").empty()) return;
   set_environment_variable("LLM_DYNO_PLUGIN_REPACK", "0");
-  print_warning(fmt::format(
+  reporter.warning(fmt::format(
       "with {}, the weights stay with llama.cpp and the plug-in runs only attention. Leave it out "
       "for our matmuls.",
       *flag));
@@ -46,7 +47,8 @@ std::string llama_option(const std::vector<std::string>& words, std::string_view
 
 // Tunes for decode and for a full micro-batch, each on the threads that the program will use. If
 // the command names no file, as with -hf or a router, common shapes are tuned instead.
-void tune_for_program(const std::vector<std::string>& words, const Path& profiles) {
+void tune_for_program(const std::vector<std::string>& words, const Path& profiles,
+                      Invocation& invocation) {
   constexpr int kUsualMicroBatch = 512;
   const auto count = [&](const char* flag, const char* long_flag, const char* variable, int usual) {
     const int64_t given = parse_integer(llama_option(words, flag, long_flag, variable)).value_or(0);
@@ -67,14 +69,16 @@ void tune_for_program(const std::vector<std::string>& words, const Path& profile
   protocol::Tune prompt = decode;
   prompt.threads = count("-tb", "--threads-batch", "LLAMA_ARG_THREADS_BATCH", decode.threads);
   prompt.sequence_counts.clear();
+  invocation.warn_of_unreadable_runtimes();
   const Runtime runtime = find_runtime(BackendSpec::own_cpu_engine());
   if (prompt.threads != decode.threads) decode.prompt_sizes.clear();
-  tune_at_startup(runtime, decode);
-  if (prompt.threads != decode.threads) tune_at_startup(runtime, prompt);
+  tune_at_startup(runtime, decode, invocation.reporter());
+  if (prompt.threads != decode.threads) tune_at_startup(runtime, prompt, invocation.reporter());
 }
 
 // The program takes this process's place, and with it the terminal, signals and the exit code.
-ExitCode run_exec(const ExecFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_exec(const ExecFlags& flags, Invocation& invocation) {
+  const std::vector<std::string>& arguments = invocation.arguments();
   // The words are taken as typed, because the parser would split one such as "[a,b]".
   const auto mark = std::find(arguments.begin(), arguments.end(), "--");
   if (mark == arguments.end() || mark + 1 == arguments.end()) {
@@ -84,12 +88,13 @@ ExitCode run_exec(const ExecFlags& flags, const std::vector<std::string>& argume
   const auto variables = plugin_variables(flags.tuning.profiles());
   const std::string displaced = environment_variable("GGML_BACKEND_PATH");
   if (!displaced.empty() && displaced != variables.at("GGML_BACKEND_PATH")) {
-    print_warning(fmt::format("ggml takes one GGML_BACKEND_PATH, so {} is not loaded.", displaced));
+    invocation.reporter().warning(
+        fmt::format("ggml takes one GGML_BACKEND_PATH, so {} is not loaded.", displaced));
   }
   std::vector<std::string> words(mark + 1, arguments.end());
-  if (flags.tuning.tunes_at_startup()) tune_for_program(words, flags.tuning.profiles());
+  if (flags.tuning.tunes_at_startup()) tune_for_program(words, flags.tuning.profiles(), invocation);
   for (const auto& [name, value] : variables) set_environment_variable(name, value);
-  respect_mapped_weights(words);
+  respect_mapped_weights(words, invocation.reporter());
   const std::error_code failure = replace_process(words);
   throw Error("cannot run {}: {}. Give the path of a llama.cpp program.", words.front(),
               failure.message());
@@ -103,7 +108,7 @@ void add_exec_command(Command& root) {
                                      "exec -- llama-server -m model.gguf");
   command.allow_many("COMMAND", flags->command, "After '--': the program, and its own arguments");
   flags->tuning.declare(command);
-  command.on_run([flags](const auto& arguments) { return run_exec(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_exec(*flags, invocation); });
 }
 
 }  // namespace dyno

@@ -2,7 +2,7 @@
 #include "backends/runtime/runtime_backend.h"
 #include "backends/runtime/runtime_tuning.h"
 #include "base/os/terminal.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/commands.h"
@@ -10,6 +10,7 @@
 #include "commands/common/work_flags.h"
 #include "hardware/load_watch.h"
 #include "hardware/survey.h"
+#include "measure/invocation.h"
 #include "measure/machine_lock.h"
 #include "model/arch/engine_support.h"
 #include "model/library/model_source.h"
@@ -40,7 +41,8 @@ BackendSpec parse_engine(const std::string& backend) {
   throw UsageError("'generate' has no backend '{}'. Use cpu or cuda[:DEVICE].", backend);
 }
 
-protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_cpu) {
+protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_cpu,
+                          Reporter& reporter) {
   protocol::Load request;
   // No token is shorter than a byte, and the cache's unused pages cost nothing.
   request.context = static_cast<int>(flags.prompt.size()) + most_tokens + 8;
@@ -49,7 +51,7 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_c
   request.kv_type = flags.kv_type.value_or("f16");
   const TensorType kv_type = parse_cache_type(request.kv_type);
   request.profiles = flags.tuning.profiles().string();
-  const ModelSource source(flags.model);
+  const ModelSource source(flags.model, reporter);
   require_engine_support(source.model(), kv_type,
                          on_cpu ? EngineDevice::kCpu : EngineDevice::kCuda);
   request.lora = parse_adapter(flags.lora, source.model()).string();
@@ -61,8 +63,9 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_c
   return request;
 }
 
-void print_summary(const protocol::Generated& summary, const Disturbance& disturbance) {
-  if (disturbance) print_warning("the machine was busy: " + disturbance->message);
+void print_summary(const protocol::Generated& summary, const Disturbance& disturbance,
+                   Reporter& reporter) {
+  if (disturbance) reporter.warning("the machine was busy: " + disturbance->message);
   const auto speed = [&](int64_t tokens, double seconds) {
     return format_number(static_cast<double>(tokens) / seconds) + (disturbance ? "*" : "");
   };
@@ -73,11 +76,12 @@ void print_summary(const protocol::Generated& summary, const Disturbance& distur
     text +=
         fmt::format(" at {} tok/s", speed(summary.generated_tokens - 1, summary.decode_seconds));
   }
-  print_note(text);
+  reporter.note(text);
 }
 
-ExitCode run_generate(const GenerateFlags& flags) {
-  const MachineLock lock;  // Its pinned threads would spoil a measurement, and the reverse.
+ExitCode run_generate(const GenerateFlags& flags, Invocation& invocation) {
+  // Its pinned threads would spoil a measurement, and the reverse.
+  const MachineLock::Held held = invocation.lock().hold();
   const int most_tokens = parse_count("-n", flags.tokens.value_or("128"), 1, kMaxTokens);
   const BackendSpec engine =
       flags.backend ? parse_engine(*flags.backend) : BackendSpec::own_cpu_engine();
@@ -85,20 +89,23 @@ ExitCode run_generate(const GenerateFlags& flags) {
   if (!on_cpu) {
     refuse_flags("'generate' on a GPU", {{"--no-memory-check", flags.skip_memory_check}});
   }
-  const protocol::Load load = parse_load(flags, most_tokens, on_cpu);
-  LoadWatch watch(survey_machine().placement.cpus);
+  const protocol::Load load = parse_load(flags, most_tokens, on_cpu, invocation.reporter());
+  LoadWatch watch(survey_machine().placement.cpus, invocation.reporter());
+  invocation.warn_of_unreadable_runtimes();
   if (flags.tuning.tunes_at_startup()) {
     const int prompt_tokens = static_cast<int>(flags.prompt.size()) / 4;
     std::vector<int> prompt_sizes;
     if (prompt_tokens >= kShortestTunedPrompt) prompt_sizes = {prompt_tokens};
-    tune_at_startup(find_runtime(engine), {load.model,
-                                           load.threads,
-                                           load.kv_type,
-                                           load.context,
-                                           {1},
-                                           prompt_sizes,
-                                           load.profiles,
-                                           kStartupBudgetSeconds});
+    tune_at_startup(find_runtime(engine),
+                    {load.model,
+                     load.threads,
+                     load.kv_type,
+                     load.context,
+                     {1},
+                     prompt_sizes,
+                     load.profiles,
+                     kStartupBudgetSeconds},
+                    invocation.reporter());
   }
   RuntimeProcess runtime(find_runtime(engine), Deadline(kSilenceSeconds));
   runtime.ask<protocol::Loaded>(load, Deadline(kSilenceSeconds));
@@ -107,14 +114,16 @@ ExitCode run_generate(const GenerateFlags& flags) {
   const Disturbance disturbance = watch.observe([&] {
     summary = runtime.generate(
         {flags.prompt, most_tokens},
-        [&](const std::string& text) { print_output(on_terminal ? printable(text) : text); },
+        [&](const std::string& text) {
+          print_output(on_terminal ? printable(text) : text, invocation.reporter());
+        },
         kSilenceSeconds);
   });
-  print_output("\n");
-  print_summary(summary, disturbance);
+  print_output("\n", invocation.reporter());
+  print_summary(summary, disturbance, invocation.reporter());
   const auto plans =
       runtime.ask<protocol::PlansUsed>(protocol::CountPlans{}, Deadline(kSilenceSeconds));
-  for (const std::string& warning : plans.warnings) print_warning(warning);
+  for (const std::string& warning : plans.warnings) invocation.reporter().warning(warning);
   runtime.finish(Deadline(kSilenceSeconds));
   return kDone;
 }
@@ -135,7 +144,7 @@ void add_generate_command(Command& root) {
   command.option("--lora", "FILE", flags->lora, kLoraHelp);
   flags->tuning.declare(command);
   command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);
-  command.on_run([flags](const auto& /*arguments*/) { return run_generate(*flags); });
+  command.on_run([flags](Invocation& invocation) { return run_generate(*flags, invocation); });
 }
 
 }  // namespace dyno

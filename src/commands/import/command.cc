@@ -4,9 +4,10 @@
 
 #include "base/error.h"
 #include "base/os/terminal.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "commands/commands.h"
 #include "commands/common/run_pages.h"
+#include "measure/invocation.h"
 #include "measure/run_recorder.h"
 #include "results/run.h"
 #include "store/result_store.h"
@@ -19,38 +20,38 @@ struct ImportFlags {
   FormatFlags output;
 };
 
-ExitCode run_import(const ImportFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_import(const ImportFlags& flags, Invocation& invocation) {
   flags.output.format();
   if (flags.paths.empty() && is_terminal(StandardStream::kInput)) {
     throw UsageError("'import' needs files or folders, or - to read what you paste.");
   }
-  Importer importer;
+  Importer importer(invocation.reporter());
   for (const std::string& path :
        flags.paths.empty() ? std::vector<std::string>{"-"} : flags.paths) {
     importer.add(path);
   }
   if (!importer.results.empty()) {
-    Run run =
-        start_run(RunCommand::kImport, arguments, {});  // The results come from other machines.
+    Run run = start_run(RunCommand::kImport, invocation.arguments(),
+                        {});  // The results come from other machines.
     run.complete = true;
     run.results = std::move(importer.results);
-    const size_t added =
-        ResultStore(ResultStore::default_path()).add_imported(run, importer.fingerprints);
-    flags.output.print(run);
+    const size_t added = invocation.store().add_imported(run, importer.fingerprints);
+    flags.output.print(run, invocation.reporter());
     std::string note =
         fmt::format("Read {} from {}: ", counted(std::to_string(run.results.size()), "result"),
                     counted(std::to_string(importer.files), "file"));
     note += added == 0
                 ? "all were imported before."
                 : fmt::format("{} new. See those again with: llm-dyno show {}", added, run.id);
-    print_note(note);
+    invocation.reporter().note(note);
   }
   if (!importer.passed_over.empty()) {
-    print_note(fmt::format("Passed over {} with no benchmark's output, such as {}.",
-                           counted(std::to_string(importer.passed_over.size()), "file"),
-                           importer.passed_over.front().string()));
+    invocation.reporter().note(
+        fmt::format("Passed over {} with no benchmark's output, such as {}.",
+                    counted(std::to_string(importer.passed_over.size()), "file"),
+                    importer.passed_over.front().string()));
   }
-  for (const std::string& error : importer.errors) print_error(error);
+  for (const std::string& error : importer.errors) invocation.reporter().error(error);
   return importer.errors.empty() ? kDone : kFailed;
 }
 
@@ -62,7 +63,7 @@ void add_import_command(Command& root) {
                                      "import results/ pasted-table.md");
   command.allow_many("PATH", flags->paths, "Files, folders, or - for standard input");
   flags->output.declare(command);
-  command.on_run([flags](const auto& arguments) { return run_import(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_import(*flags, invocation); });
 }
 
 }  // namespace dyno

@@ -7,7 +7,7 @@
 #include "base/os/environment.h"
 #include "base/os/interrupt.h"
 #include "base/os/terminal.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -94,7 +94,7 @@ void Importer::add_folder(const Path& folder) {
   const size_t errors_before = errors.size();
   for (size_t index = 0; index < paths.size(); ++index) {
     if (index % 100 == 0) {
-      show_progress(fmt::format("Reading file {} of {}", index + 1, paths.size()));
+      reporter_.progress(fmt::format("Reading file {} of {}", index + 1, paths.size()));
     }
     try {
       if (!add_file(paths[index], paths[index].string())) passed_over.push_back(paths[index]);

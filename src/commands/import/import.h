@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/os/files.h"
+#include "base/reporter.h"
 #include "results/result.h"
 
 namespace dyno {
@@ -8,6 +9,8 @@ namespace dyno {
 // Gathers results from other tools' files.
 class Importer {
  public:
+  explicit Importer(Reporter& reporter) : reporter_(reporter) {}
+
   // Reads a file, every likely file under a folder, or standard input for "-".
   void add(const std::string& argument);
 
@@ -22,6 +25,8 @@ class Importer {
  private:
   void add_folder(const Path& folder);
   bool add_file(const Path& path, const std::string& source);
+
+  Reporter& reporter_;
 };
 
 }  // namespace dyno

@@ -1,10 +1,12 @@
 #include <algorithm>
 
 #include "base/os/environment.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/common/flag_values.h"
 #include "commands/common/measuring.h"
 #include "commands/kernels/kernel_bench.h"
+#include "measure/invocation.h"
 
 namespace dyno {
 namespace {
@@ -64,7 +66,8 @@ std::vector<KernelSubject> make_kernel_subjects(const KernelsFlags& flags,
   return subjects;
 }
 
-KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<BackendSpec>& specs) {
+KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<BackendSpec>& specs,
+                      Reporter& reporter) {
   KernelSelection selection = flags.selection;
   selection.with_other_types = std::any_of(specs.begin(), specs.end(), [](const BackendSpec& spec) {
     return !spec.capabilities().is_own_engine;
@@ -80,7 +83,7 @@ KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<BackendSpec>&
     // With --model the built-in targets are normally left out, since their shapes are not its own.
     selection.targets = default_targets();
   }
-  KernelPlan plan = plan_kernels(selection);
+  KernelPlan plan = plan_kernels(selection, reporter);
   const auto is_planned = [&](const Target& target) {
     return std::any_of(plan.cases.begin(), plan.cases.end(), [&](const PlannedCase& planned) {
       return planned.shape.name() == target.shape.name();
@@ -93,16 +96,16 @@ KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<BackendSpec>&
   return plan;
 }
 
-ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_kernels(const KernelsFlags& flags, Invocation& invocation) {
   const std::vector<BackendSpec> specs = parse_runtimes(flags);
-  const Machine machine = survey_machine_and_gpus();
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
   const KernelRequest request{.options = flags.measuring.options(),
                               .threads = flags.threads
                                              ? parse_count("-t", *flags.threads, 1, kMaxThreads)
                                              : machine.placement.default_threads,
                               .quick = flags.selection.quick,
                               .check_memory = !flags.measuring.skip_memory_check};
-  Measurement measurement(flags.measuring, RunCommand::kKernels, arguments, machine);
+  Measurement measurement(flags.measuring, RunCommand::kKernels, machine, invocation);
   refuse_flags("'kernels --all'", {{"--bench", flags.all && !flags.selection.groups.empty()}});
   if (flags.list) {
     flags.measuring.refuse_rounds("'kernels --list'");
@@ -113,16 +116,16 @@ ExitCode run_kernels(const KernelsFlags& flags, const std::vector<std::string>& 
                                       {"--html", flags.measuring.report.file.has_value()},
                                       {"--open", flags.measuring.report.open}});
   }
-  KernelPlan plan = parse_plan(flags, specs);
+  KernelPlan plan = parse_plan(flags, specs, invocation.reporter());
   if (flags.list) {
     for (const PlannedCase& planned : plan.cases) {
-      print_output(printable(planned.shape.name()) + "\n");
+      print_output(printable(planned.shape.name()) + "\n", invocation.reporter());
     }
     return kDone;
   }
   std::vector<KernelSubject> subjects =
       make_kernel_subjects(flags, specs, plan.cases.size(), measurement);
-  KernelBench bench(request, std::move(plan), machine, std::move(subjects));
+  KernelBench bench(request, std::move(plan), machine, std::move(subjects), invocation);
   return measurement.run(bench, flags.fail_on_miss);
 }
 
@@ -151,7 +154,7 @@ void add_kernels_command(Command& root) {
   command.flag("--fail-on-miss", flags->fail_on_miss, "Exit 3 if a target is missed");
   flags->measuring.declare(
       command, "Stop after this long, but for confirming a slowdown (default: no limit)");
-  command.on_run([flags](const auto& arguments) { return run_kernels(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_kernels(*flags, invocation); });
 }
 
 }  // namespace dyno

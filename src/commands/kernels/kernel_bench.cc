@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/units.h"
 #include "commands/probe/probe.h"
 #include "measure/hang_limit.h"
@@ -43,13 +43,14 @@ constexpr double kSlowestBytesPerSecond = 10e6;
 }  // namespace
 
 KernelBench::KernelBench(const KernelRequest& request, KernelPlan plan, const Machine& machine,
-                         std::vector<KernelSubject> subjects)
+                         std::vector<KernelSubject> subjects, Invocation& invocation)
     : request_(request),
       plan_(std::move(plan)),
       machine_(machine),
+      invocation_(invocation),
       subjects_(std::move(subjects)),
       series_(describe_subjects(), plan_.cases.size(), request.options),
-      guard_(machine, request.options.cooldown_seconds) {}
+      guard_(machine, request.options.cooldown_seconds, invocation) {}
 
 SeriesTable::Subjects KernelBench::describe_subjects() const {
   std::vector<Baselines> baselines(subjects_.size());
@@ -61,8 +62,8 @@ SeriesTable::Subjects KernelBench::describe_subjects() const {
 }
 
 void KernelBench::set_up() {
-  const MachineLock lock;
-  roofs_ = obtain_roofs(machine_, warnings_);
+  const MachineLock::Held held = invocation_.lock().hold();
+  roofs_ = obtain_roofs(machine_, warnings_, invocation_);
   const int64_t wanted =
       std::max(kSmallestRotationBytes, kRotationToCacheRatio * machine_.cache_bytes);
   rotation_bytes_ = std::min(wanted, free_memory_bytes() / 4);
@@ -198,8 +199,9 @@ void KernelBench::run_round(const RoundBudget& budget) {
                    [&](size_t position) { order.push_back(position); });
   for (size_t index = 0; index < plan_.cases.size(); ++index) {
     if (!is_wanted(index)) continue;
-    show_progress(fmt::format("{}, case {} of {}: {}", round_title(budget), index + 1,
-                              plan_.cases.size(), preparations_[index].name));
+    invocation_.reporter().progress(fmt::format("{}, case {} of {}: {}", round_title(budget),
+                                                index + 1, plan_.cases.size(),
+                                                preparations_[index].name));
     measure(index, order);
   }
   for (const size_t position : order) subjects_[position].finish(allowed_seconds({}));
@@ -227,7 +229,7 @@ void KernelBench::run(const std::function<void()>& on_results) {
     on_results();
   }
   sampler_.reset();
-  clear_progress();
+  invocation_.reporter().clear_progress();
 }
 
 }  // namespace dyno

@@ -9,6 +9,7 @@
 #include "commands/kernels/kernel_subject.h"
 #include "measure/bandwidth_sampler.h"
 #include "measure/experiment.h"
+#include "measure/invocation.h"
 #include "measure/rounds.h"
 #include "measure/series_table.h"
 #include "results/run.h"
@@ -29,7 +30,7 @@ struct KernelRequest {
 class KernelBench : public Experiment {
  public:
   KernelBench(const KernelRequest& request, KernelPlan plan, const Machine& machine,
-              std::vector<KernelSubject> subjects);
+              std::vector<KernelSubject> subjects, Invocation& invocation);
 
   void run(const std::function<void()>& on_results) override;
   void report(Run& run) const override;
@@ -61,6 +62,7 @@ class KernelBench : public Experiment {
   KernelRequest request_;
   KernelPlan plan_;
   const Machine& machine_;
+  Invocation& invocation_;
   std::vector<KernelSubject> subjects_;
   SeriesTable series_;
   std::vector<protocol::Prepare> preparations_;  // There is one for each case.

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "model/synthetic/synthetic.h"
 
@@ -213,7 +213,7 @@ void add_model_attention(const ModelShape& shape, bool quick, Catalog& catalog) 
 // Adds a case for each distinct shape and type. The output head only ever sees one token, because a
 // forward pass computes logits for its last token alone.
 void add_model_matmuls(const GgufModel& model, const ModelShape& shape, const Numbers& token_counts,
-                       const std::vector<TensorType>& types, Catalog& catalog) {
+                       const std::vector<TensorType>& types, Catalog& catalog, Reporter& reporter) {
   std::set<std::string> lacking;
   for (const Tensor& tensor : model.tensors()) {
     const bool is_head =
@@ -229,7 +229,7 @@ void add_model_matmuls(const GgufModel& model, const ModelShape& shape, const Nu
     }
   }
   if (lacking.empty()) return;
-  print_warning(
+  reporter.warning(
       fmt::format("our engine has no kernel for this model's {} weights; they are left out.",
                   join({lacking.begin(), lacking.end()}, ", ")));
 }
@@ -258,13 +258,13 @@ std::vector<KernelCase> standard_cases(bool quick, const std::vector<TensorType>
 }
 
 std::vector<KernelCase> model_cases(const ModelSource& source, bool quick,
-                                    const std::vector<TensorType>& types) {
+                                    const std::vector<TensorType>& types, Reporter& reporter) {
   const ModelShape shape = read_shape(source.model());
   const Numbers token_counts = quick ? Numbers{1, 32} : Numbers{1, 4, 32, 512};
   Catalog catalog;
   if (shape.heads > 0 && shape.kv_heads > 0) add_model_attention(shape, quick, catalog);
   catalog.add_norms({shape.hidden});
-  add_model_matmuls(source.model(), shape, token_counts, types, catalog);
+  add_model_matmuls(source.model(), shape, token_counts, types, catalog, reporter);
   if (const Tensor* query = source.model().find("blk.0.attn_q.weight");
       query != nullptr && is_weight_type(query->type)) {
     catalog.add_loras(matmul_of(*query), quick ? Numbers{1} : Numbers{1, 32});

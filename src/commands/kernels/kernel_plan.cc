@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/kernels/kernel_catalog.h"
 #include "model/synthetic/synthetic.h"
@@ -52,9 +53,9 @@ std::vector<KernelCase> cases_named(const std::string& text,
 // Opens each model that end-to-end cases name once, however its name is capitalized.
 class CaseModels {
  public:
-  explicit CaseModels(const std::optional<std::string>& argument) {
+  CaseModels(const std::optional<std::string>& argument, Reporter& reporter) : reporter_(reporter) {
     if (!argument) return;
-    given = std::make_shared<ModelSource>(*argument);
+    given = std::make_shared<ModelSource>(*argument, reporter_);
     spellings_[to_lower(case_model_name(*given))] = given;
   }
 
@@ -62,7 +63,9 @@ class CaseModels {
   PlannedCase plan(KernelCase shape) {
     if (!shape.runs_model()) return {shape};
     std::shared_ptr<const ModelSource>& model = spellings_[to_lower(shape.model)];
-    if (!model) model = std::make_shared<ModelSource>(parse_synthetic(shape.model).name());
+    if (!model) {
+      model = std::make_shared<ModelSource>(parse_synthetic(shape.model).name(), reporter_);
+    }
     shape.model = case_model_name(*model);
     return {shape, model, model->name()};
   }
@@ -74,6 +77,7 @@ class CaseModels {
   std::shared_ptr<const ModelSource> given;
 
  private:
+  Reporter& reporter_;
   std::map<std::string, std::shared_ptr<const ModelSource>> spellings_;
 };
 
@@ -96,14 +100,14 @@ double PlannedCase::memory_bytes() const {
                              CostModel(model->model(), TensorType::kF16).cache_bytes(shape.tokens));
 }
 
-KernelPlan plan_kernels(const KernelSelection& selection) {
+KernelPlan plan_kernels(const KernelSelection& selection, Reporter& reporter) {
   const std::set<std::string> groups = parse_groups(selection);
-  CaseModels models(selection.model);
+  CaseModels models(selection.model, reporter);
   std::vector<TensorType> types = all_weight_types();
   if (!selection.with_other_types) types.resize(std::size(kWeightTypes));
-  const std::vector<KernelCase> catalog = models.given
-                                              ? model_cases(*models.given, selection.quick, types)
-                                              : standard_cases(selection.quick, types);
+  const std::vector<KernelCase> catalog =
+      models.given ? model_cases(*models.given, selection.quick, types, reporter)
+                   : standard_cases(selection.quick, types);
   KernelPlan plan;
   std::set<std::string> names;
   const auto add = [&](const KernelCase& shape) {

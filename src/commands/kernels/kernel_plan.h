@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/reporter.h"
 #include "commands/kernels/targets.h"
 #include "model/library/model_source.h"
 
@@ -40,6 +41,6 @@ struct KernelPlan {
 
 // A target's case runs whenever its group does, even if it is not a built-in case. An unknown group
 // or case throws UsageError.
-KernelPlan plan_kernels(const KernelSelection& selection);
+KernelPlan plan_kernels(const KernelSelection& selection, Reporter& reporter);
 
 }  // namespace dyno

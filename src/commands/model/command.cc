@@ -1,10 +1,11 @@
 #include "base/error.h"
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/commands.h"
 #include "commands/model/model_page.h"
+#include "measure/invocation.h"
 #include "model/synthetic/synthetic.h"
 
 namespace dyno {
@@ -17,28 +18,28 @@ struct ModelFlags {
   bool force = false;
 };
 
-bool is_synthetic_file(const Path& path) {
+bool is_synthetic_file(const Path& path, Reporter& reporter) {
   try {
-    return ModelSource(path.string()).name().starts_with(kSyntheticPrefix);
+    return ModelSource(path.string(), reporter).name().starts_with(kSyntheticPrefix);
   } catch (const Error&) {
     return false;
   }
 }
 
-ExitCode synthesize(const ModelFlags& flags) {
+ExitCode synthesize(const ModelFlags& flags, Reporter& reporter) {
   const SyntheticModel model = parse_synthetic(flags.model);
   const Path path = std::filesystem::absolute(expand_home(flags.output));
   // A slip in tab completion must not overwrite a model that took long to download.
   if (!flags.force && std::filesystem::is_regular_file(path) && !std::filesystem::is_empty(path) &&
-      !is_synthetic_file(path)) {
+      !is_synthetic_file(path, reporter)) {
     throw Error("{} exists and is not a synthetic model. Name another file, or pass --force.",
                 path.string());
   }
   const GgufWriter writer = describe_synthetic(model);
-  show_progress(fmt::format("Writing {}...", format_bytes(writer.file_bytes())));
+  reporter.progress(fmt::format("Writing {}...", format_bytes(writer.file_bytes())));
   writer.write(path);
-  print_note(fmt::format("Wrote {} ({}) to {}", model.name(), format_bytes(writer.file_bytes()),
-                         path.string()));
+  reporter.note(fmt::format("Wrote {} ({}) to {}", model.name(), format_bytes(writer.file_bytes()),
+                            path.string()));
   return kDone;
 }
 
@@ -57,12 +58,14 @@ void add_model_command(Command& root) {
 
   Command list = group.add_command("list", "Show the models in the usual folders", "model list");
   list.flag("--json", flags->json, "Print JSON");
-  list.on_run([flags](const auto& /*arguments*/) {
+  list.on_run([flags](Invocation& invocation) {
     const std::vector<LibraryModel> models = list_library();
-    print_output(flags->json ? library_json(models)
-                             : render_terminal(library_page(models), output_style()));
+    print_output(
+        flags->json ? library_json(models) : render_terminal(library_page(models), output_style()),
+        invocation.reporter());
     if (models.empty()) {
-      print_note("No model was found. Name your folders in LLM_DYNO_MODELS, or use hf:OWNER/REPO.");
+      invocation.reporter().note(
+          "No model was found. Name your folders in LLM_DYNO_MODELS, or use hf:OWNER/REPO.");
     }
     return kDone;
   });
@@ -71,10 +74,11 @@ void add_model_command(Command& root) {
                                    "model show model.gguf");
   show.require("MODEL", flags->model, kModelHelp);
   show.flag("--json", flags->json, "Print JSON");
-  show.on_run([flags](const auto& /*arguments*/) {
-    const ModelSource source(flags->model, ModelSource::Accept::kAnyGguf);
-    print_output(flags->json ? model_json(source)
-                             : render_terminal(model_page(source), output_style()));
+  show.on_run([flags](Invocation& invocation) {
+    const ModelSource source(flags->model, invocation.reporter(), ModelSource::Accept::kAnyGguf);
+    print_output(
+        flags->json ? model_json(source) : render_terminal(model_page(source), output_style()),
+        invocation.reporter());
     return kDone;
   });
 
@@ -84,7 +88,8 @@ void add_model_command(Command& root) {
   synth.require("SHAPE", flags->model, shape_help());
   synth.require("-o,--output", flags->output, "The file to write");
   synth.flag("--force", flags->force, "Replace the file even if it is not a synthetic model");
-  synth.on_run([flags](const auto& /*arguments*/) { return synthesize(*flags); });
+  synth.on_run(
+      [flags](Invocation& invocation) { return synthesize(*flags, invocation.reporter()); });
 }
 
 }  // namespace dyno

@@ -6,6 +6,7 @@
 #include "commands/commands.h"
 #include "commands/common/flag_values.h"
 #include "commands/predict/hardware_flags.h"
+#include "measure/invocation.h"
 #include "measure/run_recorder.h"
 #include "results/run.h"
 
@@ -81,32 +82,33 @@ PredictionRequest parse_prediction(const PredictFlags& flags) {
   return request;
 }
 
-ExitCode run_predict(const PredictFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_predict(const PredictFlags& flags, Invocation& invocation) {
   if (flags.models.empty()) throw UsageError("'predict' needs a MODEL, or several to rank.");
   flags.hardware.check();
   flags.output.format();
   const PredictionRequest request = parse_prediction(flags);
   std::optional<Machine> machine;
-  if (!flags.hardware.names_a_machine()) machine = survey_machine_and_gpus();
-  const Hardware hardware = flags.hardware.resolve(machine);
+  if (!flags.hardware.names_a_machine()) machine = survey_machine_and_gpus(invocation.reporter());
+  const Hardware hardware = flags.hardware.resolve(machine, invocation);
   const std::vector<EngineRecord> stored = machine && hardware.is_this_machine
-                                               ? stored_engine_records(*machine)
+                                               ? stored_engine_records(*machine, invocation)
                                                : std::vector<EngineRecord>();
   std::vector<BackendSpec> named;
   named.reserve(flags.backends.size());
   for (const std::string& text : flags.backends) named.push_back(BackendSpec::parse(trim(text)));
-  const std::vector<EngineRecord> engines = choose_engines(named, stored, hardware);
+  const std::vector<EngineRecord> engines =
+      choose_engines(named, stored, hardware, invocation.reporter());
   refuse_unused_devices(flags, hardware, engines);
 
-  Run run =
-      start_run(RunCommand::kPredict, arguments, machine ? machine->properties() : Properties{});
+  Run run = start_run(RunCommand::kPredict, invocation.arguments(),
+                      machine ? machine->properties() : Properties{});
   run.complete = true;
   run.prediction =
-      predict_models(flags.models, hardware, engines, request,
+      predict_models(flags.models, hardware, engines, request, invocation.reporter(),
                      flags.backends.empty() ? BackendChoice::kAutomatic : BackendChoice::kNamed);
   run.prediction.assumptions = prediction_assumptions(hardware, request, run.prediction.models);
   run.hide_secrets();
-  flags.output.print(run);
+  flags.output.print(run, invocation.reporter());
   return run.prediction.failures.empty() ? kDone : kFailed;
 }
 
@@ -134,7 +136,7 @@ void add_predict_command(Command& root) {
   command.option("--cpu-experts,--n-cpu-moe", "N", flags->cpu_experts,
                  "Layers whose experts stay on the CPU");
   flags->output.declare(command);
-  command.on_run([flags](const auto& arguments) { return run_predict(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_predict(*flags, invocation); });
 }
 
 }  // namespace dyno

@@ -125,9 +125,11 @@ void HardwareFlags::check() const {
   }
 }
 
-Hardware HardwareFlags::resolve(const std::optional<Machine>& this_machine) const {
-  Hardware hardware = names_a_machine() ? described_hardware(*this)
-                                        : hardware_of_this_machine(this_machine.value());
+Hardware HardwareFlags::resolve(const std::optional<Machine>& this_machine,
+                                Invocation& invocation) const {
+  Hardware hardware = names_a_machine()
+                          ? described_hardware(*this)
+                          : hardware_of_this_machine(this_machine.value(), invocation);
   adjust_hardware(*this, hardware);
   add_rpc_workers(*this, hardware);
   return hardware;

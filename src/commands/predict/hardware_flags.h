@@ -7,6 +7,7 @@
 #include "analysis/prediction/hardware.h"
 #include "commands/common/command_line.h"
 #include "hardware/survey.h"
+#include "measure/invocation.h"
 
 namespace dyno {
 
@@ -27,7 +28,7 @@ struct HardwareFlags {
   void check() const;
 
   // Gives the hardware that the flags describe. `this_machine` is needed unless they name another.
-  Hardware resolve(const std::optional<Machine>& this_machine) const;
+  Hardware resolve(const std::optional<Machine>& this_machine, Invocation& invocation) const;
 
   bool names_a_machine() const { return !devices.empty() || fingerprint || bandwidth; }
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/probe/gpu_probe.h"
@@ -48,9 +48,9 @@ Hardware hardware_of_probe(const std::vector<Result>& probed) {
   return hardware;
 }
 
-Hardware hardware_of_this_machine(const Machine& machine) {
-  Hardware hardware =
-      hardware_of_probe(obtain_fingerprint(machine, Reprobe::kIfStale).fingerprint.results);
+Hardware hardware_of_this_machine(const Machine& machine, Invocation& invocation) {
+  Hardware hardware = hardware_of_probe(
+      obtain_fingerprint(machine, Reprobe::kIfStale, invocation).fingerprint.results);
   hardware.is_this_machine = true;
   hardware.host.memory_bytes = free_memory_bytes();
   hardware.host.rates.cache_bytes = machine.cache_bytes;
@@ -90,7 +90,8 @@ Hardware hardware_from_file(const Path& path) {
   return hardware;
 }
 
-std::vector<EngineRecord> stored_engine_records(const Machine& machine, const Run* before) {
+std::vector<EngineRecord> stored_engine_records(const Machine& machine, Invocation& invocation,
+                                                const Run* before) {
   try {
     const auto is_this_machine = [&, current = machine.properties()](const Run& run) {
       if (before != nullptr && (run.id == before->id || run.started > before->started)) {
@@ -101,10 +102,10 @@ std::vector<EngineRecord> stored_engine_records(const Machine& machine, const Ru
              run.machine.text(fact_key::kGpus) == current.text(fact_key::kGpus);
     };
     return gather_engine_records(
-        ResultStore(ResultStore::default_path()).latest_speeds(kMaxStoredSpeeds, is_this_machine),
+        invocation.store().latest_speeds(kMaxStoredSpeeds, is_this_machine),
         machine.placement.default_threads);
   } catch (const Error& failure) {
-    print_warning(fmt::format("nothing is calibrated: {}", failure.what()));
+    invocation.reporter().warning(fmt::format("nothing is calibrated: {}", failure.what()));
     return {};
   }
 }

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "analysis/prediction/prediction.h"
+#include "base/reporter.h"
 #include "hardware/survey.h"
+#include "measure/invocation.h"
 #include "results/run.h"
 
 // These functions gather what a prediction needs: the machine's figures, stored runs, and the
@@ -15,14 +17,14 @@ namespace dyno {
 Hardware hardware_of_probe(const std::vector<Result>& probed);
 
 // Describes this machine from its fingerprint, which is measured first if there is none.
-Hardware hardware_of_this_machine(const Machine& machine);
+Hardware hardware_of_this_machine(const Machine& machine, Invocation& invocation);
 
 // Reads the output of `probe --json`, a cached fingerprint, or mesh-llm's fingerprint.
 Hardware hardware_from_file(const Path& path);
 
 // Gives each backend's stored speeds on this machine. With `before`, it gives only those from
 // before that run. If the database cannot be read, it warns and gives none.
-std::vector<EngineRecord> stored_engine_records(const Machine& machine,
+std::vector<EngineRecord> stored_engine_records(const Machine& machine, Invocation& invocation,
                                                 const Run* before = nullptr);
 
 // Finds the record of that very backend. A bare kind, such as "llama-bench", also matches the
@@ -34,7 +36,7 @@ EngineRecord find_engine(const BackendSpec& spec, const std::vector<EngineRecord
 // that suits the hardware, and then all that have run.
 std::vector<EngineRecord> choose_engines(const std::vector<BackendSpec>& named,
                                          const std::vector<EngineRecord>& stored,
-                                         const Hardware& hardware);
+                                         const Hardware& hardware, Reporter& reporter);
 
 // This decides what happens when a backend cannot run a model. One that the user named is reported
 // as unavailable. One that we chose is left out, and llama-bench takes its place if it was the
@@ -45,7 +47,7 @@ enum class BackendChoice { kAutomatic, kNamed };
 // models. A model that cannot be read is among the failures, or throws if it is the only one.
 Prediction predict_models(const std::vector<std::string>& arguments, const Hardware& hardware,
                           const std::vector<EngineRecord>& engines,
-                          const PredictionRequest& request,
+                          const PredictionRequest& request, Reporter& reporter,
                           BackendChoice choice = BackendChoice::kAutomatic);
 
 }  // namespace dyno

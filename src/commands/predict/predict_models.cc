@@ -7,6 +7,7 @@
 #include "backends/servers/address.h"
 #include "backends/servers/ollama_header.h"
 #include "base/net/http.h"
+#include "base/reporter.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "commands/predict/predict.h"
@@ -29,7 +30,8 @@ struct FoundModel {
 
 // Of the servers, only Ollama gives out a model's header.
 std::optional<FoundModel> find_served(const std::string& name,
-                                      const std::vector<EngineRecord>& engines) {
+                                      const std::vector<EngineRecord>& engines,
+                                      Reporter& reporter) {
   std::vector<BackendSpec> servers;
   for (const std::string& found : discover_servers(discovery_urls())) {
     servers.push_back(BackendSpec::parse(found));
@@ -37,7 +39,8 @@ std::optional<FoundModel> find_served(const std::string& name,
   for (const EngineRecord& engine : engines) servers.push_back(engine.spec());
   for (const BackendSpec& server : servers) {
     if (server.capabilities().settings != SettingsFamily::kOllama || !server.value) continue;
-    std::shared_ptr<const GgufModel> header = header_from_ollama(ollama_url(*server.value), name);
+    std::shared_ptr<const GgufModel> header =
+        header_from_ollama(ollama_url(*server.value), name, reporter);
     if (!header) continue;
     require_model(*header, name);
     return FoundModel{{name, name, [header] { return header; }}, server};
@@ -47,22 +50,25 @@ std::optional<FoundModel> find_served(const std::string& name,
 
 // Lists the models that one argument stands for. No weights are read, downloaded or written.
 std::vector<FoundModel> list_models(const std::string& argument,
-                                    const std::vector<EngineRecord>& engines) {
+                                    const std::vector<EngineRecord>& engines, Reporter& reporter) {
   std::error_code ignored;
   if (to_lower(argument).starts_with(kHuggingFacePrefix) &&
       !std::filesystem::exists(argument, ignored)) {
     std::vector<FoundModel> found;
-    for (ListedModel& listed : list_on_hugging_face(argument.substr(kHuggingFacePrefix.size()))) {
+    for (ListedModel& listed :
+         list_on_hugging_face(argument.substr(kHuggingFacePrefix.size()), reporter)) {
       found.push_back({std::move(listed)});
     }
     return found;
   }
   try {
-    const auto source = std::make_shared<ModelSource>(argument);
+    const auto source = std::make_shared<ModelSource>(argument, reporter);
     std::shared_ptr<const GgufModel> header(source, source->header());
     return {{{source->name(), argument, [header] { return header; }}}};
   } catch (const ModelNotFound&) {
-    if (std::optional<FoundModel> served = find_served(argument, engines)) return {*served};
+    if (std::optional<FoundModel> served = find_served(argument, engines, reporter)) {
+      return {*served};
+    }
     throw;
   }
 }
@@ -71,13 +77,17 @@ std::vector<FoundModel> list_models(const std::string& argument,
 class ModelPredictor {
  public:
   ModelPredictor(const Hardware& hardware, const std::vector<EngineRecord>& engines,
-                 const PredictionRequest& request, BackendChoice choice)
-      : hardware_(hardware), engines_(engines), request_(request), choice_(choice) {}
+                 const PredictionRequest& request, BackendChoice choice, Reporter& reporter)
+      : hardware_(hardware),
+        engines_(engines),
+        request_(request),
+        choice_(choice),
+        reporter_(reporter) {}
 
   // With `is_only_argument`, a failure that leaves nothing to show is thrown.
   void add_argument(const std::string& argument, bool is_only_argument) {
     attempt(argument, is_only_argument, [&] {
-      const std::vector<FoundModel> models = list_models(argument, engines_);
+      const std::vector<FoundModel> models = list_models(argument, engines_, reporter_);
       if (models.size() == 1) return add_model(models.front());
       size_t passed_over = 0;
       for (const FoundModel& model : models) {
@@ -162,6 +172,7 @@ class ModelPredictor {
   const std::vector<EngineRecord>& engines_;
   const PredictionRequest& request_;
   BackendChoice choice_;
+  Reporter& reporter_;
   std::vector<std::vector<Forecast>> predicted_;  // Each model has a forecast for each backend.
   std::vector<ForecastFailure> failures_;
   bool has_seen_experts_ = false;
@@ -185,11 +196,12 @@ EngineRecord find_engine(const BackendSpec& spec, const std::vector<EngineRecord
 
 std::vector<EngineRecord> choose_engines(const std::vector<BackendSpec>& named,
                                          const std::vector<EngineRecord>& stored,
-                                         const Hardware& hardware) {
+                                         const Hardware& hardware, Reporter& reporter) {
   std::vector<EngineRecord> engines;
   const auto add = [&](const BackendSpec& spec) { add_once(find_engine(spec, stored), engines); };
   for (const BackendSpec& spec : named) {
-    make_backend(spec);  // This refuses a spec that `bench` would refuse, and starts nothing.
+    make_backend(spec,
+                 reporter);  // This refuses a spec that `bench` would refuse, and starts nothing.
     add(spec);
   }
   if (!named.empty()) return engines;
@@ -202,12 +214,13 @@ std::vector<EngineRecord> choose_engines(const std::vector<BackendSpec>& named,
 
 Prediction predict_models(const std::vector<std::string>& arguments, const Hardware& hardware,
                           const std::vector<EngineRecord>& engines,
-                          const PredictionRequest& request, BackendChoice choice) {
+                          const PredictionRequest& request, Reporter& reporter,
+                          BackendChoice choice) {
   if (hardware.disturbance && request.min_speed) {
     throw Error("the machine was too busy to be probed, so no speed can be promised: {}",
                 hardware.disturbance->message);
   }
-  ModelPredictor predictor(hardware, engines, request, choice);
+  ModelPredictor predictor(hardware, engines, request, choice, reporter);
   for (const std::string& argument : arguments) {
     predictor.add_argument(argument, arguments.size() == 1);
   }

@@ -4,13 +4,14 @@
 
 #include "backends/runtime/runtime_backend.h"
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/commands.h"
 #include "commands/common/flag_values.h"
 #include "commands/probe/gpu_probe.h"
 #include "formats/mesh_llm.h"
+#include "measure/invocation.h"
 #include "measure/run_recorder.h"
 #include "measure/step_status.h"
 #include "results/run.h"
@@ -43,18 +44,18 @@ void read_fingerprint_file(const std::string& argument, Run& run) {
 }
 
 // mesh-llm's format has no way to mark an estimate, and no place for a CPU beside GPUs.
-std::string as_mesh_llm(const Run& run) {
+std::string as_mesh_llm(const Run& run, Reporter& reporter) {
   std::vector<DeviceFigures> devices = summarize_devices(run.results);
-  std::erase_if(devices, [](const DeviceFigures& device) {
+  std::erase_if(devices, [&](const DeviceFigures& device) {
     const bool unmeasured = !device.p50 || device.basis == Basis::kEstimated;
     if (unmeasured) {
-      print_warning(fmt::format("{} is left out, since it was not measured.", device.name));
+      reporter.warning(fmt::format("{} is left out, since it was not measured.", device.name));
     }
     return unmeasured;
   });
   if (devices.size() > 1 && devices.front().label == "cpu") devices.erase(devices.begin());
   if (devices.at(0).label == "cpu") {
-    print_note("No GPU was measured, so the CPU is listed in its place.");
+    reporter.note("No GPU was measured, so the CPU is listed in its place.");
   }
   for (DeviceFigures& device : devices) {
     if (device.measured.empty()) device.measured = run.started;
@@ -72,12 +73,14 @@ std::optional<BackendSpec> parse_probed_backend(const ProbeFlags& flags) {
 }
 
 // Gives the fingerprint's rows for one backend, or else a row that says why it has none.
-ProbeOutcome probe_backend(const BackendSpec& spec, const Machine& machine, Reprobe reprobe) {
+ProbeOutcome probe_backend(const BackendSpec& spec, const Machine& machine, Reprobe reprobe,
+                           Invocation& invocation) {
   ProbeOutcome outcome;
+  invocation.warn_of_unreadable_runtimes();
   StepStatus probing;
   probing.attempt([&] {
     const std::vector<protocol::GpuInfo> gpus = describe_runtime(find_runtime(spec)).gpus;
-    outcome = obtain_fingerprint(machine, reprobe);
+    outcome = obtain_fingerprint(machine, reprobe, invocation);
     std::erase_if(outcome.fingerprint.results, [&](const Result& result) {
       const std::string device = result.settings.text(setting_key::kRuntimeDevice);
       return result.backend != spec.kind ||
@@ -100,14 +103,14 @@ ProbeOutcome probe_backend(const BackendSpec& spec, const Machine& machine, Repr
              .unit = Unit::kGigabytesPerSecond}}}};
 }
 
-ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_probe_command(const ProbeFlags& flags, Invocation& invocation) {
   const bool for_mesh_llm = equal_ignoring_case(flags.output.name.value_or(""), "mesh-llm");
   if (!for_mesh_llm) flags.output.format();
   refuse_flags("'probe --format mesh-llm'", {{"--json", for_mesh_llm && flags.output.json}});
   refuse_flags("'probe --read'", {{"--force", flags.read && flags.force}});
   const std::optional<BackendSpec> backend = parse_probed_backend(flags);
-  const Machine machine = survey_machine_and_gpus();
-  RunRecorder recorder(RunCommand::kProbe, arguments, machine);
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
+  RunRecorder recorder(RunCommand::kProbe, machine, invocation);
   Run& run = recorder.run();
   run.complete = true;
   ProbeOutcome outcome;
@@ -115,8 +118,8 @@ ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::strin
     read_fingerprint_file(*flags.read, run);
   } else {
     const Reprobe reprobe = flags.force ? Reprobe::kAlways : Reprobe::kIfStaleOrFailed;
-    outcome =
-        backend ? probe_backend(*backend, machine, reprobe) : obtain_fingerprint(machine, reprobe);
+    outcome = backend ? probe_backend(*backend, machine, reprobe, invocation)
+                      : obtain_fingerprint(machine, reprobe, invocation);
     run.set_results(outcome.fingerprint.results);
     // A cached probe is no new measurement: it is not stored again, and keeps its own date.
     run.started = outcome.fingerprint.measured;
@@ -128,11 +131,13 @@ ExitCode run_probe_command(const ProbeFlags& flags, const std::vector<std::strin
     throw Error("the machine was busy, which mesh-llm's format cannot say. Probe when it is idle.");
   }
   if (for_mesh_llm) {
-    print_output(as_mesh_llm(run));
+    print_output(as_mesh_llm(run, invocation.reporter()), invocation.reporter());
   } else {
-    flags.output.print(run);
+    flags.output.print(run, invocation.reporter());
   }
-  if (outcome.cached) print_note("These figures are cached. Measure again with --force.");
+  if (outcome.cached) {
+    invocation.reporter().note("These figures are cached. Measure again with --force.");
+  }
   return is_missing || outcome.fingerprint.has_failure() ? kFailed : kDone;
 }
 
@@ -148,7 +153,7 @@ void add_probe_command(Command& root) {
   command.option("--read", "FILE", flags->read,
                  "Show mesh-llm's benchmark-fingerprint.json, and measure nothing");
   flags->output.declare(command, ", or mesh-llm");
-  command.on_run([flags](const auto& arguments) { return run_probe_command(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_probe_command(*flags, invocation); });
 }
 
 }  // namespace dyno

@@ -6,7 +6,7 @@
 #include "backends/runtime/llama_runtime.h"
 #include "backends/runtime/runtime_catalog.h"
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "hardware/survey.h"
 #include "measure/step_status.h"
@@ -113,8 +113,9 @@ Result failed_probe(const std::string& kind, const StepStatus& outcome) {
       .unit = Unit::kGigabytesPerSecond};
 }
 
-std::vector<Result> probe_with(const GpuListing& listing, const ReachableGpu& reachable) {
-  show_progress(fmt::format("Probing {}...", reachable.gpu.name));
+std::vector<Result> probe_with(const GpuListing& listing, const ReachableGpu& reachable,
+                               Reporter& reporter) {
+  reporter.progress(fmt::format("Probing {}...", reachable.gpu.name));
   Runtime runtime = listing.runtime;
   runtime.device = reachable.names.at(listing.kind);
   std::vector<Result> results;
@@ -131,9 +132,9 @@ std::vector<Result> probe_with(const GpuListing& listing, const ReachableGpu& re
 
 // Our own loops come nearer to the hardware's limits than ggml's matmuls do.
 std::vector<Result> probe_one(const ReachableGpu& reachable, const GpuListing& cuda,
-                              const GpuListing& llama) {
+                              const GpuListing& llama, Reporter& reporter) {
   for (const GpuListing* listing : {&cuda, &llama}) {
-    if (reachable.names.contains(listing->kind)) return probe_with(*listing, reachable);
+    if (reachable.names.contains(listing->kind)) return probe_with(*listing, reachable, reporter);
   }
   const bool is_nvidia = reachable.gpu.name.starts_with("NVIDIA");
   if (is_nvidia && cuda.is_broken()) return {failed_probe(cuda.kind, cuda)};
@@ -192,7 +193,7 @@ std::vector<Result> run_probe(const Runtime& runtime) {
   return std::move(probed.results);
 }
 
-std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed) {
+std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed, Reporter& reporter) {
   const GpuListing cuda("cuda", [] { return choose_runtime("cuda"); });
   const GpuListing llama("llama", [] { return choose_llama_runtime("", ""); });
   std::vector<ReachableGpu> all;
@@ -204,7 +205,7 @@ std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed) {
   if (llama.is_broken() && all.empty()) all.push_back({{"any GPU"}});
   std::vector<Result> results;
   for (size_t index = 0; index < all.size(); ++index) {
-    label_as_gpu(probe_one(all[index], cuda, llama), all[index].gpu, index, results);
+    label_as_gpu(probe_one(all[index], cuda, llama, reporter), all[index].gpu, index, results);
   }
   return results;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/runtime/runtime_process.h"
+#include "base/reporter.h"
 #include "hardware/gpu.h"
 #include "results/device_figures.h"
 
@@ -17,7 +18,7 @@ std::vector<Result> run_probe(const Runtime& runtime);
 
 // Gives each GPU's results: measured where the cuda or the llama runtime reaches it, and otherwise
 // its rated bandwidth. A probe that fails gives an `error` row.
-std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed);
+std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed, Reporter& reporter);
 
 // Turns another tool's figures into results. "8× NVIDIA A100" becomes eight devices.
 std::vector<Result> imported_results(const std::vector<DeviceFigures>& devices, const Path& source);

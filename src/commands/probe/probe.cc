@@ -4,7 +4,7 @@
 
 #include "backends/runtime/runtime_catalog.h"
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "commands/probe/gpu_probe.h"
 #include "hardware/load_watch.h"
 #include "measure/machine_lock.h"
@@ -12,15 +12,17 @@
 namespace dyno {
 namespace {
 
-Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) {
+Fingerprint measure_all(const Machine& machine, const std::string& runtime_key,
+                        Invocation& invocation) {
+  invocation.warn_of_unreadable_runtimes();
   const Manifest manifest = choose_runtime("cpu");
-  const MachineLock lock;
+  const MachineLock::Held held = invocation.lock().hold();
   Fingerprint fingerprint{utc_timestamp(), machine.properties(), {}, machine.gpus, runtime_key};
-  LoadWatch watch(machine.placement.cpus);
+  LoadWatch watch(machine.placement.cpus, invocation.reporter());
   Disturbance disturbance;
   try {
     disturbance = watch.take([&] {
-      show_progress("Probing memory bandwidth and arithmetic...");
+      invocation.reporter().progress("Probing memory bandwidth and arithmetic...");
       fingerprint.results = run_probe(manifest);
     });
   } catch (const Error& failure) {
@@ -37,24 +39,25 @@ Fingerprint measure_all(const Machine& machine, const std::string& runtime_key) 
   }
   std::vector<Result> others;
   // A GPU keeps its own time, so only a suspension matters.
-  disturbance = watch.take([&] { others = probe_gpus(machine.gpus); }, {Workers::Kind::kRemote});
+  disturbance = watch.take([&] { others = probe_gpus(machine.gpus, invocation.reporter()); },
+                           {Workers::Kind::kRemote});
   for (Result& result : others) result.record_load(disturbance);
   fingerprint.results.insert(fingerprint.results.end(), others.begin(), others.end());
-  clear_progress();
+  invocation.reporter().clear_progress();
   return fingerprint;
 }
 
 }  // namespace
 
-ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
+ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe, Invocation& invocation) {
   const Path path = cache_folder() / "fingerprint.json";
   const std::string runtime_key = gpu_runtime_key(machine.gpus);
   std::optional<Fingerprint> cached;
   try {
     cached = load_fingerprint(path);
   } catch (const Error& failure) {
-    print_warning(failure.what());
-    return {measure_all(machine, runtime_key)};
+    invocation.reporter().warning(failure.what());
+    return {measure_all(machine, runtime_key, invocation)};
   }
   const bool same_machine = cached && cached->describes(machine.properties()) &&
                             cached->is_undisturbed() &&
@@ -65,9 +68,9 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
       (reprobe == Reprobe::kIfStale || !cached->has_failure())) {
     return {*cached, true};
   }
-  // One command may ask several times, and should wait for a busy machine only once.
-  static std::optional<Fingerprint> disturbed;
-  const Fingerprint fingerprint = disturbed ? *disturbed : measure_all(machine, runtime_key);
+  std::optional<Fingerprint>& disturbed = invocation.disturbed_fingerprint();
+  const Fingerprint fingerprint =
+      disturbed ? *disturbed : measure_all(machine, runtime_key, invocation);
   if (!fingerprint.is_undisturbed()) return {disturbed.emplace(fingerprint)};
   // With no GPU's figures to lose, a failure is kept too, so that not every run waits for it.
   const auto is_measured_gpu = [](const Result& result) {
@@ -80,14 +83,17 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe) {
   try {
     save_fingerprint(fingerprint, path);
   } catch (const Error& failure) {
-    print_warning(fmt::format("{}. The machine will be probed again next time.", failure.what()));
+    invocation.reporter().warning(
+        fmt::format("{}. The machine will be probed again next time.", failure.what()));
   }
   return {fingerprint};
 }
 
-MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings) {
+MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings,
+                          Invocation& invocation) {
   try {
-    const Fingerprint fingerprint = obtain_fingerprint(machine, Reprobe::kIfStale).fingerprint;
+    const Fingerprint fingerprint =
+        obtain_fingerprint(machine, Reprobe::kIfStale, invocation).fingerprint;
     if (!fingerprint.is_undisturbed()) {
       throw Error("the machine was too busy to be probed. Run 'llm-dyno probe' when it is idle.");
     }

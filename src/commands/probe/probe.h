@@ -3,6 +3,7 @@
 #include "analysis/roofline.h"
 #include "hardware/fingerprint.h"
 #include "hardware/survey.h"
+#include "measure/invocation.h"
 
 namespace dyno {
 
@@ -17,9 +18,10 @@ enum class Reprobe { kIfStale, kIfStaleOrFailed, kAlways };
 // accepted now, and otherwise a new one, which is cached. A failed probe of the CPU throws, and
 // that of a GPU is a row; neither replaces good figures. One that other load disturbed is returned
 // with that mark, and is never cached.
-ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe);
+ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe, Invocation& invocation);
 
 // Gives the fingerprint's roofs and adds its warnings. If there are none, a warning says why.
-MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings);
+MachineRoofs obtain_roofs(const Machine& machine, std::vector<Warning>& warnings,
+                          Invocation& invocation);
 
 }  // namespace dyno

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/common/reporting.h"
+#include "measure/invocation.h"
 #include "results/run.h"
 #include "store/result_store.h"
 
@@ -15,17 +16,18 @@ struct ReportCommandFlags {
   bool anonymize = false;
 };
 
-ExitCode run_report(const ReportCommandFlags& flags) {
+ExitCode run_report(const ReportCommandFlags& flags, Invocation& invocation) {
   std::vector<Run> runs;
   for (const std::string& reference : flags.runs) {
-    Run run = ResultStore(ResultStore::default_path()).load(reference);
+    Run run = invocation.store().load(reference);
     if (std::none_of(runs.begin(), runs.end(),
                      [&](const Run& other) { return other.id == run.id; })) {
       runs.push_back(std::move(run));
     }
   }
-  if (runs.empty()) runs = latest_run_of_each_command();
-  print_output(printable(flags.report.write(std::move(runs), flags.anonymize)) + "\n");
+  if (runs.empty()) runs = latest_run_of_each_command(invocation.store());
+  print_output(printable(flags.report.write(std::move(runs), flags.anonymize, invocation)) + "\n",
+               invocation.reporter());
   return kDone;
 }
 
@@ -40,7 +42,7 @@ void add_report_command(Command& root) {
                      "Ids from 'runs', or last (default: the latest of each command)");
   flags->report.declare_output(command);
   declare_anonymize(command, flags->anonymize);
-  command.on_run([flags](const auto& /*arguments*/) { return run_report(*flags); });
+  command.on_run([flags](Invocation& invocation) { return run_report(*flags, invocation); });
 }
 
 }  // namespace dyno

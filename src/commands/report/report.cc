@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/predict/predict.h"
@@ -53,7 +53,8 @@ void add_logs(ReportedRun& reported) {
 }
 
 // A run keeps only its model's name, so the file is looked for in its arguments and in the library.
-std::optional<ModelSource> find_source(const Run& run, const std::string& model) {
+std::optional<ModelSource> find_source(const Run& run, const std::string& model,
+                                       Reporter& reporter) {
   std::vector<std::string> places;
   if (model.starts_with(kSyntheticPrefix)) places.push_back(model);
   for (const std::string& argument : run.arguments) {
@@ -62,15 +63,15 @@ std::optional<ModelSource> find_source(const Run& run, const std::string& model)
     }
   }
   for (const LibraryModel& found : places.empty() ? list_library() : std::vector<LibraryModel>()) {
-    if (found.name == model) return ModelSource(found.path.string());
+    if (found.name == model) return ModelSource(found.path.string(), reporter);
   }
   for (const std::string& place : places) {
-    if (ModelSource source(place); source.name() == model) return source;
+    if (ModelSource source(place, reporter); source.name() == model) return source;
   }
   return std::nullopt;
 }
 
-void add_predictions(const Machine& machine, ReportedRun& reported) {
+void add_predictions(const Machine& machine, ReportedRun& reported, Invocation& invocation) {
   const Run& run = reported.run;
   std::map<std::string, const Result*> decodes;  // This has the first decode result of each label.
   std::set<int> depths(std::begin(kReportedDepths), std::end(kReportedDepths));
@@ -83,9 +84,10 @@ void add_predictions(const Machine& machine, ReportedRun& reported) {
     depths.insert(static_cast<int>(result.depth));
   }
   if (decodes.empty() || run.command == RunCommand::kSweep) return;
-  const std::optional<ModelSource> source = find_source(run, decodes.begin()->second->model);
+  const std::optional<ModelSource> source =
+      find_source(run, decodes.begin()->second->model, invocation.reporter());
   if (!source) return;
-  const std::vector<EngineRecord> stored = stored_engine_records(machine, &run);
+  const std::vector<EngineRecord> stored = stored_engine_records(machine, invocation, &run);
   const Hardware hardware = hardware_of_probe(reported.probe);
   for (const auto& [label, decode] : decodes) {
     const PredictionRequest request{
@@ -104,8 +106,7 @@ void add_predictions(const Machine& machine, ReportedRun& reported) {
 
 }  // namespace
 
-std::vector<Run> latest_run_of_each_command() {
-  ResultStore store(ResultStore::default_path());
+std::vector<Run> latest_run_of_each_command(ResultStore& store) {
   std::set<std::string> commands;
   std::vector<Run> runs;
   for (const RunSummary& summary : store.list(kMaxListedRuns)) {
@@ -117,10 +118,10 @@ std::vector<Run> latest_run_of_each_command() {
   return runs;
 }
 
-Report gather_report(std::vector<Run> runs) {
+Report gather_report(std::vector<Run> runs, Invocation& invocation) {
   // A report is still worth having if one of its extras fails.
   const auto optionally = [](const auto& step) { StepStatus().attempt(step); };
-  const Machine machine = survey_machine_and_gpus();
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
   std::optional<Fingerprint> fingerprint;
   optionally([&] { fingerprint = load_fingerprint(cache_folder() / "fingerprint.json"); });
   Report report;
@@ -133,14 +134,14 @@ Report gather_report(std::vector<Run> runs) {
         fingerprint && fingerprint->describes(reported.run.machine) &&
         !tolerated_more_load(fingerprint->machine, reported.run.machine);
     if (reported.probe.empty() && is_of_this_machine) reported.probe = fingerprint->results;
-    if (is_of_this_machine) optionally([&] { add_predictions(machine, reported); });
+    if (is_of_this_machine) optionally([&] { add_predictions(machine, reported, invocation); });
     add_logs(reported);
   }
   try {
-    report.histories = histories_of(
-        report.runs, ResultStore(ResultStore::default_path()).measured_runs(kMaxHistoryResults));
+    report.histories =
+        histories_of(report.runs, invocation.store().measured_runs(kMaxHistoryResults));
   } catch (const Error& failure) {
-    print_warning(fmt::format("the report has no history: {}", failure.what()));
+    invocation.reporter().warning(fmt::format("the report has no history: {}", failure.what()));
   }
   return report;
 }

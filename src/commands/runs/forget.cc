@@ -1,17 +1,18 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "commands/commands.h"
+#include "measure/invocation.h"
 #include "store/result_store.h"
 
 namespace dyno {
 namespace {
 
-ExitCode forget_runs(const std::vector<std::string>& references) {
+ExitCode forget_runs(const std::vector<std::string>& references, Invocation& invocation) {
   if (references.empty()) throw UsageError("'forget' needs a RUN. 'llm-dyno runs' lists them.");
-  for (const std::string& id : ResultStore(ResultStore::default_path()).forget(references)) {
-    print_note(fmt::format("Forgot the run {}.", id));
+  for (const std::string& id : invocation.store().forget(references)) {
+    invocation.reporter().note(fmt::format("Forgot the run {}.", id));
   }
   return kDone;
 }
@@ -23,7 +24,8 @@ void add_forget_command(Command& root) {
   Command command = root.add_command(
       "forget", "Remove stored runs, and with them their part in calibration", "forget last");
   command.allow_many("RUN", *references, "A run's id, the start of one, or 'last'");
-  command.on_run([references](const auto& /*arguments*/) { return forget_runs(*references); });
+  command.on_run(
+      [references](Invocation& invocation) { return forget_runs(*references, invocation); });
 }
 
 }  // namespace dyno

@@ -3,10 +3,11 @@
 #include <climits>
 #include <nlohmann/json.hpp>
 
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/common/flag_values.h"
+#include "measure/invocation.h"
 #include "results/result_json.h"
 #include "store/result_store.h"
 
@@ -42,12 +43,12 @@ std::string as_table(const std::vector<RunSummary>& summaries) {
   return render_terminal(page, output_style());
 }
 
-ExitCode list_runs(const RunsFlags& flags) {
+ExitCode list_runs(const RunsFlags& flags, Invocation& invocation) {
   const int limit = flags.limit ? parse_count("--limit", *flags.limit, 1, INT_MAX) : INT_MAX;
-  const std::vector<RunSummary> summaries = ResultStore(ResultStore::default_path()).list(limit);
-  print_output(flags.json ? as_json(summaries) : as_table(summaries));
+  const std::vector<RunSummary> summaries = invocation.store().list(limit);
+  print_output(flags.json ? as_json(summaries) : as_table(summaries), invocation.reporter());
   if (summaries.empty()) {
-    print_note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");
+    invocation.reporter().note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");
   }
   return kDone;
 }
@@ -60,7 +61,7 @@ void add_runs_command(Command& root) {
       root.add_command("runs", "List stored runs, the latest first", "runs --limit 10");
   command.option("--limit", "N", flags->limit, "Only the latest N");
   command.flag("--json", flags->json, "Print JSON");
-  command.on_run([flags](const auto& /*arguments*/) { return list_runs(*flags); });
+  command.on_run([flags](Invocation& invocation) { return list_runs(*flags, invocation); });
 }
 
 }  // namespace dyno

@@ -1,4 +1,5 @@
 #include "commands/commands.h"
+#include "measure/invocation.h"
 #include "store/result_store.h"
 
 namespace dyno {
@@ -16,8 +17,8 @@ void add_show_command(Command& root) {
   Command command = root.add_command("show", "Print a stored run", "show last --format md");
   command.require("RUN", flags->run, "A run's id, the start of one, or 'last'");
   flags->output.declare(command);
-  command.on_run([flags](const auto& /*arguments*/) {
-    flags->output.print(ResultStore(ResultStore::default_path()).load(flags->run));
+  command.on_run([flags](Invocation& invocation) {
+    flags->output.print(invocation.store().load(flags->run), invocation.reporter());
     return kDone;
   });
 }

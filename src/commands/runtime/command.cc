@@ -5,9 +5,10 @@
 #include "backends/runtime/runtime_catalog.h"
 #include "base/error.h"
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/commands.h"
+#include "measure/invocation.h"
 #include "results/result_json.h"
 
 namespace dyno {
@@ -29,7 +30,7 @@ std::string verification_failure(const CatalogEntry& entry) {
   }
 }
 
-ExitCode print_runtimes(bool json) {
+ExitCode print_runtimes(bool json, Reporter& reporter) {
   Page page;
   page.table.columns = {{"runtime"},        {"backend"}, {"version"},
                         {"rank", "", true}, {"state"},   {"folder"}};
@@ -63,8 +64,9 @@ ExitCode print_runtimes(bool json) {
   }
   print_output(
       json ? to_text({{"schema", kResultSchema}, {"runtimes", records}}, /*indented=*/true) + "\n"
-           : render_terminal(page, output_style()));
-  if (records.empty()) print_note("There is no runtime. Run 'make' to build one.");
+           : render_terminal(page, output_style()),
+      reporter);
+  if (records.empty()) reporter.note("There is no runtime. Run 'make' to build one.");
   return kDone;
 }
 
@@ -87,18 +89,19 @@ std::vector<CatalogEntry> runtimes_named(const std::string& name) {
   return entries;
 }
 
-ExitCode verify_runtimes(const std::string& name) {
+ExitCode verify_runtimes(const std::string& name, Reporter& reporter) {
   ExitCode code = kDone;
   for (const CatalogEntry& entry : runtimes_named(name)) {
     const std::string failure = verification_failure(entry);
-    print_output(printable(
-        fmt::format("{}: {}\n", entry.manifest.folder.string(), failure.empty() ? "ok" : failure)));
+    print_output(printable(fmt::format("{}: {}\n", entry.manifest.folder.string(),
+                                       failure.empty() ? "ok" : failure)),
+                 reporter);
     if (!failure.empty()) code = kFailed;
   }
   return code;
 }
 
-ExitCode remove_runtime(const std::string& name) {
+ExitCode remove_runtime(const std::string& name, Reporter& reporter) {
   if (name.empty()) {
     throw UsageError("name the runtime to remove. 'llm-dyno runtime list' shows them.");
   }
@@ -117,7 +120,7 @@ ExitCode remove_runtime(const std::string& name) {
                      join(folders, "\n  "));
   }
   std::filesystem::remove_all(folders.front());
-  print_note("Removed " + folders.front());
+  reporter.note("Removed " + folders.front());
   return kDone;
 }
 
@@ -131,27 +134,34 @@ void add_runtime_command(Command& root) {
   Command list =
       group.add_command("list", "Show each runtime, and why any is passed over", "runtime list");
   list.flag("--json", flags->json, "Print JSON");
-  list.on_run([flags](const auto& /*arguments*/) { return print_runtimes(flags->json); });
+  list.on_run([flags](Invocation& invocation) {
+    return print_runtimes(flags->json, invocation.reporter());
+  });
 
   Command install =
       group.add_command("install", "Verify a runtime's folder, and copy it to the data folder",
                         "runtime install build/lib/llm-dyno/runtimes/cpu");
   install.require("FOLDER", flags->name, "The folder that holds its manifest.json");
-  install.on_run([flags](const auto& /*arguments*/) {
+  install.on_run([flags](Invocation& invocation) {
     const Manifest copy = install_runtime(expand_home(flags->name));
-    print_note(fmt::format("Installed {} {} in {}", copy.id, copy.version, copy.folder.string()));
+    invocation.reporter().note(
+        fmt::format("Installed {} {} in {}", copy.id, copy.version, copy.folder.string()));
     return kDone;
   });
 
   Command verify = group.add_command("verify", "Check runtimes' files against their manifests",
                                      "runtime verify");
   verify.allow("RUNTIME", flags->name, "An id, a backend or a folder (default: all)");
-  verify.on_run([flags](const auto& /*arguments*/) { return verify_runtimes(flags->name); });
+  verify.on_run([flags](Invocation& invocation) {
+    return verify_runtimes(flags->name, invocation.reporter());
+  });
 
   Command remove =
       group.add_command("remove", "Delete an installed runtime", "runtime remove cpu-linux-x86_64");
   remove.require("RUNTIME", flags->name, "An id, a backend or a folder");
-  remove.on_run([flags](const auto& /*arguments*/) { return remove_runtime(flags->name); });
+  remove.on_run([flags](Invocation& invocation) {
+    return remove_runtime(flags->name, invocation.reporter());
+  });
 }
 
 }  // namespace dyno

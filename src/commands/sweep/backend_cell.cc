@@ -11,6 +11,7 @@
 #include "commands/sweep/cell_results.h"
 #include "commands/sweep/cell_run.h"
 #include "formats/run_document.h"
+#include "measure/invocation.h"
 #include "measure/run_recorder.h"
 #include "results/result_json.h"
 #include "results/run.h"
@@ -56,12 +57,14 @@ std::vector<Result> test_results(std::vector<Result> results) {
 }
 
 // Bench's hang limit ends a process that hangs. The cell's deadline is checked between processes.
-std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine, CellLog& log) {
+std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine, CellLog& log,
+                                        Invocation& invocation) {
   const Words arguments = bench_arguments(cell);
-  const ModelSource source(cell.model->argument);
+  const ModelSource source(cell.model->argument, invocation.reporter());
   std::vector<BenchSubject> subjects;
-  subjects.emplace_back(make_backend(cell.environment->backend), /*named=*/true);
-  Bench bench(request_for(cell), source, machine, std::move(subjects));
+  subjects.emplace_back(make_backend(cell.environment->backend, invocation.reporter()),
+                        /*named=*/true);
+  Bench bench(request_for(cell), source, machine, std::move(subjects), invocation);
   Run run = start_run(RunCommand::kBench, arguments, machine.properties());
   log.write(fmt::format("# llm-dyno {}\n", shell_text({arguments})));
   const Stopwatch stopwatch;
@@ -97,9 +100,9 @@ std::vector<Result> run_in_child(const Cell& cell, const PreparedEnvironment& en
 }  // namespace
 
 std::vector<Result> run_backend_cell(const Cell& cell, const PreparedEnvironment& environment,
-                                     const Machine& machine, CellLog& log) {
+                                     const Machine& machine, CellLog& log, Invocation& invocation) {
   return needs_child_process(cell) ? run_in_child(cell, environment, log)
-                                   : run_in_this_process(cell, machine, log);
+                                   : run_in_this_process(cell, machine, log, invocation);
 }
 
 }  // namespace dyno::sweep

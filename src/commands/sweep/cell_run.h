@@ -5,6 +5,7 @@
 #include "commands/sweep/cell_log.h"
 #include "commands/sweep/environment.h"
 #include "hardware/survey.h"
+#include "measure/invocation.h"
 
 // The two ways to run a cell. Each writes the cell's log, and gives a result for each of its tests:
 // a speed, or the reason why there is none.
@@ -16,6 +17,6 @@ std::vector<Result> run_llama_bench_cell(const Cell& cell, const PreparedEnviron
 
 // Runs any other backend in bench's rounds. Its latencies and evaluations are results too.
 std::vector<Result> run_backend_cell(const Cell& cell, const PreparedEnvironment& environment,
-                                     const Machine& machine, CellLog& log);
+                                     const Machine& machine, CellLog& log, Invocation& invocation);
 
 }  // namespace dyno::sweep

@@ -3,7 +3,7 @@
 
 #include "base/os/environment.h"
 #include "base/os/process.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -13,6 +13,7 @@
 #include "commands/sweep/background.h"
 #include "commands/sweep/dry_run.h"
 #include "commands/sweep/sweep.h"
+#include "measure/invocation.h"
 #include "results/run.h"
 
 namespace dyno {
@@ -29,20 +30,20 @@ struct SweepFlags {
 };
 
 void show_status(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
-                 const FormatFlags& output) {
-  const sweep::Folder folder(plan.results);
+                 const FormatFlags& output, Reporter& reporter) {
+  const sweep::Folder folder(plan.results, reporter);
   const sweep::Progress progress = folder.progress();
-  output.print(sweep::recorded_run(folder, cells));
+  output.print(sweep::recorded_run(folder, cells), reporter);
   if (!folder.is_claimed()) {
-    return print_note(
+    return reporter.note(
         progress.total == 0
             ? fmt::format("No sweep has run in {}.", plan.results.string())
             : fmt::format("Not running; {} of {} cells are done.", progress.done, progress.total));
   }
-  if (progress.cell.empty()) return print_note("Running: between cells, or in its preflight.");
+  if (progress.cell.empty()) return reporter.note("Running: between cells, or in its preflight.");
   const auto seconds_left = static_cast<double>(
       std::max<int64_t>(0, unix_seconds(progress.expected_end) - std::time(nullptr)));
-  print_note(fmt::format(
+  reporter.note(fmt::format(
       "Running as process {}; {} of {} cells are done{}. Now: {}", progress.process, progress.done,
       progress.total,
       progress.expected_end.empty() ? "" : ", about " + format_duration(seconds_left) + " left",
@@ -50,22 +51,22 @@ void show_status(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
 }
 
 // Forks, and returns true in the process that is to go on.
-bool go_to_background(const sweep::Plan& plan, const SweepFlags& flags) {
-  sweep::hold_off_sleep();  // This trial lets any warning reach the terminal.
+bool go_to_background(const sweep::Plan& plan, const SweepFlags& flags, Reporter& reporter) {
+  sweep::hold_off_sleep(reporter);  // This trial lets any warning reach the terminal.
   const Path output = plan.results / "sweep.out";
-  clear_progress();
+  reporter.clear_progress();
   const int child = continue_in_background(output);
   if (child == 0) return true;
-  print_note(fmt::format(
+  reporter.note(fmt::format(
       "It goes on as process {}, and writes to {}. Look in with: llm-dyno sweep {} --status", child,
       output.string(), flags.plan));
   return false;
 }
 
 ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cells,
-                   const SweepFlags& flags, const std::vector<std::string>& arguments) {
-  const Machine machine = survey_machine_and_gpus();
-  RunRecorder recorder(RunCommand::kSweep, arguments, machine);
+                   const SweepFlags& flags, Invocation& invocation) {
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
+  RunRecorder recorder(RunCommand::kSweep, machine, invocation);
   // A stored run may be shared, so it leaves out the values, which are hosts and paths.
   for (const sweep::Override& used : plan.overrides) {
     if (!used.is_applied()) continue;
@@ -73,14 +74,14 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
         {AdviceCode::kOverridden, "",
          fmt::format("{} overrode the plan's '{}'.", used.variable, used.key)});
   }
-  sweep::Sweep sweep(plan, cells, machine, recorder, flags.retry_failed);
+  sweep::Sweep sweep(plan, cells, machine, recorder, flags.retry_failed, invocation);
   bool interrupted = false;
   try {
     const bool detaches = sweep.preflight() > 0 && flags.detach;
-    if (detaches && !go_to_background(plan, flags)) {
+    if (detaches && !go_to_background(plan, flags, invocation.reporter())) {
       return sweep.has_left_out_cells() ? kFailed : kDone;
     }
-    const auto inhibitor = detaches ? sweep::hold_off_sleep() : nullptr;
+    const auto inhibitor = detaches ? sweep::hold_off_sleep(invocation.reporter()) : nullptr;
     sweep.run();
   } catch (const Interrupted&) {
     interrupted = true;
@@ -90,24 +91,24 @@ ExitCode run_cells(const sweep::Plan& plan, const std::vector<sweep::Cell>& cell
   }
   sweep.save_run();
   const Run& run = recorder.run();
-  flags.output.print(run);
+  flags.output.print(run, invocation.reporter());
   if (recorder.is_saved()) {
-    print_note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
+    invocation.reporter().note(fmt::format("Saved. See it again with: llm-dyno show {}", run.id));
   }
   const auto is_recorded_failure = [](const Result& result) {
     return sweep::fails_its_cell(result) && result.metrics.has(metric_key::kLog);
   };
   if (std::any_of(run.results.begin(), run.results.end(), is_recorded_failure)) {
-    print_note("Failed cells run again with --retry-failed.");
+    invocation.reporter().note("Failed cells run again with --retry-failed.");
   }
-  const bool has_report = flags.report.write_if_asked(run, flags.output.anonymize);
+  const bool has_report = flags.report.write_if_asked(run, flags.output.anonymize, invocation);
   if (interrupted) return kInterrupted;
   const bool has_failure =
       std::any_of(run.results.begin(), run.results.end(), sweep::fails_its_cell);
   return has_report && !has_failure ? kDone : kFailed;
 }
 
-ExitCode run_sweep(const SweepFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_sweep(const SweepFlags& flags, Invocation& invocation) {
   flags.output.format();
   if ((flags.status || flags.dry_run) && (flags.detach || (flags.status && flags.dry_run))) {
     throw UsageError("give only one of --dry-run, --detach and --status.");
@@ -120,20 +121,23 @@ ExitCode run_sweep(const SweepFlags& flags, const std::vector<std::string>& argu
   }
   refuse_flags("a sweep that runs nothing",
                {{"--retry-failed", flags.retry_failed && (flags.status || flags.dry_run)}});
-  const sweep::Plan plan = sweep::read_plan(expand_home(flags.plan));
-  for (const sweep::Override& variable : plan.overrides) print_note(variable.describe());
-  const std::vector<sweep::Model> models = sweep::find_models(plan);
+  const sweep::Plan plan = sweep::read_plan(expand_home(flags.plan), invocation.reporter());
+  for (const sweep::Override& variable : plan.overrides) {
+    invocation.reporter().note(variable.describe());
+  }
+  const std::vector<sweep::Model> models = sweep::find_models(plan, invocation.reporter());
   const std::vector<sweep::Cell> cells = sweep::list_cells(plan, models);
   if (flags.dry_run) {
-    print_output(printable(without_secrets(sweep::dry_run(plan, cells))));
+    print_output(printable(without_secrets(sweep::dry_run(plan, cells))), invocation.reporter());
   } else if (flags.status) {
-    show_status(plan, cells, flags.output);
-    if (!flags.report.write_if_asked(sweep::recorded_run(sweep::Folder(plan.results), cells),
-                                     flags.output.anonymize)) {
+    show_status(plan, cells, flags.output, invocation.reporter());
+    if (!flags.report.write_if_asked(
+            sweep::recorded_run(sweep::Folder(plan.results, invocation.reporter()), cells),
+            flags.output.anonymize, invocation)) {
       return kFailed;
     }
   } else {
-    return run_cells(plan, cells, flags, arguments);
+    return run_cells(plan, cells, flags, invocation);
   }
   return kDone;
 }
@@ -154,7 +158,7 @@ void add_sweep_command(Command& root) {
   command.flag("--status", flags->status, "Show how far the plan's sweep has come");
   flags->output.declare(command);
   flags->report.declare_html(command);
-  command.on_run([flags](const auto& arguments) { return run_sweep(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_sweep(*flags, invocation); });
 }
 
 }  // namespace dyno

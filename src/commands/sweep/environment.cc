@@ -9,6 +9,7 @@
 #include "backends/runtime/runtime_identity.h"
 #include "base/error.h"
 #include "base/os/system.h"
+#include "base/reporter.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "commands/sweep/cell_command.h"
@@ -48,10 +49,10 @@ void PreparedEnvironment::inspect() {
   workers_.inspect(versions_);
 }
 
-void PreparedEnvironment::try_out(const Model& model) {
+void PreparedEnvironment::try_out(const Model& model, Reporter& reporter) {
   if (!environment_.is_llama_bench()) {
-    return make_backend(environment_.backend)
-        ->prepare(ModelSource(model.argument), Deadline(kBackendCheckSeconds));
+    return make_backend(environment_.backend, reporter)
+        ->prepare(ModelSource(model.argument, reporter), Deadline(kBackendCheckSeconds));
   }
   // Some builds exit with 1 after their help, so only the text is judged.
   const CapturedOutput help = run_briefly(llama_bench_command(environment_, program_, {"--help"}));

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "backends/llama_bench/dialect.h"
+#include "base/reporter.h"
 #include "commands/sweep/cells.h"
 #include "commands/sweep/worker_pool.h"
 
@@ -22,7 +23,7 @@ class PreparedEnvironment {
   void inspect();
   // Checks that the backend can run. A llama-bench is asked for its help and connected to every
   // server, and the servers are left running.
-  void try_out(const Model& model);
+  void try_out(const Model& model, Reporter& reporter);
 
   const Environment& environment() const { return environment_; }
   const LlamaBenchDialect& dialect() const { return dialect_; }

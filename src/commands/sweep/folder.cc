@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/os/output_file.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "results/result_json.h"
 
 namespace dyno::sweep {
@@ -84,7 +84,7 @@ std::optional<Record> Folder::record(const std::string& log_name) const {
     const Json json = read_own_file(path);
     return Record{json.at("key"), json.at("results").get<std::vector<Result>>()};
   } catch (const Json::exception&) {
-    print_warning(fmt::format("{} is damaged, so its cell goes by its log.", path.string()));
+    reporter_.warning(fmt::format("{} is damaged, so its cell goes by its log.", path.string()));
     return std::nullopt;
   }
 }

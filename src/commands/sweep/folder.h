@@ -2,6 +2,7 @@
 
 #include "base/os/file_lock.h"
 #include "base/os/files.h"
+#include "base/reporter.h"
 #include "results/result.h"
 
 namespace dyno::sweep {
@@ -33,7 +34,7 @@ struct Progress {
 // cell is done when its record is there, and that appears whole or not at all.
 class Folder {
  public:
-  explicit Folder(Path path) : path_(std::move(path)) {}
+  Folder(Path path, Reporter& reporter) : path_(std::move(path)), reporter_(reporter) {}
 
   const Path& path() const { return path_; }
 
@@ -58,6 +59,7 @@ class Folder {
   Path own(const std::string& name) const { return path_ / ".llm-dyno" / name; }
 
   Path path_;
+  Reporter& reporter_;
   FileLock lock_;
 };
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/os/environment.h"
 #include "base/os/wildcards.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "model/library/file_role.h"
@@ -37,8 +37,8 @@ Words arguments_for(const Plan& plan, const std::string& entry) {
                                                                                     : entry};
 }
 
-Model describe_model(const std::string& argument) {
-  const ModelSource source(argument);
+Model describe_model(const std::string& argument, Reporter& reporter) {
+  const ModelSource source(argument, reporter);
   const GgufModel& header = source.model();
   const Path path = header.path().lexically_normal();
   const bool is_synthetic = to_lower(argument).starts_with(kSyntheticPrefix);
@@ -59,7 +59,7 @@ Model describe_model(const std::string& argument) {
 
 }  // namespace
 
-std::vector<Model> find_models(const Plan& plan) {
+std::vector<Model> find_models(const Plan& plan, Reporter& reporter) {
   std::vector<Model> models;
   std::set<Path> paths;
   std::set<std::string> warnings;
@@ -67,17 +67,17 @@ std::vector<Model> find_models(const Plan& plan) {
   for (const std::string& entry : plan.models) {
     const Words arguments = arguments_for(plan, entry);
     if (arguments.empty()) {
-      print_warning(fmt::format("no model matches {}, so it is left out.", entry));
+      reporter.warning(fmt::format("no model matches {}, so it is left out.", entry));
     }
     for (const std::string& argument : arguments) {
       try {
-        Model model = describe_model(argument);
+        Model model = describe_model(argument, reporter);
         if (!paths.insert(model.path).second) continue;
         ++name_counts[to_lower(model.log_name)];
         models.push_back(std::move(model));
       } catch (const Error& failure) {
         if (warnings.insert(failure.what()).second) {
-          print_warning(fmt::format("a model is left out: {}", failure.what()));
+          reporter.warning(fmt::format("a model is left out: {}", failure.what()));
         }
       }
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/reporter.h"
 #include "commands/sweep/plan.h"
 #include "model/cost/cost.h"
 
@@ -17,6 +18,6 @@ struct Model {
 
 // Finds each model once, in the plan's order. Warns of one that is missing or unreadable, and
 // throws if none is left.
-std::vector<Model> find_models(const Plan& plan);
+std::vector<Model> find_models(const Plan& plan, Reporter& reporter);
 
 }  // namespace dyno::sweep

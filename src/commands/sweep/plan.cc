@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/os/tcp_connection.h"
+#include "base/reporter.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "commands/sweep/plan_file.h"
@@ -54,8 +55,8 @@ void remember_secrets_of(const Plan& plan) {
 
 }  // namespace
 
-Plan read_plan(const Path& path) {
-  Plan plan = parse_plan_file(path);
+Plan read_plan(const Path& path, Reporter& reporter) {
+  Plan plan = parse_plan_file(path, reporter);
   apply_overrides(plan);
   check_workers(plan);
   remember_secrets_of(plan);

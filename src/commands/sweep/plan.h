@@ -7,6 +7,7 @@
 
 #include "backends/spec.h"
 #include "base/os/files.h"
+#include "base/reporter.h"
 
 // What a plan file says. docs/sweeps.md describes each key.
 namespace dyno::sweep {
@@ -83,6 +84,6 @@ struct Plan {
 };
 
 // Reads a plan, and applies its overrides. Throws UsageError.
-Plan read_plan(const Path& path);
+Plan read_plan(const Path& path, Reporter& reporter);
 
 }  // namespace dyno::sweep

@@ -7,6 +7,7 @@
 #include "backends/registry.h"
 #include "base/error.h"
 #include "base/os/environment.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/sweep/settings.h"
 #include "formats/toml_file.h"
@@ -29,9 +30,10 @@ Words with_setting_keys(Words keys) {
 
 class PlanReader {
  public:
-  explicit PlanReader(const Path& path)
+  PlanReader(const Path& path, Reporter& reporter)
       : file_(read_toml_bytes(path, "plan"), path.string()),
-        folder_(std::filesystem::absolute(path).parent_path().lexically_normal()) {}
+        folder_(std::filesystem::absolute(path).parent_path().lexically_normal()),
+        reporter_(reporter) {}
 
   Plan read() const {
     const Fields top = file_.fields_of(
@@ -236,7 +238,7 @@ class PlanReader {
       if (spec.kind == BackendSpec::installed_llama_bench().kind && spec.value) {
         throw UsageError("give llama-bench's command as launcher, llama_bench and flags.");
       }
-      make_backend(spec);  // This checks its URL or folder.
+      make_backend(spec, reporter_);  // This checks its URL or folder.
       return spec;
     } catch (const UsageError& failure) {
       file_.refuse(*fields.at("backend"), failure.what());
@@ -317,12 +319,13 @@ class PlanReader {
 
   TomlFile file_;
   Path folder_;
+  Reporter& reporter_;
 };
 
 }  // namespace
 
-Plan parse_plan_file(const Path& path) {
-  return PlanReader(path).read();
+Plan parse_plan_file(const Path& path, Reporter& reporter) {
+  return PlanReader(path, reporter).read();
 }
 
 }  // namespace dyno::sweep

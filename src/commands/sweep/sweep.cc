@@ -8,7 +8,7 @@
 #include "backends/launch/launcher.h"
 #include "base/os/interrupt.h"
 #include "base/os/process.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -52,13 +52,14 @@ std::string outcome_line(const std::vector<Result>& results) {
 }  // namespace
 
 Sweep::Sweep(const Plan& plan, const std::vector<Cell>& cells, const Machine& machine,
-             RunRecorder& recorder, bool retries_failed)
+             RunRecorder& recorder, bool retries_failed, Invocation& invocation)
     : plan_(plan),
       machine_(machine),
+      invocation_(invocation),
       recorder_(recorder),
       retries_failed_(retries_failed),
-      folder_(plan.results),
-      watch_(machine.placement.cpus) {
+      folder_(plan.results, invocation.reporter()),
+      watch_(machine.placement.cpus, invocation.reporter()) {
   states_.reserve(cells.size());
   std::string names;
   for (const Cell& cell : cells) {
@@ -99,12 +100,16 @@ void Sweep::leave_out(CellGroup& group) {
     state->results = unstarted_results(*state->cell, group.status, group.reason);
     estimate_left_ -= state->cell->slowest_seconds();
   }
-  print_error(fmt::format("{} is left out: {}", group.prepared.environment().name, group.reason));
+  invocation_.reporter().error(
+      fmt::format("{} is left out: {}", group.prepared.environment().name, group.reason));
 }
 
 void Sweep::check(CellGroup& group) {
   const std::string& name = group.prepared.environment().name;
-  show_progress(fmt::format("Checking {}", name));
+  invocation_.reporter().progress(fmt::format("Checking {}", name));
+  if (group.prepared.environment().backend.capabilities().has_runtime) {
+    invocation_.warn_of_unreadable_runtimes();
+  }
   group.attempt([&] { group.prepared.inspect(); });
   int64_t pending = 0;
   for (CellState* state : group.states) {
@@ -113,7 +118,9 @@ void Sweep::check(CellGroup& group) {
     if (state->is_pending) estimate_left_ += state->cell->slowest_seconds();
   }
   if (pending > 0)
-    group.attempt([&] { group.prepared.try_out(*group.states.front()->cell->model); });
+    group.attempt([&] {
+      group.prepared.try_out(*group.states.front()->cell->model, invocation_.reporter());
+    });
   group.prepared.workers().stop();
   if (!group.is_running()) return leave_out(group);
   std::set<std::string> remarks;
@@ -126,20 +133,22 @@ void Sweep::check(CellGroup& group) {
     estimate_left_ -= state->cell->slowest_seconds();
     --pending;
     if (remarks.insert(command.reason).second) {
-      print_error(fmt::format("some cells of {} are left out: {}", name, command.reason));
+      invocation_.reporter().error(
+          fmt::format("some cells of {} are left out: {}", name, command.reason));
     }
   }
   if (const Words unused = unused_settings(*group.states.front()->cell); !unused.empty()) {
-    print_warning(
+    invocation_.reporter().warning(
         fmt::format("{} runs without {}, which only llama-bench has.", name, join(unused, ", ")));
   }
-  print_note(fmt::format("{}: {} of {} cells to run", name, pending, group.states.size()));
+  invocation_.reporter().note(
+      fmt::format("{}: {} of {} cells to run", name, pending, group.states.size()));
 }
 
 size_t Sweep::preflight() {
   folder_.claim();
   if (plan_.link.is_direct && !plan_.workers.empty()) {
-    print_warning(
+    invocation_.reporter().warning(
         "the link is direct: while the sweep runs, whoever can reach a worker's address can use "
         "its RPC server, which asks for no password.");
   }
@@ -173,7 +182,7 @@ void Sweep::reconnect(WorkerPool& workers) const {
     } catch (const Error& failure) {
       if (waiting.seconds() >= plan_.link.reconnect_seconds) throw;
       if (!has_said) {
-        print_warning(
+        invocation_.reporter().warning(
             fmt::format("trying again for {} s: {}", plan_.link.reconnect_seconds, failure.what()));
       }
       pause_for(kReconnectPauseSeconds);
@@ -205,8 +214,9 @@ std::vector<Result> Sweep::measure(const PreparedEnvironment& prepared, const Ce
   std::vector<Result> results;
   const auto run_once = [&] {
     CellLog log(folder_.running_log(cell.name.text()));
-    results = cell.environment->is_llama_bench() ? run_llama_bench_cell(cell, prepared, log)
-                                                 : run_backend_cell(cell, prepared, machine_, log);
+    results = cell.environment->is_llama_bench()
+                  ? run_llama_bench_cell(cell, prepared, log)
+                  : run_backend_cell(cell, prepared, machine_, log, invocation_);
     log.finish();
   };
   if (!cell.environment->is_llama_bench()) {
@@ -224,12 +234,13 @@ void Sweep::run_cell(PreparedEnvironment& prepared, CellState& state) {
   const Cell& cell = *state.cell;
   const std::string name = cell.name.text();
   save_progress(name);
-  const MachineLock lock;
-  show_progress(fmt::format("[{}] Running {}", progress_text(), name));
+  const MachineLock::Held held = invocation_.lock().hold();
+  invocation_.reporter().progress(fmt::format("[{}] Running {}", progress_text(), name));
   const Stopwatch stopwatch;
   StepStatus step_status;
   step_status.attempt([&] {
-    ModelSource(cell.model->argument).file();  // This makes a synthetic model, or downloads one.
+    ModelSource(cell.model->argument, invocation_.reporter())
+        .file();  // This makes a synthetic model, or downloads one.
     state.results = measure(prepared, cell);
     for (Result& result : state.results) {
       prepared.annotate(result);
@@ -251,7 +262,8 @@ void Sweep::run_cell(PreparedEnvironment& prepared, CellState& state) {
     seconds_done_ += stopwatch.seconds();
     estimate_done_ += cell.slowest_seconds();
   }
-  print_note(fmt::format("[{}] {}: {}", progress_text(), name, outcome_line(state.results)));
+  invocation_.reporter().note(
+      fmt::format("[{}] {}: {}", progress_text(), name, outcome_line(state.results)));
   if (since_saving_.seconds() >= kPausePerSavingSecond * saving_seconds_) save_run();
 }
 

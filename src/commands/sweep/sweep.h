@@ -6,6 +6,7 @@
 #include "commands/sweep/folder.h"
 #include "hardware/load_watch.h"
 #include "hardware/survey.h"
+#include "measure/invocation.h"
 #include "measure/run_recorder.h"
 #include "measure/step_status.h"
 #include "results/run.h"
@@ -17,7 +18,7 @@ namespace dyno::sweep {
 class Sweep {
  public:
   Sweep(const Plan& plan, const std::vector<Cell>& cells, const Machine& machine,
-        RunRecorder& recorder, bool retries_failed);
+        RunRecorder& recorder, bool retries_failed, Invocation& invocation);
 
   // Claims the folder, tries each environment and worker, and says what it finds. An environment
   // that fails is left out. Returns the number of cells to run.
@@ -58,6 +59,7 @@ class Sweep {
 
   const Plan& plan_;
   const Machine& machine_;
+  Invocation& invocation_;
   RunRecorder& recorder_;
   bool retries_failed_;
   Folder folder_;

@@ -1,12 +1,13 @@
 #include "commands/tune/tune.h"
 
 #include "base/clock.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "commands/common/flag_values.h"
 #include "commands/common/measuring.h"
 #include "commands/common/work_flags.h"
 #include "commands/tune/settings/search.h"
+#include "measure/invocation.h"
 #include "render/cells.h"
 #include "results/run.h"
 #include "results/tuning_rows.h"
@@ -29,30 +30,31 @@ struct TuneFlags {
   MeasuringFlags measuring;
 };
 
-void clear_all(const Path& folder) {
-  print_note(fmt::format("Removed {} from {}.",
-                         counted(std::to_string(remove_profiles(folder)), "profile"),
-                         folder.string()));
+void clear_all(const Path& folder, Invocation& invocation) {
+  invocation.warn_of_unreadable_runtimes();
+  invocation.reporter().note(
+      fmt::format("Removed {} from {}.",
+                  counted(std::to_string(remove_profiles(folder)), "profile"), folder.string()));
 }
 
-ExitCode show_profiles(const TuneFlags& flags, const BackendSpec& engine,
-                       const std::vector<std::string>& arguments) {
+ExitCode show_profiles(const TuneFlags& flags, const BackendSpec& engine, Invocation& invocation) {
   const Path folder = flags.tuning.profile_location();
+  invocation.warn_of_unreadable_runtimes();
   protocol::Tuned listed = list_profile_rows(engine, folder);
-  for (const std::string& warning : listed.warnings) print_warning(warning);
+  for (const std::string& warning : listed.warnings) invocation.reporter().warning(warning);
   if (listed.results.empty()) {
-    print_note(
+    invocation.reporter().note(
         fmt::format("{} has no plans. Make some with: llm-dyno tune MODEL", folder.string()));
   }
   Run run{.id = "profiles",
           .command = RunCommand::kTune,
           .started = utc_timestamp(),
-          .arguments = arguments,
+          .arguments = invocation.arguments(),
           .machine = survey_machine().properties(),
           .complete = true};
   run.set_results(std::move(listed.results));
   run.profiles = take_profile_listings(run.results);
-  flags.measuring.output.print(run);
+  flags.measuring.output.print(run, invocation.reporter());
   return kDone;
 }
 
@@ -73,7 +75,7 @@ int only_value(const char* flag, const std::vector<int>& values) {
 }
 
 ExitCode search_settings(const TuneFlags& flags, const BackendSpec& backend,
-                         const std::vector<std::string>& arguments) {
+                         Invocation& invocation) {
   const std::string use = fmt::format("a search of {}'s settings", backend.text());
   if (flags.work.kv_type) {
     throw UsageError("{} takes no --kv-type. --allow-accuracy-change tries KV types.", use);
@@ -109,10 +111,10 @@ ExitCode search_settings(const TuneFlags& flags, const BackendSpec& backend,
     request.generated_tokens =
         only_value("-n", work.generation_sizes.value_or(std::vector{default_tokens}));
   }
-  const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, RunCommand::kTune, arguments, machine);
-  const ModelSource source(flags.model);
-  SettingsSearch search(request, source, machine);
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
+  Measurement measurement(flags.measuring, RunCommand::kTune, machine, invocation);
+  const ModelSource source(flags.model, invocation.reporter());
+  SettingsSearch search(request, source, machine, invocation);
   return measurement.run(search);
 }
 
@@ -131,10 +133,10 @@ void refuse_measuring(const TuneFlags& flags, std::string_view command) {
                          {"--open", flags.measuring.report.open}});
 }
 
-ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& arguments) {
+ExitCode run_tune(const TuneFlags& flags, Invocation& invocation) {
   const BackendSpec engine =
       flags.backend ? BackendSpec::parse(*flags.backend) : BackendSpec::own_cpu_engine();
-  if (!engine.capabilities().is_own_engine) return search_settings(flags, engine, arguments);
+  if (!engine.capabilities().is_own_engine) return search_settings(flags, engine, invocation);
   if (flags.goal || flags.may_change_accuracy) {
     throw UsageError(
         "--goal and --allow-accuracy-change are for another engine. Name it with --backend.");
@@ -149,12 +151,12 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
   }
   if (flags.model.empty()) refuse_measuring(flags, flags.show ? "'tune --show'" : "'tune --clear'");
   if (flags.skip_run) flags.measuring.refuse_rounds("'tune --no-run'");
-  if (flags.show) return show_profiles(flags, engine, arguments);
+  if (flags.show) return show_profiles(flags, engine, invocation);
   if (flags.model.empty()) {
     refuse_flags("'tune --clear'", {{"--backend", flags.backend.has_value()},
                                     {"--json or --format", flags.measuring.output.is_given()},
                                     {"--anonymize", flags.measuring.output.anonymize}});
-    clear_all(flags.tuning.profile_location());
+    clear_all(flags.tuning.profile_location(), invocation);
     return kDone;
   }
   TuneRequest request{flags.work.request(),
@@ -163,11 +165,11 @@ ExitCode run_tune(const TuneFlags& flags, const std::vector<std::string>& argume
   request.work.options = flags.measuring.options();
   request.work.check_memory = !flags.measuring.skip_memory_check;
   request.work.profiles = flags.tuning.profile_location();
-  const Machine machine = survey_machine_and_gpus();
-  Measurement measurement(flags.measuring, RunCommand::kTune, arguments, machine);
-  const ModelSource source(flags.model);
-  if (flags.clear) clear_all(request.work.profiles);
-  Tune tune(request, source, machine);
+  const Machine machine = survey_machine_and_gpus(invocation.reporter());
+  Measurement measurement(flags.measuring, RunCommand::kTune, machine, invocation);
+  const ModelSource source(flags.model, invocation.reporter());
+  if (flags.clear) clear_all(request.work.profiles, invocation);
+  Tune tune(request, source, machine, invocation);
   return measurement.run(tune);
 }
 
@@ -197,7 +199,7 @@ void add_tune_command(Command& root) {
   flags->measuring.declare_rounds(
       command,
       "Time for each side of the paired run (default 20, unless -p, -n, -d or -r is given)");
-  command.on_run([flags](const auto& arguments) { return run_tune(*flags, arguments); });
+  command.on_run([flags](Invocation& invocation) { return run_tune(*flags, invocation); });
 }
 
 }  // namespace dyno

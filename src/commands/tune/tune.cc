@@ -5,7 +5,7 @@
 #include "backends/registry.h"
 #include "backends/runtime/runtime_backend.h"
 #include "backends/runtime/runtime_tuning.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "measure/machine_lock.h"
 #include "measure/step_status.h"
 #include "model/arch/engine_support.h"
@@ -62,7 +62,7 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
     runtime_rows_.push_back(std::move(result));
     on_results();
   };
-  const MachineLock lock;
+  const MachineLock::Held held = invocation_.lock().hold();
   std::optional<RuntimeProcess> process;
   StepStatus starting;
   starting.attempt([&] {
@@ -77,7 +77,7 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
                  .status = starting.status,
                  .reason = starting.reason});
   }
-  tune_on(*process, request, keep);
+  tune_on(*process, request, keep, invocation_.reporter());
   process->finish(Deadline(kRuntimeStartSeconds));
 }
 
@@ -85,14 +85,14 @@ void Tune::run(const std::function<void()>& on_results) {
   const auto labelled = [&](const char* label) {
     BackendSpec spec = request_.engine;
     spec.label = label;
-    return BenchSubject(make_backend(spec), /*named=*/true);
+    return BenchSubject(make_backend(spec, invocation_.reporter()), /*named=*/true);
   };
   std::vector<BenchSubject> subjects;
   subjects.push_back(labelled("heuristic"));
   subjects.back().profiles = Path();
   subjects.push_back(labelled("tuned"));
   pair_subjects(subjects, {});
-  bench_.emplace(request_.work, source_, machine_, std::move(subjects));
+  bench_.emplace(request_.work, source_, machine_, std::move(subjects), invocation_);
   const std::vector<int>& thread_counts = bench_->thread_counts();
   for (const int threads : thread_counts) {
     tune_at(threads, request_.budget_seconds / static_cast<double>(thread_counts.size()),
@@ -100,7 +100,7 @@ void Tune::run(const std::function<void()>& on_results) {
   }
   if (request_.runs_model && !engine_runs(source_, request_.work)) {
     request_.runs_model = false;
-    print_note(
+    invocation_.reporter().note(
         "Our engine cannot run this model, so there is no paired run. The plans serve the "
         "plug-in.");
   }

@@ -6,6 +6,7 @@
 #include "backends/spec.h"
 #include "commands/bench/bench.h"
 #include "measure/experiment.h"
+#include "measure/invocation.h"
 #include "results/run.h"
 
 namespace dyno {
@@ -21,8 +22,9 @@ struct TuneRequest {
 // Tunes a model's shapes, and then runs it with and without the plans in interleaved rounds.
 class Tune : public Experiment {
  public:
-  Tune(TuneRequest request, const ModelSource& source, const Machine& machine)
-      : request_(std::move(request)), source_(source), machine_(machine) {}
+  Tune(TuneRequest request, const ModelSource& source, const Machine& machine,
+       Invocation& invocation)
+      : request_(std::move(request)), source_(source), machine_(machine), invocation_(invocation) {}
 
   void run(const std::function<void()>& on_results) override;
   void report(Run& run) const override;
@@ -34,6 +36,7 @@ class Tune : public Experiment {
   TuneRequest request_;
   const ModelSource& source_;
   const Machine& machine_;
+  Invocation& invocation_;
   std::vector<Result> runtime_rows_;  // These are the rows that the runtime has sent so far.
   std::optional<Bench> bench_;
 };

@@ -1,7 +1,7 @@
 #include "dyno/engine.h"
 
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "compute/engine/loaded_model.h"
 #include "compute/engine/tuning/cpu_target.h"
 #include "compute/engine/tuning/startup.h"
@@ -29,7 +29,7 @@ void tune_at_startup(Tuner& tuner, const TuningTarget& target, const GgufModel& 
                    const std::string message =
                        fmt::format("{} was not tuned: {}", describe(requests[index]), failure);
                    if (options.on_warning) return options.on_warning(message);
-                   print_warning(message);
+                   StandardErrorReporter().warning(message);
                  }});
 }
 

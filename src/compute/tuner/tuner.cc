@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "compute/tuner/profile.h"
 #include "compute/tuner/race.h"
 
@@ -37,7 +37,7 @@ struct Tuner::State {
   void warn_once(const std::string& message) {
     if (const std::lock_guard lock(mutex); !warnings.insert(message).second) return;
     if (options.on_warning) return options.on_warning(message);
-    print_warning(message);
+    StandardErrorReporter().warning(message);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/os/environment.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/library/model_library.h"
@@ -26,7 +27,7 @@ Path token_file() {
 
 }  // namespace
 
-HubAccess::HubAccess() {
+HubAccess::HubAccess(Reporter& reporter) : reporter_(&reporter) {
   const std::string mirror = endpoint_in("HF_ENDPOINT");
   endpoint_ = mirror.empty() ? kPublicHub : mirror;
   bool is_hugging_face = true;
@@ -67,7 +68,8 @@ void HubAccess::choose_token(bool is_hugging_face) {
 }
 
 HttpRequest HubAccess::request_for(const std::string& path) const {
-  return {.url = endpoint_ + path, .bearer = token_, .follows_redirects = true};
+  return {
+      .url = endpoint_ + path, .bearer = token_, .follows_redirects = true, .reporter = reporter_};
 }
 
 std::string HubAccess::shown_url() const {

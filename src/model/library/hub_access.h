@@ -3,13 +3,14 @@
 #include <string>
 
 #include "base/net/http.h"
+#include "base/reporter.h"
 
 namespace dyno {
 
 // Where the model hub is, and the token that may be sent there, as the environment sets them.
 class HubAccess {
  public:
-  HubAccess();
+  explicit HubAccess(Reporter& reporter);
 
   // `path` starts with a slash.
   HttpRequest request_for(const std::string& path) const;
@@ -24,6 +25,7 @@ class HubAccess {
  private:
   void choose_token(bool is_hugging_face);
 
+  Reporter* reporter_;
   const char* endpoint_variable_ = "HF_ENDPOINT";
   std::string endpoint_;
   std::string token_;

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/net/download.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "model/library/file_role.h"
 #include "model/library/hub_access.h"
@@ -64,7 +65,7 @@ std::string shortest_choice(const std::vector<std::string>& names, const std::st
 
 class Repository {
  public:
-  explicit Repository(std::string name) : name_(std::move(name)) {
+  Repository(std::string name, Reporter& reporter) : name_(std::move(name)), hub_(reporter) {
     std::string folder = "models--" + name_;
     folder_ =
         std::filesystem::absolute(download_cache()) / folder.replace(folder.find('/'), 1, "--");
@@ -252,7 +253,8 @@ class Repository {
 };
 
 // Splits OWNER/REPO[:QUANT] into the repository and the quant, which may be empty.
-std::pair<Repository, std::string_view> parse_reference(std::string_view reference) {
+std::pair<Repository, std::string_view> parse_reference(std::string_view reference,
+                                                        Reporter& reporter) {
   const std::vector<std::string_view> parts = split(trim(reference), ':');
   const std::vector<std::string_view> names = split(parts[0], '/');
   const auto is_name = [](std::string_view name) {
@@ -261,13 +263,13 @@ std::pair<Repository, std::string_view> parse_reference(std::string_view referen
   if (parts.size() > 2 || names.size() != 2 || !is_name(names[0]) || !is_name(names[1])) {
     throw UsageError("'hf:{}' is not of the form hf:OWNER/REPO or hf:OWNER/REPO:QUANT.", reference);
   }
-  return {Repository(std::string(parts[0])), parts.size() > 1 ? parts[1] : ""};
+  return {Repository(std::string(parts[0]), reporter), parts.size() > 1 ? parts[1] : ""};
 }
 
 }  // namespace
 
-std::vector<ListedModel> list_on_hugging_face(std::string_view reference) {
-  const auto [repository, quantization] = parse_reference(reference);
+std::vector<ListedModel> list_on_hugging_face(std::string_view reference, Reporter& reporter) {
+  const auto [repository, quantization] = parse_reference(reference, reporter);
   const std::optional<Path> path =
       quantization.empty() ? std::nullopt : repository.cached(quantization);
   if (!path) return repository.list_headers(quantization);
@@ -275,8 +277,8 @@ std::vector<ListedModel> list_on_hugging_face(std::string_view reference) {
            [file = *path] { return std::make_shared<const GgufModel>(file); }}};
 }
 
-Path obtain_from_hugging_face(std::string_view reference) {
-  const auto [repository, quantization] = parse_reference(reference);
+Path obtain_from_hugging_face(std::string_view reference, Reporter& reporter) {
+  const auto [repository, quantization] = parse_reference(reference, reporter);
   if (const auto path =
           repository.cached(quantization.empty() ? kUsualQuantization : quantization)) {
     return *path;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/reporter.h"
 #include "model/gguf/gguf_model.h"
 
 namespace dyno {
@@ -11,7 +12,7 @@ inline constexpr std::string_view kHuggingFacePrefix = "hf:";
 
 // Returns the cached path of the first shard of OWNER/REPO[:QUANT], after downloading it if need
 // be.
-Path obtain_from_hugging_face(std::string_view reference);
+Path obtain_from_hugging_face(std::string_view reference, Reporter& reporter);
 
 struct ListedModel {
   std::string name;
@@ -21,6 +22,6 @@ struct ListedModel {
 };
 
 // Lists the model that OWNER/REPO:QUANT names, or all of OWNER/REPO. Only headers are fetched.
-std::vector<ListedModel> list_on_hugging_face(std::string_view reference);
+std::vector<ListedModel> list_on_hugging_face(std::string_view reference, Reporter& reporter);
 
 }  // namespace dyno

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/os/environment.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/library/file_role.h"
@@ -26,7 +26,7 @@ std::string cached_file_name(std::string_view synthetic_name) {
 }
 
 // Finds the file that a MODEL argument names. The name is set only for a model from the library.
-LibraryModel locate_model(std::string_view argument) {
+LibraryModel locate_model(std::string_view argument, Reporter& reporter) {
   Path path = expand_home(argument);
   std::error_code ignored;
   const auto type = std::filesystem::status(path, ignored).type();
@@ -35,7 +35,7 @@ LibraryModel locate_model(std::string_view argument) {
       argument.empty() || std::string_view("/.~").find(argument.front()) != std::string_view::npos;
   if (to_lower(argument).starts_with(kHuggingFacePrefix) &&
       type == std::filesystem::file_type::not_found) {
-    path = obtain_from_hugging_face(argument.substr(kHuggingFacePrefix.size()));
+    path = obtain_from_hugging_face(argument.substr(kHuggingFacePrefix.size()), reporter);
   } else if (is_folder || type == std::filesystem::file_type::not_found) {
     try {
       if (!is_written_as_path) return find_in_library(argument, scan_library());
@@ -73,7 +73,8 @@ bool is_cached_synthetic_model(const Path& path) {
   }
 }
 
-ModelSource::ModelSource(std::string_view argument, Accept accept) {
+ModelSource::ModelSource(std::string_view argument, Reporter& reporter, Accept accept)
+    : reporter_(&reporter) {
   if (names_synthetic_model(argument)) {
     const SyntheticModel synthetic = parse_synthetic(argument);
     name_ = synthetic.name();
@@ -82,9 +83,9 @@ ModelSource::ModelSource(std::string_view argument, Accept accept) {
         *synthetic_, cache_folder() / kSyntheticFolder / cached_file_name(name_));
     return;
   }
-  const LibraryModel found = locate_model(argument);
+  const LibraryModel found = locate_model(argument, reporter);
   if (!found.name.empty()) {
-    print_note(fmt::format("Using {} ({})", found.name, found.path.string()));
+    reporter.note(fmt::format("Using {} ({})", found.name, found.path.string()));
   }
   model_ = std::make_unique<GgufModel>(found.path);
   // A file from `model synth` stays labelled as synthetic whatever it is called.
@@ -102,8 +103,9 @@ const GgufModel& ModelSource::model() const {
 Path ModelSource::file() const {
   const Path& path = model().path();
   if (synthetic_ && !holds_exactly(path, *synthetic_)) {
-    print_note(fmt::format("Writing {} ({}) to {}", name_, format_bytes(synthetic_->file_bytes()),
-                           path.parent_path().string()));
+    reporter_->note(fmt::format("Writing {} ({}) to {}", name_,
+                                format_bytes(synthetic_->file_bytes()),
+                                path.parent_path().string()));
     synthetic_->write(path);
   }
   if (synthetic_) {

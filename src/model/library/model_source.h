@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/os/file_lock.h"
+#include "base/reporter.h"
 #include "model/gguf/gguf_model.h"
 
 namespace dyno {
@@ -17,7 +18,7 @@ class ModelSource {
 
   // Throws ModelNotFound for a name that a server might still know, and NotAModel for a draft or
   // another file that only goes with a model.
-  explicit ModelSource(std::string_view argument, Accept accept = Accept::kModelOnly);
+  ModelSource(std::string_view argument, Reporter& reporter, Accept accept = Accept::kModelOnly);
 
   // Stands for a model that only a server has. model() and file() throw Unavailable, with
   // `why_no_file`.
@@ -37,6 +38,7 @@ class ModelSource {
   Path file() const;
 
  private:
+  Reporter* reporter_ = nullptr;  // It is null for a model that only a server has.
   std::string name_;
   std::string why_no_file_;
   std::optional<GgufWriter> synthetic_;

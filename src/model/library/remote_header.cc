@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "base/units.h"
 
 namespace dyno {
@@ -38,7 +38,9 @@ void extend_start(HttpRequest request, int64_t wanted_bytes, const std::string& 
 
 FileStart fetch_gguf_header(const HttpRequest& request, const std::string& name, int64_t file_bytes,
                             const std::string& access_advice) {
-  show_progress(fmt::format("Reading the header of {}", name));
+  if (request.reporter != nullptr) {
+    request.reporter->progress(fmt::format("Reading the header of {}", name));
+  }
   FileStart start{name, "", file_bytes};
   for (int64_t wanted = kFirstRangeBytes;; wanted += std::max(kMinFurtherBytes, wanted / 2)) {
     extend_start(request, std::min(wanted, file_bytes), access_advice, start);

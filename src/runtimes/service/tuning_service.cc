@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/reporter.h"
 #include "compute/engine/tuning/startup.h"
 #include "compute/engine/tuning/trials.h"
 #include "compute/tuner/race.h"
@@ -113,7 +114,8 @@ protocol::Tuned tune_model(const protocol::Tune& request, Provider& provider,
   // A GPU times its own kernels, so load on the CPUs does not disturb it.
   const Workers workers{target.is_gpu ? Workers::Kind::kRemote : Workers::Kind::kOurChildren};
   const std::vector<int> cpus = survey_machine().placement.cpus;
-  LoadWatch watch(cpus, kWaitingShare * request.budget_seconds);
+  StandardErrorReporter reporter;
+  LoadWatch watch(cpus, reporter, kWaitingShare * request.budget_seconds);
   Disturbance disturbance;
   Tuner tuner(target.identity,
               {TuningMode::kStartup, request.profiles, request.budget_seconds,

@@ -5,7 +5,7 @@
 
 #include "backends/registry.h"
 #include "base/arithmetic.h"
-#include "base/progress.h"
+#include "base/reporter.h"
 #include "commands/predict/predict.h"
 #include "commands/tune/settings/recipe.h"
 #include "commands/tune/settings/search_report.h"
@@ -20,8 +20,8 @@ constexpr int kGridRounds = 6;
 // The context of the recommended command is a multiple of this.
 constexpr int kServedContextStep = 4096;
 
-std::unique_ptr<Backend> make_searched_backend(const BackendSpec& spec) {
-  std::unique_ptr<Backend> backend = make_tunable_backend(spec);
+std::unique_ptr<Backend> make_searched_backend(const BackendSpec& spec, Reporter& reporter) {
+  std::unique_ptr<Backend> backend = make_tunable_backend(spec, reporter);
   const Capabilities capabilities = spec.capabilities();
   if (capabilities.is_server && (spec.value || capabilities.settings == SettingsFamily::kNone)) {
     throw UsageError(
@@ -40,18 +40,19 @@ int served_context(const SearchRequest& request) {
 }  // namespace
 
 SettingsSearch::SettingsSearch(SearchRequest request, const ModelSource& source,
-                               const Machine& machine)
+                               const Machine& machine, Invocation& invocation)
     : request_(std::move(request)),
       source_(source),
       machine_(machine),
-      backend_(make_searched_backend(request_.backend)),
-      runner_(request_, *backend_, source, machine) {}
+      invocation_(invocation),
+      backend_(make_searched_backend(request_.backend, invocation.reporter())),
+      runner_(request_, *backend_, source, machine, invocation) {}
 
 void SettingsSearch::set_up() {
-  const MachineLock lock;
+  const MachineLock::Held held = invocation_.lock().hold();
   const Deadline deadline(runner_.hang_limit().start_seconds());
   backend_->prepare(source_, deadline);
-  Hardware hardware = hardware_of_this_machine(machine_);
+  Hardware hardware = hardware_of_this_machine(machine_, invocation_);
   const int64_t elsewhere_bytes = backend_->memory_elsewhere_bytes(deadline);
   if (!backend_->may_use_gpu()) hardware.accelerators.clear();
   // Memory that we cannot see, as on RPC workers, cannot be planned for.
@@ -89,7 +90,7 @@ double SettingsSearch::measure(const EngineSettings& settings, SearchStage stage
                                const std::string& progress) {
   on_results_();
   if (!space_.value().allows(settings)) throw Unavailable("the cost model says that it cannot fit");
-  show_progress(fmt::format("{}: {}", progress, describe_settings(settings)));
+  invocation_.reporter().progress(fmt::format("{}: {}", progress, describe_settings(settings)));
   return runner_.measure(file_, settings, stage);
 }
 
@@ -154,7 +155,7 @@ void SettingsSearch::run(const std::function<void()>& on_results) {
   is_finished_ = true;
   search_cost_ = runner_.cost();
   if (request_.audit && winner.speed() > 0) audit(findings().best_settings());
-  clear_progress();
+  invocation_.reporter().clear_progress();
 }
 
 SearchFindings SettingsSearch::findings() const {

@@ -9,6 +9,7 @@
 #include "commands/tune/settings/request.h"
 #include "commands/tune/settings/trial_runner.h"
 #include "measure/experiment.h"
+#include "measure/invocation.h"
 #include "results/run.h"
 
 namespace dyno {
@@ -16,7 +17,8 @@ namespace dyno {
 // Searches another engine's settings, and confirms the best against its defaults in a paired run.
 class SettingsSearch : public Experiment {
  public:
-  SettingsSearch(SearchRequest request, const ModelSource& source, const Machine& machine);
+  SettingsSearch(SearchRequest request, const ModelSource& source, const Machine& machine,
+                 Invocation& invocation);
 
   void run(const std::function<void()>& on_results) override;
   void report(Run& run) const override;
@@ -36,6 +38,7 @@ class SettingsSearch : public Experiment {
   SearchRequest request_;
   const ModelSource& source_;
   const Machine& machine_;
+  Invocation& invocation_;
   std::unique_ptr<Backend> backend_;
   TrialRunner runner_;
   std::function<void()> on_results_;

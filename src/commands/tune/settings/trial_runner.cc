@@ -9,12 +9,12 @@
 namespace dyno {
 
 TrialRunner::TrialRunner(const SearchRequest& request, Backend& backend, const ModelSource& source,
-                         const Machine& machine)
+                         const Machine& machine, Invocation& invocation)
     : request_(request),
       backend_(backend),
       machine_(machine),
       hang_limit_(source.header(), TensorType::kF16, std::nullopt),
-      guard_(machine, request.options.cooldown_seconds) {}
+      guard_(machine, request.options.cooldown_seconds, invocation) {}
 
 double TrialRunner::seconds_of(const Workload& workload) {
   const int depth = workload.depths.front();

@@ -6,6 +6,7 @@
 #include "backends/backend.h"
 #include "commands/tune/settings/request.h"
 #include "measure/hang_limit.h"
+#include "measure/invocation.h"
 #include "measure/rounds.h"
 #include "results/search_outcome.h"
 
@@ -16,7 +17,7 @@ namespace dyno {
 class TrialRunner {
  public:
   TrialRunner(const SearchRequest& request, Backend& backend, const ModelSource& source,
-              const Machine& machine);
+              const Machine& machine, Invocation& invocation);
 
   const HangLimit& hang_limit() const { return hang_limit_; }
 

@@ -1,4 +1,4 @@
-#include "base/progress.h"
+#include "base/reporter.h"
 
 #include <fmt/core.h>
 
@@ -11,46 +11,45 @@
 namespace dyno {
 namespace {
 
-bool progress_is_shown = false;
-
 // A closed standard error is no reason to stop measuring.
 void emit(std::string_view text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
-void print_labelled(std::string_view label, std::string_view colour, std::string_view text) {
+}  // namespace
+
+void StandardErrorReporter::print_labelled(std::string_view label, std::string_view colour,
+                                           std::string_view text) {
   clear_progress();
   emit(takes_colour(StandardStream::kError) ? fmt::format("\033[{}m{}:\033[0m ", colour, label)
                                             : fmt::format("{}: ", label));
-  print_note(text);
+  note(text);
 }
 
-}  // namespace
-
-void show_progress(std::string_view text) {
+void StandardErrorReporter::progress(std::string_view text) {
   if (!takes_escape_sequences(StandardStream::kError)) return;
   const int width = terminal_width(StandardStream::kError);
   // A line that wraps cannot be erased again.
   if (width > 1) text = text.substr(0, static_cast<size_t>(width) - 1);
   emit("\r\033[K" + printable(text.substr(0, complete_utf8_length(text))));
-  progress_is_shown = true;
+  progress_is_shown_ = true;
 }
 
-void clear_progress() {
-  if (progress_is_shown) emit("\r\033[K");
-  progress_is_shown = false;
+void StandardErrorReporter::clear_progress() {
+  if (progress_is_shown_) emit("\r\033[K");
+  progress_is_shown_ = false;
 }
 
-void print_note(std::string_view text) {
+void StandardErrorReporter::note(std::string_view text) {
   clear_progress();
   emit(printable(without_secrets(text)) + "\n");
 }
 
-void print_warning(std::string_view text) {
+void StandardErrorReporter::warning(std::string_view text) {
   print_labelled("warning", "1;33", text);
 }
 
-void print_error(std::string_view text) {
+void StandardErrorReporter::error(std::string_view text) {
   print_labelled("error", "1;31", text);
 }
 
