@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/units.h"
+#include "results/device_figures.h"
 
 namespace dyno {
 namespace {
@@ -22,7 +23,9 @@ struct Peak {
 Peak fastest(const std::vector<Result>& results, FixedTest test) {
   Peak best;
   for (const Result& result : results) {
-    if (result.test != test || result.label.starts_with("gpu") || result.samples.empty()) continue;
+    if (result.test != test || probe_label::is_gpu(result.label) || result.samples.empty()) {
+      continue;
+    }
     if (const double value = quantile(result.samples, 0.9); value > best.value) {
       best = {value, static_cast<int>(result.settings.get(setting_key::kThreads).value_or(1))};
     }
@@ -77,7 +80,9 @@ MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_byt
       roofs.gpus[other] = roofs.gpus[device];
     }
   }
-  const auto is_second_gpu = [](const Result& result) { return result.label == "gpu1"; };
+  const auto is_second_gpu = [](const Result& result) {
+    return result.label == probe_label::of_gpu(1);
+  };
   if (!roofs.gpus.empty() && std::none_of(results.begin(), results.end(), is_second_gpu)) {
     roofs.gpus.emplace(kOnlyGpu, roofs.gpus.begin()->second);
   }
@@ -94,10 +99,11 @@ Bound roofline(const Work& work, double span_bytes, const Roofs& roofs) {
       work.integer_operations / std::max(roofs.integer_operations, roofs.float_operations);
   const bool fits = span_bytes <= kCacheReach * static_cast<double>(roofs.cache_bytes);
   if (const double reading = work.bytes / roofs.bytes; !fits && reading > floats + integers) {
-    return {reading, false, "bandwidth"};
+    return {reading, false, FixedTest::kBandwidth};
   }
-  if (integers > floats) return {floats + integers, fits, "int8"};
-  return {floats + integers, fits, 2 * bfloat_seconds > floats ? "bf16" : "fp32"};
+  if (integers > floats) return {floats + integers, fits, FixedTest::kInt8};
+  return {floats + integers, fits,
+          2 * bfloat_seconds > floats ? FixedTest::kBf16 : FixedTest::kFp32};
 }
 
 void add_work_metrics(const Work& work, double span_bytes, const std::optional<Roofs>& roofs,
@@ -112,7 +118,7 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
   if (!roofs) return;
   const Bound bound = roofline(work, span_bytes, *roofs);
   result.ceiling = 1e6 * bound.least_seconds;
-  result.metrics.set(metric_key::kRoof, std::string(bound.roof));
+  result.metrics.set(metric_key::kRoof, std::string(name_of(bound.roof)));
   result.metrics.set(metric_key::kShareOfRoof, bound.least_seconds / seconds);
   result.metrics.set(metric_key::kFitsInCache, bound.fits_in_cache);
   if (bound.fits_in_cache) {
@@ -127,7 +133,7 @@ bool may_be_bandwidth_bound(const SpeedTest& test, const CostModel& cost, const 
   Roofs slow_memory = roofs;
   slow_memory.bytes /= 2;
   const Work work = total_of(pass_work(test, cost));
-  return roofline(work, work.bytes, slow_memory).roof == "bandwidth";
+  return roofline(work, work.bytes, slow_memory).roof == FixedTest::kBandwidth;
 }
 
 void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roofs, Result& result,
@@ -150,7 +156,7 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
   // A paired ceiling is the one that gives the median share.
   result.ceiling =
       is_paired ? result.value.value() / median(shares) : ceiling_of(test, work, roofs);
-  result.metrics.set(metric_key::kRoof, std::string(bound.roof));
+  result.metrics.set(metric_key::kRoof, std::string(name_of(bound.roof)));
   if (is_paired) result.metrics.set(metric_key::kPairedGbps, 1e-9 * median(paired_bandwidths));
   if (const std::optional<Interval> interval = median_interval(shares)) {
     result.metrics.set(metric_key::kShareLow, interval->low);

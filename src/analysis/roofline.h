@@ -36,8 +36,8 @@ MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_byt
 
 struct Bound {
   double least_seconds;
-  bool fits_in_cache;     // Bandwidth then bounds nothing, and only arithmetic counts.
-  std::string_view roof;  // This probe test is the binding roof.
+  bool fits_in_cache;  // Bandwidth then bounds nothing, and only arithmetic counts.
+  FixedTest roof;      // This probe test is the binding roof.
 };
 
 // `span_bytes` is the working set: all that is read before the same data is read again.

@@ -4,9 +4,22 @@
 
 namespace dyno {
 
+// A probe labels its results by their device: "cpu", or "gpu0" and so on.
+namespace probe_label {
+inline std::string of_gpu(size_t index) {
+  return "gpu" + std::to_string(index);
+}
+inline bool is_gpu(std::string_view label) {
+  return label.starts_with("gpu");
+}
+inline bool is_cpu(std::string_view label) {
+  return label == "cpu";
+}
+}  // namespace probe_label
+
 // A summary of what the probe measured on one device.
 struct DeviceFigures {
-  std::string label{};  // This is "cpu", or "gpu0" and so on.
+  std::string label{};  // This is its probe_label.
   std::string name{};
   int64_t memory_bytes = 0;
   bool unified = false;
@@ -21,7 +34,7 @@ struct DeviceFigures {
   std::optional<double> int8{};
   bool is_disturbed = false;
 
-  bool is_cpu() const { return label == "cpu"; }
+  bool is_cpu() const { return probe_label::is_cpu(label); }
   std::optional<double> noise_percent() const;
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "measure/baseline.h"
 
 namespace dyno {
 namespace {
@@ -108,8 +109,9 @@ Run compare_stored_runs(const Run& baseline, const Run& candidate, double thresh
   Run run{.id = baseline.id + ".." + candidate.id,
           .command = RunCommand::kCompare,
           .machine = candidate.machine,
-          .complete = true,
-          .baseline = {{"run", baseline.id}, {"saved", baseline.started}}};
+          .complete = true};
+  run.baseline.set(baseline_key::kRun, baseline.id);
+  run.baseline.set(baseline_key::kSaved, baseline.started);
   std::set<std::string> seen;
   add_differences(baseline.machine, candidate.machine, seen, run.differences);
   for (const auto& [old_row, new_row] : pairs) {

@@ -53,8 +53,8 @@ std::string as_mesh_llm(const Run& run, Reporter& reporter) {
     }
     return unmeasured;
   });
-  if (devices.size() > 1 && devices.front().label == "cpu") devices.erase(devices.begin());
-  if (devices.at(0).label == "cpu") {
+  if (devices.size() > 1 && devices.front().is_cpu()) devices.erase(devices.begin());
+  if (devices.at(0).is_cpu()) {
     reporter.note("No GPU was measured, so the CPU is listed in its place.");
   }
   for (DeviceFigures& device : devices) {

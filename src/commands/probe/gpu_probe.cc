@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "hardware/survey.h"
 #include "measure/step_status.h"
+#include "results/device_figures.h"
 
 namespace dyno {
 namespace {
@@ -89,7 +90,7 @@ void label_as_gpu(std::vector<Result> own, const Gpu& gpu, size_t index, std::ve
   for (Result& result : own) {
     result.kind = ResultKind::kProbe;
     if (result.backend.empty()) result.backend = "survey";
-    result.label = fmt::format("gpu{}", index);
+    result.label = probe_label::of_gpu(index);
     result.device = gpu.name;
     result.settings.set(setting_key::kMemoryBytes, gpu.memory_bytes);
     result.settings.set(setting_key::kUnified, gpu.unified);

@@ -8,6 +8,7 @@
 #include "commands/probe/gpu_probe.h"
 #include "hardware/load_watch.h"
 #include "measure/machine_lock.h"
+#include "results/device_figures.h"
 
 namespace dyno {
 namespace {
@@ -74,7 +75,7 @@ ProbeOutcome obtain_fingerprint(const Machine& machine, Reprobe reprobe, Invocat
   if (!fingerprint.is_undisturbed()) return {disturbed.emplace(fingerprint)};
   // With no GPU's figures to lose, a failure is kept too, so that not every run waits for it.
   const auto is_measured_gpu = [](const Result& result) {
-    return result.label != "cpu" && !result.samples.empty();
+    return probe_label::is_gpu(result.label) && !result.samples.empty();
   };
   if ((fingerprint.has_failure() || !machine.gpus_are_known) && same_machine &&
       std::any_of(cached->results.begin(), cached->results.end(), is_measured_gpu)) {

@@ -60,7 +60,7 @@ Page cpu_probe_page(const Run& run) {
   page.table.columns = {{"test"}, {"threads", "", true},      {"median", "", true},
                         {"unit"}, {"95% interval", "", true}, {"fast end (p90)", "", true}};
   for (const Result& result : run.results) {
-    if (result.label != "cpu") continue;
+    if (!probe_label::is_cpu(result.label)) continue;
     page.table.rows.push_back(
         {result.test.name(), result.settings.text(setting_key::kThreads), value_cell(&result),
          result.unit.name(), interval_cell(&result),
