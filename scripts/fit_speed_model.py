@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the weights in src/analysis/prediction/speed_model.cc to published speeds, and tests the fit.
+"""Fits the weights in analysis/prediction/speed_model.cc to published speeds, and tests the fit.
 
 The table is a CSV with the columns device, device_class, bw_spec_gbps, bw_measured_gbps, shape,
 quant, kind, depth, n_gen, n_prompt, tg_tok_s, pp_tok_s and backend. A row counts if it has a

@@ -35,11 +35,11 @@ Peak fastest(const std::vector<Result>& results, FixedTest test) {
 
 // Gives the ceiling in tokens per second.
 double ceiling_of(const SpeedTest& test, const Work& pass, const Roofs& roofs) {
-  if (!test.is_prefill()) return test.parallel / roofline(pass, pass.bytes, roofs).least_seconds;
+  if (!test.is_prefill()) return test.parallel / roofline(pass, pass.bytes, roofs).min_seconds;
   // Short prompts could share one reading of the weights.
   Work together = pass * test.parallel;
   together.bytes = pass.bytes;
-  return 1.0 * test.tokens * test.parallel / roofline(together, pass.bytes, roofs).least_seconds;
+  return 1.0 * test.tokens * test.parallel / roofline(together, pass.bytes, roofs).min_seconds;
 }
 
 Warning above_ceiling() {
@@ -117,16 +117,16 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
   result.metrics.set(metric_key::kOperationsPerSecond, operations / seconds);
   if (!roofs) return;
   const Bound bound = roofline(work, span_bytes, *roofs);
-  result.ceiling = 1e6 * bound.least_seconds;
+  result.ceiling = 1e6 * bound.min_seconds;
   result.metrics.set(metric_key::kRoof, std::string(name_of(bound.roof)));
-  result.metrics.set(metric_key::kShareOfRoof, bound.least_seconds / seconds);
+  result.metrics.set(metric_key::kShareOfRoof, bound.min_seconds / seconds);
   result.metrics.set(metric_key::kFitsInCache, bound.fits_in_cache);
   if (bound.fits_in_cache) {
     result.warnings.push_back(
         {WarningCode::kFitsInCache,
          "work that fits in cache has no bandwidth roof, only an arithmetic one."});
   }
-  if (bound.least_seconds > kNoiseAllowance * seconds) result.warnings.push_back(above_ceiling());
+  if (bound.min_seconds > kNoiseAllowance * seconds) result.warnings.push_back(above_ceiling());
 }
 
 bool may_be_bandwidth_bound(const SpeedTest& test, const CostModel& cost, const Roofs& roofs) {
@@ -147,7 +147,7 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
   const bool is_paired = !paired_bandwidths.empty();
   const Bound bound =
       roofline(work, work.bytes, is_paired ? roofs_at(median(paired_bandwidths)) : roofs);
-  if (bound.least_seconds <= 0) return;
+  if (bound.min_seconds <= 0) return;
   std::vector<double> shares = result.samples;
   for (size_t round = 0; round < shares.size(); ++round) {
     shares[round] /=

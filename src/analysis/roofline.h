@@ -35,7 +35,7 @@ struct MachineRoofs {
 MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_bytes);
 
 struct Bound {
-  double least_seconds;
+  double min_seconds;
   bool fits_in_cache;  // Bandwidth then bounds nothing, and only arithmetic counts.
   FixedTest roof;      // This probe test is the binding roof.
 };

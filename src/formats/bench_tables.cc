@@ -1,6 +1,7 @@
 #include "formats/bench_tables.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/text.h"
 #include "formats/plain_text.h"

@@ -75,8 +75,9 @@ std::vector<std::string_view> json_documents(std::string_view text) {
     const char letter = text[index];
     if (depth > 0 && !strings.is_syntax(letter)) continue;
     if (letter == '{' && depth++ == 0) start = index;
-    if (letter == '}' && depth > 0 && --depth == 0) {
-      documents.push_back(text.substr(start, index + 1 - start));
+    if (letter == '}' && depth > 0) {
+      --depth;
+      if (depth == 0) documents.push_back(text.substr(start, index + 1 - start));
     }
   }
   if (depth > 0) documents.push_back(text.substr(start));

@@ -105,7 +105,7 @@ Properties Machine::properties() const {
   all.set(fact_key::kFastCores, placement.fast_cores);
   all.set(fact_key::kSlowCores, placement.cores - placement.fast_cores);
   all.set(fact_key::kHardwareThreads, std::ssize(placement.cpus));
-  all.set(fact_key::kUsableThreads, placement.most_threads);
+  all.set(fact_key::kUsableThreads, placement.max_threads);
   all.set(fact_key::kCacheBytes, cache_bytes);
   all.set(fact_key::kMemoryBytes, memory_bytes);
   if (!gpus.empty()) all.set(fact_key::kGpus, join_gpu_names(gpus));
@@ -126,7 +126,7 @@ Machine survey_machine() {
           .placement = place_threads(list_cores(topology.get()), limits.cpus),
           .cache_bytes = total_cache_bytes(topology.get()),
           .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed)),
-          .first_cache_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L1CACHE),
+          .l1_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L1CACHE),
           .l2_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L2CACHE)};
 }
 

@@ -38,8 +38,8 @@ ThreadPlacement place_threads(const std::vector<Core>& cores, std::optional<doub
   placement.fast_cores = fast_cores;
   // The quota is rounded down, because a throttled thread stalls the others at the next barrier.
   const auto cpus = static_cast<double>(order.size());
-  placement.most_threads = std::max(1, static_cast<int>(std::min(cpu_quota.value_or(cpus), cpus)));
-  placement.default_threads = std::clamp(fast_cores, 1, placement.most_threads);
+  placement.max_threads = std::max(1, static_cast<int>(std::min(cpu_quota.value_or(cpus), cpus)));
+  placement.default_threads = std::clamp(fast_cores, 1, placement.max_threads);
   return placement;
 }
 

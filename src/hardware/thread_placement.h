@@ -17,7 +17,7 @@ struct ThreadPlacement {
   int cores = 0;
   int fast_cores = 0;
   int default_threads = 1;  // There is one for each fast core, within the cgroup's CPU quota.
-  int most_threads = 1;     // This many threads can run at once within that quota.
+  int max_threads = 1;      // This many threads can run at once within that quota.
 };
 
 ThreadPlacement place_threads(const std::vector<Core>& cores, std::optional<double> cpu_quota);

@@ -45,11 +45,11 @@ Warning budget_warning(std::string_view whose, const RoundBudget& budget) {
 }
 
 std::optional<Warning> thread_warning(int threads, const Machine& machine) {
-  if (threads <= machine.placement.most_threads) return std::nullopt;
+  if (threads <= machine.placement.max_threads) return std::nullopt;
   return Warning{
       WarningCode::kTooManyThreads,
       fmt::format("{} threads take turns on the {} CPUs that this process may use. Lower -t.",
-                  threads, machine.placement.most_threads)};
+                  threads, machine.placement.max_threads)};
 }
 
 std::string round_title(const RoundBudget& budget) {

@@ -59,6 +59,7 @@ class WeightBuffer {
 inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
   return tensor.view_src == nullptr ? tensor : *tensor.view_src;
 }
+const ggml_tensor& owner_of(const ggml_tensor&& tensor) = delete;
 
 // ggml numbers its types as GGUF does.
 inline TensorType type_of(const ggml_tensor& tensor) {

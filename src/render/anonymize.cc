@@ -137,6 +137,10 @@ class Anonymizer {
 
  private:
   void learn_from_command(std::string_view text) {
+    const size_t label_end = text.find(":=");
+    if (label_end != std::string_view::npos && label_end < text.find('=')) {
+      text.remove_prefix(label_end + 2);
+    }
     const std::string_view value = text.substr(text.find('=') + 1);
     add_path(value);
     if (value.find('/') != std::string_view::npos &&

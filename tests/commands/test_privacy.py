@@ -53,6 +53,11 @@ class PrivacyTest(CommandTest):
         self.assertNotIn(self.home.name, printed)
         self.assertEqual(json.loads(printed)["results"][0]["status"], "ok")
 
+    def test_anonymize_finds_a_folder_behind_a_label(self):
+        arguments = ["bench", self.model, "--backend", "new:=llama=acme/build", "--json"]
+        self.assertIn("acme", self.dyno(*arguments, code=1).stdout)
+        self.assertNotIn("acme", self.dyno(*arguments, "--anonymize", code=1).stdout)
+
     def test_stored_data_is_closed_to_other_users(self):
         (self.home / "data").mkdir(0o755)
         self.bench()

@@ -51,6 +51,17 @@ class SweptBackendsTest(SweepTest):
         self.assertEqual(server.requests[-1][2]["Authorization"], "Bearer a-key-of-the-plan")
         self.assert_only_the_sweep_is_stored(document)
 
+    def test_a_setting_that_bench_refuses_fails_its_cell_alone(self):
+        self.write_plan(SMALL + 'kv_type = ["f16", "q4_0"]\n' + environment("e", "cpu"))
+        document = self.sweep(code=1)
+        self.assertTrue(document["run"]["complete"])
+        self.assertEqual(outcomes(document), {"e": ["ok", "ok", "crash", "crash"]})
+        self.assertIn("q4_0", document["results"][-1]["reason"].lower())
+
+    def test_a_cell_records_its_backends_device(self):
+        self.write_plan(SMALL + environment("e", "cuda:1"))
+        self.assertEqual(self.sweep(code=1)["results"][0]["settings"]["backend_device"], "1")
+
     def test_a_deadline_ends_a_cell(self):
         self.write_plan(
             "[settings]\nprompt = 4\ngenerate = 2\nrepetitions = 10000\ndeadline_secs = 1\n"

@@ -67,8 +67,9 @@ class FakeStep {
 
   // Passes if every row met every position and its sink exactly once, and has the right output.
   testing::AssertionResult is_complete() {
-    if (has_stray_task_)
+    if (has_stray_task_) {
       return testing::AssertionFailure() << "a task is misaligned or points astray";
+    }
     for (size_t row = 0; row < ranges_.size(); ++row) {
       std::sort(ranges_[row].begin(), ranges_[row].end());
       int covered = shape_.begin;

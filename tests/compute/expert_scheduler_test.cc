@@ -58,8 +58,9 @@ void expect_each_route_multiplied_once(int threads, int tokens, bool grouped) {
   std::iota(activations.begin(), activations.end(), 1.0F);
   std::vector<int> routes(tokens * kActive);
   // Expert 4 gets every token, and experts 3, 5 and 6 get none.
-  for (int route = 0; route < tokens * kActive; ++route)
+  for (int route = 0; route < tokens * kActive; ++route) {
     routes[route] = route % 2 == 0 ? 4 : route % 3;
+  }
 
   cpu::Workers workers(kReferenceKernels, run_in_turn, threads);
   const Tensor tensor{.name = "experts",

@@ -145,7 +145,7 @@ TEST_F(DriverTest, ChargesEveryOperationOfAProfile) {
 TEST_F(DriverTest, TheProbeCountsWhatItsLoopsDid) {
   const std::vector<Result> results = cuda::probe_gpu(gpu, 100'000, {1, 3, 1, 16, 0});
   std::map<std::string, double> amounts;
-  for (const Result& result : results) amounts[result.test] = result.value.value();
+  for (const Result& result : results) amounts[result.test.name()] = result.value.value();
   const double multiply_adds = 4 * 256 * 3 * 16;
   EXPECT_THAT(amounts,
               ElementsAre(testing::Pair("bandwidth", testing::DoubleEq(3 * 32768e-9)),

@@ -13,7 +13,7 @@ class GpuTest : public testing::Test {
     const KernelCase shape = parse_kernel_case(name);
     const auto device = cuda::make_cuda_device(gpu, 1);
     CaseAllowances allowances = cuda::allowances_of(gpu);
-    allowances.least_rotation_bytes = 0;
+    allowances.min_rotation_bytes = 0;
     const auto prepared = make_device_case({shape, device.get(), 0, allowances});
     prepared->plan = device->compile(request, plan);
     ASSERT_EQ(prepared->plan == nullptr, plan.name.empty()) << describe(plan);

@@ -12,7 +12,7 @@ TEST(PlacementTest, TakesFastCoresThenSlowOnesThenSecondThreads) {
       place_threads({{{4}, 0.5}, {{0, 1}, 1}, {{2, 3}, 0.95}, {{5}, 0.5}}, std::nullopt);
   EXPECT_THAT(placement.cpus, ElementsAre(0, 2, 4, 5, 1, 3));
   EXPECT_EQ(placement.default_threads, 2);
-  EXPECT_EQ(placement.most_threads, 6);
+  EXPECT_EQ(placement.max_threads, 6);
 }
 
 TEST(PlacementTest, TakesTurnsBetweenCaches) {

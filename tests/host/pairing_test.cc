@@ -92,8 +92,9 @@ struct SeriesTableTest : testing::Test {
   // Returns the number of rounds that it took.
   int run(const std::vector<std::string>& texts, const RoundOptions& options = {}) {
     results.resize(texts.size());
-    for (size_t subject = 0; subject < texts.size(); ++subject)
+    for (size_t subject = 0; subject < texts.size(); ++subject) {
       results[subject].id = texts[subject];
+    }
     table.emplace(SeriesTable::Subjects{pair_up(participants_of(texts), across_kinds()),
                                         [this](size_t subject, size_t /*test*/) {
                                           return !failed.contains(subject);

@@ -59,7 +59,7 @@ TEST(RooflineTest, TakesTheSlowerOfMemoryAndArithmetic) {
   const Roofs roofs{10, 100, 400, 5};
   const auto bound = [&](const Work& work, double span_bytes) {
     const Bound found = roofline(work, span_bytes, roofs);
-    return fmt::format("{:g} {}{}", found.least_seconds, name_of(found.roof),
+    return fmt::format("{:g} {}{}", found.min_seconds, name_of(found.roof),
                        found.fits_in_cache ? " cached" : "");
   };
   EXPECT_EQ(bound({100, 400, 100}, 100), "10 bandwidth");
@@ -71,9 +71,9 @@ TEST(RooflineTest, TakesTheSlowerOfMemoryAndArithmetic) {
 TEST(RooflineTest, BfloatsHaveTheirOwnRoofOnlyWhereOneWasProbed) {
   Work work = multiply_add(TensorType::kBF16, 1, 400);
   work += multiply_add(TensorType::kF16, 1, 50);
-  EXPECT_EQ(roofline(work, 2, {10, 100, 400, 5}).least_seconds, 9);
+  EXPECT_EQ(roofline(work, 2, {10, 100, 400, 5}).min_seconds, 9);
   const Bound bound = roofline(work, 2, {10, 100, 400, 5, 200});
-  EXPECT_EQ(bound.least_seconds, 5);
+  EXPECT_EQ(bound.min_seconds, 5);
   EXPECT_EQ(bound.roof, FixedTest::kBf16);
 }
 

@@ -21,7 +21,7 @@ pid_t victim = 0;
   const char* fault = std::getenv("DYNO_FAULT");
   if (fault == nullptr) return;
   kills = std::string_view(fault).starts_with("kill:");
-  calls_left = std::atol(fault + 5);
+  calls_left = std::strtol(fault + 5, nullptr, 10);
   victim = getpid();
   unsetenv("DYNO_FAULT");
   unsetenv("LD_PRELOAD");

@@ -115,6 +115,7 @@ HostFacts inspect_host(const Launcher& launcher,
 std::string shell_text(const ProcessCommand& command) {
   const std::string& script = supervisor_script();
   std::vector<std::string> words;
+  words.reserve(command.variables.size() + command.words.size());
   for (const auto& [name, value] : command.variables) {
     words.push_back(name + "=" + shell_word(value));
   }

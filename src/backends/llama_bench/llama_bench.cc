@@ -21,8 +21,9 @@ constexpr int64_t kUnlimitedBytes = int64_t{1} << 62;
 
 // A command that starts with the bare name means whichever form of llama-bench is installed.
 std::string installed_command(const std::string& command) {
-  if (command.substr(0, command.find(' ')) != kLlamaBenchProgram || !has_only_llama_app())
+  if (command.substr(0, command.find(' ')) != kLlamaBenchProgram || !has_only_llama_app()) {
     return command;
+  }
   return "llama bench" + command.substr(kLlamaBenchProgram.size());
 }
 
@@ -39,9 +40,10 @@ class LlamaBenchBackend final : public Backend {
   }
 
   Properties settings() const override {
-    if (with_plugin_)
+    if (with_plugin_) {
       return {{setting_key::kCommand.name, "llm-dyno exec -- " + text_},
               {setting_key::kPlugin.name, true}};
+    }
     return {{setting_key::kCommand.name, text_}};
   }
 

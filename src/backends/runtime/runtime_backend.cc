@@ -152,8 +152,9 @@ class RuntimeBackend final : public Backend {
 
 Runtime find_runtime(const BackendSpec& spec) {
   const Capabilities capabilities = spec.capabilities();
-  if (!capabilities.is_own_engine)
+  if (!capabilities.is_own_engine) {
     return choose_llama_runtime(spec.device, spec.value.value_or(""));
+  }
   // With no argument, the cuda runtime would describe every GPU, though it runs on one.
   const bool takes_first_gpu = capabilities.devices == Devices::kOneCudaGpu && spec.device.empty();
   return {choose_runtime(spec.kind), takes_first_gpu ? "first" : spec.device};

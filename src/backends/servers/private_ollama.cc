@@ -11,6 +11,7 @@
 #include "base/os/process.h"
 #include "base/reporter.h"
 #include "base/sha256.h"
+#include "base/text.h"
 #include "model/arch/model_shape.h"
 
 namespace dyno {

@@ -229,7 +229,7 @@ std::optional<Judgement> judge_as_replay(const TimingEvidence& evidence, const S
       sum_over(evidence.timed, arrived_count) >= 1.5 * piece_count(evidence.timed);
   // If tokens come one by one and too few arrive, the others were generated unseen, not replayed.
   if (!hides_nothing(evidence.timed) && !is_bundled) return std::nullopt;
-  const Judgement judgement = confirm_difference(evidence, waits, server_clock, stream);
+  Judgement judgement = confirm_difference(evidence, waits, server_clock, stream);
   if (const auto* doubt = std::get_if<Unconfirmed>(&judgement)) {
     return doubt->half_may_settle_it ? std::optional(judgement) : std::nullopt;
   }
@@ -272,7 +272,7 @@ Judgement judge_decode(const TimingEvidence& evidence) {
     return ServerSpeed{stream.rate(), RateSource::kStream};
   }
   if (began_late && difference.is_real() && could_be_replay(timed.front(), difference)) {
-    if (const auto judgement = judge_as_replay(evidence, server_clock, stream)) return *judgement;
+    if (auto judgement = judge_as_replay(evidence, server_clock, stream)) return *judgement;
   }
   return confirm_difference(evidence, gauge, server_clock, stream);
 }

@@ -88,8 +88,7 @@ void start_detached(const Path& program, const std::vector<std::string>& argumen
   words.insert(words.end(), arguments.begin(), arguments.end());
   if (fork() != 0) return;
   leave_terminal(FileDescriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)));
-  replace_process(words);
-  _exit(1);
+  _exit(replace_process(words) ? 1 : 0);
 }
 
 int continue_in_background(const Path& log) {

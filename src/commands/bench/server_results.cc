@@ -54,8 +54,9 @@ std::vector<double> times_of_all_rounds(std::span<const Round> rounds, size_t te
 void add_percentiles(const bench_key::Percentiles& percentiles, const std::vector<double>& values,
                      Result& result) {
   if (values.empty()) return;
-  for (const auto& [fraction, key] : percentiles)
+  for (const auto& [fraction, key] : percentiles) {
     result.metrics.set(key, quantile(values, fraction));
+  }
 }
 
 }  // namespace

@@ -205,8 +205,9 @@ void add_model_attention(const ModelShape& shape, bool quick, Catalog& catalog) 
                         quick ? Numbers{4096} : all);
   const KernelCase paged = attention_case(CaseKind::kPagedDecode, heads);
   catalog.add_attention(paged, {1024}, 4);
-  if (shape.sliding_window > 0)
+  if (shape.sliding_window > 0) {
     catalog.add_attention(windowed(paged, shape.sliding_window), {4096});
+  }
   catalog.add_ropes(shape.heads, shape.head_size, quick ? Numbers{32} : Numbers{1, 128});
 }
 

@@ -24,8 +24,9 @@ std::string system_line(const Run& run) {
 }
 
 std::string target_status(const TargetOutcome& target) {
-  if (target.status == TargetStatus::kNotRun)
+  if (target.status == TargetStatus::kNotRun) {
     return target.result.empty() ? "not run" : "failed to run";
+  }
   if (target.ruled_out) return "missed: ruled out";
   return fmt::format("{}{}", target.status, target.marginal ? ", within noise" : "");
 }

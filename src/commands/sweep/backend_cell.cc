@@ -60,13 +60,15 @@ std::vector<Result> test_results(std::vector<Result> results) {
 std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine, CellLog& log,
                                         Invocation& invocation) {
   const Words arguments = bench_arguments(cell);
+  log.write(fmt::format("# llm-dyno {}\n", shell_text({arguments})));
+  // The machine may have become idle since an earlier cell's probe was disturbed.
+  invocation.disturbed_fingerprint().reset();
   const ModelSource source(cell.model->argument, invocation.reporter());
   std::vector<BenchSubject> subjects;
   subjects.emplace_back(make_backend(cell.environment->backend, invocation.reporter()),
                         /*named=*/true);
   Bench bench(request_for(cell), source, machine, std::move(subjects), invocation);
   Run run = start_run(RunCommand::kBench, arguments, machine.properties());
-  log.write(fmt::format("# llm-dyno {}\n", shell_text({arguments})));
   const Stopwatch stopwatch;
   try {
     bench.run([&] {
@@ -101,8 +103,15 @@ std::vector<Result> run_in_child(const Cell& cell, const PreparedEnvironment& en
 
 std::vector<Result> run_backend_cell(const Cell& cell, const PreparedEnvironment& environment,
                                      const Machine& machine, CellLog& log, Invocation& invocation) {
-  return needs_child_process(cell) ? run_in_child(cell, environment, log)
-                                   : run_in_this_process(cell, machine, log, invocation);
+  if (needs_child_process(cell)) return run_in_child(cell, environment, log);
+  try {
+    return run_in_this_process(cell, machine, log, invocation);
+  } catch (const UsageError& refusal) {
+    // Running it again would not help, so the cell is recorded as failed.
+    log.write(fmt::format("error: {}\n", refusal.what()));
+    log.mark_failed(cause::kCrash);
+    return completed_results(cell, {}, LogFailure{cause::kCrash, refusal.what()});
+  }
 }
 
 }  // namespace dyno::sweep

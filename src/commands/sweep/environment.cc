@@ -115,6 +115,10 @@ std::string PreparedEnvironment::key_of(const Cell& cell) const {
 
 void PreparedEnvironment::annotate(Result& result) const {
   result.settings.insert(versions_.begin(), versions_.end());
+  // The row has the environment's name for a label, which no longer tells the backend's device.
+  BackendSpec labelled = environment_.backend;
+  labelled.label = environment_.name;
+  result.settings.merge(labelled.identifying_settings());
   workers_.annotate(result);
 }
 

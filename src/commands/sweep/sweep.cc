@@ -117,10 +117,11 @@ void Sweep::check(CellGroup& group) {
     ++(state->is_pending ? pending : done_);
     if (state->is_pending) estimate_left_ += state->cell->slowest_seconds();
   }
-  if (pending > 0)
+  if (pending > 0) {
     group.attempt([&] {
       group.prepared.try_out(*group.states.front()->cell->model, invocation_.reporter());
     });
+  }
   group.prepared.workers().stop();
   if (!group.is_running()) return leave_out(group);
   std::set<std::string> remarks;
@@ -284,8 +285,9 @@ void Sweep::save_run() {
   if (!is_checked_) return;  // Before the preflight, saving would drop the resumed results.
   const Stopwatch stopwatch;
   std::vector<Result> all;
-  for (const CellState& state : states_)
+  for (const CellState& state : states_) {
     all.insert(all.end(), state.results.begin(), state.results.end());
+  }
   recorder_.run().set_results(std::move(all));
   recorder_.save(std::none_of(states_.begin(), states_.end(), std::mem_fn(&CellState::is_pending)));
   saving_seconds_ = stopwatch.seconds();

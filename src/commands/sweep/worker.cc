@@ -172,8 +172,9 @@ std::string Worker::explain_death() const {
   std::unique_lock lock(mutex_);
   const ProcessExit exit = exit_;
   lock.unlock();
-  if (exit.code == kSshFailureCode)
+  if (exit.code == kSshFailureCode) {
     return explain("was lost: the SSH connection failed or timed out");
+  }
   return explain(fmt::format("died: its server {}",
                              exit.code > kShellSignalBase
                                  ? ProcessExit{0, exit.code - kShellSignalBase}.describe()

@@ -97,8 +97,9 @@ void Transformer::create_groups(int sequences) {
 
 const Transformer::LayerGroup* Transformer::find_group(const AttentionSpec& attention) const {
   for (const LayerGroup& group : groups_) {
-    if (group.window == attention.dimensions.window && group.rope_settings == attention.rope)
+    if (group.window == attention.dimensions.window && group.rope_settings == attention.rope) {
       return &group;
+    }
   }
   return nullptr;
 }
@@ -266,8 +267,9 @@ void Transformer::run_feed_forward(int layer, int first_token, int tokens,
   const Output sums{residual_ + int64_t{first_token} * spec_.shape.hidden, true};
   device_.feed_forward({sums.values, tokens, weights.input_norm}, weights.matrices,
                        has_post_norm ? Output{branch_} : sums, plans);
-  if (has_post_norm)
+  if (has_post_norm) {
     device_.normalize({branch_, tokens, weights.post_norm}, spec_.shape.hidden, sums);
+  }
   device_.end_of(Operation::kDown);
 }
 

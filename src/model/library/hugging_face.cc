@@ -98,7 +98,7 @@ class Repository {
 
   std::vector<ListedModel> list_headers(std::string_view quantization) const {
     const Catalog catalog = read_catalog();
-    const auto listed_as = [&](const std::string& name, auto header_reader) {
+    const auto listed_as = [&](const std::string& name, const auto& header_reader) {
       return ListedModel{Path(name).filename().string(),
                          fmt::format("hf:{}:{}", name_, shortest_choice(catalog.names, name)),
                          header_reader};

@@ -61,8 +61,9 @@ TensorType preferred_type(const QuantizationMix& mix, const ModelShape& shape,
                           const TensorSpec& matrix) {
   const TensorRole role = matrix.role;
   if (role == TensorRole::kRouter) return kF32;
-  if (role == TensorRole::kHead || (role == TensorRole::kEmbedding && shape.tied_embeddings))
+  if (role == TensorRole::kHead || (role == TensorRole::kEmbedding && shape.tied_embeddings)) {
     return mix.head;
+  }
   const bool is_float4 = mix.usual == kMXFP4 || mix.usual == kNVFP4;
   const bool holds_experts = matrix.shape.size() > 2;
   if (is_float4 && shape.experts > 0 && !holds_experts) return kQ8_0;

@@ -59,9 +59,9 @@ void take_turn(Measurement& measurement, const ThreadPlacement& placement) {
 }
 
 std::set<int> thread_counts(const ThreadPlacement& placement) {
-  std::set<int> counts{placement.default_threads, std::min(placement.cores, placement.most_threads),
-                       placement.most_threads};
-  for (int threads = 1; threads < placement.most_threads; threads *= 2) counts.insert(threads);
+  std::set<int> counts{placement.default_threads, std::min(placement.cores, placement.max_threads),
+                       placement.max_threads};
+  for (int threads = 1; threads < placement.max_threads; threads *= 2) counts.insert(threads);
   return counts;
 }
 
@@ -121,12 +121,12 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t max_buffer_bytes) 
     add(FixedTest::kBandwidth, Unit::kGigabytesPerSecond, threads, fastest_reading(reader, pool));
     describe_buffer(reader.bytes(), machine, measurements.back().result);
   }
-  add(FixedTest::kFp32, Unit::kTeraOpsPerSecond, placement.most_threads,
+  add(FixedTest::kFp32, Unit::kTeraOpsPerSecond, placement.max_threads,
       peak_arithmetic(kernels.probe.float_peak));
-  add(FixedTest::kInt8, Unit::kTeraOpsPerSecond, placement.most_threads,
+  add(FixedTest::kInt8, Unit::kTeraOpsPerSecond, placement.max_threads,
       peak_arithmetic(kernels.probe.integer_peak));
   if (kernels.probe.bfloat_peak != nullptr) {
-    add(FixedTest::kBf16, Unit::kTeraOpsPerSecond, placement.most_threads,
+    add(FixedTest::kBf16, Unit::kTeraOpsPerSecond, placement.max_threads,
         peak_arithmetic(kernels.probe.bfloat_peak));
   }
 

@@ -118,8 +118,8 @@ class LlamaProvider final : public Provider {
 
   CaseAllowances allowances() const override {
     // ggml rounds activations to the weights' own float type, and accumulates attention in FP16.
-    return {.least_tolerance = 0.06,
-            .least_rotation_bytes = is_gpu(device_) ? 512 * kMebibyte : 0,
+    return {.min_tolerance = 0.06,
+            .min_rotation_bytes = is_gpu(device_) ? 512 * kMebibyte : 0,
             .needs_rehearsal = true,
             .draw_other_type = draw_ggml_weights,
             .decode_other_type = decode_ggml_weights};

@@ -24,7 +24,7 @@ constexpr bool kOptimized = false;
 #endif
 
 void send(const protocol::Message& message) {
-  std::cout << protocol::encode(message) << std::endl;
+  std::cout << protocol::encode(message) << '\n' << std::flush;
 }
 
 // This visitor has a call operator for each kind of request.

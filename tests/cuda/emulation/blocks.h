@@ -13,7 +13,7 @@ namespace dyno::cuda::emulation {
 struct EmulatedKernel {
   void (*run)(const void* arguments);
   size_t argument_bytes;
-  int most_threads;
+  int max_threads;
 };
 
 void run_grid(const EmulatedKernel& kernel, const void* arguments, Index grid, int threads,

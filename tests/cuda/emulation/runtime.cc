@@ -54,8 +54,9 @@ void submit(cudaStream_t stream, std::function<void()> work, bool is_our_kernel)
 
 void require_on_gpu(const void* address, size_t bytes) {
   const auto* first = static_cast<const char*>(address);
-  auto owner = allocations.upper_bound(first);
-  if (owner == allocations.begin() || (--owner, first + bytes > owner->first + owner->second)) {
+  const auto next = allocations.upper_bound(first);
+  if (next == allocations.begin() ||
+      first + bytes > std::prev(next)->first + std::prev(next)->second) {
     break_rule("an address on the GPU must lie inside an allocation");
   }
 }
@@ -191,7 +192,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* en
                    static_cast<int>(launch->gridDim.z)};
   const int threads = static_cast<int>(launch->blockDim.x);
   const int shared_bytes = static_cast<int>(launch->dynamicSmemBytes);
-  if (std::min({grid.x, grid.y, grid.z}) < 1 || threads > kernel.most_threads ||
+  if (std::min({grid.x, grid.y, grid.z}) < 1 || threads > kernel.max_threads ||
       shared_bytes > std::max(kUnaskedSharedBytes, asked_shared_bytes[entry])) {
     return cudaErrorInvalidConfiguration;
   }

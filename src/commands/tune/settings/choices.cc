@@ -43,7 +43,7 @@ std::string cpu_mask(const std::vector<int>& cpus, int threads) {
 // Speed over thread count can have two peaks, so counts both below and above the default are tried.
 SettingChoices thread_choices(const SettingsSpace& space) {
   const int default_count = space.cores.default_threads;
-  const int max_count = space.cores.most_threads;
+  const int max_count = space.cores.max_threads;
   std::set<int, std::greater<>> counts(space.thread_counts.begin(), space.thread_counts.end());
   if (counts.empty()) {
     counts = {default_count, std::max(1, default_count / 2), (3 * default_count + 3) / 4,

@@ -22,7 +22,7 @@ double CaseAllowances::tolerance(double ours, TensorType type) const {
   // after its softmax.
   if (rounds_to_16_bits && type == TensorType::kF16) ours = std::max(ours, 0x1p-10);
   if (rounds_to_16_bits && type == TensorType::kBF16) ours = std::max(ours, 0x1p-7);
-  return std::max(ours, least_tolerance);
+  return std::max(ours, min_tolerance);
 }
 
 double DeviceCase::time_calls(Device* device, int64_t calls) {
@@ -35,7 +35,7 @@ double DeviceCase::time_calls(Device* device, int64_t calls) {
 
 int64_t CaseSetting::copies(int64_t bytes) const {
   if (!shape.rotates() && !is_trial) return 1;
-  return std::max<int64_t>(1, divide_up(std::max(rotation_bytes, allowances.least_rotation_bytes),
+  return std::max<int64_t>(1, divide_up(std::max(rotation_bytes, allowances.min_rotation_bytes),
                                         std::max(bytes, kSmallestCopyBytes)));
 }
 

@@ -14,8 +14,8 @@ namespace dyno {
 
 // Adjustments to the cases for a GPU, or for an engine other than ours.
 struct CaseAllowances {
-  double least_tolerance = 0;
-  int64_t least_rotation_bytes = 0;
+  double min_tolerance = 0;
+  int64_t min_rotation_bytes = 0;
   // Calls are timed in batches at least this long, so that the clock's error is negligible.
   double shortest_batch_seconds = 50e-6;
   // The device rounds activations to F16 or BF16 when it multiplies them by values of that type.

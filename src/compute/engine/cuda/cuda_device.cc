@@ -88,7 +88,7 @@ std::unique_ptr<Device> make_cuda_device(const GpuFacts& gpu, int threads) {
 
 CaseAllowances allowances_of(const GpuFacts& gpu) {
   // A CUDA event is off by about a microsecond, and a graph takes a few microseconds to start.
-  return {.least_rotation_bytes = gpu.cold_bytes(),
+  return {.min_rotation_bytes = gpu.cold_bytes(),
           .shortest_batch_seconds = 1e-3,
           .rounds_to_16_bits = true};
 }

@@ -9,7 +9,7 @@
 namespace dyno {
 
 TuningTarget make_cpu_target(const KernelSet& kernels, const Machine& machine, int threads) {
-  const cpu::CoreCaches caches{machine.first_cache_bytes, machine.l2_bytes};
+  const cpu::CoreCaches caches{machine.l1_bytes, machine.l2_bytes};
   return {.identity = {machine.cpu_name, kernels.name, machine.placement.cores,
                        whole_gibibytes(machine.memory_bytes), threads, DYNO_KERNEL_SET},
           .candidates =
