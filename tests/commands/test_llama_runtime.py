@@ -35,6 +35,16 @@ class LlamaRuntimeTest(CommandTest):
         self.dyno("probe", GGML_VK_VISIBLE_DEVICES="")
         shutil.rmtree(self.home / "data/runtimes/scripted")
 
+    def test_a_sweep_records_the_device_that_its_label_does_not_tell(self):
+        self.keep_cpu_probe_short()
+        plan = self.home / "plan.toml"
+        plan.write_text(
+            f"models = ['{self.model}']\n[settings]\nprompt = 0\ngenerate = 2\nrepetitions = 1\n"
+            "[[environment]]\nname = 'ref'\nbackend = 'llama:cpu'\n"
+        )
+        document = self.document("sweep", plan, GGML_VK_VISIBLE_DEVICES="")
+        self.assertEqual(find(document, "ref", "tg2")["settings"]["backend_device"], "cpu")
+
     def test_it_agrees_with_our_engine_and_has_the_same_columns(self):
         self.keep_cpu_probe_short()
         text = self.home / "text.txt"

@@ -58,10 +58,6 @@ class SweptBackendsTest(SweepTest):
         self.assertEqual(outcomes(document), {"e": ["ok", "ok", "crash", "crash"]})
         self.assertIn("q4_0", document["results"][-1]["reason"].lower())
 
-    def test_a_cell_records_its_backends_device(self):
-        self.write_plan(SMALL + environment("e", "cuda:1"))
-        self.assertEqual(self.sweep(code=1)["results"][0]["settings"]["backend_device"], "1")
-
     def test_a_deadline_ends_a_cell(self):
         self.write_plan(
             "[settings]\nprompt = 4\ngenerate = 2\nrepetitions = 10000\ndeadline_secs = 1\n"

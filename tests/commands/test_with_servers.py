@@ -102,9 +102,13 @@ class WithServersTest(CommandTest):
         own = float(re.findall(pattern, self.log.read_text())[-1])
         self.assertAlmostEqual(decode["value"] / own, 1, delta=0.05)
 
-        document = self.document(*bench, "-p", "8", "-n", "4", "-d", "32", "--parallel", "2")
+        # Only the counts are checked here. A long prompt, sent alone, is timed by the server's own
+        # clock, so other work on the machine seldom spoils it.
+        document = self.document(*bench, "-p", "128", "-n", "0", "-d", "32")
         # Each attempt's control leaves one more token in the cache.
-        self.assertIn(find(document, "openai", "pp8")["metrics"]["prompt_tokens"], (41, 42, 43))
+        prefill = find(document, "openai", "pp128")
+        self.assertIn(prefill["metrics"]["prompt_tokens"], (161, 162, 163))
+        document = self.document(*bench, "-p", "0", "-n", "16", "-d", "32", "--parallel", "2")
         self.assertEqual(find(document, "openai", "latency")["metrics"]["requests"], 2)
         bench[1] = REAL_MODEL.with_name("Q4_0.gguf")
         self.assertIn("has no Q4_0", self.dyno(*bench, code=1).stdout)

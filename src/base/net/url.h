@@ -8,8 +8,8 @@ namespace dyno {
 
 // Where a request for a URL goes. libcurl parses it, so this is the host that libcurl connects to.
 struct UrlOrigin {
-  std::string scheme;  // In lower case.
-  std::string host;    // In lower case. An IPv6 address keeps its brackets.
+  std::string scheme;  // It is in lower case.
+  std::string host;    // It is in lower case. An IPv6 address keeps its brackets.
   int port = 0;        // The scheme's default port if the URL names none.
 };
 
