@@ -26,7 +26,9 @@ cmake --preset lint --log-level=WARNING -DDYNO_GGML="${GGML:-}" >/dev/null
 cmake --preset arm64 --log-level=WARNING >/dev/null
 tidy() {
   local report
-  report=$("$clang_tidy" --quiet --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option "$@" 2>&1) && return
+  # Clang reports a deprecated call inside GCC 12's std::stable_sort. GCC checks our own calls.
+  report=$("$clang_tidy" --quiet --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option \
+    --extra-arg=-Wno-deprecated-declarations "$@" 2>&1) && return
   echo "$report" >&2
   return 1
 }
