@@ -59,8 +59,6 @@ std::vector<Result> test_results(std::vector<Result> results) {
 // Bench's hang limit ends a process that hangs. The cell's deadline is checked between processes.
 std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine, CellLog& log,
                                         Invocation& invocation) {
-  const Words arguments = bench_arguments(cell);
-  log.write(fmt::format("# llm-dyno {}\n", shell_text({arguments})));
   // The machine may have become idle since an earlier cell's probe was disturbed.
   invocation.disturbed_fingerprint().reset();
   const ModelSource source(cell.model->argument, invocation.reporter());
@@ -68,7 +66,7 @@ std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine
   subjects.emplace_back(make_backend(cell.environment->backend, invocation.reporter()),
                         /*named=*/true);
   Bench bench(request_for(cell), source, machine, std::move(subjects), invocation);
-  Run run = start_run(RunCommand::kBench, arguments, machine.properties());
+  Run run = start_run(RunCommand::kBench, bench_arguments(cell), machine.properties());
   const Stopwatch stopwatch;
   try {
     bench.run([&] {
@@ -87,7 +85,6 @@ std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine
 // The child's exit code adds nothing, since its results say which of them failed.
 std::vector<Result> run_in_child(const Cell& cell, const PreparedEnvironment& environment,
                                  CellLog& log) {
-  log.write(fmt::format("# llm-dyno {}\n", shell_text({bench_arguments(cell)})));
   const CellOutput process = run_cell_process(cell, environment.command_for(cell),
                                               environment.workers(), LoggedStreams::kErrors, log);
   log.write(process.output);
@@ -103,6 +100,7 @@ std::vector<Result> run_in_child(const Cell& cell, const PreparedEnvironment& en
 
 std::vector<Result> run_backend_cell(const Cell& cell, const PreparedEnvironment& environment,
                                      const Machine& machine, CellLog& log, Invocation& invocation) {
+  log.write(fmt::format("# llm-dyno {}\n", shell_text({bench_arguments(cell)})));
   if (needs_child_process(cell)) return run_in_child(cell, environment, log);
   try {
     return run_in_this_process(cell, machine, log, invocation);
