@@ -78,6 +78,14 @@ class FaultTest(StoredTest):
                     self.assertRegex(errors, "space|disk")
                 yield process.returncode
 
+    def test_without_locks_another_writers_partial_file_is_left_alone(self):
+        other = self.home / "m.gguf.partial-0"
+        other.write_text("half written")
+        no_locks = {"LD_PRELOAD": str(BUILD / "tests/libfaulty_disk.so"), "DYNO_NO_LOCKS": "1"}
+        self.dyno("model", "synth", "SmolLM2-135M:layers=1", "-o", "m.gguf", **no_locks)
+        self.assertEqual(other.read_text(), "half written")
+        self.assertEqual((self.home / "m.gguf").read_bytes(), self.model.read_bytes())
+
     def test_an_import_and_its_migration_are_whole_or_absent(self):
         seen = set()
         for code in self.after_each_fault("import", self.table("a.md")):

@@ -1,6 +1,7 @@
 // Preloaded into a program, it counts the calls that change files. DYNO_FAULT=kill:N kills the
 // program in the Nth, with a write half done. DYNO_FAULT=full:N has the disk full from the Nth on.
 // Either says "[fault]" on standard error when it strikes. Child processes are spared.
+// With DYNO_NO_LOCKS set, no file can be locked, as on some network file systems.
 #include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,6 +74,7 @@ int faulty_fdatasync(int file) __asm__("fdatasync");
 int faulty_rename(const char* source, const char* target) __asm__("rename");
 int faulty_link(const char* source, const char* target) __asm__("link");
 int faulty_unlink(const char* path) __asm__("unlink");
+int faulty_flock(int file, int operation) __asm__("flock");
 
 ssize_t faulty_write(int file, const void* bytes, size_t count) {
   return write_or_fail("write", file, bytes, count);
@@ -105,4 +107,10 @@ int faulty_link(const char* source, const char* target) {
 
 int faulty_unlink(const char* path) {
   return change_names("unlink", path);
+}
+
+int faulty_flock(int file, int operation) {
+  if (std::getenv("DYNO_NO_LOCKS") == nullptr) return real<int>("flock", file, operation);
+  errno = ENOLCK;
+  return -1;
 }

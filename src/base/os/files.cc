@@ -43,18 +43,21 @@ void throw_unwritable(const Path& path, int code) {
 // over so that such files never pile up. Returns false if this number is in use.
 bool AtomicFile::claim_partial(int number) {
   partial_path_ = fmt::format("{}.partial-{}", path_.string(), number);
-  FileDescriptor file(
-      open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666));
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+  FileDescriptor file(open(partial_path_.c_str(), kFlags | O_EXCL, 0666));
+  const bool is_new = file.is_open();
+  if (!is_new) file = FileDescriptor(open(partial_path_.c_str(), kFlags, 0666));
   if (!file.is_open()) {
     const int code = errno;
     struct stat named {};
     if (lstat(partial_path_.c_str(), &named) == 0) return false;  // Another user owns that name.
     throw_unwritable(path_, code);
   }
-  if (try_lock_file(file, LockKind::kExclusive) == LockAttempt::kHeldElsewhere ||
-      !still_names(partial_path_, file)) {
-    return false;
-  }
+  const LockAttempt attempt = try_lock_file(file, LockKind::kExclusive);
+  // On a file system without locks, a file that was already there may have a live writer.
+  const bool is_ours =
+      attempt == LockAttempt::kUnsupported ? is_new : attempt == LockAttempt::kTaken;
+  if (!is_ours || !still_names(partial_path_, file)) return false;
   if (ftruncate(file.number(), 0) != 0) throw_unwritable(path_, errno);
   file_ = std::move(file);
   return true;
