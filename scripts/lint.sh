@@ -35,5 +35,5 @@ tidy() {
 export -f tidy
 sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/lint/compile_commands.json | tr '\n' '\0' |
   xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'tidy -p build/lint "$@"' tidy
-printf '%s\0' src/compute/kernels/cpu/{neon,i8mm}.cc | xargs -0 -n 1 -P 2 bash -c 'tidy -p build/arm64 "$@"' tidy
+printf '%s\0' src/compute/kernels/cpu/{neon,neon_matmul,i8mm}.cc | xargs -0 -n 1 -P 2 bash -c 'tidy -p build/arm64 "$@"' tidy
 echo "All checks passed."

@@ -18,13 +18,14 @@ if(DYNO_SANITIZE)
   set(simd_options -O1 -fno-sanitize=bounds -fno-sanitize-address-use-after-scope)
 endif()
 set(avx2_options ${simd_options} -mavx2 -mfma -mf16c)
-set_property(SOURCE compute/kernels/cpu/avx2.cc compute/kernels/cpu/avx_vnni.cc PROPERTY COMPILE_OPTIONS
-             ${avx2_options})
-set_property(SOURCE compute/kernels/cpu/avx512.cc PROPERTY COMPILE_OPTIONS ${avx2_options}
-             -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
-set_property(SOURCE compute/kernels/cpu/neon.cc PROPERTY COMPILE_OPTIONS ${simd_options}
+set(simd compute/kernels/cpu)
+set_property(SOURCE ${simd}/avx2.cc ${simd}/avx2_matmul.cc ${simd}/avx_vnni.cc
+             PROPERTY COMPILE_OPTIONS ${avx2_options})
+set_property(SOURCE ${simd}/avx512.cc ${simd}/avx512_matmul.cc PROPERTY COMPILE_OPTIONS
+             ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+set_property(SOURCE ${simd}/neon.cc ${simd}/neon_matmul.cc PROPERTY COMPILE_OPTIONS ${simd_options}
              -march=armv8.2-a+dotprod)
-set_property(SOURCE compute/kernels/cpu/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options}
+set_property(SOURCE ${simd}/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options}
              -march=armv8.2-a+dotprod+i8mm)
 
 # An engine-only build has no library but fmt, and leaves out the files that need one.

@@ -21,7 +21,8 @@ Tensor shape_of(const ggml_tensor& tensor) {
 bool is_repacked(const ggml_tensor& tensor, const KernelSet& kernels) {
   const TypeTraits* traits = find_traits(type_of(tensor));
   // Block sizes are compared because a fork of ggml may reuse a type number for a type of its own.
-  return is_weight_type(type_of(tensor)) && kernels.matrix(type_of(tensor)) != nullptr &&
+  return is_weight_type(type_of(tensor)) &&
+         kernels.matrix(type_of(tensor), WeightLayout::kRepacked) != nullptr &&
          traits->block_weights == ggml_blck_size(tensor.type) &&
          traits->block_bytes == static_cast<int64_t>(ggml_type_size(tensor.type)) &&
          ggml_is_contiguous(&tensor) && ggml_nelements(&tensor) > 0 &&

@@ -24,7 +24,7 @@ constexpr float kBefore = 0.5F;
 std::vector<float> multiply(const KernelSet& set, const Weights& weights,
                             const std::vector<float>& inputs, bool accumulate,
                             std::optional<MatmulTiling> tiling = {}) {
-  const MatrixKernels& kernels = *set.matrix(weights.type);
+  const MatrixKernels& kernels = *set.matrix(weights.type, WeightLayout::kRepacked);
   const int64_t tile_bytes = kernels.tile_bytes(weights.columns);
   const Bytes packed(divide_up(weights.rows, kTileRows) * tile_bytes);
   for (int row = 0; row < weights.rows; row += kTileRows) {
@@ -153,7 +153,7 @@ TEST_P(MatmulTest, PutsEachStripeInItsPlace) {
       const std::vector<float> input = exact_inputs(tokens, 256);
       const Weights weights = random_weights(type, rows, 256);
       expect_like_reference(weights, input, 1e-5, true);
-      MatmulTiling whole = kernels().matrix(type)->default_tiling;
+      MatmulTiling whole = kernels().matrix(type, WeightLayout::kRepacked)->default_tiling;
       whole.striped = 0;
       EXPECT_LT(relative_error(multiply(kernels(), weights, input, false, whole),
                                multiply(kernels(), weights, input, false)),
@@ -213,7 +213,7 @@ TEST_P(MatmulTest, GivesZeroForAZeroInput) {
     EXPECT_THAT(multiply(kernels(), random_weights(type, 3, 256), std::vector(256, 0.0F), false),
                 testing::Each(0.0F));
   }
-  EXPECT_EQ(kernels().matrix(TensorType{16}), nullptr);
+  EXPECT_EQ(kernels().matrix(TensorType{16}, WeightLayout::kRepacked), nullptr);
 }
 
 DYNO_ON_EVERY_SET(MatmulTest);

@@ -20,22 +20,22 @@ const KernelSet& sound() {
 // Each call takes a tenth longer, whatever the machine's speed at the moment.
 void multiply_slowly(const MatmulTask& task) {
   const Stopwatch stopwatch;
-  sound().matrix(kFaultyType)->multiply(task);
+  sound().matrix(kFaultyType, WeightLayout::kRepacked)->multiply(task);
   for (const double until = 1.1 * stopwatch.seconds(); stopwatch.seconds() < until;) {
   }
 }
 
 // This spoils one value of the middle token, as a bug in a tile's remainder would.
 void multiply_wrongly(const MatmulTask& task) {
-  sound().matrix(kFaultyType)->multiply(task);
+  sound().matrix(kFaultyType, WeightLayout::kRepacked)->multiply(task);
   task.outputs[(task.tokens > 5 ? 5 : 0) * task.output_stride + 1] += 20;
 }
 
 template <void (*Multiply)(const MatmulTask&)>
-const MatrixKernels* matrix_with(TensorType type) {
-  static MatrixKernels faulty = *sound().matrix(kFaultyType);
+const MatrixKernels* matrix_with(TensorType type, WeightLayout layout) {
+  static MatrixKernels faulty = *sound().matrix(kFaultyType, WeightLayout::kRepacked);
   faulty.multiply = Multiply;
-  return type == kFaultyType ? &faulty : sound().matrix(type);
+  return type == kFaultyType ? &faulty : sound().matrix(type, layout);
 }
 
 void crash(const MatmulTask& /*task*/) {

@@ -8,6 +8,7 @@
 #include "base/os/environment.h"
 #include "base/os/system.h"
 #include "base/text.h"
+#include "compute/kernels/matmul_sets.h"
 
 namespace dyno {
 namespace {
@@ -17,9 +18,9 @@ const KernelSet* extended_set() {
   static const KernelSet extended = [] {
     KernelSet set = Base;
     set.name = Extension.name;
-    set.matrix = [](TensorType type) {
-      const MatrixKernels* own = Extension.matrix(type);
-      return own == nullptr ? Base.matrix(type) : own;
+    set.matrix = [](TensorType type, WeightLayout layout) {
+      const MatrixKernels* own = Extension.matrix(type, layout);
+      return own == nullptr ? Base.matrix(type, layout) : own;
     };
     set.probe.integer_peak = Extension.integer_peak;
     return set;
@@ -42,8 +43,10 @@ const KernelSet* avx512_set() {
   if (!__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx512bf16")) return &kAvx512Kernels;
   static const KernelSet with_bfloats = [] {
     KernelSet set = kAvx512Kernels;
-    set.matrix = [](TensorType type) {
-      return type == TensorType::kBF16 ? &kAvx512BfloatKernels.matrix : kAvx512Kernels.matrix(type);
+    set.matrix = [](TensorType type, WeightLayout layout) {
+      if (type != TensorType::kBF16) return kAvx512Kernels.matrix(type, layout);
+      return layout == WeightLayout::kInPlace ? &kAvx512BfloatKernels.in_place
+                                              : &kAvx512BfloatKernels.repacked;
     };
     set.probe.bfloat_peak = kAvx512BfloatKernels.peak;
     return set;

@@ -15,9 +15,11 @@ constexpr int64_t kResidentFileBytes = 32 * kMebibyte;
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set)
+PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set,
+                           WeightLayout weight_layout)
     : Matrix{static_cast<int>(tensor.shape[1]), static_cast<int>(tensor.shape[0])},
-      kernels(kernel_set.matrix(tensor.type)),
+      layout(weight_layout),
+      kernels(kernel_set.matrix(tensor.type, layout)),
       experts(tensor.shape[2]),
       tiles(divide_up(rows, kTileRows)) {
   if (kernels == nullptr) {
@@ -25,10 +27,11 @@ PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set)
                       type_name(tensor.type), tensor.name);
   }
   tile_bytes = kernels->tile_bytes(columns);
+  expert_bytes = layout == WeightLayout::kInPlace ? rows * stored_bytes(tensor.type, columns)
+                                                  : tiles * tile_bytes;
 }
 
 void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool) {
-  data = memory;
   const int64_t row_bytes = stored_bytes(tensor.type, columns);
   const auto first_row = [&](int64_t tile) { return static_cast<int>(tile % tiles) * kTileRows; };
   const auto offset_of = [&](int64_t tile) {
@@ -37,6 +40,11 @@ void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool)
   const auto* file = tensor.file == nullptr
                          ? tensor.memory
                          : reinterpret_cast<const uint8_t*>(tensor.file->bytes().data());
+  if (layout == WeightLayout::kInPlace) {
+    data = file + tensor.offset;
+    return;
+  }
+  data = memory;
   // Each thread packs one contiguous share of the tiles, as a matmul of this matrix alone would
   // divide them. First-touch placement then spreads the pages over the threads' NUMA nodes.
   const int64_t threads = pool.size();

@@ -7,19 +7,23 @@
 
 namespace dyno::cpu {
 
-// A weight matrix, or one for each expert, repacked into tiles of kTileRows rows for the kernels.
+// A weight matrix, or one for each expert, as tiles of kTileRows rows for the kernels. The tiles
+// are repacked, or are the tensor's own rows in place.
 struct PackedMatrix : Matrix {
   // Computes the layout of `tensor` for these kernels. pack() then fills in the data.
-  PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set);
+  PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set,
+               WeightLayout weight_layout = WeightLayout::kRepacked);
 
-  int64_t bytes() const { return experts * tiles * tile_bytes; }
+  // Returns the memory that pack() needs, which is none in place.
+  int64_t bytes() const { return layout == WeightLayout::kInPlace ? 0 : experts * expert_bytes; }
 
   // Returns an expert's packed weights from `row` on, which must be a multiple of kTileRows.
   const uint8_t* from(int expert, int row) const {
-    return data + (expert * tiles + row / kTileRows) * tile_bytes;
+    return data + expert * expert_bytes + row / kTileRows * tile_bytes;
   }
 
-  // Releases the file's pages as it goes, so that the two copies are never both resident.
+  // Releases the file's pages as it goes, so that the two copies are never both resident. In place
+  // it only points to the tensor's data, which must then outlive the matrix.
   void pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool);
 
   int64_t update_bytes(int update_rank) const {
@@ -39,10 +43,12 @@ struct PackedMatrix : Matrix {
     return round_up<int64_t>(kernels->input_bytes(columns), 64);
   }
 
+  WeightLayout layout;
   const MatrixKernels* kernels;
   int64_t experts;
   int64_t tiles;  // This counts the tiles of one expert.
   int64_t tile_bytes = 0;
+  int64_t expert_bytes = 0;
   const uint8_t* data = nullptr;
 
   // The LoRA rank is 0 if there is no update. LowRankKernels gives the layout of A and B.

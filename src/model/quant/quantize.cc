@@ -72,6 +72,22 @@ void quantize_q8_0_block(const float* values, uint8_t* stored) {
   }
 }
 
+// The value of the largest magnitude becomes level -8, as in ggml.
+void quantize_q4_0_block(const float* values, uint8_t* stored) {
+  const float extreme = *std::max_element(values, values + 32, [](float left, float right) {
+    return std::fabs(left) < std::fabs(right);
+  });
+  const float scale = extreme / -8;
+  store_bits(float_to_half(scale), stored);
+  const float inverse = std::fabs(scale) > 1e-30F ? 1 / scale : 0;
+  const auto code = [&](int index) {
+    return std::min(15, static_cast<int>(values[index] * inverse + 8.5F));
+  };
+  for (int index = 0; index < 16; ++index) {
+    stored[2 + index] = static_cast<uint8_t>(code(index) | code(index + 16) << 4);
+  }
+}
+
 }  // namespace
 
 void dequantize(TensorType type, const uint8_t* stored, std::span<float> values) {
@@ -102,9 +118,11 @@ void quantize(TensorType type, std::span<const float> values, uint8_t* stored) {
     for (size_t index = 0; index < values.size(); ++index) {
       store_bits(convert(values[index]), stored + 2 * index);
     }
-  } else if (type == TensorType::kQ8_0) {
+  } else if (type == TensorType::kQ8_0 || type == TensorType::kQ4_0) {
+    const auto convert = type == TensorType::kQ8_0 ? quantize_q8_0_block : quantize_q4_0_block;
+    const int64_t block_bytes = stored_bytes(type, 32);
     for (size_t block = 0; block < values.size() / 32; ++block) {
-      quantize_q8_0_block(&values[32 * block], stored + block::Q8_0::kLayout.bytes * block);
+      convert(&values[32 * block], stored + block_bytes * block);
     }
   } else {
     throw Error("there is no quantizer for {}", type_name(type));

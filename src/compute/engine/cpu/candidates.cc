@@ -155,7 +155,7 @@ class CandidateLister {
 
   void use_matrix(const std::string& format, int columns) {
     const std::optional<TensorType> type = find_weight_type(format);
-    matrix_ = type ? kernels_.matrix(*type) : nullptr;
+    matrix_ = type ? kernels_.matrix(*type, WeightLayout::kRepacked) : nullptr;
     columns_ = columns;
     if (matrix_ == nullptr || columns < 1) {
       throw Unavailable("our engine has no kernel for {} weights", format);

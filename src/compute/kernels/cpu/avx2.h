@@ -2,7 +2,7 @@
 
 #include <immintrin.h>
 
-#include "compute/kernels/cpu/simd_kernel_set.h"
+#include "compute/kernels/cpu/vectors.h"
 
 // This layer needs AVX2, FMA and F16C, which Haswell, Zen and later processors have.
 namespace dyno {

@@ -1,6 +1,9 @@
 // This layer adds AVX-VNNI's int8 dot product to AVX2, for Alder Lake, Sierra Forest and later
 // processors.
 #include "compute/kernels/cpu/avx2.h"
+#include "compute/kernels/cpu/matmul.h"
+#include "compute/kernels/cpu/peaks.h"
+#include "compute/kernels/matmul_sets.h"
 
 namespace dyno {
 namespace {
@@ -27,6 +30,7 @@ struct AvxVnni : Avx2 {
 
 }  // namespace
 
-constinit const IntegerKernels kAvxVnniKernels = simd::make_integer_kernels<AvxVnni>("avxvnni");
+constinit const IntegerKernels kAvxVnniKernels{"avxvnni", simd::find_quantized_matrix<AvxVnni>,
+                                               simd::Peaks<AvxVnni>::kKernels.integer_peak};
 
 }  // namespace dyno

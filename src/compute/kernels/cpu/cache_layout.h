@@ -1,7 +1,8 @@
 #pragma once
 
 #include "base/arithmetic.h"
-#include "compute/kernels/cpu/float_weights.h"
+#include "compute/kernels/attention_kernels.h"
+#include "compute/kernels/cpu/float_values.h"
 #include "model/quant/half.h"
 
 // This is the layout of one block of a KV head's cache. Keys are transposed, [dimension][position],

@@ -1,27 +1,11 @@
 #pragma once
 
+#include "compute/kernels/cpu/float_values.h"
 #include "compute/kernels/cpu/matmul_tile.h"
 
 // Packs and multiplies F32, F16 and BF16 weights. A panel stores its columns in order, each as one
 // vector with a row in each lane.
 namespace dyno::simd {
-
-template <class Isa, TensorType Type>
-struct FloatValues {
-  static constexpr int kBytes = Type == TensorType::kF32 ? 4 : 2;
-
-  DYNO_INLINE static typename Isa::Floats load_vector(const uint8_t* source) {
-    if constexpr (Type == TensorType::kF32) return load<typename Isa::Floats>(source);
-    if constexpr (Type == TensorType::kF16) return Isa::load_halves(source);
-    return typename Isa::Floats(Isa::load_shorts(source) << 16);
-  }
-};
-
-template <class Isa>
-DYNO_INLINE typename Isa::Shorts round_to_bfloats(typename Isa::Floats values) {
-  const auto bits = typename Isa::Words(values);
-  return __builtin_convertvector((bits + 0x7fffU + (bits >> 16 & 1U)) >> 16, typename Isa::Shorts);
-}
 
 template <class Isa>
 struct FloatInput {

@@ -1,6 +1,9 @@
 // This layer adds the I8MM int8 matmul instruction to NEON, for Neoverse V1 and N2, Cortex-A710,
 // Apple M2 and later processors.
+#include "compute/kernels/cpu/matmul.h"
 #include "compute/kernels/cpu/neon.h"
+#include "compute/kernels/cpu/peaks.h"
+#include "compute/kernels/matmul_sets.h"
 
 namespace dyno {
 namespace {
@@ -32,6 +35,7 @@ struct I8mm : Neon {
 
 }  // namespace
 
-constinit const IntegerKernels kI8mmKernels = simd::make_integer_kernels<I8mm>("i8mm");
+constinit const IntegerKernels kI8mmKernels{"i8mm", simd::find_quantized_matrix<I8mm>,
+                                            simd::Peaks<I8mm>::kKernels.integer_peak};
 
 }  // namespace dyno

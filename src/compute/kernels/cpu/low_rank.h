@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/kernels/cpu/vectors.h"
-#include "compute/kernels/kernel_set.h"
+#include "compute/kernels/matrix_kernels.h"
 
 // The two GEMVs of a LoRA update, by A and then by B.
 namespace dyno::simd {

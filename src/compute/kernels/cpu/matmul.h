@@ -189,7 +189,7 @@ template <class Isa, TensorType Type>
 using PlainMatmul = Matmul<Isa, FloatMatmul<Isa, FloatWeights<Isa, Type, true>>>;
 
 template <class Isa>
-const MatrixKernels* find_quantized_matrix(TensorType type) {
+const MatrixKernels* find_quantized_matrix(TensorType type, WeightLayout /*layout*/) {
   const MatrixKernels* found = nullptr;
   visit_block_format(type, [&]<class Format>(Format) {
     found = &Matmul<Isa, QuantizedMatmul<Isa, Format>>::kKernels;
@@ -198,13 +198,13 @@ const MatrixKernels* find_quantized_matrix(TensorType type) {
 }
 
 template <class Isa>
-const MatrixKernels* find_matrix(TensorType type) {
+const MatrixKernels* find_matrix(TensorType type, WeightLayout layout) {
   using enum TensorType;
   if (type == kF32) return &PlainMatmul<Isa, kF32>::kKernels;
   if (type == kF16) return &PlainMatmul<Isa, kF16>::kKernels;
   if (type == kBF16) return &PlainMatmul<Isa, kBF16>::kKernels;
   if (type == kMXFP8) return &Matmul<Isa, FloatMatmul<Isa, Float8Weights<Isa>>>::kKernels;
-  return find_quantized_matrix<Isa>(type);
+  return find_quantized_matrix<Isa>(type, layout);
 }
 
 }  // namespace dyno::simd

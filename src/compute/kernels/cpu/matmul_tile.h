@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/kernels/cpu/vectors.h"
-#include "compute/kernels/kernel_set.h"
+#include "compute/kernels/matrix_kernels.h"
 
 namespace dyno::simd {
 

@@ -2,7 +2,7 @@
 
 #include <arm_neon.h>
 
-#include "compute/kernels/cpu/simd_kernel_set.h"
+#include "compute/kernels/cpu/vectors.h"
 
 // This layer needs NEON with the dot product extension, which Cortex-A76, Neoverse N1, Apple M1 and
 // later processors have.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/kernels/cpu/vectors.h"
-#include "compute/kernels/kernel_set.h"
+#include "compute/kernels/probe_kernels.h"
 
 // The loops with which the probe measures the roofline: peak bandwidth and peak arithmetic.
 namespace dyno::simd {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/kernels/cpu/vectors.h"
-#include "compute/kernels/kernel_set.h"
+#include "compute/kernels/row_kernels.h"
 
 // Kernels on one row of activations.
 namespace dyno::simd {

@@ -2,14 +2,16 @@
 
 #include "compute/kernels/cpu/attention.h"
 #include "compute/kernels/cpu/low_rank.h"
-#include "compute/kernels/cpu/matmul.h"
 #include "compute/kernels/cpu/peaks.h"
+#include "compute/kernels/cpu/recurrent.h"
 #include "compute/kernels/cpu/rows.h"
 #include "compute/kernels/cpu/strided_attention.h"
+#include "compute/kernels/kernel_set.h"
+#include "compute/kernels/matmul_sets.h"
 
 namespace dyno::simd {
 
-// Instantiates every kernel for one instruction set. `Isa` provides:
+// Instantiates every kernel but the matmuls for one instruction set. `Isa` provides:
 //
 //   Floats, Integers, Words, Shorts   vectors of kLanes float, int32_t, uint32_t and uint16_t
 //   dot<Wide>(sums, weights, codes)   adds the products of each lane's four byte pairs to `sums`.
@@ -25,19 +27,15 @@ namespace dyno::simd {
 // PairSums, pair, dot_pair and unpair, as i8mm.cc does. A layer with kSumsIn16Bits adds dot_shorts
 // and two_bytes.
 template <class Isa>
-constexpr KernelSet make_kernel_set(const char* name) {
+constexpr KernelSet make_kernel_set(const char* name, MatrixFinder* matrix) {
   return {name,
-          find_matrix<Isa>,
+          matrix,
           find_attention<Isa>,
           StridedAttention<Isa>::kKernels,
+          Recurrent<Isa>::kKernels,
           Rows<Isa>::kKernels,
           LowRank<Isa>::kKernels,
           Peaks<Isa>::kKernels};
-}
-
-template <class Isa>
-constexpr IntegerKernels make_integer_kernels(const char* name) {
-  return {name, find_quantized_matrix<Isa>, Peaks<Isa>::kKernels.integer_peak};
 }
 
 }  // namespace dyno::simd

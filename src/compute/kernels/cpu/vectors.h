@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // The kernels in this folder are templates over `Isa`, a thin layer over one instruction set
-// (avx2.h, avx512.cc, neon.h). Arithmetic is written with the compiler's vector operators, and a
+// (avx2.h, avx512.h, neon.h). Arithmetic is written with the compiler's vector operators, and a
 // layer adds what those cannot express.
 //
 // Each layer's file is compiled with its own flags. Everything here is therefore a template on

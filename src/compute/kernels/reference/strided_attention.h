@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "compute/kernels/kernel_set.h"
+#include "compute/kernels/attention_kernels.h"
 #include "model/quant/half.h"
 #include "model/quant/quantize.h"
 

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace dyno {
+
+struct RecurrentKernels {};
+
+}  // namespace dyno
