@@ -5,8 +5,10 @@
 #include <string>
 
 #include "compute/kernels/kernel_set.h"
+#include "compute/ops/delta_net_step.h"
 #include "compute/ops/operands.h"
 #include "compute/ops/operation_timer.h"
+#include "compute/ops/routing.h"
 #include "dyno/plans.h"
 #include "model/gguf/lora_adapter.h"
 
@@ -33,7 +35,7 @@ struct Output {
 };
 
 struct FeedForwardPlans {
-  // With experts, this plan also covers the down projection.
+  // With experts, this plan also covers the down projection and any shared expert.
   const DevicePlan* gate_and_up = nullptr;
   const DevicePlan* down = nullptr;
 };
@@ -54,8 +56,17 @@ struct Projection {
   bool accumulate = false;
 };
 
+// An expert that every token goes through, beside those that the router chooses for it.
+struct SharedExpert {
+  Linear gate{};
+  Linear up{};
+  Linear down{};
+  // If this matrix of one row is set, the expert's weight is sigmoid(router(x)). Otherwise it is 1.
+  Linear router{};
+};
+
 // Computes down(activation(gate(x)) * up(x)). With a router, each token goes to its top
-// `active_experts` experts, whose outputs are weighted by a softmax over those experts.
+// `active_experts` experts, whose outputs are weighted as `routing` says.
 struct FeedForward {
   Linear gate{};
   Linear up{};
@@ -63,6 +74,31 @@ struct FeedForward {
   GateActivation activation = GateActivation::kSilu;
   Linear router{};
   int active_experts = 0;
+  Routing routing{};
+  Norm router_norm{};  // If this has weights, the routers apply it in place of the input's norm.
+  SharedExpert shared{};
+};
+
+// Throws Unavailable, by name, for anything beyond routed experts under a softmax. A device that
+// has only those calls it.
+void require_plain_experts(const FeedForward& weights);
+
+// gates = activation(gates) * ups, on `size` values of each token.
+struct GateStep {
+  TokenRows<float> gates{};
+  TokenRows<const float> ups{};
+  int tokens = 0;
+  int size = 0;
+  GateActivation activation = GateActivation::kSilu;
+};
+
+// values = factor * (values + addends), on rows of `size` values. The addends may be null.
+struct ScaledSum {
+  float* values = nullptr;
+  const float* addends = nullptr;
+  int tokens = 0;
+  int size = 0;
+  float factor = 1;
 };
 
 // The tokens that one sequence contributes to a step.
@@ -91,7 +127,8 @@ struct AttentionStep {
   const float* sinks = nullptr;
 };
 
-// Memory, matrices, caches and plans that a device returns live as long as the device does.
+// Memory, matrices, caches and plans that a device returns live as long as the device does. By
+// default, the steps that are not pure virtual throw Unavailable with their name.
 class Device {
  public:
   virtual ~Device() = default;
@@ -100,6 +137,8 @@ class Device {
   virtual void write(std::span<const float> host, float* device) = 0;
   // Waits for all earlier operations, and then copies to the host.
   virtual void read(const float* device, std::span<float> host) = 0;
+  // Reads in the same way. Unless `cap` is 0, each logit becomes cap * tanh(logit / cap).
+  virtual void read_logits(const float* device, std::span<float> host, float cap);
   // Waits for all earlier operations. Only an asynchronous device needs to override it.
   virtual void finish() {}
   // Times the operations that `work` issues. `work` must not call read() or write().
@@ -114,14 +153,19 @@ class Device {
   virtual void project(const Input& input, std::span<const Projection> projections,
                        const DevicePlan* plan) = 0;
   virtual void attend(const AttentionStep& step, Cache& cache, const DevicePlan* plan) = 0;
+  virtual void delta_net(const DeltaNetStep& step, const DevicePlan* plan);
   // The output may alias the input.
   virtual void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
                             const FeedForwardPlans& plans) = 0;
 
-  // These run a norm or RoPE alone, outside the steps above.
+  // These run one small operation alone, outside the steps above.
   virtual void normalize(const Input& input, int size, const Output& output) = 0;
   virtual void rotate(float* values, int tokens, int heads, int head_size,
                       const Rotation& rotation) = 0;
+  virtual void convolve(const ConvolutionStep& step);
+  virtual void normalize_gated(const GatedNormStep& step);
+  virtual void gate(const GateStep& step);
+  virtual void scale_and_add(const ScaledSum& step);
 
   // While a timer is set, the device charges it for the operations inside each step. Only the
   // caller knows which operation a step ends with, and reports that through end_of().

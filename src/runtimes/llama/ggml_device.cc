@@ -139,6 +139,7 @@ class GgmlDevice final : public Device {
 
   void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
                     const FeedForwardPlans& /*plans*/) override {
+    require_plain_experts(weights);
     const int active = weights.active_experts;
     const int width = weights.router.matrix->columns;
     if (active > kMaxActiveExperts) {

@@ -1,32 +1,48 @@
 #include "compute/engine/cpu/feed_forward.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "compute/ops/routing.h"
 
 namespace dyno::cpu {
+namespace {
+
+Operand operand_of(const Linear& linear, const uint8_t* const* inputs) {
+  return {&packed(linear.matrix), inputs, linear.bias};
+}
+
+Operand operand_of(const Linear& linear, PreparedInputs& inputs) {
+  return operand_of(linear, inputs.rows_for(packed(linear.matrix)));
+}
+
+}  // namespace
 
 void FeedForwardRunner::run(const Input& input, const FeedForward& weights, const Output& output,
                             const FeedForwardPlans& plans) {
+  if (weights.router.matrix != nullptr) {
+    return run_experts(input, weights, output, cpu_plan(plans.gate_and_up));
+  }
   inputs_.reset(input);
-  if (weights.router.matrix == nullptr) return run_dense(input.tokens, weights, output, plans);
-  run_experts(input.tokens, weights, output, cpu_plan(plans.gate_and_up));
+  run_dense(input.tokens, weights, output, plans);
+}
+
+void FeedForwardRunner::add_gate_and_up(int tokens, const Linear& gate, const Linear& up,
+                                        GateActivation activation) {
+  hidden_.reserve(int64_t{sizeof(float)} * tokens * gate.matrix->rows);
+  hidden_inputs_.reset({hidden_.floats(), tokens});
+  batch_.add({.weights = operand_of(gate, inputs_),
+              .up = operand_of(up, inputs_),
+              .activation = activation,
+              .tokens = tokens,
+              .outputs = hidden_.floats()});
 }
 
 void FeedForwardRunner::run_dense(int tokens, const FeedForward& weights, const Output& output,
                                   const FeedForwardPlans& plans) {
-  const PackedMatrix& gate = packed(weights.gate.matrix);
-  const PackedMatrix& up = packed(weights.up.matrix);
-  const PackedMatrix& down = packed(weights.down.matrix);
-  hidden_.reserve(int64_t{sizeof(float)} * tokens * gate.rows);
-  batch_.add({.weights = {&gate, inputs_.rows_for(gate), weights.gate.bias},
-              .up = {&up, inputs_.rows_for(up), weights.up.bias},
-              .activation = weights.activation,
-              .tokens = tokens,
-              .outputs = hidden_.floats()});
+  add_gate_and_up(tokens, weights.gate, weights.up, weights.activation);
   batch_.run(cpu_plan(plans.gate_and_up));
   workers_.end_of(Operation::kGateAndUp);
-  inputs_.reset({hidden_.floats(), tokens});
-  batch_.add({.weights = {&down, inputs_.rows_for(down), weights.down.bias},
+  batch_.add({.weights = operand_of(weights.down, hidden_inputs_),
               .tokens = tokens,
               .outputs = output.values,
               .accumulate = output.accumulate});
@@ -34,29 +50,27 @@ void FeedForwardRunner::run_dense(int tokens, const FeedForward& weights, const 
 }
 
 void FeedForwardRunner::choose_experts(int tokens, const FeedForward& weights) {
-  const PackedMatrix& router = packed(weights.router.matrix);
-  const int active = weights.active_experts;
-  router_logits_.resize(static_cast<size_t>(tokens) * router.rows);
-  batch_.add({.weights = {&router, inputs_.rows_for(router), weights.router.bias},
+  const auto experts = static_cast<size_t>(weights.router.matrix->rows);
+  const auto active = static_cast<size_t>(weights.active_experts);
+  router_logits_.resize(tokens * experts);
+  batch_.add({.weights = operand_of(weights.router, inputs_),
               .tokens = tokens,
               .outputs = router_logits_.data()});
+  if (weights.shared.router.matrix != nullptr) {
+    shared_logits_.resize(static_cast<size_t>(tokens));
+    batch_.add({.weights = operand_of(weights.shared.router, inputs_),
+                .tokens = tokens,
+                .outputs = shared_logits_.data()});
+  }
   batch_.run(cpu_plan(nullptr));
-  routes_.resize(static_cast<size_t>(tokens) * active);
+  routes_.resize(tokens * active);
   route_weights_.resize(routes_.size());
   workers_.pool().for_each(tokens, [&](int64_t token, int /*thread*/) {
-    float* logits = &router_logits_[token * router.rows];
-    const int64_t first = token * active;
-    const float largest = *std::max_element(logits, logits + router.rows);
-    float total = 0;
-    for (int64_t route = first; route < first + active; ++route) {
-      float* best = std::max_element(logits, logits + router.rows);
-      routes_[route] = static_cast<int>(best - logits);
-      route_weights_[route] = std::exp(*best - largest);
-      total += route_weights_[route];
-      *best = -HUGE_VALF;
-    }
-    for (int64_t route = first; route < first + active; ++route) route_weights_[route] /= total;
+    route_token(std::span(router_logits_).subspan(token * experts, experts), weights.routing,
+                std::span(routes_).subspan(token * active, active),
+                std::span(route_weights_).subspan(token * active, active));
   });
+  scheduler_.assign(routes_, weights.router.matrix->rows);
 }
 
 const uint8_t* const* FeedForwardRunner::gather(const PackedMatrix& matrix, int active,
@@ -67,14 +81,15 @@ const uint8_t* const* FeedForwardRunner::gather(const PackedMatrix& matrix, int 
   return by_slot.data();
 }
 
-void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, const Output& output,
-                                    const CpuPlan& plan) {
-  const PackedMatrix& gate = packed(weights.gate.matrix);
-  const PackedMatrix& up = packed(weights.up.matrix);
-  const PackedMatrix& down = packed(weights.down.matrix);
+// A shared expert joins the routed ones in both batches, and so costs no barrier of its own.
+void FeedForwardRunner::run_experts(const Input& input, const FeedForward& weights,
+                                    const Output& output, const CpuPlan& plan) {
+  const int tokens = input.tokens;
   const int active = weights.active_experts;
+  const bool has_router_norm = weights.router_norm.weights != nullptr;
+  inputs_.reset({input.values, tokens, has_router_norm ? weights.router_norm : input.norm});
   choose_experts(tokens, weights);
-  scheduler_.assign(routes_, weights.router.matrix->rows);
+  if (has_router_norm) inputs_.reset(input);
   workers_.end_of(Operation::kRouter);
   const auto multiply_by_experts = [&](auto make_matmul) {
     scheduler_.for_each_group(plan, [&](const ExpertGroup& group) {
@@ -86,34 +101,53 @@ void FeedForwardRunner::run_experts(int tokens, const FeedForward& weights, cons
     batch_.run(plan);
   };
 
+  const SharedExpert& shared = weights.shared;
+  const bool has_shared = shared.gate.matrix != nullptr;
   const int slots = tokens * active;
-  hidden_.reserve(int64_t{sizeof(float)} * slots * gate.rows);
-  const uint8_t* const* gate_rows = gather(gate, active, gate_inputs_);
-  const uint8_t* const* up_rows = gather(up, active, up_inputs_);
+  const int64_t width = weights.gate.matrix->rows;
+  expert_hidden_.reserve(int64_t{sizeof(float)} * slots * width);
+  const uint8_t* const* gate_rows = gather(packed(weights.gate.matrix), active, gate_inputs_);
+  const uint8_t* const* up_rows = gather(packed(weights.up.matrix), active, up_inputs_);
+  if (has_shared) add_gate_and_up(tokens, shared.gate, shared.up, weights.activation);
   multiply_by_experts([&](int64_t slot) {
-    return Matmul{.weights = {&gate, gate_rows + slot, weights.gate.bias},
-                  .up = {&up, up_rows + slot, weights.up.bias},
+    return Matmul{.weights = operand_of(weights.gate, gate_rows + slot),
+                  .up = operand_of(weights.up, up_rows + slot),
                   .activation = weights.activation,
-                  .outputs = hidden_.floats() + slot * gate.rows};
+                  .outputs = expert_hidden_.floats() + slot * width};
   });
   workers_.end_of(Operation::kGateAndUp);
 
-  expert_outputs_.reserve(int64_t{sizeof(float)} * slots * down.rows);
-  inputs_.reset({hidden_.floats(), slots});
-  const uint8_t* const* down_rows = inputs_.rows_for(down);
+  const int64_t size = weights.down.matrix->rows;
+  expert_outputs_.reserve(int64_t{sizeof(float)} * (slots + (has_shared ? tokens : 0)) * size);
+  inputs_.reset({expert_hidden_.floats(), slots});
+  const uint8_t* const* down_rows = inputs_.rows_for(packed(weights.down.matrix));
+  if (has_shared) {
+    batch_.add({.weights = operand_of(shared.down, hidden_inputs_),
+                .tokens = tokens,
+                .outputs = expert_outputs_.floats() + slots * size});
+  }
   multiply_by_experts([&](int64_t slot) {
-    return Matmul{.weights = {&down, down_rows + slot, weights.down.bias},
-                  .outputs = expert_outputs_.floats() + slot * down.rows};
+    return Matmul{.weights = operand_of(weights.down, down_rows + slot),
+                  .outputs = expert_outputs_.floats() + slot * size};
   });
+  mix(tokens, weights, output);
+}
 
+void FeedForwardRunner::mix(int tokens, const FeedForward& weights, const Output& output) {
+  const int size = weights.down.matrix->rows;
+  const int active = weights.active_experts;
   workers_.pool().for_each(tokens, [&](int64_t token, int /*thread*/) {
-    float* sums = output.values + token * down.rows;
-    if (!output.accumulate) std::fill_n(sums, down.rows, 0.0F);
+    float* sums = output.values + token * size;
+    const auto add = [&](int64_t slot, float weight) {
+      workers_.kernels().row.add_scaled(sums, expert_outputs_.floats() + slot * size, weight, size);
+    };
+    if (!output.accumulate) std::fill_n(sums, size, 0.0F);
     for (int64_t route = token * active; route < (token + 1) * active; ++route) {
-      const int64_t slot = scheduler_.slot_of(route);
-      workers_.kernels().row.add_scaled(sums, expert_outputs_.floats() + slot * down.rows,
-                                        route_weights_[route], down.rows);
+      add(scheduler_.slot_of(route), route_weights_[route]);
     }
+    if (weights.shared.gate.matrix == nullptr) return;
+    add(scheduler_.slots() + token,
+        weights.shared.router.matrix == nullptr ? 1 : sigmoid_of(shared_logits_[token]));
   });
 }
 

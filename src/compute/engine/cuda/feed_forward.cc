@@ -6,6 +6,7 @@ namespace dyno::cuda {
 
 void FeedForwardRunner::run(const Input& input, const FeedForward& weights, const Output& output,
                             const FeedForwardPlans& plans) {
+  require_plain_experts(weights);
   const int width = weights.gate.matrix->columns;
   const MatmulInputs inputs{rows_of(input.values, width, input.norm), input.tokens};
   if (weights.router.matrix == nullptr) return run_gated(inputs, weights, output, plans);
