@@ -56,6 +56,9 @@ TEST_P(RowTest, MatchesTheReferenceAtAnySize) {
       row.layer_norm(data, other, first.data(), size, 1e-2F, data);
     });
     expect_same("sum", [&](auto& row, float* data) { row.add_scaled(data, other, -3, size); });
+    expect_same("scale", [&](auto& row, float* data) { row.scale(data, -3, size); });
+    expect_same("sigmoid", [&](auto& row, float* data) { row.sigmoid_gate(data, other, size); });
+    expect_same("soft cap", [&](auto& row, float* data) { row.soft_cap(data, 3, size, data); });
     for (const RopePairing pairing : {RopePairing::kAdjacent, RopePairing::kHalves}) {
       expect_same("rope",
                   [&](auto& row, float* data) { row.rope(data, other, size / 2, pairing); });

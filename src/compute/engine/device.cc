@@ -43,7 +43,7 @@ void Device::gate(const GateStep& /*step*/) {
   refuse_operation("a gate outside an FFN");
 }
 
-void Device::scale_and_add(const ScaledSum& /*step*/) {
+void Device::add_and_scale(const ScaledSum& /*step*/) {
   refuse_operation("scaling activations");
 }
 

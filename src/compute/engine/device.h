@@ -11,6 +11,7 @@
 #include "compute/ops/routing.h"
 #include "dyno/plans.h"
 #include "model/gguf/lora_adapter.h"
+#include "model/quant/weight_layout.h"
 
 // This is everything that the forward pass asks of a device. Operations are whole steps of a layer,
 // so a device is free to fuse what lies inside them. A float pointer is a device address of
@@ -125,6 +126,9 @@ struct AttentionStep {
   float scale = 1;
   int window = 0;  // `window` and `sinks` mean the same as in AttentionTask.
   const float* sinks = nullptr;
+  // If this is set, each query head is followed by a gate of the same size, and the head's output
+  // is multiplied by the gate's sigmoid. Only the CPU has this.
+  bool has_query_gates = false;
 };
 
 // Memory, matrices, caches and plans that a device returns live as long as the device does. By
@@ -143,8 +147,10 @@ class Device {
   virtual void finish() {}
   // Times the operations that `work` issues. `work` must not call read() or write().
   virtual double seconds_of(const std::function<void()>& work) { return wall_seconds_of(work); }
-  // If a LoRA update is given, every matmul with the returned matrix applies it.
-  virtual const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) = 0;
+  // If a LoRA update is given, every matmul with the returned matrix applies it. Only the CPU has
+  // a choice of layouts. In place, the tensor's data must outlive the device.
+  virtual const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update,
+                               WeightLayout layout = WeightLayout::kRepacked) = 0;
   virtual Cache* create_cache(const CacheShape& shape) = 0;
 
   // Returns null if the device has no such plan for this request.
@@ -165,7 +171,7 @@ class Device {
   virtual void convolve(const ConvolutionStep& step);
   virtual void normalize_gated(const GatedNormStep& step);
   virtual void gate(const GateStep& step);
-  virtual void scale_and_add(const ScaledSum& step);
+  virtual void add_and_scale(const ScaledSum& step);
 
   // While a timer is set, the device charges it for the operations inside each step. Only the
   // caller knows which operation a step ends with, and reports that through end_of().

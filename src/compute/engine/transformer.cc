@@ -42,7 +42,7 @@ Transformer::Transformer(const GgufModel& model, Device& device, const Transform
       spec_(read_runnable_spec(model)),
       context_(options.cache.context),
       batch_tokens_(std::max(std::min(options.batch_tokens, context_), options.cache.sequences)),
-      weights_(upload_weights(model, options.adapter, spec_, device)),
+      weights_(upload_weights(model, options.adapter, spec_, options.choose_layout, device)),
       plans_({model, spec_, options.cache}, spec_.layer_count(), options.choose_plan),
       positions_(static_cast<size_t>(options.cache.sequences)) {
   allocate_activations();

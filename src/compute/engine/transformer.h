@@ -15,6 +15,7 @@ struct TransformerOptions {
   int batch_tokens = kBatchTokens;
   const LoraAdapter* adapter = nullptr;  // The adapter is needed only during construction.
   PlanChooser choose_plan{};
+  LayoutChooser choose_layout{};  // It is called only during construction.
 };
 
 // Runs the forward pass of a model on a device, and keeps the KV cache of each of its sequences.

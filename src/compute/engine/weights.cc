@@ -13,8 +13,12 @@ namespace {
 class Uploader {
  public:
   Uploader(const GgufModel& model, const LoraAdapter* adapter, const ModelSpec& spec,
-           Device& device)
-      : model_(model), adapter_(adapter), spec_(spec), device_(device) {}
+           const LayoutChooser& choose_layout, Device& device)
+      : model_(model),
+        adapter_(adapter),
+        spec_(spec),
+        choose_layout_(choose_layout),
+        device_(device) {}
 
   Weights upload() {
     Weights weights;
@@ -98,7 +102,9 @@ class Uploader {
     // An update of the embedding is trained on its lookups, and leaves a tied head as it is.
     const bool may_adapt = adapter_ != nullptr && role != kEmbedding;
     const auto update = may_adapt ? adapter_->read_update(tensor.name) : std::nullopt;
-    Linear result{device_.upload(tensor, update ? &*update : nullptr)};
+    Linear result{
+        device_.upload(tensor, update ? &*update : nullptr,
+                       choose_layout_ ? choose_layout_(tensor) : WeightLayout::kRepacked)};
     if (const Tensor* bias = model_.find(bias_name(role, expected->layer))) {
       result.bias = upload_floats(bias->name, {tensor.shape[1], tensor.shape[2]});
     }
@@ -142,6 +148,7 @@ class Uploader {
   const GgufModel& model_;
   const LoraAdapter* adapter_;
   const ModelSpec& spec_;
+  const LayoutChooser& choose_layout_;
   Device& device_;
   std::vector<TensorSpec> expected_;  // These are the tensors of the selected layer.
   std::unordered_set<const Tensor*> used_;
@@ -150,8 +157,8 @@ class Uploader {
 }  // namespace
 
 Weights upload_weights(const GgufModel& model, const LoraAdapter* adapter, const ModelSpec& spec,
-                       Device& device) {
-  return Uploader(model, adapter, spec, device).upload();
+                       const LayoutChooser& choose_layout, Device& device) {
+  return Uploader(model, adapter, spec, choose_layout, device).upload();
 }
 
 }  // namespace dyno

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -42,9 +43,12 @@ struct Weights {
   Linear head;
 };
 
+// Returns the layout for one matrix. An empty chooser repacks them all.
+using LayoutChooser = std::function<WeightLayout(const Tensor&)>;
+
 // Copies a model's weights to the device. It checks each tensor's shape against the spec, and that
 // the model holds no tensor that the forward pass would ignore. `adapter` may be null.
 Weights upload_weights(const GgufModel& model, const LoraAdapter* adapter, const ModelSpec& spec,
-                       Device& device);
+                       const LayoutChooser& choose_layout, Device& device);
 
 }  // namespace dyno

@@ -23,6 +23,12 @@ struct RowKernels {
   void (*gate)(float* gates, const float* ups, int size, GateActivation activation);
   // sums += factor * values
   void (*add_scaled)(float* sums, const float* values, float factor, int size);
+  // values *= factor
+  void (*scale)(float* values, float factor, int size);
+  // values *= sigmoid(gates)
+  void (*sigmoid_gate)(float* values, const float* gates, int size);
+  // output = cap * tanh(input / cap)
+  void (*soft_cap)(const float* input, float cap, int size, float* output);
 };
 
 }  // namespace dyno

@@ -65,7 +65,8 @@ class GgmlDevice final : public Device {
     ggml_backend_tensor_get(tensor, host.data(), offset, host.size_bytes());
   }
 
-  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) override {
+  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update,
+                       WeightLayout /*layout*/) override {
     const auto [columns, rows, experts, rest] = tensor.shape;
     GgmlMatrix& matrix = matrices_.emplace_back();
     matrix.rows = static_cast<int>(rows);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "compute/engine/cpu/attention.h"
 #include "compute/engine/cpu/feed_forward.h"
+#include "compute/engine/cpu/query_gates.h"
 #include "compute/ops/row_steps.h"
 
 namespace dyno {
@@ -47,8 +48,23 @@ class CpuDevice final : public Device {
     std::copy_n(device, host.size(), host.begin());
   }
 
-  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) override {
-    cpu::PackedMatrix& matrix = matrices_.emplace_back(tensor, workers_.kernels());
+  void read_logits(const float* device, std::span<float> host, float cap) override {
+    constexpr int64_t kTaskLogits = 8192;
+    const int64_t count = std::ssize(host);
+    workers_.pool().for_each(divide_up(count, kTaskLogits), [&](int64_t task, int /*thread*/) {
+      const int64_t first = task * kTaskLogits;
+      const auto size = static_cast<int>(std::min(kTaskLogits, count - first));
+      if (cap == 0) {
+        std::copy_n(device + first, size, &host[first]);
+      } else {
+        workers_.kernels().row.soft_cap(device + first, cap, size, &host[first]);
+      }
+    });
+  }
+
+  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update,
+                       WeightLayout layout) override {
+    cpu::PackedMatrix& matrix = matrices_.emplace_back(tensor, workers_.kernels(), layout);
     matrix.pack(tensor, weights_.take(matrix.bytes()), workers_.pool());
     if (update != nullptr) {
       matrix.pack_update(
@@ -82,7 +98,10 @@ class CpuDevice final : public Device {
   }
 
   void attend(const AttentionStep& step, Cache& cache, const DevicePlan* plan) override {
-    attention_.run(step, static_cast<cpu::BlockCache&>(cache), cpu::cpu_plan(plan));
+    const int size = cache.shape.head_size;
+    attention_.run(step.has_query_gates ? query_gates_.remove_from(step, size) : step,
+                   static_cast<cpu::BlockCache&>(cache), cpu::cpu_plan(plan));
+    if (step.has_query_gates) query_gates_.apply(step, size);
   }
 
   void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
@@ -112,6 +131,24 @@ class CpuDevice final : public Device {
     });
   }
 
+  void gate(const GateStep& step) override {
+    cpu::for_each_token(workers_, step.tokens, step.size, [&](int64_t token, int /*thread*/) {
+      workers_.kernels().row.gate(step.gates.from(token).values, step.ups.from(token).values,
+                                  step.size, step.activation);
+    });
+  }
+
+  void add_and_scale(const ScaledSum& step) override {
+    const RowKernels& kernels = workers_.kernels().row;
+    cpu::for_each_token(workers_, step.tokens, step.size, [&](int64_t token, int /*thread*/) {
+      float* values = step.values + token * step.size;
+      if (step.addends != nullptr) {
+        kernels.add_scaled(values, step.addends + token * step.size, 1, step.size);
+      }
+      kernels.scale(values, step.factor, step.size);
+    });
+  }
+
   void set_timer(OperationTimer* timer) override { workers_.set_timer(timer); }
   void end_of(Operation operation) override { workers_.end_of(operation); }
 
@@ -126,6 +163,7 @@ class CpuDevice final : public Device {
   cpu::MatmulBatch batch_{workers_};
   cpu::FeedForwardRunner feed_forward_{workers_, inputs_, batch_};
   cpu::AttentionRunner attention_{workers_};
+  cpu::QueryGates query_gates_{workers_};
 };
 
 }  // namespace

@@ -26,7 +26,8 @@ class CudaDevice final : public Device {
 
   double seconds_of(const std::function<void()>& work) override { return queue_.seconds_of(work); }
 
-  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update) override {
+  const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update,
+                       WeightLayout /*layout*/) override {
     return matrices_.emplace_back(upload_matrix(queue_, tensor, update, threads_)).get();
   }
 

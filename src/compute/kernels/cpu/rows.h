@@ -118,8 +118,27 @@ class Rows {
               [&](Floats sum, Floats value) { return sum + factor * value; });
   }
 
+  static void scale(float* values, float factor, int size) {
+    transform(values, values, size, values,
+              [&](Floats value, Floats /*same*/) { return factor * value; });
+  }
+
+  static void sigmoid_gate(float* values, const float* gates, int size) {
+    transform(values, gates, size, values,
+              [](Floats value, Floats argument) { return times_sigmoid(value, argument); });
+  }
+
+  // tanh(y) is 2 * sigmoid(2y) - 1.
+  static void soft_cap(const float* input, float cap, int size, float* output) {
+    const float slope = 2 / cap;
+    transform(input, input, size, output, [&](Floats value, Floats /*same*/) {
+      return times_sigmoid(splat<Floats>(2 * cap), value * slope) - cap;
+    });
+  }
+
  public:
-  static constexpr RowKernels kKernels{rms_norm, layer_norm, rope, gate, add_scaled};
+  static constexpr RowKernels kKernels{rms_norm,   layer_norm, rope,         gate,
+                                       add_scaled, scale,      sigmoid_gate, soft_cap};
 };
 
 }  // namespace dyno::simd

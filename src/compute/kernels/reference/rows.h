@@ -63,6 +63,21 @@ inline void add_scaled(float* sums, const float* values, float factor, int size)
   for (int index = 0; index < size; ++index) sums[index] += factor * values[index];
 }
 
-inline constexpr RowKernels kRowKernels{rms_norm, layer_norm, rope, gate, add_scaled};
+inline void scale(float* values, float factor, int size) {
+  for (int index = 0; index < size; ++index) values[index] *= factor;
+}
+
+inline void sigmoid_gate(float* values, const float* gates, int size) {
+  for (int index = 0; index < size; ++index) {
+    values[index] = static_cast<float>(values[index] / (1 + std::exp(-double{gates[index]})));
+  }
+}
+
+inline void soft_cap(const float* input, float cap, int size, float* output) {
+  for (int index = 0; index < size; ++index) output[index] = cap * std::tanh(input[index] / cap);
+}
+
+inline constexpr RowKernels kRowKernels{rms_norm,   layer_norm, rope,         gate,
+                                        add_scaled, scale,      sigmoid_gate, soft_cap};
 
 }  // namespace dyno::reference
