@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "compute/kernels/recurrent_kernels.h"
 #include "compute/ops/operands.h"
 
 // The operands of a gated delta net, which is the recurrent layer of Qwen3.5 and, with a decay for
@@ -34,19 +35,6 @@ struct DeltaNetShape {
   // One sequence's state in one layer is its matrices, and then the convolution's history.
   int64_t matrix_floats() const { return value_width() * key_size; }
   int64_t state_floats() const { return matrix_floats() + (taps - 1) * channels(); }
-};
-
-// Activations with one row for each token.
-template <class Value>
-struct TokenRows {
-  Value* values = nullptr;
-  int64_t stride = 0;  // Tokens are this many floats apart.
-
-  // Returns the rows from `token` on, each without its first `column` values.
-  TokenRows from(int64_t token, int64_t column = 0) const {
-    return {values + token * stride + column, stride};
-  }
-  TokenRows<const Value> read_only() const { return {values, stride}; }
 };
 
 // The tokens that one sequence contributes to a step.

@@ -31,6 +31,13 @@ struct CpuPlan : DevicePlan {
   int split_threshold = 4 * kCacheBlockPositions;
   int partition = 0;
 
+  // The next two fields apply to the gated delta net. If `chunk_tokens` is 0, it goes token by
+  // token.
+  int chunk_tokens = 16;
+  // Each value head is cut into this many tasks. If it is 0, a task is a key head with all its
+  // value heads. If it is negative, the number of threads decides.
+  int head_parts = -1;
+
   MatmulTiling tiling_for(const MatrixKernels& kernels) const;
 };
 
