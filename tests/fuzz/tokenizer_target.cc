@@ -11,8 +11,8 @@
 namespace dyno::fuzz {
 namespace {
 
-constexpr const char* kWordSplittings[] = {"llama3", "dbrx",   "qwen2", "smollm",
-                                           "gpt-2",  "tekken", "gpt-4o"};
+constexpr const char* kWordSplittings[] = {"llama3", "dbrx",   "qwen2",  "smollm",
+                                           "gpt-2",  "tekken", "gpt-4o", "qwen35"};
 
 // With a token for every byte, or only those that it merges.
 GgufWriter byte_pair_vocabulary(const char* splitting, bool has_every_byte) {
@@ -35,6 +35,16 @@ GgufWriter byte_pair_vocabulary(const char* splitting, bool has_every_byte) {
 GgufWriter sentence_piece_vocabulary() {
   GgufWriter writer;
   add_synthetic_vocabulary(330, writer);
+  return writer;
+}
+
+GgufWriter gemma4_vocabulary() {
+  GgufWriter writer;
+  writer.set_texts("tokenizer.ggml.tokens",
+                   std::vector<std::string>{"<0x00>", "<eos>", "G", "GG", "\u2581", "\n\n"});
+  writer.set_integers("tokenizer.ggml.token_type", std::vector{6, 3});
+  writer.set_text("tokenizer.ggml.model", "gemma4");
+  writer.set_texts("tokenizer.ggml.merges", std::vector<std::string>{"G G", "\n \n"});
   return writer;
 }
 
@@ -86,7 +96,8 @@ void read_tokenizer_input(std::string_view input) {
 
 std::vector<std::string> tokenizer_seeds() {
   std::vector<std::string> seeds{byte_pair_vocabulary("qwen2", /*has_every_byte=*/false).header(),
-                                 sentence_piece_vocabulary().header()};
+                                 sentence_piece_vocabulary().header(),
+                                 gemma4_vocabulary().header()};
   for (size_t choice = 0; choice <= std::size(kWordSplittings); ++choice) {
     seeds.push_back(fmt::format("{}It's the 12345th naïveCase,\r\n\t  日本語 🙂 x", choice));
   }

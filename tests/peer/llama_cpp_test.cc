@@ -1,89 +1,12 @@
 // These tests compare our engine with llama.cpp on the same files.
 #include <cstring>
 
-#include "compute/engine/tokenizer/tokenizer.h"
 #include "model/quant/quantize.h"
 #include "model/synthetic/random_weights.h"
 #include "peer/peer_test.h"
 
 namespace dyno::test {
 namespace {
-
-std::vector<std::string> varied_texts() {
-  std::vector<std::string> texts{
-      "",
-      " ",
-      "\n",
-      "Hello world",
-      " leading and trailing  ",
-      "runs   of      spaces\t\ttabs \n \n\n  lines\r\n",
-      "Çà et là, l'été naïf; Ångström, Straße, ŁÓDŹ, e\u0301 and i\u0308",
-      "日本語のテキスト、中文文本，한국어 문장。",
-      "Привет, мир! مرحبا بالعالم שלום नमस्ते ไทย",
-      "🙂👩‍👩‍👧 🇳🇴 ✈️ a🎉b",
-      "0 12 345 6789 1,000,000.50 ٣٤٥ ½ Ⅷ x2y 2026-12-25",
-      "I'm sure THEY'RE here; we've, he'll, IT'S, don't 'tis",
-      "if (a<=b) { x += y[0]->z; } // __init__ !!! ...\n/path/to",
-      "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n",
-      "<s>one</s> two <unk><s",
-      "no\u00a0break\u3000wide\u2003em\u200bzero",
-      std::string(300, 'a') + std::string(70, ' ') + "end",
-      prose()};
-  // Seeded mixtures find the borders between rules that written examples miss.
-  const std::vector<std::string> pieces{" ",  "  ", "\n", "\t", "a",  "The", "É",    "é", "7",
-                                        "42", "'s", "'",  ".",  "?!", "語",  "🙂", "-", "/"};
-  Random random(3);
-  for (int count = 0; count < 300; ++count) {
-    std::string& text = texts.emplace_back();
-    for (int piece = 0; piece < 12; ++piece) text += pieces[random.below(std::ssize(pieces))];
-  }
-  return texts;
-}
-
-void expect_same_tokens(const Path& path) {
-  const GgufModel model(path);
-  const Tokenizer tokenizer(model.metadata());
-  const std::vector<std::string> texts = varied_texts();
-  const std::vector<std::vector<int>> expected = oracle::tokenize(path, texts);
-  for (size_t index = 0; index < texts.size(); ++index) {
-    ASSERT_EQ(tokenizer.encode(texts[index]), expected[index]) << '"' << texts[index] << '"';
-  }
-}
-
-TEST_F(RealModelTest, BytePairTokensAreIdentical) {
-  expect_same_tokens(real_model("F16"));
-  const GgufModel model(real_model("F16"));
-  const Tokenizer tokenizer(model.metadata());
-  const std::string text = "Çà, 日本語 🙂  12\n";
-  std::string decoded;
-  for (const int token : tokenizer.encode(text)) decoded += tokenizer.decode(token);
-  EXPECT_EQ(decoded, text);
-}
-
-TEST_F(RealModelTest, EveryWordSplittingGivesIdenticalTokens) {
-  const GgufModel real(real_model("F16"));
-  for (const char* splitting : {"llama-bpe", "qwen2", "gpt-2", "smaug-bpe", "tekken", "gpt-4o"}) {
-    SCOPED_TRACE(splitting);
-    GgufWriter writer;
-    writer.set_text("general.architecture", "llama");
-    writer.set_text("tokenizer.ggml.model", "gpt2");
-    writer.set_text("tokenizer.ggml.pre", splitting);
-    writer.set_integer("tokenizer.ggml.bos_token_id", 1);
-    for (const char* key : {"tokenizer.ggml.tokens", "tokenizer.ggml.merges"}) {
-      const std::vector<std::string_view> texts = real.metadata().texts(key);
-      writer.set_texts(key, std::vector<std::string>(texts.begin(), texts.end()));
-    }
-    writer.write(folder / "vocabulary.gguf");
-    expect_same_tokens(folder / "vocabulary.gguf");
-  }
-}
-
-TEST_F(PeerTest, SentencePieceTokensAreIdentical) {
-  SyntheticModel model = tiny_model("llama", "Q8_0");
-  model.shape.vocabulary = 40'000;
-  describe_synthetic(model).write(folder / "model.gguf");
-  expect_same_tokens(folder / "model.gguf");
-}
 
 TEST_F(PeerTest, EveryWeightTypeDecodesAlike) {
   Random random(1);

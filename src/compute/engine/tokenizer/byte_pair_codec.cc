@@ -1,7 +1,6 @@
 #include "compute/engine/tokenizer/byte_pair_codec.h"
 
 #include "base/text.h"
-#include "compute/engine/tokenizer/pair_merger.h"
 
 namespace dyno {
 namespace {
@@ -15,10 +14,9 @@ std::string to_utf8(int code_point) {
 }  // namespace
 
 BytePairCodec::BytePairCodec(const Metadata& metadata, const Vocabulary& vocabulary)
-    : vocabulary_(vocabulary), splitter_(metadata.text("tokenizer.ggml.pre").value_or("default")) {
-  const std::vector<std::string_view> merges = metadata.texts("tokenizer.ggml.merges");
-  merge_ranks_.reserve(merges.size());
-  for (size_t rank = 0; rank < merges.size(); ++rank) merge_ranks_.emplace(merges[rank], rank);
+    : vocabulary_(vocabulary),
+      splitter_(metadata.text("tokenizer.ggml.pre").value_or("default")),
+      merges_(metadata) {
   // Visible Latin-1 characters stand for themselves; the others follow in order from U+0100.
   int next_stand_in = 0x100;
   for (int byte = 0; byte < 256; ++byte) {
@@ -40,14 +38,8 @@ void BytePairCodec::encode_word(std::string_view spelled, std::vector<int>& toke
   if (const auto whole = vocabulary_.find(spelled); whole && splitter_.follows_llama3()) {
     return tokens.push_back(*whole);
   }
-  std::string key;
-  const auto rank = [&](std::string_view left, std::string_view right) -> std::optional<double> {
-    const auto found = merge_ranks_.find(key.assign(left).append(" ").append(right));
-    if (found == merge_ranks_.end()) return std::nullopt;
-    return found->second;
-  };
   // Some vocabularies lack a few control bytes. Like llama.cpp, this drops them.
-  for (const std::string_view piece : merge_pairs(spelled, rank)) {
+  for (const std::string_view piece : merges_.apply(spelled)) {
     if (const auto token = vocabulary_.find(piece)) tokens.push_back(*token);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "compute/engine/tokenizer/merge_list.h"
 #include "compute/engine/tokenizer/vocabulary.h"
 #include "compute/engine/tokenizer/word_splitter.h"
 
@@ -14,14 +15,16 @@ class BytePairCodec final : public TextCodec {
 
   void encode(std::string_view text, std::vector<int>& tokens) const override;
   std::string decode(int token) const override;
-  bool starts_with_begin_token() const override { return splitter_.follows_llama3(); }
+  bool starts_with_begin_token(std::optional<bool> stated) const override {
+    return stated.value_or(splitter_.follows_llama3());
+  }
 
  private:
   void encode_word(std::string_view spelled, std::vector<int>& tokens) const;
 
   const Vocabulary& vocabulary_;
   WordSplitter splitter_;
-  std::unordered_map<std::string_view, int> merge_ranks_;  // A key has the form "left right".
+  MergeList merges_;
   // The vocabulary spells every byte as a visible character.
   std::array<std::string, 256> spellings_;
   std::unordered_map<std::string_view, char> bytes_by_spelling_;

@@ -11,7 +11,9 @@ class SentencePieceCodec final : public TextCodec {
 
   void encode(std::string_view text, std::vector<int>& tokens) const override;
   std::string decode(int token) const override;
-  bool starts_with_begin_token() const override { return true; }
+  bool starts_with_begin_token(std::optional<bool> stated) const override {
+    return stated.value_or(true);
+  }
 
  private:
   const Vocabulary& vocabulary_;

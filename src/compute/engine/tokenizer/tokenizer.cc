@@ -5,15 +5,17 @@
 
 #include "base/error.h"
 #include "compute/engine/tokenizer/byte_pair_codec.h"
+#include "compute/engine/tokenizer/gemma4_codec.h"
 #include "compute/engine/tokenizer/sentence_piece_codec.h"
 
 namespace dyno {
 namespace {
 
 // Chat models end a turn with these, and their headers often do not say so.
-constexpr std::string_view kEndMarkers[] = {"<|im_end|>",    "<|endoftext|>",   "<|eot_id|>",
-                                            "<|eom_id|>",    "<|end_of_text|>", "<|end|>",
-                                            "<end_of_turn>", "<|return|>",      "<|call|>"};
+constexpr std::string_view kEndMarkers[] = {
+    "<|im_end|>", "<|endoftext|>",    "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>",
+    "<|end|>",    "<end_of_turn>",    "<|return|>", "<|call|>",   "<eos>",
+    "<turn|>",    "<|tool_response>", "</s>"};
 
 std::unique_ptr<TextCodec> make_codec(const Metadata& metadata, const Vocabulary& vocabulary) {
   if (vocabulary.texts.empty()) {
@@ -23,6 +25,7 @@ std::unique_ptr<TextCodec> make_codec(const Metadata& metadata, const Vocabulary
   const std::string_view kind = metadata.text("tokenizer.ggml.model").value_or("");
   if (kind == "gpt2") return std::make_unique<BytePairCodec>(metadata, vocabulary);
   if (kind == "llama") return std::make_unique<SentencePieceCodec>(metadata, vocabulary);
+  if (kind == "gemma4") return std::make_unique<Gemma4Codec>(metadata, vocabulary);
   throw Unavailable(
       "our engine has BPE and SentencePiece tokenizers, and this model's is '{}'. "
       "'bench' needs no tokenizer and still works.",
@@ -39,8 +42,8 @@ Tokenizer::Tokenizer(const Metadata& metadata)
     if (id < 0 || id >= std::ssize(vocabulary_.texts)) return std::nullopt;
     return static_cast<int>(id);
   };
-  if (metadata.integer("tokenizer.ggml.add_bos_token")
-          .value_or(codec_->starts_with_begin_token() ? 1 : 0) != 0) {
+  const auto stated = metadata.integer("tokenizer.ggml.add_bos_token");
+  if (codec_->starts_with_begin_token(stated ? std::optional(*stated != 0) : std::nullopt)) {
     begin_token_ = token_named("bos");
   }
   for (const std::string_view role : {"eos", "eot", "eom"}) {
@@ -49,6 +52,8 @@ Tokenizer::Tokenizer(const Metadata& metadata)
   for (const std::string_view marker : kEndMarkers) {
     // In gpt-oss this marker ends only the reasoning, and the answer follows.
     if (marker == "<|end|>" && vocabulary_.find("<|return|>")) continue;
+    // In Gemma 4 this is an HTML tag.
+    if (marker == "</s>" && vocabulary_.find("<|tool_response>")) continue;
     if (const auto token = vocabulary_.find(marker)) end_tokens_.push_back(*token);
   }
   for (int token = 0; token < std::ssize(vocabulary_.texts); ++token) {

@@ -30,8 +30,8 @@ class TextCodec {
   virtual ~TextCodec() = default;
   virtual void encode(std::string_view text, std::vector<int>& tokens) const = 0;
   virtual std::string decode(int token) const = 0;
-  // Whether text starts with BOS when the model's header does not say.
-  virtual bool starts_with_begin_token() const = 0;
+  // Whether text starts with BOS, given what the model's header says about that, if anything.
+  virtual bool starts_with_begin_token(std::optional<bool> stated) const = 0;
 };
 
 }  // namespace dyno

@@ -16,10 +16,11 @@ namespace {
 constexpr std::string_view kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-std::string words_with_numbers(std::string_view numbers) {
+// `letters` is what a word is made of, as the inside of a character class.
+std::string words_with_numbers(std::string_view numbers, std::string_view letters = R"(\p{L})") {
   return fmt::format(
-      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-      numbers);
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?[{1}]+|{0}| ?[^\s{1}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
+      numbers, letters);
 }
 
 // A word ends where a capital follows a small letter.
@@ -43,6 +44,7 @@ std::vector<Rule> known_rules() {
       {"llama3 llama-v3 llama-bpe falcon3", {words_with_numbers(R"(\p{N}{1,3})")}, true},
       {"smaug-bpe dbrx", {words_with_numbers(R"(\p{N}{1,3})")}},
       {"qwen2 deepseek-r1-qwen megrez", {words_with_numbers(R"(\p{N})")}},
+      {"qwen35", {words_with_numbers(R"(\p{N})", R"(\p{L}\p{M})")}},
       {"smollm starcoder refact", {R"(\p{N})", std::string(kGpt2Words)}},
       {"gpt-2 olmo mpt", {std::string(kGpt2Words)}},
       {"tekken pixtral", {words_by_case("", R"(\p{N})")}, true},
