@@ -26,7 +26,7 @@ void add_runtime_command(Command& root);
 
 inline constexpr const char* kModelHelp =
     "A GGUF file, a name from 'model list', hf:OWNER/REPO[:QUANT], or "
-    "synthetic:SHAPE[:QUANT][:layers=N]";
+    "synthetic:SHAPE[:QUANT][:layers=N][:vocabulary=N]";
 inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf16 or q8_0";
 inline constexpr const char* kLoraHelp = "Apply this LoRA adapter, a GGUF file, on our engine";
 inline constexpr const char* kThresholdHelp = "The least change that counts (default 3%)";

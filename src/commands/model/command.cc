@@ -46,7 +46,7 @@ ExitCode synthesize(const ModelFlags& flags, Reporter& reporter) {
 std::string shape_help() {
   std::vector<std::string> names;
   for (const ModelShape& shape : known_shapes()) names.push_back(shape.name);
-  return "SHAPE[:QUANT][:layers=N]. Shapes: " + join(names, ", ");
+  return "SHAPE[:QUANT][:layers=N][:vocabulary=N]. Shapes: " + join(names, ", ");
 }
 
 }  // namespace

@@ -2,9 +2,9 @@
 
 #include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include "model/arch/header_key.h"
 #include "model/arch/hyperparameters.h"
 #include "model/arch/model_spec.h"
 
@@ -26,14 +26,17 @@ struct SyntheticRecipe {
   // The dimensions of published models. known_shapes() fills in their architecture.
   std::vector<ModelShape> shapes{};
   std::string_view default_mix = "Q4_K_M";
-  // The keys, beyond the usual ones, without which llama.cpp does not load the model.
-  std::vector<std::pair<std::string_view, float>> required_keys{};
+  // Returns the keys of a shape's header that are added to the usual ones, or replace them.
+  HeaderKeys (*keys)(const ModelShape& shape) = nullptr;
+  int min_layers = 1;  // A model that is cut shorter would lack a kind of layer.
 };
 
 struct Family {
   std::string_view architecture{};  // This is the value of general.architecture.
   SpecCoverage coverage = SpecCoverage::kDimensions;
   WindowRule windows{};
+  // If this is not 0, only every such layer has attention, and the others are recurrent.
+  int attention_interval = 0;
   AttentionStyle attention{};
   FfnStyle ffn{};
   NormStyle norms{};
@@ -48,10 +51,15 @@ struct Family {
   FAMILY(qwen2)                      \
   FAMILY(qwen3)                      \
   FAMILY(qwen3moe)                   \
+  FAMILY(qwen35)                     \
+  FAMILY(qwen35moe)                  \
   FAMILY(gemma3)                     \
+  FAMILY(gemma4)                     \
   FAMILY(gpt_oss)                    \
   FAMILY(olmoe)                      \
-  FAMILY(granitemoe)
+  FAMILY(granitemoe)                 \
+  FAMILY(deepseek2)                  \
+  FAMILY(nemotron_h_moe)
 
 namespace families {
 

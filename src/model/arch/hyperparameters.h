@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/arch/tensor_roles.h"
 #include "model/gguf/gguf_model.h"
 
 namespace dyno {
@@ -26,6 +27,12 @@ class Hyperparameters {
 
   double number(std::string_view key, double fallback) const;
   std::optional<std::string_view> text(std::string_view key) const;
+
+  // A synthetic model's header is read before it has any tensors.
+  bool has_tensors() const { return !model_.tensors().empty(); }
+  bool has_tensor(TensorRole role, int layer) const {
+    return model_.find(weight_name(role, layer)) != nullptr;
+  }
 
  private:
   const GgufModel& model_;

@@ -27,6 +27,9 @@ class LayerReader {
       if (attends && has("ssm_in")) layer.parallel_mixer = read_recurrent();
       layer.ffn = read_ffn();
       layer.norms = family_.norms;
+      for (const TensorRole role : kFusedRoles) {
+        if (has(role)) layer.fused_roles.push_back(role);
+      }
     }
     return layers;
   }
@@ -50,12 +53,18 @@ class LayerReader {
     read_head_sizes(sizes);
     sizes.has_own_cache = layer_ < layer_count - dimension("attention.shared_kv_layers");
     // Older conversions of MLA models lack this key, and cache every head in full.
-    if (dimension("attention.key_length_mla") > 0) return LatentAttentionSpec{sizes};
+    if (const int key_size = dimension("attention.key_length_mla"); key_size > 0) {
+      return LatentAttentionSpec{sizes, dimension("attention.q_lora_rank"), key_size,
+                                 dimension("attention.value_length_mla")};
+    }
     return AttentionSpec{.dimensions = sizes, .style = family_.attention};
   }
 
   bool is_recurrent(int kv_heads) const {
-    if (const int interval = dimension("full_attention_interval"); interval > 0) {
+    constexpr std::string_view kFlagsKey = "attention.recurrent_layers";
+    if (!header_.values(kFlagsKey).empty()) return dimension(kFlagsKey) != 0;
+    if (const int interval = dimension("full_attention_interval", family_.attention_interval);
+        interval > 0) {
       return (layer_ + 1) % interval != 0;
     }
     const bool has_state =
@@ -76,13 +85,7 @@ class LayerReader {
               .history_width = shape_.hidden,
               .history_tokens = taps - 1};
     }
-    const int inner_size = dimension("ssm.inner_size");
-    const int state_size = dimension("ssm.state_size");
-    return {.kind = RecurrentSpec::Kind::kStateSpace,
-            .inner_size = inner_size,
-            .state_size = state_size,
-            .history_width = inner_size + int64_t{2} * state_size * dimension("ssm.group_count"),
-            .history_tokens = std::max(0, dimension("ssm.conv_kernel") - 1)};
+    return read_state_space(header_, layer_);
   }
 
   // The header's pattern, if it has one, is either a period or a flag for each layer.
@@ -182,6 +185,36 @@ ModelSpec read_spec_up_to(const GgufModel& model, const ModelShape& shape, int64
 }
 
 }  // namespace
+
+RecurrentSpec read_state_space(const Hyperparameters& header, int layer) {
+  const int inner_size = header.dimension("ssm.inner_size", layer);
+  const int state_size = header.dimension("ssm.state_size", layer);
+  const int groups = header.dimension("ssm.group_count", layer);
+  return {.kind = RecurrentSpec::Kind::kStateSpace,
+          .inner_size = inner_size,
+          .state_size = state_size,
+          .history_width = inner_size + int64_t{2} * state_size * groups,
+          .history_tokens = std::max(0, header.dimension("ssm.conv_kernel", layer) - 1),
+          .heads = header.dimension("ssm.time_step_rank", layer),
+          .groups = groups};
+}
+
+TensorRole LayerSpec::stored_role(TensorRole matrix) const {
+  for (const TensorRole fused : fused_roles) {
+    const std::span<const TensorRole> parts = parts_of(fused);
+    if (std::find(parts.begin(), parts.end(), matrix) != parts.end()) return fused;
+  }
+  return matrix;
+}
+
+int ModelSpec::first_stateless_layer() const {
+  int first = layer_count();
+  for (; first > 0; --first) {
+    const auto* attention = std::get_if<AttentionSpec>(&layers[first - 1].mixer);
+    if (attention == nullptr || !attention->cache_layer) break;
+  }
+  return first;
+}
 
 ModelSpec read_spec(const GgufModel& model) {
   // No model has more layers than tensors, whatever a damaged header says.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/arch/activation.h"
+#include "model/arch/hyperparameters.h"
 #include "model/arch/model_shape.h"
 #include "model/arch/rope_settings.h"
 #include "model/arch/tensor_roles.h"
@@ -46,6 +47,9 @@ struct AttentionStyle {
   bool has_qkv_bias = false;
   bool has_output_bias = false;
   bool has_sinks = false;  // Each head has a learned logit that joins its softmax.
+  // The query matrix gives a gate after each head, whose sigmoid multiplies that head's output.
+  bool has_query_gates = false;
+  bool normalizes_values = false;  // Each value head goes through an RMSNorm without weights.
 };
 
 // Multi-head or grouped-query attention.
@@ -53,25 +57,44 @@ struct AttentionSpec {
   AttentionDimensions dimensions{};
   AttentionStyle style{};
   RopeSettings rope{};
-  float scale = 1;  // Scores are multiplied by this before the softmax.
+  float scale = 1;               // Scores are multiplied by this before the softmax.
+  bool values_are_keys = false;  // The key matrix gives the values too, before any norm or RoPE.
+  std::optional<int> cache_layer{};  // Where we know it, this is the layer whose cache is shared.
+
+  // These count the rows of the three input matrices, and are 0 for one that the layer lacks.
+  int64_t query_rows() const { return dimensions.query_width() * (style.has_query_gates ? 2 : 1); }
+  int64_t key_rows() const { return dimensions.has_own_cache ? dimensions.key_width() : 0; }
+  int64_t value_rows() const {
+    return dimensions.has_own_cache && !values_are_keys ? dimensions.value_width() : 0;
+  }
 };
 
 // Multi-head latent attention (MLA). It caches only keys, and reads the values from inside them.
 struct LatentAttentionSpec {
   AttentionDimensions dimensions{};
+  int query_rank = 0;  // If this is not 0, queries are projected through this many values.
+  // These are the sizes of a head outside the latent space.
+  int expanded_key_size = 0;
+  int expanded_value_size = 0;
 };
 
 // A mixer that keeps a state of fixed size in place of a KV cache.
 struct RecurrentSpec {
-  // GGUF describes Mamba and the gated delta net with the same keys, so both are kStateSpace.
-  enum class Kind { kStateSpace, kShortConvolution, kRwkv };
+  // GGUF describes Mamba and the gated delta net with the same keys, so both are kStateSpace unless
+  // the family knows better.
+  enum class Kind { kStateSpace, kDeltaNet, kShortConvolution, kRwkv };
 
   Kind kind = Kind::kStateSpace;
   int inner_size = 0;  // The state is a matrix of inner_size by state_size.
   int state_size = 0;
   int64_t history_width = 0;  // The convolution, or token shift, keeps this many values a token.
   int history_tokens = 0;
+  int heads = 0;   // In a delta net, these are the value heads.
+  int groups = 0;  // In a delta net, these are the query and key heads.
 };
+
+// Reads a layer from the keys that start with "ssm".
+RecurrentSpec read_state_space(const Hyperparameters& header, int layer);
 
 // std::monostate stands for a layer that has no mixer.
 using MixerSpec = std::variant<std::monostate, AttentionSpec, LatentAttentionSpec, RecurrentSpec>;
@@ -80,6 +103,7 @@ using MixerSpec = std::variant<std::monostate, AttentionSpec, LatentAttentionSpe
 struct FfnStyle {
   GateActivation activation = GateActivation::kSilu;
   bool has_bias = false;  // Every matrix has a bias, the router included.
+  bool has_gate = true;   // Without a gate matrix, the activation applies to the up projection.
 };
 
 struct DenseFfnSpec {
@@ -93,6 +117,10 @@ struct ExpertsFfnSpec {
   int active_experts = 0;
   int width = 0;  // This is the width of one expert.
   FfnStyle style{};
+  int shared_width = 0;  // If this is not 0, every token also goes through an expert this wide.
+  bool has_shared_router = false;  // A learned sigmoid weights the shared expert.
+  bool has_selection_biases = false;
+  bool has_expert_scales = false;  // Each expert's output has a learned factor.
 };
 
 // std::monostate stands for a layer that has no FFN.
@@ -110,7 +138,15 @@ struct LayerSpec {
   // A hybrid such as Falcon-H1 runs a recurrent mixer beside its attention.
   std::optional<RecurrentSpec> parallel_mixer{};
   FfnSpec ffn{};
+  // Gemma 4 runs a dense FFN beside its experts. Each of the two has its own norms before and after
+  // it, and the router has another.
+  std::optional<DenseFfnSpec> parallel_ffn{};
   NormStyle norms{};
+  bool has_output_scale = false;  // A learned factor multiplies the residual stream at the end.
+  std::vector<TensorRole> fused_roles{};  // The file has these of kFusedRoles.
+
+  // Returns the role of the tensor that holds a matrix, which differs if that is fused.
+  TensorRole stored_role(TensorRole matrix) const;
 };
 
 // How much of a model its spec can be trusted for. Each level includes those before it.
@@ -129,8 +165,16 @@ struct ModelSpec {
   float logit_cap = 0;  // Unless this is 0, logits become logit_cap * tanh(logit / logit_cap).
   // The name of the header's RoPE scaling, if RopeSettings cannot express it.
   std::optional<std::string> unknown_rope_scaling{};
+  // This names a key of the header that changes the result in a way that the spec cannot express.
+  std::optional<std::string> unapplied_key{};
+  // If this is not 0, each token has an embedding of this size for each layer, as in Gemma 4 E2B.
+  int layer_embedding = 0;
+  bool has_rope_factors = false;  // The family always has them. The engine takes them in any.
 
   int layer_count() const { return static_cast<int>(layers.size()); }
+  // The layers from this one on keep nothing for later tokens, so they run only for the tokens
+  // whose logits are wanted. It is layer_count() if there are none.
+  int first_stateless_layer() const;
   // Returns the role of the matrix that makes the logits.
   TensorRole head() const {
     return shape.tied_embeddings ? TensorRole::kEmbedding : TensorRole::kHead;

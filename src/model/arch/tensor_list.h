@@ -10,18 +10,26 @@
 // checks a file against it. It is complete from SpecCoverage::kTensors on.
 namespace dyno {
 
+// One of the matrices in a fused tensor.
+struct FusedPart {
+  TensorRole role;
+  int64_t first_row;
+  int64_t rows;
+};
+
 struct TensorSpec {
   TensorRole role = TensorRole::kEmbedding;
   int layer = kNoLayer;
   std::vector<int64_t> shape{};  // A vector has a size; a matrix has columns, rows and any experts.
   // Whether the family's models have a bias for this matrix. The engine takes one for any matrix.
   bool has_bias = false;
+  std::vector<FusedPart> parts{};
 
-  bool is_matrix() const { return shape.size() > 1; }
+  bool is_matrix() const;
   std::string name() const { return weight_name(role, layer); }
 };
 
-// With kNoLayer, this returns the embedding, the final norm and any untied head.
+// With kNoLayer, this returns the embeddings, the final norm, any untied head and the like.
 std::vector<TensorSpec> tensors_of_layer(const ModelSpec& spec, int layer);
 
 // Returns the tensors outside the layers, and then those of each layer.

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "model/arch/header_key.h"
 #include "model/arch/model_shape.h"
 #include "model/gguf/gguf_writer.h"
 #include "model/synthetic/quantization_mix.h"
@@ -16,12 +17,14 @@ struct SyntheticModel {
   ModelShape shape;
   const QuantizationMix* mix = nullptr;
   bool layers_changed = false;
+  bool vocabulary_changed = false;
+  HeaderKeys keys{};  // These are added to those of the family, or replace them.
 
   // Returns the canonical name, such as "synthetic:Llama-3.2-1B:Q4_0:layers=2".
   std::string name() const;
 };
 
-// Reads [synthetic:]SHAPE[:QUANT][:layers=N].
+// Reads [synthetic:]SHAPE[:QUANT][:layers=N][:vocabulary=N].
 SyntheticModel parse_synthetic(std::string_view text);
 
 // Returns a writer that holds the whole model, to which keys and tensors may still be added.

@@ -8,6 +8,7 @@
 #include "compute/engine/cpu/attention.h"
 #include "compute/engine/cpu/feed_forward.h"
 #include "compute/engine/cpu/query_gates.h"
+#include "compute/ops/delta_net_scheduler.h"
 #include "compute/ops/row_steps.h"
 
 namespace dyno {
@@ -104,6 +105,10 @@ class CpuDevice final : public Device {
     if (step.has_query_gates) query_gates_.apply(step, size);
   }
 
+  void delta_net(const DeltaNetStep& step, const DevicePlan* plan) override {
+    delta_net_.run(step, cpu::cpu_plan(plan));
+  }
+
   void feed_forward(const Input& input, const FeedForward& weights, const Output& output,
                     const FeedForwardPlans& plans) override {
     feed_forward_.run(input, weights, output, plans);
@@ -130,6 +135,10 @@ class CpuDevice final : public Device {
       }
     });
   }
+
+  void convolve(const ConvolutionStep& step) override { cpu::convolve(workers_, step); }
+
+  void normalize_gated(const GatedNormStep& step) override { cpu::normalize_gated(workers_, step); }
 
   void gate(const GateStep& step) override {
     cpu::for_each_token(workers_, step.tokens, step.size, [&](int64_t token, int /*thread*/) {
@@ -164,6 +173,7 @@ class CpuDevice final : public Device {
   cpu::FeedForwardRunner feed_forward_{workers_, inputs_, batch_};
   cpu::AttentionRunner attention_{workers_};
   cpu::QueryGates query_gates_{workers_};
+  cpu::DeltaNetScheduler delta_net_{workers_};
 };
 
 }  // namespace

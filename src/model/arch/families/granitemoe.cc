@@ -15,7 +15,9 @@ Family granitemoe() {
           .coverage = SpecCoverage::kTensors,
           .windows = {.period = 1},
           .attention = {.rotates_halves = false},
-          .synthetic = {.shapes = shapes, .required_keys = {{"logit_scale", 1.0F}}}};
+          .synthetic = {.shapes = shapes, .keys = [](const ModelShape& /*shape*/) {
+                          return HeaderKeys{{"logit_scale", 1.0F}};
+                        }}};
 }
 
 }  // namespace dyno::families
