@@ -1,6 +1,9 @@
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "compute/kernels/cache_rows.h"
 #include "support/support.h"
 
 namespace dyno::test {
@@ -15,6 +18,7 @@ struct Problem {
   int begin = 0;
   int end = positions;
   int window = 0;
+  int latent_size = 0;
   std::vector<int> pages{};
   std::vector<float> sinks{};
   std::vector<float> queries{};
@@ -28,8 +32,10 @@ struct Answer {
 };
 
 Answer attend(const KernelSet& set, const Problem& problem) {
-  const AttentionKernels& kernels = *set.attention(problem.cache_type);
+  const AttentionKernels& ordinary = *set.attention(problem.cache_type);
+  const AttentionKernels& kernels = problem.latent_size == 0 ? ordinary : *ordinary.latent;
   const int size = problem.head_size;
+  const int value_size = problem.latent_size == 0 ? size : problem.latent_size;
   const Bytes cache(divide_up(problem.positions, kCacheBlockPositions) * kernels.block_bytes(size));
   for (int position = 0; position < problem.positions; ++position) {
     const int slot =
@@ -38,14 +44,14 @@ Answer attend(const KernelSet& set, const Problem& problem) {
                   cache.data());
   }
   const int rows = problem.tokens * problem.heads;
-  Answer answer{std::vector<float>(rows * size), std::vector<float>(rows)};
+  Answer answer{std::vector<float>(rows * value_size), std::vector<float>(rows)};
   const Bytes scratch(kernels.scratch_bytes(rows, size), 0xff);
   kernels.attend({problem.queries.data(), answer.outputs.data(), problem.heads * size,
-                  problem.heads * size, problem.tokens, problem.heads, size,
+                  problem.heads * value_size, problem.tokens, problem.heads, size,
                   problem.positions - problem.tokens, cache.data(), problem.begin, problem.end,
                   1 / std::sqrt(static_cast<float>(size)), answer.log2_sums.data(), scratch.data(),
                   problem.pages.empty() ? nullptr : problem.pages.data(), problem.window,
-                  problem.sinks.empty() ? nullptr : problem.sinks.data()});
+                  problem.sinks.empty() ? nullptr : problem.sinks.data(), problem.latent_size});
   return answer;
 }
 
@@ -60,6 +66,11 @@ class AttentionTest : public KernelTest {
         const float level = index % 32 == 0 ? 127 : std::round(31 * problem.queries[index]);
         problem.queries[index] = level / static_cast<float>(30 + index / 32 % 7);
       }
+    }
+    if (problem.cache_type == TensorType::kQ4_0 && problem.head_size % 64 == 0) {
+      // The kernel's rotation undoes this one.
+      hadamard_transform(problem.queries.data(), static_cast<int>(problem.queries.size()),
+                         problem.head_size & -problem.head_size, problem.queries.data());
     }
     problem.keys = random_floats(problem.positions * problem.head_size, random, 2);
     problem.values = random_floats(problem.positions * problem.head_size, random);
@@ -149,7 +160,90 @@ TEST_P(AttentionTest, FollowsScoresThatGrowBeyondTheRangeOfFloats) {
   expect_like_reference(problem, 1e-4);
 }
 
+// With many rows, wide heads may be multiplied in 16-bit fixed point. F16 has an epsilon of 1e-3.
+constexpr double kFixedPointTolerance = 1e-3;
+
+TEST_P(AttentionTest, MatchesTheReferenceForWideHeads) {
+  for (const TensorType type : kCacheTypes) {
+    for (const int size : {256, 512}) {
+      for (const int heads : {2, 6, 8, 16})
+        expect_like_reference(filled({type, size, heads, 1, 70}));
+      expect_like_reference(filled({type, size, 6, 5, 67}), kFixedPointTolerance);
+    }
+    Problem windowed = filled({type, 256, 2, 30, 150, 0, 150, 20});
+    windowed.pages = {2, 0, 1};
+    windowed.sinks = {-40, 3};
+    expect_like_reference(windowed, kFixedPointTolerance);
+  }
+}
+
+// Parallel vectors give the largest sums, and a lone number the largest codes.
+TEST_P(AttentionTest, WideHeadsNeitherOverflowNorDivideByZero) {
+  for (const int nonzero : {0, 1, 256}) {
+    Problem problem = filled({TensorType::kF16, 256, 8, 3, 128});
+    for (std::vector<float>* numbers : {&problem.queries, &problem.keys, &problem.values}) {
+      for (int index = 0; index < std::ssize(*numbers); ++index) {
+        (*numbers)[index] = index % 256 < nonzero ? -0.5F : 0;
+      }
+    }
+    problem.values[5] = 60'000;
+    expect_like_reference(problem, kFixedPointTolerance);
+  }
+}
+
+TEST_P(AttentionTest, IgnoresWhatAnEarlierSequenceLeftInABlock) {
+  Problem problem = filled({TensorType::kF16, 256, 8, 9, 50, 0, 43});
+  const Answer expected = attend(kernels(), problem);
+  std::fill(problem.keys.begin() + 43 * 256, problem.keys.end(), 900.0F);
+  std::fill(problem.values.begin() + 43 * 256, problem.values.end(), 900.0F);
+  EXPECT_EQ(attend(kernels(), problem).outputs, expected.outputs);
+}
+
+TEST_P(AttentionTest, LatentAttentionTakesItsValuesFromItsKeys) {
+  for (const TensorType type : kCacheTypes) {
+    for (const auto& [heads, tokens, window] : {std::tuple{20, 1, 0}, {3, 2, 0}, {5, 9, 7}}) {
+      SCOPED_TRACE(fmt::format("{}, {} heads", type_name(type), heads));
+      Problem problem = filled({type, 576, heads, tokens, 70, 0, 70, window});
+      problem.values = problem.keys;
+      problem.pages = {1, 0};
+      const std::vector<float> whole = attend(kReferenceKernels, problem).outputs;
+      std::vector<float> expected;
+      for (auto row = whole.begin(); row != whole.end(); row += 576) {
+        expected.insert(expected.end(), row, row + 512);
+      }
+      problem.latent_size = 512;
+      std::ranges::fill(problem.values, NAN);
+      EXPECT_LT(relative_error(attend(kernels(), problem).outputs, expected), kFixedPointTolerance);
+    }
+    const AttentionKernels& ordinary = *kernels().attention(type);
+    EXPECT_EQ(2 * ordinary.latent->block_bytes(576), ordinary.block_bytes(576));
+  }
+}
+
+// Without the rotation, the outlier would leave the rest of its group a single level, which gives
+// an error of 0.5.
+TEST_P(AttentionTest, AFourBitCacheSurvivesAnOutlierInItsKeys) {
+  Problem problem = filled({TensorType::kF16, 128, 4, 8, 100});
+  for (size_t index = 5; index < problem.keys.size(); index += 128) problem.keys[index] = 30;
+  for (float& query : problem.queries) query /= 4;
+  const std::vector<float> exact = attend(kReferenceKernels, problem).outputs;
+  problem.cache_type = TensorType::kQ4_0;
+  EXPECT_LT(relative_error(attend(kernels(), problem).outputs, exact), 0.22);
+}
+
 DYNO_ON_EVERY_SET(AttentionTest);
+
+TEST(HadamardTest, GivesSylvestersMatrixOnEachSpan) {
+  for (const unsigned column : {0U, 3U, 77U}) {
+    std::vector<float> values(512);
+    values[256 + column] = 16;
+    hadamard_transform(values.data(), 512, 256, values.data());
+    for (unsigned row = 0; row < 256; ++row) {
+      ASSERT_EQ(values[row], 0);
+      ASSERT_EQ(values[256 + row], std::popcount(row & column) % 2 == 0 ? 1 : -1);
+    }
+  }
+}
 
 }  // namespace
 }  // namespace dyno::test

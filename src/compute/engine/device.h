@@ -23,6 +23,11 @@ struct CacheShape {
   int head_size = 0;
   int positions = 0;  // This is the total over all sequences.
   TensorType type = TensorType::kF16;
+  // If this is not 0, the cache is for latent attention (MLA). It holds only keys, and a value is
+  // the first `latent_size` numbers of its key.
+  int latent_size = 0;
+
+  int value_size() const { return latent_size == 0 ? head_size : latent_size; }
 };
 
 // One layer's KV cache.
@@ -113,6 +118,7 @@ struct SequenceRun {
 
 // An attention step applies the norms and RoPE to the queries and keys in place, appends the keys
 // and values to the KV cache, and runs causal attention. Without queries it only fills the cache.
+// Without keys it stores nothing, and attends to what earlier steps stored; only the CPU has that.
 struct AttentionStep {
   float* queries = nullptr;
   float* keys = nullptr;

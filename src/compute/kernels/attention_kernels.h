@@ -33,13 +33,21 @@ struct AttentionTask {
   int window = 0;
   // An attention sink is a logit for each head that joins the softmax but has no value vector.
   const float* sinks = nullptr;
+  // Latent kernels need this. Their values, and so their outputs, have this size.
+  int latent_size = 0;
 };
+
+// The sizes of latent keys and values are multiples of this.
+inline constexpr int kLatentSizeStep = 64;
 
 struct AttentionKernels {
   int64_t (*block_bytes)(int head_size);
   void (*store)(const float* key, const float* value, int head_size, int position, uint8_t* cache);
   int64_t (*scratch_bytes)(int tokens_times_heads, int head_size);
   void (*attend)(const AttentionTask& task);
+  // These are the same type's kernels for latent attention (MLA), in which a value is the start of
+  // its key. Their `store` ignores the value.
+  const AttentionKernels* latent = nullptr;
 };
 
 // The strided kernels read KV caches of these types.
@@ -84,6 +92,11 @@ struct StridedAttentionTask {
   const float* sinks = nullptr;  // `sinks` and `log2_sums` mean the same as in AttentionTask.
   float* log2_sums = nullptr;
   uint8_t* scratch = nullptr;
+  // A causal task has no mask and no places. The next three then mean the same as in AttentionTask.
+  bool is_causal = false;
+  int first_position = 0;
+  int window = 0;
+  const int* pages = nullptr;
 };
 
 struct StridedAttentionKernels {

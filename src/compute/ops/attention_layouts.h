@@ -34,7 +34,9 @@ struct PagedLayout {
 
   static int kv_heads(const Task& /*task*/) { return 1; }
   static int group(const Task& task) { return task.heads; }
-  static int value_size(const Task& task) { return task.head_size; }
+  static int value_size(const Task& task) {
+    return task.latent_size == 0 ? task.head_size : task.latent_size;
+  }
   static void select_kv_heads(Task& /*task*/, int64_t /*first*/, int /*count*/) {}
   static void advance_visibility(Task& task, int tokens) { task.first_position += tokens; }
   static int64_t scratch_bytes(const Kernels& kernels, std::span<const Task> tasks);

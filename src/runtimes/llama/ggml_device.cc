@@ -81,6 +81,9 @@ class GgmlDevice final : public Device {
   }
 
   Cache* create_cache(const CacheShape& shape) override {
+    if (shape.latent_size != 0) {
+      throw Unavailable("the llama device has no latent attention. Use --backend cpu.");
+    }
     GgmlCache& cache = caches_.emplace_back();
     cache.shape = shape;
     for (ggml_tensor** half : {&cache.keys, &cache.values}) {

@@ -15,12 +15,13 @@ AttentionTask whole_task(const AttentionStep& step, const SequenceRun& run, int6
                          const BlockCache& cache, int64_t kv_head) {
   const int size = cache.shape.head_size;
   const int group = step.heads / cache.shape.kv_heads;
-  const int64_t offset = (first_token * step.heads + kv_head * group) * size;
+  const int value_size = cache.shape.value_size();
+  const int64_t first_row = first_token * step.heads + kv_head * group;
   const int oldest = step.window == 0 ? 0 : std::max(0, run.first_position + 1 - step.window);
-  return {.queries = step.queries + offset,
-          .outputs = step.outputs + offset,
+  return {.queries = step.queries + first_row * size,
+          .outputs = step.outputs + first_row * value_size,
           .query_stride = int64_t{step.heads} * size,
-          .output_stride = int64_t{step.heads} * size,
+          .output_stride = int64_t{step.heads} * value_size,
           .tokens = run.tokens,
           .heads = group,
           .head_size = size,
@@ -33,7 +34,8 @@ AttentionTask whole_task(const AttentionStep& step, const SequenceRun& run, int6
           .scratch = nullptr,
           .pages = run.pages,
           .window = step.window,
-          .sinks = step.sinks == nullptr ? nullptr : step.sinks + kv_head * group};
+          .sinks = step.sinks == nullptr ? nullptr : step.sinks + kv_head * group,
+          .latent_size = cache.shape.latent_size};
 }
 
 }  // namespace
@@ -43,6 +45,16 @@ BlockCache::BlockCache(const CacheShape& cache_shape, const KernelSet& kernel_se
   if (kernels == nullptr || (is_quantized(shape.type) && shape.head_size % 32 != 0)) {
     throw Unavailable("a {} KV cache cannot hold heads of size {}. Use --kv-type f16.",
                       type_name(shape.type), shape.head_size);
+  }
+  if (shape.latent_size != 0) {
+    if (shape.latent_size > shape.head_size || shape.latent_size % kLatentSizeStep != 0 ||
+        shape.head_size % kLatentSizeStep != 0) {
+      throw Unavailable(
+          "latent attention cannot take values of {} from keys of {}. Use multiples of {}, with "
+          "values no longer than keys.",
+          shape.latent_size, shape.head_size, kLatentSizeStep);
+    }
+    kernels = kernels->latent;
   }
   head_bytes =
       divide_up(shape.positions, kCacheBlockPositions) * kernels->block_bytes(shape.head_size);
@@ -89,6 +101,7 @@ void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCac
       for (int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
         rotate(step.queries + (token * step.heads + head) * size, step.query_norm);
       }
+      if (step.keys == nullptr) continue;
       const int64_t offset = (token * cache.shape.kv_heads + kv_head) * size;
       rotate(step.keys + offset, step.key_norm);
       const auto [position, pages] = places_[token];
@@ -96,8 +109,8 @@ void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCac
                            ? position
                            : pages[position / kCacheBlockPositions] * kCacheBlockPositions +
                                  position % kCacheBlockPositions;
-      cache.kernels->store(step.keys + offset, step.values + offset, size, slot,
-                           cache.head(kv_head));
+      const float* value = cache.shape.latent_size == 0 ? step.values + offset : nullptr;
+      cache.kernels->store(step.keys + offset, value, size, slot, cache.head(kv_head));
     }
   });
 }

@@ -37,6 +37,9 @@ GpuCache::GpuCache(Queue& queue, const CacheShape& cache_shape) : Cache{cache_sh
     throw Unavailable("the cuda runtime has no {} KV cache. Use --kv-type f16 or bf16.",
                       type_name(shape.type));
   }
+  if (shape.latent_size != 0) {
+    throw Unavailable("the cuda runtime has no latent attention. Use --backend cpu.");
+  }
   if (shape.head_size > kLargestHeadSize) {
     throw Unavailable("the cuda runtime has heads of up to {}, not {}. Use --backend llama.",
                       kLargestHeadSize, shape.head_size);

@@ -1,7 +1,10 @@
 #pragma once
 
-#include "compute/kernels/cpu/attention_tiles.h"
+#include "compute/kernels/cache_kernels.h"
+#include "compute/kernels/cpu/attention_block.h"
 #include "compute/kernels/cpu/online_softmax.h"
+#include "compute/kernels/cpu/quantized_cache.h"
+#include "compute/kernels/cpu/strided_attention.h"
 
 // Flash attention over the engine's paged KV cache. A row is one query head of one token. All the
 // rows of a task share a KV head, so each block of the cache is read once for all of them.
@@ -11,19 +14,16 @@ template <class Isa, class Cache>
 class Attention {
   using Floats = typename Isa::Floats;
   using Softmax = OnlineSoftmax<Isa>;
-  using Expanded = FloatRows<Isa, TensorType::kF32>;
+  using Converted = ConvertedBlock<Isa>;
 
   static constexpr int kLanes = Isa::kLanes;
-  static constexpr int kRows = Isa::kAttentionTileRows;
-  static constexpr int kVectors = Isa::kAttentionTileVectors;
-
-  static constexpr int kGroupVectors =
-      kVectors * kLanes > kScaledDimensions ? kScaledDimensions / kLanes : kVectors;
+  static constexpr int kBandFloats = kBandRows * kPositions;
 
   // Scratch memory holds arrays of floats, each of which starts on a cache line.
   static int64_t scratch_bytes(int rows, int head_size) {
-    const int64_t width = padded_head(head_size);
-    return (Softmax::floats(rows, width) + 2 * width * rows + 2 * (kRows + width) * kPositions) * 4;
+    const int width = padded_head(head_size);
+    return 4 * (int64_t{2} * width * rows + Softmax::floats(rows, width) + 2 * kBandFloats +
+                Converted::floats(rows, head_size, width));
   }
 
   explicit Attention(const AttentionTask& task)
@@ -33,8 +33,7 @@ class Attention {
         queries_(reinterpret_cast<float*>(task.scratch)),
         softmax_(queries_ + rows_ * width_, rows_, width_),
         scores_(queries_ + rows_ * width_ + Softmax::floats(rows_, width_)),
-        of_group_(scores_ + kRows * kPositions),
-        expanded_(of_group_ + kRows * kPositions) {}
+        converted_(scores_ + 2 * kBandFloats, task.head_size, width_) {}
 
   static void attend(const AttentionTask& task) {
     Attention attention(task);
@@ -50,8 +49,9 @@ class Attention {
 
   // The queries quantized to 8 bits come last in the scratch memory, and take less room than
   // floats.
-  RoundedQuery<Isa>* rounded_query(int row) const {
-    return reinterpret_cast<RoundedQuery<Isa>*>(expanded_ + 2 * width_ * kPositions) +
+  auto* quantized_query(int row) const {
+    float* first = scores_ + 2 * kBandFloats + Converted::floats(rows_, task_.head_size, width_);
+    return reinterpret_cast<typename Cache::Keys::Query*>(first) +
            row * (width_ / kScaledDimensions);
   }
 
@@ -69,8 +69,10 @@ class Attention {
       }
     }
     if constexpr (Cache::kIsQuantized) {
-      RoundedQuery<Isa>::prepare(queries_, rows_ * width_,
-                                 reinterpret_cast<uint8_t*>(rounded_query(0)));
+      Cache::Keys::Query::prepare(queries_, rows_ * width_,
+                                  reinterpret_cast<uint8_t*>(quantized_query(0)));
+    } else if (rows_ > kMaxStreamedRows) {
+      converted_.set_queries(queries_, rows_);
     }
   }
 
@@ -88,25 +90,15 @@ class Attention {
                                              Cache::block_bytes(size);
     const auto keys = Cache::keys(block, size);
     const auto values = Cache::values(block, size);
-    if (rows_ <= 2 * kRows) return add_rows(keys, values, first_position, positions);
-    // With many rows, converting the block once beats converting it in every tile.
-    const Expanded wide_values = expand(values, positions, expanded_ + width_ * kPositions);
+    if (rows_ <= kMaxStreamedRows) return add_rows(keys, values, first_position, positions);
     if constexpr (Cache::kIsQuantized) {
-      add_rows(keys, wide_values, first_position, positions);
+      converted_.set_values([&](float* target) { values.expand(target); }, positions);
+      add_rows(keys, converted_, first_position, positions);
     } else {
-      add_rows(expand(keys, size, expanded_), wide_values, first_position, positions);
+      converted_.set_keys(keys);
+      converted_.set_values(values, positions);
+      add_rows(converted_, converted_, first_position, positions);
     }
-  }
-
-  template <class Rows>
-  static Expanded expand(const Rows& source, int rows, float* target) {
-    for (int row = 0; row < rows; ++row) {
-      for (int column = 0; column < source.width; column += kLanes) {
-        prefetch_ahead<1>(source.data + (row * source.width + column) * Rows::kBytes);
-        store(target + row * source.width + column, source.at(row, column));
-      }
-    }
-    return {reinterpret_cast<const uint8_t*>(target), source.width};
   }
 
   template <class Keys, class Values>
@@ -117,13 +109,13 @@ class Attention {
     const int behind = task_.window == 0 ? -task_.tokens
                                          : task_.first_position + 1 - task_.window - first_position;
     const int end_row = smaller(task_.tokens, positions - behind) * task_.heads;
-    for (int tiles = divide_up(end_row - row, kRows); tiles > 0; --tiles) {
-      const int count = divide_up(end_row - row, tiles);
+    while (row < end_row) {
+      const int count = smaller(kBandRows, end_row - row);
       const auto visible = [&](int index) {
         return smaller(positions, task_.first_position + index / task_.heads + 1 - first_position);
       };
       const int seen = visible(row + count - 1);
-      score(row, count, keys, round_up(seen, kVectors * kLanes));
+      score(row, count, keys, seen);
       const auto hidden = [&](int index) { return behind + index / task_.heads; };
       const bool all_seen = visible(row) == kPositions && hidden(row + count - 1) <= 0;
       for (int index = 0; index < count; ++index) {
@@ -135,40 +127,32 @@ class Attention {
     }
   }
 
+  void score(int first_row, int rows, const Converted& keys, int positions) {
+    keys.score(first_row, rows, positions, scores_);
+  }
+
   template <class Keys>
   void score(int first_row, int rows, const Keys& keys, int positions) {
     if constexpr (Cache::kIsQuantized) {
-      with_constant<kRows>(rows, [&]<int Rows>(Constant<Rows>) {
-        for (int position = 0; position < positions; position += kScoredVectors * kLanes) {
-          score_tile<Isa, Rows>(rounded_query(first_row), width_ / kScaledDimensions, keys,
-                                position, scores_);
-        }
-      });
+      keys.score(quantized_query(first_row), rows, positions, scores_);
     } else {
-      multiply_rows<Isa, false>(queries_ + first_row * width_, width_, rows, keys, task_.head_size,
-                                positions, scores_, kPositions);
+      multiply_panels<Isa, false>({queries_ + first_row * width_, width_, rows, task_.head_size,
+                                   round_up(positions, kPanelColumns<Isa>), scores_, kPositions},
+                                  keys);
     }
+  }
+
+  void gather(int rows, const Converted& values, int positions, float* outputs) {
+    values.gather(scores_, rows, positions, outputs);
   }
 
   template <class Values>
   void gather(int rows, const Values& values, int positions, float* outputs) {
-    multiply_rows<Isa, true>(scores_, kPositions, rows, values, positions, width_, outputs, width_);
-  }
-
-  // The Q8_0 scales are folded into the softmax weights, which takes fewer multiplications than
-  // scaling the values.
-  void gather(int rows, const QuantizedValues<Isa>& values, int positions, float* outputs) {
-    for (int group = 0; group < width_ / kScaledDimensions; ++group) {
-      prefetch_ahead<2 * kPositions>(values.scales + group * 2 * kPositions, kCachePrefetchBytes);
-      for (int position = 0; position < kPositions; position += kLanes) {
-        const Floats scales = values.scales_from(group, position);
-        for (int index = position; index < rows * kPositions; index += kPositions) {
-          store(of_group_ + index, load<Floats>(scores_ + index) * scales);
-        }
-      }
-      multiply_rows<Isa, true, kGroupVectors>(of_group_, kPositions, rows, values.codes(group),
-                                              positions, kScaledDimensions,
-                                              outputs + group * kScaledDimensions, width_);
+    if constexpr (Cache::kIsQuantized) {
+      values.gather(scores_, rows, positions, scores_ + kBandFloats, outputs);
+    } else {
+      multiply_panels<Isa, true>({scores_, kPositions, rows, positions, width_, outputs, width_},
+                                 values);
     }
   }
 
@@ -187,21 +171,25 @@ class Attention {
   // The queries are [row][width], scaled by log2(e) so that the softmax can use exp2.
   float* const queries_;
   Softmax softmax_;
-  float* const scores_;    // [kRows][kPositions]
-  float* const of_group_;  // This holds `scores_` times the scales of one Q8_0 group.
-  float* const expanded_;  // This holds one block's keys and values as floats.
+  float* const scores_;  // This is [kBandRows][kPositions], followed by room for a scaled copy.
+  Converted converted_;
 
  public:
   static constexpr AttentionKernels kKernels{Cache::block_bytes, Cache::store_position,
                                              scratch_bytes, attend};
 };
 
+template <class Isa, TensorType Type, class Cache>
+inline constexpr const AttentionKernels* kCacheKernels =
+    &CacheKernels<Type, Attention<Isa, Cache>::kKernels, StridedAttention<Isa>::kKernels>::kKernels;
+
 template <class Isa>
 const AttentionKernels* find_attention(TensorType type) {
   using enum TensorType;
-  if (type == kF16) return &Attention<Isa, FloatCache<Isa, kF16>>::kKernels;
-  if (type == kBF16) return &Attention<Isa, FloatCache<Isa, kBF16>>::kKernels;
-  return type == kQ8_0 ? &Attention<Isa, QuantizedCache<Isa>>::kKernels : nullptr;
+  if (type == kF16) return kCacheKernels<Isa, kF16, FloatCache<Isa, kF16>>;
+  if (type == kBF16) return kCacheKernels<Isa, kBF16, FloatCache<Isa, kBF16>>;
+  if (type == kQ8_0) return kCacheKernels<Isa, kQ8_0, QuantizedCache<Isa, 8>>;
+  return type == kQ4_0 ? kCacheKernels<Isa, kQ4_0, QuantizedCache<Isa, 4>> : nullptr;
 }
 
 }  // namespace dyno::simd

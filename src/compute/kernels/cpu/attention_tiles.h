@@ -1,106 +1,112 @@
 #pragma once
 
 #include "compute/kernels/cpu/cache_layout.h"
-#include "compute/kernels/cpu/quantized_input.h"
 
 // Register tiles for attention's two matmuls: queries times keys, and softmax weights times values.
 namespace dyno::simd {
 
-// A tile may read a block column by column, so it prefetches the bytes in memory order instead. It
-// stays at least this far ahead, and at least one whole matrix.
-inline constexpr int64_t kCachePrefetchBytes = 8192;
+// results[rows][columns] (+)= factors[rows][depth] * matrix[depth][columns]
+struct AttentionMatmul {
+  const float* factors;
+  int64_t factor_stride;
+  int rows;
+  int depth;
+  int columns;
+  float* results;
+  int64_t result_stride;
+};
 
-// results[row][column...] (+)= factors[row][...depth] * source[...depth][column...], in registers.
-template <class Isa, int Rows, int Vectors, bool Accumulate, class Source>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(const float* factors, int64_t stride,
-                                                   const Source source, int depth, int column,
-                                                   float* results, int64_t result_stride) {
+// A tile's place among those that pass over one panel.
+struct TileTurn {
+  int row;
+  int column;
+  int index;
+  int count;
+};
+
+// Calls tile(Constant<Rows>, turn) for tiles of nearly equal heights, on each panel of `Columns`
+// from `first` up to `end`. A panel is still in L1 for all its tiles but the first.
+template <class Isa, int Columns, class Tile>
+DYNO_INLINE void for_each_attention_tile(int rows, int first, int end, Tile tile) {
+  const int count = divide_up(rows, Isa::kAttentionTileRows);
+  const int height = rows / count;
+  const int taller = rows % count;
+  for (int column = first; column < end; column += Columns) {
+    for (int index = 0, row = 0; index < count; ++index) {
+      const int own = height + (index < taller ? 1 : 0);
+      with_constant<Isa::kAttentionTileRows>(own, [&](auto constant) {
+        tile(constant, TileTurn{row, column, index, count});
+      });
+      row += own;
+    }
+  }
+}
+
+// The tiles of a panel each prefetch an equal share of its bytes, so memory is never left idle.
+struct SharedPrefetch {
+  DYNO_INLINE SharedPrefetch(const uint8_t* first, int64_t step_bytes, int64_t steps, TileTurn turn)
+      : pace(turn.count == 1   ? step_bytes
+             : turn.count == 2 ? step_bytes / 2
+                               : (step_bytes + 2) / 3),
+        next(first + turn.index * steps * pace) {}
+
+  template <int StepBytes>
+  DYNO_INLINE void step() {
+    prefetch_ahead<StepBytes>(next, 0);
+    next += pace;
+  }
+
+  int64_t pace;
+  const uint8_t* next;
+};
+
+template <class Isa, int Rows, int Vectors, bool Accumulate, class Panels>
+[[gnu::noinline, gnu::flatten]] void multiply_tile(const AttentionMatmul& matmul,
+                                                   const Panels& matrix, const TileTurn turn) {
   using Floats = typename Isa::Floats;
-  const auto result = [&](int row, int vector) {
-    return results + row * result_stride + column + vector * Isa::kLanes;
-  };
+  constexpr int kStepBytes = Vectors * Isa::kLanes * Panels::kBits / 8;
+  const int64_t stride = matmul.factor_stride;
+  const int64_t result_stride = matmul.result_stride;
+  const int64_t depth = matmul.depth;
+  const float* factors = matmul.factors + turn.row * stride;
+  float* const results = matmul.results + turn.row * result_stride + turn.column;
+  const uint8_t* panel = matrix.data + turn.column * matrix.depth * Panels::kBits / 8;
+  SharedPrefetch prefetch(panel + matrix.prefetch_bytes, kStepBytes, depth, turn);
   Floats sums[Rows][Vectors];
   for_each_cell<Rows, Vectors>([&](int row, int vector) {
-    sums[row][vector] = Accumulate ? load<Floats>(result(row, vector)) : Floats{};
+    sums[row][vector] =
+        Accumulate ? load<Floats>(results + row * result_stride + vector * Isa::kLanes) : Floats{};
   });
-  constexpr int kStepBytes = Vectors * Isa::kLanes * Source::kBytes;
-  const uint8_t* ahead = source.data + int64_t{column} * depth * Source::kBytes +
-                         larger(kCachePrefetchBytes, depth * source.width * Source::kBytes);
-  for (int64_t step = 0; step < depth; ++step) {
+  for (int64_t step = 0; step < depth; ++step, panel += kStepBytes) {
     // F32 data has just been expanded, so it is in cache and needs no prefetch.
-    if constexpr (Source::kBytes < 4) prefetch_ahead<kStepBytes>(ahead, step * kStepBytes);
+    if constexpr (Panels::kBits < 32) prefetch.step<kStepBytes>();
     Floats vectors[Vectors];
     DYNO_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      vectors[vector] = source.at(step, column + vector * Isa::kLanes);
-    }
+    for (int vector = 0; vector < Vectors; ++vector) vectors[vector] = Panels::at(panel, vector);
     for_each_cell<Rows, Vectors>([&](int row, int vector) {
       sums[row][vector] += vectors[vector] * factors[row * stride + step];
     });
   }
-  for_each_cell<Rows, Vectors>(
-      [&](int row, int vector) { store(result(row, vector), sums[row][vector]); });
-}
-
-// results[rows][columns] (+)= factors[rows][depth] * source[depth][columns]
-template <class Isa, bool Accumulate, int Vectors = Isa::kAttentionTileVectors, class Source>
-void multiply_rows(const float* factors, int64_t stride, int rows, const Source& source, int depth,
-                   int columns, float* results, int64_t result_stride) {
-  with_constant<Isa::kAttentionTileRows>(rows, [&]<int Rows>(Constant<Rows>) {
-    int column = 0;
-    for (; column + Vectors * Isa::kLanes <= columns; column += Vectors * Isa::kLanes) {
-      multiply_tile<Isa, Rows, Vectors, Accumulate>(factors, stride, source, depth, column, results,
-                                                    result_stride);
-    }
-    if constexpr (Accumulate && Source::kBytes > 1) {
-      for (; column < columns; column += Isa::kLanes) {
-        multiply_tile<Isa, Rows, 1, true>(factors, stride, source, depth, column, results,
-                                          result_stride);
-      }
-    }
+  for_each_cell<Rows, Vectors>([&](int row, int vector) {
+    store(results + row * result_stride + vector * Isa::kLanes, sums[row][vector]);
   });
 }
 
-template <class Isa>
-using RoundedQuery = QuantizedInput<Isa, kScaledDimensions, kScaledDimensions, Isa::kWideOffset>;
-
-inline constexpr int kScoredVectors = 2;
-
-// Multiplies queries by the Q8_0 keys from `position` on. The queries are quantized to 8 bits, as
-// llama.cpp does for such keys.
-template <class Isa, int Rows>
-[[gnu::noinline, gnu::flatten]] void score_tile(const RoundedQuery<Isa>* queries, int64_t groups,
-                                                const QuantizedKeys<Isa> keys, int position,
-                                                float* scores) {
-  using Words = typename Isa::Words;
-  constexpr int kGroupSteps = kScaledDimensions / 4;
-  constexpr int kStepBytes = kScoredVectors * sizeof(Words);
-  typename Isa::Floats totals[Rows][kScoredVectors] = {};
-  const uint8_t* ahead = keys.data + position * groups * kScaledDimensions + kCachePrefetchBytes;
-  for (int64_t group = 0; group < groups; ++group, ++queries) {
-    Words sums[Rows][kScoredVectors];
-    for_each_cell<Rows, kScoredVectors>([&](int row, int vector) {
-      sums[row][vector] = splat<Words>(queries[row * groups].starts[0]);
-    });
-    prefetch_ahead<1>(keys.scales + (group * kPositions + position) * 2, kCachePrefetchBytes);
-    for (int64_t step = 0; step < kGroupSteps; ++step, ahead += kStepBytes) {
-      prefetch_ahead<kStepBytes>(ahead, 0);
-      for_each_cell<Rows, kScoredVectors>([&](int row, int vector) {
-        sums[row][vector] = Isa::template dot<true>(
-            sums[row][vector],
-            keys.step(group * kGroupSteps + step, position + vector * Isa::kLanes),
-            splat<Words>(load<uint32_t>(queries[row * groups].codes + 4 * step)));
+template <class Isa, bool Accumulate, class Panels>
+void multiply_panels(const AttentionMatmul& matmul, const Panels& matrix) {
+  constexpr int kColumns = Panels::kVectors * Isa::kLanes;
+  const int whole = matmul.columns / kColumns * kColumns;
+  for_each_attention_tile<Isa, kColumns>(
+      matmul.rows, 0, whole, [&]<int Rows>(Constant<Rows>, TileTurn turn) {
+        multiply_tile<Isa, Rows, Panels::kVectors, Accumulate>(matmul, matrix, turn);
       });
-    }
-    for_each_cell<Rows, kScoredVectors>([&](int row, int vector) {
-      totals[row][vector] +=
-          to_floats<Isa>(Isa::template dot_result<true>(sums[row][vector])) *
-          (keys.scales_from(group, position + vector * Isa::kLanes) * queries[row * groups].scale);
-    });
+  // Only values in floats can end in narrow panels.
+  if constexpr (Accumulate && Panels::kBits > 8 && kColumns > 16) {
+    for_each_attention_tile<Isa, Isa::kLanes>(
+        matmul.rows, whole, matmul.columns, [&]<int Rows>(Constant<Rows>, TileTurn turn) {
+          multiply_tile<Isa, Rows, 1, true>(matmul, matrix, turn);
+        });
   }
-  for_each_cell<Rows, kScoredVectors>([&](int row, int vector) {
-    store(scores + row * kPositions + position + vector * Isa::kLanes, totals[row][vector]);
-  });
 }
 
 }  // namespace dyno::simd

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/kernels/cpu/attention_tiles.h"
+#include "compute/kernels/cpu/attention_block.h"
 #include "compute/kernels/cpu/online_softmax.h"
 #include "compute/kernels/cpu/strided_tiles.h"
 
@@ -11,21 +11,16 @@ namespace dyno::simd {
 template <class Isa>
 class StridedAttention {
   using Floats = typename Isa::Floats;
+  using Converted = ConvertedBlock<Isa>;
   using Softmax = OnlineSoftmax<Isa>;
 
   static constexpr int kLanes = Isa::kLanes;
-  static constexpr int kRows = Isa::kAttentionTileRows;
-
-  using Expanded = FloatRows<Isa, TensorType::kF32>;
-
-  // With more rows than this for a KV head, converting its block once beats converting it in every
-  // tile.
-  static constexpr int kMaxStreamedRows = 16;
 
   static int64_t scratch_bytes(const StridedAttentionTask& task) {
     const int64_t rows = int64_t{task.kv_heads} * round_up(task.tokens * task.group, kStreamedRows);
     return 4 * (rows * task.keys.size + Softmax::floats(rows, task.values.size) +
-                (task.tokens + rows + task.keys.size + task.values.size) * kPositions);
+                (task.tokens + rows) * kPositions +
+                Converted::floats(rows, task.keys.size, task.values.size));
   }
 
   explicit StridedAttention(const StridedAttentionTask& task)
@@ -35,9 +30,9 @@ class StridedAttention {
         queries_(reinterpret_cast<float*>(task.scratch)),
         masks_(queries_ + rows_ * task.keys.size),
         scores_(masks_ + task.tokens * kPositions),
-        keys_(scores_ + rows_ * kPositions),
-        values_(keys_ + task.keys.size * kPositions),
-        softmax_(values_ + task.values.size * kPositions, rows_, task.values.size) {}
+        softmax_(scores_ + rows_ * kPositions, rows_, task.values.size),
+        converted_(scores_ + rows_ * kPositions + Softmax::floats(rows_, task.values.size),
+                   task.keys.size, task.values.size) {}
 
   static void attend(const StridedAttentionTask& task) {
     StridedAttention attention(task);
@@ -67,6 +62,7 @@ class StridedAttention {
         store(queries_ + row * task_.keys.size + first, load<Floats>(query + first) * scale);
       }
     }
+    if (head_rows_ > kMaxStreamedRows) converted_.set_queries(queries_, rows_);
   }
 
   void finish() const {
@@ -82,27 +78,35 @@ class StridedAttention {
     }
   }
 
+  // Returns a token's mask for the block that starts at `first`. It may be written to `made`.
+  const uint16_t* mask_of(int token, int first, uint16_t* made) const {
+    constexpr uint16_t kHalfNothing = 0xfc00;
+    int begin = 0;
+    int end = smaller(kPositions, task_.end - first);
+    const uint16_t* given =
+        task_.mask == nullptr ? nullptr : task_.mask + token * task_.mask_stride + first;
+    if (given != nullptr && end == kPositions) return given;
+    if (task_.is_causal) {
+      const int after_own = task_.first_position + token + 1 - first;
+      if (task_.window != 0) begin = after_own - task_.window;
+      end = smaller(end, after_own);
+    }
+    for (int index = 0; index < kPositions; ++index) {
+      made[index] = index >= begin && index < end ? 0 : kHalfNothing;
+    }
+    if (given != nullptr) __builtin_memcpy(made, given, end * sizeof(uint16_t));
+    return made;
+  }
+
   // Returns whether any token sees any of the block.
   bool read_mask(int first) {
-    constexpr uint16_t kHalfNothing = 0xfc00;
-    const int count = smaller(kPositions, task_.end - first);
-    uint16_t padded[kPositions];
-    if (task_.mask == nullptr || count < kPositions) {
-      for (int index = 0; index < kPositions; ++index) {
-        padded[index] = index < count ? 0 : kHalfNothing;
-      }
-    }
     Floats seen[kPositions / kLanes];
     for (Floats& vector : seen) vector = splat<Floats>(Softmax::kNothing);
     first_token_ = task_.tokens;
     end_token_ = 0;
     for (int token = 0; token < task_.tokens; ++token) {
-      const uint16_t* mask =
-          task_.mask == nullptr ? padded : task_.mask + token * task_.mask_stride + first;
-      if (task_.mask != nullptr && count < kPositions) {
-        __builtin_memcpy(padded, mask, count * sizeof(uint16_t));
-        mask = padded;
-      }
+      uint16_t made[kPositions];
+      const uint16_t* mask = mask_of(token, first, made);
       auto largest = splat<Floats>(Softmax::kNothing);
       DYNO_UNROLL
       for (int index = 0; index < kPositions / kLanes; ++index) {
@@ -120,6 +124,9 @@ class StridedAttention {
   }
 
   int64_t place_of(int position) const {
+    if (task_.pages != nullptr) {
+      return int64_t{task_.pages[position / kPositions]} * kPositions + position % kPositions;
+    }
     return task_.places == nullptr ? position : task_.places[position];
   }
 
@@ -143,13 +150,19 @@ class StridedAttention {
                           first_row / kStreamedRows * kStreamedRows, end_row);
     }
     for (int64_t head = 0; head < task_.kv_heads; ++head) {
-      readers_for<Isa>(task_.keys.type)
-          .expand_keys(task_.keys.data + head * task_.keys.head_bytes, key_offsets, task_.keys.size,
-                       keys_);
-      readers_for<Isa>(task_.values.type)
-          .expand_values(task_.values.data + head * task_.values.head_bytes, value_offsets,
-                         task_.values.size, values_);
-      add_expanded(head, positions, first_row, end_row);
+      converted_.set_keys([&](float* target) {
+        readers_for<Isa>(task_.keys.type)
+            .expand_keys(task_.keys.data + head * task_.keys.head_bytes, key_offsets,
+                         task_.keys.size, target);
+      });
+      converted_.set_values(
+          [&](float* target) {
+            readers_for<Isa>(task_.values.type)
+                .expand_values(task_.values.data + head * task_.values.head_bytes, value_offsets,
+                               task_.values.size, target);
+          },
+          positions);
+      add_converted(head, positions, first_row, end_row);
     }
   }
 
@@ -169,19 +182,12 @@ class StridedAttention {
                  softmax_.outputs(first_row)});
   }
 
-  void add_expanded(int64_t head, int positions, int row, int end_row) {
-    const int key_size = task_.keys.size;
-    const Expanded keys{reinterpret_cast<const uint8_t*>(keys_), kPositions};
-    const Expanded values{reinterpret_cast<const uint8_t*>(values_), task_.values.size};
-    for (int tiles = divide_up(end_row - row, kRows); tiles > 0; --tiles) {
-      const int count = divide_up(end_row - row, tiles);
-      const int64_t first = head * head_rows_ + row;
-      multiply_rows<Isa, false>(queries_ + first * key_size, key_size, count, keys, key_size,
-                                kPositions, scores_, kPositions);
+  void add_converted(int64_t head, int positions, int first_row, int end_row) {
+    for (int row = first_row; row < end_row; row += kBandRows) {
+      const int count = smaller(kBandRows, end_row - row);
+      converted_.score(head * head_rows_ + row, count, kPositions, scores_);
       weigh(head, row, count, scores_);
-      multiply_rows<Isa, true>(scores_, kPositions, count, values, positions, task_.values.size,
-                               softmax_.outputs(first), task_.values.size);
-      row += count;
+      converted_.gather(scores_, count, positions, softmax_.outputs(head * head_rows_ + row));
     }
   }
 
@@ -211,9 +217,8 @@ class StridedAttention {
   float* const queries_;
   float* const masks_;   // This is the current block's mask, as [token][position].
   float* const scores_;  // [row][position]
-  float* const keys_;
-  float* const values_;
   Softmax softmax_;
+  Converted converted_;
   // These describe the current block: each position's largest mask value, and the range of tokens
   // that attend to any of it.
   float seen_[kPositions] = {};

@@ -68,7 +68,7 @@ DYNO_INLINE typename Isa::Floats sum_each(typename Isa::Floats (&square)[Isa::kL
 }
 
 // Both functions read `size` values from each of a block's rows, which start at `data +
-// offsets[position]`. Keys become [dimension][position], and values [position][dimension].
+// offsets[position]`. They write F32 panels.
 template <class Isa, TensorType Type>
 struct StridedBlock {
   static void expand_keys(const uint8_t* data, const int64_t* offsets, int size, float* target) {
@@ -82,17 +82,19 @@ struct StridedBlock {
         transpose_square<Isa>(square);
         DYNO_UNROLL
         for (int index = 0; index < Isa::kLanes; ++index) {
-          store(target + (first + index) * kPositions + position, square[index]);
+          store(target + index_in_panels<Isa>(first + index, position, size, kPositions),
+                square[index]);
         }
       }
     }
   }
 
   static void expand_values(const uint8_t* data, const int64_t* offsets, int size, float* target) {
-    for (int position = 0; position < kPositions; ++position, target += size) {
+    for (int position = 0; position < kPositions; ++position) {
       const uint8_t* row = data + offsets[position];
       for (int first = 0; first < size; first += Isa::kLanes) {
-        store(target + first, load_from_row<Isa, Type>(row, first));
+        store(target + index_in_panels<Isa>(position, first, kPositions, size),
+              load_from_row<Isa, Type>(row, first));
       }
     }
   }

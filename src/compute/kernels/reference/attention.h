@@ -5,7 +5,8 @@
 #include <numbers>
 #include <span>
 
-#include "compute/kernels/attention_kernels.h"
+#include "compute/kernels/cache_kernels.h"
+#include "compute/kernels/reference/strided_attention.h"
 #include "model/quant/quantize.h"
 
 namespace dyno::reference {
@@ -81,18 +82,20 @@ struct Attention {
       }
     }
   }
+
+  static constexpr AttentionKernels kKernels{block_bytes, store, scratch_bytes, attend};
 };
 
-template <size_t Index = 0>
-const AttentionKernels* find_attention(TensorType type) {
-  if constexpr (Index == std::size(kCacheTypes)) {
-    return nullptr;
-  } else {
-    using Kernels = Attention<kCacheTypes[Index]>;
-    static constexpr AttentionKernels kKernels{Kernels::block_bytes, Kernels::store,
-                                               Kernels::scratch_bytes, Kernels::attend};
-    return type == kCacheTypes[Index] ? &kKernels : find_attention<Index + 1>(type);
-  }
+template <TensorType Type>
+inline constexpr const AttentionKernels* kCacheKernels =
+    &CacheKernels<Type, Attention<Type>::kKernels, StridedAttention::kKernels>::kKernels;
+
+inline const AttentionKernels* find_attention(TensorType type) {
+  using enum TensorType;
+  if (type == kF16) return kCacheKernels<kF16>;
+  if (type == kBF16) return kCacheKernels<kBF16>;
+  if (type == kQ8_0) return kCacheKernels<kQ8_0>;
+  return type == kQ4_0 ? kCacheKernels<kQ4_0> : nullptr;
 }
 
 }  // namespace dyno::reference

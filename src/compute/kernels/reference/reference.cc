@@ -59,7 +59,7 @@ int64_t count_multiply_adds(int rounds) {
 constinit const KernelSet kReferenceKernels{
     "reference",
     find_reference_matrix,
-    reference::find_attention<>,
+    reference::find_attention,
     reference::StridedAttention::kKernels,
     reference::kRecurrentKernels,
     reference::kRowKernels,

@@ -20,13 +20,19 @@ class StridedAttention {
                                    int head, int position) {
     const std::span row(reinterpret_cast<float*>(task.scratch + 8 * int64_t{task.values.size}),
                         static_cast<size_t>(rows.size));
-    const int64_t place = task.places == nullptr ? position : task.places[position];
+    int64_t place = task.places == nullptr ? position : task.places[position];
+    if (task.pages != nullptr) {
+      place = int64_t{task.pages[position / kCacheBlockPositions]} * kCacheBlockPositions +
+              position % kCacheBlockPositions;
+    }
     dequantize(rows.type,
                rows.data + place * rows.position_bytes + head / task.group * rows.head_bytes, row);
     return row;
   }
 
   static double score(const StridedAttentionTask& task, int token, int head, int position) {
+    const int age = task.first_position + token - position;
+    if (task.is_causal && (age < 0 || (task.window != 0 && age >= task.window))) return -HUGE_VAL;
     const double bias =
         task.mask == nullptr ? 0 : half_to_float(task.mask[token * task.mask_stride + position]);
     if (bias == -HUGE_VAL) return bias;
