@@ -17,11 +17,22 @@ struct EngineOptions {
   int threads = 0;     // 0 starts one thread on each performance core.
   int context = 4096;  // The maximum number of tokens in each sequence.
   int sequences = 1;
-  std::string kv_type = "f16";      // The KV cache's type: "f16", "bf16" or "q8_0".
+  std::string kv_type = "f16";      // The KV cache's type: "f16", "bf16", "q8_0" or "q4_0".
   std::filesystem::path adapter{};  // The GGUF file of a LoRA adapter, or empty.
   // In startup mode the constructor tunes decode for one sequence, then decode for all sequences
   // together, and then prefill.
   TunerOptions tuning{};
+  // "repacked" copies the weights into the fastest order, and some types grow. "in-place" reads
+  // them from the file, which may be larger than memory and must not change while the engine lives.
+  // "auto" repacks as much as leaves memory to spare.
+  std::string layout = "auto";
+};
+
+// How an engine holds its weights.
+struct LayoutReport {
+  std::string name;           // "repacked", "in-place" or "mixed".
+  double repacked_share = 0;  // This share of the matrices' stored bytes was repacked.
+  double growth = 0;          // The weights take this share more memory than as stored.
 };
 
 // The thread that makes an engine is one of its workers, and is pinned to a core while the engine
@@ -32,6 +43,8 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
+
+  LayoutReport layout() const;
 
   int vocabulary() const;
   std::vector<int> encode(std::string_view text);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/cost/model_layout.h"
 
 namespace dyno {
 namespace {
@@ -81,6 +82,7 @@ class Adviser {
     check_offload();
     check_vectors();
     check_cache();
+    check_layout();
     if (const auto interval = share_interval(lead())) name_roof(*interval, has_known_cause);
     offer_plugin();
     return std::move(advice_);
@@ -180,6 +182,17 @@ class Adviser {
           "This build lacks AVX2, which this CPU has. Build llama.cpp on this machine, with "
           "-DGGML_NATIVE=ON.");
     }
+  }
+
+  void check_layout() {
+    const std::string layout = lead().settings.text(setting_key::kLayout);
+    if (layout.empty() || layout == name_of(LayoutMode::kRepacked) || !is_far_from_roof(lead()) ||
+        lead().has_warning(WarningCode::kReadsFromDisk)) {
+      return;
+    }
+    add(AdviceCode::kLayout,
+        "Weights that are read in place are unpacked again in every pass. If there is memory for "
+        "it, try --layout repacked.");
   }
 
   void offer_plugin() {

@@ -14,6 +14,7 @@
 #include "base/os/files.h"
 #include "base/reporter.h"
 #include "hardware/load.h"
+#include "model/cost/model_layout.h"
 #include "model/library/model_source.h"
 #include "protocol/messages.h"
 #include "results/result.h"
@@ -35,6 +36,7 @@ struct Workload {
   Path lora{};      // This is a LoRA adapter, or empty.
   Path profiles{};  // Our kernels' tuning profiles are here. If it is empty, plans are heuristic.
   bool profile = false;  // If set, our engine runs each test again and times each operation.
+  int64_t weight_limit_bytes = kNoWeightLimit;  // This gives our CPU engine its ModelLayout.
 
   // If these are given, llama.cpp and Ollama take them in place of `threads` and `kv_type`.
   std::optional<EngineSettings> settings{};
@@ -73,6 +75,8 @@ struct Round {
   std::string device;
   Location location;
   Properties settings;
+  // If our CPU kernels held the weights, this gives the ModelLayout in which they did.
+  std::optional<int64_t> weight_limit_bytes;
   std::optional<double> load_ms;
   std::optional<double> upload_ms;
   std::optional<double> first_forward_ms;

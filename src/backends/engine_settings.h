@@ -27,6 +27,7 @@ inline constexpr const char* kMmap = "mmap";
 inline constexpr const char* kTensorSplit = "tensor_split";
 inline constexpr const char* kDevices = "devices";
 inline constexpr const char* kKvType = "kv_type";
+inline constexpr const char* kLayout = "layout";
 }  // namespace setting_name
 
 struct EngineSetting {
@@ -43,7 +44,8 @@ struct EngineSetting {
   Use use;
   Type type;
   int minimum = 0;
-  // These are the short and the long flag of llama-bench and llama-server.
+  // These are the short and the long flag of llama-bench and llama-server. A setting without
+  // them is our CPU engine's alone.
   const char* flag = "";
   const char* long_flag = "";
   // This is its column in llama-bench's output, as `import` names it.
@@ -55,6 +57,7 @@ struct EngineSetting {
   const char* ollama_option = nullptr;
   const char* ollama_variable = nullptr;
 
+  bool is_ours_alone() const { return *flag == '\0'; }
   bool is_searched() const { return use == Use::kSearch || use == Use::kPlanAndSearch; }
   bool describes_work() const { return use == Use::kTestSizes || use == Use::kWork; }
 };
@@ -94,6 +97,8 @@ inline constexpr EngineSetting kEngineSettings[] = {
      "--device", "devices", "auto"},
     {setting_name::kKvType, EngineSetting::Use::kPlanAndSearch, EngineSetting::Type::kText, 0,
      "-ctk", "--cache-type-k", "kv_type", "f16", "--kv-type", nullptr, "OLLAMA_KV_CACHE_TYPE"},
+    {setting_name::kLayout, EngineSetting::Use::kPlan, EngineSetting::Type::kText, 0, "", "", "",
+     "", "--layout"},
 };
 
 // A flag with its value.

@@ -27,7 +27,9 @@ void add_runtime_command(Command& root);
 inline constexpr const char* kModelHelp =
     "A GGUF file, a name from 'model list', hf:OWNER/REPO[:QUANT], or "
     "synthetic:SHAPE[:QUANT][:layers=N][:vocabulary=N]";
-inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf16 or q8_0";
+inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf16, q8_0 or q4_0";
+inline constexpr const char* kLayoutHelp =
+    "Our CPU engine's weights: repacked, in-place, or auto (default), as memory allows";
 inline constexpr const char* kLoraHelp = "Apply this LoRA adapter, a GGUF file, on our engine";
 inline constexpr const char* kThresholdHelp = "The least change that counts (default 3%)";
 inline constexpr const char* kMemoryCheckHelp = "Run even what exceeds free memory";

@@ -1,5 +1,6 @@
 #include "protocol/messages.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -22,6 +23,10 @@ void from_json(const Json& json, GpuInfo& gpu) {
 
 namespace {
 
+// A message may lack these keys, as those of older hosts and runtimes do.
+constexpr std::string_view kOptionalKeys[] = {"sequences", "profiles", "settings",
+                                              "weight_limit_bytes", "chose_layout"};
+
 // These macros declare each message's type name and fields once, for both encoding and decoding.
 #define DYNO_FIELD(name) field(#name, message.name);
 #define DYNO_MESSAGE(Type, type_name, ...)                \
@@ -36,8 +41,9 @@ DYNO_MESSAGE(Hello, "hello", protocol)
 DYNO_MESSAGE(Failure, "failure", status, reason)
 DYNO_MESSAGE(Described, "described", device, instruction_set, on_cpu, gpus, compiler, build_type,
              optimized, executable, libraries)
-DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora, sequences, profiles, settings)
-DYNO_MESSAGE(Loaded, "loaded", load_ms, upload_ms, first_forward_ms)
+DYNO_MESSAGE(Load, "load", model, threads, kv_type, context, lora, sequences, profiles, settings,
+             weight_limit_bytes)
+DYNO_MESSAGE(Loaded, "loaded", load_ms, upload_ms, first_forward_ms, chose_layout)
 DYNO_MESSAGE(Measure, "measure", prefill, tokens, depth, sequences)
 DYNO_MESSAGE(Measured, "measured", seconds)
 DYNO_MESSAGE(Profile, "profile", prefill, tokens, depth, sequences)
@@ -52,7 +58,7 @@ DYNO_MESSAGE(Score, "score", text, window, most_tokens, watched_count, watched_t
 DYNO_MESSAGE(Scored, "scored", tokens, log_probabilities, watched_tokens, watched_log_probabilities)
 DYNO_MESSAGE(PlansUsed, "plans_used", measured, heuristic, warnings)
 DYNO_MESSAGE(Tune, "tune", model, threads, kv_type, context, sequence_counts, prompt_sizes,
-             profiles, budget_seconds, audit)
+             profiles, budget_seconds, audit, weight_limit_bytes)
 DYNO_MESSAGE(Tuning, "tuning", shape, done, total, results)
 DYNO_MESSAGE(Tuned, "tuned", results, warnings, removed)
 DYNO_MESSAGE(Profiles, "profiles", folder, clear)
@@ -95,7 +101,8 @@ Message decode_as(const Json& json, const std::string& type) {
       return decode_as<Index + 1>(json, type);
     }
     describe(message, [&](std::string_view key, auto& value) {
-      const bool is_optional = key == "sequences" || key == "profiles" || key == "settings";
+      const bool is_optional =
+          std::count(std::begin(kOptionalKeys), std::end(kOptionalKeys), key) > 0;
       if (!is_optional || json.contains(key)) read_field(json.at(key), value);
     });
     return message;

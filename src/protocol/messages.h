@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -58,12 +59,16 @@ struct Load {
   std::string profiles{};  // Tuning profiles are read from this folder, if one is named.
   // These are llama.cpp's settings. They override the fields above.
   std::map<std::string, std::string> settings{};
+  // Our CPU engine repacks only as much as keeps the weights within this size, as ModelLayout says.
+  int64_t weight_limit_bytes = INT64_MAX;
 };
 
 struct Loaded {
   double load_ms = 0;
   double upload_ms = 0;
   double first_forward_ms = 0;
+  // It is false for a runtime that ignores weight_limit_bytes, as release 0.1.0 does.
+  bool chose_layout = false;
 };
 
 // Times one test on the loaded model: prefill of a prompt, or decode of one token at a time.
@@ -164,6 +169,7 @@ struct Tune {
   std::string profiles;
   double budget_seconds = 0;
   bool audit = false;
+  int64_t weight_limit_bytes = INT64_MAX;  // This means the same as in Load.
 };
 
 struct Tuning {

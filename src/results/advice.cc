@@ -14,6 +14,7 @@ std::string_view name_of(AdviceCode code) {
                                      "gpu-unused",
                                      "plugin",
                                      "kv-cache",
+                                     "layout",
                                      "different-tests",
                                      "swapping",
                                      "throttling",

@@ -18,6 +18,7 @@ enum class AdviceCode {
   kGpuUnused,
   kPlugin,
   kKvCache,
+  kLayout,
   kDifferentTests,
   // `bench` gives these about the machine.
   kSwapping,

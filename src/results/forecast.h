@@ -49,6 +49,12 @@ struct GpuOffload {
   int64_t cpu_expert_layers = 0;
 };
 
+// How our CPU kernels would hold the weights, and by what share those would grow.
+struct LayoutForecast {
+  std::string name;
+  double growth = 0;
+};
+
 enum class Fit { kFits, kDoesNotFit, kUnknown };
 
 // The memory and the speeds of one model on one backend.
@@ -58,6 +64,7 @@ struct Forecast {
   std::string label{};    // This is the user's name for it, or else its whole value of --backend.
   int64_t context = 0;
   std::string kv_type{};
+  std::optional<LayoutForecast> layout{};
   int64_t model_layers = 0;
   std::optional<GpuOffload> offload{};  // It is absent when the backend uses no GPU.
   std::string tensor_split{};           // It is empty unless there are several GPUs.

@@ -35,6 +35,10 @@ Result shared_forecast_row(const Forecast& forecast, const RankedModel& model, i
              .warnings = forecast.warnings};
   row.settings.set(setting_key::kContext, forecast.context);
   row.settings.set(setting_key::kKvType, forecast.kv_type);
+  if (forecast.layout) {
+    row.settings.set(setting_key::kLayout, forecast.layout->name);
+    row.metrics.set(metric_key::kWeightGrowth, forecast.layout->growth);
+  }
   if (forecast.offload) {
     row.settings.set(setting_key::kGpuLayers, forecast.offload->gpu_layers);
     row.settings.set(setting_key::kCpuExperts, forecast.offload->cpu_expert_layers);
@@ -70,6 +74,9 @@ Forecast forecast_from_row(const Result& row) {
                     .is_whole = row.metrics.get(forecast_key::kIsWhole).value_or(true),
                     .check_command = row.metrics.text(forecast_key::kCheck),
                     .warnings = row.warnings};
+  if (const std::optional<std::string> layout = row.settings.get(setting_key::kLayout)) {
+    forecast.layout = {*layout, row.metrics.get(metric_key::kWeightGrowth).value_or(0)};
+  }
   if (const std::optional<int64_t> layers = row.settings.get(setting_key::kGpuLayers)) {
     forecast.offload = {*layers, row.settings.get(setting_key::kCpuExperts).value_or(0)};
   }

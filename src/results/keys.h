@@ -22,6 +22,8 @@ inline constexpr Key<int64_t> kMemoryBytes{"memory_bytes"};
 inline constexpr Key<int64_t> kBufferBytes{"buffer_bytes"};
 inline constexpr Key<bool> kUnified{"unified"};
 inline constexpr Key<std::string> kKvType{"kv_type"};
+inline constexpr Key<std::string> kLayout{"layout"};
+inline constexpr Key<int64_t> kRepackedPercent{"repacked_percent"};
 inline constexpr Key<std::string> kLora{"lora"};
 inline constexpr Key<std::string> kVariant{"variant"};
 inline constexpr Key<std::string> kLink{"link"};
@@ -44,6 +46,7 @@ namespace metric_key {
 inline constexpr Key<bool> kDisturbed{"disturbed"};
 inline constexpr Key<bool> kFitsInCache{"fits_in_cache"};
 inline constexpr Key<double> kBytes{"bytes"};
+inline constexpr Key<double> kWeightGrowth{"weight_growth"};
 inline constexpr Key<double> kOperations{"operations"};
 inline constexpr Key<double> kGigabytesPerSecond{"gigabytes_per_second"};
 inline constexpr Key<double> kOperationsPerSecond{"operations_per_second"};

@@ -54,6 +54,13 @@ constexpr WarningRule kWarningRules[] = {
     {.code = WarningCode::kOtherLoad, .name = "other-load"},
     {.code = WarningCode::kQueuedRequests, .name = "queued-requests"},
     {.code = WarningCode::kRatedBandwidth, .name = "rated-bandwidth"},
+    {.code = WarningCode::kReadsFromDisk,
+     .name = "reads-from-disk",
+     .spoils_calibration = true,
+     .qualifies_figure = true,
+     .advice_code = AdviceCode::kSwapping,
+     .advice = "The model is larger than free memory, and a disk is far slower than memory. Close "
+               "other programs, or use a smaller quant."},
     {.code = WarningCode::kRpcUnused, .name = "rpc-unused"},
     {.code = WarningCode::kServerBusy, .name = "server-busy"},
     {.code = WarningCode::kServerSettings, .name = "server-settings"},
@@ -65,6 +72,7 @@ constexpr WarningRule kWarningRules[] = {
     {.code = WarningCode::kSuspended, .name = "suspended"},
     {.code = WarningCode::kTooManyThreads, .name = "too-many-threads"},
     {.code = WarningCode::kTuning, .name = "tuning"},
+    {.code = WarningCode::kUnevenLayout, .name = "uneven-layout"},
     {.code = WarningCode::kUnevenTuning, .name = "uneven-tuning"},
     {.code = WarningCode::kUnverifiedModel, .name = "unverified-model", .qualifies_figure = true},
     {}};

@@ -33,6 +33,7 @@ enum class WarningCode {
   kOtherLoad,
   kQueuedRequests,
   kRatedBandwidth,
+  kReadsFromDisk,
   kRpcUnused,
   kServerBusy,
   kServerSettings,
@@ -41,6 +42,7 @@ enum class WarningCode {
   kSuspended,
   kTooManyThreads,
   kTuning,
+  kUnevenLayout,
   kUnevenTuning,
   kUnverifiedModel,
   kOther

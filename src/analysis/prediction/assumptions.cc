@@ -13,9 +13,11 @@ std::vector<std::string> prediction_assumptions(const Hardware& hardware,
                                                 const PredictionRequest& request,
                                                 const std::vector<RankedModel>& models) {
   std::set<OpenEnum<Basis>> bases;
+  std::set<std::string> layouts;
   bool uses_host = hardware.accelerators.empty();
   for (const RankedModel& model : models) {
     for (const Forecast& forecast : model.forecasts) {
+      if (forecast.layout) layouts.insert(forecast.layout->name);
       uses_host |= !forecast.offload || !forecast.is_whole;
       for (const SpeedForecast& speed : forecast.speeds) bases.insert(speed.basis);
     }
@@ -31,6 +33,10 @@ std::vector<std::string> prediction_assumptions(const Hardware& hardware,
   lines.push_back(
       fmt::format("one sequence, flash attention, the KV cache in {}, and an idle machine",
                   to_lower(type_name(request.kv_type))));
+  if (!layouts.empty()) {
+    lines.push_back(
+        fmt::format("the layout of weights on our kernels is {}", fmt::join(layouts, " or ")));
+  }
   const auto has_margin = [](const HardwareDevice& device) {
     return device.margin_bytes() > 0 && device.memory_bytes > 0;
   };

@@ -18,6 +18,9 @@ class EngineRecord {
   explicit EngineRecord(BackendSpec spec) : spec_(std::move(spec)) {}
 
   const BackendSpec& spec() const { return spec_; }
+  bool uses_plugin() const {
+    return !results_.empty() && results_.front().settings.has(setting_key::kPlugin);
+  }
   Capabilities capabilities() const { return spec_.capabilities(); }
 
   // A forecast is labelled with the user's NAME, or else with the whole value of --backend.

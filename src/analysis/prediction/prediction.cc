@@ -125,15 +125,32 @@ std::string check_command(const PredictedModel& model, BackendSpec backend,
   if (request.kv_type != TensorType::kF16) {
     command += " --kv-type " + to_lower(type_name(request.kv_type));
   }
+  if (request.layout != LayoutMode::kAuto && backend.capabilities().is_own_cpu_engine()) {
+    command += fmt::format(" --layout {}", name_of(request.layout));
+  }
   return command;
+}
+
+// Gives nothing for an engine that reads the weights as they are stored.
+std::optional<ModelLayout> predicted_layout(const GgufModel& model, const HardwareDevice& host,
+                                            const EngineRecord& engine,
+                                            const PredictionRequest& request, int context) {
+  if (engine.uses_plugin()) return ModelLayout(model, kNoWeightLimit);
+  if (!engine.capabilities().is_own_cpu_engine()) return std::nullopt;
+  const int64_t memory_bytes = host.memory_bytes > 0 ? host.memory_bytes : kNoWeightLimit;
+  return ModelLayout(model,
+                     weight_limit(request.layout, model, {request.kv_type, context}, memory_bytes));
 }
 
 }  // namespace
 
 Forecast forecast_model(const PredictedModel& model, const Hardware& hardware,
                         const EngineRecord& engine, const PredictionRequest& request) {
-  const CostModel cost(model.header, request.kv_type);
-  const int context = context_of(request, cost.shape());
+  const CostModel as_stored(model.header, request.kv_type);
+  const int context = context_of(request, as_stored.shape());
+  const std::optional<ModelLayout> layout =
+      predicted_layout(model.header, hardware.host, engine, request, context);
+  const CostModel cost = layout ? CostModel(model.header, request.kv_type, &*layout) : as_stored;
   const Hardware used = devices_used_by(engine.spec(), hardware);
   const Offload offload = engine.capabilities().devices == Devices::kOneCudaGpu
                               ? Offload{cost.layer_count() + 1, 0}
@@ -157,7 +174,12 @@ Forecast forecast_model(const PredictedModel& model, const Hardware& hardware,
   if (!used.accelerators.empty()) {
     forecast.offload = {placement.gpu_layers(), placement.cpu_expert_layers()};
   }
-  judge_fit(placement, cost.shape(), request, forecast);
+  if (layout) forecast.layout = {std::string(layout->name()), layout->growth()};
+  // With a longer context, the automatic layout would repack less.
+  const bool may_shrink =
+      engine.capabilities().is_own_cpu_engine() && request.layout == LayoutMode::kAuto;
+  judge_fit(may_shrink ? Placement::choose(as_stored, used, context, offload) : placement,
+            cost.shape(), request, forecast);
   for (const int depth : depths) {
     for (const SpeedTest& test :
          {SpeedTest{SpeedTest::Phase::kPrefill, request.prompt_tokens, depth},

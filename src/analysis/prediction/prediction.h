@@ -6,6 +6,7 @@
 
 #include "analysis/prediction/engine_record.h"
 #include "analysis/prediction/placement.h"
+#include "model/cost/model_layout.h"
 #include "results/forecast.h"
 
 // Predicts a model's memory and speed from its header alone. docs/predicting.md gives the method.
@@ -20,6 +21,7 @@ struct PredictionRequest {
   int generated_tokens = 128;         // With 0, decode is not predicted.
   TensorType kv_type = TensorType::kF16;
   Offload offload{};
+  LayoutMode layout = LayoutMode::kAuto;  // Only our CPU engine has a choice.
 };
 
 struct PredictedModel {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "model/quant/weight_layout.h"
+
 namespace dyno {
 namespace {
 
@@ -49,6 +51,18 @@ constexpr GroupWeights kPrefillWeights[] = {
 };
 // clang-format on
 
+// Returns the peak integer operations that fit in the time which a weight takes to unpack in
+// place. These are not fitted with the rest, since only our own engine has the term.
+double unpacking_operations(const std::string& term) {
+  constexpr double kWidenedType = 10;
+  constexpr double kPlainType = 2;
+  constexpr int64_t kWeights = 256;
+  const std::optional<TensorType> type = find_weight_type(term.substr(term.find('/') + 1));
+  const bool is_widened =
+      type && 10 * repacked_bytes(*type, kWeights) > 11 * stored_bytes(*type, kWeights);
+  return is_widened ? kWidenedType : kPlainType;
+}
+
 }  // namespace
 
 Terms prior_seconds(const Terms& work, const HardwareDevice& device, SpeedTest::Phase phase,
@@ -63,6 +77,9 @@ Terms prior_seconds(const Terms& work, const HardwareDevice& device, SpeedTest::
   rates.bytes *= device.median_share;
   Terms seconds;
   for (const auto& [name, amount] : work) {
+    if (term_group(name) == term::kUnpacked) {
+      seconds[name] = unpacking_operations(name) * amount / rates.integer_operations;
+    }
     for (size_t index = 0; index < kTermGroups.size(); ++index) {
       const TermGroup& group = kTermGroups[index];
       if (group.name != term_group(name)) continue;

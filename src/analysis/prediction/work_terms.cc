@@ -29,8 +29,11 @@ void count_tensor(const TensorCost& tensor, double tokens, Terms& terms) {
   const double own_tokens = tensor.is_for_last_token ? 1 : tokens;
   // This is the expected share of experts that are read, if tokens choose theirs independently.
   const double touched = 1 - std::pow(1 - tensor.active_share, std::min(own_tokens, kPassTokens));
-  terms[term::kWeights] +=
-      static_cast<double>(tensor.bytes) * touched * std::ceil(own_tokens / kPassTokens);
+  const double reads = touched * std::ceil(own_tokens / kPassTokens);
+  terms[term::kWeights] += static_cast<double>(tensor.bytes) * reads;
+  if (tensor.is_in_place) {
+    terms[typed_term(term::kUnpacked, tensor.type)] += tensor.multiplied_weights * reads;
+  }
   const double operations = 2 * tensor.multiplied_weights * tensor.active_share * own_tokens;
   terms[matmul_term(tensor.type)] += operations;
   if (tensor.is_routed) terms[term::kExperts] += operations;

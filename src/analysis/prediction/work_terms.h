@@ -24,6 +24,7 @@ inline constexpr const char* kAttention = "attention";      // It counts attenti
 inline constexpr const char* kRows = "rows";                // It counts matmul outputs.
 inline constexpr const char* kLayers = "layers";            // It counts layers, for their overhead.
 inline constexpr const char* kRouters = "routers";          // It counts layers that have experts.
+inline constexpr const char* kUnpacked = "unpacked";  // It counts weights that are read in place.
 }  // namespace term
 
 // A term's name is its group, or its group and a tensor type, as in "blocks/q4_0".

@@ -139,7 +139,9 @@ std::vector<std::string> LlamaBenchDialect::arguments(const LlamaBenchJob& job,
   if (job.repetitions) add({"-r", std::to_string(*job.repetitions)});
   for (const EngineSetting& setting : kEngineSettings) {
     const auto value = job.settings.find(setting.key);
-    if (value == job.settings.end() || setting.describes_work()) continue;
+    if (value == job.settings.end() || setting.describes_work() || setting.is_ours_alone()) {
+      continue;
+    }
     for (const FlagValue& spelled : spell(setting, value->second)) {
       if (!is_given(spelled)) add({spelled.flag, spelled.value});
     }

@@ -58,6 +58,9 @@ class RuntimeBackend final : public Backend {
     round.settings = identity.settings;
     round.loaded = identity.sha256_by_file;
     round.warnings = identity.warnings();
+    if (capabilities().is_own_cpu_engine()) {
+      round.weight_limit_bytes = loaded.chose_layout ? workload.weight_limit_bytes : kNoWeightLimit;
+    }
     round.load_ms = loaded.load_ms;
     round.upload_ms = loaded.upload_ms;
     round.first_forward_ms = loaded.first_forward_ms;
@@ -141,7 +144,7 @@ class RuntimeBackend final : public Backend {
         protocol::Load{workload.model.string(), workload.threads,
                        to_lower(type_name(workload.kv_type)), workload.context(),
                        workload.lora.string(), workload.sequences(), workload.profiles.string(),
-                       workload.settings.value_or(EngineSettings{})},
+                       workload.settings.value_or(EngineSettings{}), workload.weight_limit_bytes},
         deadline);
   }
 

@@ -22,7 +22,8 @@ protocol::Tune tuning_of(const Workload& workload, double budget_seconds) {
               workload.generation_sizes.empty() ? std::vector<int>{} : workload.parallels,
           .prompt_sizes = workload.prompt_sizes,
           .profiles = workload.profiles.string(),
-          .budget_seconds = budget_seconds};
+          .budget_seconds = budget_seconds,
+          .weight_limit_bytes = workload.weight_limit_bytes};
 }
 
 void tune_on(RuntimeProcess& process, const protocol::Tune& request,

@@ -30,6 +30,7 @@ struct BenchRequest {
   std::vector<int> thread_counts;
   RoundOptions options;  // Each backend has the whole of its budget.
   TensorType kv_type = TensorType::kF16;
+  LayoutMode layout = LayoutMode::kAuto;
   Path lora;
   EvaluationRequest evaluation;
   bool profile = false;  // Our engine also times each operation.
@@ -62,6 +63,7 @@ class Bench : public Experiment {
   // bench_setup.cc has the steps before the first round.
   void set_up();
   void prepare_backends();
+  std::string fit_in_memory(BenchSubject& subject, const Deadline& deadline) const;
   void read_model_file();
   std::vector<Pilot> run_pilots();
   void fit_tests_to_budget();

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/bench/bench_pages.h"
+#include "model/cost/model_layout.h"
 #include "results/run.h"
 
 namespace dyno {
@@ -195,6 +196,14 @@ std::string label_cell(const Line& line) {
          (!line.is_ceiling && line.any().has_warning(WarningCode::kGarbage) ? " (garbage)" : "");
 }
 
+std::string layout_note_of(const Result& result) {
+  if (!result.settings.has(setting_key::kLayout)) return "";
+  return layout_note(
+      result.settings.text(setting_key::kLayout),
+      static_cast<double>(result.settings.get(setting_key::kRepackedPercent).value_or(0)) / 100,
+      result.metrics.get(metric_key::kWeightGrowth).value_or(0));
+}
+
 std::vector<std::string> legend(const std::vector<Line>& lines) {
   std::vector<std::string> notes;
   std::set<std::string> seen;
@@ -222,6 +231,7 @@ std::vector<std::string> legend(const std::vector<Line>& lines) {
     if (facts.empty()) continue;
     if (result.status == Status::kOk) {
       add(result.settings.text(setting_key::kKvType), "", " KV cache");
+      add(layout_note_of(result));
     }
     notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
   }

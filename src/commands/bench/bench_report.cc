@@ -1,5 +1,6 @@
 // The part of Bench that turns its rounds into a Run.
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -53,6 +54,24 @@ std::optional<Warning> uneven_tuning_warning(const std::vector<BenchSubject>& su
                  "the code alone, pass --tuning disabled; or tune before each side's run."};
 }
 
+// A baseline from before there were layouts repacks everything, whatever it is asked for.
+std::optional<Warning> uneven_layout_warning(const std::vector<BenchSubject>& subjects,
+                                             const GgufModel* model) {
+  bool has_saved_baseline = false;
+  std::set<long> repacked_percents;
+  for (const BenchSubject& subject : subjects) {
+    has_saved_baseline |= subject.role == Role::kSavedBaseline;
+    if (!has_saved_baseline || subject.layout || subject.rounds_by_threads.empty()) continue;
+    if (const auto limit = subject.rounds_by_threads.begin()->second.back().weight_limit_bytes) {
+      repacked_percents.insert(std::lround(100 * ModelLayout(*model, *limit).repacked_share()));
+    }
+  }
+  if (repacked_percents.size() < 2) return std::nullopt;
+  return Warning{WarningCode::kUnevenLayout,
+                 "the baseline and this build held the weights in different layouts. To compare "
+                 "the code alone, pass --layout repacked."};
+}
+
 }  // namespace
 
 std::vector<Warning> Bench::run_warnings() const {
@@ -64,6 +83,9 @@ std::vector<Warning> Bench::run_warnings() const {
   }
   std::vector<Warning> warnings = disturbance_warnings(guard_.conditions());
   if (const auto uneven = uneven_tuning_warning(subjects_)) warnings.push_back(*uneven);
+  if (const auto uneven = uneven_layout_warning(subjects_, context_.model)) {
+    warnings.push_back(*uneven);
+  }
   if (const auto drift = drift_warning(times)) warnings.push_back(*drift);
   return warnings;
 }

@@ -1,6 +1,7 @@
 #include "commands/bench/bench_results.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "analysis/prediction/work_terms.h"
@@ -84,7 +85,7 @@ class RoundsReport {
     if (!workload.lora.empty()) {
       common_.settings.set(setting_key::kLora, model_name_of(workload.lora));
     }
-    if (context.model != nullptr) cost_.emplace(*context.model, cache_type_of(common_));
+    if (context.model != nullptr) count_costs(*context.model);
   }
 
   std::vector<Result> results() {
@@ -108,6 +109,25 @@ class RoundsReport {
   }
 
  private:
+  // Our kernels read the weights in their own layout, and other engines as they are stored.
+  void count_costs(const GgufModel& model) {
+    std::optional<ModelLayout> layout;
+    if (!rounds_.empty()) {
+      const Round& last = rounds_.back();
+      if (last.weight_limit_bytes) layout.emplace(model, *last.weight_limit_bytes);
+      if (subject_.backend->uses_plugin() && last.ran_on_local_cpu()) {
+        layout.emplace(model, kNoWeightLimit);
+      }
+    }
+    cost_.emplace(model, cache_type_of(common_), layout ? &*layout : nullptr);
+    if (!layout) return;
+    common_.settings.set(setting_key::kLayout, std::string(layout->name()));
+    if (const double share = layout->repacked_share(); share > 0 && share < 1) {
+      common_.settings.set(setting_key::kRepackedPercent, std::lround(100 * share));
+    }
+    common_.metrics.set(metric_key::kWeightGrowth, layout->growth());
+  }
+
   // A backend that failed keeps the samples of its earlier rounds, but gets no value.
   template <class SampleOf>
   Result& add(const Result& start, TestName test, Unit unit, SampleOf sample_of) {

@@ -44,22 +44,36 @@ void Bench::set_up() {
   start_bandwidth_sampler();
 }
 
+// Settles the layout of our CPU engine, and returns any reason why the subject does not fit.
+std::string Bench::fit_in_memory(BenchSubject& subject, const Deadline& deadline) const {
+  const GgufModel& model = source_.model();  // If there is no file, this throws the reason.
+  const CacheDemand cache{workload_.kv_type, workload_.context(), workload_.sequences()};
+  const int64_t free_bytes = free_memory_bytes();
+  if (subject.backend->capabilities().is_own_cpu_engine()) {
+    const MemoryPlan plan =
+        plan_memory(source_, subject.layout.value_or(request_.layout), cache, free_bytes);
+    subject.weight_limit_bytes = plan.weight_limit_bytes;
+    if (plan.warning) subject.warnings.push_back(*plan.warning);
+    return plan.shortfall;
+  }
+  const int64_t grown_bytes =
+      subject.backend->uses_plugin() ? ModelLayout(model, kNoWeightLimit).grown_bytes() : 0;
+  if (!request_.check_memory || memory_shortfall(model, cache, free_bytes, grown_bytes).empty()) {
+    return "";
+  }
+  return memory_shortfall(
+      model, cache, free_bytes + subject.backend->memory_elsewhere_bytes(deadline), grown_bytes);
+}
+
 void Bench::prepare_backends() {
-  const auto shortfall = [&](int64_t elsewhere_bytes) {
-    return memory_shortfall(source_.model(), workload_.kv_type,
-                            int64_t{workload_.context()} * workload_.sequences(),
-                            free_memory_bytes() + elsewhere_bytes);
-  };
   for (BenchSubject& subject : subjects_) {
     subject.attempt([&] {
       invocation_.reporter().progress(fmt::format("Checking {}", subject.label));
       const Deadline deadline(hang_limit_.start_seconds());
       subject.backend->prepare(source_, deadline);
       if (subject.backend->capabilities().is_server) return;
-      source_.model();  // If there is no file, this throws the reason.
-      if (!request_.check_memory || shortfall(0).empty()) return;
-      const std::string reason = shortfall(subject.backend->memory_elsewhere_bytes(deadline));
-      if (!reason.empty()) throw Error("{}", reason);
+      const std::string shortfall = fit_in_memory(subject, deadline);
+      if (request_.check_memory && !shortfall.empty()) throw Error("{}", shortfall);
     });
   }
 }
@@ -152,8 +166,16 @@ void Bench::start_bandwidth_sampler() {
       })) {
     return;
   }
+  int64_t grown_bytes = 0;
+  for (const BenchSubject& subject : subjects_) {
+    if (!subject.backend->capabilities().is_own_cpu_engine() && !subject.backend->uses_plugin()) {
+      continue;
+    }
+    grown_bytes = std::max(grown_bytes,
+                           ModelLayout(*context_.model, subject.weight_limit_bytes).grown_bytes());
+  }
   bandwidth_.emplace(machine_, *roofs,
-                     context_.model->weight_bytes() +
+                     context_.model->weight_bytes() + grown_bytes +
                          workload_.sequences() * cost.cache_bytes(workload_.context()));
   // This fills the sampler's buffer now, instead of in the middle of a test.
   bandwidth_->sample(0);

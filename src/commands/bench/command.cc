@@ -98,6 +98,13 @@ std::vector<BenchSubject> choose_subjects(const BenchFlags& flags, Measurement& 
                  {{"--tuning", flags.tuning.mode.has_value()},
                   {"--tuning-folder", flags.tuning.folder.has_value()}});
   }
+  const bool has_cpu_engine =
+      std::any_of(subjects.begin(), subjects.end(), [](const BenchSubject& subject) {
+        return subject.backend->capabilities().is_own_cpu_engine();
+      });
+  refuse_flags("a run without --backend cpu",
+               {{"--layout", !has_cpu_engine && !flags.work.layouts.empty()}});
+  subjects = in_each_layout(std::move(subjects), flags.work.layout_modes());
   if (const auto saved =
           measurement.saved_runtime(any_has(&Capabilities::can_be_baseline), subjects.size())) {
     BenchSubject baseline = make_baseline_subject(*saved);

@@ -138,6 +138,7 @@ class Evaluation {
         }
         invocation_.reporter().progress(
             fmt::format("Checking {}: {}", name_of(test), subject->label));
+        workload_.weight_limit_bytes = subject->weight_limit_bytes;
         workload_.prompt_sizes = {prompt_tokens};
         workload_.generation_sizes = {std::max(1, generated_tokens)};
         const auto precedent = subject->precedents.find(workload_.threads);

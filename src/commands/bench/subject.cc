@@ -38,6 +38,23 @@ std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain) {
   return all;
 }
 
+std::vector<BenchSubject> in_each_layout(std::vector<BenchSubject> subjects,
+                                         const std::vector<LayoutMode>& layouts) {
+  std::vector<BenchSubject> all;
+  for (BenchSubject& subject : subjects) {
+    const std::string label = subject.label;
+    const BackendSpec spec = subject.backend->spec();
+    all.push_back(std::move(subject));
+    for (size_t index = 1; spec.capabilities().is_own_cpu_engine() && index < layouts.size();
+         ++index) {
+      BenchSubject& other = all.emplace_back(make_runtime_backend(spec), /*named=*/true);
+      other.label = fmt::format("{}-{}", label, name_of(layouts[index]));
+      other.layout = layouts[index];
+    }
+  }
+  return all;
+}
+
 BenchSubject make_baseline_subject(const Manifest& runtime) {
   BenchSubject subject(make_runtime_backend(runtime), /*named=*/true);
   subject.label = kBaselineLabel;

@@ -31,6 +31,10 @@ struct BenchSubject : StepStatus {
   Baselines baselines{};
   // If set, this folder of tuning profiles replaces the run's.
   std::optional<Path> profiles{};
+  // If set, this layout replaces the run's.
+  std::optional<LayoutMode> layout{};
+  // Our CPU engine's layout is settled before the first round, so that every round has the same.
+  int64_t weight_limit_bytes = kNoWeightLimit;
   // This is the run's workload, with test sizes that fit this backend's budget.
   Workload workload{};
 
@@ -43,6 +47,7 @@ struct BenchSubject : StepStatus {
   Workload workload_at(int threads) const {
     Workload own = workload;
     own.threads = threads;
+    own.weight_limit_bytes = weight_limit_bytes;
     return own;
   }
 
@@ -59,6 +64,10 @@ std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specific
 
 // Adds a twin with our plug-in after each subject that can have one. Call pair_subjects() next.
 std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain);
+
+// Runs each subject on our CPU engine once in each of these layouts. Call pair_subjects() next.
+std::vector<BenchSubject> in_each_layout(std::vector<BenchSubject> subjects,
+                                         const std::vector<LayoutMode>& layouts);
 
 BenchSubject make_baseline_subject(const Manifest& runtime);
 

@@ -1,5 +1,7 @@
 #include "commands/common/work_flags.h"
 
+#include <algorithm>
+
 #include "base/os/environment.h"
 #include "base/text.h"
 #include "commands/commands.h"
@@ -40,6 +42,18 @@ void WorkFlags::declare(Command& command) {
   command.repeatable("-t,--threads", "N,..", threads, "Threads (default: one for each fast core)");
   command.repeatable("--parallel", "N,..", parallels, "Sequences at once (default 1)");
   command.option("--kv-type", "T", kv_type, kCacheTypeHelp);
+  command.repeatable("--layout", "L,..", layouts, kLayoutHelp);
+}
+
+std::vector<LayoutMode> WorkFlags::layout_modes() const {
+  std::vector<LayoutMode> modes;
+  for (const std::string& text : layouts) {
+    for (const std::string_view name : split(text, ',')) {
+      const LayoutMode mode = parse_layout_mode(name);
+      if (std::count(modes.begin(), modes.end(), mode) == 0) modes.push_back(mode);
+    }
+  }
+  return modes;
 }
 
 BenchRequest WorkFlags::request() const {
@@ -52,6 +66,9 @@ BenchRequest WorkFlags::request() const {
     parsed.parallels = parse_count_list("--parallel", parallels, 1, kMaxParallel);
   }
   if (kv_type) parsed.kv_type = parse_cache_type(*kv_type);
+  if (const std::vector<LayoutMode> modes = layout_modes(); !modes.empty()) {
+    parsed.layout = modes.front();
+  }
   return parsed;
 }
 

@@ -13,8 +13,11 @@ struct WorkFlags {
   std::vector<std::string> threads;
   std::vector<std::string> parallels;
   std::optional<std::string> kv_type;
+  std::vector<std::string> layouts;
 
   void declare(Command& command);
+  // Lists each layout that was given once. A request has the first of them.
+  std::vector<LayoutMode> layout_modes() const;
   BenchRequest request() const;
 };
 

@@ -30,6 +30,7 @@ struct GenerateFlags {
   std::optional<std::string> tokens;
   std::optional<std::string> threads;
   std::optional<std::string> kv_type;
+  std::optional<std::string> layout;
   std::optional<std::string> lora;
   TuningFlags tuning;
   bool skip_memory_check = false;
@@ -41,6 +42,18 @@ BackendSpec parse_engine(const std::string& backend) {
   throw UsageError("'generate' has no backend '{}'. Use cpu or cuda[:DEVICE].", backend);
 }
 
+// Returns the limit that gives our CPU engine its layout, and tells the user which that is.
+int64_t settle_layout(const ModelSource& source, LayoutMode mode, const CacheDemand& cache,
+                      bool checks_memory, Reporter& reporter) {
+  const MemoryPlan plan = plan_memory(source, mode, cache, free_memory_bytes());
+  if (checks_memory && !plan.shortfall.empty()) throw Error("{}", plan.shortfall);
+  if (plan.warning) reporter.warning(plan.warning->message);
+  const ModelLayout layout(source.model(), plan.weight_limit_bytes);
+  reporter.note("Running with " +
+                layout_note(layout.name(), layout.repacked_share(), layout.growth()));
+  return plan.weight_limit_bytes;
+}
+
 protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_cpu,
                           Reporter& reporter) {
   protocol::Load request;
@@ -50,15 +63,18 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_c
                                   : survey_machine().placement.default_threads;
   request.kv_type = flags.kv_type.value_or("f16");
   const TensorType kv_type = parse_cache_type(request.kv_type);
+  const LayoutMode layout = parse_layout_mode(flags.layout.value_or("auto"));
   request.profiles = flags.tuning.profiles().string();
   const ModelSource source(flags.model, reporter);
   require_engine_support(source.model(), kv_type,
                          on_cpu ? EngineDevice::kCpu : EngineDevice::kCuda);
   request.lora = parse_adapter(flags.lora, source.model()).string();
-  // The host has no tokenizer; a token is about four bytes of English.
-  const std::string shortfall = memory_shortfall(
-      source.model(), kv_type, std::ssize(flags.prompt) / 4 + most_tokens, free_memory_bytes());
-  if (on_cpu && !shortfall.empty() && !flags.skip_memory_check) throw Error("{}", shortfall);
+  if (on_cpu) {
+    // The host has no tokenizer; a token is about four bytes of English.
+    request.weight_limit_bytes =
+        settle_layout(source, layout, {kv_type, std::ssize(flags.prompt) / 4 + most_tokens},
+                      !flags.skip_memory_check, reporter);
+  }
   request.model = source.file().string();
   return request;
 }
@@ -87,7 +103,8 @@ ExitCode run_generate(const GenerateFlags& flags, Invocation& invocation) {
       flags.backend ? parse_engine(*flags.backend) : BackendSpec::own_cpu_engine();
   const bool on_cpu = engine.capabilities().is_cpu_only();
   if (!on_cpu) {
-    refuse_flags("'generate' on a GPU", {{"--no-memory-check", flags.skip_memory_check}});
+    refuse_flags("'generate' on a GPU", {{"--no-memory-check", flags.skip_memory_check},
+                                         {"--layout", flags.layout.has_value()}});
   }
   const protocol::Load load = parse_load(flags, most_tokens, on_cpu, invocation.reporter());
   LoadWatch watch(survey_machine().placement.cpus, invocation.reporter());
@@ -104,7 +121,9 @@ ExitCode run_generate(const GenerateFlags& flags, Invocation& invocation) {
                      {1},
                      prompt_sizes,
                      load.profiles,
-                     kStartupBudgetSeconds},
+                     kStartupBudgetSeconds,
+                     /*audit=*/false,
+                     load.weight_limit_bytes},
                     invocation.reporter());
   }
   RuntimeProcess runtime(find_runtime(engine), Deadline(kSilenceSeconds));
@@ -141,6 +160,7 @@ void add_generate_command(Command& root) {
   command.option("-n,--n-gen", "N", flags->tokens, "The most tokens to generate (default 128)");
   command.option("-t,--threads", "N", flags->threads, "Threads (default: one for each fast core)");
   command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
+  command.option("--layout", "L", flags->layout, kLayoutHelp);
   command.option("--lora", "FILE", flags->lora, kLoraHelp);
   flags->tuning.declare(command);
   command.flag("--no-memory-check", flags->skip_memory_check, kMemoryCheckHelp);

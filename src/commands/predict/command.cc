@@ -22,6 +22,7 @@ struct PredictFlags {
   std::optional<std::string> context;
   std::optional<std::string> min_speed;
   std::optional<std::string> kv_type;
+  std::optional<std::string> layout;
   std::optional<std::string> gpu_layers;
   std::optional<std::string> cpu_experts;
   HardwareFlags hardware;
@@ -42,12 +43,16 @@ void refuse_unused_devices(const PredictFlags& flags, const Hardware& hardware,
                            const std::vector<EngineRecord>& engines) {
   bool uses_gpu = false;
   bool uses_worker = false;
+  bool has_cpu_engine = false;
   for (const EngineRecord& engine : engines) {
+    has_cpu_engine |= engine.capabilities().is_own_cpu_engine();
     for (const HardwareDevice& device : devices_used_by(engine.spec(), hardware).accelerators) {
       (device.is_remote ? uses_worker : uses_gpu) = true;
     }
   }
   refuse_flags("this --backend", {{"--rpc", !flags.hardware.workers.empty() && !uses_worker}});
+  refuse_flags("a prediction without --backend cpu",
+               {{"--layout", flags.layout && !has_cpu_engine}});
   if (uses_gpu || uses_worker) return;
   const bool has_gpu = !hardware.accelerators.empty();
   refuse_flags("a prediction for the CPU alone",
@@ -70,6 +75,7 @@ PredictionRequest parse_prediction(const PredictFlags& flags) {
     request.generated_tokens = parse_count("-n", *flags.generation, 1, kMaxTokens);
   }
   if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
+  if (flags.layout) request.layout = parse_layout_mode(*flags.layout);
   if (flags.gpu_layers) {
     request.offload.gpu_layers = parse_count("--gpu-layers", *flags.gpu_layers, 0, kMaxTokens);
   }
@@ -128,6 +134,7 @@ void add_predict_command(Command& root) {
   command.option("--min-speed", "TOK/S", flags->min_speed,
                  "The decode speed needed, at that context");
   command.option("--kv-type", "T", flags->kv_type, kCacheTypeHelp);
+  command.option("--layout", "L", flags->layout, kLayoutHelp);
   command.repeatable("--backend", "B", flags->backends,
                      "As in bench (default: one that suits, and all with stored runs)");
   flags->hardware.declare(command);

@@ -5,6 +5,7 @@
 
 #include "backends/spec.h"
 #include "base/error.h"
+#include "model/cost/model_layout.h"
 
 namespace dyno {
 namespace {
@@ -28,6 +29,9 @@ std::string history_title(const Result& result, const Run& run) {
     const std::string value = property_text(result.settings, key);
     if (!value.empty()) title += fmt::format(", {} {}", key, value);
   }
+  // A run from before there were layouts was repacked, so that layout goes unnamed.
+  const std::string layout = result.settings.text(setting_key::kLayout);
+  if (!layout.empty() && layout != name_of(LayoutMode::kRepacked)) title += ", layout " + layout;
   return title;
 }
 

@@ -71,6 +71,13 @@ std::optional<ModelSource> find_source(const Run& run, const std::string& model,
   return std::nullopt;
 }
 
+LayoutMode layout_mode_of(const Result& speed) {
+  for (const LayoutMode mode : {LayoutMode::kRepacked, LayoutMode::kInPlace}) {
+    if (speed.settings.text(setting_key::kLayout) == name_of(mode)) return mode;
+  }
+  return LayoutMode::kAuto;
+}
+
 void add_predictions(const Machine& machine, ReportedRun& reported, Invocation& invocation) {
   const Run& run = reported.run;
   std::map<std::string, const Result*> decodes;  // This has the first decode result of each label.
@@ -95,7 +102,8 @@ void add_predictions(const Machine& machine, ReportedRun& reported, Invocation& 
         .prompt_tokens = 0,
         .generated_tokens = decode->test.speed()->tokens,
         .kv_type = find_weight_type(decode->settings.text(setting_key::kKvType))
-                       .value_or(TensorType::kF16)};
+                       .value_or(TensorType::kF16),
+        .layout = layout_mode_of(*decode)};
     Forecast forecast = forecast_model({decode->model, "", source->model()},
                                        decode->ran_on_cpu() ? Hardware{hardware.host} : hardware,
                                        find_engine(BackendSpec::of(*decode), stored), request);

@@ -36,6 +36,9 @@ BenchRequest request_for(const Cell& cell) {
   work.depths = values(setting_name::kDepth);
   work.threads = values(setting_name::kThreads);
   work.kv_type = value(setting_name::kKvType);
+  if (cell.environment->backend.capabilities().is_own_cpu_engine()) {
+    work.layouts = values(setting_name::kLayout);
+  }
   MeasuringFlags measuring;
   measuring.rounds = value(setting_name::kRepetitions);
   const TuningFlags tuning;

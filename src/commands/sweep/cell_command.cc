@@ -29,6 +29,22 @@ bool is_swept(const Cell& cell, const std::string& key) {
                      [&](const std::string& part) { return part.starts_with(key + "-"); });
 }
 
+bool is_taken(const EngineSetting& setting, const Environment& environment) {
+  if (setting.is_ours_alone()) return environment.backend.capabilities().is_own_cpu_engine();
+  return environment.is_llama_bench() || setting.bench_flag != nullptr;
+}
+
+// A setting that all cells share can be ignored, but a swept one would mislabel the rows.
+void refuse_sweeping_unused_settings(const Cell& cell) {
+  for (const auto& [owner, keys] : unused_settings(cell)) {
+    for (const std::string& key : keys) {
+      if (!is_swept(cell, key)) continue;
+      throw Unavailable("only {} has the setting '{}'. Sweep it in those environments alone.",
+                        owner, key);
+    }
+  }
+}
+
 }  // namespace
 
 ProcessCommand llama_bench_command(const Environment& environment, const std::string& program,
@@ -41,6 +57,7 @@ ProcessCommand llama_bench_command(const Environment& environment, const std::st
 
 ProcessCommand llama_bench_command(const Cell& cell, const std::string& program,
                                    const LlamaBenchDialect& dialect, const Words& endpoints) {
+  refuse_sweeping_unused_settings(cell);
   const Environment& environment = *cell.environment;
   Words arguments = dialect.arguments({.model = cell.model->path,
                                        .prompt_sizes = cell.prompt_sizes(),
@@ -56,16 +73,11 @@ ProcessCommand llama_bench_command(const Cell& cell, const std::string& program,
 }
 
 Words bench_arguments(const Cell& cell) {
-  // A setting that all cells share can be ignored, but a swept one would mislabel the rows.
-  for (const std::string& key : unused_settings(cell)) {
-    if (!is_swept(cell, key)) continue;
-    throw Unavailable(
-        "only llama-bench has the setting '{}'. Sweep it in those environments alone.", key);
-  }
+  refuse_sweeping_unused_settings(cell);
   Words words{"bench", cell.model->argument, "--backend", cell.environment->backend.text()};
   for (const EngineSetting& setting : kEngineSettings) {
     const auto value = cell.settings.find(setting.key);
-    if (value == cell.settings.end() || setting.bench_flag == nullptr) continue;
+    if (value == cell.settings.end() || !is_taken(setting, *cell.environment)) continue;
     append({setting.bench_flag, value->second}, words);
   }
   append(cell.environment->flags, words);
@@ -86,15 +98,14 @@ ProcessCommand child_bench_command(const Cell& cell, const std::string& program)
                         {{kLockHeldVariable, "1"}, {kUnstoredRunVariable, "1"}});
 }
 
-Words unused_settings(const Cell& cell) {
-  Words keys;
-  if (cell.environment->is_llama_bench()) return keys;
+std::map<std::string, Words> unused_settings(const Cell& cell) {
+  std::map<std::string, Words> keys_by_owner;
   for (const EngineSetting& setting : kEngineSettings) {
-    if (setting.bench_flag == nullptr && cell.settings.contains(setting.key)) {
-      keys.emplace_back(setting.key);
+    if (cell.settings.contains(setting.key) && !is_taken(setting, *cell.environment)) {
+      keys_by_owner[setting.is_ours_alone() ? "cpu" : "llama-bench"].emplace_back(setting.key);
     }
   }
-  return keys;
+  return keys_by_owner;
 }
 
 }  // namespace dyno::sweep

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <string>
+
 #include <string>
 
 #include "backends/llama_bench/dialect.h"
@@ -28,7 +31,7 @@ bool needs_child_process(const Cell& cell);
 // Makes that child's command. It prints its run on standard output, and stores nothing.
 ProcessCommand child_bench_command(const Cell& cell, const std::string& program);
 
-// Lists the cell's settings that its backend cannot be given.
-Words unused_settings(const Cell& cell);
+// Lists the cell's settings that its backend cannot be given, under the backend that has them.
+std::map<std::string, Words> unused_settings(const Cell& cell);
 
 }  // namespace dyno::sweep

@@ -138,9 +138,9 @@ void Sweep::check(CellGroup& group) {
           fmt::format("some cells of {} are left out: {}", name, command.reason));
     }
   }
-  if (const Words unused = unused_settings(*group.states.front()->cell); !unused.empty()) {
+  for (const auto& [owner, keys] : unused_settings(*group.states.front()->cell)) {
     invocation_.reporter().warning(
-        fmt::format("{} runs without {}, which only llama-bench has.", name, join(unused, ", ")));
+        fmt::format("{} runs without {}, which only {} has.", name, join(keys, ", "), owner));
   }
   invocation_.reporter().note(
       fmt::format("{}: {} of {} cells to run", name, pending, group.states.size()));

@@ -84,6 +84,7 @@ ExitCode search_settings(const TuneFlags& flags, const BackendSpec& backend,
                      {"--clear", flags.clear},
                      {"--no-run", flags.skip_run},
                      {"--parallel", !flags.work.parallels.empty()},
+                     {"--layout", !flags.work.layouts.empty()},
                      {"--precision", flags.measuring.precision.has_value()},
                      {"--max-secs", flags.measuring.budget.has_value()},
                      {"--tuning-folder", flags.tuning.folder.has_value()}});
@@ -126,6 +127,7 @@ void refuse_measuring(const TuneFlags& flags, std::string_view command) {
                          {"-t", !flags.work.threads.empty()},
                          {"--parallel", !flags.work.parallels.empty()},
                          {"--kv-type", flags.work.kv_type.has_value()},
+                         {"--layout", !flags.work.layouts.empty()},
                          {"--budget-secs", flags.budget.has_value()},
                          {"--audit", flags.audit},
                          {"--no-run", flags.skip_run},
@@ -158,6 +160,12 @@ ExitCode run_tune(const TuneFlags& flags, Invocation& invocation) {
                                     {"--anonymize", flags.measuring.output.anonymize}});
     clear_all(flags.tuning.profile_location(), invocation);
     return kDone;
+  }
+  if (!engine.capabilities().is_cpu_only()) {
+    refuse_flags("'tune' on a GPU", {{"--layout", !flags.work.layouts.empty()}});
+  }
+  if (flags.work.layout_modes().size() > 1) {
+    throw UsageError("plans are tuned for one layout at a time. Give --layout one value.");
   }
   TuneRequest request{flags.work.request(),
                       parse_seconds("--budget-secs", flags.budget.value_or("30")), flags.audit,

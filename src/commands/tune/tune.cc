@@ -47,6 +47,12 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
   Workload workload = request_.work.workload();
   workload.model = source_.file();
   workload.threads = threads;
+  // The plans of a model that only the plug-in runs are for repacked weights.
+  if (request_.engine.capabilities().is_cpu_only() && engine_runs(source_, request_.work)) {
+    workload.weight_limit_bytes = weight_limit(
+        request_.work.layout, source_.model(),
+        {workload.kv_type, workload.context(), workload.sequences()}, free_memory_bytes());
+  }
   protocol::Tune request = tuning_of(workload, budget_seconds);
   request.audit = request_.audit;
   // `bench` may halve its prompt to fit its budget, so those sizes need plans too.

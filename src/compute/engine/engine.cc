@@ -6,6 +6,7 @@
 #include "compute/engine/tuning/cpu_target.h"
 #include "compute/engine/tuning/startup.h"
 #include "compute/kernels/instruction_sets.h"
+#include "model/cost/model_layout.h"
 
 namespace dyno {
 namespace {
@@ -37,6 +38,8 @@ void tune_at_startup(Tuner& tuner, const TuningTarget& target, const GgufModel& 
 
 struct Engine::State : LoadedModel {
   using LoadedModel::LoadedModel;
+
+  LayoutReport layout;
 };
 
 Engine::Engine(const std::filesystem::path& model, const EngineOptions& options) {
@@ -50,6 +53,9 @@ Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
   auto file = std::make_unique<GgufModel>(model);
   std::optional<LoraAdapter> adapter;
   if (!options.adapter.empty()) adapter.emplace(options.adapter, *file);
+  const ModelLayout layout(
+      *file, weight_limit(parse_layout_mode(options.layout), *file,
+                          {cache.type, cache.context, cache.sequences}, free_memory_bytes()));
   const Machine machine = survey_machine();
   TuningTarget target =
       make_cpu_target(selected_kernel_set(), machine,
@@ -58,12 +64,20 @@ Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
   if (options.tuning.mode == TuningMode::kStartup) {
     tune_at_startup(*tuner, target, *file, cache, options.tuning);
   }
-  state_ = std::make_unique<State>(
-      std::move(file), std::move(target), std::move(tuner),
-      TransformerOptions{.cache = cache, .adapter = adapter ? &*adapter : nullptr});
+  state_ = std::make_unique<State>(std::move(file), std::move(target), std::move(tuner),
+                                   TransformerOptions{.cache = cache,
+                                                      .adapter = adapter ? &*adapter : nullptr,
+                                                      .choose_layout = [&](const Tensor& tensor) {
+                                                        return layout.of(tensor.name);
+                                                      }});
+  state_->layout = {std::string(layout.name()), layout.repacked_share(), layout.growth()};
 }
 
 Engine::~Engine() = default;
+
+LayoutReport Engine::layout() const {
+  return state_->layout;
+}
 
 int Engine::vocabulary() const {
   return state_->transformer().vocabulary();

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/cost/model_layout.h"
 
 namespace dyno {
 namespace {
@@ -26,6 +27,13 @@ Work with_operations_repeated(const Work& work, double times) {
   Work repeated = work * times;
   repeated.bytes = work.bytes;
   return repeated;
+}
+
+void hold_in(WeightLayout layout, TensorCost& matrix) {
+  if (!is_weight_type(matrix.type)) return;
+  matrix.is_in_place = layout == WeightLayout::kInPlace;
+  if (matrix.is_in_place) return;
+  matrix.bytes = repacked_bytes(matrix.type, static_cast<int64_t>(matrix.multiplied_weights));
 }
 
 }  // namespace
@@ -56,17 +64,18 @@ Work Work::operator*(double factor) const {
           bfloat_operations * factor};
 }
 
-CostModel::CostModel(const GgufModel& model, TensorType cache_type)
-    : CostModel(model, read_spec(model), cache_type) {}
+CostModel::CostModel(const GgufModel& model, TensorType cache_type, const ModelLayout* layout)
+    : CostModel(model, read_spec(model), cache_type, layout) {}
 
-CostModel::CostModel(const GgufModel& model, const ModelSpec& spec, TensorType cache_type)
+CostModel::CostModel(const GgufModel& model, const ModelSpec& spec, TensorType cache_type,
+                     const ModelLayout* layout)
     : shape_(spec.shape), cache_type_(cache_type) {
   for (const LayerSpec& layer : spec.layers) layers_.push_back({.attention = MixerCost(layer)});
   layers_.emplace_back();
-  for (const Tensor& tensor : model.tensors()) add_tensor(tensor);
+  for (const Tensor& tensor : model.tensors()) add_tensor(tensor, layout);
 }
 
-void CostModel::add_tensor(const Tensor& tensor) {
+void CostModel::add_tensor(const Tensor& tensor, const ModelLayout* layout) {
   const std::string_view name = tensor.name;
   const bool is_head =
       name == "output.weight" || (shape_.tied_embeddings && name == "token_embd.weight");
@@ -76,7 +85,10 @@ void CostModel::add_tensor(const Tensor& tensor) {
     lookup_bytes_ += tensor.bytes;
     return;
   }
-  TensorCost cost{.layer = layer_count(), .type = tensor.type, .bytes = tensor.bytes};
+  TensorCost cost{.name = std::string(name),
+                  .layer = layer_count(),
+                  .type = tensor.type,
+                  .bytes = tensor.bytes};
   if (name.starts_with("blk.")) {
     const int64_t layer = parse_integer(name.substr(4, name.find('.', 4) - 4)).value_or(0);
     if (layer < 0 || layer >= layer_count()) return;  // Draft layers are not loaded.
@@ -85,6 +97,7 @@ void CostModel::add_tensor(const Tensor& tensor) {
   if (tensor.shape[1] > 1 && !name.ends_with(".bias")) {
     cost.multiplied_weights = static_cast<double>(tensor.weights());
     cost.rows = static_cast<double>(tensor.shape[1] * tensor.shape[2]);
+    if (layout != nullptr) hold_in(layout->of(name), cost);
   }
   cost.is_routed = shape_.experts > 0 && name.find("_exps") != std::string_view::npos;
   if (cost.is_routed) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "model/arch/model_spec.h"
@@ -9,6 +10,8 @@
 #include "model/cost/operation.h"
 
 namespace dyno {
+
+class ModelLayout;
 
 // The minimum memory traffic and arithmetic that any engine needs for some task, from which its
 // roofline follows. An operation is one multiplication or one addition.
@@ -29,6 +32,7 @@ Work total_of(const ByOperation<Work>& parts);
 
 // The cost of one tensor that a forward pass reads.
 struct TensorCost {
+  std::string name;
   int layer = 0;  // The head counts as the layer after the last.
   TensorType type = TensorType::kF32;
   int64_t bytes = 0;
@@ -38,6 +42,8 @@ struct TensorCost {
   bool is_routed = false;
   // Only the logits depend on such a tensor, so prefill applies it to the last token alone.
   bool is_for_last_token = false;
+  // Our kernels read this matrix in place, and so unpack its blocks again in every pass.
+  bool is_in_place = false;
 };
 
 struct LayerCost {
@@ -49,7 +55,8 @@ struct LayerCost {
 // What a model costs to run, counted tensor by tensor.
 class CostModel {
  public:
-  CostModel(const GgufModel& model, TensorType cache_type);
+  // Weights count as they are stored, unless our kernels hold them in a `layout`.
+  CostModel(const GgufModel& model, TensorType cache_type, const ModelLayout* layout = nullptr);
 
   // Returns the work of one pass over `tokens` new tokens after `depth` cached ones, with logits
   // for the last.
@@ -86,10 +93,11 @@ class CostModel {
   int64_t lookup_bytes() const { return lookup_bytes_; }
 
  private:
-  CostModel(const GgufModel& model, const ModelSpec& spec, TensorType cache_type);
+  CostModel(const GgufModel& model, const ModelSpec& spec, TensorType cache_type,
+            const ModelLayout* layout);
 
   int draft_layers() const { return std::max(0, shape_.layers - layer_count()); }
-  void add_tensor(const Tensor& tensor);
+  void add_tensor(const Tensor& tensor, const ModelLayout* layout);
 
   ModelShape shape_;
   TensorType cache_type_;

@@ -28,6 +28,9 @@ class ModelSource {
   // Returns the name under which results show the model.
   const std::string& name() const { return name_; }
 
+  // Whether it names a synthetic model, whose file is made on demand.
+  bool is_synthetic() const { return synthetic_.has_value(); }
+
   // For a synthetic model, the returned object has the header but no weights.
   const GgufModel& model() const;
   // Returns null if the model has no file here.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute/engine/loaded_model.h"
+#include "model/cost/model_layout.h"
 #include "runtimes/service/session.h"
 
 namespace dyno {
@@ -15,12 +16,15 @@ class EngineSession final : public Session {
     auto model = std::make_unique<GgufModel>(request.model);
     std::optional<LoraAdapter> adapter;
     if (!request.lora.empty()) adapter.emplace(request.lora, *model);
+    const ModelLayout layout(*model, request.weight_limit_bytes);
+    times.chose_layout = !target.is_gpu;
     times.load_ms = stopwatch.milliseconds();
     auto session = std::make_unique<EngineSession>(
         std::move(model), target, request.profiles,
         TransformerOptions{
             .cache = {request.context, parse_cache_type(request.kv_type), request.sequences},
-            .adapter = adapter ? &*adapter : nullptr});
+            .adapter = adapter ? &*adapter : nullptr,
+            .choose_layout = [&](const Tensor& tensor) { return layout.of(tensor.name); }});
     session->loaded_.device().finish();
     times.upload_ms = stopwatch.milliseconds() - times.load_ms;
     return session;
