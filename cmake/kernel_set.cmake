@@ -3,8 +3,7 @@
 function(dyno_kernel_set result)
   cmake_parse_arguments(PARSE_ARGV 1 set "" "" "FOLDERS;BUILT_WITH")
   list(TRANSFORM set_FOLDERS REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/compute/\\0/*")
-  file(GLOB sources CONFIGURE_DEPENDS ${set_FOLDERS})
-  list(APPEND sources "${PROJECT_SOURCE_DIR}/src/model/quant/block_formats.h")
+  file(GLOB sources CONFIGURE_DEPENDS ${set_FOLDERS} "${PROJECT_SOURCE_DIR}/src/model/quant/*.h")
   list(FILTER sources INCLUDE REGEX "/[a-z0-9_]+\\.(cc|cu|h)$")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
 

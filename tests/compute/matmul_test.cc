@@ -21,13 +21,15 @@ struct Weights {
 constexpr int kGap = 3;
 constexpr float kBefore = 0.5F;
 
-std::vector<float> multiply(const KernelSet& set, const Weights& weights,
+constexpr WeightLayout kLayouts[] = {WeightLayout::kRepacked, WeightLayout::kInPlace};
+
+std::vector<float> multiply(const KernelSet& set, WeightLayout layout, const Weights& weights,
                             const std::vector<float>& inputs, bool accumulate,
                             std::optional<MatmulTiling> tiling = {}) {
-  const MatrixKernels& kernels = *set.matrix(weights.type, WeightLayout::kRepacked);
+  const MatrixKernels& kernels = *set.matrix(weights.type, layout);
   const int64_t tile_bytes = kernels.tile_bytes(weights.columns);
   const Bytes packed(divide_up(weights.rows, kTileRows) * tile_bytes);
-  for (int row = 0; row < weights.rows; row += kTileRows) {
+  for (int row = 0; layout == WeightLayout::kRepacked && row < weights.rows; row += kTileRows) {
     kernels.pack_tile(weights.stored.data() + stored_bytes(weights.type, row * weights.columns),
                       std::min(kTileRows, weights.rows - row), weights.columns,
                       packed.data() + row / kTileRows * tile_bytes);
@@ -42,8 +44,9 @@ std::vector<float> multiply(const KernelSet& set, const Weights& weights,
   }
   std::vector<float> outputs(tokens * (weights.rows + kGap) - kGap, kBefore);
   const Bytes scratch(kMatmulScratchBytes, 0xff);
-  kernels.multiply({packed.data(), weights.rows, weights.columns, rows.data(), tokens,
-                    outputs.data(), weights.rows + kGap, accumulate, scratch.data(),
+  kernels.multiply({layout == WeightLayout::kRepacked ? packed.data() : weights.stored.data(),
+                    weights.rows, weights.columns, rows.data(), tokens, outputs.data(),
+                    weights.rows + kGap, accumulate, scratch.data(),
                     tiling.value_or(kernels.default_tiling)});
   return outputs;
 }
@@ -57,11 +60,12 @@ class MatmulTest : public KernelTest {
   }
 
   // These activations survive 8-bit quantization exactly, so the comparison can be as tight as for
-  // floats.
+  // floats. Most are small, as real ones are, which keeps the scale of 16-bit sums at 127.
   std::vector<float> exact_inputs(int tokens, int columns) {
     std::vector<float> inputs(tokens * columns);
     for (size_t index = 0; index < inputs.size(); ++index) {
-      const int64_t code = index % 32 == 5 ? 127 : random.below(255) - 127;
+      const int64_t code =
+          index % 32 == 5 ? 127 : (random.below(255) - 127) / (index % 8 == 2 ? 1 : 4);
       inputs[index] = std::ldexp(static_cast<float>(code), -7 - static_cast<int>(index / 256 % 3));
     }
     return inputs;
@@ -69,11 +73,15 @@ class MatmulTest : public KernelTest {
 
   static void expect_like_reference(const Weights& weights, const std::vector<float>& inputs,
                                     double tolerance, bool accumulate = false) {
-    EXPECT_LT(relative_error(multiply(kernels(), weights, inputs, accumulate),
-                             multiply(kReferenceKernels, weights, inputs, accumulate)),
-              tolerance)
-        << type_name(weights.type) << ": " << weights.rows << " x " << weights.columns << ", "
-        << inputs.size() / weights.columns << " tokens";
+    const std::vector<float> expected =
+        multiply(kReferenceKernels, WeightLayout::kInPlace, weights, inputs, accumulate);
+    for (const WeightLayout layout : kLayouts) {
+      EXPECT_LT(relative_error(multiply(kernels(), layout, weights, inputs, accumulate), expected),
+                tolerance)
+          << type_name(weights.type) << (layout == WeightLayout::kInPlace ? " in place: " : ": ")
+          << weights.rows << " x " << weights.columns << ", " << inputs.size() / weights.columns
+          << " tokens";
+    }
   }
 };
 
@@ -88,7 +96,7 @@ TEST_P(MatmulTest, GivesAKnownAnswer) {
   input[0] = 2;
   input[1] = 10;
   input[31] = 127;
-  EXPECT_THAT(multiply(kernels(), weights, input, true),
+  EXPECT_THAT(multiply(kernels(), WeightLayout::kRepacked, weights, input, true),
               ElementsAre(testing::FloatEq(224 + kBefore), testing::FloatEq(-254 * 127 + kBefore)));
 }
 
@@ -98,7 +106,8 @@ TEST_P(MatmulTest, ReadsTheStoragesThatGgufLacks) {
     std::copy(start.begin(), start.end(), weights.stored.data());
     std::vector<float> inputs(128);
     inputs[0] = inputs[65] = 1;
-    const std::vector<float> outputs = multiply(kernels(), weights, inputs, false);
+    const std::vector<float> outputs =
+        multiply(kernels(), WeightLayout::kRepacked, weights, inputs, false);
     return std::vector{outputs.front(), outputs.back()};
   };
   // The block holds a scale of 4, then -1.5 and the smallest subnormal.
@@ -116,11 +125,16 @@ TEST_P(MatmulTest, GivesTheSameAnswerInEveryTiling) {
   for (const TensorType type : kWeightTypes) {
     const Weights weights = random_weights(type, 33, 768);
     const std::vector<float> inputs = exact_inputs(11, 768);
-    const std::vector<float> expected = multiply(kernels(), weights, inputs, true);
+    const std::vector<float> expected =
+        multiply(kernels(), WeightLayout::kRepacked, weights, inputs, true);
     for (const MatmulTiling tiling :
          {MatmulTiling{99, 0, 256, 1}, {0, 64, 256, 1}, {0, 64, 512, 3}, {0, 64, 65536, 64}}) {
-      EXPECT_LT(relative_error(multiply(kernels(), weights, inputs, true, tiling), expected), 1e-5)
-          << type_name(type);
+      for (const WeightLayout layout : kLayouts) {
+        EXPECT_LT(
+            relative_error(multiply(kernels(), layout, weights, inputs, true, tiling), expected),
+            1e-5)
+            << type_name(type);
+      }
     }
   }
 }
@@ -155,9 +169,10 @@ TEST_P(MatmulTest, PutsEachStripeInItsPlace) {
       expect_like_reference(weights, input, 1e-5, true);
       MatmulTiling whole = kernels().matrix(type, WeightLayout::kRepacked)->default_tiling;
       whole.striped = 0;
-      EXPECT_LT(relative_error(multiply(kernels(), weights, input, false, whole),
-                               multiply(kernels(), weights, input, false)),
-                1e-6);
+      EXPECT_LT(
+          relative_error(multiply(kernels(), WeightLayout::kRepacked, weights, input, false, whole),
+                         multiply(kernels(), WeightLayout::kRepacked, weights, input, false)),
+          1e-6);
     }
   }
 }
@@ -171,9 +186,10 @@ TEST_P(MatmulTest, SumsRowsLongerThanItsScratch) {
 // Sets every byte of every block but its scale and minimum.
 void fill_codes(const Weights& weights, const BlockLayout& layout, uint8_t fill) {
   const int scale_end =
-      layout.float_fields
+      layout.scale == ScaleKind::kInFields
           ? 0
-          : layout.scale_offset + (layout.exponent_scale ? 1 : 2 + 2 * layout.has_minimum);
+          : layout.scale_offset +
+                (layout.scale == ScaleKind::kScattered ? 8 : layout.repacked_scale_bytes());
   for (int64_t index = 0; index < stored_bytes(weights.type, weights.rows * weights.columns);
        ++index) {
     const int64_t place = index % layout.bytes;
@@ -193,7 +209,10 @@ TEST_P(MatmulTest, SurvivesExtremeCodes) {
       fill_codes(weights, layout, fill);
       for (const float input : {127.0F, -127.0F}) {
         for (const int tokens : {1, 9}) {
-          expect_like_reference(weights, std::vector(tokens * 256, input), 1e-4);
+          // Where the scale grows to keep 16-bit sums in range, the codes are no longer exact.
+          const bool may_round = layout.levels == Levels::kNonLinear && layout.odd_fields;
+          expect_like_reference(weights, std::vector(tokens * 256, input),
+                                may_round ? 0.011 : 1e-4);
         }
       }
     }
@@ -201,19 +220,33 @@ TEST_P(MatmulTest, SurvivesExtremeCodes) {
 }
 
 TEST_P(MatmulTest, LosesNoMoreThanEightBitRounding) {
-  // Uniform inputs rounded to 255 levels are off by 1/254 of their own spread.
+  // Uniform inputs rounded to 255 levels are off by 1/254 of their own spread. They are the worst
+  // case for IQ2_XXS and IQ3_XXS, which have fewer levels where they sum in 16 bits.
   for (const TensorType type : kWeightTypes) {
+    const double slack = type == TensorType::kIQ2_XXS || type == TensorType::kIQ3_XXS ? 2 : 1.25;
     expect_like_reference(random_weights(type, 64, 256), random_floats(12 * 256, random),
-                          is_quantized(type) || type == TensorType::kBF16 ? 1.25 / 254 : 1e-5);
+                          is_quantized(type) || type == TensorType::kBF16 ? slack / 254 : 1e-5);
   }
 }
 
 TEST_P(MatmulTest, GivesZeroForAZeroInput) {
   for (const TensorType type : kWeightTypes) {
-    EXPECT_THAT(multiply(kernels(), random_weights(type, 3, 256), std::vector(256, 0.0F), false),
+    EXPECT_THAT(multiply(kernels(), WeightLayout::kRepacked, random_weights(type, 3, 256),
+                         std::vector(256, 0.0F), false),
                 testing::Each(0.0F));
   }
-  EXPECT_EQ(kernels().matrix(TensorType{16}, WeightLayout::kRepacked), nullptr);
+  EXPECT_EQ(kernels().matrix(TensorType{15}, WeightLayout::kRepacked), nullptr);
+}
+
+TEST_P(MatmulTest, RepacksToTheSizeThatTheHostExpects) {
+  const bool is_reference = &kernels() == &kReferenceKernels;
+  for (const TensorType type : kWeightTypes) {
+    const int64_t stored = stored_bytes(type, kTileRows * 512);
+    EXPECT_EQ(kernels().matrix(type, WeightLayout::kInPlace)->tile_bytes(512), stored);
+    EXPECT_EQ(kernels().matrix(type, WeightLayout::kRepacked)->tile_bytes(512),
+              is_reference ? stored : repacked_bytes(type, kTileRows * 512))
+        << type_name(type);
+  }
 }
 
 DYNO_ON_EVERY_SET(MatmulTest);

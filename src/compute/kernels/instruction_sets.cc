@@ -44,9 +44,8 @@ const KernelSet* avx512_set() {
   static const KernelSet with_bfloats = [] {
     KernelSet set = kAvx512Kernels;
     set.matrix = [](TensorType type, WeightLayout layout) {
-      if (type != TensorType::kBF16) return kAvx512Kernels.matrix(type, layout);
-      return layout == WeightLayout::kInPlace ? &kAvx512BfloatKernels.in_place
-                                              : &kAvx512BfloatKernels.repacked;
+      const bool has_pairs = type == TensorType::kBF16 && layout == WeightLayout::kRepacked;
+      return has_pairs ? &kAvx512BfloatKernels.repacked : kAvx512Kernels.matrix(type, layout);
     };
     set.probe.bfloat_peak = kAvx512BfloatKernels.peak;
     return set;

@@ -16,7 +16,6 @@ struct IntegerKernels {
 // The kernels that a BF16 dot product instruction replaces.
 struct BfloatKernels {
   MatrixKernels repacked;
-  MatrixKernels in_place;
   int64_t (*peak)(int rounds);
 };
 

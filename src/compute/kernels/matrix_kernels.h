@@ -34,7 +34,7 @@ struct MatmulTiling {
 
 // outputs[token][row] (+)= weights[row] . inputs[token]
 struct MatmulTask {
-  const uint8_t* weights;  // The packed weights start at this task's first row.
+  const uint8_t* weights;  // The weights start at this task's first row.
   int rows;
   int columns;
   const uint8_t* const* inputs;  // Each token has a pointer to its prepared activations.
@@ -47,9 +47,10 @@ struct MatmulTask {
 };
 
 struct MatrixKernels {
-  // Returns the size of kTileRows packed rows.
+  // Returns the size of kTileRows rows.
   int64_t (*tile_bytes)(int columns);
-  // Repacks up to kTileRows rows from the GGUF layout, without loss.
+  // Repacks up to kTileRows rows from the GGUF layout, without loss. Kernels that work in place
+  // take the stored rows as their tiles, and need not have this.
   void (*pack_tile)(const uint8_t* stored, int rows, int columns, uint8_t* packed);
 
   int64_t (*input_bytes)(int columns);

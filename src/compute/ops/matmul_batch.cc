@@ -105,11 +105,15 @@ void MatmulBatch::run_part(const Entry& entry, const Part& part, uint8_t* scratc
   const Matmul& matmul = entry.matmul;
   const int64_t width = matmul.weights.matrix->rows;
   const RowKernels& row_kernels = workers_.kernels().row;
-  const auto multiply = [&](const Operand& operand, float* target, int64_t stride) {
+  const auto multiply = [&](const Operand& operand, float* target, int64_t stride,
+                            bool accumulate) {
     const PackedMatrix& matrix = *operand.matrix;
     matrix.kernels->multiply({matrix.from(matmul.expert, part.first_row), part.rows, matrix.columns,
                               operand.inputs + part.first_token, part.tokens, target, stride,
-                              matmul.accumulate, scratch, entry.tiling});
+                              accumulate, scratch, entry.tiling});
+    for (int64_t token = 0; token < part.tokens && operand.scales != nullptr; ++token) {
+      row_kernels.scale(target + token * stride, operand.scales[matmul.expert], part.rows);
+    }
     for (int64_t token = 0; token < part.tokens && matrix.rank > 0; ++token) {
       workers_.kernels().low_rank.accumulate_b(
           matrix.lora_b_from(matmul.expert, part.first_row), matrix.rank, part.rows,
@@ -126,18 +130,23 @@ void MatmulBatch::run_part(const Entry& entry, const Part& part, uint8_t* scratc
     return part.first_row + (matmul.scattered_outputs == nullptr ? matmul.outputs + token * width
                                                                  : matmul.scattered_outputs[token]);
   };
-  if (matmul.up.matrix == nullptr && matmul.scattered_outputs == nullptr) {
-    return multiply(matmul.weights, output_of(0), width);
+  if (matmul.up.matrix == nullptr && matmul.scattered_outputs == nullptr &&
+      matmul.weights.scales == nullptr) {
+    return multiply(matmul.weights, output_of(0), width, matmul.accumulate);
   }
   auto* results = reinterpret_cast<float*>(scratch + kMatmulScratchBytes);
-  multiply(matmul.weights, results, part.rows);
+  multiply(matmul.weights, results, part.rows, false);
   if (matmul.up.matrix != nullptr) {
     float* ups = results + kMaxTaskOutputs;
-    multiply(matmul.up, ups, part.rows);
+    multiply(matmul.up, ups, part.rows, false);
     row_kernels.gate(results, ups, part.tokens * part.rows, matmul.activation);
   }
   for (int64_t token = 0; token < part.tokens; ++token) {
-    std::memcpy(output_of(token), results + token * part.rows, part.rows * sizeof(float));
+    if (matmul.accumulate) {
+      row_kernels.add_scaled(output_of(token), results + token * part.rows, 1, part.rows);
+    } else {
+      std::memcpy(output_of(token), results + token * part.rows, part.rows * sizeof(float));
+    }
   }
 }
 

@@ -11,7 +11,8 @@ namespace dyno::cpu {
 struct Operand {
   const PackedMatrix* matrix = nullptr;
   const uint8_t* const* inputs = nullptr;
-  const float* bias = nullptr;  // The bias has one row for each expert.
+  const float* bias = nullptr;    // The bias has one row for each expert.
+  const float* scales = nullptr;  // If this is set, W * x is multiplied by its expert's entry.
   size_t lora_offset = 0;  // The batch sets this to the operand's place in its buffer of A * x.
 };
 

@@ -13,6 +13,11 @@ namespace {
 // About this much of the model file is resident at a time during packing.
 constexpr int64_t kResidentFileBytes = 32 * kMebibyte;
 
+int64_t expert_stride(const Tensor& tensor) {
+  return tensor.expert_stride != 0 ? tensor.expert_stride
+                                   : stored_bytes(tensor.type, tensor.shape[0] * tensor.shape[1]);
+}
+
 }  // namespace
 
 PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set,
@@ -27,15 +32,14 @@ PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set,
                       type_name(tensor.type), tensor.name);
   }
   tile_bytes = kernels->tile_bytes(columns);
-  expert_bytes = layout == WeightLayout::kInPlace ? rows * stored_bytes(tensor.type, columns)
-                                                  : tiles * tile_bytes;
+  expert_bytes = layout == WeightLayout::kInPlace ? expert_stride(tensor) : tiles * tile_bytes;
 }
 
 void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool) {
   const int64_t row_bytes = stored_bytes(tensor.type, columns);
   const auto first_row = [&](int64_t tile) { return static_cast<int>(tile % tiles) * kTileRows; };
   const auto offset_of = [&](int64_t tile) {
-    return tensor.offset + (tile / tiles * rows + first_row(tile)) * row_bytes;
+    return tensor.offset + tile / tiles * expert_stride(tensor) + first_row(tile) * row_bytes;
   };
   const auto* file = tensor.file == nullptr
                          ? tensor.memory

@@ -21,6 +21,9 @@ struct Tensor {
   int64_t bytes = 0;
   const MappedFile* file = nullptr;
   const uint8_t* memory = nullptr;  // A tensor that has no file has its data here.
+  // In a slice of each expert's rows, the experts lie this many bytes apart. It is 0 in a whole
+  // tensor.
+  int64_t expert_stride = 0;
 
   int64_t weights() const { return shape[0] * shape[1] * shape[2] * shape[3]; }
 };

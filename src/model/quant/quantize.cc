@@ -43,20 +43,21 @@ void dequantize_block(const uint8_t* stored, float* values) {
   constexpr BlockLayout kLayout = Format::kLayout;
   std::array<uint8_t, kLayout.weights> codes{};
   std::array<uint8_t, 32> fields{};
-  Format::unpack(stored, codes.data(), fields.data());
-  const uint8_t* header = stored + kLayout.scale_offset;
-  const float scale =
-      kLayout.exponent_scale ? std::ldexp(1.0F, header[0] - 128) : half_to_float(load_bits(header));
-  const float minimum = kLayout.has_minimum ? half_to_float(load_bits(header + 2)) : 0;
+  block::unpack_to_bytes<Format>(stored, codes.data(), fields.data());
+  const uint32_t header = block::scale_word<Format>(block::ScalarBlock{stored});
+  const float scale = kLayout.scale == ScaleKind::kExponent
+                          ? std::ldexp(1.0F, static_cast<int>(header & 0xff) - 128)
+                          : half_to_float(header & 0xffff);
+  const float minimum = kLayout.has_minimum ? half_to_float(header >> 16) : 0;
   for (int index = 0; index < kLayout.weights; ++index) {
-    const auto level = static_cast<float>(kLayout.level(codes[index]));
-    if constexpr (kLayout.float_fields) {
-      values[index] = e4m3_to_float(fields[index / kLayout.group_weights]) / 2 * level;
+    const float level = static_cast<float>(kLayout.level(codes[index])) * kLayout.scale_factor;
+    const int group = index / kLayout.group_weights;
+    if constexpr (kLayout.scale == ScaleKind::kInFields) {
+      values[index] = e4m3_to_float(fields[group]) * level;
     } else if constexpr (kLayout.field_bits == 0) {
       values[index] = scale * level + minimum;
     } else {
-      const int group = index / kLayout.group_weights;
-      values[index] = scale * static_cast<float>(fields[group] - kLayout.field_zero) * level -
+      values[index] = scale * static_cast<float>(kLayout.field(fields[group])) * level -
                       minimum * static_cast<float>(fields[kLayout.groups() + group]);
     }
   }
@@ -98,6 +99,8 @@ void dequantize(TensorType type, const uint8_t* stored, std::span<float> values)
     for (size_t index = 0; index < values.size(); ++index) {
       values[index] = convert(load_bits(stored + 2 * index));
     }
+  } else if (type == TensorType::kF8_E4M3) {
+    std::transform(stored, stored + values.size(), values.begin(), e4m3_to_float);
   } else if (type == TensorType::kMXFP8) {
     dequantize_mxfp8(stored, values);
   } else if (!visit_block_format(type, [&]<class Format>(Format) {

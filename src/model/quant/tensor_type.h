@@ -39,7 +39,7 @@ enum class TensorType : uint32_t {
   kQ1_0 = 41,
   kQ2_0 = 42,
   kF8_E4M3 = 43,
-  // GGUF has none of these, so only kernel cases run them. block_formats.h gives their layouts.
+  // GGUF has none of these, so only kernel cases run them. small_block_formats.h has their layouts.
   kMXFP8 = 0x10000,
   kAffine4,
   kAffine8,
@@ -47,11 +47,14 @@ enum class TensorType : uint32_t {
 
 // The types that our kernels multiply.
 inline constexpr TensorType kWeightTypes[] = {
-    TensorType::kF32,   TensorType::kF16,    TensorType::kBF16,    TensorType::kQ8_0,
-    TensorType::kQ4_0,  TensorType::kQ4_1,   TensorType::kQ5_0,    TensorType::kQ5_1,
-    TensorType::kQ2_K,  TensorType::kQ3_K,   TensorType::kQ4_K,    TensorType::kQ5_K,
-    TensorType::kQ6_K,  TensorType::kIQ4_NL, TensorType::kIQ4_XS,  TensorType::kMXFP4,
-    TensorType::kNVFP4, TensorType::kMXFP8,  TensorType::kAffine4, TensorType::kAffine8};
+    TensorType::kF32,     TensorType::kF16,    TensorType::kBF16,    TensorType::kQ8_0,
+    TensorType::kQ4_0,    TensorType::kQ4_1,   TensorType::kQ5_0,    TensorType::kQ5_1,
+    TensorType::kQ2_K,    TensorType::kQ3_K,   TensorType::kQ4_K,    TensorType::kQ5_K,
+    TensorType::kQ6_K,    TensorType::kIQ4_NL, TensorType::kIQ4_XS,  TensorType::kMXFP4,
+    TensorType::kNVFP4,   TensorType::kIQ1_S,  TensorType::kIQ1_M,   TensorType::kIQ2_XXS,
+    TensorType::kIQ2_XS,  TensorType::kIQ2_S,  TensorType::kIQ3_XXS, TensorType::kIQ3_S,
+    TensorType::kTQ1_0,   TensorType::kTQ2_0,  TensorType::kQ1_0,    TensorType::kQ2_0,
+    TensorType::kF8_E4M3, TensorType::kMXFP8,  TensorType::kAffine4, TensorType::kAffine8};
 
 inline constexpr TensorType kCacheTypes[] = {TensorType::kF16, TensorType::kBF16,
                                              TensorType::kQ8_0};

@@ -1,9 +1,15 @@
 #include "model/quant/weight_layout.h"
 
+#include "model/quant/block_formats.h"
+
 namespace dyno {
 
 int64_t repacked_bytes(TensorType type, int64_t weights) {
-  return stored_bytes(type, weights);
+  int64_t bytes = stored_bytes(type, weights);
+  visit_block_format(type, [&]<class Format>(Format) {
+    bytes = weights / Format::kLayout.weights * Format::kLayout.repacked_bytes();
+  });
+  return bytes;
 }
 
 }  // namespace dyno

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <span>
+#include <vector>
 
 #include "base/error.h"
 #include "model/quant/block_formats.h"
@@ -23,31 +25,12 @@ void fill_random_bytes(int64_t count, Random& random, uint8_t* stored) {
   std::memcpy(stored, &bits, static_cast<size_t>(count));
 }
 
-template <class Value>
-double mean_over_bits(int bits, Value value) {
-  double sum = 0;
-  for (int pattern = 0; pattern < 1 << bits; ++pattern) sum += value(pattern);
-  return sum / (1 << bits);
-}
-
-void fill_blocks(const BlockLayout& layout, int64_t blocks, float deviation, Random& random,
+// Fills blocks with random codes and fields under scales close to `scale`. A minimum of the mean
+// level times the scale centres the weights.
+void fill_blocks(const BlockLayout& layout, int64_t blocks, double scale, Random& random,
                  uint8_t* stored) {
-  const double level_mean =
-      mean_over_bits(layout.code_bits, [&](int code) { return layout.level(code); });
-  const double level_power =
-      mean_over_bits(layout.code_bits, [&](int code) { return std::pow(layout.level(code), 2); });
-  const auto field = [&](int bits) {
-    return layout.field_bits == 0 ? 1 : bits - layout.field_zero;
-  };
-  const double field_mean = mean_over_bits(layout.field_bits, field);
-  const double field_power =
-      mean_over_bits(layout.field_bits, [&](int bits) { return std::pow(field(bits), 2); });
-  // A minimum of level_mean times the scale centres the weights.
-  const double centring = layout.has_minimum ? level_mean : 0;
-  const double power =
-      field_power * (level_power + centring * centring) - 2 * std::pow(field_mean * centring, 2);
-  const double scale = deviation / std::sqrt(power);
-  const double minimum = scale * (layout.field_bits == 0 ? -centring : centring);
+  const double mean_level = ((1 << layout.code_bits) - 1) / 2.0;
+  const double minimum = scale * (layout.field_bits == 0 ? -mean_level : mean_level);
   const uint32_t header = float_to_half(static_cast<float>(scale)) |
                           uint32_t{float_to_half(static_cast<float>(minimum))} << 16;
   const auto exponent = static_cast<uint8_t>(128 + std::floor(std::log2(scale)));
@@ -55,13 +38,41 @@ void fill_blocks(const BlockLayout& layout, int64_t blocks, float deviation, Ran
   fill_random_bytes(blocks * layout.bytes, random, stored);
   for (int64_t block = 0; block < blocks; ++block) {
     uint8_t* target = stored + block * layout.bytes + layout.scale_offset;
-    if (layout.exponent_scale) {
+    if (layout.scale == ScaleKind::kExponent) {
       target[0] = exponent + (target[0] & 1);
       continue;
     }
     // Scales differ a little, and in sign, which cancels the mean of lopsided levels.
     const uint32_t varied = header ^ (target[0] & 0x7fU) ^ ((target[1] & 1U) * 0x80008000U);
-    std::memcpy(target, &varied, layout.has_minimum ? 4 : 2);
+    if (layout.scale == ScaleKind::kScattered) {
+      for (int nibble = 0; nibble < 4; ++nibble) {
+        uint8_t& top = target[2 * nibble + 1];
+        top = static_cast<uint8_t>((top & 0xfU) | (varied >> 4 * nibble << 4));
+      }
+    } else {
+      std::memcpy(target, &varied, layout.has_minimum ? 4 : 2);
+    }
+  }
+}
+
+// Returns the root mean square of random weights under scales close to 1, from a sample of them.
+double spread_at_unit_scale(const BlockLayout& layout) {
+  constexpr int kSampleWeights = 1 << 15;
+  std::vector<uint8_t> stored(static_cast<size_t>(stored_bytes(layout.type, kSampleWeights)));
+  Random random(0);
+  fill_blocks(layout, kSampleWeights / layout.weights, 1, random, stored.data());
+  std::vector<float> values(kSampleWeights);
+  dequantize(layout.type, stored.data(), values);
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) /
+                   kSampleWeights);
+}
+
+// An E4M3 number is 256 times the F16 number that has its bits, so it is rounded from that.
+void fill_float8(int64_t count, float deviation, Random& random, uint8_t* stored) {
+  for (int64_t index = 0; index < count; ++index) {
+    const uint16_t half = float_to_half(random.symmetric() * deviation * std::sqrt(3.0F) / 256);
+    stored[index] =
+        static_cast<uint8_t>((half >> 8 & 0x80) | std::min(((half & 0x7fff) + 0x40) >> 7, 0x7e));
   }
 }
 
@@ -88,6 +99,7 @@ void fill_random_weights(TensorType type, int64_t count, float deviation, Random
     return fill_with_byte_scales(type, count, 1, 127 + std::log2(deviation / kTypicalE4m3), random,
                                  stored);
   }
+  if (type == TensorType::kF8_E4M3) return fill_float8(count, deviation, random, stored);
   if (type == TensorType::kNVFP4) {
     constexpr double kTypicalE2m1 = 2.93;  // This is the root mean square of all E2M1 values.
     // E4M3 counts in steps of 2^-9 up to its 16th pattern, and then doubles every 8.
@@ -96,7 +108,9 @@ void fill_random_weights(TensorType type, int64_t count, float deviation, Random
                                  random, stored);
   }
   if (visit_block_format(type, [&]<class Format>(Format) {
-        fill_blocks(Format::kLayout, count / Format::kLayout.weights, deviation, random, stored);
+        static const double spread = spread_at_unit_scale(Format::kLayout);
+        fill_blocks(Format::kLayout, count / Format::kLayout.weights, deviation / spread, random,
+                    stored);
       })) {
     return;
   }

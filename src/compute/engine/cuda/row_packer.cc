@@ -24,8 +24,8 @@ std::optional<Encoding> encoding_of_floats(TensorType type) {
 }
 
 Scales scales_of(const BlockLayout& block) {
-  if (block.exponent_scale) return Scales::kExponent;
-  if (block.float_fields) return Scales::kFloat8Pair;
+  if (block.scale == ScaleKind::kExponent) return Scales::kExponent;
+  if (block.scale == ScaleKind::kInFields) return Scales::kFloat8Pair;
   if (block.field_bits == 0) return block.has_minimum ? Scales::kHalfAndMinimum : Scales::kHalf;
   return block.has_minimum ? Scales::kBytesAndMinimum : Scales::kBytePair;
 }
@@ -60,9 +60,7 @@ RowPacker::RowPacker(const Tensor& tensor) : columns_(static_cast<int>(tensor.sh
   std::optional<Encoding> encoding = encoding_of_floats(tensor.type);
   visit_block_format(tensor.type, [&]<class Format>(Format) {
     block_ = Format::kLayout;
-    unpack_ = [](block::Source stored, block::Target codes, block::Target fields) {
-      Format::unpack(stored, codes, fields);
-    };
+    unpack_ = block::unpack_to_bytes<Format>;
     encoding = encoding_of_blocks(block_);
   });
   if (!encoding || std::count(std::begin(kEncodings), std::end(kEncodings), *encoding) == 0) {

@@ -27,7 +27,7 @@ class RowPacker {
   int64_t stored_row_bytes_ = 0;
   // These two are set only for integer codes.
   BlockLayout block_{};
-  void (*unpack_)(block::Source, block::Target, block::Target) = nullptr;
+  void (*unpack_)(const uint8_t* stored, uint8_t* codes, uint8_t* fields) = nullptr;
   Encoding encoding_;
   RowLayout layout_;
 };

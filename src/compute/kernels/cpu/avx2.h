@@ -62,6 +62,12 @@ struct Avx2 {
   DYNO_INLINE static Integers dot_shorts(Words left, Words right) {
     return Integers(_mm256_madd_epi16(__m256i(left), __m256i(right)));
   }
+  // Adds the products of each lane's two pairs of signed 16-bit numbers to `sums`.
+  DYNO_INLINE static Words dot_words(Words sums, Words left, Words right) {
+    sums += Words(dot_shorts(left, right));
+    pin(sums);
+    return sums;
+  }
   // Picks two bytes of each lane, and returns them minus `Zero` as 16-bit integers.
   template <int Zero>
   DYNO_INLINE static Words two_bytes(Words bytes, uint32_t first, uint32_t second) {
@@ -76,6 +82,30 @@ struct Avx2 {
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), __m256i(indices)));
   }
 
+  DYNO_INLINE static Words shuffle_bytes(Words bytes, Words places) {
+    return Words(_mm256_shuffle_epi8(__m256i(bytes), __m256i(places)));
+  }
+  DYNO_INLINE static Words smaller_bytes(Words left, Words right) {
+    return Words(_mm256_min_epu8(__m256i(left), __m256i(right)));
+  }
+
+  DYNO_INLINE static Words load_segments(const uint8_t* first, int64_t stride) {
+    return Words(_mm256_set_m128i(load<__m128i>(first + stride), load<__m128i>(first)));
+  }
+  DYNO_INLINE static void transpose_segments(Words* rows) {
+    const __m256i low01 = _mm256_unpacklo_epi32(__m256i(rows[0]), __m256i(rows[1]));
+    const __m256i high01 = _mm256_unpackhi_epi32(__m256i(rows[0]), __m256i(rows[1]));
+    const __m256i low23 = _mm256_unpacklo_epi32(__m256i(rows[2]), __m256i(rows[3]));
+    const __m256i high23 = _mm256_unpackhi_epi32(__m256i(rows[2]), __m256i(rows[3]));
+    rows[0] = Words(_mm256_unpacklo_epi64(low01, low23));
+    rows[1] = Words(_mm256_unpackhi_epi64(low01, low23));
+    rows[2] = Words(_mm256_unpacklo_epi64(high01, high23));
+    rows[3] = Words(_mm256_unpackhi_epi64(high01, high23));
+  }
+
+  DYNO_INLINE static Shorts load_bytes_as_shorts(const void* source) {
+    return Shorts(_mm_cvtepi8_epi16(_mm_cvtsi64_si128(load<int64_t>(source))));
+  }
   DYNO_INLINE static Floats load_halves(const void* source) {
     return _mm256_cvtph_ps(load<__m128i>(source));
   }

@@ -54,11 +54,44 @@ struct Avx512 {
     return Integers(sums);
   }
 
+  // Adds the products of each lane's two pairs of signed 16-bit numbers to `sums`.
+  DYNO_INLINE static Words dot_words(Words sums, Words left, Words right) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
+    return sums;
+  }
+
   DYNO_INLINE static Words look_up(const uint8_t* table, Words indices) {
     return Words(
         _mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), __m512i(indices)));
   }
 
+  DYNO_INLINE static Words shuffle_bytes(Words bytes, Words places) {
+    return Words(_mm512_shuffle_epi8(__m512i(bytes), __m512i(places)));
+  }
+  DYNO_INLINE static Words smaller_bytes(Words left, Words right) {
+    return Words(_mm512_min_epu8(__m512i(left), __m512i(right)));
+  }
+
+  DYNO_INLINE static Words load_segments(const uint8_t* first, int64_t stride) {
+    __m512i segments = _mm512_castsi128_si512(load<__m128i>(first));
+    segments = _mm512_inserti32x4(segments, load<__m128i>(first + stride), 1);
+    segments = _mm512_inserti32x4(segments, load<__m128i>(first + 2 * stride), 2);
+    return Words(_mm512_inserti32x4(segments, load<__m128i>(first + 3 * stride), 3));
+  }
+  DYNO_INLINE static void transpose_segments(Words* rows) {
+    const __m512i low01 = _mm512_unpacklo_epi32(__m512i(rows[0]), __m512i(rows[1]));
+    const __m512i high01 = _mm512_unpackhi_epi32(__m512i(rows[0]), __m512i(rows[1]));
+    const __m512i low23 = _mm512_unpacklo_epi32(__m512i(rows[2]), __m512i(rows[3]));
+    const __m512i high23 = _mm512_unpackhi_epi32(__m512i(rows[2]), __m512i(rows[3]));
+    rows[0] = Words(_mm512_unpacklo_epi64(low01, low23));
+    rows[1] = Words(_mm512_unpackhi_epi64(low01, low23));
+    rows[2] = Words(_mm512_unpacklo_epi64(high01, high23));
+    rows[3] = Words(_mm512_unpackhi_epi64(high01, high23));
+  }
+
+  DYNO_INLINE static Shorts load_bytes_as_shorts(const void* source) {
+    return Shorts(_mm256_cvtepi8_epi16(load<__m128i>(source)));
+  }
   DYNO_INLINE static Floats load_halves(const void* source) {
     return _mm512_cvtph_ps(load<__m256i>(source));
   }

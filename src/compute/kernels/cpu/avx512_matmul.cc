@@ -20,7 +20,6 @@ const MatrixKernels* find_avx512_matrix(TensorType weight_type, WeightLayout lay
 }
 
 constinit const BfloatKernels kAvx512BfloatKernels{simd::BfloatPairs<Avx512Bfloats>::kKernels,
-                                                   simd::BfloatPairs<Avx512Bfloats>::kKernels,
                                                    simd::Peaks<Avx512Bfloats>::bfloat_peak};
 
 }  // namespace dyno

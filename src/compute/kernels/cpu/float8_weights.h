@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compute/kernels/cpu/vectors.h"
-#include "model/quant/block_formats.h"
+#include "compute/kernels/cpu/float_values.h"
+#include "model/quant/small_block_formats.h"
 
 namespace dyno::simd {
 
@@ -26,6 +26,14 @@ struct Float8Weights {
         (column & 1) == 0 ? pair & 0xbf80 : (pair << 1 & 0x8000) | (pair << 7 & 0x3f80);
     return Isa::load_halves(&halves) *
            Floats(typename Isa::Words(Isa::load_bytes(block)) << 24 >> 1);
+  }
+
+  // Returns a vector of one row's weights, from `column` on, out of the layout that they are stored
+  // in.
+  DYNO_INLINE static Floats from_row(const uint8_t* row, int64_t column) {
+    const uint8_t* block = row + column / kBlockColumns * kStoredBlockBytes;
+    return FloatValues<Isa, TensorType::kF8_E4M3>::load_vector(block + 1 + column % kBlockColumns) *
+           Floats(splat<typename Isa::Words>(uint32_t{block[0]} << 23));
   }
 
   static void pack_panel(const uint8_t* stored, int rows, int columns, uint8_t* packed) {

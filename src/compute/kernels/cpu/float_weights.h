@@ -3,8 +3,8 @@
 #include "compute/kernels/cpu/float_values.h"
 #include "compute/kernels/cpu/matmul_tile.h"
 
-// Packs and multiplies F32, F16 and BF16 weights. A panel stores its columns in order, each as one
-// vector with a row in each lane.
+// Packs and multiplies F32, F16, BF16 and F8_E4M3 weights. A panel stores its columns in order,
+// each as one vector with a row in each lane.
 namespace dyno::simd {
 
 template <class Isa>
@@ -26,6 +26,12 @@ struct FloatWeights {
 
   DYNO_INLINE static typename Isa::Floats at(const uint8_t* block, int /*column*/) {
     return Values::load_vector(block);
+  }
+
+  // Returns a vector of one row's weights, from `column` on, out of the layout that they are stored
+  // in.
+  DYNO_INLINE static typename Isa::Floats from_row(const uint8_t* row, int64_t column) {
+    return Values::load_vector(row + column * Values::kBytes);
   }
 
   static void pack_panel(const uint8_t* stored, int rows, int columns, uint8_t* packed) {

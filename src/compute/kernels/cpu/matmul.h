@@ -3,11 +3,16 @@
 #include "base/arithmetic.h"
 #include "compute/kernels/cpu/float8_weights.h"
 #include "compute/kernels/cpu/float_weights.h"
-#include "compute/kernels/cpu/whole_scale_tile.h"
+#include "compute/kernels/cpu/stored_floats.h"
+#include "compute/kernels/cpu/stored_tile.h"
+#include "model/quant/block_formats.h"
 
 // The matmul kernels. For one token or a few (GEMV), weights are unpacked in registers as they
 // stream from memory. For many (GEMM), two panels at a time are expanded into scratch memory, where
 // they stay in cache while every token passes over them. packed_weights.h defines a panel.
+//
+// In place, one token meets the GGUF blocks as they are unpacked. For more, panels are expanded
+// straight from those blocks, and for a few tokens the slab is small enough to stay in L1.
 namespace dyno::simd {
 
 template <class Isa, class Format>
@@ -15,7 +20,7 @@ struct QuantizedMatmul {
   using Packed = PackedWeights<Isa, Format>;
   static constexpr Coding kCoding = Packed::kCoding;
   using Expanded = ExpandedWeights<Isa, kCoding>;
-  using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
+  using Input = typename QuantizedTile<Isa, Expanded, 1, 1>::Input;
   template <class Weights, int Panels, int Tokens>
   using Tile = std::conditional_t<HasWholeScales<Isa, Format> && Weights::kFromMemory,
                                   WholeScaleTile<Isa, Format, Panels, Tokens>,
@@ -27,6 +32,8 @@ struct QuantizedMatmul {
   static constexpr int kStreamedPanels = 1;
   static constexpr int kTileTokens = Isa::kIntegerTileTokens;
   static constexpr int kSlabColumns = 4096;
+  static constexpr auto kExpandStored = Expanded::template expand_stored<Format>;
+  static constexpr auto kMultiplyStored = StoredTile<Isa, Format>::multiply;
 };
 
 template <class Isa, class PackedFloats>
@@ -44,6 +51,13 @@ struct FloatMatmul {
   static constexpr int kStreamedPanels = 2;
   static constexpr int kTileTokens = Isa::kFloatTileTokens;
   static constexpr int kSlabColumns = 1024;
+
+  static void expand_stored(StoredRows first, int rows, int blocks, uint8_t* expanded,
+                            const uint8_t* upcoming) {
+    StoredFloats<Isa, Packed>::expand(first, rows, blocks * kBlockColumns, expanded, upcoming);
+  }
+  static constexpr auto kExpandStored = expand_stored;
+  static constexpr auto kMultiplyRows = StoredFloats<Isa, Packed>::multiply_rows;
 };
 
 template <class Isa, class Kind>
@@ -57,6 +71,8 @@ class Matmul {
   static constexpr int kStripedCells = 4;
   static constexpr int kSlabBytes =
       Kind::kSlabColumns / Kind::kBlockColumns * Kind::kExpandedBlockBytes;
+  // Two expanded panels of this many columns take 8 KiB, and their scales.
+  static constexpr int kStreamedSlabColumns = 4096 / kLanes;
   static_assert(kExpandedPanels * kSlabBytes <= kMatmulScratchBytes);
   static_assert(kTileRows % (kExpandedPanels * kLanes) == 0);
 
@@ -66,8 +82,14 @@ class Matmul {
 
   static int64_t tile_bytes(int columns) { return kTileRows / kLanes * panel_bytes(columns); }
 
+  static int64_t stored_row_bytes(int columns) {
+    return columns / Kind::kBlockColumns * int64_t{Kind::kStoredBlockBytes};
+  }
+
+  static int64_t stored_tile_bytes(int columns) { return kTileRows * stored_row_bytes(columns); }
+
   static void pack_tile(const uint8_t* stored, int rows, int columns, uint8_t* packed) {
-    const int64_t row_bytes = columns / Kind::kBlockColumns * int64_t{Kind::kStoredBlockBytes};
+    const int64_t row_bytes = stored_row_bytes(columns);
     for (int row = 0; row < kTileRows; row += kLanes, packed += panel_bytes(columns)) {
       const int first = smaller(row, rows - 1);
       Packed::pack_panel(stored + first * row_bytes, rows - first, columns, packed);
@@ -173,6 +195,61 @@ class Matmul {
     }
   }
 
+  static void multiply_one_token_in_place(const MatmulTask& task) {
+    const int64_t row_bytes = stored_row_bytes(task.columns);
+    for (int row = 0; row < task.rows; row += kLanes) {
+      MatmulTile tile = tile_at(task, row, 1);
+      tile.weights = task.weights + row * row_bytes;
+      tile.panel_stride = row_bytes;
+      tile.upcoming = tile.weights + kLanes * row_bytes + task.tiling.prefetch_bytes;
+      Kind::kMultiplyStored(tile);
+    }
+  }
+
+  static void multiply_in_place(const MatmulTask& task) {
+    const bool streamed = task.tokens <= task.tiling.streamed_tokens;
+    if constexpr (requires { Kind::kMultiplyRows; }) {
+      if (streamed) return Kind::kMultiplyRows(task);
+    } else {
+      if (streamed && task.tokens == 1) return multiply_one_token_in_place(task);
+    }
+    const int slab_columns =
+        streamed ? kStreamedSlabColumns : smaller(task.tiling.slab_columns, Kind::kSlabColumns);
+    for (int row = 0; row < task.rows; row += kExpandedPanels * kLanes) {
+      MatmulTile tile = tile_at(task, row, 1);
+      for (; tile.first_column < task.columns; tile.first_column += slab_columns) {
+        tile.columns = smaller(slab_columns, task.columns - tile.first_column);
+        multiply_stored_slab(task, task.weights + row * stored_row_bytes(task.columns), streamed,
+                             tile);
+        tile.accumulate = true;
+      }
+    }
+  }
+
+  // The next two panels are prefetched in address order, a share with each slab. With few tokens
+  // the expansion takes most of the time, and so it issues those prefetches; with many, the tiles
+  // do.
+  DYNO_INLINE static void multiply_stored_slab(const MatmulTask& task, const uint8_t* first_row,
+                                               bool streamed, MatmulTile tile) {
+    const int64_t row_bytes = stored_row_bytes(task.columns);
+    const int64_t offset = stored_row_bytes(tile.first_column);
+    const int64_t share = kLanes * stored_row_bytes(tile.columns);
+    const uint8_t* next_rows = first_row + kExpandedPanels * kLanes * row_bytes;
+    const int blocks = tile.columns / Kind::kBlockColumns;
+    const int panels = tile.rows > kLanes ? kExpandedPanels : 1;
+    tile.weights = task.scratch;
+    tile.panel_stride = panels == 1 ? 0 : int64_t{blocks} * Kind::kExpandedBlockBytes;
+    for (int panel = 0; panel < panels; ++panel) {
+      const int64_t start = panel * kLanes * row_bytes;
+      Kind::kExpandStored({first_row + start + offset, row_bytes}, tile.rows - panel * kLanes,
+                          blocks, task.scratch + panel * tile.panel_stride,
+                          streamed ? next_rows + start + kLanes * offset : task.scratch);
+    }
+    tile.upcoming = streamed ? task.scratch : next_rows + kExpandedPanels * kLanes * offset;
+    sweep_tokens<Expanded, kExpandedPanels, Kind::kTileTokens>(
+        tile, task.tokens, task.tiling.tile_tokens, tile.upcoming + kExpandedPanels * share);
+  }
+
  public:
   static constexpr MatrixKernels kKernels{
       tile_bytes,
@@ -183,16 +260,27 @@ class Matmul {
       {Isa::kMaxStreamedTokens, Isa::kStreamPrefetchBytes, Kind::kSlabColumns, Kind::kTileTokens,
        Isa::kPrefersStripes ? 1 : 0},
       kExpandedPanels* kSlabBytes / Kind::kSlabColumns};
+
+  static const MatrixKernels* in_layout(WeightLayout layout) {
+    static constexpr MatrixKernels kInPlace{stored_tile_bytes,
+                                            nullptr,
+                                            Kind::Input::bytes,
+                                            Kind::Input::prepare,
+                                            multiply_in_place,
+                                            kKernels.default_tiling,
+                                            kKernels.slab_bytes_per_column};
+    return layout == WeightLayout::kInPlace ? &kInPlace : &kKernels;
+  }
 };
 
 template <class Isa, TensorType Type>
 using PlainMatmul = Matmul<Isa, FloatMatmul<Isa, FloatWeights<Isa, Type, true>>>;
 
 template <class Isa>
-const MatrixKernels* find_quantized_matrix(TensorType type, WeightLayout /*layout*/) {
+const MatrixKernels* find_quantized_matrix(TensorType type, WeightLayout layout) {
   const MatrixKernels* found = nullptr;
   visit_block_format(type, [&]<class Format>(Format) {
-    found = &Matmul<Isa, QuantizedMatmul<Isa, Format>>::kKernels;
+    found = Matmul<Isa, QuantizedMatmul<Isa, Format>>::in_layout(layout);
   });
   return found;
 }
@@ -200,10 +288,11 @@ const MatrixKernels* find_quantized_matrix(TensorType type, WeightLayout /*layou
 template <class Isa>
 const MatrixKernels* find_matrix(TensorType type, WeightLayout layout) {
   using enum TensorType;
-  if (type == kF32) return &PlainMatmul<Isa, kF32>::kKernels;
-  if (type == kF16) return &PlainMatmul<Isa, kF16>::kKernels;
-  if (type == kBF16) return &PlainMatmul<Isa, kBF16>::kKernels;
-  if (type == kMXFP8) return &Matmul<Isa, FloatMatmul<Isa, Float8Weights<Isa>>>::kKernels;
+  if (type == kF32) return PlainMatmul<Isa, kF32>::in_layout(layout);
+  if (type == kF16) return PlainMatmul<Isa, kF16>::in_layout(layout);
+  if (type == kBF16) return PlainMatmul<Isa, kBF16>::in_layout(layout);
+  if (type == kF8_E4M3) return PlainMatmul<Isa, kF8_E4M3>::in_layout(layout);
+  if (type == kMXFP8) return Matmul<Isa, FloatMatmul<Isa, Float8Weights<Isa>>>::in_layout(layout);
   return find_quantized_matrix<Isa>(type, layout);
 }
 

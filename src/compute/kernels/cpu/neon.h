@@ -49,6 +49,30 @@ struct Neon {
     return Words(vqtbl1q_u8(vld1q_u8(table), uint8x16_t(indices)));
   }
 
+  DYNO_INLINE static Words shuffle_bytes(Words bytes, Words places) {
+    return Words(vqtbl1q_u8(uint8x16_t(bytes), uint8x16_t(places)));
+  }
+  DYNO_INLINE static Words smaller_bytes(Words left, Words right) {
+    return Words(vminq_u8(uint8x16_t(left), uint8x16_t(right)));
+  }
+
+  DYNO_INLINE static Words load_segments(const uint8_t* first, int64_t /*stride*/) {
+    return load<Words>(first);
+  }
+  DYNO_INLINE static void transpose_segments(Words* rows) {
+    const Words low02 = vzip1q_u32(rows[0], rows[2]);
+    const Words high02 = vzip2q_u32(rows[0], rows[2]);
+    const Words low13 = vzip1q_u32(rows[1], rows[3]);
+    const Words high13 = vzip2q_u32(rows[1], rows[3]);
+    rows[0] = vzip1q_u32(low02, low13);
+    rows[1] = vzip2q_u32(low02, low13);
+    rows[2] = vzip1q_u32(high02, high13);
+    rows[3] = vzip2q_u32(high02, high13);
+  }
+
+  DYNO_INLINE static Shorts load_bytes_as_shorts(const void* source) {
+    return Shorts(vget_low_s16(vmovl_s8(vcreate_s8(load<uint32_t>(source)))));
+  }
   DYNO_INLINE static Floats load_halves(const void* source) {
     return vcvt_f32_f16(vreinterpret_f16_u16(load<Shorts>(source)));
   }

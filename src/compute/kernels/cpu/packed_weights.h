@@ -1,7 +1,8 @@
 #pragma once
 
+#include "compute/kernels/cpu/bit_planes.h"
+#include "compute/kernels/cpu/panel_block.h"
 #include "compute/kernels/cpu/quantized_input.h"
-#include "model/quant/block_formats.h"
 
 // This is the layout of quantized weights in memory.
 //
@@ -12,21 +13,24 @@
 // A panel is a sequence of blocks. A block has a header, then a chunk for each 32 columns. The
 // header holds scales, minimums and fields, which are the small per-group scales of types such as
 // the K-quants. A chunk keeps its codes in bit planes, with one vector for each bit of a code, so
-// it is as small as in the file and unpacks with one shift and one mask for each plane.
+// it is as small as in the file, unless the file holds indices into a codebook.
 namespace dyno::simd {
-
-inline constexpr int kChunkColumns = 32;
-inline constexpr int kChunkSteps = 8;
 
 template <class Isa>
 DYNO_INLINE constexpr Coding coding_for(const BlockLayout& layout) {
-  const bool wide = layout.code_bits == 8 || layout.levels == Levels::kNonLinear;
-  int offset = layout.code_zero;
-  if (layout.levels == Levels::kFloat4) offset = 12;
+  int peak = 0;
+  for (int code = 0; layout.levels != Levels::kLinear && code < 16; ++code) {
+    peak = larger(peak, larger(layout.level(code), -layout.level(code)));
+  }
+  const bool wide = layout.code_bits == 8 || peak > 63;
+  int offset = layout.levels == Levels::kLinear ? layout.code_zero : peak;
   if (wide) offset = Isa::kWideOffset;
   // Sums of five-bit codes fit 16 bits only when centred. The minimum takes up the difference.
   if (Isa::kSumsIn16Bits && layout.has_minimum && layout.code_bits == 5) offset = 16;
-  return {layout.weights, layout.group_weights, offset, wide, layout.has_minimum};
+  const bool may_overflow =
+      Isa::kSumsIn16Bits && !wide && peak * 127 * layout.group_weights / 2 > INT16_MAX;
+  return {layout.weights, layout.group_weights, offset,
+          wide,           layout.has_minimum,   may_overflow ? INT16_MAX / peak : 0};
 }
 
 // The scale and minimum of each group of a block, ready to multiply by.
@@ -41,40 +45,42 @@ class PackedWeights {
   using Words = typename Isa::Words;
 
   static constexpr BlockLayout kLayout = Format::kLayout;
+  using Planes = BitPlanes<Isa, kLayout.code_bits, kLayout.code_shift, kLayout.shared_bit_weights>;
+
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kLine = sizeof(Words);
   static constexpr int kGroups = kLayout.groups();
-  static constexpr int kHighBits = kLayout.code_bits == 6 ? 2 : kLayout.code_bits % 2;
-  static constexpr int kLowBits = kLayout.code_bits - kHighBits;
-  static constexpr int kFields = kLayout.field_bits == 0 ? 0 : kGroups * (1 + kLayout.has_minimum);
-  // Sixteen six-bit fields share three words. Any other number of them takes a byte each.
-  static constexpr int kFieldBits =
-      kLayout.field_bits == 6 && kFields != 16 ? 8 : kLayout.field_bits;
+  static constexpr int kFields = kLayout.fields();
+  static constexpr int kFieldBits = kLayout.repacked_field_bits();
   static constexpr int kFieldLines = kFields * kFieldBits / 32;
   static constexpr uint32_t kFieldMask = (1U << kFieldBits) - 1;
-  static constexpr int kScaleBytes =
-      kLayout.float_fields ? 0
-                           : kLanes * (kLayout.exponent_scale ? 1 : 2 * (1 + kLayout.has_minimum));
+  static constexpr int kScaleBytes = kLanes * kLayout.repacked_scale_bytes();
+  static constexpr uint32_t kEveryByte = block::kEveryByte;
 
  public:
   static constexpr Coding kCoding = coding_for<Isa>(kLayout);
   static constexpr bool kFromMemory = true;
   static constexpr int kHeaderBytes = kScaleBytes + kFieldLines * kLine;
-  static constexpr int kChunkBytes = kLayout.code_bits * kLine;
+  static constexpr int kChunkBytes = Planes::kBytes;
   static constexpr int kBlockBytes = kHeaderBytes + kLayout.weights / kChunkColumns * kChunkBytes;
+  static_assert(kBlockBytes == kLanes * kLayout.repacked_bytes());
 
   using Scales = GroupScales<Isa, kGroups, kLayout.has_minimum>;
 
+  // Returns the scale that all groups of a block share.
+  DYNO_INLINE static Floats block_scale(const uint8_t* block) {
+    if constexpr (kLayout.scale == ScaleKind::kInFields) {
+      return splat<Floats>(kLayout.scale_factor);
+    } else if constexpr (kLayout.scale == ScaleKind::kExponent) {
+      return Floats(Words(Isa::load_bytes(block)) << 24 >> 1);
+    } else {
+      return Isa::load_halves(block) * kLayout.scale_factor;
+    }
+  }
+
   // Decodes the block's scales into `decoded`, and returns that pointer.
   DYNO_INLINE static const Scales* scales(const uint8_t* block, Scales* decoded) {
-    Floats scale;
-    if constexpr (kLayout.float_fields) {
-      scale = splat<Floats>(0.5F);
-    } else if constexpr (kLayout.exponent_scale) {
-      scale = Floats(Words(Isa::load_bytes(block)) << 24 >> 1);
-    } else {
-      scale = Isa::load_halves(block);
-    }
+    const Floats scale = block_scale(block);
     Floats minimum{};
     if constexpr (kLayout.has_minimum) minimum = Isa::load_halves(block + 2 * kLanes);
     DYNO_UNROLL
@@ -92,38 +98,46 @@ class PackedWeights {
     return decoded;
   }
 
-  // Returns field 4 * `word` and the next three, in one byte each.
+  // Returns field 4 * `word` and the next three, in one byte each, with field_zero still in them.
   DYNO_INLINE static Words four_fields(const uint8_t* block, int word) {
-    return unmasked_fields(block, word) & kFieldMask * kEveryByte;
+    const Words fields = unmasked_fields(block, word) & kFieldMask * kEveryByte;
+    return kLayout.odd_fields ? fields + fields + kEveryByte : fields;
   }
 
   // Returns one step's levels plus kCoding.offset, in one byte each.
   DYNO_INLINE static Words step(const uint8_t* chunk, int index) {
-    Words codes = plane<kLowBits, 0>(chunk, index);
-    if constexpr (kHighBits > 0) {
-      codes |= plane<kHighBits, kLowBits>(chunk + kLowBits * kLine, index);
-    }
-    if constexpr (kLayout.levels != Levels::kLinear) codes = Isa::look_up(kTable.bytes, codes);
+    return offset_levels(Planes::step(chunk, index));
+  }
+
+  // Unpacks a GGUF block of each row. It writes their header, and passes each step to `emit` in the
+  // form that offset_levels() takes.
+  template <class Block, class Emit>
+  DYNO_INLINE static void unpack(const Block& block, uint8_t* header, Emit emit) {
+    Words fields[8];
+    Format::unpack(block, fields, [&](int step, Words codes) {
+      emit(step, kLayout.code_bits == 8 && kCoding.offset == 0 ? codes ^ 0x80 * kEveryByte : codes);
+    });
+    if constexpr (kScaleBytes > 0) pack_scales(block::scale_word<Format>(block), header);
+    if constexpr (kFields > 0) pack_fields(fields, header + kScaleBytes);
+  }
+
+  DYNO_INLINE static Words offset_levels(Words codes) {
+    if constexpr (kLayout.levels != Levels::kLinear) return Isa::look_up(kTable.bytes, codes);
     return codes;
   }
 
-  // Rows that are missing from the last panel repeat its last row. Their results are discarded.
   static void pack_panel(const uint8_t* stored, int rows, int columns, uint8_t* packed) {
     const int blocks = columns / kLayout.weights;
-    for (int block = 0; block < blocks; ++block, packed += kBlockBytes) {
-      alignas(64) uint8_t codes[kLanes][kLayout.weights];
-      alignas(64) uint8_t fields[kLanes][32];
-      for (int lane = 0; lane < kLanes; ++lane) {
-        const uint8_t* source =
-            stored + (int64_t{smaller(lane, rows - 1)} * blocks + block) * kLayout.bytes;
-        Format::unpack(source, codes[lane], fields[lane]);
-        pack_scales(source + kLayout.scale_offset, lane, packed);
-      }
-      if constexpr (kFields > 0) pack_fields(fields[0], packed + kScaleBytes);
-      for (int chunk = 0; chunk < kLayout.weights / kChunkColumns; ++chunk) {
-        pack_chunk(codes[0] + chunk * kChunkColumns, packed + kHeaderBytes + chunk * kChunkBytes);
-      }
-    }
+    for_each_block<Isa, kLayout.bytes>(
+        {stored, int64_t{blocks} * kLayout.bytes}, rows, blocks, [&](StoredRows stored_block) {
+          Words steps[kLayout.weights / 4];
+          unpack(PanelBlock<Isa>(stored_block), packed,
+                 [&](int step, Words codes) { steps[step] = codes; });
+          block::rolled<kLayout.weights / kChunkColumns>([&](int chunk) {
+            Planes::pack(steps + chunk * kChunkSteps, packed + kHeaderBytes + chunk * kChunkBytes);
+          });
+          packed += kBlockBytes;
+        });
   }
 
  private:
@@ -138,64 +152,21 @@ class PackedWeights {
     return table;
   }();
 
-  static constexpr uint32_t kEveryByte = 0x01010101U;
-
-  // A plane of `Bits` bits has as many vectors. Step s is in vector s % Bits, above the bits of
-  // the steps before it. `Place` is where the plane's bits belong in a code.
-  template <int Bits, int Place>
-  DYNO_INLINE static Words plane(const uint8_t* lines, int step) {
-    const auto line = load<Words>(lines + step % Bits * kLine);
-    const int shift = step / Bits * Bits - Place;
-    return (shift >= 0 ? line >> shift : line << -shift) &
-           (((1U << Bits) - 1) << Place) * kEveryByte;
-  }
-
-  template <int Bits, int Place>
-  DYNO_INLINE static void pack_plane(const Words* steps, uint8_t* lines) {
-    Words packed[Bits] = {};
-    DYNO_UNROLL
-    for (int step = 0; step < kChunkSteps; ++step) {
-      packed[step % Bits] |= (steps[step] >> Place & ((1U << Bits) - 1) * kEveryByte)
-                             << (step / Bits * Bits);
-    }
-    __builtin_memcpy(lines, packed, sizeof packed);
-  }
-
-  // Turns `Count` words of each row, `Stride` bytes apart, into `Count` vectors.
-  template <int Count, int Stride>
-  DYNO_INLINE static void transpose(const uint8_t* rows, Words* vectors) {
-    auto* target = reinterpret_cast<uint8_t*>(vectors);
-    for (int lane = 0; lane < kLanes; ++lane) {
-      DYNO_UNROLL
-      for (int word = 0; word < Count; ++word) {
-        store(target + word * kLine + 4 * lane, load<uint32_t>(rows + lane * Stride + 4 * word));
+  DYNO_INLINE static void pack_scales(Words scales, uint8_t* header) {
+    if constexpr (kLayout.scale == ScaleKind::kExponent) {
+      // The scale becomes a float's exponent field. The two smallest, below 2^-126, become zero.
+      const Words exponent = larger(scales & 0xffU, splat<Words>(1U)) - 1U;
+      Isa::store_rounded_bytes(header,
+                               to_floats<Isa>(typename Isa::Integers(exponent << 24) >> 24));
+    } else {
+      store(header, __builtin_convertvector(scales, typename Isa::Shorts));
+      if constexpr (kLayout.has_minimum) {
+        store(header + 2 * kLanes, __builtin_convertvector(scales >> 16, typename Isa::Shorts));
       }
     }
   }
 
-  DYNO_INLINE static void pack_chunk(const uint8_t* codes, uint8_t* chunk) {
-    Words steps[kChunkSteps];
-    transpose<kChunkSteps, kLayout.weights>(codes, steps);
-    if constexpr (kLayout.code_bits == 8 && kCoding.offset == 0) {
-      for (Words& step : steps) step ^= 0x80 * kEveryByte;
-    }
-    pack_plane<kLowBits, 0>(steps, chunk);
-    if constexpr (kHighBits > 0) pack_plane<kHighBits, kLowBits>(steps, chunk + kLowBits * kLine);
-  }
-
-  DYNO_INLINE static void pack_scales(const uint8_t* source, int lane, uint8_t* header) {
-    if constexpr (kLayout.exponent_scale) {
-      // The scale becomes a float's exponent field. The two smallest, below 2^-126, become zero.
-      header[lane] = source[0] == 0 ? 0 : source[0] - 1;
-    } else if constexpr (!kLayout.float_fields) {
-      store(header + 2 * lane, load<uint16_t>(source));
-      if (kLayout.has_minimum) store(header + 2 * (kLanes + lane), load<uint16_t>(source + 2));
-    }
-  }
-
-  DYNO_INLINE static void pack_fields(const uint8_t* fields, uint8_t* lines) {
-    Words words[kFields / 4];
-    transpose<kFields / 4, 32>(fields, words);
+  DYNO_INLINE static void pack_fields(const Words* words, uint8_t* lines) {
     for (int line = 0; line < kFieldLines; ++line) {
       Words packed = words[line];
       if constexpr (kFieldBits == 4) packed |= words[kFieldLines + line] << 4;
@@ -214,54 +185,12 @@ class PackedWeights {
 
   DYNO_INLINE static Floats field(const uint8_t* block, int index) {
     const Words bits = unmasked_fields(block, index / 4) >> (index % 4 * 8) & kFieldMask;
-    if constexpr (kLayout.float_fields) {
+    if constexpr (kLayout.scale == ScaleKind::kInFields) {
       // E4M3 subnormals are computed separately, because subnormal floats would be slow.
       return typename Isa::Integers(bits) < 8 ? to_floats<Isa>(bits) * 0x1p-9F
                                               : Floats((bits << 20) + (120U << 23));
     }
-    return to_floats<Isa>(bits - kLayout.field_zero);
-  }
-};
-
-// Weights unpacked to one byte each, with float scales. A GEMM expands a few panels into this form
-// once, and reuses them for all tokens. Types with the same Coding share this form, and so share
-// one compiled kernel.
-template <class Isa, Coding TheCoding>
-struct ExpandedWeights {
-  using Words = typename Isa::Words;
-  using Scales = GroupScales<Isa, TheCoding.block / TheCoding.group, TheCoding.has_minimum>;
-
-  static constexpr Coding kCoding = TheCoding;
-  static constexpr bool kFromMemory = false;
-  static constexpr int kHeaderBytes = sizeof(Scales);
-  static constexpr int kChunkBytes = kChunkSteps * sizeof(Words);
-  static constexpr int kBlockBytes = kHeaderBytes + kCoding.block / kChunkColumns * kChunkBytes;
-
-  DYNO_INLINE static const Scales* scales(const uint8_t* block, Scales* /*decoded*/) {
-    return reinterpret_cast<const Scales*>(block);
-  }
-
-  DYNO_INLINE static Words step(const uint8_t* chunk, int index) {
-    return load<Words>(chunk + index * sizeof(Words));
-  }
-
-  template <class Packed>
-  static void expand(const uint8_t* packed, int blocks, uint8_t* expanded) {
-    for (int block = 0; block < blocks; ++block) {
-      prefetch_ahead<Packed::kHeaderBytes>(packed);
-      Packed::scales(packed, reinterpret_cast<Scales*>(expanded));
-      packed += Packed::kHeaderBytes;
-      expanded += kHeaderBytes;
-      for (int chunk = 0; chunk < kCoding.block / kChunkColumns; ++chunk) {
-        prefetch_ahead<Packed::kChunkBytes>(packed);
-        DYNO_UNROLL
-        for (int index = 0; index < kChunkSteps; ++index) {
-          store(expanded + index * sizeof(Words), Packed::step(packed, index));
-        }
-        packed += Packed::kChunkBytes;
-        expanded += kChunkBytes;
-      }
-    }
+    return to_floats<Isa>(kLayout.odd_fields ? bits + bits + 1U : bits - kLayout.field_zero);
   }
 };
 

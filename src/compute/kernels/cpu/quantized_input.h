@@ -13,10 +13,13 @@ struct Coding {
   int offset;  // Weights reach the dot product as level + offset.
   bool wide;   // The weight levels need all eight bits.
   bool has_minimum;
+  // If this is not 0, the magnitudes of the activation codes that meet in one 16-bit sum must add
+  // up to no more than it, or the sum could overflow.
+  int magnitude_limit;
 };
 
 // One block of activations quantized to 8 bits, as llama.cpp does for the same weight type.
-template <class Isa, int Block, int Group, int Offset>
+template <class Isa, int Block, int Group, int Offset, int MagnitudeLimit = 0>
 struct QuantizedInput {
   static constexpr int kGroups = Block / Group;
 
@@ -45,9 +48,31 @@ struct QuantizedInput {
 
  private:
   DYNO_INLINE void fill(const float* values) {
-    const float largest = largest_magnitude<Isa, Block>(values);
+    float largest = largest_magnitude<Isa, Block>(values);
+    if constexpr (MagnitudeLimit > 0) {
+      // Rounding may add a half to each code. The scale grows only where a group's activations
+      // average at least a third of the block's largest, so the codes still have many levels.
+      constexpr int kLimit = MagnitudeLimit - Group / 4;
+      largest = larger(largest, largest_sum(values) * (127.0F / kLimit));
+    }
     scale = largest * (1.0F / 127);
     round_to_bytes<Isa, Block>(values, largest, codes);
+  }
+
+  // Of every four codes of a group, the first two go into one sum and the last two into the other.
+  DYNO_INLINE static float largest_sum(const float* values) {
+    using Four = float __attribute__((vector_size(16)));
+    using Bits = uint32_t __attribute__((vector_size(16)));
+    float largest = 0;
+    for (int first = 0; first < Block; first += Group) {
+      Four sums{};
+      DYNO_UNROLL
+      for (int index = 0; index < Group; index += 4) {
+        sums += Four(load<Bits>(values + first + index) & 0x7fffffffU);
+      }
+      largest = larger(largest, larger(sums[0] + sums[1], sums[2] + sums[3]));
+    }
+    return largest;
   }
 
   DYNO_INLINE void sum_groups() {
@@ -61,7 +86,6 @@ struct QuantizedInput {
         fields += (bytes & kEvenBytes) + (bytes >> 8 & kEvenBytes);
       }
       fields += fields >> 32;
-      // Of every four codes, the first two go into one sum and the last two into the other.
       const int first_pairs = static_cast<int>(fields & 0xffff) - 64 * Group;
       const int second_pairs = static_cast<int>(fields >> 16 & 0xffff) - 64 * Group;
       starts[group] = Isa::dot_start(-Offset * first_pairs, -Offset * second_pairs);

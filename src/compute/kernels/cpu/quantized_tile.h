@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compute/kernels/cpu/expanded_weights.h"
 #include "compute/kernels/cpu/matmul_tile.h"
-#include "compute/kernels/cpu/packed_weights.h"
 
 namespace dyno::simd {
 
@@ -20,7 +20,8 @@ class QuantizedTile {
   static constexpr int kPairedTokens = kPairsTokens ? Tokens / 2 * 2 : 0;
 
  public:
-  using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset>;
+  using Input =
+      QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset, kCoding.magnitude_limit>;
 
   [[gnu::noinline, gnu::flatten]] static void multiply(const MatmulTile& tile) {
     const Input* inputs[Tokens];

@@ -15,10 +15,13 @@ namespace dyno::simd {
 //
 //   Floats, Integers, Words, Shorts   vectors of kLanes float, int32_t, uint32_t and uint16_t
 //   dot<Wide>(sums, weights, codes)   adds the products of each lane's four byte pairs to `sums`.
-//                                     Codes are signed. Weights are 0 to 63 or, if Wide, any signed
-//                                     byte plus kWideOffset.
+//                                     Codes are signed. Weights are 0 to 127 or, if Wide, any
+//                                     signed byte plus kWideOffset.
 //   dot_start, dot_result<Wide>       convert to and from the accumulator's own format
 //   look_up(table, indices)           maps every byte through a table of 16 bytes
+//   shuffle_bytes, smaller_bytes      work on bytes, the first within each segment of 16
+//   load_segments(first, stride)      loads each segment from an address of its own
+//   transpose_segments(rows)          transposes four vectors' segments as 4 x 4 words
 //   load_*, store_*                   convert kLanes 8- or 16-bit values to and from a vector
 //   sum_lanes, largest_lane, any_above
 //   pin(vector)                       keeps a value in a register and opaque to the compiler

@@ -35,12 +35,12 @@ DYNO_INLINE Vector splat(Scalar value) {
 }
 
 template <class Value>
-DYNO_INLINE Value smaller(Value left, Value right) {
+DYNO_INLINE constexpr Value smaller(Value left, Value right) {
   return left < right ? left : right;
 }
 
 template <class Value>
-DYNO_INLINE Value larger(Value left, Value right) {
+DYNO_INLINE constexpr Value larger(Value left, Value right) {
   return left > right ? left : right;
 }
 

@@ -4,12 +4,13 @@
 
 namespace dyno::simd {
 
-// K-quants scale each group by a small integer. Where sums are kept in 16 bits, the multiplication
-// that extends them to 32 bits can also apply that scale, and only whole blocks are converted to
-// floats.
+// K-quants and codebook types scale each group by a small integer. Where sums are kept in 16 bits,
+// the multiplication that extends them to 32 bits can also apply that scale, and only whole blocks
+// are converted to floats.
 template <class Isa, class Format>
-concept HasWholeScales = Isa::kSumsIn16Bits && Format::kLayout.field_bits > 0 &&
-                         Format::kLayout.levels == Levels::kLinear;
+concept HasWholeScales =
+    Isa::kSumsIn16Bits && Format::kLayout.field_bits > 0 &&
+    Format::kLayout.scale != ScaleKind::kInFields && !coding_for<Isa>(Format::kLayout).wide;
 
 // The GEMV tile for such types. QuantizedTile would spend up to a quarter of its time on their
 // scales.
@@ -45,6 +46,20 @@ class WholeScaleTile {
       for (const Input*& input : inputs) ++input;
     }
     store_tile<Isa>(tile, totals);
+  }
+
+  // Turns a block's sums, each already times its group's field, into its share of the result.
+  DYNO_INLINE static Floats scaled(const uint8_t* block, const Input& input, Integers sums) {
+    // Codes with a minimum have an offset only if they were centred.
+    if constexpr (kCoding.has_minimum && kCoding.offset != 0) {
+      sums += kCoding.offset * weigh_inputs(block, 0, input);
+    }
+    Floats total = Weights::block_scale(block) * to_floats<Isa>(sums);
+    if constexpr (kCoding.has_minimum) {
+      total -= Isa::load_halves(block + 2 * Isa::kLanes) *
+               to_floats<Isa>(weigh_inputs(block, kGroups / 4, input));
+    }
+    return total * input.scale;
   }
 
  private:
@@ -89,19 +104,6 @@ class WholeScaleTile {
                                                      2 * half, 2 * half + 1));
     });
     return total;
-  }
-
-  DYNO_INLINE static Floats scaled(const uint8_t* block, const Input& input, Integers sums) {
-    // Codes with a minimum have an offset only if they were centred.
-    if constexpr (kCoding.has_minimum && kCoding.offset != 0) {
-      sums += kCoding.offset * weigh_inputs(block, 0, input);
-    }
-    Floats total = Isa::load_halves(block) * to_floats<Isa>(sums);
-    if constexpr (kCoding.has_minimum) {
-      total -= Isa::load_halves(block + 2 * Isa::kLanes) *
-               to_floats<Isa>(weigh_inputs(block, kGroups / 4, input));
-    }
-    return total * input.scale;
   }
 };
 
