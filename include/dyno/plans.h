@@ -26,13 +26,15 @@ struct DenseRequest {
   int input_features = 0;
   int output_features = 0;
   std::string weight_format{};  // A GGUF type in lower case, such as "q4_k".
+  bool is_in_place = false;  // The weights are read where they lie in the file, and not repacked.
 
   auto operator<=>(const DenseRequest&) const = default;
 };
 
 enum class AttentionFamily { kContiguous, kPaged };
 
-// The attention of one decode step.
+// The attention of one decode step. If `value_head_size` is below `head_size`, it is latent: the
+// values are the start of the keys.
 struct AttentionRequest {
   AttentionFamily family = AttentionFamily::kContiguous;
   int max_context = 0;
@@ -61,8 +63,22 @@ struct ExpertsRequest {
   // The weights' format is a GGUF type such as "q4_k", "mxfp4" or "nvfp4", or else one of "mxfp8",
   // "affine4" and "affine8".
   std::string storage{};
+  bool is_in_place = false;
 
   auto operator<=>(const ExpertsRequest&) const = default;
+};
+
+// The gated delta net of a recurrent layer, with its convolution and its gated norm.
+struct DeltaNetRequest {
+  Phase phase = Phase::kDecode;
+  int tokens = 1;
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_size = 0;
+  int value_size = 0;
+  bool has_channel_decay = false;  // Each key channel has its own decay, as in KDA.
+
+  auto operator<=>(const DeltaNetRequest&) const = default;
 };
 
 // Use this request to tune a kernel of your own.
@@ -73,7 +89,8 @@ struct CustomRequest {
   auto operator<=>(const CustomRequest&) const = default;
 };
 
-using Request = std::variant<DenseRequest, AttentionRequest, ExpertsRequest, CustomRequest>;
+using Request =
+    std::variant<DenseRequest, AttentionRequest, ExpertsRequest, CustomRequest, DeltaNetRequest>;
 
 // A plan is one way to run a request, such as a tile size. Only the device that offers a plan
 // interprets it.

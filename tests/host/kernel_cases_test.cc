@@ -30,6 +30,19 @@ TEST(KernelCaseTest, ANameHoldsItsWholeShape) {
             std::tuple(16, 768, 4096, 32));
 }
 
+TEST(KernelCaseTest, ANameLeavesOutOnlyWhatIsUsual) {
+  for (const char* name :
+       {"matmul/experts-q4_k-256x512-2of8-t3-gelu-shared512-sigmoid-inplace",
+        "matmul/experts-q4_k-256x512-2of8-t3-sigmoid", "recurrent/delta-h4-k2-d32-v16-c2-t5-s3-kda",
+        "attention/paged-f16-h4-kv1-d128-latent64-n9-s2-w4", "e2e/inplace-tg2-m"}) {
+    EXPECT_EQ(parse_kernel_case(name).name(), name);
+  }
+  EXPECT_EQ(parse_kernel_case("matmul/experts-f32-8x8-1of2-t1-silu-softmax-repacked").name(),
+            "matmul/experts-f32-8x8-1of2-t1");
+  EXPECT_EQ(parse_kernel_case("matmul/experts-f32-8x16-1of2-t3").description(),
+            "1 of 2 gated f32 experts, 8 wide, on 3 x 16 inputs");
+}
+
 TEST(KernelCaseTest, SaysWhatIsWrongWithAName) {
   for (const auto& [name, fault] :
        {std::pair{"matmul/q4_k-32x100-t1", "multiple of 256"},
@@ -38,7 +51,15 @@ TEST(KernelCaseTest, SaysWhatIsWrongWithAName) {
         {"norm/rms-99999999999999999999-t1", "not the name"},
         {"norm/rms-8-t1x", "not the name"},
         {"attention/decode-f16-h6-kv4-d64-n8", "multiple of its KV heads"},
-        {"attention/decode-q4_0-h4-kv4-d64-n8", "f16, bf16 or q8_0"},
+        {"attention/decode-q4_1-h4-kv4-d64-n8", "f16, bf16, q8_0 or q4_0"},
+        {"attention/decode-f16-h4-kv1-d64-latent128-n8", "a latent no larger"},
+        {"recurrent/delta-h4-k2-d24-t1", "multiple of 16"},
+        {"recurrent/delta-h3-k2-d16-t1", "multiple of its key heads"},
+        {"recurrent/delta-h1-k1-d16-t9999-s9999", "tokens in all"},
+        {"recurrent/conv-64-c9-t1", "at most 8 taps"},
+        {"matmul/experts-q4_0-32x32-1of8-t1-shared40", "multiple of 32"},
+        {"matmul/f32-8x8-t1-sideways", "not the name"},
+        {"norm/rms-8-t1-inplace", "not the name"},
         {"matmul/experts-f32-32x32-9of8-t1", "no more active"}}) {
     const char* text = name;
     EXPECT_THAT(failure_of<UsageError>([&] { parse_kernel_case(text); }), HasSubstr(fault)) << name;
@@ -72,6 +93,21 @@ TEST(KernelCaseTest, CountsItsWork) {
   EXPECT_EQ(work("attention/paged-f16-h4-kv2-d8-n100-s3-w10").bytes, 3 * 2 * 2 * 8 * 10 * 2);
   EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t3").bytes, 6 * 3 * 8 * 16 * 2);
   EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t99").bytes, 8 * 3 * 8 * 16 * 2);
+  EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t3-shared32").bytes, (6 * 8 + 32) * 3 * 16 * 2);
+  EXPECT_EQ(work("matmul/experts-f16-8x16-2of8-t3-shared32").float_operations,
+            2 * 3 * (2 * 8 + 32) * 3 * 16);
+  const Work latent = work("attention/decode-f16-h4-kv1-d128-latent64-n100");
+  EXPECT_EQ(latent.bytes, 128 * 100 * 2);
+  EXPECT_EQ(latent.float_operations, 2 * 4 * (128 + 64) * 100);
+  const Work delta = work("recurrent/delta-h4-k2-d16-t1-s2");
+  EXPECT_EQ(delta.bytes, 2 * 4 * (4 * 16 * 16 + 3 * 128));
+  EXPECT_EQ(delta.float_operations, 2 * 2 * (3 * 4 * 16 * 16 + 4 * 128));
+}
+
+TEST(KernelCaseTest, CountsTheBytesOfItsLayout) {
+  const auto bytes = [](const char* name) { return parse_kernel_case(name).work().bytes; };
+  EXPECT_EQ(bytes("matmul/iq3_s-64x256-t1-inplace"), 64 * 110);
+  EXPECT_EQ(bytes("matmul/iq3_s-64x256-t1"), 64 * repacked_bytes(TensorType::kIQ3_S, 256));
 }
 
 TEST(KernelPlanTest, HasEveryWeightTypeAtEveryBatch) {
@@ -96,6 +132,21 @@ TEST(KernelPlanTest, SelectsByGroupNameAndModel) {
                                      "matmul/experts-q4_0-768x2048-8of128-t32",
                                      "lora/r8-q4_0-4096x2048-t1", "e2e/tg8-Qwen3-30B-A3B:Q4_0"}));
   EXPECT_THAT(failure_of<UsageError>([] { names_in({.groups = {"gemm"}}); }), HasSubstr("matmul"));
+}
+
+TEST(KernelPlanTest, TakesEachKindOfLayerFromAModel) {
+  EXPECT_THAT(names_in({.model = "synthetic:Qwen3.6-35B-A3B:Q4_0"}),
+              testing::IsSupersetOf({"recurrent/delta-h32-k16-d128-t512", "recurrent/conv-8192-t1",
+                                     "recurrent/norm-h32-d128-t1",
+                                     "attention/decode-f16-h16-kv2-d256-n4096",
+                                     "matmul/experts-q4_0-512x2048-8of256-t1-shared512"}));
+  EXPECT_THAT(names_in({.model = "synthetic:Gemma-4-26B-A4B:Q4_0"}),
+              testing::IsSupersetOf({"attention/decode-f16-h16-kv2-d512-n4096",
+                                     "attention/paged-f16-h16-kv8-d256-n4096-s1-w1024",
+                                     "matmul/experts-q4_0-704x2816-8of128-t1-gelu"}));
+  EXPECT_THAT(names_in({.model = "synthetic:GLM-4.7-Flash:Q4_0"}),
+              testing::IsSupersetOf({"attention/decode-f16-h20-kv1-d576-latent512-n4096",
+                                     "matmul/experts-q4_0-1536x2048-4of64-t1-shared1536-sigmoid"}));
 }
 
 TEST(KernelPlanTest, RunsATargetsCaseWithItsGroup) {

@@ -113,9 +113,22 @@ TEST(FamilyTest, ThePluginAsksForThePlansThatTheEngineTunes) {
     for (Request request : ModelRequests(model, spec, {512}).of_pass(Phase::kDecode, 1)) {
       // The plug-in cannot see the activation, and takes a plan for any.
       if (auto* experts = std::get_if<ExpertsRequest>(&request)) experts->activation = {};
-      if (!std::holds_alternative<AttentionRequest>(request)) of_engine.insert(request);
+      if (!std::holds_alternative<AttentionRequest>(request) &&
+          !std::holds_alternative<DeltaNetRequest>(request)) {
+        of_engine.insert(request);
+      }
     }
-    const std::vector<Request> of_plugin = matmul_requests(model, Phase::kDecode, 1);
+    std::vector<Request> of_plugin = matmul_requests(model, Phase::kDecode, 1);
+    // The engine has no request of their own for these matrices.
+    std::map<std::string, Tensor> tensors;
+    for (const Tensor& tensor : model.tensors()) tensors.emplace(tensor.name, tensor);
+    using enum TensorRole;
+    for (const TensorRole role :
+         {kSharedExpertGate, kSharedExpertDown, kLayerEmbeddingGate, kLayerEmbeddingOutput}) {
+      if (const auto request = request_for(weight_name(role, 0), tensors)) {
+        std::erase(of_plugin, *request);
+      }
+    }
     EXPECT_TRUE(std::set(of_plugin.begin(), of_plugin.end()) == of_engine) << shape.name;
   }
 }

@@ -157,7 +157,7 @@ TEST(RequestTest, ATrialIsAPartWithTheSameWorkForEachThread) {
                                                         ExpertActivation::kGeluTanh, "affine4"},
                                          2);
   EXPECT_EQ(experts.tokens * experts.active_experts, 32 * experts.experts);
-  EXPECT_EQ(experts.activation, "gelu");
+  EXPECT_EQ(experts.activation, GateActivation::kGeluTanh);
 }
 
 class TunerTest : public testing::Test {

@@ -138,7 +138,7 @@ void add_kernels_command(Command& root) {
                        "kernels --quick --bench matmul --compare");
   KernelSelection& selection = flags->selection;
   command.repeatable("--bench", "GROUP", selection.groups,
-                     "attention, rope, norm, matmul, lora or e2e; repeat it for more");
+                     "attention, recurrent, rope, norm, matmul, lora or e2e; repeat it for more");
   command.flag("--all", flags->all, "Every group (the default)");
   command.repeatable("--case", "NAME", selection.cases,
                      "One case of any shape, or all whose names hold this text");

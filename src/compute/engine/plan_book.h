@@ -19,13 +19,14 @@ class PlanBook {
  public:
   struct Layer {
     const DevicePlan* query_key_value = nullptr;
-    const DevicePlan* attention = nullptr;
+    const DevicePlan* attention = nullptr;  // In a recurrent layer, this is the delta net's.
     const DevicePlan* attention_output = nullptr;
     FeedForwardPlans feed_forward{};
+    FeedForwardPlans parallel_ffn{};
   };
 
-  PlanBook(const ModelRequests& requests, int layers, PlanChooser choose)
-      : requests_(requests), layers_(layers), choose_(std::move(choose)) {}
+  PlanBook(ModelRequests requests, int layers, PlanChooser choose)
+      : requests_(std::move(requests)), layers_(layers), choose_(std::move(choose)) {}
 
   const std::vector<Layer>& layers(Phase phase, int tokens);
   const DevicePlan* head(int tokens) { return plan_of(requests_.of_head(tokens)); }

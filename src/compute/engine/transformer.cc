@@ -43,7 +43,8 @@ Transformer::Transformer(const GgufModel& model, Device& device, const Transform
       context_(options.cache.context),
       batch_tokens_(std::max(std::min(options.batch_tokens, context_), options.cache.sequences)),
       weights_(upload_weights(model, options.adapter, spec_, options.choose_layout, device)),
-      plans_({model, spec_, options.cache}, spec_.layer_count(), options.choose_plan),
+      plans_({model, spec_, options.cache, options.choose_layout}, spec_.layer_count(),
+             options.choose_plan),
       positions_(static_cast<size_t>(options.cache.sequences)) {
   allocate_activations();
   create_groups(options.cache.sequences);

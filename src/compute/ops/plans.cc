@@ -29,6 +29,10 @@ class ParameterReader {
     read("tile", 1, 64, plan.tiling.tile_tokens);
   }
 
+  void read_head_parts(CpuPlan& plan) {
+    if (unread_.contains("parts")) read("parts", 0, 64, plan.head_parts);
+  }
+
   bool is_complete() const { return is_valid_ && unread_.empty(); }
 
  private:
@@ -57,6 +61,7 @@ std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan) {
   const bool is_dense = std::holds_alternative<DenseRequest>(request);
   const bool is_experts = std::holds_alternative<ExpertsRequest>(request);
   const bool is_attention = std::holds_alternative<AttentionRequest>(request);
+  const bool is_delta_net = std::holds_alternative<DeltaNetRequest>(request);
   CpuPlan own;
   ParameterReader reader(plan);
   if ((is_dense && plan.name == "streamed") || (is_experts && plan.name == "per-token")) {
@@ -79,6 +84,12 @@ std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan) {
     reader.read("threshold", 0, kMaxPlanPositions, own.split_threshold);
   } else if (is_attention && plan.name == "direct") {
     own.split_threshold = INT_MAX;
+  } else if (is_delta_net && plan.name == "chunked") {
+    reader.read("chunk", kDeltaChunkStep, kMaxDeltaChunk, own.chunk_tokens, kDeltaChunkStep);
+    reader.read_head_parts(own);
+  } else if (is_delta_net && plan.name == "per-token") {
+    own.chunk_tokens = 0;
+    reader.read_head_parts(own);
   } else {
     return std::nullopt;
   }

@@ -21,15 +21,22 @@ std::string phase_name(Phase phase) {
   return phase == Phase::kPrefill ? "prefill" : "decode";
 }
 
+// Repacked weights have no such field, because profiles that were stored before there was a choice
+// have none.
+RequestFields with_layout(bool is_in_place, RequestFields fields) {
+  if (is_in_place) fields.emplace("layout", "inplace");
+  return fields;
+}
+
 RequestFields own_fields(const DenseRequest& dense) {
   constexpr const char* kRoles[] = {"qkv", "attention-output", "gate-up", "down", "head"};
-  return {{"kind", "dense"},
-          {"phase", phase_name(dense.phase)},
-          {"role", kRoles[static_cast<int>(dense.role)]},
-          {"tokens", dense.tokens},
-          {"input_features", dense.input_features},
-          {"output_features", dense.output_features},
-          {"weight_format", dense.weight_format}};
+  return with_layout(dense.is_in_place, {{"kind", "dense"},
+                                         {"phase", phase_name(dense.phase)},
+                                         {"role", kRoles[static_cast<int>(dense.role)]},
+                                         {"tokens", dense.tokens},
+                                         {"input_features", dense.input_features},
+                                         {"output_features", dense.output_features},
+                                         {"weight_format", dense.weight_format}});
 }
 
 RequestFields own_fields(const AttentionRequest& attention) {
@@ -47,15 +54,27 @@ RequestFields own_fields(const AttentionRequest& attention) {
 
 RequestFields own_fields(const ExpertsRequest& experts) {
   constexpr const char* kActivations[] = {"silu", "gelu", "clamped"};
-  return {{"kind", "experts"},
-          {"phase", phase_name(experts.phase)},
-          {"tokens", experts.tokens},
-          {"experts", experts.experts},
-          {"active_experts", experts.active_experts},
-          {"hidden_width", experts.hidden_width},
-          {"expert_width", experts.expert_width},
-          {"activation", kActivations[static_cast<int>(experts.activation)]},
-          {"storage", experts.storage}};
+  return with_layout(experts.is_in_place,
+                     {{"kind", "experts"},
+                      {"phase", phase_name(experts.phase)},
+                      {"tokens", experts.tokens},
+                      {"experts", experts.experts},
+                      {"active_experts", experts.active_experts},
+                      {"hidden_width", experts.hidden_width},
+                      {"expert_width", experts.expert_width},
+                      {"activation", kActivations[static_cast<int>(experts.activation)]},
+                      {"storage", experts.storage}});
+}
+
+RequestFields own_fields(const DeltaNetRequest& delta) {
+  return {{"kind", "delta-net"},
+          {"phase", phase_name(delta.phase)},
+          {"tokens", delta.tokens},
+          {"key_heads", delta.key_heads},
+          {"value_heads", delta.value_heads},
+          {"key_size", delta.key_size},
+          {"value_size", delta.value_size},
+          {"decay", delta.has_channel_decay ? "kda" : "gdn"}};
 }
 
 RequestFields own_fields(const CustomRequest& custom) {
@@ -84,6 +103,9 @@ Request bucketed(Request request) {
   if (auto* experts = std::get_if<ExpertsRequest>(&request)) {
     experts->tokens = bucket_tokens(experts->tokens);
   }
+  if (auto* delta = std::get_if<DeltaNetRequest>(&request)) {
+    delta->tokens = bucket_tokens(delta->tokens);
+  }
   if (auto* attention = std::get_if<AttentionRequest>(&request)) {
     attention->max_context = power_of_two_above(std::max(attention->max_context, 512));
   }
@@ -99,14 +121,21 @@ std::string describe(const RequestFields& fields) {
     const auto found = fields.find(name);
     return found == fields.end() ? "?" : field_text(found->second);
   };
+  const std::string layout = fields.contains("layout") ? "-" + at("layout") : "";
   if (at("kind") == "dense") {
-    return fmt::format("{}/{}-{}-{}x{}-t{}", at("phase"), at("role"), at("weight_format"),
-                       at("output_features"), at("input_features"), at("tokens"));
+    return fmt::format("{}/{}-{}-{}x{}-t{}{}", at("phase"), at("role"), at("weight_format"),
+                       at("output_features"), at("input_features"), at("tokens"), layout);
   }
   if (at("kind") == "experts") {
-    return fmt::format("{}/experts-{}-{}x{}-{}of{}-t{}-{}", at("phase"), at("storage"),
+    return fmt::format("{}/experts-{}-{}x{}-{}of{}-t{}-{}{}", at("phase"), at("storage"),
                        at("expert_width"), at("hidden_width"), at("active_experts"), at("experts"),
-                       at("tokens"), at("activation"));
+                       at("tokens"), at("activation"), layout);
+  }
+  if (at("kind") == "delta-net") {
+    return fmt::format("{}/delta-h{}-k{}-d{}{}-t{}{}", at("phase"), at("value_heads"),
+                       at("key_heads"), at("key_size"),
+                       at("value_size") == at("key_size") ? "" : "-v" + at("value_size"),
+                       at("tokens"), at("decay") == "gdn" ? "" : "-" + at("decay"));
   }
   if (at("kind") == "attention") {
     return fmt::format("decode/{}-{}-h{}-kv{}-d{}{}-b{}-n{}{}", at("family"), at("kv_type"),

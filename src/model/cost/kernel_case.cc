@@ -1,164 +1,53 @@
 #include "model/cost/kernel_case.h"
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "base/error.h"
-#include "base/text.h"
+#include <algorithm>
 
 namespace dyno {
 namespace {
 
 using enum KernelCase::Kind;
 
-constexpr int kMaxCaseNumber = 1 << 20;
-// A matmul of up to this many tokens stands for decode, where weights come from DRAM.
+// A case of up to this many tokens stands for decode, where weights and states come from DRAM.
 constexpr int kMaxDecodeTokens = 8;
+// The recurrent kernels need sizes that are a multiple of this, and a convolution no longer than
+// that.
+constexpr int kRecurrentCaseStep = 16;
+constexpr int kMaxCaseTaps = 8;
+constexpr int kLatentCaseStep = 64;
 
-struct Form {
-  KernelCase::Kind kind;
-  std::string_view name;
-  std::string_view description;
-};
-
-// One pattern both prints and reads a name. A kind's plain form comes before its longer one.
-constexpr Form kForms[] = {
-    {kAttentionPrefill, "attention/prefill-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}",
-     "causal prefill of {positions} tokens, {heads}:{kv_heads} heads of {head_size}, {type} cache"},
-    {kAttentionPrefill,
-     "attention/prefill-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}-w{window}",
-     "prefill of {positions} tokens in a window of {window}, {heads}:{kv_heads} heads of "
-     "{head_size}, {type} cache"},
-    {kAttentionDecode, "attention/decode-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}",
-     "one token over {positions} positions, {heads}:{kv_heads} heads of {head_size}, {type} cache"},
-    {kPagedDecode,
-     "attention/paged-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}-s{tokens}",
-     "one token each of {tokens} x {positions} positions, {heads}:{kv_heads} heads of {head_size}, "
-     "paged {type} cache"},
-    {kPagedDecode,
-     "attention/paged-{type}-h{heads}-kv{kv_heads}-d{head_size}-n{positions}-s{tokens}-w{window}",
-     "one token each of {tokens} x {positions} positions in a window of {window}, "
-     "{heads}:{kv_heads} heads of {head_size}, paged {type} cache"},
-    {kRope, "rope/{pairing}-{scaling}-h{heads}-d{head_size}-t{tokens}",
-     "{tokens} x {heads} heads of {head_size}, {pairing} pairs, {scaling} scaling"},
-    {kRmsNorm, "norm/rms-{columns}-t{tokens}", "RMSNorm of {tokens} x {columns} floats"},
-    {kLayerNorm, "norm/layer-{columns}-t{tokens}", "LayerNorm of {tokens} x {columns} floats"},
-    {kExperts, "matmul/experts-{type}-{rows}x{columns}-{active}of{experts}-t{tokens}",
-     "{active} of {experts} gated {type} experts, {rows} wide, on {tokens} x {columns} inputs"},
-    {kExperts, "matmul/experts-{type}-{rows}x{columns}-{active}of{experts}-t{tokens}-{activation}",
-     "{active} of {experts} {activation} {type} experts, {rows} wide, on {tokens} x {columns} "
-     "inputs"},
-    {kMatmul, "matmul/{type}-{rows}x{columns}-t{tokens}",
-     "{rows} x {columns} {type} weights on {tokens} x {columns} inputs"},
-    {kLora, "lora/r{rank}-{type}-{rows}x{columns}-t{tokens}",
-     "rank {rank} with its {rows} x {columns} {type} base product, on {tokens} x {columns} inputs"},
-    {kModelPrefill, "e2e/pp{tokens}-{model}", "a prompt of {tokens} tokens through {model}"},
-    {kModelDecode, "e2e/tg{tokens}-{model}", "{tokens} tokens, one by one, through {model}"},
-};
-
-const Form& form_of(const KernelCase& shape) {
-  const Form* plain = std::find_if(std::begin(kForms), std::end(kForms),
-                                   [&](const Form& form) { return form.kind == shape.kind; });
-  return plain[shape.window > 0 || shape.activation != "silu" ? 1 : 0];
-}
-
-constexpr std::pair<std::string_view, int KernelCase::*> kNumbers[] = {
-    {"tokens", &KernelCase::tokens},       {"rows", &KernelCase::rows},
-    {"columns", &KernelCase::columns},     {"heads", &KernelCase::heads},
-    {"kv_heads", &KernelCase::kv_heads},   {"head_size", &KernelCase::head_size},
-    {"positions", &KernelCase::positions}, {"rank", &KernelCase::rank},
-    {"experts", &KernelCase::experts},     {"active", &KernelCase::active_experts},
-    {"window", &KernelCase::window}};
-
-std::string field_text(const KernelCase& shape, std::string_view field) {
-  for (const auto& [name, member] : kNumbers) {
-    if (name == field) return std::to_string(shape.*member);
+std::string attention_fault(const KernelCase& shape) {
+  if (std::count(std::begin(kCacheTypes), std::end(kCacheTypes), shape.type) == 0) {
+    return "a KV cache of f16, bf16, q8_0 or q4_0";
   }
-  if (field == "type") return to_lower(type_name(shape.type));
-  if (field == "model") return shape.model;
-  if (field == "activation") return shape.activation;
-  return field == "pairing" ? shape.pairing : shape.scaling;
-}
-
-// Takes the field's value off the front of `text`.
-bool read_field(std::string_view field, std::string_view& text, KernelCase& shape) {
-  const auto take = [&](size_t length) {
-    const std::string_view taken = text.substr(0, length);
-    text.remove_prefix(taken.size());
-    return taken;
-  };
-  for (const auto& [name, member] : kNumbers) {
-    if (name != field) continue;
-    const int64_t number = parse_integer(take(text.find_first_not_of("0123456789"))).value_or(0);
-    shape.*member = static_cast<int>(std::min<int64_t>(number, kMaxCaseNumber));
-    return number > 0 && number <= kMaxCaseNumber;
+  if (shape.heads % shape.kv_heads != 0) return "heads that are a multiple of its KV heads";
+  if (shape.value_size > 0 &&
+      (shape.value_size > shape.head_size || shape.value_size % kLatentCaseStep != 0 ||
+       shape.head_size % kLatentCaseStep != 0)) {
+    return fmt::format("a latent no larger than its heads, and both in multiples of {}",
+                       kLatentCaseStep);
   }
-  if (field == "model") return !(shape.model = take(text.size())).empty();
-  const std::string word = to_lower(take(text.find('-')));
-  if (field == "pairing") return (shape.pairing = word) == "adjacent" || word == "halves";
-  if (field == "scaling") {
-    return (shape.scaling = word) == "plain" || word == "linear" || word == "ntk";
+  const bool is_whole = shape.head_size % find_traits(shape.type)->block_weights == 0;
+  return is_whole ? "" : "a head size that is a multiple of 32";
+}
+
+std::string recurrent_fault(const KernelCase& shape) {
+  const int size = shape.kind == kConvolution ? shape.columns : shape.head_size;
+  if (size % kRecurrentCaseStep != 0 || shape.value_size % kRecurrentCaseStep != 0) {
+    return fmt::format("sizes that are a multiple of {}", kRecurrentCaseStep);
   }
-  if (field == "activation") {
-    return (shape.activation = word) == "silu" || word == "gelu" || word == "clamped";
+  if (shape.taps > kMaxCaseTaps) return fmt::format("at most {} taps", kMaxCaseTaps);
+  if (int64_t{shape.tokens} * shape.sequences > kMaxCaseNumber) {
+    return fmt::format("at most {} tokens in all", kMaxCaseNumber);
   }
-  const std::optional<TensorType> type = find_weight_type(word);
-  shape.type = type.value_or(shape.type);
-  return type.has_value();
+  return shape.heads % shape.kv_heads == 0 ? "" : "heads that are a multiple of its key heads";
 }
 
-// Calls piece(literal, field) for each literal and the field after it, while it returns true.
-template <class Piece>
-bool for_each_piece(std::string_view pattern, Piece piece) {
-  for (const std::string_view part : split(pattern, '}')) {
-    const size_t brace = std::min(part.find('{'), part.size());
-    if (!piece(part.substr(0, brace), part.substr(std::min(brace + 1, part.size())))) return false;
-  }
-  return true;
-}
-
-template <class TextOf>
-std::string fill_in(std::string_view pattern, TextOf text_of) {
-  std::string text;
-  for_each_piece(pattern, [&](std::string_view literal, std::string_view field) {
-    text.append(literal).append(field.empty() ? "" : text_of(field));
-    return true;
-  });
-  return text;
-}
-
-bool matches(std::string_view pattern, std::string_view text, KernelCase& shape) {
-  const auto take_piece = [&](std::string_view literal, std::string_view field) {
-    if (!equal_ignoring_case(text.substr(0, literal.size()), literal)) return false;
-    text.remove_prefix(literal.size());
-    return field.empty() || read_field(field, text, shape);
-  };
-  return for_each_piece(pattern, take_piece) && text.empty();
-}
-
-bool has_numbers_in_range(const KernelCase& shape) {
-  return for_each_piece(form_of(shape).name, [&](std::string_view, std::string_view field) {
-    return std::none_of(std::begin(kNumbers), std::end(kNumbers), [&](const auto& number) {
-      const int value = shape.*number.second;
-      return number.first == field && (value < 1 || value > kMaxCaseNumber);
-    });
-  });
-}
-
-// Returns what the case needs and lacks, or an empty string if its numbers fit together.
-std::string shape_fault(const KernelCase& shape) {
-  if (!has_numbers_in_range(shape)) return fmt::format("sizes from 1 to {}", kMaxCaseNumber);
+std::string matmul_fault(const KernelCase& shape) {
   const int64_t block = find_traits(shape.type)->block_weights;
-  if (shape.is_attention()) {
-    if (std::count(std::begin(kCacheTypes), std::end(kCacheTypes), shape.type) == 0) {
-      return "a KV cache of f16, bf16 or q8_0";
-    }
-    if (shape.heads % shape.kv_heads != 0) return "heads that are a multiple of its KV heads";
-    return shape.head_size % block == 0 ? "" : "a head size that is a multiple of 32";
-  }
-  if (shape.kind == kRope && (shape.head_size % 2 != 0 || shape.head_size < 4)) {
-    return "an even head size of 4 or more";
-  }
-  if (shape.columns % block != 0 || (shape.kind == kExperts && shape.rows % block != 0)) {
+  if (shape.columns % block != 0 || shape.shared_rows % block != 0 ||
+      (shape.kind == kExperts && shape.rows % block != 0)) {
     return fmt::format("widths that are a multiple of {}", block);
   }
   if (shape.active_experts > shape.experts || shape.experts > shape.columns) {
@@ -167,113 +56,149 @@ std::string shape_fault(const KernelCase& shape) {
   return "";
 }
 
-void require_valid_case(const KernelCase& shape, std::string_view name) {
-  if (const std::string fault = shape_fault(shape); !fault.empty()) {
-    throw UsageError("the case '{}' needs {}.", name, fault);
-  }
+double bytes_of(TensorType type, double values, WeightLayout layout = WeightLayout::kInPlace) {
+  const auto size = layout == WeightLayout::kRepacked ? repacked_bytes : stored_bytes;
+  return values * static_cast<double>(size(type, 256)) / 256;
 }
 
-double bytes_of(TensorType type, double values) {
-  return values * static_cast<double>(stored_bytes(type, 256)) / 256;
+double shared_weights(const KernelCase& shape) {
+  return 3.0 * shape.shared_rows * shape.columns;
 }
 
-// Returns the number of weights, or of values in the KV cache, in one copy.
+// Returns the channels of a recurrent case's convolution.
+double convolved_channels(const KernelCase& shape) {
+  if (shape.kind == kConvolution) return shape.columns;
+  return 2.0 * shape.kv_heads * shape.head_size + 1.0 * shape.heads * shape.value_head_size();
+}
+
+// Returns the number of weights, or of values in the KV cache or the state, in one copy.
 double stored_values(const KernelCase& shape) {
   if (shape.is_attention()) {
     const double positions =
         shape.kind == kPagedDecode ? 1.0 * shape.tokens * shape.seen_positions() : shape.positions;
-    return 2.0 * shape.kv_heads * shape.head_size * positions;
+    return (shape.value_size > 0 ? 1.0 : 2.0) * shape.kv_heads * shape.head_size * positions;
   }
-  return (shape.kind == kExperts ? 3.0 * shape.experts : 1.0) * shape.rows * shape.columns;
+  if (shape.kind == kDeltaNet) {
+    return shape.sequences * (1.0 * shape.heads * shape.head_size * shape.value_head_size() +
+                              (shape.taps - 1) * convolved_channels(shape));
+  }
+  if (shape.kind == kConvolution) return (2.0 * shape.taps - 1) * shape.columns;
+  return (shape.kind == kExperts ? 3.0 * shape.experts : 1.0) * shape.rows * shape.columns +
+         shared_weights(shape);
+}
+
+// Returns the floats that one token brings in and takes out.
+double token_floats(const KernelCase& shape) {
+  const double keys = 1.0 * shape.heads * shape.head_size;
+  const double values = 1.0 * shape.heads * shape.value_head_size();
+  switch (shape.kind) {
+    case kDeltaNet:
+      return convolved_channels(shape) + 2 * values + shape.heads +
+             (shape.has_channel_decay ? keys : shape.heads);
+    case kGatedNorm:
+      return 3 * values;
+    case kRope:
+      return 2 * values;
+    case kMatmul:
+    case kLora:
+      return shape.columns + shape.rows;
+    default:
+      if (!shape.is_attention()) return 2.0 * shape.columns;
+      return keys + values + (shape.value_size > 0 ? 1.0 : 2.0) * shape.kv_heads * shape.head_size;
+  }
 }
 
 double activation_bytes(const KernelCase& shape) {
-  const double heads = shape.kind == kRope ? shape.heads : shape.heads + shape.kv_heads;
-  if (shape.head_size > 1) return 8 * heads * shape.head_size * shape.tokens;
-  const bool is_matmul = shape.kind == kMatmul || shape.kind == kLora;
-  return 4.0 * shape.tokens * (shape.columns + (is_matmul ? shape.rows : shape.columns));
+  return 4 * token_floats(shape) * shape.tokens * shape.sequences;
+}
+
+Work attention_case_work(const KernelCase& shape, double bytes) {
+  const double seen = shape.seen_positions();
+  // Attention is causal, so a prompt's first tokens attend to fewer positions.
+  const double unseen = shape.kind == kAttentionPrefill ? seen * (seen - 1) / 2 : 0;
+  return multiply_add(shape.type, bytes,
+                      1.0 * shape.heads * (shape.head_size + shape.value_head_size()) *
+                          (shape.tokens * seen - unseen));
+}
+
+// A token reads the state twice, for its key and its query, and adds to it once. Writing the state
+// back is not counted, because the bandwidth roof is measured on reads.
+Work delta_net_work(const KernelCase& shape, double bytes) {
+  const double multiply_adds = 3.0 * shape.heads * shape.head_size * shape.value_head_size() +
+                               shape.taps * convolved_channels(shape);
+  return multiply_add(TensorType::kF32, bytes, multiply_adds * shape.tokens * shape.sequences);
+}
+
+Work experts_work(const KernelCase& shape) {
+  const double each = 3.0 * shape.rows * shape.columns;
+  const double slots = 1.0 * shape.tokens * shape.active_experts;
+  const double read = each * std::min<double>(slots, shape.experts) + shared_weights(shape);
+  return multiply_add(shape.type, bytes_of(shape.type, read, shape.layout),
+                      each * slots + shared_weights(shape) * shape.tokens);
+}
+
+double copy_bytes(const KernelCase& shape) {
+  return bytes_of(shape.type, stored_values(shape),
+                  shape.has_weights() ? shape.layout : WeightLayout::kInPlace);
 }
 
 }  // namespace
 
-std::string KernelCase::name() const {
-  return fill_in(form_of(*this).name,
-                 [&](std::string_view field) { return field_text(*this, field); });
+std::string KernelCase::fault() const {
+  if (is_attention()) return attention_fault(*this);
+  if (is_recurrent()) return recurrent_fault(*this);
+  if (kind == kRope && (head_size % 2 != 0 || head_size < 4)) {
+    return "an even head size of 4 or more";
+  }
+  return matmul_fault(*this);
 }
 
-std::string KernelCase::description() const {
-  return fill_in(form_of(*this).description,
-                 [&](std::string_view field) { return field_text(*this, field); });
-}
-
-std::string KernelCase::group() const {
-  return std::string(split(form_of(*this).name, '/').front());
+KernelCase KernelCase::in_layout(WeightLayout wanted) const {
+  KernelCase changed = *this;
+  if (has_weights()) changed.layout = wanted;
+  return changed;
 }
 
 bool KernelCase::rotates() const {
-  if (kind == kMatmul || kind == kLora) return tokens <= kMaxDecodeTokens;
+  if (kind == kMatmul || kind == kLora || kind == kDeltaNet) return tokens <= kMaxDecodeTokens;
   return kind == kAttentionDecode || kind == kPagedDecode || kind == kExperts;
 }
 
 Work KernelCase::work() const {
   const double count = tokens;
-  const double values = stored_values(*this);
   // Where copies rotate, activations stay in the CPU's caches and only the copy comes from DRAM.
   const double moved = rotates() ? 0 : activation_bytes(*this);
+  const double bytes = copy_bytes(*this) + moved;
+  // A SiLU counts as four operations, with one for its exponential.
   switch (kind) {
     case kRope:
       return {.bytes = moved, .float_operations = 3 * count * heads * head_size};
     case kRmsNorm:
     case kLayerNorm:
       return {.bytes = moved, .float_operations = (kind == kRmsNorm ? 4 : 7) * count * columns};
+    case kGatedNorm:
+      return {.bytes = moved, .float_operations = (4 + 4 + 1) * count * heads * head_size};
+    case kConvolution:
+      return {.bytes = bytes, .float_operations = (2 * taps + 4) * count * columns};
+    case kDeltaNet:
+      return delta_net_work(*this, bytes);
     case kAttentionPrefill:
     case kAttentionDecode:
-    case kPagedDecode: {
-      const double seen = seen_positions();
-      // Attention is causal, so a prompt's first tokens attend to fewer positions.
-      const double unseen = kind == kAttentionPrefill ? seen * (seen - 1) / 2 : 0;
-      return multiply_add(type, bytes_of(type, values) + moved,
-                          2.0 * heads * head_size * (count * seen - unseen));
-    }
+    case kPagedDecode:
+      return attention_case_work(*this, bytes);
     case kExperts:
-      return multiply_add(type,
-                          bytes_of(type, values) * std::min(1.0, count * active_experts / experts),
-                          values / experts * active_experts * count);
+      return experts_work(*this);
     default:
       const double adapter = static_cast<double>(rank) * (rows + columns);
-      return multiply_add(type, bytes_of(type, values) + moved, values * count) +=
+      return multiply_add(type, bytes, stored_values(*this) * count) +=
              multiply_add(TensorType::kF32, 4 * adapter, adapter * count);
   }
 }
 
 double KernelCase::memory_bytes() const {
   const double slots = kind == kExperts ? 1.0 * tokens * active_experts : 0;
-  return bytes_of(type, stored_values(*this)) + activation_bytes(*this) +
-         4 * (rank + slots) * (rows + columns);
-}
-
-KernelCase checked_kernel_case(KernelCase shape) {
-  require_valid_case(shape, shape.name());
-  return shape;
-}
-
-KernelCase parse_kernel_case(std::string_view name) {
-  name = trim(name);
-  std::vector<std::string> all_forms;
-  std::vector<std::string> group_forms;
-  for (const Form& form : kForms) {
-    KernelCase shape{.kind = form.kind};
-    if (matches(form.name, name, shape)) {
-      if (shape.kind == kAttentionPrefill) shape.tokens = shape.positions;
-      require_valid_case(shape, name);
-      return shape;
-    }
-    all_forms.emplace_back(form.name);
-    if (to_lower(name).starts_with(shape.group())) group_forms.push_back(all_forms.back());
-  }
-  throw UsageError(
-      "'{}' is not the name of a case. 'llm-dyno kernels --list' shows some; the forms are:\n  {}",
-      name, join(group_forms.empty() ? all_forms : group_forms, "\n  "));
+  return copy_bytes(*this) + activation_bytes(*this) + 4 * (rank + slots) * (rows + columns) +
+         8.0 * tokens * shared_rows;
 }
 
 }  // namespace dyno

@@ -27,6 +27,7 @@ class AttentionCase final : public DeviceCase {
         sequences_(is_paged_ ? shape_.tokens : 1),
         tokens_each_(shape_.tokens / sequences_),
         query_width_(int64_t{shape_.heads} * shape_.head_size),
+        output_width_(int64_t{shape_.heads} * shape_.value_head_size()),
         key_width_(int64_t{shape_.kv_heads} * shape_.head_size),
         first_stored_(is_paged_ ? (shape_.positions - shape_.seen_positions()) /
                                       kCacheBlockPositions * kCacheBlockPositions
@@ -39,17 +40,19 @@ class AttentionCase final : public DeviceCase {
     step_ = {.queries = copy_to(device_, queries_),
              .keys = copy_to(device_, keys_),
              .values = copy_to(device_, values_),
-             .outputs = device_.allocate(shape_.tokens * query_width_),
+             .outputs = device_.allocate(shape_.tokens * output_width_),
              .heads = shape_.heads,
              .scale = 1 / std::sqrt(static_cast<float>(shape_.head_size)),
              .window = shape_.window};
     lay_out_pages();
     const int positions = sequences_ * round_up(stored_, kCacheBlockPositions);
-    for (int64_t copy = setting.copies(2 * stored_bytes(shape_.type, positions * key_width_));
+    const int rows_each = is_latent() ? 1 : 2;
+    for (int64_t copy =
+             setting.copies(rows_each * stored_bytes(shape_.type, positions * key_width_));
          copy > 0; --copy) {
-      caches_.push_back(
-          device_.create_cache({shape_.kv_heads, shape_.head_size,
-                                is_paged_ ? positions : shape_.positions, shape_.type}));
+      caches_.push_back(device_.create_cache({shape_.kv_heads, shape_.head_size,
+                                              is_paged_ ? positions : shape_.positions, shape_.type,
+                                              shape_.value_size}));
       store_history(*caches_.back());
     }
   }
@@ -68,7 +71,7 @@ class AttentionCase final : public DeviceCase {
 
   int64_t distinct_calls() const override { return std::ssize(caches_); }
 
-  void restart() override { clear(device_, step_.outputs, shape_.tokens * query_width_); }
+  void restart() override { clear(device_, step_.outputs, shape_.tokens * output_width_); }
 
   void check(const CaseAllowances& allowances) override {
     if (expected_.empty()) compute_expected();
@@ -80,6 +83,8 @@ class AttentionCase final : public DeviceCase {
   }
 
  private:
+  bool is_latent() const { return shape_.value_size > 0; }
+
   void lay_out_pages() {
     const int blocks = divide_up(shape_.positions, kCacheBlockPositions);
     pages_.resize(static_cast<size_t>(sequences_));
@@ -105,7 +110,9 @@ class AttentionCase final : public DeviceCase {
   }
 
   void compute_expected() {
-    const AttentionKernels& reference = *kReferenceKernels.attention(shape_.type);
+    const AttentionKernels* of_type = kReferenceKernels.attention(shape_.type);
+    const AttentionKernels& reference = *(is_latent() ? of_type->latent : of_type);
+    const int value_size = shape_.value_head_size();
     const int size = shape_.head_size;
     const int group = shape_.heads / shape_.kv_heads;
     const PageBuffer cache(divide_up(stored_ + sequences_, kCacheBlockPositions) *
@@ -120,13 +127,13 @@ class AttentionCase final : public DeviceCase {
       }
       for (const int token : tokens_to_check(shape_.tokens)) {
         const int64_t offset = token * query_width_ + kv_head * group * size;
-        std::vector<float>& expected = expected_[offset];
-        expected.resize(static_cast<size_t>(group) * size);
+        std::vector<float>& expected = expected_[offset / size * value_size];
+        expected.resize(static_cast<size_t>(group) * value_size);
         // Each later token, or later sequence, has its own key one row further on.
         const int own_row = stored_ - tokens_each_ + token;
         reference.attend({&queries_[offset], expected.data(), 0, 0, 1, group, size, own_row,
                           cache.bytes(), 0, own_row + 1, step_.scale, nullptr, scratch.bytes(),
-                          nullptr, shape_.seen_positions()});
+                          nullptr, shape_.seen_positions(), nullptr, shape_.value_size});
       }
     }
   }
@@ -138,6 +145,7 @@ class AttentionCase final : public DeviceCase {
   int sequences_;
   int tokens_each_;
   int64_t query_width_;
+  int64_t output_width_;
   int64_t key_width_;
   int first_stored_;
   int stored_;  // This many positions are stored for each sequence.

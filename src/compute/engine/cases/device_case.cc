@@ -46,6 +46,12 @@ std::unique_ptr<DeviceCase> make_device_case(const CaseSetting& setting) {
     case kAttentionDecode:
     case kPagedDecode:
       return make_attention_case(setting);
+    case kDeltaNet:
+      return make_delta_net_case(setting);
+    case kConvolution:
+      return make_convolution_case(setting);
+    case kGatedNorm:
+      return make_gated_norm_case(setting);
     case kRope:
       return make_rope_case(setting);
     case kRmsNorm:

@@ -68,6 +68,9 @@ class DeviceCase {
 };
 
 std::unique_ptr<DeviceCase> make_attention_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_delta_net_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_convolution_case(const CaseSetting& setting);
+std::unique_ptr<DeviceCase> make_gated_norm_case(const CaseSetting& setting);
 std::unique_ptr<DeviceCase> make_rope_case(const CaseSetting& setting);
 std::unique_ptr<DeviceCase> make_norm_case(const CaseSetting& setting);
 std::unique_ptr<DeviceCase> make_matmul_case(const CaseSetting& setting);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <set>
 
 #include "base/arithmetic.h"
@@ -13,10 +14,54 @@
 namespace dyno {
 namespace {
 
-GateActivation activation_named(const std::string& name) {
-  if (name == "silu") return GateActivation::kSilu;
-  return name == "gelu" ? GateActivation::kGeluTanh : GateActivation::kClampedSwiglu;
-}
+// This is DeepSeek-V3's factor on the weights of sigmoid routing.
+constexpr float kSigmoidRoutingScale = 2.5F;
+// Selection biases are this large, which is too little to change a route.
+constexpr float kSelectionBiasBound = 1e-3F;
+
+// The three matrices of some experts.
+class StoredExperts {
+ public:
+  StoredExperts(const CaseSetting& setting, int rows, int experts, Random& random)
+      : rows_(rows),
+        columns_(setting.shape.columns),
+        activation_(setting.shape.activation),
+        gate_(setting, columns_, rows, experts, random),
+        up_(setting, columns_, rows, experts, random),
+        down_(setting, rows, columns_, experts, random) {}
+
+  int64_t copy_bytes() const { return 2 * gate_.copy_bytes() + down_.copy_bytes(); }
+
+  std::vector<FeedForward> upload(Device& device, int64_t count) {
+    const std::vector<const Matrix*> gates = gate_.upload(device, count);
+    const std::vector<const Matrix*> ups = up_.upload(device, count);
+    const std::vector<const Matrix*> downs = down_.upload(device, count);
+    std::vector<FeedForward> copies(gates.size());
+    for (int64_t copy = 0; copy < count; ++copy) {
+      copies[copy] = {{gates[copy]}, {ups[copy]}, {downs[copy]}, activation_};
+    }
+    return copies;
+  }
+
+  // sums += weight * expert(input)
+  void add_reference(int64_t expert, const float* input, float weight, float* sums) const {
+    std::vector<float> hidden = gate_.reference_matmul(expert * rows_, rows_, {input});
+    kReferenceKernels.row.gate(hidden.data(),
+                               up_.reference_matmul(expert * rows_, rows_, {input}).data(), rows_,
+                               activation_);
+    kReferenceKernels.row.add_scaled(
+        sums, down_.reference_matmul(expert * columns_, columns_, {hidden.data()}).data(), weight,
+        columns_);
+  }
+
+ private:
+  int rows_;
+  int columns_;
+  GateActivation activation_;
+  StoredMatrix gate_;
+  StoredMatrix up_;
+  StoredMatrix down_;
+};
 
 class ExpertsCase final : public DeviceCase {
  public:
@@ -27,9 +72,7 @@ class ExpertsCase final : public DeviceCase {
                                   : divide_up<int64_t>(shape_.experts, int64_t{shape_.tokens} *
                                                                            shape_.active_experts)),
         batch_values_(int64_t{shape_.tokens} * shape_.columns),
-        gate_(setting, shape_.columns, shape_.rows, random_),
-        up_(setting, shape_.columns, shape_.rows, random_),
-        down_(setting, shape_.rows, shape_.columns, random_),
+        routed_(setting, shape_.rows, shape_.experts, random_),
         router_(static_cast<size_t>(shape_.experts) * shape_.columns),
         inputs_(random_values(batches_ * batch_values_, random_)),
         sums_(copy_to(device_, std::vector<float>(static_cast<size_t>(batch_values_)))) {
@@ -38,18 +81,17 @@ class ExpertsCase final : public DeviceCase {
     }
     choose_routes(setting.is_trial);
     device_inputs_ = copy_to(device_, inputs_);
-    const int64_t used_bytes = (2 * gate_.copy_bytes() + down_.copy_bytes()) / shape_.experts *
-                               std::ssize(std::set(routes_.begin(), routes_.end()));
-    for (int64_t copy = setting.copies(used_bytes); copy > 0; --copy) layers_.push_back(upload());
+    if (shape_.shared_rows > 0) shared_.emplace(setting, shape_.shared_rows, 1, random_);
+    upload(setting);
   }
 
   void run() override {
     device_.feed_forward({device_inputs_ + calls_ % batches_ * batch_values_, shape_.tokens},
-                         layers_[calls_ / batches_ % std::ssize(layers_)], {sums_, true}, {plan});
+                         calls_weights_[calls_ % distinct_calls()], {sums_, true}, {plan});
     ++calls_;
   }
 
-  int64_t distinct_calls() const override { return batches_ * std::ssize(layers_); }
+  int64_t distinct_calls() const override { return std::ssize(calls_weights_); }
 
   void restart() override {
     calls_ = round_up(calls_, batches_);
@@ -83,33 +125,57 @@ class ExpertsCase final : public DeviceCase {
     const float* input = &inputs_[token * shape_.columns];
     const auto route =
         std::span(routes_).subspan(token * shape_.active_experts, shape_.active_experts);
+    const auto score = [&](int expert) {
+      return is_sigmoid() ? 1 / (1 + std::exp(-input[expert])) : std::exp(input[expert]);
+    };
     float total = 0;
-    for (const int expert : route) total += std::exp(input[expert]);
+    for (const int expert : route) total += score(expert);
+    const float scale = is_sigmoid() ? kSigmoidRoutingScale : 1;
     std::vector<float> sums(static_cast<size_t>(shape_.columns));
-    for (const int64_t expert : route) {
-      std::vector<float> hidden =
-          gate_.reference_matmul(expert * shape_.rows, shape_.rows, {input});
-      kReferenceKernels.row.gate(
-          hidden.data(), up_.reference_matmul(expert * shape_.rows, shape_.rows, {input}).data(),
-          shape_.rows, activation_named(shape_.activation));
-      kReferenceKernels.row.add_scaled(
-          sums.data(),
-          down_.reference_matmul(expert * shape_.columns, shape_.columns, {hidden.data()}).data(),
-          std::exp(input[expert]) / total, shape_.columns);
+    for (const int expert : route) {
+      routed_.add_reference(expert, input, scale * score(expert) / total, sums.data());
+    }
+    if (shared_) {
+      const float weight = is_sigmoid() ? 1 : 1 / (1 + std::exp(-input[0]));
+      shared_->add_reference(0, input, weight, sums.data());
     }
     return sums;
   }
 
-  FeedForward upload() const {
-    const Tensor router{.name = "router",
-                        .shape = {shape_.columns, shape_.experts, 1, 1},
-                        .memory = reinterpret_cast<const uint8_t*>(router_.data())};
-    return {.gate = {device_.upload(gate_.tensor(), nullptr)},
-            .up = {device_.upload(up_.tensor(), nullptr)},
-            .down = {device_.upload(down_.tensor(), nullptr)},
-            .activation = activation_named(shape_.activation),
-            .router = {device_.upload(router, nullptr)},
-            .active_experts = shape_.active_experts};
+  bool is_sigmoid() const { return shape_.scoring == KernelCase::Scoring::kSigmoid; }
+
+  const Matrix* upload_router(int rows) const {
+    return device_.upload({.name = "router",
+                           .shape = {shape_.columns, rows, 1, 1},
+                           .memory = reinterpret_cast<const uint8_t*>(router_.data())},
+                          nullptr);
+  }
+
+  // Each call has a shared expert of its own, which would otherwise stay in the CPU's caches.
+  void upload(const CaseSetting& setting) {
+    const int64_t used_bytes = routed_.copy_bytes() / shape_.experts *
+                                   std::ssize(std::set(routes_.begin(), routes_.end())) +
+                               (shared_ ? batches_ * shared_->copy_bytes() : 0);
+    Routing routing;
+    if (is_sigmoid()) {
+      routing = {RouterScoring::kSigmoid,
+                 copy_to(device_, random_values(shape_.experts, random_, kSelectionBiasBound)),
+                 /*normalizes=*/true, kSigmoidRoutingScale};
+    }
+    for (FeedForward layer : routed_.upload(device_, setting.copies(used_bytes))) {
+      layer.router = {upload_router(shape_.experts)};
+      layer.active_experts = shape_.active_experts;
+      layer.routing = routing;
+      calls_weights_.insert(calls_weights_.end(), static_cast<size_t>(batches_), layer);
+    }
+    if (!shared_) return;
+    // As in Qwen, a shared expert beside a softmax has a router. As in GLM, one beside sigmoids has
+    // none.
+    const Linear router{is_sigmoid() ? nullptr : upload_router(1)};
+    auto layer = calls_weights_.begin();
+    for (const FeedForward& copy : shared_->upload(device_, distinct_calls())) {
+      (layer++)->shared = {copy.gate, copy.up, copy.down, router};
+    }
   }
 
   KernelCase shape_;
@@ -117,15 +183,14 @@ class ExpertsCase final : public DeviceCase {
   int64_t batches_;  // This many batches of inputs are needed to reach every expert.
   int64_t batch_values_;
   Random random_{1};
-  StoredMatrix gate_;
-  StoredMatrix up_;
-  StoredMatrix down_;
+  StoredExperts routed_;
+  std::optional<StoredExperts> shared_;
   std::vector<float> router_;
   std::vector<float> inputs_;
   float* sums_;
   std::vector<int> routes_;  // [batch][token][active expert]
   const float* device_inputs_ = nullptr;
-  std::vector<FeedForward> layers_;
+  std::vector<FeedForward> calls_weights_;          // [copy][batch]
   std::map<int64_t, std::vector<float>> expected_;  // The key is the token.
   int64_t calls_ = 0;
 };

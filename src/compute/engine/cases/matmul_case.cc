@@ -14,7 +14,7 @@ class MatmulCase final : public DeviceCase {
   explicit MatmulCase(const CaseSetting& setting)
       : shape_(setting.shape),
         device_(*setting.device),
-        weights_(setting, shape_.columns, shape_.rows, random_),
+        weights_(setting, shape_.columns, shape_.rows, 1, random_),
         inputs_(random_values(int64_t{shape_.tokens} * shape_.columns, random_)),
         input_{copy_to(device_, inputs_), shape_.tokens},
         outputs_(device_.allocate(int64_t{shape_.tokens} * shape_.rows)) {
@@ -25,9 +25,8 @@ class MatmulCase final : public DeviceCase {
                random_values(int64_t{shape_.rank} * shape_.rows, random_)};
     const int64_t update_bytes =
         int64_t{sizeof(float)} * shape_.rank * (shape_.rows + shape_.columns);
-    for (int64_t copy = setting.copies(weights_.copy_bytes() + update_bytes); copy > 0; --copy) {
-      matrices_.push_back(device_.upload(weights_.tensor(), shape_.rank > 0 ? &update_ : nullptr));
-    }
+    matrices_ = weights_.upload(device_, setting.copies(weights_.copy_bytes() + update_bytes),
+                                shape_.rank > 0 ? &update_ : nullptr);
   }
 
   void run() override {

@@ -17,11 +17,13 @@ double reference_dot(const float* left, const float* right, int64_t count) {
 
 // Copying rows is far faster than generating them, above all for types whose quantizer searches for
 // the best codes. The period is prime, so a kernel that is off by whole tiles cannot go unnoticed.
-StoredMatrix::StoredMatrix(const CaseSetting& setting, int columns, int rows, Random& random)
-    : memory_(stored_bytes(setting.shape.type, int64_t{columns} * rows * setting.shape.experts)),
+StoredMatrix::StoredMatrix(const CaseSetting& setting, int columns, int rows, int experts,
+                           Random& random)
+    : layout_(setting.shape.layout),
+      memory_(stored_bytes(setting.shape.type, int64_t{columns} * rows * experts)),
       tensor_{.name = "weights",
               .type = setting.shape.type,
-              .shape = {columns, rows, setting.shape.experts, 1},
+              .shape = {columns, rows, experts, 1},
               .bytes = memory_.size(),
               .memory = memory_.bytes()},
       drawn_rows_(
@@ -44,7 +46,25 @@ StoredMatrix::StoredMatrix(const CaseSetting& setting, int columns, int rows, Ra
   }
 }
 
+std::vector<const Matrix*> StoredMatrix::upload(Device& device, int64_t count,
+                                                const LowRankUpdate* update) {
+  const int64_t stride = round_up<int64_t>(tensor_.bytes, 64);
+  if (layout_ == WeightLayout::kInPlace) in_place_copies_.reserve(count * stride);
+  std::vector<const Matrix*> matrices;
+  for (int64_t copy = 0; copy < count; ++copy) {
+    Tensor tensor = tensor_;
+    if (layout_ == WeightLayout::kInPlace) {
+      uint8_t* own = in_place_copies_.bytes() + copy * stride;
+      std::memcpy(own, memory_.bytes(), tensor_.bytes);
+      tensor.memory = own;
+    }
+    matrices.push_back(device.upload(tensor, update, layout_));
+  }
+  return matrices;
+}
+
 int64_t StoredMatrix::copy_bytes() const {
+  if (layout_ == WeightLayout::kInPlace) return tensor_.bytes;
   return tensor_.bytes / tensor_.shape[1] * round_up<int64_t>(tensor_.shape[1], kTileRows);
 }
 

@@ -13,14 +13,18 @@ inline double matmul_tolerance(TensorType type) {
 
 double reference_dot(const float* left, const float* right, int64_t count);
 
-// Random weights in the GGUF layout, with one matrix for each of the case's experts.
+// Random weights in the GGUF layout, with one matrix for each expert.
 class StoredMatrix {
  public:
-  StoredMatrix(const CaseSetting& setting, int columns, int rows, Random& random);
+  StoredMatrix(const CaseSetting& setting, int columns, int rows, int experts, Random& random);
 
-  const Tensor& tensor() const { return tensor_; }
+  // Gives the device `count` copies in the case's layout. Those that are read in place are held
+  // here, so call it only once.
+  std::vector<const Matrix*> upload(Device& device, int64_t count,
+                                    const LowRankUpdate* update = nullptr);
 
-  // Returns the minimum size of a device's copy, whose rows are padded to whole tiles.
+  // Returns the minimum size of a device's copy, whose rows are padded to whole tiles if it is
+  // repacked.
   int64_t copy_bytes() const;
 
   // Multiplies `rows` rows, from `first_row` on, by each input. The result is [input][row].
@@ -28,7 +32,9 @@ class StoredMatrix {
                                       const std::vector<const float*>& inputs) const;
 
  private:
+  WeightLayout layout_;
   PageBuffer memory_;
+  PageBuffer in_place_copies_;
   Tensor tensor_;
   int64_t drawn_rows_;          // This many rows are random, and the rest repeat them.
   std::vector<float> decoded_;  // These are the random rows, dequantized.

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "compute/engine/cpu/delta_net_candidates.h"
 
 namespace dyno::cpu {
 namespace {
@@ -33,6 +34,12 @@ Values each_limited(const Values& values, const Limit& limit) {
   return limited;
 }
 
+bool is_latent(const AttentionRequest& attention) {
+  return attention.value_head_size > 0 && attention.value_head_size < attention.head_size &&
+         attention.value_head_size % kLatentSizeStep == 0 &&
+         attention.head_size % kLatentSizeStep == 0;
+}
+
 class CandidateLister {
  public:
   CandidateLister(const KernelSet& kernels, CoreCaches caches, Breadth breadth)
@@ -42,12 +49,12 @@ class CandidateLister {
         breadth_(breadth) {}
 
   std::vector<Plan> operator()(const DenseRequest& dense) {
-    use_matrix(dense.weight_format, dense.input_features);
+    use_matrix(dense.weight_format, dense.input_features, dense.is_in_place);
     const MatmulTiling defaults = matrix_->default_tiling;
     const auto as_block = [&](int64_t tokens) {
       return std::clamp<int64_t>(tokens, 1, std::min(dense.tokens, kMaxTaskTokens));
     };
-    may_stripe_ = dense.tokens <= kMaxStripedTokens;
+    may_stripe_ = dense.tokens <= kMaxStripedTokens && !is_in_place_;
     if (dense.tokens <= defaults.streamed_tokens) {
       add("streamed",
           {{"prefetch", {defaults.prefetch_bytes}}, {"tasks", {kDefaultPlan.tasks_per_thread}}});
@@ -75,14 +82,20 @@ class CandidateLister {
                     {"tile", tiles()},
                     {"block", each_limited(blocks, as_block)},
                     {"tasks", task_counts(false)}});
+    } else if (is_in_place_) {
+      add("tiled", {{"slab", slabs()},
+                    {"tile", {defaults.tile_tokens}},
+                    {"block", {dense.tokens}},
+                    {"tasks", task_counts(true)}});
     }
     return std::move(plans_);
   }
 
   std::vector<Plan> operator()(const ExpertsRequest& experts) {
-    use_matrix(experts.storage, std::max(experts.hidden_width, experts.expert_width));
+    use_matrix(experts.storage, std::max(experts.hidden_width, experts.expert_width),
+               experts.is_in_place);
     const MatmulTiling defaults = matrix_->default_tiling;
-    may_stripe_ = experts.tokens <= kMaxStripedTokens;
+    may_stripe_ = experts.tokens <= kMaxStripedTokens && !is_in_place_;
     const auto add_grouped = [&](const Values& streams, const Values& distances,
                                  const Values& widths, const Values& tokens, const Values& tasks) {
       add("grouped", {{"stream", streams},
@@ -96,6 +109,9 @@ class CandidateLister {
                 {kDefaultPlan.tasks_per_thread});
     const int64_t tokens_each =
         int64_t{experts.tokens} * experts.active_experts / std::max(1, experts.experts);
+    if (is_in_place_ && 2 * tokens_each < kMinTiledTokens) {
+      add_grouped({0}, prefetches(), slabs(), {defaults.tile_tokens}, task_counts(false));
+    }
     if (tokens_each < kMinTiledTokens) {
       if (experts.tokens > 1) {
         add_grouped({defaults.streamed_tokens}, prefetches(), slab, {defaults.tile_tokens},
@@ -116,8 +132,10 @@ class CandidateLister {
 
   std::vector<Plan> operator()(const AttentionRequest& attention) {
     const AttentionKernels* own = kernels_.attention(parse_cache_type(attention.kv_type));
-    if (own == nullptr || attention.block_size != kCacheBlockPositions ||
-        attention.value_head_size != attention.head_size) {
+    if (own != nullptr && attention.value_head_size != attention.head_size) {
+      own = is_latent(attention) ? own->latent : nullptr;
+    }
+    if (own == nullptr || attention.block_size != kCacheBlockPositions) {
       throw Unavailable("the CPU kernels cannot run {}", describe(attention));
     }
     plans_.push_back(
@@ -146,6 +164,10 @@ class CandidateLister {
     return std::move(plans_);
   }
 
+  std::vector<Plan> operator()(const DeltaNetRequest& delta) const {
+    return delta_net_candidates(delta, breadth_);
+  }
+
   std::vector<Plan> operator()(const CustomRequest& custom) {
     throw Unavailable("the CPU device has no kernel called '{}'", custom.kernel);
   }
@@ -153,9 +175,12 @@ class CandidateLister {
  private:
   bool is_exhaustive() const { return breadth_ == Breadth::kExhaustive; }
 
-  void use_matrix(const std::string& format, int columns) {
+  void use_matrix(const std::string& format, int columns, bool is_in_place) {
     const std::optional<TensorType> type = find_weight_type(format);
-    matrix_ = type ? kernels_.matrix(*type, WeightLayout::kRepacked) : nullptr;
+    matrix_ = type ? kernels_.matrix(*type,
+                                     is_in_place ? WeightLayout::kInPlace : WeightLayout::kRepacked)
+                   : nullptr;
+    is_in_place_ = is_in_place;
     columns_ = columns;
     if (matrix_ == nullptr || columns < 1) {
       throw Unavailable("our engine has no kernel for {} weights", format);
@@ -165,6 +190,7 @@ class CandidateLister {
   // Prefetched lines occupy L1, so the distance must be a small part of it. The best distance can
   // be a narrow peak between two powers of two.
   Values prefetches() const {
+    if (is_in_place_) return {matrix_->default_tiling.prefetch_bytes};
     const int64_t unit = power_of_two_below(l1_bytes_ / 128);
     return each_limited(is_exhaustive() ? Values{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32}
                                         : Values{3, 4, 5, 6, 8, 12, 16},
@@ -230,6 +256,9 @@ class CandidateLister {
   Breadth breadth_;
   const MatrixKernels* matrix_ = nullptr;
   int columns_ = 0;
+  // In place, a matmul has no stream to prefetch or stripe. It expands slabs for any number of
+  // tokens, so a tiled plan, which chooses their width, is worth trying in decode too.
+  bool is_in_place_ = false;
   bool may_stripe_ = false;
   std::vector<Plan> plans_;
 };

@@ -69,6 +69,10 @@ std::vector<Plan> plans_for(const ExpertsRequest& experts, bool /*is_exhaustive*
   return plans;
 }
 
+std::vector<Plan> plans_for(const DeltaNetRequest& /*delta*/, bool /*is_exhaustive*/) {
+  return {};
+}
+
 std::vector<Plan> plans_for(const CustomRequest& /*custom*/, bool /*is_exhaustive*/) {
   return {};
 }

@@ -20,6 +20,9 @@ double effort_of(const Request& request) {
   if (const auto* dense = std::get_if<DenseRequest>(&request)) {
     return dense->tokens > 16 ? kPrefillEffort : 1;
   }
+  if (const auto* delta = std::get_if<DeltaNetRequest>(&request)) {
+    return delta->tokens > 16 ? kPrefillEffort : 1;
+  }
   return std::holds_alternative<ExpertsRequest>(request) ? 2 * kPrefillEffort : 1;
 }
 
@@ -35,8 +38,9 @@ std::vector<Request> requests_in(const GgufModel& model, const TuningScope& scop
   std::vector<Request> all;
   const auto add_pass = [&](Phase phase, int tokens, int sequences) {
     const CacheOptions cache{scope.context, scope.cache_type, sequences};
-    for (const Request& request : spec ? ModelRequests(model, *spec, cache).of_pass(phase, tokens)
-                                       : matmul_requests(model, phase, tokens)) {
+    for (const Request& request :
+         spec ? ModelRequests(model, *spec, cache, scope.choose_layout).of_pass(phase, tokens)
+              : matmul_requests(model, phase, tokens, scope.choose_layout)) {
       if (std::find(all.begin(), all.end(), request) == all.end()) all.push_back(request);
     }
   };

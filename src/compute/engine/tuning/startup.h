@@ -11,6 +11,7 @@ struct TuningScope {
   TensorType cache_type = TensorType::kF16;
   std::vector<int> sequence_counts{};  // Decode is tuned for each of these batch sizes.
   std::vector<int> prompt_sizes{};
+  LayoutChooser choose_layout{};
 };
 
 // Returns each distinct request, for decode and then for prefill, in the scope's order. For a model

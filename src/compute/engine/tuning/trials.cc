@@ -21,12 +21,20 @@ constexpr int64_t kMinThreadRows = 128;
 constexpr int kMaxTrialPositions = 8192;
 // A trial of attention on a GPU reads at most this many positions.
 constexpr int kMaxGpuTrialPositions = 32768;
+// A trial of the delta net has at most this many tokens, which are whole chunks of every likely
+// size, or in decode at most this many sequences.
+constexpr int kMaxDeltaTrialTokens = 96;
+constexpr int kMaxDeltaTrialSequences = 16;
 // Calls that are shorter than this are timed several at a time.
 constexpr double kMinSampleSeconds = 1e-3;
 
 TensorType weight_type_named(std::string_view name) {
   if (const std::optional<TensorType> type = find_weight_type(name)) return *type;
   throw Unavailable("the engine has no weight type called '{}'", name);
+}
+
+WeightLayout trial_layout(bool is_in_place) {
+  return is_in_place ? WeightLayout::kInPlace : WeightLayout::kRepacked;
 }
 
 KernelCase part_of(const DenseRequest& dense, int64_t threads) {
@@ -39,7 +47,8 @@ KernelCase part_of(const DenseRequest& dense, int64_t threads) {
        .type = weight_type_named(dense.weight_format),
        .tokens = dense.tokens,
        .rows = static_cast<int>(std::min<int64_t>(rows, dense.output_features)),
-       .columns = dense.input_features});
+       .columns = dense.input_features,
+       .layout = trial_layout(dense.is_in_place)});
 }
 
 // The part has fewer experts, each of which gets as many tokens as in the whole.
@@ -61,7 +70,8 @@ KernelCase part_of(const ExpertsRequest& whole, int64_t threads) {
   // A case has one weight type, so the rows of the down matrices must be whole blocks of it too.
   const TensorType type = weight_type_named(whole.storage);
   const int64_t width = round_up<int64_t>(whole.expert_width, find_traits(type)->block_weights);
-  constexpr const char* kActivations[] = {"silu", "gelu", "clamped"};
+  constexpr GateActivation kActivations[] = {GateActivation::kSilu, GateActivation::kGeluTanh,
+                                             GateActivation::kClampedSwiglu};
   return checked_kernel_case({.kind = KernelCase::Kind::kExperts,
                               .type = type,
                               .tokens = static_cast<int>(tokens),
@@ -69,7 +79,8 @@ KernelCase part_of(const ExpertsRequest& whole, int64_t threads) {
                               .columns = whole.hidden_width,
                               .experts = static_cast<int>(experts),
                               .active_experts = static_cast<int>(active),
-                              .activation = kActivations[static_cast<int>(whole.activation)]});
+                              .activation = kActivations[static_cast<int>(whole.activation)],
+                              .layout = trial_layout(whole.is_in_place)});
 }
 
 // The trial has one sequence, because that depends most on how the work is split among threads. A
@@ -85,11 +96,27 @@ KernelCase attention_case(const AttentionRequest& attention, int max_positions) 
        .heads = attention.query_heads,
        .kv_heads = attention.kv_heads,
        .head_size = attention.head_size,
+       .value_size =
+           attention.value_head_size < attention.head_size ? attention.value_head_size : 0,
        .positions = positions});
 }
 
 KernelCase part_of(const AttentionRequest& attention, int64_t /*threads*/) {
   return attention_case(attention, kMaxTrialPositions);
+}
+
+// The part keeps all the heads, because they decide how the work is split among threads.
+KernelCase part_of(const DeltaNetRequest& delta, int64_t /*threads*/) {
+  const bool is_decode = delta.phase == Phase::kDecode;
+  return checked_kernel_case(
+      {.kind = KernelCase::Kind::kDeltaNet,
+       .tokens = is_decode ? 1 : std::min(delta.tokens, kMaxDeltaTrialTokens),
+       .heads = delta.value_heads,
+       .kv_heads = delta.key_heads,
+       .head_size = delta.key_size,
+       .value_size = delta.value_size == delta.key_size ? 0 : delta.value_size,
+       .sequences = is_decode ? std::min(delta.tokens, kMaxDeltaTrialSequences) : 1,
+       .has_channel_decay = delta.has_channel_decay});
 }
 
 KernelCase part_of(const CustomRequest& custom, int64_t /*threads*/) {

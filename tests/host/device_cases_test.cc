@@ -1,0 +1,110 @@
+// Runs kernel cases and the tuner's trials on the CPU device, and checks their answers.
+#include <set>
+
+#include "compute/engine/cpu/cpu_device.h"
+#include "compute/engine/tuning/cpu_target.h"
+#include "compute/engine/tuning/startup.h"
+#include "compute/engine/tuning/trials.h"
+#include "compute/tuner/request_fields.h"
+#include "support/support.h"
+
+namespace dyno::test {
+namespace {
+
+void run_and_check(const char* name, const KernelSet& kernels) {
+  const KernelCase shape = parse_kernel_case(name);
+  const auto device = make_cpu_device(kernels, 2, {});
+  const auto made = make_device_case({shape, device.get(), 100'000});
+  made->run();
+  made->check({});
+  for (int64_t call = 0; call < made->distinct_calls(); ++call) made->run();
+}
+
+TEST(DeviceCaseTest, TodaysOperationsAgreeWithTheReference) {
+  for (const KernelSet* kernels : available_kernel_sets()) {
+    for (const char* name :
+         {"recurrent/delta-h6-k2-d32-t1-s3", "recurrent/delta-h2-k2-d32-v48-c1-t53-kda",
+          "recurrent/conv-272-t5", "recurrent/conv-16-c1-t1", "recurrent/norm-h3-d48-t2",
+          "attention/prefill-f16-h4-kv1-d192-latent128-n70",
+          "attention/paged-q8_0-h4-kv1-d128-latent64-n70-s2",
+          "attention/prefill-f16-h4-kv1-d256-n70", "attention/decode-f16-h8-kv1-d512-n70",
+          "matmul/experts-q8_0-32x64-2of8-t3-shared96",
+          "matmul/experts-f32-32x64-2of8-t1-shared32-sigmoid"}) {
+      EXPECT_EQ(failure_of([&] { run_and_check(name, *kernels); }), "nothing was thrown")
+          << name << " on " << kernels->name;
+    }
+  }
+}
+
+TEST(DeviceCaseTest, AWrongRecurrentKernelIsCaught) {
+  KernelSet forgetful = kReferenceKernels;
+  forgetful.recurrent.delta_rule = [](const DeltaRuleTask& task) {
+    kReferenceKernels.recurrent.delta_rule(task);
+    std::fill_n(task.state, task.key_size, 0.0F);
+  };
+  forgetful.recurrent.convolve = [](const ConvolutionTask& task) {
+    kReferenceKernels.recurrent.convolve(task);
+    task.history[0][0] = 9;
+  };
+  KernelSet ungated = kReferenceKernels;
+  ungated.recurrent.gated_norm =
+      [](const float* input, const float* weights, const float* /*gates*/, int size, float epsilon,
+         float* output) { kReferenceKernels.row.rms_norm(input, weights, size, epsilon, output); };
+  const auto failure = [](const char* name, const KernelSet& kernels) {
+    return failure_of([&] { run_and_check(name, kernels); });
+  };
+  EXPECT_THAT(failure("recurrent/delta-h2-k1-d16-t1", forgetful), HasSubstr("wrong answer"));
+  EXPECT_THAT(failure("recurrent/conv-16-t1", forgetful), HasSubstr("wrong answer"));
+  EXPECT_THAT(failure("recurrent/delta-h2-k1-d16-t1", ungated), HasSubstr("wrong answer"));
+  EXPECT_THAT(failure("recurrent/norm-h2-d16-t1", ungated), HasSubstr("wrong answer"));
+}
+
+// Checks every likely plan for a request, and returns the plans' names.
+std::set<std::string> names_of_checked_plans(const Request& request) {
+  TuningTarget target = make_cpu_target(selected_kernel_set(), survey_machine(), 2);
+  target.cold_bytes = 100'000;
+  const Trial trial = make_trial(target, request, Breadth::kLikely);
+  const std::vector<Plan> every = target.candidates(request, Breadth::kExhaustive);
+  std::set<std::string> names;
+  for (const Plan& plan : trial.candidates) {
+    EXPECT_TRUE(trial.is_correct(plan)) << describe(plan);
+    EXPECT_THAT(every, testing::Contains(plan)) << describe(plan);
+    names.insert(plan.name);
+  }
+  return names;
+}
+
+TEST(TrialTest, TheTunerGetsBothFormsOfTheDeltaNet) {
+  EXPECT_THAT(names_of_checked_plans(DeltaNetRequest{Phase::kPrefill, 64, 2, 4, 32, 32}),
+              ElementsAre("chunked", "per-token"));
+  EXPECT_THAT(names_of_checked_plans(DeltaNetRequest{Phase::kDecode, 4, 2, 2, 16, 32, true}),
+              ElementsAre("per-token"));
+  EXPECT_THAT(failure_of<Unavailable>([] {
+                names_of_checked_plans(DeltaNetRequest{Phase::kDecode, 1, 2, 2, 24, 24});
+              }),
+              HasSubstr("cannot run decode/delta-h2-k2-d24-t1"));
+}
+
+TEST(TrialTest, TheTunerSplitsALatentCache) {
+  EXPECT_THAT(names_of_checked_plans(
+                  AttentionRequest{AttentionFamily::kContiguous, 512, 4, 1, 128, 64, 64, "f16", 0}),
+              ElementsAre("direct", "split-kv"));
+}
+
+TEST(TrialTest, RequestsTellLayoutsApart) {
+  const GgufModel model(describe_synthetic(parse_synthetic("Qwen3-30B-A3B:Q4_0"), false), "");
+  TuningScope scope{.context = 512, .sequence_counts = {1}};
+  scope.choose_layout = [](const Tensor& tensor) {
+    return tensor.name.ends_with("_exps.weight") ? WeightLayout::kInPlace : WeightLayout::kRepacked;
+  };
+  std::map<std::string, Request> requests;
+  for (const Request& request : requests_in(model, scope))
+    requests.emplace(describe(request), request);
+  const Request& experts = requests.at("decode/experts-q4_0-768x2048-8of128-t1-silu-inplace");
+  EXPECT_EQ(trial_shape(experts, 2).name(), "matmul/experts-q4_0-768x2048-8of8-t1-inplace");
+  // A repacked request has the fields that it had before there were layouts.
+  EXPECT_FALSE(fields_of(requests.at("decode/qkv-q4_0-5120x2048-t1")).contains("layout"));
+}
+
+}  // namespace
+}  // namespace dyno::test
