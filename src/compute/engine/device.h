@@ -53,6 +53,9 @@ enum class Breadth { kLikely, kExhaustive };
 struct Linear {
   const Matrix* matrix = nullptr;
   const float* bias = nullptr;
+  // If this is set, the product is multiplied by its expert's entry before the bias and any LoRA
+  // update are added. Only the CPU has this.
+  const float* scales = nullptr;
 };
 
 struct Projection {
@@ -60,6 +63,7 @@ struct Projection {
   const float* bias = nullptr;
   float* output = nullptr;
   bool accumulate = false;
+  const float* scales = nullptr;  // This means the same as in Linear.
 };
 
 // An expert that every token goes through, beside those that the router chooses for it.

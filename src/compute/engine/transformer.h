@@ -1,12 +1,17 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "compute/engine/page_table.h"
+#include "compute/engine/layers/attention_layers.h"
+#include "compute/engine/layers/delta_net_layers.h"
+#include "compute/engine/layers/embedding_table.h"
+#include "compute/engine/layers/ffn_layers.h"
+#include "compute/engine/layers/layer_embeddings.h"
+#include "compute/engine/layers/residual_stream.h"
 #include "compute/engine/plan_book.h"
-#include "compute/engine/rope_table.h"
-#include "compute/engine/weights.h"
+#include "compute/engine/weight_loader.h"
 
 namespace dyno {
 
@@ -18,8 +23,8 @@ struct TransformerOptions {
   LayoutChooser choose_layout{};  // It is called only during construction.
 };
 
-// Runs the forward pass of a model on a device, and keeps the KV cache of each of its sequences.
-// The model and the device must outlive it.
+// Runs the forward pass of a model on a device, and keeps the KV cache and the recurrent state of
+// each of its sequences. The model and the device must outlive it.
 class Transformer {
  public:
   Transformer(const GgufModel& model, Device& device, const TransformerOptions& options);
@@ -30,8 +35,11 @@ class Transformer {
   int position(int sequence = 0) const;
 
   // Forgets everything from `position` on. If a sliding window has already dropped positions that
-  // the next token would attend to, it forgets the whole sequence.
+  // the next token would attend to, it forgets the whole sequence. A model with recurrent layers
+  // goes back further: to its checkpoint, or to the start if that lies after `position`.
   void rewind(int position, int sequence = 0);
+  // Saves the sequence's recurrent state, if it has one, so that rewind() can return to this point.
+  void checkpoint(int sequence = 0);
 
   // Appends the tokens and returns the logits of the last `logit_tokens` of them, a row each.
   // They are valid until the next call.
@@ -42,57 +50,32 @@ class Transformer {
   std::span<const float> step(std::span<const int> tokens, std::span<const int> sequences);
 
  private:
-  // Layers with the same window and the same RoPE share a page table and the angles of a pass.
-  struct LayerGroup {
-    int window;
-    RopeSettings rope_settings;
-    PageTable pages;
-    RopeTable rope;
-    float* angles;  // This points into device memory.
-    std::vector<SequenceRun> runs{};
-  };
-
-  struct LayerState {
-    const LayerGroup* group;
-    Cache* cache;
-  };
-
-  float* allocate_for_batch(int64_t width) { return device_.allocate(batch_tokens_ * width); }
-  void allocate_activations();
-  void create_groups(int sequences);
-  const LayerGroup* find_group(const AttentionSpec& attention) const;
-
   void require_room(std::span<const int> tokens, int sequence) const;
   // The tokens are divided equally among the sequences, and the last `logit_tokens` get logits.
   void run_pass(std::span<const int> tokens, std::span<const int> sequences, int logit_tokens);
-  void embed(std::span<const int> tokens);
-  // Gives the new positions their pages in the KV cache, and computes their RoPE angles.
-  void prepare_positions(std::span<const int> sequences, int tokens_each);
-  void run_attention(int layer, int tokens, const PlanBook::Layer& plans);
-  void run_feed_forward(int layer, int first_token, int tokens, const FeedForwardPlans& plans);
+  void start_pass(std::span<const int> tokens, std::span<const int> sequences);
+  void run_mixer(int layer, const PlanBook::Layer& plans);
+  // Runs all of a layer that follows its mixer.
+  void finish_layer(int layer, const PlanBook::Layer& plans);
   void append_logits(int first_token, int tokens);
 
   Device& device_;
   ModelSpec spec_;
   int context_;
-  int batch_tokens_;
-  Weights weights_;
+  std::unique_ptr<WeightLoader> loader_;  // This exists only during construction.
+  EmbeddingTable embedding_;
+  ResidualStream stream_;
+  AttentionLayers attention_;
+  DeltaNetLayers delta_nets_;
+  FfnLayers ffns_;
+  std::unique_ptr<LayerEmbeddings> layer_embeddings_;  // Most models have none.
+  std::vector<float> layer_scales_;
+  Norm output_norm_;
+  Linear head_;
   PlanBook plans_;
-  std::vector<LayerGroup> groups_;
-  std::vector<LayerState> layers_;
   std::vector<int> positions_;  // This holds the length of each sequence.
-
-  // These activations are in device memory.
-  float* residual_ = nullptr;
-  float* branch_ = nullptr;  // The output of attention or the FFN waits here for its post-norm.
-  float* queries_ = nullptr;
-  float* keys_ = nullptr;
-  float* values_ = nullptr;
-  float* attended_ = nullptr;
+  std::vector<SequenceStart> starts_;
   float* device_logits_ = nullptr;
-
-  std::vector<uint8_t> stored_row_;
-  std::vector<float> staging_;
   std::vector<float> logits_;
 };
 

@@ -1,7 +1,9 @@
 #include "model/arch/engine_support.h"
 
 #include <algorithm>
+#include <functional>
 #include <string>
+#include <tuple>
 #include <unordered_set>
 #include <vector>
 
@@ -13,44 +15,96 @@
 namespace dyno {
 namespace {
 
-constexpr TensorType kTypesWithoutCudaKernel[] = {TensorType::kQ2_K, TensorType::kQ3_K,
-                                                  TensorType::kIQ4_NL, TensorType::kIQ4_XS};
+constexpr TensorType kCudaWeightTypes[] = {
+    TensorType::kF32,   TensorType::kF16,   TensorType::kBF16,    TensorType::kQ8_0,
+    TensorType::kQ4_0,  TensorType::kQ4_1,  TensorType::kQ5_0,    TensorType::kQ5_1,
+    TensorType::kQ4_K,  TensorType::kQ5_K,  TensorType::kQ6_K,    TensorType::kMXFP4,
+    TensorType::kNVFP4, TensorType::kMXFP8, TensorType::kAffine4, TensorType::kAffine8};
 
-// Returns what the forward pass lacks for this layer, or nothing if it can run it.
-std::string_view missing_feature(const LayerSpec& layer) {
-  if (std::holds_alternative<RecurrentSpec>(layer.mixer) || layer.parallel_mixer) {
-    return "recurrent layers";
+// These are the limits of the delta net's kernels.
+constexpr int kDeltaNetHeadStep = 16;
+constexpr int kMaxDeltaNetHeadSize = 1024;
+constexpr int kMaxDeltaNetTaps = 8;
+
+std::string_view missing_feature(const RecurrentSpec& recurrent) {
+  if (recurrent.kind != RecurrentSpec::Kind::kDeltaNet) return "recurrent layers of this kind";
+  const int size = recurrent.state_size;
+  if (size == 0 || size % kDeltaNetHeadStep != 0 || size > kMaxDeltaNetHeadSize ||
+      recurrent.groups == 0 || recurrent.heads == 0 || recurrent.heads % recurrent.groups != 0 ||
+      recurrent.inner_size != int64_t{recurrent.heads} * size ||
+      recurrent.history_tokens >= kMaxDeltaNetTaps) {
+    return "gated delta nets of these sizes";
   }
-  if (std::holds_alternative<LatentAttentionSpec>(layer.mixer)) return "latent attention";
-  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
-  if (attention == nullptr) return "layers without attention";
-  if (std::holds_alternative<std::monostate>(layer.ffn)) return "layers without an FFN";
-  if (!attention->dimensions.has_own_cache) return "shared KV caches";
-  if (attention->dimensions.key_size != attention->dimensions.value_size) {
-    return "keys and values of different sizes";
-  }
-  return attention->style.qk_norm == QkNorm::kAcrossHeads ? "norms across heads" : "";
+  return "";
 }
 
-std::unordered_set<std::string> engine_tensor_names(const ModelSpec& spec) {
+// Whether the layer reads the cache of one that stores what it needs.
+bool can_share_cache(const ModelSpec& spec, const AttentionSpec& attention) {
+  const int source = attention.cache_layer.value_or(-1);
+  const auto* owner = source < 0 ? nullptr : std::get_if<AttentionSpec>(&spec.layers[source].mixer);
+  const auto cached = [](const AttentionDimensions& sizes) {
+    return std::tuple(sizes.kv_heads, sizes.key_size, sizes.window);
+  };
+  return owner != nullptr && owner->dimensions.has_own_cache && owner->rope == attention.rope &&
+         cached(owner->dimensions) == cached(attention.dimensions);
+}
+
+// Returns what the forward pass lacks for this layer, or nothing if it can run it.
+std::string_view missing_feature(const ModelSpec& spec, const LayerSpec& layer) {
+  if (layer.parallel_mixer) return "recurrent layers beside attention";
+  if (std::holds_alternative<LatentAttentionSpec>(layer.mixer)) return "latent attention";
+  if (std::holds_alternative<std::monostate>(layer.mixer)) return "layers without attention";
+  if (std::holds_alternative<std::monostate>(layer.ffn)) return "layers without an FFN";
+  if (const auto* recurrent = std::get_if<RecurrentSpec>(&layer.mixer)) {
+    return missing_feature(*recurrent);
+  }
+  const auto& attention = std::get<AttentionSpec>(layer.mixer);
+  if (!attention.dimensions.has_own_cache && !can_share_cache(spec, attention)) {
+    return "shared KV caches in this arrangement";
+  }
+  if (attention.dimensions.key_size != attention.dimensions.value_size) {
+    return "keys and values of different sizes";
+  }
+  return attention.style.qk_norm == QkNorm::kAcrossHeads ? "norms across heads" : "";
+}
+
+// Returns what the CUDA kernels lack for a layer that the CPU runs, or nothing.
+std::string_view missing_cuda_feature(const ModelSpec& spec, const LayerSpec& layer) {
+  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+  if (attention == nullptr) return "the gated delta net";
+  if (attention->style.has_query_gates) return "gated attention";
+  if (spec.layer_embedding > 0) return "per-layer embeddings";
+  if (layer.parallel_ffn) return "a dense FFN beside experts";
+  if (attention->style.normalizes_values) return "attention with a norm on its values";
+  return layer.fused_roles.empty() ? "" : "fused matrices";
+}
+
+std::unordered_set<std::string> engine_tensor_names(const GgufModel& model, const ModelSpec& spec) {
   std::unordered_set<std::string> names{weight_name(TensorRole::kRopeFactors)};
   for (const TensorSpec& tensor : tensors_of_model(spec)) {
     names.insert(tensor.name());
     if (tensor.is_matrix()) names.insert(bias_name(tensor.role, tensor.layer));
+    if (!tensor.may_be_scaled()) continue;
+    // The engine applies one factor to each expert, and none to single rows or blocks.
+    const Tensor* scales = model.find(scale_name(tensor.role, tensor.layer));
+    if (scales != nullptr && scales->weights() == (tensor.shape.size() > 2 ? tensor.shape[2] : 1)) {
+      names.emplace(scales->name);
+    }
   }
   return names;
 }
 
 void require_known_tensors(const GgufModel& model, const ModelSpec& spec) {
   for (const LayerSpec& layer : spec.layers) {
-    if (const std::string_view feature = missing_feature(layer); !feature.empty()) {
+    if (const std::string_view feature = missing_feature(spec, layer); !feature.empty()) {
       throw Unavailable(
           "our engine does not run {}, which this {} model has. Use --backend llama-bench.",
           feature, spec.shape.architecture);
     }
   }
-  const std::unordered_set<std::string> known = engine_tensor_names(spec);
+  const std::unordered_set<std::string> known = engine_tensor_names(model, spec);
   for (const Tensor& tensor : model.tensors()) {
+    if (is_irrelevant_tensor(spec, tensor.name)) continue;
     if (!is_weight_type(tensor.type)) {
       throw Unavailable(
           "our engine has no kernel for {} weights, which {} has. Use --backend llama-bench for "
@@ -65,10 +119,31 @@ void require_known_tensors(const GgufModel& model, const ModelSpec& spec) {
   }
 }
 
-void require_known_rope_scaling(const ModelSpec& spec) {
-  if (!spec.unknown_rope_scaling) return;
-  throw Unavailable("our engine does not have the RoPE scaling '{}'. Use --backend llama-bench.",
-                    *spec.unknown_rope_scaling);
+// Returns a key that changes llama.cpp's result and that the engine does not apply, or nothing.
+std::string unapplied_key(const GgufModel& model, const ModelSpec& spec) {
+  // With this key, weights are stored rotated, and activations must be rotated to match.
+  constexpr std::string_view kHadamardKey = "prism.hadamard.version";
+  if (model.metadata().find(kHadamardKey) != nullptr) return std::string(kHadamardKey);
+  const Hyperparameters header(model, spec.shape.architecture);
+  if (header.number("attention.causal", 1) == 0) return "attention.causal";
+  if (header.number("expert_group_count", 1) > 1) return "expert_group_count";
+  const std::vector<double>& active = header.values("expert_used_count");
+  if (std::adjacent_find(active.begin(), active.end(), std::not_equal_to{}) != active.end()) {
+    return "expert_used_count";
+  }
+  return spec.unapplied_key.value_or("");
+}
+
+void require_known_keys(const GgufModel& model, const ModelSpec& spec) {
+  if (spec.unknown_rope_scaling) {
+    throw Unavailable("our engine does not have the RoPE scaling '{}'. Use --backend llama-bench.",
+                      *spec.unknown_rope_scaling);
+  }
+  if (const std::string key = unapplied_key(model, spec); !key.empty()) {
+    throw Unavailable(
+        "our engine does not apply this {} model's value of {}. Use --backend llama-bench.",
+        spec.shape.architecture, key);
+  }
 }
 
 void require_cuda_support(const GgufModel& model, const ModelShape& shape, TensorType cache_type) {
@@ -76,8 +151,7 @@ void require_cuda_support(const GgufModel& model, const ModelShape& shape, Tenso
   for (const Tensor& tensor : model.tensors()) {
     // The CPU does the embedding lookups, so that table needs a kernel only as a tied head.
     if (tensor.name == embedding && !shape.tied_embeddings) continue;
-    if (std::count(std::begin(kTypesWithoutCudaKernel), std::end(kTypesWithoutCudaKernel),
-                   tensor.type) == 0) {
+    if (std::count(std::begin(kCudaWeightTypes), std::end(kCudaWeightTypes), tensor.type) > 0) {
       continue;
     }
     throw Unavailable(
@@ -134,6 +208,21 @@ ModelSpec read_spec_of_engine_family(const GgufModel& model) {
 
 }  // namespace
 
+bool is_irrelevant_tensor(const ModelSpec& spec, std::string_view name) {
+  // These serve engines that quantize activations to FP4 or FP8.
+  if (name.ends_with(".input_scale")) return true;
+  const std::vector<std::string_view> parts = split(name, '.');
+  if (parts.size() < 3 || parts[0] != "blk") return false;
+  const int64_t layer = parse_integer(parts[1]).value_or(-1);
+  if (layer < 0) return false;
+  if (layer >= spec.layer_count()) return layer < spec.shape.layers;  // It is in a draft layer.
+  // Some files keep the key and value weights of the layers that share a cache.
+  const auto* attention = std::get_if<AttentionSpec>(&spec.layers[layer].mixer);
+  const std::optional<TensorRole> role = role_of_stem(parts[2]);
+  return attention != nullptr && attention->cache_layer &&
+         (role == TensorRole::kKey || role == TensorRole::kValue || role == TensorRole::kKeyNorm);
+}
+
 void require_engine_tensors(const GgufModel& model) {
   require_known_tensors(model, read_spec_of_engine_family(model));
 }
@@ -141,8 +230,29 @@ void require_engine_tensors(const GgufModel& model) {
 void require_engine_support(const GgufModel& model, TensorType cache_type, EngineDevice device) {
   const ModelSpec spec = read_spec_of_engine_family(model);
   require_known_tensors(model, spec);
-  require_known_rope_scaling(spec);
-  if (device == EngineDevice::kCuda) require_cuda_support(model, spec.shape, cache_type);
+  require_known_keys(model, spec);
+  if (device != EngineDevice::kCuda) return;
+  require_cuda_layers(model);
+  require_cuda_support(model, spec.shape, cache_type);
+}
+
+void require_cuda_layers(const GgufModel& model) {
+  const auto refuse = [](std::string_view feature) {
+    throw Unavailable(
+        "the cuda runtime does not run {}, which this model has. Use --backend cpu or llama-bench.",
+        feature);
+  };
+  const ModelSpec spec = read_spec_of_engine_family(model);
+  require_known_tensors(model, spec);
+  for (const LayerSpec& layer : spec.layers) {
+    if (const std::string_view feature = missing_cuda_feature(spec, layer); !feature.empty()) {
+      refuse(feature);
+    }
+  }
+  for (const Tensor& tensor : model.tensors()) {
+    if (tensor.name.ends_with(".scale"))
+      refuse(fmt::format("scale tensors such as {}", tensor.name));
+  }
 }
 
 ModelSpec read_runnable_spec(const GgufModel& model) {
@@ -154,7 +264,7 @@ ModelSpec read_runnable_spec(const GgufModel& model) {
         model.path().string());
   }
   require_known_tensors(model, spec);
-  require_known_rope_scaling(spec);
+  require_known_keys(model, spec);
   return spec;
 }
 

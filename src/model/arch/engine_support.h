@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "model/arch/model_spec.h"
 #include "model/gguf/gguf_model.h"
 
@@ -11,16 +13,23 @@ namespace dyno {
 // engine does not know.
 void require_engine_tensors(const GgufModel& model);
 
+// Whether a tensor of this name has no bearing on the logits, so that the engine leaves it unread.
+bool is_irrelevant_tensor(const ModelSpec& spec, std::string_view name);
+
 // The CUDA attention kernels are compiled for heads of up to this size.
 inline constexpr int kMaxCudaHeadSize = 256;
 
 enum class EngineDevice { kCpu, kCuda };
 
-// Makes the check above, and checks the RoPE scaling and the limits of that device's kernels.
+// Makes the check above, and checks the header's keys and the limits of that device's kernels.
 void require_engine_support(const GgufModel& model, TensorType cache_type, EngineDevice device);
 
+// Throws Unavailable if the model has a kind of layer or of tensor that only the CPU runs.
+void require_cuda_layers(const GgufModel& model);
+
 // Returns the spec of a model that the engine can run, in which every layer has an AttentionSpec
-// and an FFN. Throws Unavailable for any other model, and Error for one that is damaged.
+// or a delta net, and an FFN. Throws Unavailable for any other model, and Error for one that is
+// damaged.
 ModelSpec read_runnable_spec(const GgufModel& model);
 
 }  // namespace dyno

@@ -184,6 +184,12 @@ bool TensorSpec::is_matrix() const {
   return shape.size() > 1 && !is_elementwise;
 }
 
+bool TensorSpec::may_be_scaled() const {
+  using enum TensorRole;
+  // Gemma 4 has a router's norm under that name.
+  return is_matrix() && role != kRouter && role != kEmbedding && role != kLayerEmbedding;
+}
+
 std::vector<TensorSpec> tensors_of_layer(const ModelSpec& spec, int layer) {
   return TensorLister(spec, layer).list();
 }

@@ -26,6 +26,8 @@ struct TensorSpec {
   std::vector<FusedPart> parts{};
 
   bool is_matrix() const;
+  // Whether a file may hold factors for this matrix's products, under scale_name().
+  bool may_be_scaled() const;
   std::string name() const { return weight_name(role, layer); }
 };
 

@@ -12,6 +12,7 @@ enum class Operation {
   kQueryKeyValue,
   kRopeAndStore,
   kAttention,
+  kRecurrence,
   kAttentionOutput,
   kRouter,
   kGateAndUp,
@@ -19,11 +20,10 @@ enum class Operation {
   kHead,
 };
 
-inline constexpr std::array<std::string_view, 10> kOperationNames{"embedding", "norm-and-quantize",
-                                                                  "qkv",       "rope-and-store",
-                                                                  "attention", "attention-output",
-                                                                  "router",    "gate-up",
-                                                                  "down",      "head"};
+inline constexpr std::array<std::string_view, 11> kOperationNames{
+    "embedding",  "norm-and-quantize", "qkv",    "rope-and-store", "attention",
+    "recurrence", "attention-output",  "router", "gate-up",        "down",
+    "head"};
 
 template <class Value>
 struct ByOperation : std::array<Value, kOperationNames.size()> {

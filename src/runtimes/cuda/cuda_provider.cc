@@ -2,6 +2,7 @@
 
 #include "compute/engine/cuda/cuda_device.h"
 #include "compute/engine/cuda/memory.h"
+#include "model/arch/engine_support.h"
 #include "model/cost/cost.h"
 #include "runtimes/cuda/cuda_probe.h"
 #include "runtimes/service/engine_session.h"
@@ -37,6 +38,7 @@ class CudaProvider final : public Provider {
   }
 
   std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) override {
+    require_cuda_layers(GgufModel(request.model));
     // With unified memory the check would be wrong, as CUDA does not count the page cache as free.
     if (!gpu_.unified) require_room_for(request);
     return EngineSession::load(request, tuning_target(request.threads), times);

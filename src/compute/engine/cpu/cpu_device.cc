@@ -90,10 +90,11 @@ class CpuDevice final : public Device {
     inputs_.reset(input);
     for (const Projection& projection : projections) {
       const cpu::PackedMatrix& matrix = cpu::packed(projection.matrix);
-      batch_.add({.weights = {&matrix, inputs_.rows_for(matrix), projection.bias},
-                  .tokens = input.tokens,
-                  .outputs = projection.output,
-                  .accumulate = projection.accumulate});
+      batch_.add(
+          {.weights = {&matrix, inputs_.rows_for(matrix), projection.bias, projection.scales},
+           .tokens = input.tokens,
+           .outputs = projection.output,
+           .accumulate = projection.accumulate});
     }
     batch_.run(cpu::cpu_plan(plan));
   }

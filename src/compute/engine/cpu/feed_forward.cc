@@ -8,7 +8,7 @@ namespace dyno::cpu {
 namespace {
 
 Operand operand_of(const Linear& linear, const uint8_t* const* inputs) {
-  return {&packed(linear.matrix), inputs, linear.bias};
+  return {&packed(linear.matrix), inputs, linear.bias, linear.scales};
 }
 
 Operand operand_of(const Linear& linear, PreparedInputs& inputs) {

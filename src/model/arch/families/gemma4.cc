@@ -139,7 +139,7 @@ Family gemma4() {
   };
   // clang-format on
   return {.architecture = "gemma4",
-          .coverage = SpecCoverage::kTensors,
+          .coverage = SpecCoverage::kForwardPass,
           .windows = {.period = kGemma4WindowPeriod},
           .attention = {.qk_norm = QkNorm::kPerHead, .normalizes_values = true},
           .ffn = {.activation = GateActivation::kGeluTanh},

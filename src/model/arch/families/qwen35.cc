@@ -65,7 +65,7 @@ HeaderKeys qwen35_keys(const ModelShape& shape) {
 Family qwen35_family(std::string_view architecture, const std::vector<ModelShape>& shapes) {
   return {
       .architecture = architecture,
-      .coverage = SpecCoverage::kTensors,
+      .coverage = SpecCoverage::kForwardPass,
       .windows = {.period = 1},
       .attention_interval = kQwenAttentionInterval,
       .attention = {.qk_norm = QkNorm::kPerHead, .has_query_gates = true},
