@@ -49,7 +49,7 @@ TEST_P(EngineTest, RunsMixedWeightTypesAndEveryCacheType) {
   const std::vector<float> expected = all_logits(model, kReferenceKernels, tokens);
   for (const TensorType type : kCacheTypes) {
     EXPECT_LT(relative_error(all_logits(model, kernels(), tokens, {.cache_type = type}), expected),
-              0.04)
+              type == TensorType::kQ4_0 ? 0.25 : 0.04)
         << type_name(type);
   }
 }

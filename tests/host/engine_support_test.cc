@@ -42,6 +42,40 @@ TEST(EngineSupportTest, NamesAKindOfLayerThatTheForwardPassLacks) {
   }
 }
 
+TEST(EngineSupportTest, NamesAKeyOrASizeThatWouldChangeTheAnswer) {
+  const auto refusal = [](const char* architecture, const HeaderKey& key) {
+    SyntheticModel model = tiny_model(architecture);
+    model.keys.push_back(key);
+    return refusal_by(EngineDevice::kCpu, describe_synthetic(model));
+  };
+  for (const HeaderKey& key : HeaderKeys{{"rope.dimension_sections", std::vector{3, 3, 1, 1}},
+                                         {"attention.causal", false},
+                                         {"expert_group_count", 2},
+                                         {"expert_used_count", std::vector{2, 2, 1, 2}}}) {
+    EXPECT_THAT(refusal("qwen35moe", key), HasSubstr(key.name));
+  }
+  EXPECT_THAT(refusal("qwen35", {"ssm.group_count", 4}), HasSubstr("delta nets of these sizes"));
+  EXPECT_THAT(refusal("gemma4", {"attention.shared_kv_layers", 2}), HasSubstr("shared KV caches"));
+  GgufWriter rotated = describe_synthetic(tiny_model("qwen35"));
+  rotated.set_integer("prism.hadamard.version", 1);
+  EXPECT_THAT(refusal_by(EngineDevice::kCpu, rotated), HasSubstr("prism.hadamard"));
+}
+
+TEST(EngineSupportTest, CudaNamesTheLayersAndTensorsThatOnlyTheCpuRuns) {
+  const std::vector<SyntheticModel> models = tiny_hybrid_models();
+  const char* const features[] = {"gated delta net", "gated delta net", "norm on its values",
+                                  "beside experts", "per-layer embeddings"};
+  for (size_t index = 0; index < models.size(); ++index) {
+    const GgufWriter writer = describe_synthetic(models[index]);
+    EXPECT_EQ(refusal_by(EngineDevice::kCpu, writer), "nothing was thrown");
+    EXPECT_THAT(refusal_by(EngineDevice::kCuda, writer), HasSubstr(features[index]));
+  }
+  GgufWriter scaled = describe_synthetic(tiny_model("llama"));
+  add_floats(scaled, "blk.0.ffn_up.scale", {1}, {2});
+  EXPECT_EQ(refusal_by(EngineDevice::kCpu, scaled), "nothing was thrown");
+  EXPECT_THAT(refusal_by(EngineDevice::kCuda, scaled), HasSubstr("blk.0.ffn_up.scale"));
+}
+
 TEST(EngineSupportTest, CudaLacksSomeOfTheCpusWeightTypes) {
   const GgufWriter writer = describe_synthetic(tiny_model("llama", "IQ4_NL"));
   EXPECT_EQ(refusal_by(EngineDevice::kCpu, writer), "nothing was thrown");

@@ -8,10 +8,10 @@ namespace {
 
 TEST_F(PeerTest, TheCacheIsWithinTwoPercentOfWhatLlamaCppAllocates) {
   const TemporaryFolder models;
-  for (const std::string architecture :
-       {"llama", "qwen3", "gemma3", "gpt-oss", "lfm2", "deepseek2", "qwen3next"}) {
+  for (const std::string architecture : {"llama", "qwen3", "qwen35", "gemma3", "gemma4", "gpt-oss",
+                                         "lfm2", "deepseek2", "qwen3next"}) {
     const Path path = models / (architecture + ".gguf");
-    if (family_of(architecture).coverage == SpecCoverage::kDimensions) {
+    if (family_of(architecture).coverage < SpecCoverage::kForwardPass) {
       describe_odd_model(architecture).write(path);
     } else {
       describe_synthetic(tiny_model(architecture)).write(path);

@@ -47,6 +47,31 @@ TEST_F(PeerTest, EveryArchitectureGivesTheSameLogits) {
   }
 }
 
+TEST_F(PeerTest, Qwen35AndGemma4GiveTheSameLogits) {
+  for (const SyntheticModel& model : tiny_hybrid_models()) {
+    SCOPED_TRACE(model.shape.name);
+    const GgufWriter writer = describe_synthetic(model);
+    expect_same_logits(writer, folder / "model.gguf");
+    if (model.shape.experts == 0) continue;
+    describe_adapter(GgufModel(writer, ""), 5).write(folder / "adapter.gguf");
+    expect_same_logits(writer, folder / "model.gguf", folder / "adapter.gguf");
+  }
+}
+
+// Files of NVFP4 and F8 weights have these.
+TEST_F(PeerTest, ScaleTensorsGiveTheSameLogits) {
+  GgufWriter writer = describe_synthetic(tiny_model("qwen35moe"));
+  for (const char* stem : {"0.attn_qkv", "0.ssm_alpha", "1.ssm_out", "2.ffn_down_shexp", "3.attn_v",
+                           "3.attn_output"}) {
+    add_floats(writer, fmt::format("blk.{}.scale", stem), {1}, {1.7F});
+    add_floats(writer, fmt::format("blk.{}.input_scale", stem), {1}, {9});
+  }
+  for (const char* stem : {"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"}) {
+    add_floats(writer, fmt::format("blk.1.{}.scale", stem), {6}, {2, 0.5F, 1, 1.5F, 0.7F, 1.2F});
+  }
+  expect_same_logits(writer, folder / "model.gguf");
+}
+
 TEST_F(PeerTest, WindowedArchitecturesFollowTheirHeaders) {
   GgufWriter gemma = describe_synthetic(tiny_model("gemma3"));
   gemma.set_text("gemma3.rope.scaling.type", "linear");

@@ -63,13 +63,58 @@ SyntheticModel tiny_model(const std::string& architecture, std::string_view mix)
   if (architecture.starts_with("qwen3")) shape.heads = 6;  // Together they exceed the hidden size.
   if (architecture == "gemma3") shape.layers = 6;          // Only the sixth layer has no window.
   if (architecture == "gemma3" || architecture == "gpt-oss") shape.sliding_window = 9;
-  if (architecture == "qwen3moe" || architecture == "gpt-oss") {
+  if (architecture == "qwen3moe" || architecture == "qwen35moe" || architecture == "gpt-oss") {
     shape.feed_forward = 0;
     shape.experts = 6;
     shape.active_experts = 2;
     shape.expert_feed_forward = 96;
   }
-  return {shape, &find_mix(mix)};
+  SyntheticModel model{shape, &find_mix(mix)};
+  if (architecture.starts_with("qwen35")) {
+    model.shape.layers = 4;  // Only the fourth layer has attention.
+    model.keys = {{"ssm.state_size", 32},
+                  {"ssm.group_count", 2},
+                  {"ssm.time_step_rank", 6},
+                  {"ssm.inner_size", 6 * 32}};
+  }
+  if (architecture == "gemma4") {
+    model.shape.sliding_window = 9;
+    // The second layer has no window, and uses its keys as values.
+    model.keys = {{"attention.sliding_window_pattern", std::vector{1, 0}},
+                  {"attention.head_count_kv", std::vector{2, 1}},
+                  {"final_logit_softcapping", 3.0F}};
+  }
+  return model;
+}
+
+std::vector<SyntheticModel> tiny_hybrid_models(std::string_view mix) {
+  const auto named = [&](const std::string& architecture, const std::string& variant) {
+    SyntheticModel model = tiny_model(architecture, mix);
+    model.shape.name = architecture + variant;
+    return model;
+  };
+  SyntheticModel experts = named("gemma4", " with experts");
+  experts.shape.experts = 6;
+  experts.shape.active_experts = 2;
+  experts.shape.expert_feed_forward = 96;
+  SyntheticModel edge = named("gemma4", " E");
+  edge.shape.layers = 4;
+  edge.shape.tied_embeddings = true;
+  edge.keys = {{"attention.sliding_window_pattern", std::vector{1, 0, 1, 0}},
+               {"attention.shared_kv_layers", 2},
+               {"feed_forward_length", std::vector{96, 96, 192, 192}},
+               {"embedding_length_per_layer_input", 32}};
+  return {named("qwen35", ""), named("qwen35moe", ""), named("gemma4", ""), experts, edge};
+}
+
+void add_floats(GgufWriter& writer, std::string_view name, const std::vector<int64_t>& shape,
+                std::vector<float> values) {
+  writer.add_tensor(
+      name, TensorType::kF32, shape,
+      [values = std::move(values), next = int64_t{0}](int64_t count, uint8_t* stored) mutable {
+        std::memcpy(stored, &values[next], count * sizeof(float));
+        next += count;
+      });
 }
 
 GgufWriter describe_adapter(const GgufModel& model, int rank) {
@@ -80,7 +125,10 @@ GgufWriter describe_adapter(const GgufModel& model, int rank) {
   writer.set_float("adapter.lora.alpha", 0.5F * static_cast<float>(rank));
   Random seeds(5);
   for (const Tensor& tensor : model.tensors()) {
-    if (tensor.shape[1] == 1) continue;
+    if (tensor.shape[1] == 1 || tensor.name.ends_with("conv1d.weight") ||
+        tensor.name.starts_with("per_layer_")) {
+      continue;
+    }
     const auto add = [&](const char* half, int64_t columns, int64_t rows) {
       const float deviation = 0.8F / std::sqrt(static_cast<float>(columns));
       writer.add_tensor(fmt::format("{}.lora_{}", tensor.name, half), TensorType::kF32,

@@ -65,7 +65,14 @@ std::string failure_of(const std::function<void()>& action) {
 // Returns a model of few layers, whose sizes are no multiple of any tile where the formats allow.
 SyntheticModel tiny_model(const std::string& architecture, std::string_view mix = "F32");
 
-// Returns a LoRA adapter with random updates to every matrix, the embedding and routers included.
+// Returns both kinds of Qwen3.5, and Gemma 4 dense, with experts, and as an E model.
+std::vector<SyntheticModel> tiny_hybrid_models(std::string_view mix = "F32");
+
+void add_floats(GgufWriter& writer, std::string_view name, const std::vector<int64_t>& shape,
+                std::vector<float> values);
+
+// Returns a LoRA adapter with random updates to every matrix, the embedding and routers included,
+// apart from those that llama.cpp does not adapt.
 GgufWriter describe_adapter(const GgufModel& model, int rank);
 
 struct ForwardSettings {

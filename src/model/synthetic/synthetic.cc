@@ -219,7 +219,7 @@ SyntheticModel parse_synthetic(std::string_view text) {
   return model;
 }
 
-GgufWriter describe_synthetic(const SyntheticModel& model, bool with_vocabulary) {
+GgufWriter describe_synthetic_header(const SyntheticModel& model) {
   GgufWriter writer;
   writer.set_text("general.architecture", model.shape.architecture);
   writer.set_text("general.name", model.name());
@@ -227,6 +227,11 @@ GgufWriter describe_synthetic(const SyntheticModel& model, bool with_vocabulary)
   writer.set_integer("general.file_type", model.mix->file_type);
   writer.set_integer("general.quantization_version", 2);
   describe_dimensions(model, writer);
+  return writer;
+}
+
+GgufWriter describe_synthetic(const SyntheticModel& model, bool with_vocabulary) {
+  GgufWriter writer = describe_synthetic_header(model);
   // The tensors follow from the header, read in the same way as that of a real model.
   const ModelSpec spec = read_spec_without_tensors(GgufModel(writer, model.name()), model.shape);
   if (with_vocabulary) {

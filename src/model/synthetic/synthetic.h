@@ -27,6 +27,9 @@ struct SyntheticModel {
 // Reads [synthetic:]SHAPE[:QUANT][:layers=N][:vocabulary=N].
 SyntheticModel parse_synthetic(std::string_view text);
 
+// Returns a writer that holds the model's keys, but no vocabulary and no tensors.
+GgufWriter describe_synthetic_header(const SyntheticModel& model);
+
 // Returns a writer that holds the whole model, to which keys and tensors may still be added.
 // Without a vocabulary the file can be benchmarked but takes no text.
 GgufWriter describe_synthetic(const SyntheticModel& model, bool with_vocabulary = true);
