@@ -61,6 +61,7 @@ class Engine {
   int position(int sequence = 0) const;
   // Drops a sequence's KV cache from `position` on. If a sliding window has already evicted entries
   // which that position needs, the whole sequence is dropped; position() tells which happened.
+  // A model with recurrent layers, such as Qwen3.5, always drops the whole sequence.
   void rewind(int position, int sequence = 0);
 
   // Returns the kernel plans that forward passes have used so far.

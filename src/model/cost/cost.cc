@@ -12,9 +12,20 @@ namespace {
 // A tensor belongs to the first of these that occurs in its name. Matching parts of names covers
 // architectures whose tensors we do not know, and whatever is left counts as kInputs.
 constexpr std::pair<std::string_view, Operation> kOperationsByName[] = {
-    {"norm", Operation::kInputs},         {"attn_output", Operation::kAttentionOutput},
-    {"attn_", Operation::kQueryKeyValue}, {"ffn_gate_inp", Operation::kRouter},
-    {"ffn_down", Operation::kDown},       {"ffn_", Operation::kGateAndUp}};
+    {"norm", Operation::kInputs},
+    {"attn_output", Operation::kAttentionOutput},
+    {"attn_", Operation::kQueryKeyValue},
+    {"ffn_gate_inp", Operation::kRouter},
+    {"ffn_down", Operation::kDown},
+    {"ffn_", Operation::kGateAndUp},
+    {"ssm_out", Operation::kAttentionOutput},
+    {"ssm_alpha", Operation::kQueryKeyValue},
+    {"ssm_beta", Operation::kQueryKeyValue},
+    {"ssm_in", Operation::kQueryKeyValue},
+    {"ssm_", Operation::kRecurrence},
+    {"per_layer_", Operation::kEmbedding},
+    {".inp_gate.", Operation::kEmbedding},
+    {".proj.", Operation::kEmbedding}};
 
 Operation operation_of(std::string_view tensor_name) {
   for (const auto& [part, operation] : kOperationsByName) {
@@ -69,7 +80,9 @@ CostModel::CostModel(const GgufModel& model, TensorType cache_type, const ModelL
 
 CostModel::CostModel(const GgufModel& model, const ModelSpec& spec, TensorType cache_type,
                      const ModelLayout* layout)
-    : shape_(spec.shape), cache_type_(cache_type) {
+    : shape_(spec.shape),
+      cache_type_(cache_type),
+      first_stateless_layer_(spec.first_stateless_layer()) {
   for (const LayerSpec& layer : spec.layers) layers_.push_back({.attention = MixerCost(layer)});
   layers_.emplace_back();
   for (const Tensor& tensor : model.tensors()) add_tensor(tensor, layout);
@@ -104,7 +117,8 @@ void CostModel::add_tensor(const Tensor& tensor, const ModelLayout* layout) {
     cost.active_share = std::min(1.0, 1.0 * shape_.active_experts / shape_.experts);
   }
   cost.is_for_last_token =
-      is_head || (cost.layer + 1 == layer_count() && name.find(".ffn_") != std::string_view::npos);
+      is_head || (cost.layer >= first_stateless_layer_ && cost.layer < layer_count()) ||
+      (cost.layer + 1 == layer_count() && name.find(".ffn_") != std::string_view::npos);
   (cost.is_routed ? layers_[cost.layer].expert_bytes : layers_[cost.layer].dense_bytes) +=
       cost.bytes;
   (cost.is_for_last_token ? last_token_only_ : every_token_)
@@ -116,7 +130,14 @@ void CostModel::add_tensor(const Tensor& tensor, const ModelLayout* layout) {
 
 Work CostModel::attention_work(int layer, double tokens, double depth) const {
   const MixerCost& mixer = layers_[layer].attention;
-  return multiply_add(cache_type_, mixer.bytes_read(cache_type_, tokens, depth),
+  if (layer >= first_stateless_layer_) {
+    depth += tokens - 1;
+    tokens = 1;
+  }
+  // A recurrent state is F32, whatever the type of the KV cache.
+  const bool is_recurrent = mixer.operation() == Operation::kRecurrence;
+  return multiply_add(is_recurrent ? TensorType::kF32 : cache_type_,
+                      mixer.bytes_read(cache_type_, tokens, depth),
                       mixer.multiply_adds(tokens, depth));
 }
 
@@ -135,7 +156,7 @@ ByOperation<Work> CostModel::forward_parts(int64_t tokens, double depth) const {
     parts[index] += with_operations_repeated(every_token_[index], count);
   }
   for (int layer = 0; layer < layer_count(); ++layer) {
-    parts.of(Operation::kAttention) += attention_work(layer, count, depth);
+    parts.of(layers_[layer].attention.operation()) += attention_work(layer, count, depth);
   }
   return parts;
 }
@@ -146,6 +167,10 @@ ByOperation<Work> CostModel::decode_step_parts(int64_t tokens, int64_t depth, in
   // Sequences share the weights, and may all choose the same experts. Each has its own cache.
   for (Work& part : parts) part = with_operations_repeated(part, sequences);
   parts.of(Operation::kAttention).bytes *= sequences;
+  for (int layer = 0; layer < layer_count(); ++layer) {
+    if (layers_[layer].attention.operation() != Operation::kRecurrence) continue;
+    parts.of(Operation::kRecurrence).bytes += (sequences - 1) * attention_work(layer, 1, 0).bytes;
+  }
   return parts;
 }
 

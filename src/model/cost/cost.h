@@ -101,6 +101,7 @@ class CostModel {
 
   ModelShape shape_;
   TensorType cache_type_;
+  int first_stateless_layer_;  // Prefill takes only its last token through the layers from here on.
   std::vector<TensorCost> tensors_;
   std::vector<LayerCost> layers_;  // The last entry is the head.
   int64_t lookup_bytes_ = 0;

@@ -33,6 +33,10 @@ MixerCost::MixerCost(const LayerSpec& layer) {
     caches_values_ = false;
   } else if (const auto* recurrent = std::get_if<RecurrentSpec>(&layer.mixer)) {
     state_bytes_ = recurrent_state_bytes(*recurrent);
+    // A delta net reads its state with the key and with the query, and adds an outer product to it.
+    if (recurrent->kind == RecurrentSpec::Kind::kDeltaNet) {
+      state_multiply_adds_ = 3.0 * recurrent->inner_size * recurrent->state_size;
+    }
   }
   if (layer.parallel_mixer) state_bytes_ += recurrent_state_bytes(*layer.parallel_mixer);
 }
@@ -63,7 +67,8 @@ double MixerCost::multiply_adds(double tokens, double depth) const {
   // The first tokens attend to everything before them, and the others to a full window.
   const double growing = std::clamp(window - depth, 0.0, tokens);
   const double pairs = growing * (depth + (growing + 1) / 2) + (tokens - growing) * window;
-  return pairs * attention_.heads * (attention_.key_size + attention_.value_size);
+  return pairs * attention_.heads * (attention_.key_size + attention_.value_size) +
+         tokens * state_multiply_adds_;
 }
 
 }  // namespace dyno

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "model/arch/model_spec.h"
+#include "model/cost/operation.h"
 #include "model/quant/tensor_type.h"
 
 namespace dyno {
@@ -12,6 +13,11 @@ class MixerCost {
  public:
   MixerCost() = default;
   explicit MixerCost(const LayerSpec& layer);
+
+  Operation operation() const {
+    return attention_.heads == 0 && state_bytes_ > 0 ? Operation::kRecurrence
+                                                     : Operation::kAttention;
+  }
 
   // Returns the size of the KV cache and of any recurrent state, for a context of this length.
   int64_t cache_bytes(TensorType cache_type, int64_t context) const;
@@ -30,6 +36,7 @@ class MixerCost {
   AttentionDimensions attention_{};  // Its sizes are zero in a layer that does not attend.
   bool caches_values_ = true;
   int64_t state_bytes_ = 0;
+  double state_multiply_adds_ = 0;  // This is for one token.
 };
 
 }  // namespace dyno

@@ -124,6 +124,7 @@ MixRule::Part part_of(TensorRole role) {
     case TensorRole::kSharedExpertUp:
     case TensorRole::kExpertGate:
     case TensorRole::kExpertUp:
+    case TensorRole::kExpertGateUp:
       return Part::kGateAndUp;
     case TensorRole::kDown:
     case TensorRole::kSharedExpertDown:
@@ -197,6 +198,8 @@ bool is_head(const ModelShape& shape, const TensorSpec& matrix) {
 TensorType preferred_type(const QuantizationMix& mix, const ModelShape& shape,
                           const TensorSpec& matrix) {
   if (matrix.role == TensorRole::kRouter) return kF32;
+  // llama-quantize leaves this matrix as it was converted.
+  if (matrix.role == TensorRole::kLayerEmbeddingProjection && is_quantized(mix.usual)) return kBF16;
   if (is_head(shape, matrix)) return mix.head;
   const auto rule = std::find_if(mix.rules.begin(), mix.rules.end(), [&](const MixRule& one) {
     return covers(one.part, shape, matrix) && applies(one.when, shape, matrix.layer);

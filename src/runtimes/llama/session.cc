@@ -91,7 +91,8 @@ class LlamaSession final : public Session {
         threads_(make_ggml_threads(setting_count(request, "threads", request.threads),
                                    masked_cpus(setting_text(request, "cpu_mask")))),
         batch_tokens_(setting_count(request, "ubatch", kBatchTokens)),
-        positions_(static_cast<size_t>(request.sequences)) {
+        positions_(static_cast<size_t>(request.sequences)),
+        checkpoints_(positions_.size()) {
     llama_context_params parameters = llama_context_default_params();
     parameters.n_ctx = request.context * request.sequences;
     parameters.n_seq_max = request.sequences;
@@ -122,6 +123,12 @@ class LlamaSession final : public Session {
   void rewind(int position, int sequence) override {
     llama_memory_t memory = llama_get_memory(context_.get());
     int& held = positions_.at(sequence);
+    Checkpoint& saved = checkpoints_.at(sequence);
+    if (position > 0 && position == saved.position && position < held &&
+        llama_state_seq_set_data_ext(context_.get(), saved.state.data(), saved.state.size(),
+                                     sequence, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY) > 0) {
+      held = position;
+    }
     // A recurrent state cannot go back, and a sliding window has dropped what it would need.
     if (position == 0 || (llama_model_n_swa(model_.get()) > 0 && held - position > 1) ||
         !llama_memory_seq_rm(memory, sequence, position, -1)) {
@@ -129,6 +136,24 @@ class LlamaSession final : public Session {
       position = 0;
     }
     held = position;
+    if (position < saved.position) saved.position = 0;
+  }
+
+  // As llama-server does, this saves only the recurrent state and the sliding windows.
+  void checkpoint(int sequence) override {
+    const llama_model* model = model_.get();
+    Checkpoint& saved = checkpoints_.at(sequence);
+    if (position(sequence) == saved.position ||
+        !(llama_model_is_recurrent(model) || llama_model_is_hybrid(model) ||
+          llama_model_n_swa(model) > 0)) {
+      return;
+    }
+    saved.state.resize(
+        llama_state_seq_get_size_ext(context_.get(), sequence, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY));
+    const size_t written =
+        llama_state_seq_get_data_ext(context_.get(), saved.state.data(), saved.state.size(),
+                                     sequence, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
+    saved.position = written > 0 ? position(sequence) : 0;
   }
 
   std::span<const float> forward(std::span<const int> tokens, int logit_tokens,
@@ -176,6 +201,11 @@ class LlamaSession final : public Session {
   bool ends_generation(int token) override { return llama_vocab_is_eog(words_, token); }
 
  private:
+  struct Checkpoint {
+    int position = 0;
+    std::vector<uint8_t> state{};
+  };
+
   // Runs one batch, and appends the logits of its last `needed` tokens to logits_.
   void run_batch(std::span<const int> tokens, std::vector<int> sequences, int64_t needed) {
     std::vector<int> own_tokens(tokens.begin(), tokens.end());
@@ -208,6 +238,7 @@ class LlamaSession final : public Session {
   int batch_tokens_;
   std::unique_ptr<llama_context, decltype(&llama_free)> context_{nullptr, llama_free};
   std::vector<int> positions_;  // This holds the next position of each sequence.
+  std::vector<Checkpoint> checkpoints_;
   std::vector<float> logits_;
 };
 

@@ -63,6 +63,7 @@ void EngineService::go_to_depth(const protocol::Measure& test) {
   for (int sequence = 0; sequence < test.sequences; ++sequence) {
     session().rewind(std::min(test.depth, session().position(sequence)), sequence);
     session_->forward(random_tokens(test.depth - session_->position(sequence)), 0, sequence);
+    session_->checkpoint(sequence);
   }
 }
 

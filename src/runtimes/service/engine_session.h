@@ -47,6 +47,7 @@ class EngineSession final : public Session {
   void rewind(int position, int sequence) override {
     loaded_.transformer().rewind(position, sequence);
   }
+  void checkpoint(int sequence) override { loaded_.transformer().checkpoint(sequence); }
   std::span<const float> forward(std::span<const int> tokens, int logit_tokens,
                                  int sequence) override {
     return loaded_.transformer().forward(tokens, logit_tokens, sequence);

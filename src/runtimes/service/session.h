@@ -18,6 +18,8 @@ class Session {
   virtual int position(int sequence = 0) const = 0;
   // Forgets everything from `position` on. A recurrent or sliding-window model may forget more.
   virtual void rewind(int position, int sequence = 0) = 0;
+  // Saves whatever rewind() needs in order to return to the sequence's present position.
+  virtual void checkpoint(int sequence) = 0;
   // Runs `tokens` through the model, and returns a row of logits for each of the last
   // `logit_tokens`. They are valid until the next call.
   virtual std::span<const float> forward(std::span<const int> tokens, int logit_tokens,
