@@ -97,7 +97,7 @@ TEST(FamilyTest, ASyntheticFileReadsBackAsTheSpecThatWroteIt) {
       std::vector<int64_t> padded = tensor.shape;
       padded.resize(4, 1);
       ASSERT_THAT(model.require(tensor.name()).shape, testing::ElementsAreArray(padded));
-      ASSERT_EQ(role_of_stem(stem_of(tensor.role)), tensor.role);
+      ASSERT_TRUE(role_of_stem(stem_of(tensor.role)) == tensor.role || !tensor.own_name.empty());
       count += tensor.has_bias ? 2 : 1;
     }
     EXPECT_EQ(count, model.tensors().size()) << shape.name;

@@ -7,6 +7,7 @@
 #include "model/arch/header_key.h"
 #include "model/arch/hyperparameters.h"
 #include "model/arch/model_spec.h"
+#include "model/arch/tensor_list.h"
 
 // A family is what we know of one GGUF architecture beyond what its headers say. To add one, write
 // a file in families/ and name it in DYNO_FOR_EACH_FAMILY.
@@ -42,6 +43,8 @@ struct Family {
   NormStyle norms{};
   // Changes whatever else the family does in its own way, once all the layers have been read.
   void (*adjust)(const Hyperparameters& header, ModelSpec& spec) = nullptr;
+  // Changes the tensors that follow from the spec, in a family with layers that it cannot express.
+  void (*edit_tensors)(const ModelSpec& spec, TensorList& list) = nullptr;
   SyntheticRecipe synthetic{};
 };
 
@@ -59,6 +62,9 @@ struct Family {
   FAMILY(olmoe)                      \
   FAMILY(granitemoe)                 \
   FAMILY(deepseek2)                  \
+  FAMILY(deepseek4)                  \
+  FAMILY(glm5_next)                  \
+  FAMILY(qwen4exp)                   \
   FAMILY(nemotron_h_moe)
 
 namespace families {

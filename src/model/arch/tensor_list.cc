@@ -1,7 +1,11 @@
 #include "model/arch/tensor_list.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
+
+#include "model/arch/family.h"
 
 namespace dyno {
 namespace {
@@ -10,27 +14,29 @@ namespace {
 class TensorLister {
  public:
   TensorLister(const ModelSpec& spec, int layer)
-      : spec_(spec), hidden_(spec.shape.hidden), layer_(layer) {}
+      : spec_(spec), hidden_(spec.shape.hidden), list_{layer} {}
 
   std::vector<TensorSpec> list() && {
-    if (layer_ == kNoLayer) {
+    if (list_.layer == kNoLayer) {
       add_outer_tensors();
     } else {
-      add_layer(spec_.layers[layer_]);
-      for (const TensorRole role : spec_.layers[layer_].fused_roles) fuse(role);
+      add_layer(spec_.layers[list_.layer]);
+      for (const TensorRole role : spec_.layers[list_.layer].fused_roles) fuse(role);
     }
-    return std::move(tensors_);
+    const Family& family = family_of(spec_.shape.architecture);
+    if (family.edit_tensors != nullptr) family.edit_tensors(spec_, list_);
+    return std::move(list_.tensors);
   }
 
  private:
   using enum TensorRole;
 
   void add(TensorRole role, std::vector<int64_t> shape, bool has_bias = false) {
-    tensors_.push_back({role, layer_, std::move(shape), has_bias});
+    list_.add(role, std::move(shape), has_bias);
   }
 
   auto find(TensorRole role) {
-    return std::find_if(tensors_.begin(), tensors_.end(),
+    return std::find_if(list_.tensors.begin(), list_.tensors.end(),
                         [&](const TensorSpec& tensor) { return tensor.role == role; });
   }
 
@@ -38,7 +44,7 @@ class TensorLister {
   void fuse(TensorRole fused) {
     const std::span<const TensorRole> roles = parts_of(fused);
     if (std::any_of(roles.begin(), roles.end(),
-                    [&](TensorRole role) { return find(role) == tensors_.end(); })) {
+                    [&](TensorRole role) { return find(role) == list_.tensors.end(); })) {
       return;
     }
     TensorSpec whole = *find(roles.front());
@@ -48,7 +54,7 @@ class TensorLister {
       const auto part = find(role);
       whole.parts.push_back({role, whole.shape[1], part->shape[1]});
       whole.shape[1] += part->shape[1];
-      if (role != roles.front()) tensors_.erase(part);
+      if (role != roles.front()) list_.tensors.erase(part);
     }
     *find(roles.front()) = std::move(whole);
   }
@@ -170,8 +176,7 @@ class TensorLister {
 
   const ModelSpec& spec_;
   int64_t hidden_;
-  int layer_;
-  std::vector<TensorSpec> tensors_;
+  TensorList list_;
 };
 
 }  // namespace
@@ -181,13 +186,38 @@ bool TensorSpec::is_matrix() const {
   // These have two dimensions in some families, but are applied value by value.
   const bool is_elementwise = role == kConvolution || role == kDecayRate ||
                               role == kRecurrentSkip || role == kRecurrentNorm;
-  return shape.size() > 1 && !is_elementwise;
+  return shape.size() > 1 && !is_elementwise && role != kOwnFloats;
 }
 
 bool TensorSpec::may_be_scaled() const {
   using enum TensorRole;
   // Gemma 4 has a router's norm under that name.
   return is_matrix() && role != kRouter && role != kEmbedding && role != kLayerEmbedding;
+}
+
+std::string TensorSpec::name() const {
+  if (own_name.empty()) return weight_name(role, layer);
+  return layer == kNoLayer ? own_name : fmt::format("blk.{}.{}", layer, own_name);
+}
+
+void TensorList::add(TensorRole role, std::vector<int64_t> shape, bool has_bias) {
+  tensors.push_back({role, layer, std::move(shape), has_bias});
+}
+
+void TensorList::add_own_matrix(std::string name, std::vector<int64_t> shape) {
+  add(TensorRole::kOwnMatrix, std::move(shape));
+  tensors.back().own_name = std::move(name);
+}
+
+void TensorList::add_own_floats(std::string name, std::vector<int64_t> shape) {
+  add(TensorRole::kOwnFloats, std::move(shape));
+  tensors.back().own_name = std::move(name);
+}
+
+void TensorList::remove(std::initializer_list<TensorRole> roles) {
+  std::erase_if(tensors, [&](const TensorSpec& tensor) {
+    return std::find(roles.begin(), roles.end(), tensor.role) != roles.end();
+  });
 }
 
 std::vector<TensorSpec> tensors_of_layer(const ModelSpec& spec, int layer) {

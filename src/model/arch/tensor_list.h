@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -24,11 +25,24 @@ struct TensorSpec {
   // Whether the family's models have a bias for this matrix. The engine takes one for any matrix.
   bool has_bias = false;
   std::vector<FusedPart> parts{};
+  std::string own_name{};  // With a role that has no stem, this is the name within the layer.
 
   bool is_matrix() const;
   // Whether a file may hold factors for this matrix's products, under scale_name().
   bool may_be_scaled() const;
-  std::string name() const { return weight_name(role, layer); }
+  std::string name() const;
+};
+
+// The tensors of one layer, while they are being listed.
+struct TensorList {
+  int layer = kNoLayer;
+  std::vector<TensorSpec> tensors{};
+
+  void add(TensorRole role, std::vector<int64_t> shape, bool has_bias = false);
+  void add_own_matrix(std::string name, std::vector<int64_t> shape);
+  // Adds a tensor that is never quantized.
+  void add_own_floats(std::string name, std::vector<int64_t> shape);
+  void remove(std::initializer_list<TensorRole> roles);
 };
 
 // With kNoLayer, this returns the embeddings, the final norm, any untied head and the like.

@@ -71,6 +71,10 @@ enum class TensorRole {
   kLayerEmbeddingOutput,
   kPostLayerEmbeddingNorm,
   kLayerScale,
+  // These two have no stem. They are for tensors that a family names itself, and that only its
+  // synthetic models need.
+  kOwnMatrix,
+  kOwnFloats,
 };
 
 // Stands for the layer of a tensor that is outside all layers, such as the embedding.

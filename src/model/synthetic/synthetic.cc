@@ -114,6 +114,9 @@ FloatRange range_of(const ModelSpec& spec, const TensorSpec& tensor) {
       return {-1};
     case TensorRole::kDecayBias:
       return {-4, 2};
+    case TensorRole::kOwnFloats:
+      return tensor.shape.size() > 1 ? FloatRange{0, std::sqrt(3.0F) * inverse_root}
+                                     : FloatRange{1};
     case TensorRole::kKeyNorm:
       // Where attention does not scale its scores, this norm does.
       if (spec.coverage == SpecCoverage::kForwardPass &&
