@@ -180,7 +180,7 @@ TEST_P(EngineTest, NamesWhatItCannotRun) {
   EXPECT_THAT(refusal(describe_synthetic(tiny_model("olmoe"))),
               HasSubstr("the olmoe architecture"));
   for (const auto& [type, named] :
-       {std::pair{TensorType::kF32, "blk.0.ffn_extra.bias"}, {TensorType{16}, "IQ2_XXS"}}) {
+       {std::pair{TensorType::kF32, "blk.0.ffn_extra.bias"}, {TensorType{15}, "Q8_K"}}) {
     GgufWriter writer = describe_synthetic(tiny_model("llama"));
     writer.add_tensor("blk.0.ffn_extra.bias", type, {256}, [](int64_t, uint8_t*) {});
     EXPECT_THAT(refusal(writer), HasSubstr(named));

@@ -24,9 +24,9 @@ TEST(EngineSupportTest, RefusesWhatTheEngineWouldNotRead) {
     EXPECT_THAT(refusal_by(EngineDevice::kCpu, llama_with(tensor, TensorType::kF32)),
                 HasSubstr(tensor));
   }
-  const TensorType foreign = find_weight_type("IQ2_XXS").value();
+  const TensorType foreign = find_weight_type("Q8_K").value();
   EXPECT_THAT(refusal_by(EngineDevice::kCpu, llama_with("blk.1.attn_q.bias", foreign)),
-              HasSubstr("IQ2_XXS"));
+              HasSubstr("Q8_K"));
   GgufWriter stretched = describe_synthetic(tiny_model("llama"));
   stretched.set_text("llama.rope.scaling.type", "longrope");
   EXPECT_THAT(refusal_by(EngineDevice::kCpu, stretched), HasSubstr("longrope"));

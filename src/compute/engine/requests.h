@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compute/engine/weights.h"
+#include "compute/engine/weight_loader.h"
 #include "dyno/plans.h"
 #include "model/arch/engine_support.h"
 #include "model/arch/model_spec.h"

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compute/engine/weights.h"
+#include "compute/engine/weight_loader.h"
 #include "dyno/plans.h"
 #include "model/gguf/gguf_model.h"
 
