@@ -38,6 +38,12 @@ std::vector<float> slice_of(const std::vector<float>& values, const Tensor& whol
   return kept;
 }
 
+void scale_by_expert(std::span<const float> scales, std::vector<float>& values) {
+  for (size_t index = 0; index < values.size(); ++index) {
+    values[index] *= scales[index / (values.size() / scales.size())];
+  }
+}
+
 }  // namespace
 
 WeightLoader::WeightLoader(const GgufModel& model, const LoraAdapter* adapter,
@@ -111,13 +117,21 @@ Linear WeightLoader::linear(TensorRole role) {
     bias = slice_of(bias, whole, *part);
     if (update) update->lora_b = slice_of(update->lora_b, whole, *part);
   }
-  const WeightLayout layout = choose_layout_ ? choose_layout_(whole) : WeightLayout::kRepacked;
-  Linear result{device_.upload(tensor, update ? &*update : nullptr, layout), upload(bias)};
-  if (expected->may_be_scaled()) {
-    result.scales =
-        upload(read_optional(scale_name(expected->role, expected->layer), {whole.shape[2]}));
+  const std::vector<float> scales =
+      expected->may_be_scaled()
+          ? read_optional(scale_name(expected->role, expected->layer), {whole.shape[2]})
+          : std::vector<float>{};
+  if (update && role == TensorRole::kExpertDown && find(TensorRole::kExpertDownScale) != nullptr) {
+    // Gemma 4's factors weight an expert's whole output, update included. In NVFP4 and F8 files
+    // they cannot be told from the factors that belong to the weights alone.
+    if (whole.type == TensorType::kNVFP4 || whole.type == TensorType::kF8_E4M3) {
+      require_no_update(whole);
+    }
+    scale_by_expert(scales, update->lora_b);
   }
-  return result;
+  const WeightLayout layout = choose_layout_ ? choose_layout_(whole) : WeightLayout::kRepacked;
+  return {device_.upload(tensor, update ? &*update : nullptr, layout), upload(bias),
+          upload(scales)};
 }
 
 const Tensor& WeightLoader::table(TensorRole role) {
