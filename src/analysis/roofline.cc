@@ -93,7 +93,12 @@ Bound roofline(const Work& work, double span_bytes, const Roofs& roofs) {
   const double bfloats =
       roofs.bfloat_operations > roofs.float_operations ? work.bfloat_operations : 0;
   const double bfloat_seconds = bfloats > 0 ? bfloats / roofs.bfloat_operations : 0;
-  const double floats = (work.float_operations - bfloats) / roofs.float_operations + bfloat_seconds;
+  // The probe has no 16-bit test. Such a vector has twice the lanes of F32, and half those of int8.
+  const double shorts = std::min(work.short_operations, work.float_operations - bfloats);
+  const double short_rate =
+      std::clamp(roofs.integer_operations, roofs.float_operations, 2 * roofs.float_operations);
+  const double floats = (work.float_operations - bfloats - shorts) / roofs.float_operations +
+                        shorts / short_rate + bfloat_seconds;
   // Quantized weights can be multiplied as floats too, where that is faster.
   const double integers =
       work.integer_operations / std::max(roofs.integer_operations, roofs.float_operations);

@@ -77,6 +77,17 @@ TEST(RooflineTest, BfloatsHaveTheirOwnRoofOnlyWhereOneWasProbed) {
   EXPECT_EQ(bound.roof, FixedTest::kBf16);
 }
 
+TEST(RooflineTest, OnlyWideHeadsWithManyQueriesMayRunAtTheSixteenBitRate) {
+  const auto seconds = [](int key_size, double query_rows, double int8_rate) {
+    const Work work = attention_multiply_add(TensorType::kF16, 1, 600, key_size, query_rows);
+    return roofline(work, 1, {10, 100, int8_rate, 5}).min_seconds;
+  };
+  EXPECT_EQ(seconds(128, 512, 400), 12);
+  EXPECT_EQ(seconds(256, 16, 400), 12);
+  EXPECT_EQ(seconds(256, 17, 400), 6);
+  EXPECT_EQ(seconds(256, 17, 150), 8);
+}
+
 TEST(RooflineTest, UsesTheFastEndOfTheBestThreadCount) {
   std::vector<Result> probe{{.test = FixedTest::kBandwidth, .samples = {10, 20}},
                             {.test = FixedTest::kBandwidth, .samples = {15}},

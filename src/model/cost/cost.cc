@@ -56,6 +56,17 @@ Work multiply_add(TensorType type, double bytes, double count) {
           .bfloat_operations = type == TensorType::kBF16 ? 2 * count : 0};
 }
 
+Work attention_multiply_add(TensorType cache_type, double bytes, double count, int key_size,
+                            double query_rows) {
+  constexpr int kMinShortKeySize = 256;
+  constexpr int kMaxFloatQueryRows = 16;
+  Work work = multiply_add(cache_type, bytes, count);
+  if (key_size >= kMinShortKeySize && query_rows > kMaxFloatQueryRows) {
+    work.short_operations = work.float_operations;
+  }
+  return work;
+}
+
 Work total_of(const ByOperation<Work>& parts) {
   Work total;
   for (const Work& part : parts) total += part;
@@ -67,12 +78,13 @@ Work& Work::operator+=(const Work& other) {
   integer_operations += other.integer_operations;
   float_operations += other.float_operations;
   bfloat_operations += other.bfloat_operations;
+  short_operations += other.short_operations;
   return *this;
 }
 
 Work Work::operator*(double factor) const {
   return {bytes * factor, integer_operations * factor, float_operations * factor,
-          bfloat_operations * factor};
+          bfloat_operations * factor, short_operations * factor};
 }
 
 CostModel::CostModel(const GgufModel& model, TensorType cache_type, const ModelLayout* layout)
@@ -136,9 +148,11 @@ Work CostModel::attention_work(int layer, double tokens, double depth) const {
   }
   // A recurrent state is F32, whatever the type of the KV cache.
   const bool is_recurrent = mixer.operation() == Operation::kRecurrence;
-  return multiply_add(is_recurrent ? TensorType::kF32 : cache_type_,
-                      mixer.bytes_read(cache_type_, tokens, depth),
-                      mixer.multiply_adds(tokens, depth));
+  const AttentionDimensions& sizes = mixer.attention();
+  return attention_multiply_add(is_recurrent ? TensorType::kF32 : cache_type_,
+                                mixer.bytes_read(cache_type_, tokens, depth),
+                                mixer.multiply_adds(tokens, depth), sizes.key_size,
+                                tokens * sizes.heads / std::max(1, sizes.kv_heads));
 }
 
 Work CostModel::forward(int64_t tokens, double depth) const {

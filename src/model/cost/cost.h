@@ -20,6 +20,7 @@ struct Work {
   double integer_operations = 0;  // These are the operations on quantized data.
   double float_operations = 0;
   double bfloat_operations = 0;  // This is the part of float_operations that is on BF16 data.
+  double short_operations = 0;   // This part of float_operations may be done in 16-bit integers.
 
   Work& operator+=(const Work& other);
   Work operator*(double factor) const;
@@ -27,6 +28,11 @@ struct Work {
 
 // Returns the work of `count` multiply-adds on `bytes` of data of this type.
 Work multiply_add(TensorType type, double bytes, double count);
+
+// Returns the same for attention, in which `query_rows` queries share each KV head. With enough of
+// them and wide keys, our kernels multiply a float cache in 16-bit integers.
+Work attention_multiply_add(TensorType cache_type, double bytes, double count, int key_size,
+                            double query_rows);
 
 Work total_of(const ByOperation<Work>& parts);
 

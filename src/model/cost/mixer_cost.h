@@ -18,6 +18,7 @@ class MixerCost {
     return attention_.heads == 0 && state_bytes_ > 0 ? Operation::kRecurrence
                                                      : Operation::kAttention;
   }
+  const AttentionDimensions& attention() const { return attention_; }
 
   // Returns the size of the KV cache and of any recurrent state, for a context of this length.
   int64_t cache_bytes(TensorType cache_type, int64_t context) const;
