@@ -27,6 +27,18 @@ quantize() {
   mv "$target.partial" "$target"
 }
 
+# One model holds all the low-bit types, each in one layer, because their quantizers are slow.
+make_low_bit_model() {
+  [[ -f $models/LOW_BITS.gguf ]] && return
+  local importance=$models/importance.imatrix type layer=12 flags=()
+  "$llama/bin/llama-imatrix" -m "$models/F32.gguf" -f "$scripts/../tests/data/prose.txt" \
+    -c 128 --chunks 1 --no-ppl -o "$importance" >"$models/imatrix.log" 2>&1 || return
+  for type in q1_0 tq1_0 tq2_0 iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s; do
+    flags+=(--tensor-type "blk.$((layer++)).ffn_down=$type")
+  done
+  quantize LOW_BITS Q8_0 --imatrix "$importance" "${flags[@]}"
+}
+
 make_other_types() {
   local type
   for type in F32 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 IQ4_NL; do
@@ -37,7 +49,7 @@ make_other_types() {
     quantize "$type" "$type" --tensor-type "ffn_down=$type" || return
   done
   quantize MXFP4 Q8_0 --tensor-type ffn_up=mxfp4 --tensor-type ffn_gate=mxfp4 --tensor-type ffn_down=mxfp4 &&
-    quantize Q4_K_M Q4_K_M
+    make_low_bit_model && quantize Q4_K_M Q4_K_M
 }
 
 mkdir -p "$models"

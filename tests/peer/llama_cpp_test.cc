@@ -12,6 +12,7 @@ TEST_F(PeerTest, EveryWeightTypeDecodesAlike) {
   Random random(1);
   for (const TensorType type : kWeightTypes) {
     if (type == TensorType::kF32 || !is_gguf_type(type)) continue;  // ggml has no converter.
+    if (!oracle::has_type(type)) continue;  // unpacker_test.cc has stored answers for these.
     std::vector<float> values(4096);
     const Bytes stored(stored_bytes(type, std::ssize(values)));
     fill_random_weights(type, std::ssize(values), 1, random, stored.data());

@@ -102,6 +102,10 @@ double cache_bytes(const Path& model, int context) {
   return mebibytes * 0x1p20;
 }
 
+bool has_type(TensorType type) {
+  return static_cast<uint32_t>(type) < GGML_TYPE_COUNT;
+}
+
 std::vector<float> dequantize(TensorType type, const uint8_t* stored, int64_t count) {
   std::vector<float> values(static_cast<size_t>(count));
   ggml_get_type_traits(static_cast<ggml_type>(type))->to_float(stored, values.data(), count);
@@ -129,6 +133,10 @@ std::vector<float> logits(const Path& /*model*/, std::span<const int> /*tokens*/
 }
 
 double cache_bytes(const Path& /*model*/, int /*context*/) {
+  throw Unavailable("llama.cpp is not installed");
+}
+
+bool has_type(TensorType /*type*/) {
   throw Unavailable("llama.cpp is not installed");
 }
 

@@ -26,6 +26,9 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens,
 // Returns what llama.cpp allocates for the KV cache and recurrent state, set up as llama-server.
 double cache_bytes(const Path& model, int context);
 
+// Whether this llama.cpp is new enough for the type.
+bool has_type(TensorType type);
+
 std::vector<float> dequantize(TensorType type, const uint8_t* stored, int64_t count);
 
 }  // namespace dyno::test::oracle

@@ -1,8 +1,10 @@
 // These tests compare a real model's predictions with llama.cpp's, in every weight type.
+// LLM_DYNO_TEST_MODELS may name a folder of other models, each called TYPE.gguf, to test instead.
 #include <cmath>
 #include <iostream>
 #include <numeric>
 
+#include "compute/engine/cpu/cpu_device.h"
 #include "compute/engine/tokenizer/tokenizer.h"
 #include "peer/peer_test.h"
 
@@ -55,11 +57,58 @@ double agreement(const Predictions& ours, const Predictions& theirs) {
   return same / static_cast<double>(ours.top_tokens.size());
 }
 
+// This model has a few layers in each of kLowBitTypes. One that held only those would predict so
+// badly that rounding alone would move its perplexity by more than the tolerance.
+constexpr std::string_view kLowBitModel = "LOW_BITS";
+constexpr TensorType kLowBitTypes[] = {
+    TensorType::kIQ1_S, TensorType::kIQ1_M,   TensorType::kIQ2_XXS, TensorType::kIQ2_XS,
+    TensorType::kIQ2_S, TensorType::kIQ3_XXS, TensorType::kIQ3_S,   TensorType::kTQ1_0,
+    TensorType::kTQ2_0, TensorType::kQ1_0};
+
+Path other_models() {
+  return environment_variable("LLM_DYNO_TEST_MODELS");
+}
+
+std::vector<std::string> tested_models() {
+  if (other_models().empty()) {
+    return {"F32",  "F16",    "BF16",   "Q8_0",  "Q4_0",   "Q4_1",
+            "Q5_0", "Q5_1",   "Q2_K",   "Q3_K",  "Q4_K",   "Q5_K",
+            "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4", "Q4_K_M", std::string(kLowBitModel)};
+  }
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(other_models())) {
+    const std::string name = entry.path().stem().string();
+    if (entry.path().extension() == ".gguf" && find_weight_type(name)) names.push_back(name);
+  }
+  return names;
+}
+
+void require_named_types(const GgufModel& model, const std::string& name) {
+  const auto holds = [&](const std::string& type) {
+    return std::any_of(model.tensors().begin(), model.tensors().end(), [&](const Tensor& tensor) {
+      return tensor.shape[1] > 1 && type.starts_with(type_name(tensor.type));
+    });
+  };
+  if (name != kLowBitModel) {
+    ASSERT_TRUE(holds(name)) << "llama-quantize put no " << name << " in the file";
+    return;
+  }
+  for (const TensorType type : kLowBitTypes) ASSERT_TRUE(holds(type_name(type))) << type_name(type);
+}
+
 class PerplexityTest : public RealModelTest, public testing::WithParamInterface<std::string> {
  protected:
-  void check(const KernelSet& kernels, TensorType cache_type, std::span<const int> scored) {
+  void check(const KernelSet& kernels, TensorType cache_type, std::span<const int> scored,
+             WeightLayout layout = WeightLayout::kRepacked) {
+    const GgufModel model(path);
+    const auto device = make_cpu_device(kernels, 1, {});
+    Transformer transformer(model, *device,
+                            {.cache = {static_cast<int>(window_tokens), cache_type},
+                             .choose_layout = [=](const Tensor& /*tensor*/) { return layout; }});
     const Predictions ours = predict(scored, window_tokens, [&](std::span<const int> window) {
-      return all_logits(path, kernels, window, {.threads = 1, .cache_type = cache_type});
+      transformer.rewind(0);
+      const auto logits = transformer.forward(window, static_cast<int>(window.size()));
+      return std::vector(logits.begin(), logits.end());
     });
     const size_t count = ours.surprises.size();
     const double perplexity = ours.perplexity(count);
@@ -71,10 +120,11 @@ class PerplexityTest : public RealModelTest, public testing::WithParamInterface<
                               : theirs(oracle::Kernels::kOwn).perplexity(count);
     const double same = agreement(ours, theirs(oracle::Kernels::kFastest));
     std::cout << fmt::format(
-        "{} weights, {} cache, {}: perplexity {:.3f} against {:.3f}{}; same top token {:.1f}% of "
+        "{} weights{}, {} cache, {}: perplexity {:.3f} against {:.3f}{}; same top token {:.1f}% of "
         "{}\n",
-        GetParam(), type_name(cache_type), kernels.name, perplexity, first,
-        second == first ? "" : fmt::format(" and {:.3f}", second), 100 * same, count);
+        GetParam(), layout == WeightLayout::kInPlace ? " in place" : "", type_name(cache_type),
+        kernels.name, perplexity, first, second == first ? "" : fmt::format(" and {:.3f}", second),
+        100 * same, count);
     EXPECT_GE(perplexity, (1 - kTolerance) * std::min(first, second));
     EXPECT_LE(perplexity, (1 + kTolerance) * std::max(first, second));
     if (GetParam() == "F16" && scored.size() == tokens.size()) {
@@ -83,7 +133,8 @@ class PerplexityTest : public RealModelTest, public testing::WithParamInterface<
     }
   }
 
-  Path path = real_model(GetParam());
+  Path path =
+      other_models().empty() ? real_model(GetParam()) : other_models() / (GetParam() + ".gguf");
   std::vector<int> tokens;
   size_t window_tokens = kLongWindowTokens;
 
@@ -103,11 +154,7 @@ class PerplexityTest : public RealModelTest, public testing::WithParamInterface<
 TEST_P(PerplexityTest, IsWithinOnePercentOfLlamaCpp) {
   const std::string& type = GetParam();
   const GgufModel model(path);
-  ASSERT_TRUE(std::any_of(model.tensors().begin(), model.tensors().end(),
-                          [&](const Tensor& tensor) {
-                            return tensor.shape[1] > 1 && type.starts_with(type_name(tensor.type));
-                          }))
-      << "llama-quantize put no " << type << " in the file";
+  ASSERT_NO_FATAL_FAILURE(require_named_types(model, type));
 
   const std::string other_text = environment_variable("LLM_DYNO_TEST_TEXT");
   tokens = Tokenizer(model.metadata())
@@ -124,15 +171,17 @@ TEST_P(PerplexityTest, IsWithinOnePercentOfLlamaCpp) {
       continue;
     }
     for (const TensorType cache_type : kCacheTypes) {
+      // A Q4_0 cache loses too much to be set against an exact one.
+      if (cache_type == TensorType::kQ4_0) continue;
       if (cache_type == TensorType::kF16 || type == "BF16") check(*kernels, cache_type, tokens);
+    }
+    if (type == kLowBitModel || !other_models().empty()) {
+      check(*kernels, TensorType::kF16, tokens, WeightLayout::kInPlace);
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Types, PerplexityTest,
-                         testing::Values("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0",
-                                         "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL",
-                                         "IQ4_XS", "MXFP4", "Q4_K_M"),
+INSTANTIATE_TEST_SUITE_P(Types, PerplexityTest, testing::ValuesIn(tested_models()),
                          [](const auto& type) { return type.param; });
 
 }  // namespace
