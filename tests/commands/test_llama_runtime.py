@@ -86,8 +86,8 @@ class LlamaRuntimeTest(CommandTest):
             "kernels", "--backend", "llama", *cases(names), "-r", "1", GGML_VK_VISIBLE_DEVICES=""
         )
         lacking = [(r["label"], r["test"]) for r in document["results"] if r["status"] != "ok"]
-        self.assertEqual(lacking, [("cpu", "matmul/tq2_0-64x256-t9")])
-        self.assertEqual(len(document["comparisons"]), len(names) - 1)
+        self.assertEqual(lacking, [])
+        self.assertEqual(len(document["comparisons"]), len(names))
 
     def test_two_builds_are_paired_and_one_with_other_headers_is_refused(self):
         self.keep_cpu_probe_short()

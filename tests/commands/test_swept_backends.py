@@ -52,11 +52,23 @@ class SweptBackendsTest(SweepTest):
         self.assert_only_the_sweep_is_stored(document)
 
     def test_a_setting_that_bench_refuses_fails_its_cell_alone(self):
-        self.write_plan(SMALL + 'kv_type = ["f16", "q4_0"]\n' + environment("e", "cpu"))
+        self.write_plan(SMALL + 'kv_type = ["f16", "q5_1"]\n' + environment("e", "cpu"))
         document = self.sweep(code=1)
         self.assertTrue(document["run"]["complete"])
         self.assertEqual(outcomes(document), {"e": ["ok", "ok", "crash", "crash"]})
-        self.assertIn("q4_0", document["results"][-1]["reason"].lower())
+        self.assertIn("q5_1", document["results"][-1]["reason"].lower())
+
+    def test_a_layout_is_swept_on_our_engine_alone(self):
+        child = environment("child", "cpu", 'launcher = "nice"')
+        layouts = 'layout = ["repacked", "in-place"]\n'
+        self.write_plan(SMALL + layouts + environment("here", "cpu") + child)
+        ran = sorted((r["label"], r["settings"]["layout"]) for r in self.sweep()["results"])
+        both = ["in-place"] * 2 + ["repacked"] * 2
+        self.assertEqual(ran, [(label, layout) for label in ("child", "here") for layout in both])
+        self.write_plan(SMALL + layouts + environment("other", self.scripted()[1]))
+        self.assertIn(
+            "only cpu has the setting 'layout'", self.dyno("sweep", self.plan, code=1).stderr
+        )
 
     def test_a_deadline_ends_a_cell(self):
         self.write_plan(

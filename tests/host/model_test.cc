@@ -191,6 +191,30 @@ TEST(SyntheticTest, NarrowModelsHoldSmallBlocksInsideQ4KM) {
   EXPECT_EQ(model.find("blk.3.ffn_down.weight")->type, TensorType::kQ4_K);
 }
 
+TEST(SyntheticTest, LowBitMixesGiveEachMatrixItsType) {
+  using enum TensorType;
+  for (const auto& [name, tensor, type] :
+       {std::tuple{"Llama-3.1-8B:IQ2_S", "blk.9.ffn_up", kIQ2_XS},
+        {"Llama-3.1-8B:IQ2_M", "blk.9.ffn_up", kIQ2_S},
+        {"Llama-3.1-8B:IQ2_M", "blk.3.ffn_down", kIQ3_S},
+        {"Llama-3.1-8B:IQ2_M", "blk.4.ffn_down", kIQ2_S},
+        {"Llama-3.1-8B:IQ1_S", "blk.9.attn_v", kQ4_K},
+        {"Llama-2-7B:IQ1_S", "blk.9.attn_v", kQ2_K},
+        {"Llama-3.1-8B:IQ3_XXS", "output", kQ5_K},
+        {"Llama-3.1-8B:pure-iq1_m", "output", kIQ1_M},
+        {"SmolLM2-135M:IQ3_S", "blk.9.ffn_up", kIQ4_NL},
+        {"SmolLM2-135M:TQ2_0", "blk.9.ffn_up", kQ4_0},
+        {"SmolLM2-135M:Q2_0", "blk.9.ffn_up", kQ2_0},
+        {"SmolLM2-135M:IQ2_XS", "token_embd", kQ8_0},
+        {"Qwen3-30B-A3B:IQ3_S_MOE", "blk.0.ffn_down_exps", kIQ3_S},
+        {"Qwen3-30B-A3B:IQ3_S_MOE", "blk.0.attn_v", kQ6_K},
+        {"Qwen3-30B-A3B:UD-IQ4_XS", "blk.0.ffn_down_exps", kIQ4_XS},
+        {"Qwen3-30B-A3B:UD-IQ4_XS", "blk.0.attn_q", kQ8_0}}) {
+    const GgufModel model(describe_synthetic(parse_synthetic(name), false), "");
+    EXPECT_EQ(model.require(fmt::format("{}.weight", tensor)).type, type) << name << " " << tensor;
+  }
+}
+
 TEST(CostTest, CountsOnlyWhatATokenReads) {
   const auto cost_of = [](const char* name) {
     return CostModel(GgufModel(describe_synthetic(parse_synthetic(name), false), ""),
