@@ -1,14 +1,17 @@
 #!/usr/bin/env python3
-"""Prints the table of our engine against the fastest of the given llama-bench commands.
+"""Prints our engine's speed over that of the fastest peer, in interleaved rounds.
 
-    scripts/compare_with_peers.py LLAMA_CPP/llama-bench IK/llama-bench 'IK/llama-bench -rtr 1'
+    scripts/compare_with_peers.py --llama LLAMA_CPP/build/bin --ik IK/build/bin [ROW]...
 
-Each model is one interleaved `llm-dyno bench` run. The peers must be compiled on this machine, and
-nothing else may run meanwhile.
+A ROW is a name from --list, a pattern such as 'IQ2*', or 'all'. Each cell has the median ratio,
+its 95% interval, and the fastest peer. The peers must be compiled on this machine, and nothing
+else may run meanwhile. Rows at depth need each peer's llama-server, and the others its llama-bench.
 """
 
 import argparse
+import fnmatch
 import json
+import math
 import os
 import shlex
 import statistics
@@ -16,149 +19,192 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-Result = dict[str, Any]
+from peers_at_depth import EngineError, Timings, time_at_depth
 
-NEAR_ROOF = 0.9
-DENSE_TYPES = ["Q4_K_M", "Q4_0", "Q8_0", "IQ4_XS"]
-OTHER_TYPES = ["F32", "F16", "BF16", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K_M", "Q5_K_M", "Q6_K"]
-OTHER_TYPES += ["IQ4_NL", "MXFP4"]
+TESTS = ["pp512", "pp2", "pp4", "pp8", "decode"]
+LAYOUTS = {"cpu": "repacked", "cpu-in-place": "in place"}
+USUAL_ROWS = ["IQ1_S", "IQ2_XS", "IQ3_S", "TQ2_0", "Q4_K_M", "qwen-35b", "qwen-35b-iq3", "qwen-27b"]
+USUAL_ROWS += ["gemma-26b"]
 
 
 @dataclass
-class Case:
-    group: str
+class Row:
     model: str
-    flags: str
-    prefill_target: float
-    decode_target: float
+    # Prefill is bound by arithmetic, so it needs only one of each kind of layer. Shorter tests need
+    # enough weights to leave the caches.
+    prefill_layers: int
+    layers: int
+    layouts: str = "repacked"
+    is_deep: bool = False
 
 
-def cases(layers: int, deep_layers: int) -> list[Case]:
-    large = f"layers={layers}"
-    deep = "-p 128 -n 32 -d 8192"
-    deep_model = f"Llama-3.2-1B:Q4_K_M:layers={deep_layers}"
-    return [
-        *(Case("dense", f"Llama-3.2-1B:{q}", "-p 512 -n 32", 1.3, 1.15) for q in DENSE_TYPES),
-        *(
-            Case("large", f"Llama-3.1-8B:{q}:{large}", "-p 512 -n 16", 1.3, 1.15)
-            for q in DENSE_TYPES
-        ),
-        Case("steps", "Llama-3.2-1B:Q4_K_M", "-p 2-8 -n 0", 1.3, 0),
-        Case("depth", deep_model, deep, 1.3, 2),
-        Case("depth-q8", deep_model, f"{deep} --kv-type q8_0", 1.3, 2),
-        Case("experts", f"Qwen3-30B-A3B:Q4_K_M:{large}", "-p 512 -n 32", 1.3, 1.25),
-        Case("experts", f"gpt-oss-20b:MXFP4:{large}", "-p 512 -n 32", 1.3, 1.25),
-        Case("small", "SmolLM2-135M:Q4_K_M", "-p 512 -n 128", 1, 1),
-        *(Case("types", f"Qwen3-0.6B:{q}:layers=8", "-p 256 -n 16", 1, 1) for q in OTHER_TYPES),
-    ]
+@dataclass
+class Peer:
+    folder: Path
+    bench_flags: str
+    server_flags: str
 
 
-def ratio_cell(ratios: list[float]) -> str:
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+def all_rows() -> dict[str, Row]:
+    rows = {}
+    for name in ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]:
+        rows[name] = Row(f"Llama-3.2-1B:PURE-{name}", 2, 12, "repacked,in-place")
+    for name in ["TQ1_0", "TQ2_0", "Q1_0", "Q2_0"]:
+        rows[name] = Row(f"Llama-3.2-1B:PURE-{name}", 2, 16)
+    for name in ["Q4_K_M", "Q4_0", "Q8_0", "IQ4_XS", "F8_E4M3"]:
+        rows[name] = Row(f"Llama-3.2-1B:{name}", 2, 8)
+    rows["qwen-35b-iq3"] = Row("Qwen3.6-35B-A3B:IQ3_S_MOE", 4, 4)
+    for name, shape, layers in [
+        ("qwen-35b", "Qwen3.6-35B-A3B", 4),
+        ("qwen-27b", "Qwen3.8-27B", 4),
+        ("gemma-26b", "Gemma-4-26B-A4B", 6),
+    ]:
+        rows[name] = Row(f"{shape}:Q4_K_M", layers, layers)
+        rows[f"{name}-deep"] = Row(f"{shape}:Q4_K_M", layers, layers, is_deep=True)
+    return rows
 
 
-def row(case: Case, ours: Result, peers: list[Result]) -> list[str]:
-    best = max(peers, key=lambda result: float(result["value"]))
-    ratios = [a / b for a, b in zip(ours["samples"], best["samples"], strict=False)]
-    ratio = statistics.median(ratios)
-    share = ours["value"] / ours["ceiling"]
-    is_decode = ours["test"].startswith("tg")
-    target = case.decode_target if is_decode else case.prefill_target
-    needs_roof = is_decode and case.group in ("dense", "large")
-    # A roof that a peer beats, or that we pass, has moved since it was probed.
-    is_at_roof = NEAR_ROOF <= share <= 1.05 and ratio >= 1
-    is_met = is_at_roof or (ratio >= target and (share >= NEAR_ROOF or not needs_roof))
-    test = ours["test"] + (
-        f" at {ours['depth']}, {ours['settings']['kv_type']}" if ours["depth"] else ""
-    )
-    return [
-        case.model,
-        test,
-        f"{ours['value']:.4g}",
-        f"{share:.0%}",
-        f"{best['value']:.4g} ({best['label'].removeprefix('llama-bench').strip('-') or 1})",
-        ratio_cell(ratios),
-        f"{target:g}" + (" and 90%" if needs_roof else ""),
-        "yes" if is_met else "**no**",
-    ]
+def median_interval(values: list[float]) -> tuple[float, float] | None:
+    """Gives the order statistics that hold the median 95% of the time, from six values on."""
+    ordered, count = sorted(values), len(values)
+    interval = None
+    for rank in range(count // 2):
+        if 2 * sum(math.comb(count, below) for below in range(rank + 1)) <= 0.05 * 2**count:
+            interval = ordered[rank], ordered[-1 - rank]
+    return interval
 
 
-def run_case(case: Case, arguments: argparse.Namespace) -> list[Result]:
-    command = [str(arguments.program), "bench", f"synthetic:{case.model}", *case.flags.split()]
-    command += ["-r", str(arguments.rounds), "--json", "--backend", "cpu"]
-    command += [word for peer in arguments.peers for word in ("--backend", f"llama-bench={peer}")]
-    # A virtual machine's bandwidth moves, so each model gets a fresh roof.
-    subprocess.run([arguments.program, "probe", "--force"], check=True, capture_output=True)
-    output = subprocess.run(command, check=False, stdout=subprocess.PIPE).stdout
-    results: list[Result] = json.loads(output)["results"]
-    for result in results:
-        if result["status"] in ("error", "timeout"):
-            print(f"{case.model}, {result['label']}: {result['reason']}", file=sys.stderr)
-    return [result for result in results if result["unit"] == "tok/s" and "value" in result]
+def ratio_cell(timings: Timings, test: str, label: str) -> str:
+    speeds = {k: v for k, v in timings.speeds.get(test, {}).items() if k not in timings.failures}
+    peers = {other: values for other, values in speeds.items() if other not in LAYOUTS}
+    if label not in speeds or not peers:
+        return ""
+    best = max(peers, key=lambda other: statistics.median(peers[other]))
+    ratios = [ours / theirs for ours, theirs in zip(speeds[label], peers[best], strict=False)]
+    interval = median_interval(ratios)
+    band = f" ({interval[0]:.2f}-{interval[1]:.2f})" if interval else ""
+    return f"{statistics.median(ratios):.2f}{band} {best}"
 
 
-def load_row(arguments: argparse.Namespace) -> list[str]:
-    """Whole processes that load and run a token. The last peer, which repacks, is the bar."""
-    with tempfile.TemporaryDirectory() as folder:
-        model = f"{folder}/model.gguf"
-        commands = [
-            [arguments.program, "model", "synth", "Llama-3.2-1B:Q4_K_M", "-o", model],
-            [arguments.program, "generate", model, "-p", "a", "-n", "1"],
-            [
-                *shlex.split(arguments.peers[-1]),
-                "-m",
-                model,
-                "-p",
-                "0",
-                "-n",
-                "1",
-                "-r",
-                "1",
-                "-t",
-                str(os.cpu_count()),
-            ],
-        ]
-        seconds = []
-        for command in commands[:1] + commands[1:] * 2 * arguments.rounds:
+class Comparison:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments = arguments
+        self.peers = {}
+        if arguments.llama:
+            self.peers["L"] = Peer(arguments.llama, "-fa 1", "-fa on")
+        if arguments.ik:
+            self.peers["ik"] = Peer(arguments.ik, "-fa 1", "-fa on")
+            self.peers["ik-rtr"] = Peer(arguments.ik, "-fa 1 -rtr 1", "-fa on -rtr")
+
+    def synthesize(self, row: Row, layers: int, folder: Path) -> Path:
+        path = folder / f"{layers}.gguf"
+        name = f"{row.model}:layers={layers}:vocabulary={self.arguments.vocabulary}"
+        command = [self.arguments.program, "model", "synth", name, "-o", path]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        os.sync()  # Otherwise the file would be written out during the rounds.
+        return path
+
+    def bench(self, row: Row, model: Path, tests: str, timings: Timings) -> None:
+        command = [str(self.arguments.program), "bench", str(model), *tests.split(), "--json"]
+        command += ["-r", str(self.arguments.rounds), "-t", str(self.arguments.threads)]
+        command += ["--backend", "cpu", "--layout", row.layouts]
+        for label, peer in self.peers.items():
+            bench = shlex.quote(str(peer.folder / "llama-bench"))
+            command += ["--backend", f"{label}:=llama-bench={bench} {peer.bench_flags}"]
+        outcome = subprocess.run(command, check=False, capture_output=True, text=True)
+        if not outcome.stdout:
+            raise EngineError(outcome.stderr)
+        for result in json.loads(outcome.stdout)["results"]:
+            label = result["label"]
+            if result["status"] != "ok":
+                timings.failures[label] = result["reason"]
+            elif result["unit"] == "tok/s":
+                test = "decode" if result["test"].startswith("tg") else result["test"]
+                timings.speeds.setdefault(test, {})[label] = result["samples"]
+                if test == "decode" and "paired_gbps" in result["metrics"]:
+                    timings.roof_shares[label] = result["value"] / result["ceiling"]
+
+    def measure(self, row: Row, folder: Path) -> Timings:
+        arguments = self.arguments
+        model = self.synthesize(row, arguments.layers or row.layers, folder)
+        if row.is_deep:
+            servers = {
+                label: [str(peer.folder / "llama-server"), *peer.server_flags.split()]
+                for label, peer in self.peers.items()
+            }
+            sizes = (arguments.depth, arguments.rounds, arguments.threads)
+            return time_at_depth(arguments.program, model, servers, *sizes)
+        timings = Timings()
+        if arguments.layers or row.prefill_layers == row.layers:
+            self.bench(row, model, "-p 2,4,8,512 -n 16", timings)
+            return timings
+        self.bench(row, model, "-p 2,4,8 -n 16", timings)
+        self.bench(row, self.synthesize(row, row.prefill_layers, folder), "-p 512 -n 0", timings)
+        return timings
+
+    def print_row(self, row: Row, timings: Timings) -> None:
+        title = row.model + (f" from depth {self.arguments.depth}" if row.is_deep else "")
+        for label in list(LAYOUTS)[: len(row.layouts.split(","))]:
+            share = timings.roof_shares.get(label)
+            cells = [title, LAYOUTS[label], *(ratio_cell(timings, test, label) for test in TESTS)]
+            cells.append(f"{share:.0%}" if share else "")
+            print("| " + " | ".join(cells) + " |", flush=True)
+
+    def run(self, rows: dict[str, Row]) -> None:
+        print("| Model | Layout | Prefill 512 | pp2 | pp4 | pp8 | Decode | Of roof |")
+        print("|---|---|--:|--:|--:|--:|--:|--:|")
+        notes = []
+        for name, row in rows.items():
             start = time.monotonic()
-            subprocess.run(command, check=True, capture_output=True)
-            seconds.append(time.monotonic() - start)
-    ours, theirs = seconds[1::2], seconds[2::2]
-    ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
-    times = [f"{statistics.median(side):.2f} s" for side in (ours, theirs)]
-    is_met = "yes" if statistics.median(ratios) >= 1 else "**no**"
-    return ["Llama-3.2-1B:Q4_K_M", "load", times[0], "", times[1], ratio_cell(ratios), "1", is_met]
+            with tempfile.TemporaryDirectory() as folder:
+                try:
+                    timings = self.measure(row, Path(folder))
+                except EngineError as failure:
+                    timings = Timings(failures={"cpu": str(failure)})
+            self.print_row(row, timings)
+            for label, reason in timings.failures.items():
+                notes.append(f"{name} leaves out {label}: {' '.join(reason.split())}")
+            if self.arguments.samples:
+                record = {"row": name, "seconds": time.monotonic() - start} | asdict(timings)
+                print(json.dumps(record), file=self.arguments.samples, flush=True)
+        print("\nL is llama.cpp, ik is ik_llama.cpp, and ik-rtr is that with -rtr 1.")
+        for note in notes:
+            print(f"\n{note}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("peers", nargs="+", metavar="LLAMA_BENCH_COMMAND")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="default: " + " ".join(USUAL_ROWS))
+    parser.add_argument("--list", action="store_true", help="list the rows")
+    parser.add_argument("--llama", type=Path, metavar="FOLDER", help="llama.cpp's programs")
+    parser.add_argument("--ik", type=Path, metavar="FOLDER", help="ik_llama.cpp's programs")
     parser.add_argument("--program", type=Path, default=Path("build/bin/llm-dyno"))
     parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--layers", type=int, default=8, help="of the large models")
-    parser.add_argument("--deep-layers", type=int, default=16, help="of the model at depth")
-    parser.add_argument(
-        "--only", action="append", choices=sorted({case.group for case in cases(1, 1)} | {"load"})
-    )
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="default: every CPU")
+    parser.add_argument("--layers", type=int, help="of every model, in place of the row's own")
+    parser.add_argument("--vocabulary", type=int, default=8192)
+    parser.add_argument("--depth", type=int, default=16384)
+    parser.add_argument("--samples", type=argparse.FileType("a"), help="append each speed here")
     arguments = parser.parse_args()
-    print("| Model | Test | tok/s | Of roof | Best peer (which) | Ratio (range) | Target | Met |")
-    print("|---|---|--:|--:|--:|--:|---|---|")
-    for case in cases(arguments.layers, arguments.deep_layers):
-        if arguments.only and case.group not in arguments.only:
-            continue
-        results = run_case(case, arguments)
-        for ours in (result for result in results if result["backend"] == "cpu"):
-            peers = [r for r in results if r["backend"] != "cpu" and r["test"] == ours["test"]]
-            cells = row(case, ours, peers) if peers else [case.model, ours["test"], "no peer ran"]
-            print("| " + " | ".join(cells) + " |", flush=True)
-    if not arguments.only or "load" in arguments.only:
-        print("| " + " | ".join(load_row(arguments)) + " |")
+    known = all_rows()
+    if arguments.list:
+        for name, row in known.items():
+            print(f"{name:16}{row.model}, {row.layers} layers ({row.prefill_layers} for pp512)")
+        return
+    if not arguments.llama and not arguments.ik:
+        parser.error("give --llama, --ik or both")
+    rows: dict[str, Row] = {}
+    for pattern in arguments.rows or USUAL_ROWS:
+        names = fnmatch.filter(known, "*" if pattern == "all" else pattern)
+        if not names:
+            sys.exit(f"There is no row '{pattern}'. See them with --list.")
+        rows |= {name: known[name] for name in names}
+    Comparison(arguments).run(rows)
 
 
 if __name__ == "__main__":
