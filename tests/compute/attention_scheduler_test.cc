@@ -236,6 +236,20 @@ TEST(AttentionSchedulerTest, SplitsAPagedCacheOnlyAsFarAsBalancesTheThreads) {
   EXPECT_EQ(parts_for(8, 1, 4097, tuned), 5);
 }
 
+TEST(AttentionSchedulerTest, GivesEveryThreadItsShareOfAPromptWithTwoKvHeads) {
+  const auto tasks_for = [](int threads, int tokens) {
+    cpu::Workers workers(kReferenceKernels, run_in_turn, threads);
+    cpu::AttentionScheduler<PagedLayout> scheduler(workers);
+    FakeStep step({.tokens = tokens, .kv_heads = 2, .group = 8, .end = 16384});
+    step.run(scheduler, threads, {});
+    return step.tasks();
+  };
+  EXPECT_EQ(tasks_for(2, 512), 44);
+  EXPECT_EQ(tasks_for(32, 512), 64);
+  EXPECT_EQ(tasks_for(16, 64), 16);
+  EXPECT_EQ(tasks_for(64, 60), 20);  // Smaller tasks would mostly convert blocks.
+}
+
 TEST(AttentionSchedulerTest, SplitsAStridedCacheByPositionBeforeItSplitsTheHeads) {
   const auto tasks_and_parts = [](int positions) {
     cpu::Workers workers(kReferenceKernels, run_in_turn, 4);

@@ -191,6 +191,37 @@ TEST_P(AttentionTest, WideHeadsNeitherOverflowNorDivideByZero) {
   }
 }
 
+// Plain fixed point would be wrong by up to 4e-3 in these two tests.
+TEST_P(AttentionTest, WideHeadsStayExactBesideOutlierChannels) {
+  const auto amplify = [](std::vector<float>& numbers, size_t channel) {
+    for (size_t index = channel; index < numbers.size(); index += 256) numbers[index] *= 100;
+  };
+  Problem plain = filled({TensorType::kF16, 256, 8, 3, 130});
+  for (float& query : plain.queries) query /= 4;
+  Problem problem = plain;
+  amplify(problem.values, 7);
+  expect_like_reference(problem, kFixedPointTolerance / 2);
+  problem = plain;
+  amplify(problem.keys, 7);
+  expect_like_reference(problem, kFixedPointTolerance / 2);
+  for (const size_t channel : {7, 9}) {
+    problem.queries = plain.queries;
+    amplify(problem.queries, channel);
+    expect_like_reference(problem, kFixedPointTolerance);
+  }
+}
+
+// The first position takes most of the attention, and has a tiny value.
+TEST_P(AttentionTest, WideHeadsStayExactBesideAnAttentionSink) {
+  Problem problem = filled({TensorType::kF16, 256, 8, 3, 130});
+  for (size_t index = 0; index < problem.queries.size(); ++index) {
+    problem.queries[index] = index % 256 == 0 ? 4 : problem.queries[index] / 4;
+  }
+  problem.keys[0] = 28;
+  for (int index = 0; index < 256; ++index) problem.values[index] /= 100;
+  expect_like_reference(problem, kFixedPointTolerance / 2);
+}
+
 TEST_P(AttentionTest, IgnoresWhatAnEarlierSequenceLeftInABlock) {
   Problem problem = filled({TensorType::kF16, 256, 8, 9, 50, 0, 43});
   const Answer expected = attend(kernels(), problem);

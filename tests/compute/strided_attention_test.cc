@@ -10,6 +10,15 @@ namespace {
 class StridedAttentionTest : public KernelTest {};
 DYNO_ON_EVERY_SET(StridedAttentionTest);
 
+std::vector<float> strided_outputs(const KernelSet& set, StridedAttentionTask task) {
+  std::vector<float> outputs(task.tokens * task.output_stride);
+  const Bytes scratch(set.strided_attention.scratch_bytes(task), 0xff);
+  task.outputs = outputs.data();
+  task.scratch = scratch.data();
+  set.strided_attention.attend(task);
+  return outputs;
+}
+
 // Positions lie backwards in the cache. Hidden ones have no place, or one that holds NaNs. The
 // first block is seen by enough tokens to be converted at once, and the last ones are streamed.
 TEST_P(StridedAttentionTest, MatchesTheReferenceAndReadsNoHiddenRow) {
@@ -61,6 +70,45 @@ TEST_P(StridedAttentionTest, MatchesTheReferenceAndReadsNoHiddenRow) {
     };
     EXPECT_LT(relative_error(answer_of(kernels()), answer_of(kReferenceKernels)), 1e-5)
         << type_name(type);
+  }
+}
+
+// The sizes are those of Qwen3.5, Gemma 4 and latent attention, whose values are the start of its
+// keys. A token's rows are streamed in tiles of every height, and seven tokens are converted.
+TEST_P(StridedAttentionTest, MatchesTheReferenceForWideHeads) {
+  constexpr int kEnd = 67;
+  constexpr int kKvHeads = 2;
+  for (const auto& [key_size, value_size, group] :
+       {std::tuple{256, 256, 6}, {256, 256, 1}, {512, 512, 8}, {576, 512, 5}}) {
+    for (const TensorType type : kStridedCacheTypes) {
+      const int64_t row_bytes = stored_bytes(type, key_size);
+      std::vector<uint8_t> cache(2 * kKvHeads * row_bytes * kEnd);
+      fill_random_weights(type, 2 * kKvHeads * key_size * kEnd, 1, random, cache.data());
+      const uint8_t* values = &cache[key_size == value_size ? cache.size() / 2 : 0];
+      const int heads = kKvHeads * group;
+      for (const int tokens : {1, 7}) {
+        const std::vector<float> queries = random_floats(tokens * heads * key_size, random);
+        StridedAttentionTask task{
+            .queries = queries.data(),
+            .query_stride = heads * key_size,
+            .query_head_stride = key_size,
+            .outputs = nullptr,
+            .output_stride = heads * value_size,
+            .tokens = tokens,
+            .kv_heads = kKvHeads,
+            .group = group,
+            .keys = {cache.data(), type, key_size, kKvHeads * row_bytes, row_bytes},
+            .values = {values, type, value_size, kKvHeads * row_bytes, row_bytes},
+            .begin = 0,
+            .end = kEnd,
+            .scale = 0.1F};
+        // Many rows may be multiplied in 16-bit fixed point.
+        EXPECT_LT(relative_error(strided_outputs(kernels(), task),
+                                 strided_outputs(kReferenceKernels, task)),
+                  tokens == 1 ? 1e-5 : 1e-3)
+            << type_name(type) << ", keys of " << key_size << ", " << tokens << " tokens";
+      }
+    }
   }
 }
 

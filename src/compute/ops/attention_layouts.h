@@ -13,10 +13,12 @@ namespace dyno::cpu {
 // converting each block of the KV cache, and the queries and outputs still fit easily in L2.
 inline constexpr int kAttentionTaskRows = 192;
 
-// How the scheduler should divide a sequence that has too few tokens to be divided by token.
+// How the scheduler should divide a sequence. The first two fields apply if it has too few tokens
+// to be divided by token.
 struct AttentionSplit {
-  int parts = 1;     // The positions are cut into this many ranges. Below 2, they are not cut.
-  int kv_heads = 1;  // Each task takes this many KV heads. It must divide their number.
+  int parts = 1;        // The positions are cut into this many ranges. Below 2, they are not cut.
+  int kv_heads = 1;     // Each task takes this many KV heads. It must divide their number.
+  int task_tokens = 0;  // Otherwise each task takes this many tokens. 0 means kAttentionTaskRows.
 };
 
 // The engine's own cache, in which each KV head has its own blocks. A task covers one KV head.

@@ -52,7 +52,7 @@ void AttentionScheduler<Layout>::add(const Task& whole, AttentionSplit split) {
     if (by_positions) {
       add_by_positions(of_heads, split.parts);
     } else {
-      add_by_tokens(of_heads, task_tokens);
+      add_by_tokens(of_heads, split.task_tokens == 0 ? task_tokens : split.task_tokens);
     }
   }
 }

@@ -23,7 +23,7 @@ class Attention {
   static int64_t scratch_bytes(int rows, int head_size) {
     const int width = padded_head(head_size);
     return 4 * (int64_t{2} * width * rows + Softmax::floats(rows, width) + 2 * kBandFloats +
-                Converted::floats(rows, head_size, width));
+                Converted::floats({head_size, width, rows}));
   }
 
   explicit Attention(const AttentionTask& task)
@@ -33,7 +33,7 @@ class Attention {
         queries_(reinterpret_cast<float*>(task.scratch)),
         softmax_(queries_ + rows_ * width_, rows_, width_),
         scores_(queries_ + rows_ * width_ + Softmax::floats(rows_, width_)),
-        converted_(scores_ + 2 * kBandFloats, task.head_size, width_) {}
+        converted_(scores_ + 2 * kBandFloats, {task.head_size, width_, rows_}, queries_) {}
 
   static void attend(const AttentionTask& task) {
     Attention attention(task);
@@ -50,7 +50,7 @@ class Attention {
   // The queries quantized to 8 bits come last in the scratch memory, and take less room than
   // floats.
   auto* quantized_query(int row) const {
-    float* first = scores_ + 2 * kBandFloats + Converted::floats(rows_, task_.head_size, width_);
+    float* first = scores_ + 2 * kBandFloats + Converted::floats({task_.head_size, width_, rows_});
     return reinterpret_cast<typename Cache::Keys::Query*>(first) +
            row * (width_ / kScaledDimensions);
   }
@@ -71,8 +71,6 @@ class Attention {
     if constexpr (Cache::kIsQuantized) {
       Cache::Keys::Query::prepare(queries_, rows_ * width_,
                                   reinterpret_cast<uint8_t*>(quantized_query(0)));
-    } else if (rows_ > kMaxStreamedRows) {
-      converted_.set_queries(queries_, rows_);
     }
   }
 
@@ -95,7 +93,7 @@ class Attention {
       converted_.set_values([&](float* target) { values.expand(target); }, positions);
       add_rows(keys, converted_, first_position, positions);
     } else {
-      converted_.set_keys(keys);
+      converted_.set_keys(keys, positions);
       converted_.set_values(values, positions);
       add_rows(converted_, converted_, first_position, positions);
     }

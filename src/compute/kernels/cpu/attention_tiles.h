@@ -28,6 +28,12 @@ struct TileTurn {
 // from `first` up to `end`. A panel is still in L1 for all its tiles but the first.
 template <class Isa, int Columns, class Tile>
 DYNO_INLINE void for_each_attention_tile(int rows, int first, int end, Tile tile) {
+  if (rows <= Isa::kAttentionTileRows) {  // A quantized cache makes many such calls, all short.
+    return with_constant<Isa::kAttentionTileRows>(rows, [&](auto constant) {
+      for (int column = first; column < end; column += Columns)
+        tile(constant, TileTurn{0, column, 0, 1});
+    });
+  }
   const int count = divide_up(rows, Isa::kAttentionTileRows);
   const int height = rows / count;
   const int taller = rows % count;
@@ -71,22 +77,30 @@ template <class Isa, int Rows, int Vectors, bool Accumulate, class Panels>
   const float* factors = matmul.factors + turn.row * stride;
   float* const results = matmul.results + turn.row * result_stride + turn.column;
   const uint8_t* panel = matrix.data + turn.column * matrix.depth * Panels::kBits / 8;
-  SharedPrefetch prefetch(panel + matrix.prefetch_bytes, kStepBytes, depth, turn);
+  SharedPrefetch prefetch(panel + matrix.prefetch_bytes, 2 * kStepBytes, depth / 2, turn);
   Floats sums[Rows][Vectors];
   for_each_cell<Rows, Vectors>([&](int row, int vector) {
     sums[row][vector] =
         Accumulate ? load<Floats>(results + row * result_stride + vector * Isa::kLanes) : Floats{};
   });
-  for (int64_t step = 0; step < depth; ++step, panel += kStepBytes) {
-    // F32 data has just been expanded, so it is in cache and needs no prefetch.
-    if constexpr (Panels::kBits < 32) prefetch.step<kStepBytes>();
+  const auto add_step = [&](int64_t step) {
     Floats vectors[Vectors];
     DYNO_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) vectors[vector] = Panels::at(panel, vector);
+    for (int vector = 0; vector < Vectors; ++vector) {
+      vectors[vector] = Panels::at(panel + step * kStepBytes, vector);
+    }
     for_each_cell<Rows, Vectors>([&](int row, int vector) {
       sums[row][vector] += vectors[vector] * factors[row * stride + step];
     });
+  };
+  // Two steps a round hide the cost of the loop.
+  for (int64_t step = 0; step + 1 < depth; step += 2) {
+    // F32 data has just been expanded, so it is in cache and needs no prefetch.
+    if constexpr (Panels::kBits < 32) prefetch.step<2 * kStepBytes>();
+    add_step(step);
+    add_step(step + 1);
   }
+  if (depth % 2 == 1) add_step(depth - 1);
   for_each_cell<Rows, Vectors>([&](int row, int vector) {
     store(results + row * result_stride + vector * Isa::kLanes, sums[row][vector]);
   });

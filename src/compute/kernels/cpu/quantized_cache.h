@@ -78,13 +78,16 @@ class QuantizedKeys : public ScaledCodes<Isa, Bits> {
     const uint8_t* scales = this->scale(0, turn.column);
     const int64_t distance = this->prefetch_bytes();
     SharedPrefetch prefetch(panel + distance, kStepBytes, this->size / kStepDimensions, turn);
-    typename Isa::Floats totals[Rows][kVectors] = {};
+    typename Isa::Floats totals[Rows][kVectors];
+    for_each_cell<Rows, kVectors>(
+        [&](int row, int vector) { totals[row][vector] = typename Isa::Floats{}; });
     for (int64_t group = 0; group < groups; ++group, ++queries, scales += 2 * kPositions) {
       Words sums[Rows][kVectors];
       for_each_cell<Rows, kVectors>([&](int row, int vector) {
         sums[row][vector] = splat<Words>(queries[row * groups].starts[0]);
       });
       prefetch_ahead<1>(scales, distance);
+      DYNO_UNROLL
       for (int64_t first = 0; first < kScaledDimensions;
            first += kStepDimensions, panel += kStepBytes) {
         prefetch.step<kStepBytes>();

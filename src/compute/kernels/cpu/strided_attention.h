@@ -16,15 +16,20 @@ class StridedAttention {
 
   static constexpr int kLanes = Isa::kLanes;
 
+  static BlockShape block_shape(const StridedAttentionTask& task) {
+    return {task.keys.size, task.values.size, round_up(task.tokens * task.group, kStreamedRows),
+            task.kv_heads};
+  }
+
   static int64_t scratch_bytes(const StridedAttentionTask& task) {
     const int64_t rows = int64_t{task.kv_heads} * round_up(task.tokens * task.group, kStreamedRows);
     return 4 * (rows * task.keys.size + Softmax::floats(rows, task.values.size) +
-                (task.tokens + rows) * kPositions +
-                Converted::floats(rows, task.keys.size, task.values.size));
+                (task.tokens + rows) * kPositions + Converted::floats(block_shape(task)));
   }
 
   explicit StridedAttention(const StridedAttentionTask& task)
       : task_(task),
+        max_streamed_rows_((is_quantized(task.keys.type) ? 1 : 2) * kMaxStreamedRows),
         head_rows_(round_up(task.tokens * task.group, kStreamedRows)),
         rows_(int64_t{task.kv_heads} * head_rows_),
         queries_(reinterpret_cast<float*>(task.scratch)),
@@ -32,7 +37,7 @@ class StridedAttention {
         scores_(masks_ + task.tokens * kPositions),
         softmax_(scores_ + rows_ * kPositions, rows_, task.values.size),
         converted_(scores_ + rows_ * kPositions + Softmax::floats(rows_, task.values.size),
-                   task.keys.size, task.values.size) {}
+                   block_shape(task), queries_) {}
 
   static void attend(const StridedAttentionTask& task) {
     StridedAttention attention(task);
@@ -62,7 +67,6 @@ class StridedAttention {
         store(queries_ + row * task_.keys.size + first, load<Floats>(query + first) * scale);
       }
     }
-    if (head_rows_ > kMaxStreamedRows) converted_.set_queries(queries_, rows_);
   }
 
   void finish() const {
@@ -145,16 +149,18 @@ class StridedAttention {
     }
     const int first_row = first_token_ * task_.group;
     const int end_row = end_token_ * task_.group;
-    if (end_row - first_row <= kMaxStreamedRows) {
+    if (end_row - first_row <= max_streamed_rows_) {
       return stream_block(key_offsets, value_offsets, positions,
                           first_row / kStreamedRows * kStreamedRows, end_row);
     }
-    for (int64_t head = 0; head < task_.kv_heads; ++head) {
-      converted_.set_keys([&](float* target) {
-        readers_for<Isa>(task_.keys.type)
-            .expand_keys(task_.keys.data + head * task_.keys.head_bytes, key_offsets,
-                         task_.keys.size, target);
-      });
+    for (int head = 0; head < task_.kv_heads; ++head) {
+      converted_.set_keys(
+          [&](float* target) {
+            readers_for<Isa>(task_.keys.type)
+                .expand_keys(task_.keys.data + head * task_.keys.head_bytes, key_offsets,
+                             task_.keys.size, target);
+          },
+          positions, head);
       converted_.set_values(
           [&](float* target) {
             readers_for<Isa>(task_.values.type)
@@ -211,6 +217,9 @@ class StridedAttention {
   }
 
   const StridedAttentionTask& task_;
+  // Converting a block includes transposing its keys. Where reading it in place is cheap, that pays
+  // only with more rows than in the paged cache.
+  const int max_streamed_rows_;
   const int head_rows_;
   const int64_t rows_;
   // The queries are [row][key size], scaled by log2(e) so that the softmax can use exp2.

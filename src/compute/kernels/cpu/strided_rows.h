@@ -6,21 +6,23 @@
 // layout.
 namespace dyno::simd {
 
-// Loads one vector of floats from `column` of a row of this type.
+// Loads vector number `vector` of those from `start` on, from a row of this type. If `start` is a
+// multiple of 16, neighbouring vectors share the conversion of their scale.
 template <class Isa, TensorType Type>
-DYNO_INLINE typename Isa::Floats load_from_row(const uint8_t* row, int64_t column) {
+DYNO_INLINE typename Isa::Floats load_from_row(const uint8_t* row, int64_t start, int vector = 0) {
   if constexpr (Type == TensorType::kQ8_0 || Type == TensorType::kQ4_0) {
+    const int64_t column = start + (vector * Isa::kLanes & ~15);
     const uint8_t* block = row + (column >> 5) * (Type == TensorType::kQ8_0 ? 34 : 18);
+    const uint8_t* codes = block + 2 + (vector * Isa::kLanes & 15);
     const auto scale = splat<typename Isa::Shorts>(load<uint16_t>(block));
     const auto levels =
         Type == TensorType::kQ8_0
-            ? Isa::load_bytes(block + 2 + (column & 31))
-            : (Isa::load_bytes(block + 2 + (column & 15)) >> static_cast<int>(column >> 2 & 4) &
-               15) -
+            ? Isa::load_bytes(codes + (column & 31))
+            : (Isa::load_bytes(codes + (column & 15)) >> static_cast<int>(column >> 2 & 4) & 15) -
                   8;
     return to_floats<Isa>(levels) * Isa::load_halves(&scale);
   } else {
-    return FloatValues<Isa, Type>::load_vector(row + column * 2);
+    return FloatValues<Isa, Type>::load_vector(row + (start + vector * Isa::kLanes) * 2);
   }
 }
 
@@ -92,9 +94,12 @@ struct StridedBlock {
   static void expand_values(const uint8_t* data, const int64_t* offsets, int size, float* target) {
     for (int position = 0; position < kPositions; ++position) {
       const uint8_t* row = data + offsets[position];
-      for (int first = 0; first < size; first += Isa::kLanes) {
-        store(target + index_in_panels<Isa>(position, first, kPositions, size),
-              load_from_row<Isa, Type>(row, first));
+      for (int first = 0; first < size; first += kStridedHeadStep) {
+        for_each_cell<1, kStridedHeadStep / Isa::kLanes>([&](int /*row*/, int vector) {
+          store(target +
+                    index_in_panels<Isa>(position, first + vector * Isa::kLanes, kPositions, size),
+                load_from_row<Isa, Type>(row, first, vector));
+        });
       }
     }
   }

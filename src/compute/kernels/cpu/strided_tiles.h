@@ -6,7 +6,8 @@
 // a few positions through every head before the next few, which is that cache's order in memory.
 namespace dyno::simd {
 
-inline constexpr int kStreamedRows = 4;
+// Tiles are a multiple of this many rows high.
+inline constexpr int kStreamedRows = 2;
 
 struct StreamedBlock {
   const StridedRows& stored;
@@ -24,124 +25,170 @@ class StreamedTiles {
   using Floats = typename Isa::Floats;
 
   static constexpr int kLanes = Isa::kLanes;
-  static constexpr int kScoredPositions = kLanes / kStreamedRows;
-  static constexpr int kGatheredPositions = 16;
-  static constexpr int kAheadPositions = 16;
+  static constexpr int kMaxRowSteps = Isa::kAttentionTileRows / kStreamedRows;
+  static constexpr int kScoredPositions = kLanes / 4;
+  static constexpr int kGatheredVectors = Isa::kAttentionTileVectors;
+  // Each tile of rows passes over this many positions, which stay in L1 with its queries or
+  // outputs.
+  static constexpr int kChunkPositions = 16;
   static constexpr int kBytesPer32Values = Type == TensorType::kQ8_0   ? 34
                                            : Type == TensorType::kQ4_0 ? 18
                                                                        : 64;
 
-  // Prefetches kAheadPositions ahead, in memory order and at the pace of the tiles.
+  // Prefetches the next chunk in memory order. The `tiles` that share a head each fetch a part.
   class Lookahead {
    public:
-    DYNO_INLINE Lookahead(const StreamedBlock& block, int position)
+    DYNO_INLINE Lookahead(const StreamedBlock& block, int position, int step_values, int tiles)
         : next_(block.stored.data + block.offsets[position] +
-                kAheadPositions * block.stored.position_bytes),
+                kChunkPositions * block.stored.position_bytes),
+          pace_(divide_up(step_values * kBytesPer32Values, 32 * tiles)),
           run_bytes_(block.heads * block.stored.head_bytes),
           gap_bytes_(block.stored.position_bytes - run_bytes_),
-          run_end_(next_ + run_bytes_) {}
+          // Without gaps there is one endless run, and so no branch to mispredict.
+          left_in_run_(gap_bytes_ == 0 ? INT64_MAX : run_bytes_) {}
 
     template <int Values>
     DYNO_INLINE void fetch() {
-      constexpr int kBytes = Values * kBytesPer32Values / 32;
-      prefetch_ahead<kBytes>(next_, 0);
-      next_ += kBytes;
-      if (next_ < run_end_) return;
+      prefetch_ahead<Values * kBytesPer32Values / 32>(next_, 0);
+      next_ += pace_;
+      left_in_run_ -= pace_;
+      if (left_in_run_ > 0) [[likely]]
+        return;
       next_ += gap_bytes_;
-      run_end_ += gap_bytes_ + run_bytes_;
+      left_in_run_ += run_bytes_;
     }
 
    private:
     const uint8_t* next_;
+    int64_t pace_;
     int64_t run_bytes_;
     int64_t gap_bytes_;
-    const uint8_t* run_end_;
+    int64_t left_in_run_;
   };
 
-  DYNO_INLINE static void score_tile(const StreamedBlock& block, const uint8_t* keys, int position,
-                                     int64_t first_row, Lookahead* ahead) {
-    const int64_t size = block.stored.size;
-    const float* queries = block.vectors + first_row * size;
-    Floats sums[kLanes] = {};
-    for (int64_t column = 0; column < size; column += kLanes) {
-      if (ahead != nullptr) ahead->template fetch<kScoredPositions * kLanes>();
-      for_each_cell<kScoredPositions, kStreamedRows>([&](int index, int row) {
-        sums[row * kScoredPositions + index] +=
-            load_from_row<Isa, Type>(keys + block.offsets[position + index], column) *
-            load<Floats>(queries + row * size + column);
+  // The place of a tile of rows on one head's chunk.
+  struct Strip {
+    const uint8_t* data;
+    const int64_t* offsets;
+    int64_t size;
+    float* scores;
+    float* vectors;
+  };
+
+  template <int Rows>
+  [[gnu::noinline, gnu::flatten]] static void score_strip(const Strip strip, Lookahead& shared) {
+    constexpr int kSquares = divide_up(Rows * kScoredPositions, kLanes);
+    Lookahead ahead = shared;
+    for (int position = 0; position < kChunkPositions; position += kScoredPositions) {
+      Floats sums[kSquares][kLanes];
+      for_each_cell<kSquares, kLanes>([&](int square, int lane) { sums[square][lane] = Floats{}; });
+      for (int64_t column = 0; column < strip.size; column += 16) {
+        ahead.template fetch<kScoredPositions * 16>();
+        for_each_cell<1, 16 / kLanes>([&](int /*row*/, int part) {
+          const int64_t first = column + part * kLanes;
+          Floats keys[kScoredPositions];
+          for_each_cell<1, kScoredPositions>([&](int /*row*/, int index) {
+            keys[index] = load_from_row<Isa, Type>(strip.data + strip.offsets[position + index],
+                                                   column, part);
+          });
+          for_each_cell<1, Rows>([&](int /*one*/, int row) {
+            auto query = load<Floats>(strip.vectors + row * strip.size + first);
+            Isa::pin(query);  // GCC would otherwise load it again for each position.
+            for_each_cell<1, kScoredPositions>([&](int /*row*/, int index) {
+              sums[row / 4][row % 4 * kScoredPositions + index] += keys[index] * query;
+            });
+          });
+        });
+      }
+      float totals[kSquares * kLanes];
+      for_each_cell<1, kSquares>([&](int /*row*/, int square) {
+        store(totals + square * kLanes, sum_each<Isa>(sums[square]));
       });
+      DYNO_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        __builtin_memcpy(strip.scores + row * kPositions + position,
+                         totals + row * kScoredPositions, kScoredPositions * sizeof(float));
+      }
     }
-    float totals[kLanes];
-    store(totals, sum_each<Isa>(sums));
-    DYNO_UNROLL
-    for (int row = 0; row < kStreamedRows; ++row) {
-      __builtin_memcpy(block.scores + (first_row + row) * kPositions + position,
-                       totals + row * kScoredPositions, kScoredPositions * sizeof(float));
-    }
+    shared = ahead;
   }
 
-  template <int Vectors>
-  DYNO_INLINE static void gather_tile(const StreamedBlock& block, const uint8_t* values,
-                                      int position, int64_t first_row, int64_t column,
-                                      Lookahead* ahead) {
+  template <int Rows, int Vectors>
+  DYNO_INLINE static void gather_tile(const Strip& strip, int64_t column, Lookahead& ahead) {
     const auto output = [&](int row, int vector) {
-      return block.vectors + (first_row + row) * block.stored.size + column + vector * kLanes;
+      return strip.vectors + row * strip.size + column + vector * kLanes;
     };
-    const float* weights = block.scores + first_row * kPositions;
-    Floats sums[kStreamedRows][Vectors];
-    for_each_cell<kStreamedRows, Vectors>(
+    Floats sums[Rows][Vectors];
+    for_each_cell<Rows, Vectors>(
         [&](int row, int vector) { sums[row][vector] = load<Floats>(output(row, vector)); });
 #pragma GCC unroll 1
-    for (int64_t index = position; index < position + kGatheredPositions; ++index) {
-      if (ahead != nullptr) ahead->template fetch<Vectors * kLanes>();
-      for_each_cell<Vectors, kStreamedRows>([&](int vector, int row) {
-        sums[row][vector] +=
-            load_from_row<Isa, Type>(values + block.offsets[index], column + vector * kLanes) *
-            weights[row * kPositions + index];
+    for (int64_t index = 0; index < kChunkPositions; ++index) {
+      ahead.template fetch<Vectors * kLanes>();
+      Floats values[Vectors];
+      for_each_cell<1, Vectors>([&](int /*row*/, int vector) {
+        values[vector] =
+            load_from_row<Isa, Type>(strip.data + strip.offsets[index], column, vector);
+      });
+      for_each_cell<Rows, Vectors>([&](int row, int vector) {
+        sums[row][vector] += values[vector] * strip.scores[row * kPositions + index];
       });
     }
-    for_each_cell<kStreamedRows, Vectors>(
+    for_each_cell<Rows, Vectors>(
         [&](int row, int vector) { store(output(row, vector), sums[row][vector]); });
   }
 
-  // Calls tile(head's data, position, first row, lookahead). Only each head's first tile gets the
-  // lookahead.
-  template <int Positions, class Tile>
-  DYNO_INLINE static void for_each_tile(const StreamedBlock& block, int end, Tile tile) {
-    for (int position = 0; position < end; position += Positions) {
-      Lookahead ahead(block, position);
+  template <int Rows>
+  [[gnu::noinline, gnu::flatten]] static void gather_strip(const Strip strip, Lookahead& shared) {
+    Lookahead ahead = shared;
+    int64_t column = 0;
+    for (; column + kGatheredVectors * kLanes <= strip.size; column += kGatheredVectors * kLanes) {
+      gather_tile<Rows, kGatheredVectors>(strip, column, ahead);
+    }
+    if constexpr (kGatheredVectors * kLanes > kStridedHeadStep) {
+      for (; column < strip.size; column += kLanes) gather_tile<Rows, 1>(strip, column, ahead);
+    }
+    shared = ahead;
+  }
+
+  // Calls body(Constant<Rows>, strip, lookahead) for tiles of nearly equal heights. Each step of a
+  // tile reads `step_values` values.
+  template <class Body>
+  DYNO_INLINE static void for_each_strip(const StreamedBlock& block, int end, int step_values,
+                                         Body body) {
+    const int steps = block.rows / kStreamedRows;
+    const int tiles = divide_up(steps, kMaxRowSteps);
+    const int64_t size = block.stored.size;
+    for (int position = 0; position < end; position += kChunkPositions) {
+      Lookahead ahead(block, position, step_values, tiles);
       for (int64_t head = 0; head < block.heads; ++head) {
-        for (int row = 0; row < block.rows; row += kStreamedRows) {
-          tile(block.stored.data + head * block.stored.head_bytes, position,
-               head * block.head_rows + row, row == 0 ? &ahead : nullptr);
+        int64_t row = head * block.head_rows;
+        for (int tile = 0; tile < tiles; ++tile) {
+          const int own = steps / tiles + (tile < steps % tiles ? 1 : 0);
+          const Strip strip{block.stored.data + head * block.stored.head_bytes,
+                            block.offsets + position, size,
+                            block.scores + row * kPositions + position, block.vectors + row * size};
+          with_constant<kMaxRowSteps>(own, [&]<int Steps>(Constant<Steps>) {
+            body(Constant<Steps * kStreamedRows>{}, strip, ahead);
+          });
+          row += own * kStreamedRows;
         }
       }
     }
   }
 
  public:
-  [[gnu::flatten]] static void score(const StreamedBlock& given) {
-    const StreamedBlock block = given;
-    for_each_tile<kScoredPositions>(
-        block, kPositions, [&](const uint8_t* keys, int position, int64_t row, Lookahead* ahead) {
-          score_tile(block, keys, position, row, ahead);
-        });
+  static void score(const StreamedBlock& block) {
+    for_each_strip(block, kPositions, kScoredPositions * 16,
+                   []<int Rows>(Constant<Rows>, const Strip& strip, Lookahead& ahead) {
+                     score_strip<Rows>(strip, ahead);
+                   });
   }
 
-  [[gnu::flatten]] static void gather(const StreamedBlock& given) {
-    const StreamedBlock block = given;
-    constexpr int kVectors = Isa::kAttentionTileVectors;
-    for_each_tile<kGatheredPositions>(
-        block, block.positions,
-        [&](const uint8_t* values, int position, int64_t row, Lookahead* ahead) {
-          int column = 0;
-          for (; column + kVectors * kLanes <= block.stored.size; column += kVectors * kLanes) {
-            gather_tile<kVectors>(block, values, position, row, column, ahead);
-          }
-          for (; column < block.stored.size; column += kLanes) {
-            gather_tile<1>(block, values, position, row, column, ahead);
-          }
-        });
+  static void gather(const StreamedBlock& block) {
+    for_each_strip(block, block.positions, kGatheredVectors * kLanes,
+                   []<int Rows>(Constant<Rows>, const Strip& strip, Lookahead& ahead) {
+                     gather_strip<Rows>(strip, ahead);
+                   });
   }
 };
 
