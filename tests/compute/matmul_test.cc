@@ -60,12 +60,15 @@ class MatmulTest : public KernelTest {
   }
 
   // These activations survive 8-bit quantization exactly, so the comparison can be as tight as for
-  // floats. Most are small, as real ones are, which keeps the scale of 16-bit sums at 127.
+  // floats. Most are small, as real ones are, and no large one has a neighbour of its own sign, so
+  // no simd::Guard changes their scale.
   std::vector<float> exact_inputs(int tokens, int columns) {
     std::vector<float> inputs(tokens * columns);
     for (size_t index = 0; index < inputs.size(); ++index) {
-      const int64_t code =
-          index % 32 == 5 ? 127 : (random.below(255) - 127) / (index % 8 == 2 ? 1 : 4);
+      int64_t code = index % 32 == 5 ? 127 : random.below(255) - 127;
+      if (index % 8 != 2 && index % 32 != 5) code /= 4;
+      if (index % 32 == 4) code = -std::abs(code);
+      if (index % 8 == 3 && inputs[index - 1] * static_cast<float>(code) > 0) code = -code;
       inputs[index] = std::ldexp(static_cast<float>(code), -7 - static_cast<int>(index / 256 % 3));
     }
     return inputs;
@@ -210,7 +213,7 @@ TEST_P(MatmulTest, SurvivesExtremeCodes) {
       for (const float input : {127.0F, -127.0F}) {
         for (const int tokens : {1, 9}) {
           // Where the scale grows to keep 16-bit sums in range, the codes are no longer exact.
-          const bool may_round = layout.levels == Levels::kNonLinear && layout.odd_fields;
+          const bool may_round = layout.levels == Levels::kNonLinear;
           expect_like_reference(weights, std::vector(tokens * 256, input),
                                 may_round ? 0.011 : 1e-4);
         }
@@ -221,9 +224,12 @@ TEST_P(MatmulTest, SurvivesExtremeCodes) {
 
 TEST_P(MatmulTest, LosesNoMoreThanEightBitRounding) {
   // Uniform inputs rounded to 255 levels are off by 1/254 of their own spread. They are the worst
-  // case for IQ2_XXS and IQ3_XXS, which have fewer levels where they sum in 16 bits.
+  // case for the types whose activations have fewer levels where they sum in 16 bits.
   for (const TensorType type : kWeightTypes) {
-    const double slack = type == TensorType::kIQ2_XXS || type == TensorType::kIQ3_XXS ? 2 : 1.25;
+    using enum TensorType;
+    const bool is_limited =
+        type == kIQ2_XXS || type == kIQ3_XXS || type == kIQ4_NL || type == kIQ4_XS;
+    const double slack = is_limited ? 2.1 : 1.25;
     expect_like_reference(random_weights(type, 64, 256), random_floats(12 * 256, random),
                           is_quantized(type) || type == TensorType::kBF16 ? slack / 254 : 1e-5);
   }

@@ -39,14 +39,19 @@ struct Avx2 {
   template <bool Wide>
   DYNO_INLINE static Words dot(Words sums, Words weights, Words codes) {
     if constexpr (Wide) {
-      const __m256i pairs = _mm256_maddubs_epi16(
-          _mm256_abs_epi8(__m256i(weights)), _mm256_sign_epi8(__m256i(codes), __m256i(weights)));
-      sums += Words(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-    } else {
-      sums = Words(
-          _mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(weights), __m256i(codes))));
+      return dot_extended(sums, Words(_mm256_abs_epi8(__m256i(weights))),
+                          Words(_mm256_sign_epi8(__m256i(codes), __m256i(weights))));
     }
+    sums = Words(
+        _mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(weights), __m256i(codes))));
     pin(sums);  // GCC would otherwise regroup the additions, and spill every product.
+    return sums;
+  }
+  // Adds each lane's four products to a 32-bit sum. Each two of them must fit 16 bits.
+  DYNO_INLINE static Words dot_extended(Words sums, Words unsigned_bytes, Words signed_bytes) {
+    const __m256i pairs = _mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes));
+    sums += Words(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    pin(sums);
     return sums;
   }
   DYNO_INLINE static uint32_t dot_start(int first_pairs, int second_pairs) {

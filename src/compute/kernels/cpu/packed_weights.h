@@ -27,10 +27,22 @@ DYNO_INLINE constexpr Coding coding_for(const BlockLayout& layout) {
   if (wide) offset = Isa::kWideOffset;
   // Sums of five-bit codes fit 16 bits only when centred. The minimum takes up the difference.
   if (Isa::kSumsIn16Bits && layout.has_minimum && layout.code_bits == 5) offset = 16;
-  const bool may_overflow =
-      Isa::kSumsIn16Bits && !wide && peak * 127 * layout.group_weights / 2 > INT16_MAX;
-  return {layout.weights, layout.group_weights, offset,
-          wide,           layout.has_minimum,   may_overflow ? INT16_MAX / peak : 0};
+  Coding coding{layout.weights,     layout.group_weights, offset, wide,
+                layout.has_minimum, Guard::kNone,         0};
+  if (!Isa::kSumsIn16Bits) return coding;
+  if (layout.code_bits == 8) {
+    coding.guard = Guard::kFlippedWeights;
+  } else if (wide) {
+    // This guard is faster, and may round the activations a little more, which four-bit weights
+    // hide.
+    coding.guard = Guard::kPairLimit;
+    coding.offset = -layout.level(0);
+    coding.limit = INT16_MAX / (layout.level(15) + coding.offset);
+  } else if (peak * 127 * layout.group_weights / 2 > INT16_MAX) {
+    coding.guard = Guard::kGroupLimit;
+    coding.limit = INT16_MAX / peak;
+  }
+  return coding;
 }
 
 // The scale and minimum of each group of a block, ready to multiply by.

@@ -20,8 +20,8 @@ class QuantizedTile {
   static constexpr int kPairedTokens = kPairsTokens ? Tokens / 2 * 2 : 0;
 
  public:
-  using Input =
-      QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset, kCoding.magnitude_limit>;
+  using Input = QuantizedInput<Isa, kCoding.block, kCoding.group, kCoding.offset, kCoding.guard,
+                               kCoding.limit>;
 
   [[gnu::noinline, gnu::flatten]] static void multiply(const MatmulTile& tile) {
     const Input* inputs[Tokens];
@@ -59,10 +59,8 @@ class QuantizedTile {
   DYNO_INLINE static void sum_group(const uint8_t* chunk, int64_t stride, int first_step,
                                     const Input* (&inputs)[Tokens], int64_t group,
                                     Words (&sums)[Tokens][Panels]) {
-    for_each_cell<Tokens, Panels>([&](int token, int panel) {
-      sums[token][panel] =
-          kCoding.offset == 0 ? Words{} : splat<Words>(inputs[token]->starts[group]);
-    });
+    for_each_cell<Tokens, Panels>(
+        [&](int token, int panel) { sums[token][panel] = inputs[token]->start(group); });
     if constexpr (kPairedTokens > 0) sum_pairs(chunk, stride, first_step, inputs, group, sums);
     DYNO_UNROLL
     for (int step = 0; step < kGroupSteps; ++step) {
@@ -73,10 +71,8 @@ class QuantizedTile {
       }
       for_each_cell<Tokens - kPairedTokens, Panels>([&](int single, int panel) {
         const int token = kPairedTokens + single;
-        const auto codes =
-            splat<Words>(load<uint32_t>(inputs[token]->codes + group * kCoding.group + 4 * step));
-        sums[token][panel] =
-            Isa::template dot<kCoding.wide>(sums[token][panel], weights[panel], codes);
+        sums[token][panel] = inputs[token]->template dot<kCoding.wide>(
+            sums[token][panel], weights[panel], group * kCoding.group + 4 * step);
       });
     }
   }

@@ -27,8 +27,8 @@ namespace dyno::simd {
 //   pin(vector)                       keeps a value in a register and opaque to the compiler
 //
 // and the tile sizes that suit its registers. A layer that multiplies two tokens at once adds
-// PairSums, pair, dot_pair and unpair, as i8mm.cc does. A layer with kSumsIn16Bits adds dot_shorts
-// and two_bytes.
+// PairSums, pair, dot_pair and unpair, as i8mm.cc does. A layer with kSumsIn16Bits adds dot_shorts,
+// dot_extended and two_bytes.
 template <class Isa>
 constexpr KernelSet make_kernel_set(const char* name, MatrixFinder* matrix) {
   return {name,

@@ -42,12 +42,10 @@ class StoredTile {
     Weights::unpack(block, header, [&](int step, Words codes) {
       prefetch_at_step<Isa, Format>(upcoming, step);
       const int group = step / kGroupSteps;
-      if (!is_started[group])
-        sums[group] = kCoding.offset == 0 ? Words{} : splat<Words>(input.starts[group]);
+      if (!is_started[group]) sums[group] = input.start(group);
       is_started[group] = true;
       sums[group] =
-          Isa::template dot<kCoding.wide>(sums[group], Weights::offset_levels(codes),
-                                          splat<Words>(load<uint32_t>(input.codes + 4 * step)));
+          input.template dot<kCoding.wide>(sums[group], Weights::offset_levels(codes), 4 * step);
     });
     if constexpr (HasWholeScales<Isa, Format>) {
       typename Isa::Integers total{};
