@@ -104,8 +104,8 @@ TEST(RooflineTest, SaysWhenASpeedPassesItsCeilingOrAModelItsMemory) {
               {24.72e9, 1e12, 1e12, 0}, result);
   EXPECT_NEAR(result.ceiling.value(), 10, 0.01);
   EXPECT_EQ(result.warnings.at(0).code, WarningCode::kAboveCeiling);
-  EXPECT_EQ(memory_shortfall(model, TensorType::kF16, 512, int64_t{3} << 30), "");
-  EXPECT_THAT(memory_shortfall(model, TensorType::kF16, 32768, int64_t{3} << 30),
+  EXPECT_EQ(memory_shortfall(model, {TensorType::kF16, 512}, int64_t{3} << 30), "");
+  EXPECT_THAT(memory_shortfall(model, {TensorType::kF16, 32768}, int64_t{3} << 30),
               testing::AllOf(HasSubstr("needs 3.30 GiB"), HasSubstr("3.00 GiB is free")));
 }
 
