@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
+#include "compute/engine/cpu/attention.h"
 #include "compute/kernels/cache_rows.h"
 #include "support/support.h"
 
@@ -263,6 +265,18 @@ TEST_P(AttentionTest, AFourBitCacheSurvivesAnOutlierInItsKeys) {
 }
 
 DYNO_ON_EVERY_SET(AttentionTest);
+
+TEST(BlockCacheTest, RefusesHeadsThatItsKernelsCannotHold) {
+  const auto bytes_of = [](int head_size, TensorType type, int latent_size) {
+    return cpu::BlockCache({1, head_size, 64, type, latent_size}, kReferenceKernels).bytes();
+  };
+  EXPECT_EQ(bytes_of(576, TensorType::kF16, 512), 64 * 576 * 2);
+  EXPECT_EQ(bytes_of(96, TensorType::kQ4_0, 0), 2 * 64 * 3 * 18);
+  EXPECT_THROW(bytes_of(80, TensorType::kQ4_0, 0), Unavailable);
+  EXPECT_THROW(bytes_of(512, TensorType::kF16, 576), Unavailable);
+  EXPECT_THROW(bytes_of(576, TensorType::kF16, 500), Unavailable);
+  EXPECT_THROW(bytes_of(544, TensorType::kF16, 512), Unavailable);
+}
 
 TEST(HadamardTest, GivesSylvestersMatrixOnEachSpan) {
   for (const unsigned column : {0U, 3U, 77U}) {

@@ -49,7 +49,7 @@ std::vector<std::vector<int>> tokenize(const Path& model, const std::vector<std:
 }
 
 std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernels kernels,
-                          const Path& adapter) {
+                          const Path& adapter, TensorType cache_type) {
   const Model loaded = load(model, false);
   const int count = static_cast<int>(tokens.size());
   llama_context_params parameters = llama_context_default_params();
@@ -57,9 +57,11 @@ std::vector<float> logits(const Path& model, std::span<const int> tokens, Kernel
   if (kernels == Kernels::kOwn) parameters.n_ubatch = 16;  // BLAS takes batches from 32 on.
   parameters.n_threads = parameters.n_threads_batch = 1;
   // llama.cpp's flash attention sums in F16, so its plain attention is the better reference.
-  parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
+  // Only flash attention reads quantized values.
+  parameters.flash_attn_type =
+      is_quantized(cache_type) ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
   // A build for SSE alone would spend most of its time converting F16 values.
-  parameters.type_k = parameters.type_v = GGML_TYPE_F32;
+  parameters.type_k = parameters.type_v = static_cast<ggml_type>(cache_type);
   const std::unique_ptr<llama_context, decltype(&llama_free)> context(
       llama_init_from_model(loaded.get(), parameters), llama_free);
   if (context && !adapter.empty()) {
@@ -128,7 +130,7 @@ std::vector<std::vector<int>> tokenize(const Path& /*model*/,
 }
 
 std::vector<float> logits(const Path& /*model*/, std::span<const int> /*tokens*/,
-                          Kernels /*kernels*/, const Path& /*adapter*/) {
+                          Kernels /*kernels*/, const Path& /*adapter*/, TensorType /*cache_type*/) {
   throw Unavailable("llama.cpp is not installed");
 }
 

@@ -19,9 +19,10 @@ std::vector<std::vector<int>> tokenize(const Path& model, const std::vector<std:
 // BLAS, which takes large batches in a build that has it, does not.
 enum class Kernels { kFastest, kOwn };
 
-// Returns the logits of every position.
+// Returns the logits of every position. `cache_type` is F32 or a quantized type.
 std::vector<float> logits(const Path& model, std::span<const int> tokens,
-                          Kernels kernels = Kernels::kFastest, const Path& adapter = {});
+                          Kernels kernels = Kernels::kFastest, const Path& adapter = {},
+                          TensorType cache_type = TensorType::kF32);
 
 // Returns what llama.cpp allocates for the KV cache and recurrent state, set up as llama-server.
 double cache_bytes(const Path& model, int context);
