@@ -90,6 +90,12 @@ bool is_in_our_buffer(const ggml_tensor* tensor) {
          owner_of(*tensor).buffer->buft == weight_type();
 }
 
+bool is_read_in_place(const ggml_tensor& weights) {
+  const ggml_tensor& owner = owner_of(weights);
+  return owner.buffer != nullptr && ggml_backend_buffer_is_host(owner.buffer) &&
+         owner.extra == nullptr && wanted_layout(owner) == WeightLayout::kInPlace;
+}
+
 // llama.cpp puts weights in the buffer type of the registered device, and results in that of a
 // backend's device. Results must be in plain memory, shared with the CPU, so each backend has a
 // device of its own that says so.
@@ -110,6 +116,7 @@ bool backend_supports(ggml_backend_dev_t device, const ggml_tensor* node) {
   }
   if (std::any_of(node->src + 1, std::end(node->src), is_in_our_buffer)) return false;
   if (is_in_our_buffer(node->src[0])) return can_multiply(*node, plugin_context().kernels);
+  if (can_multiply(*node, plugin_context().kernels)) return is_read_in_place(*node->src[0]);
   return static_cast<Instance*>(device->context)->executor.takes_attention(*node);
 }
 
@@ -183,7 +190,7 @@ ggml_backend_dev_t registered_device() {
     // llama.cpp calls this for each weight tensor, to choose the tensor's buffer type.
     made.iface.supports_op = [](ggml_backend_dev_t, const ggml_tensor* node) {
       return can_multiply(*node, plugin_context().kernels) && is_in_our_buffer(node->src[0]) &&
-             wants_weights(*node->src[0]);
+             wanted_layout(*node->src[0]) == WeightLayout::kRepacked;
     };
     made.iface.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) {
       return type == weight_type() || ggml_backend_buft_is_host(type);

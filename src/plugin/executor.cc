@@ -8,9 +8,14 @@
 namespace dyno::plugin {
 
 // Only quantized weights are taken. ggml's own kernels are about as fast for float weights, and
-// ggml may use those in operations other than matmuls.
-bool wants_weights(const ggml_tensor& weights) {
-  return ggml_is_quantized(weights.type) && environment_variable("LLM_DYNO_PLUGIN_REPACK") != "0";
+// ggml may use those in operations other than matmuls. The plug-in is shown one tensor at a time,
+// so only whoever starts it can know that the widened model fits in memory.
+std::optional<WeightLayout> wanted_layout(const ggml_tensor& weights) {
+  if (!ggml_is_quantized(weights.type) || environment_variable("LLM_DYNO_PLUGIN_REPACK") == "0")
+    return std::nullopt;
+  const bool stays =
+      is_widened(type_of(weights)) && environment_variable("LLM_DYNO_PLUGIN_WIDEN") != "1";
+  return stays ? WeightLayout::kInPlace : WeightLayout::kRepacked;
 }
 
 Executor::Workspace::Workspace(const PluginContext& plugin_context, int threads)
@@ -50,7 +55,8 @@ void Executor::compute(ggml_cgraph& graph) {
 void Executor::multiply_pending(Workspace& workspace) {
   if (pending_.empty()) return;
   const ggml_tensor& first = *pending_.front();
-  const auto& request = static_cast<const Weight*>(owner_of(*first.src[0]).extra)->request;
+  const auto* weight = static_cast<const Weight*>(owner_of(*first.src[0]).extra);
+  const std::optional<Request> request = weight == nullptr ? std::nullopt : weight->request;
   const bool has_experts = first.op == GGML_OP_MUL_MAT_ID;
   const auto active_experts = static_cast<int>(has_experts ? first.ne[1] : 1);
   const ProfilePlans::Entry chosen =

@@ -16,8 +16,9 @@ struct PluginContext {
   Path profiles;
 };
 
-// Returns true if a model's matrix should be repacked in a WeightBuffer rather than left to ggml.
-bool wants_weights(const ggml_tensor& weights);
+// Returns whether a model's matrix should be repacked in a WeightBuffer or read where llama.cpp has
+// it, or nothing if it is left to ggml.
+std::optional<WeightLayout> wanted_layout(const ggml_tensor& weights);
 
 // Computes the graphs of one ggml backend instance.
 class Executor {

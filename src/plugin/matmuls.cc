@@ -7,10 +7,6 @@
 namespace dyno::plugin {
 namespace {
 
-const cpu::PackedMatrix& packed_owner_of(const ggml_tensor& weights) {
-  return static_cast<const Weight*>(owner_of(weights).extra)->matrix;
-}
-
 // Returns the first row of one matrix of `weights`, counted through all the matrices of the tensor
 // that owns the memory. `third` and `fourth` index ggml's dimensions 2 and 3.
 int64_t first_row_of(const ggml_tensor& weights, int64_t third, int64_t fourth) {
@@ -78,8 +74,16 @@ void Matmuls::run(std::span<const ggml_tensor* const> nodes, const cpu::CpuPlan&
   batch_.run(plan);
 }
 
+cpu::PackedMatrix Matmuls::matrix_of_owner(const ggml_tensor& weights) const {
+  const ggml_tensor& owner = owner_of(weights);
+  if (owner.extra != nullptr) return static_cast<const Weight*>(owner.extra)->matrix;
+  cpu::PackedMatrix in_place(shape_of(owner), kernels_, WeightLayout::kInPlace);
+  in_place.data = static_cast<const uint8_t*>(owner.data);
+  return in_place;
+}
+
 const cpu::PackedMatrix& Matmuls::slice(const ggml_tensor& weights, int64_t third, int64_t fourth) {
-  const cpu::PackedMatrix& whole = packed_owner_of(weights);
+  const cpu::PackedMatrix whole = matrix_of_owner(weights);
   const int64_t row = first_row_of(weights, third, fourth);
   cpu::PackedMatrix& part = slices_.emplace_back(whole);
   part.data = whole.from(static_cast<int>(row / whole.rows), static_cast<int>(row % whole.rows));
@@ -124,7 +128,7 @@ void Matmuls::add_experts(const ggml_tensor& node, size_t first, const cpu::CpuP
   const int64_t active = node.src[2]->ne[0];
   // A token has one input for all its experts (gate and up), or one for each of them (down).
   const int64_t inputs_per_token = node.src[1]->ne[1];
-  const uint8_t* const* prepared = inputs_.rows_for(packed_owner_of(weights));
+  const uint8_t* const* prepared = inputs_.rows_for(matrix_of_owner(weights));
   const auto input_of = [&](int64_t route) {
     return prepared[route / active * inputs_per_token + route % active % inputs_per_token];
   };

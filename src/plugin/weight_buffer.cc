@@ -8,15 +8,12 @@
 #include "compute/engine/tuning/tensor_requests.h"
 
 namespace dyno::plugin {
-namespace {
 
 Tensor shape_of(const ggml_tensor& tensor) {
   return {.name = {},
           .type = type_of(tensor),
           .shape = {tensor.ne[0], tensor.ne[1], tensor.ne[2] * tensor.ne[3], 1}};
 }
-
-}  // namespace
 
 bool is_repacked(const ggml_tensor& tensor, const KernelSet& kernels) {
   const TypeTraits* traits = find_traits(type_of(tensor));

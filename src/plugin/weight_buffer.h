@@ -22,6 +22,9 @@ struct Weight {
   int64_t received_bytes = 0;
 };
 
+// Returns the tensor's type and shape, with its last two dimensions as experts.
+Tensor shape_of(const ggml_tensor& tensor);
+
 // Returns true if a WeightBuffer repacks this tensor, which must not be a view. Any other tensor is
 // stored unchanged.
 bool is_repacked(const ggml_tensor& tensor, const KernelSet& kernels);

@@ -38,6 +38,13 @@ ggml_tensor* GraphPair::Builder::weights(TensorType type, const Shape& shape, co
   return tensor;
 }
 
+ggml_tensor* GraphPair::Builder::stored_weights(TensorType type, const Shape& shape) {
+  ggml_tensor* tensor = ggml_new_tensor(context, static_cast<ggml_type>(type), 4, shape.data());
+  fill_random_weights(type, ggml_nelements(tensor), 1, random_,
+                      static_cast<uint8_t*>(tensor->data));
+  return tensor;
+}
+
 ggml_tensor* GraphPair::Builder::values(TensorType type, const Shape& shape) {
   ggml_tensor* tensor = ggml_new_tensor(context, static_cast<ggml_type>(type), 4, shape.data());
   const std::vector<float> floats = random_floats(ggml_nelements(tensor), random_);

@@ -20,6 +20,8 @@ class GraphPair {
 
     // Returns random weights, which are repacked on the plug-in's side.
     ggml_tensor* weights(TensorType type, const Shape& shape, const char* name = "weights");
+    // Returns random weights that stay in the GGUF layout on both sides.
+    ggml_tensor* stored_weights(TensorType type, const Shape& shape);
     ggml_tensor* values(TensorType type, const Shape& shape);
     ggml_tensor* integers(const Shape& shape, const std::vector<int32_t>& numbers) const;
     // Each entry of the mask is bias(position, token, stream).

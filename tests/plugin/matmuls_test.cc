@@ -21,7 +21,7 @@ DYNO_ON_EVERY_SET(PluginMatmulTest);
 
 TEST_P(PluginMatmulTest, MatchesGgmlInEveryTypeAtRaggedSizes) {
   for (const TensorType type : kWeightTypes) {
-    if (!is_gguf_type(type)) continue;
+    if (!is_gguf_type(type) || static_cast<int>(type) >= GGML_TYPE_COUNT) continue;
     for (const int tokens : {1, 3, 21}) {
       EXPECT_LT(pair.error_of([&](Builder& make) {
         return Nodes{ggml_mul_mat(make.context, make.weights(type, {512, 75, 1, 1}),
@@ -30,6 +30,21 @@ TEST_P(PluginMatmulTest, MatchesGgmlInEveryTypeAtRaggedSizes) {
                 kMatmulTolerance)
           << type_name(type) << " " << tokens;
     }
+  }
+}
+
+TEST_P(PluginMatmulTest, ReadsWeightsInPlainMemoryWhereTheyLie) {
+  for (const int tokens : {1, 3, 21}) {
+    EXPECT_LT(pair.error_of([&](Builder& make) {
+      ggml_tensor* input = make.values(kF32, {256, 1, tokens, 1});
+      std::vector<int32_t> routes(2 * tokens);
+      for (int route = 0; route < 2 * tokens; ++route) routes[route] = route % 3;
+      return Nodes{ggml_mul_mat(make.context, make.stored_weights(kIQ3_S, {256, 75, 1, 1}), input),
+                   ggml_mul_mat_id(make.context, make.stored_weights(kIQ2_XS, {256, 43, 3, 1}),
+                                   input, make.integers({2, tokens, 1, 1}, routes))};
+    }),
+              kMatmulTolerance)
+        << tokens;
   }
 }
 

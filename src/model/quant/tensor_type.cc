@@ -105,7 +105,7 @@ TensorType parse_cache_type(std::string_view name) {
   for (const TensorType type : kCacheTypes) {
     if (equal_ignoring_case(name, type_name(type))) return type;
   }
-  throw UsageError("'{}' is not a KV cache type. Use f16, bf16 or q8_0.", name);
+  throw UsageError("'{}' is not a KV cache type. Use f16, bf16, q8_0 or q4_0.", name);
 }
 
 }  // namespace dyno

@@ -56,8 +56,8 @@ inline constexpr TensorType kWeightTypes[] = {
     TensorType::kTQ1_0,   TensorType::kTQ2_0,  TensorType::kQ1_0,    TensorType::kQ2_0,
     TensorType::kF8_E4M3, TensorType::kMXFP8,  TensorType::kAffine4, TensorType::kAffine8};
 
-inline constexpr TensorType kCacheTypes[] = {TensorType::kF16, TensorType::kBF16,
-                                             TensorType::kQ8_0};
+inline constexpr TensorType kCacheTypes[] = {TensorType::kF16, TensorType::kBF16, TensorType::kQ8_0,
+                                             TensorType::kQ4_0};
 
 struct TypeTraits {
   uint32_t id;

@@ -12,4 +12,10 @@ int64_t repacked_bytes(TensorType type, int64_t weights) {
   return bytes;
 }
 
+bool is_widened(TensorType type) {
+  constexpr int64_t kWholeBlocks = 256;
+  return is_weight_type(type) &&
+         10 * repacked_bytes(type, kWholeBlocks) > 11 * stored_bytes(type, kWholeBlocks);
+}
+
 }  // namespace dyno

@@ -19,4 +19,7 @@ enum class WeightLayout {
 // padding. For a type that is not in kWeightTypes, it returns the stored size.
 int64_t repacked_bytes(TensorType type, int64_t weights);
 
+// Returns true for the types that grow by more than a tenth when they are repacked.
+bool is_widened(TensorType type);
+
 }  // namespace dyno
