@@ -73,6 +73,13 @@ class LlamaRuntimeTest(CommandTest):
         codes = [advice["code"] for advice in document["advice"]]
         self.assertEqual("no-vector-instructions" in codes, "vectors" in document["run"]["machine"])
 
+    def test_a_recurrent_model_returns_to_its_depth(self):
+        self.keep_cpu_probe_short()
+        model = "synthetic:Qwen3.5-2B:Q4_0:layers=4:vocabulary=512"
+        bench = ["bench", model, "--backend", "llama:cpu", *QUICK, "-d", "3"]
+        results = self.document(*bench, GGML_VK_VISIBLE_DEVICES="")["results"]
+        self.assertEqual({result["status"] for result in results}, {"ok"})
+
     def test_kernel_cases_run_as_ggml_graphs_beside_ours(self):
         self.keep_cpu_probe_short()
         names = [

@@ -60,6 +60,13 @@ class ModelTest(CommandTest):
         self.assertEqual(find(document, "cpu", "tg2")["status"], "unavailable")
         self.assertIn("granitemoe", find(document, "cpu", "tg2")["reason"])
 
+    def test_a_recurrent_model_is_timed_at_a_depth_on_several_sequences(self):
+        model = "synthetic:Qwen3.5-2B:Q4_0:layers=4:vocabulary=512"
+        flags = ["--backend", "cpu", *QUICK, "-d", "5", "--parallel", "2", "--profile"]
+        results = self.document("bench", model, *flags)["results"]
+        self.assertEqual({result["status"] for result in results}, {"ok"})
+        self.assertIn("tg2/recurrence", [result["test"] for result in results])
+
     def test_a_file_without_a_vocabulary_is_benchmarked_but_takes_no_text(self):
         content = self.model.read_bytes().replace(b"tokenizer.ggml.", b"xxxxxxxxx.ggml.")
         (self.home / "mute.gguf").write_bytes(content)

@@ -24,7 +24,7 @@ TEST(EngineSupportTest, RefusesWhatTheEngineWouldNotRead) {
     EXPECT_THAT(refusal_by(EngineDevice::kCpu, llama_with(tensor, TensorType::kF32)),
                 HasSubstr(tensor));
   }
-  const TensorType foreign = find_weight_type("Q8_K").value();
+  const TensorType foreign{15};
   EXPECT_THAT(refusal_by(EngineDevice::kCpu, llama_with("blk.1.attn_q.bias", foreign)),
               HasSubstr("Q8_K"));
   GgufWriter stretched = describe_synthetic(tiny_model("llama"));

@@ -6,6 +6,7 @@
 #include "compute/engine/tuning/tensor_requests.h"
 #include "model/arch/family.h"
 #include "model/arch/tensor_list.h"
+#include "model/cost/cost.h"
 #include "support/odd_models.h"
 #include "support/support.h"
 
@@ -102,6 +103,57 @@ TEST(FamilyTest, ASyntheticFileReadsBackAsTheSpecThatWroteIt) {
     }
     EXPECT_EQ(count, model.tensors().size()) << shape.name;
   }
+}
+
+TEST(FamilyTest, TodaysShapesHaveTheirPublishedSizes) {
+  // Draft layers and tables of n-grams are not counted.
+  for (const auto& [name, billions] : {std::pair{"Qwen3.5-2B", 1.88},
+                                       {"Qwen3.8-27B", 26.9},
+                                       {"Qwen3.6-35B-A3B", 34.66},
+                                       {"Qwen3.8-Flash-Next", 125.7},
+                                       {"Gemma-4-E2B", 4.65},
+                                       {"Gemma-4-E4B", 7.52},
+                                       {"Gemma-4-26B-A4B", 25.23},
+                                       {"Gemma-4-31B", 30.7},
+                                       {"GLM-4.7-Flash", 29.94},
+                                       {"DeepSeek-V4-Flash", 284.33},
+                                       {"Nemotron-3-Nano-30B-A3B", 31.58}}) {
+    const GgufModel model(describe_synthetic(parse_synthetic(name), false), "");
+    EXPECT_NEAR(static_cast<double>(model.parameters()) / 1e9 / billions, 1, 0.01) << name;
+  }
+}
+
+TEST(FamilyTest, AShortenedModelKeepsEveryKindOfLayer) {
+  const SyntheticModel model = parse_synthetic("gemma-4-e2b:Vocabulary=512:layers=10");
+  EXPECT_EQ(model.name(), "synthetic:Gemma-4-E2B:Q4_K_M:layers=10:vocabulary=512");
+  const ModelSpec spec = read_runnable_spec(GgufModel(describe_synthetic(model), ""));
+  EXPECT_EQ(spec.first_stateless_layer(), 5);
+  EXPECT_EQ(attention_in(spec, 8).cache_layer, 3);
+  EXPECT_EQ(attention_in(spec, 9).cache_layer, 4);
+  EXPECT_THAT(failure_of([] { parse_synthetic("Qwen3.5-2B:layers=3"); }), HasSubstr("from 4 to"));
+  EXPECT_THAT(failure_of([] { parse_synthetic("Qwen3.5-2B:vocabulary=9"); }),
+              HasSubstr("from 512 to 248320"));
+}
+
+TEST(FamilyTest, CostFollowsWhatTheNewLayersRun) {
+  const auto cost_of = [](const char* name) {
+    return CostModel(GgufModel(describe_synthetic(parse_synthetic(name), false), ""),
+                     TensorType::kF16);
+  };
+  // Of ten layers, the five that keep a cache see the whole prompt, and the others its last token.
+  const CostModel edge = cost_of("Gemma-4-E2B:F16:layers=10");
+  const auto gate_and_up = [&](int tokens) {
+    return edge.forward_parts(tokens, 0).of(Operation::kGateAndUp).float_operations;
+  };
+  EXPECT_EQ(gate_and_up(2) - gate_and_up(1), 5 * 2 * 2.0 * 1536 * 6144);
+  EXPECT_EQ(edge.attention_work(9, 100, 0).float_operations,
+            edge.attention_work(9, 1, 99).float_operations);
+  // Each further sequence has its own state in three delta nets, but shares their convolutions.
+  const CostModel hybrid = cost_of("Qwen3.5-2B:layers=4");
+  const auto recurrence = [&](int sequences) {
+    return hybrid.decode_step_parts(1, 0, sequences).of(Operation::kRecurrence).bytes;
+  };
+  EXPECT_EQ(recurrence(2) - recurrence(1), 3 * 4 * (16 * 128 * 128 + 3 * 6144));
 }
 
 TEST(FamilyTest, ThePluginAsksForThePlansThatTheEngineTunes) {

@@ -13,7 +13,8 @@ constexpr int kQwenAttentionInterval = 4;
 // M-RoPE deals a head's pairs in turn to three positions, until each has had its section. In text
 // the three are equal, and it is plain RoPE. A pair that is left over would not be rotated.
 bool is_plain_rope_on_text(const std::vector<double>& sections, int pairs) {
-  if (sections.size() < 3) return true;
+  if (sections.empty()) return true;
+  if (sections.size() != 4) return false;
   const double period = std::accumulate(sections.begin(), sections.end(), 0.0);
   if (!(period >= 1)) return false;
   for (int axis = 0; axis < 3; ++axis) {
