@@ -39,10 +39,15 @@ GgufWriter sentence_piece_vocabulary() {
 }
 
 GgufWriter gemma4_vocabulary() {
+  std::vector<std::string> tokens{"<eos>", "G", "GG", "\u2581", "\n\n"};
+  std::vector<int32_t> types{3, 1, 1, 1, 1};
+  for (int byte = 0; byte < 256; ++byte) {
+    tokens.push_back(fmt::format("<0x{:02X}>", byte));
+    types.push_back(6);
+  }
   GgufWriter writer;
-  writer.set_texts("tokenizer.ggml.tokens",
-                   std::vector<std::string>{"<0x00>", "<eos>", "G", "GG", "\u2581", "\n\n"});
-  writer.set_integers("tokenizer.ggml.token_type", std::vector{6, 3});
+  writer.set_texts("tokenizer.ggml.tokens", tokens);
+  writer.set_integers("tokenizer.ggml.token_type", types);
   writer.set_text("tokenizer.ggml.model", "gemma4");
   writer.set_texts("tokenizer.ggml.merges", std::vector<std::string>{"G G", "\n \n"});
   return writer;
