@@ -33,6 +33,9 @@ struct WordArray {
   Value at[Count];
 };
 
+// A format that derives from this promises to emit its steps in order.
+struct EmitsInOrder {};
+
 struct ScalarBlock {
   using Word = uint32_t;
   static constexpr bool kUnrolls = false;

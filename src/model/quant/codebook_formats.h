@@ -135,7 +135,7 @@ template <class Value, class Emit>
 
 // A group has four low bytes of indices, and 16 bits: their three high bits each, its field, and
 // its shift.
-struct IQ1_S {
+struct IQ1_S : EmitsInOrder {
   static constexpr BlockLayout kLayout =
       iq1_layout(TensorType::kIQ1_S, 50, 32, 32, ScaleKind::kHalf, 0);
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
@@ -168,7 +168,7 @@ struct IQ1_S {
 
 // An index has a nibble with its three high bits and its shift. Each 16 bits at the end hold four
 // three-bit fields, and a quarter of the scale.
-struct IQ1_M {
+struct IQ1_M : EmitsInOrder {
   static constexpr BlockLayout kLayout =
       iq1_layout(TensorType::kIQ1_M, 56, 16, 8, ScaleKind::kScattered, 48);
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
@@ -200,7 +200,7 @@ struct IQ1_M {
 };
 
 // A group has a word of four indices, and then one of signs and its field.
-struct IQ2_XXS {
+struct IQ2_XXS : EmitsInOrder {
   static constexpr BlockLayout kLayout = iq2_layout(TensorType::kIQ2_XXS, 66, 32);
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
     const auto words = read<16>(block, 2);
@@ -217,7 +217,7 @@ struct IQ2_XXS {
 };
 
 // Each 16 bits hold a nine-bit index and seven signs.
-struct IQ2_XS {
+struct IQ2_XS : EmitsInOrder {
   static constexpr BlockLayout kLayout = iq2_layout(TensorType::kIQ2_XS, 74, 16);
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
     unpack_nibble_fields<2>(block, 66, fields);
@@ -238,7 +238,7 @@ struct IQ2_XS {
 };
 
 // A block holds the indices' low bytes, the signs, the indices' two high bits, and the fields.
-struct IQ2_S {
+struct IQ2_S : EmitsInOrder {
   static constexpr BlockLayout kLayout = iq2_layout(TensorType::kIQ2_S, 82, 16);
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
     const auto words = read<20>(block, 2);
@@ -263,7 +263,7 @@ struct IQ2_S {
 };
 
 // A block holds 64 indices, and then a word of signs and its field for each group.
-struct IQ3_XXS {
+struct IQ3_XXS : EmitsInOrder {
   static constexpr BlockLayout kLayout = iq3_layout(TensorType::kIQ3_XXS, 98, kIq3XxsLevels, 0.5F);
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
     const auto words = read<24>(block, 2);
@@ -281,7 +281,7 @@ struct IQ3_XXS {
 };
 
 // A block holds the indices' low bytes, their ninth bits, the signs, and the fields.
-struct IQ3_S {
+struct IQ3_S : EmitsInOrder {
   static constexpr BlockLayout kLayout = iq3_layout(TensorType::kIQ3_S, 110, kIq3SLevels, 1);
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
     unpack_nibble_fields<1>(block, 106, fields);

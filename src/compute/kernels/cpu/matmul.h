@@ -11,7 +11,7 @@
 // stream from memory. For many (GEMM), two panels at a time are expanded into scratch memory, where
 // they stay in cache while every token passes over them. packed_weights.h defines a panel.
 //
-// In place, one token meets the GGUF blocks as they are unpacked. For more, panels are expanded
+// In place, a token or two meet the GGUF blocks as they are unpacked. For more, panels are expanded
 // straight from those blocks, and for a few tokens the slab is small enough to stay in L1.
 namespace dyno::simd {
 
@@ -33,7 +33,10 @@ struct QuantizedMatmul {
   static constexpr int kTileTokens = Isa::kIntegerTileTokens;
   static constexpr int kSlabColumns = 4096;
   static constexpr auto kExpandStored = Expanded::template expand_stored<Format>;
-  static constexpr auto kMultiplyStored = StoredTile<Isa, Format>::multiply;
+  template <int Tokens>
+  using Stored = StoredTile<Isa, Format, Tokens>;
+  // In place, more tokens than this are faster with an expanded slab.
+  static constexpr int kStoredTokens = std::is_base_of_v<block::EmitsInOrder, Format> ? 2 : 1;
 };
 
 template <class Isa, class PackedFloats>
@@ -195,14 +198,16 @@ class Matmul {
     }
   }
 
-  static void multiply_one_token_in_place(const MatmulTask& task) {
+  static void multiply_unexpanded(const MatmulTask& task) {
     const int64_t row_bytes = stored_row_bytes(task.columns);
     for (int row = 0; row < task.rows; row += kLanes) {
       MatmulTile tile = tile_at(task, row, 1);
       tile.weights = task.weights + row * row_bytes;
       tile.panel_stride = row_bytes;
       tile.upcoming = tile.weights + kLanes * row_bytes + task.tiling.prefetch_bytes;
-      Kind::kMultiplyStored(tile);
+      with_constant<Kind::kStoredTokens>(task.tokens, [&]<int Tokens>(Constant<Tokens>) {
+        Kind::template Stored<Tokens>::multiply(tile);
+      });
     }
   }
 
@@ -211,7 +216,7 @@ class Matmul {
     if constexpr (requires { Kind::kMultiplyRows; }) {
       if (streamed) return Kind::kMultiplyRows(task);
     } else {
-      if (streamed && task.tokens == 1) return multiply_one_token_in_place(task);
+      if (streamed && task.tokens <= Kind::kStoredTokens) return multiply_unexpanded(task);
     }
     const int slab_columns =
         streamed ? kStreamedSlabColumns : smaller(task.tiling.slab_columns, Kind::kSlabColumns);
