@@ -250,8 +250,9 @@ void require_cuda_layers(const GgufModel& model) {
     }
   }
   for (const Tensor& tensor : model.tensors()) {
-    if (tensor.name.ends_with(".scale"))
+    if (tensor.name.ends_with(".scale")) {
       refuse(fmt::format("scale tensors such as {}", tensor.name));
+    }
   }
 }
 

@@ -21,7 +21,7 @@ class AttentionLayers {
   // Gives the new positions their pages in the KV caches, and computes their RoPE angles.
   void start_pass(std::span<const SequenceStart> sequences, int tokens_each);
   // Only a layer that shares a cache can run once the stream has dropped rows.
-  void run(int layer, const PlanBook::Layer& plans);
+  void run(int index, const PlanBook::Layer& plans);
 
   // Whether a token at `position` would still find all that it attends to.
   bool can_rewind(int sequence, int position) const;

@@ -15,8 +15,9 @@ DeltaNetLayers::DeltaNetLayers(WeightLoader& loader, ResidualStream& stream, int
   // All layers use the same buffers, so each is sized for the layer that needs the most.
   const auto for_widest = [&](Linear Layer::*linear) {
     int widest = 0;
-    for (const auto& [index, layer] : layers_)
+    for (const auto& [index, layer] : layers_) {
       widest = std::max(widest, (layer.*linear).matrix->rows);
+    }
     return stream.allocate(widest);
   };
   inputs_ = for_widest(&Layer::inputs);

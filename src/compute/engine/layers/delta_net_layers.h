@@ -17,7 +17,7 @@ class DeltaNetLayers {
   DeltaNetLayers(WeightLoader& loader, ResidualStream& stream, int sequences);
 
   void start_pass(std::span<const SequenceStart> sequences, int tokens_each);
-  void run(int layer, const PlanBook::Layer& plans);
+  void run(int index, const PlanBook::Layer& plans);
 
   // Saves the state of a sequence that is at `position`, in place of its earlier checkpoint.
   void checkpoint(int sequence, int position);

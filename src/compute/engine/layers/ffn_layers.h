@@ -14,7 +14,7 @@ class FfnLayers {
  public:
   FfnLayers(WeightLoader& loader, ResidualStream& stream);
 
-  void run(int layer, const PlanBook::Layer& plans);
+  void run(int index, const PlanBook::Layer& plans);
 
  private:
   struct Network {
