@@ -168,8 +168,9 @@ constexpr double kFixedPointTolerance = 1e-3;
 TEST_P(AttentionTest, MatchesTheReferenceForWideHeads) {
   for (const TensorType type : kCacheTypes) {
     for (const int size : {256, 512}) {
-      for (const int heads : {2, 6, 8, 16})
+      for (const int heads : {2, 6, 8, 16}) {
         expect_like_reference(filled({type, size, heads, 1, 70}));
+      }
       expect_like_reference(filled({type, size, 6, 5, 67}), kFixedPointTolerance);
     }
     Problem windowed = filled({type, 256, 2, 30, 150, 0, 150, 20});

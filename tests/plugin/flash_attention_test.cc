@@ -101,6 +101,20 @@ TEST_P(PluginAttentionTest, MatchesGgmlWithWindowsLimitsAndOddHeads) {
   EXPECT_LT(error_of({.tokens = 4, .key_size = 112, .value_size = 80}), kTolerance);
 }
 
+TEST_P(PluginAttentionTest, MatchesGgmlWithWideHeads) {
+  for (const auto& [keys, values] : {std::pair{256, 256}, {512, 512}, {576, 512}}) {
+    for (const int tokens : {1, 6}) {
+      EXPECT_LT(error_of({.tokens = tokens,
+                          .kv_heads = 2,
+                          .group = 6,
+                          .key_size = keys,
+                          .value_size = values}),
+                kTolerance)
+          << keys;
+    }
+  }
+}
+
 TEST_P(PluginAttentionTest, LeavesWhatItCannotDoToGgml) {
   EXPECT_EQ(error_of({.alibi_bias = 8}), HUGE_VAL);
   EXPECT_EQ(error_of({.key_size = 40}), HUGE_VAL);

@@ -113,8 +113,9 @@ class FixedPointBlock {
     __builtin_memset(query_factors_, 0, size * sizeof(float));
     for (int64_t row = first_row; row < end_row; ++row) {
       const float* query = float_queries_ + row * size;
-      for (int index = 0; index < size; ++index)
+      for (int index = 0; index < size; ++index) {
         query_factors_[index] += query[index] * query[index];
+      }
     }
     relate_to_mean(query_factors_, size);
     relate_to_mean(key_factors, size);

@@ -140,8 +140,9 @@ class FixedPoint {
           });
         }
       }
-      for (int64_t index = 0; index < count; ++index)
+      for (int64_t index = 0; index < count; ++index) {
         target[first + index] = Isa::sum_lanes(squares[index]);
+      }
     }
   }
 
@@ -163,8 +164,9 @@ class FixedPoint {
       for_each_cell<1, kVectors>([&](int /*row*/, int vector) {
         store(scales + vector * kLanes, squares[0][vector] + squares[1][vector]);
       });
-      for (int index = 0; index < kColumns; ++index)
+      for (int index = 0; index < kColumns; ++index) {
         scales[index] = __builtin_sqrtf(scales[index]) * (1 / kLength);
+      }
       Floats inverses[kVectors];
       for_each_cell<1, kVectors>([&](int /*row*/, int vector) {
         inverses[vector] = 1.0F / load<Floats>(scales + vector * kLanes);

@@ -30,8 +30,9 @@ template <class Isa, int Columns, class Tile>
 DYNO_INLINE void for_each_attention_tile(int rows, int first, int end, Tile tile) {
   if (rows <= Isa::kAttentionTileRows) {  // A quantized cache makes many such calls, all short.
     return with_constant<Isa::kAttentionTileRows>(rows, [&](auto constant) {
-      for (int column = first; column < end; column += Columns)
+      for (int column = first; column < end; column += Columns) {
         tile(constant, TileTurn{0, column, 0, 1});
+      }
     });
   }
   const int count = divide_up(rows, Isa::kAttentionTileRows);

@@ -52,8 +52,7 @@ class StreamedTiles {
       prefetch_ahead<Values * kBytesPer32Values / 32>(next_, 0);
       next_ += pace_;
       left_in_run_ -= pace_;
-      if (left_in_run_ > 0) [[likely]]
-        return;
+      if (left_in_run_ > 0) return;
       next_ += gap_bytes_;
       left_in_run_ += run_bytes_;
     }
