@@ -71,7 +71,7 @@ TEST_P(EngineTest, GivesTheSameLogitsHoweverTheWorkIsDivided) {
 TEST_P(EngineTest, AgreesOnEveryNumberOfThreads) {
   const TemporaryFolder models;
   const std::vector<int> tokens = random_tokens(11, 301);
-  for (const char* architecture : {"llama", "gpt-oss"}) {
+  for (const char* architecture : {"llama", "gpt-oss", "qwen35moe", "gemma4"}) {
     describe_synthetic(tiny_model(architecture, "Q4_0")).write(models / "model.gguf");
     // A batch of ten takes the tiled kernels, and the last token the streamed ones.
     const auto logits = [&](int threads) {
