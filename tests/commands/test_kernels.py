@@ -51,6 +51,18 @@ class KernelsTest(CommandTest):
         for key in ("cpu", "instruction_set", "compiler", "build_type"):
             self.assertIn(machine[key], table)
 
+    def test_a_layout_names_its_cases_and_counts_its_bytes(self):
+        matmul = "matmul/iq3_s-256x512-t1"
+        names = cases(matmul, "recurrent/delta-h4-k2-d32-t1", f"e2e/tg2-{MODEL}")
+        repacked = self.document("kernels", *cases(matmul), "-r", "1")
+        in_place = self.document("kernels", *names, "--layout", "in-place", "-r", "1")
+        stored_bytes = find(in_place, "cpu", f"{matmul}-inplace")["metrics"]["bytes"]
+        self.assertEqual(stored_bytes, 256 * 2 * 110)
+        self.assertGreater(find(repacked, "cpu", matmul)["metrics"]["bytes"], stored_bytes)
+        for name in ("recurrent/delta-h4-k2-d32-t1", f"e2e/inplace-tg2-{MODEL}"):
+            self.assertGreater(find(in_place, "cpu", name)["ceiling"], 0)
+        self.assertIn("in-place", self.dyno("kernels", "--layout", "packed", code=2).stderr)
+
     def test_a_wrong_answer_or_a_crash_is_an_error_and_costs_one_row(self):
         (self.home / "data/runtimes").mkdir(parents=True)
         (self.home / "data/runtimes/faulty").symlink_to(BUILD / "tests/faulty-runtime")

@@ -29,7 +29,9 @@ TEST(DeviceCaseTest, TodaysOperationsAgreeWithTheReference) {
           "attention/paged-q8_0-h4-kv1-d128-latent64-n70-s2",
           "attention/prefill-f16-h4-kv1-d256-n70", "attention/decode-f16-h8-kv1-d512-n70",
           "matmul/experts-q8_0-32x64-2of8-t3-shared96",
-          "matmul/experts-f32-32x64-2of8-t1-shared32-sigmoid"}) {
+          "matmul/experts-f32-32x64-2of8-t1-shared32-sigmoid", "matmul/iq3_s-70x256-t3-inplace",
+          "lora/r2-q4_0-70x64-t9-inplace", "matmul/experts-q8_0-32x64-2of8-t3-shared32-inplace",
+          "attention/decode-q4_0-h4-kv2-d64-n70"}) {
       EXPECT_EQ(failure_of([&] { run_and_check(name, *kernels); }), "nothing was thrown")
           << name << " on " << kernels->name;
     }
@@ -89,6 +91,18 @@ TEST(TrialTest, TheTunerSplitsALatentCache) {
   EXPECT_THAT(names_of_checked_plans(
                   AttentionRequest{AttentionFamily::kContiguous, 512, 4, 1, 128, 64, 64, "f16", 0}),
               ElementsAre("direct", "split-kv"));
+}
+
+TEST(TrialTest, WeightsInPlaceHaveSlabsToChooseAndNoStripes) {
+  const DenseRequest dense{Phase::kDecode, DenseRole::kDown, 1, 2048, 70, "iq2_xxs", true};
+  EXPECT_THAT(names_of_checked_plans(dense), ElementsAre("streamed", "tiled"));
+  const ExpertsRequest experts{Phase::kDecode,          1,       4,   2, 256, 256,
+                               ExpertActivation::kSilu, "iq3_s", true};
+  EXPECT_THAT(names_of_checked_plans(experts), ElementsAre("grouped", "per-token"));
+  const TuningTarget target = make_cpu_target(selected_kernel_set(), survey_machine(), 2);
+  for (const Plan& plan : target.candidates(dense, Breadth::kExhaustive)) {
+    EXPECT_FALSE(plan.parameters.contains("striped")) << describe(plan);
+  }
 }
 
 TEST(TrialTest, RequestsTellLayoutsApart) {

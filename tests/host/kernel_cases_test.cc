@@ -108,6 +108,11 @@ TEST(KernelCaseTest, CountsTheBytesOfItsLayout) {
   const auto bytes = [](const char* name) { return parse_kernel_case(name).work().bytes; };
   EXPECT_EQ(bytes("matmul/iq3_s-64x256-t1-inplace"), 64 * 110);
   EXPECT_EQ(bytes("matmul/iq3_s-64x256-t1"), 64 * repacked_bytes(TensorType::kIQ3_S, 256));
+  EXPECT_GT(bytes("matmul/iq3_s-64x256-t1"), 64 * 128);
+  RecordingReporter reporter;
+  const PlannedCase model =
+      plan_kernels({.cases = {"e2e/tg1-Llama-3.2-1B:IQ3_S"}}, reporter).cases.at(0);
+  EXPECT_GT(model.work().bytes, 1.1 * model.as_stored().work().bytes);
 }
 
 TEST(KernelPlanTest, HasEveryWeightTypeAtEveryBatch) {
@@ -147,6 +152,15 @@ TEST(KernelPlanTest, TakesEachKindOfLayerFromAModel) {
   EXPECT_THAT(names_in({.model = "synthetic:GLM-4.7-Flash:Q4_0"}),
               testing::IsSupersetOf({"attention/decode-f16-h20-kv1-d576-latent512-n4096",
                                      "matmul/experts-q4_0-1536x2048-4of64-t1-shared1536-sigmoid"}));
+}
+
+TEST(KernelPlanTest, ALayoutAppliesToEveryCaseWithWeights) {
+  KernelSelection selection{.cases = {"norm/rms-8-t1", "matmul/q4_0-8x32-t1",
+                                      "matmul/q4_0-8x32-t1-inplace", "e2e/tg2-SmolLM2-135M:Q4_0"}};
+  EXPECT_THAT(names_in(selection), testing::SizeIs(4));
+  selection.layout = WeightLayout::kInPlace;
+  EXPECT_THAT(names_in(selection), ElementsAre("norm/rms-8-t1", "matmul/q4_0-8x32-t1-inplace",
+                                               "e2e/inplace-tg2-SmolLM2-135M:Q4_0"));
 }
 
 TEST(KernelPlanTest, RunsATargetsCaseWithItsGroup) {

@@ -7,6 +7,7 @@
 #include "commands/common/measuring.h"
 #include "commands/kernels/kernel_bench.h"
 #include "measure/invocation.h"
+#include "model/cost/model_layout.h"
 
 namespace dyno {
 namespace {
@@ -19,6 +20,7 @@ struct KernelsFlags {
   std::vector<std::string> backends;
   std::optional<std::string> threads;
   std::optional<std::string> targets;
+  std::optional<std::string> layout;
   MeasuringFlags measuring;
 };
 
@@ -66,9 +68,22 @@ std::vector<KernelSubject> make_kernel_subjects(const KernelsFlags& flags,
   return subjects;
 }
 
+// Cases are small enough for memory, so the automatic mode leaves each in the layout of its name.
+std::optional<WeightLayout> parse_case_layout(const KernelsFlags& flags,
+                                              const std::vector<BackendSpec>& specs) {
+  const bool has_layouts = std::any_of(specs.begin(), specs.end(), [](const BackendSpec& spec) {
+    return spec.capabilities().is_own_cpu_engine();
+  });
+  refuse_flags("'kernels' without the cpu backend", {{"--layout", flags.layout && !has_layouts}});
+  const LayoutMode mode = flags.layout ? parse_layout_mode(*flags.layout) : LayoutMode::kAuto;
+  if (mode == LayoutMode::kAuto) return std::nullopt;
+  return mode == LayoutMode::kInPlace ? WeightLayout::kInPlace : WeightLayout::kRepacked;
+}
+
 KernelPlan parse_plan(const KernelsFlags& flags, const std::vector<BackendSpec>& specs,
                       Reporter& reporter) {
   KernelSelection selection = flags.selection;
+  selection.layout = parse_case_layout(flags, specs);
   selection.with_other_types = std::any_of(specs.begin(), specs.end(), [](const BackendSpec& spec) {
     return !spec.capabilities().is_own_engine;
   });
@@ -144,6 +159,8 @@ void add_kernels_command(Command& root) {
                      "One case of any shape, or all whose names hold this text");
   command.flag("--quick", selection.quick, "Fewer shapes and shorter samples");
   command.option("--model", "MODEL", selection.model, "Take the shapes from this model");
+  command.option("--layout", "L", flags->layout,
+                 "Our CPU kernels' weights: repacked, in-place, or auto (default), as names say");
   command.flag("--list", flags->list, "Print the cases' names, and run nothing");
   command.repeatable("--backend", "B", flags->backends,
                      "cpu (default), cuda[:DEVICE], or llama[:DEVICE][=FOLDER] beside cpu; "

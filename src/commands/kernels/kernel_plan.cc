@@ -7,6 +7,7 @@
 #include "base/reporter.h"
 #include "base/text.h"
 #include "commands/kernels/kernel_catalog.h"
+#include "model/cost/model_layout.h"
 #include "model/synthetic/synthetic.h"
 
 namespace dyno {
@@ -81,11 +82,21 @@ class CaseModels {
   std::map<std::string, std::shared_ptr<const ModelSource>> spellings_;
 };
 
+ModelLayout case_layout(const PlannedCase& planned) {
+  return {planned.model->model(),
+          planned.shape.layout == WeightLayout::kInPlace ? 0 : kNoWeightLimit};
+}
+
 }  // namespace
+
+PlannedCase PlannedCase::as_stored() const {
+  return {shape.in_layout(WeightLayout::kInPlace), model, model_name};
+}
 
 Work PlannedCase::work_of_one_pass() const {
   if (!model) return shape.work();
-  const CostModel cost(model->model(), TensorType::kF16);
+  const ModelLayout layout = case_layout(*this);
+  const CostModel cost(model->model(), TensorType::kF16, &layout);
   return shape.kind == KernelCase::Kind::kModelPrefill ? cost.forward(shape.tokens, 0)
                                                        : cost.decode_step(shape.tokens, 0);
 }
@@ -96,7 +107,7 @@ Work PlannedCase::work() const {
 
 double PlannedCase::memory_bytes() const {
   if (!model) return shape.memory_bytes();
-  return static_cast<double>(model->model().weight_bytes() +
+  return static_cast<double>(model->model().weight_bytes() + case_layout(*this).grown_bytes() +
                              CostModel(model->model(), TensorType::kF16).cache_bytes(shape.tokens));
 }
 
@@ -110,8 +121,11 @@ KernelPlan plan_kernels(const KernelSelection& selection, Reporter& reporter) {
                    : standard_cases(selection.quick, types);
   KernelPlan plan;
   std::set<std::string> names;
+  const auto laid_out = [&](const KernelCase& shape) {
+    return shape.in_layout(selection.layout.value_or(shape.layout));
+  };
   const auto add = [&](const KernelCase& shape) {
-    PlannedCase planned = models.plan(shape);
+    PlannedCase planned = models.plan(laid_out(shape));
     const auto is_it = [&](const KernelCase& other) { return other.name() == shape.name(); };
     if (models.given && std::any_of(catalog.begin(), catalog.end(), is_it)) {
       planned.model_name = models.given->name();
@@ -126,6 +140,7 @@ KernelPlan plan_kernels(const KernelSelection& selection, Reporter& reporter) {
   }
   for (Target target : selection.targets) {
     if (groups.contains(target.shape.group())) add(target.shape);
+    target.shape = laid_out(target.shape);
     if (models.has_model_of(target.shape)) target.shape = models.plan(target.shape).shape;
     // Users are told which of their own targets a narrower run left out.
     if (selection.targets_are_users || names.contains(target.shape.name())) {

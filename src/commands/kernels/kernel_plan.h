@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/reporter.h"
@@ -21,12 +22,17 @@ struct KernelSelection {
   std::optional<std::string> model{};
   std::vector<Target> targets{};
   bool targets_are_users = false;
+  // If this is set, every case with weights runs in this layout, whatever its name says.
+  std::optional<WeightLayout> layout{};
 };
 
 struct PlannedCase {
   KernelCase shape;
   std::shared_ptr<const ModelSource> model{};  // It is null unless the case runs a model.
   std::string model_name{};                    // The case runs this model, or has its shape.
+
+  // Another engine's work is that of the case in place, since we know only what its file holds.
+  PlannedCase as_stored() const;
 
   Work work() const;
   // This is less than work() only for a model's decode, which takes one pass for each token.

@@ -54,12 +54,14 @@ Result KernelBench::result_of(size_t position, size_t index) const {
   if (planned.model) {
     result.metrics.set(metric_key::kTokensPerSecond, 1e6 * planned.shape.tokens / *result.value);
   }
-  const double span_bytes = planned.shape.rotates() ? HUGE_VAL : planned.work_of_one_pass().bytes;
+  const PlannedCase as_run =
+      subject.spec().capabilities().is_own_cpu_engine() ? planned : planned.as_stored();
+  const double span_bytes = planned.shape.rotates() ? HUGE_VAL : as_run.work_of_one_pass().bytes;
   const RuntimeIdentity& identity = subject.identity().value();
   // On a GPU only the bandwidth is known, so only memory-bound cases have a roofline there.
   const bool has_roof = identity.described.on_cpu || planned.shape.rotates() ||
                         planned.shape.kind == KernelCase::Kind::kModelDecode;
-  add_work_metrics(planned.work(), span_bytes,
+  add_work_metrics(as_run.work(), span_bytes,
                    has_roof && !row.disturbance
                        ? roofs_.of(identity.described.on_cpu, identity.only_gpu())
                        : std::nullopt,

@@ -5,6 +5,7 @@
 #include "backends/registry.h"
 #include "backends/runtime/runtime_backend.h"
 #include "backends/runtime/runtime_tuning.h"
+#include "base/error.h"
 #include "base/reporter.h"
 #include "measure/machine_lock.h"
 #include "measure/step_status.h"
@@ -88,6 +89,11 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
 }
 
 void Tune::run(const std::function<void()>& on_results) {
+  if (request_.work.layout == LayoutMode::kInPlace && !engine_runs(source_, request_.work)) {
+    throw UsageError(
+        "our engine cannot run this model, and the plug-in's plans are for repacked weights. Leave "
+        "out --layout.");
+  }
   const auto labelled = [&](const char* label) {
     BackendSpec spec = request_.engine;
     spec.label = label;

@@ -16,8 +16,9 @@ constexpr int kMaxEngineContext = 1 << 24;
 
 // This runs before the weights are loaded, so that trials and weights never take memory together.
 void tune_at_startup(Tuner& tuner, const TuningTarget& target, const GgufModel& model,
-                     const CacheOptions& cache, const TunerOptions& options) {
-  TuningScope scope{cache.context, cache.type, {1, cache.sequences}};
+                     const CacheOptions& cache, const LayoutChooser& choose_layout,
+                     const TunerOptions& options) {
+  TuningScope scope{cache.context, cache.type, {1, cache.sequences}, {}, choose_layout};
   for (int tokens = bucket_tokens(std::min(cache.context, kBatchTokens)); tokens > 16;
        tokens /= 2) {
     scope.prompt_sizes.push_back(tokens);
@@ -56,20 +57,19 @@ Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
   const ModelLayout layout(
       *file, weight_limit(parse_layout_mode(options.layout), *file,
                           {cache.type, cache.context, cache.sequences}, free_memory_bytes()));
+  const LayoutChooser choose_layout = [&](const Tensor& tensor) { return layout.of(tensor.name); };
   const Machine machine = survey_machine();
   TuningTarget target =
       make_cpu_target(selected_kernel_set(), machine,
                       options.threads > 0 ? options.threads : machine.placement.default_threads);
   auto tuner = std::make_unique<Tuner>(target.identity, options.tuning);
   if (options.tuning.mode == TuningMode::kStartup) {
-    tune_at_startup(*tuner, target, *file, cache, options.tuning);
+    tune_at_startup(*tuner, target, *file, cache, choose_layout, options.tuning);
   }
   state_ = std::make_unique<State>(std::move(file), std::move(target), std::move(tuner),
                                    TransformerOptions{.cache = cache,
                                                       .adapter = adapter ? &*adapter : nullptr,
-                                                      .choose_layout = [&](const Tensor& tensor) {
-                                                        return layout.of(tensor.name);
-                                                      }});
+                                                      .choose_layout = choose_layout});
   state_->layout = {std::string(layout.name()), layout.repacked_share(), layout.growth()};
 }
 

@@ -25,13 +25,12 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
   };
   const CaseAllowances allowances = provider.allowances();
   shortest_batch_seconds_ = allowances.shortest_batch_seconds;
+  protocol::Load load{request.model, request.threads, "f16", shape.tokens};
+  if (shape.layout == WeightLayout::kInPlace) load.weight_limit_bytes = 0;
   protocol::Loaded unused;
   std::unique_ptr<DeviceCase> prepared =
       shape.runs_model()
-          ? make_model_case(
-                shape, request.model,
-                provider.load({request.model, request.threads, "f16", shape.tokens}, unused),
-                make_reference)
+          ? make_model_case(shape, request.model, provider.load(load, unused), make_reference)
           : make_device_case({shape, device_.get(), request.rotation_bytes, allowances});
   const auto call = [&] { call_seconds_ = prepared->time_calls(device_.get(), 1); };
   call();

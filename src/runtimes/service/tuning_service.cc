@@ -10,6 +10,7 @@
 #include "compute/tuner/race.h"
 #include "hardware/load_watch.h"
 #include "hardware/survey.h"
+#include "model/cost/model_layout.h"
 #include "results/tuning_rows.h"
 
 namespace dyno {
@@ -28,9 +29,13 @@ std::vector<Request> requests_of(const protocol::Tune& request, const TuningTarg
   // This throws for a model that our engine cannot run. On the CPU its plans still serve the
   // plug-in.
   if (target.is_gpu) read_runnable_spec(model);
-  std::vector<Request> requests =
-      requests_in(model, {request.context, parse_cache_type(request.kv_type),
-                          request.sequence_counts, request.prompt_sizes});
+  TuningScope scope{request.context, parse_cache_type(request.kv_type), request.sequence_counts,
+                    request.prompt_sizes};
+  if (request.weight_limit_bytes != kNoWeightLimit) {
+    scope.choose_layout = [layout = ModelLayout(model, request.weight_limit_bytes)](
+                              const Tensor& tensor) { return layout.of(tensor.name); };
+  }
+  std::vector<Request> requests = requests_in(model, scope);
   std::erase_if(requests, [&](const Request& one) { return !target.can_run(one); });
   if (requests.empty()) {
     throw Unavailable(
