@@ -116,9 +116,11 @@ Work attention_case_work(const KernelCase& shape, double bytes) {
   const double seen = shape.seen_positions();
   // Attention is causal, so a prompt's first tokens attend to fewer positions.
   const double unseen = shape.kind == kAttentionPrefill ? seen * (seen - 1) / 2 : 0;
-  return multiply_add(shape.type, bytes,
-                      1.0 * shape.heads * (shape.head_size + shape.value_head_size()) *
-                          (shape.tokens * seen - unseen));
+  const double tokens_each = shape.kind == kPagedDecode ? 1 : shape.tokens;
+  return attention_multiply_add(shape.type, bytes,
+                                1.0 * shape.heads * (shape.head_size + shape.value_head_size()) *
+                                    (shape.tokens * seen - unseen),
+                                shape.head_size, tokens_each * shape.heads / shape.kv_heads);
 }
 
 // A token reads the state twice, for its key and its query, and adds to it once. Writing the state
