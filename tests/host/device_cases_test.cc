@@ -105,6 +105,27 @@ TEST(TrialTest, WeightsInPlaceHaveSlabsToChooseAndNoStripes) {
   }
 }
 
+TEST(TrialTest, EveryKindOfLayerHasItsRequests) {
+  const auto names = [](const char* name) {
+    const GgufModel model(describe_synthetic(parse_synthetic(name), false), "");
+    std::set<std::string> all;
+    for (const Request& request : requests_in(model, {512, TensorType::kF16, {1}, {64}})) {
+      EXPECT_GT(trial_shape(request, 2).work().bytes, 0);
+      all.insert(describe(request));
+    }
+    return all;
+  };
+  EXPECT_THAT(
+      names("Qwen3.6-35B-A3B:Q4_0"),
+      testing::IsSupersetOf({"decode/delta-h32-k16-d128-t1", "prefill/delta-h32-k16-d128-t64",
+                             "decode/qkv-q4_0-12352x2048-t1", "decode/qkv-q4_0-9216x2048-t1"}));
+  EXPECT_THAT(names("Gemma-4-26B-A4B:Q4_0"),
+              testing::IsSupersetOf({"decode/contiguous-f16-h16-kv2-d512-b64-n512",
+                                     "decode/paged-f16-h16-kv8-d256-b64-n512-w1024",
+                                     "decode/experts-q4_0-704x2816-8of128-t1-gelu",
+                                     "decode/gate-up-q4_0-4224x2816-t1"}));
+}
+
 TEST(TrialTest, RequestsTellLayoutsApart) {
   const GgufModel model(describe_synthetic(parse_synthetic("Qwen3-30B-A3B:Q4_0"), false), "");
   TuningScope scope{.context = 512, .sequence_counts = {1}};
@@ -112,8 +133,9 @@ TEST(TrialTest, RequestsTellLayoutsApart) {
     return tensor.name.ends_with("_exps.weight") ? WeightLayout::kInPlace : WeightLayout::kRepacked;
   };
   std::map<std::string, Request> requests;
-  for (const Request& request : requests_in(model, scope))
+  for (const Request& request : requests_in(model, scope)) {
     requests.emplace(describe(request), request);
+  }
   const Request& experts = requests.at("decode/experts-q4_0-768x2048-8of128-t1-silu-inplace");
   EXPECT_EQ(trial_shape(experts, 2).name(), "matmul/experts-q4_0-768x2048-8of8-t1-inplace");
   // A repacked request has the fields that it had before there were layouts.
