@@ -17,6 +17,7 @@ constexpr double kDeltaTolerance = 2e-5;
 cpu::CpuPlan delta_plan(int chunk_tokens, int head_parts) {
   cpu::CpuPlan plan;
   plan.chunk_tokens = chunk_tokens;
+  plan.min_chunked_tokens = 0;
   plan.head_parts = head_parts;
   return plan;
 }

@@ -256,7 +256,8 @@ void DeltaNetScheduler::run(const DeltaNetStep& step, const CpuPlan& plan) {
   const int parts = plan.head_parts < 0
                         ? default_head_parts(shape, tokens / longest, pool.size())
                         : std::min(plan.head_parts, shape.value_size / kRecurrentSizeStep);
-  const DeltaNetTasks tasks(step, first_rows_, plan.chunk_tokens, workers_.kernels().recurrent);
+  const int chunk_tokens = longest < plan.min_chunked_tokens ? 0 : plan.chunk_tokens;
+  const DeltaNetTasks tasks(step, first_rows_, chunk_tokens, workers_.kernels().recurrent);
   workers_.reserve_scratch(tasks.scratch_bytes());
   // Neighbouring tasks are different sequences, so that a long one is shared among all threads.
   const auto for_each_head = [&](int heads, const auto& body) {

@@ -85,6 +85,7 @@ std::optional<CpuPlan> read_plan(const Request& request, const Plan& plan) {
   } else if (is_attention && plan.name == "direct") {
     own.split_threshold = INT_MAX;
   } else if (is_delta_net && plan.name == "chunked") {
+    own.min_chunked_tokens = 0;
     reader.read("chunk", kDeltaChunkStep, kMaxDeltaChunk, own.chunk_tokens, kDeltaChunkStep);
     reader.read_head_parts(own);
   } else if (is_delta_net && plan.name == "per-token") {

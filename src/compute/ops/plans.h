@@ -31,9 +31,12 @@ struct CpuPlan : DevicePlan {
   int split_threshold = 4 * kCacheBlockPositions;
   int partition = 0;
 
-  // The next two fields apply to the gated delta net. If `chunk_tokens` is 0, it goes token by
+  // The next three fields apply to the gated delta net. If `chunk_tokens` is 0, it goes token by
   // token.
   int chunk_tokens = 16;
+  // A step with no run this long goes token by token too. That form prefetches the state, which
+  // gains more than a short chunk does.
+  int min_chunked_tokens = 9;
   // Each value head is cut into this many tasks. If it is 0, a task is a key head with all its
   // value heads. If it is negative, the number of threads decides.
   int head_parts = -1;

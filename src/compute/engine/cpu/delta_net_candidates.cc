@@ -28,7 +28,8 @@ std::vector<Plan> delta_forms(const DeltaNetRequest& delta, Breadth breadth) {
   add(CpuPlan{}.chunk_tokens);
   const int step = breadth == Breadth::kExhaustive ? kDeltaChunkStep : 2 * kDeltaChunkStep;
   for (int chunk = step; chunk <= kMaxDeltaChunk; chunk += step) add(chunk);
-  forms.push_back(per_token);
+  const bool is_heuristic = delta.tokens < CpuPlan{}.min_chunked_tokens;
+  forms.insert(is_heuristic ? forms.begin() : forms.end(), per_token);
   return forms;
 }
 
