@@ -186,7 +186,8 @@ class Adviser {
 
   void check_layout() {
     const std::string layout = lead().settings.text(setting_key::kLayout);
-    if (layout.empty() || layout == name_of(LayoutMode::kRepacked) || !is_far_from_roof(lead()) ||
+    if (!capabilities().is_own_cpu_engine() || layout.empty() ||
+        layout == name_of(LayoutMode::kRepacked) || !is_far_from_roof(lead()) ||
         lead().has_warning(WarningCode::kReadsFromDisk)) {
       return;
     }

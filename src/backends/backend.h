@@ -36,7 +36,7 @@ struct Workload {
   Path lora{};      // This is a LoRA adapter, or empty.
   Path profiles{};  // Our kernels' tuning profiles are here. If it is empty, plans are heuristic.
   bool profile = false;  // If set, our engine runs each test again and times each operation.
-  int64_t weight_limit_bytes = kNoWeightLimit;  // This gives our CPU engine its ModelLayout.
+  int64_t weight_limit_bytes = kNoWeightLimit;  // This gives our CPU kernels their ModelLayout.
 
   // If these are given, llama.cpp and Ollama take them in place of `threads` and `kv_type`.
   std::optional<EngineSettings> settings{};

@@ -58,6 +58,32 @@ class PluginTest(CommandTest):
             self.assertEqual(variables.get("LLM_DYNO_PLUGIN_REPACK"), expected)
             self.assertEqual("only attention" in outcome.stderr, bool(flags))
 
+    def test_exec_widens_weights_only_where_it_knows_that_they_fit(self):
+        self.install("a")
+        model = str(self.model)
+        for flags, given, expected in (
+            (["-m", model, "-c", "512"], "", "1"),
+            (["-m", model, "-c", "512"], "0", "0"),
+            (["-m", f"{model},{model}", "-c", "512"], "", "0"),
+            (["-m", "absent.gguf"], "", "0"),
+            ([], "1", "1"),
+        ):
+            command = ["exec", "--", sys.executable, "-c", SHOW, *flags]
+            outcome = self.dyno(*command, code=7, LLM_DYNO_PLUGIN_WIDEN=given)
+            variables = json.loads(outcome.stdout)[1]
+            self.assertEqual(variables["LLM_DYNO_PLUGIN_WIDEN"], expected, flags)
+
+    def test_the_plugins_bytes_follow_whether_it_widens(self):
+        self.install("a")
+        model = "synthetic:Llama-3.2-1B:PURE-IQ3_S:layers=1:vocabulary=512"
+        for given, layout in (("", "repacked"), ("0", "in-place")):
+            bench = ["bench", model, *self.scripted(), "--with-plugin", *QUICK]
+            document = self.document(*bench, LLM_DYNO_PLUGIN_WIDEN=given)
+            plain, ours = (find(document, "llama-bench" + end, "tg2") for end in ("", "+plugin"))
+            self.assertEqual(ours["settings"]["layout"], layout)
+            ratio = ours["metrics"]["bytes"] / plain["metrics"]["bytes"]
+            self.assertEqual(ratio > 1.2, layout == "repacked")
+
     def test_exec_says_what_is_missing_or_damaged(self):
         self.assertIn("make plugin", self.dyno("exec", "--", "true", code=1).stderr)
         library = self.install("a")

@@ -74,6 +74,16 @@ TEST(ModelLayoutTest, TheAutomaticModeLeavesRoomForTheCacheAndToSpare) {
   EXPECT_EQ(chosen(2 * widened, 512, 64), "in-place");
 }
 
+TEST(ModelLayoutTest, ThePluginWidensAllOrNothing) {
+  const GgufModel model = synthetic_header("Llama-3.1-8B:IQ3_S");
+  const int64_t widened = ModelLayout(model, kNoWeightLimit).read_bytes();
+  const CacheDemand cache{TensorType::kF16, 512};
+  EXPECT_EQ(plugin_weight_limit(model, cache, 2 * widened), kNoWeightLimit);
+  const ModelLayout layout(model, plugin_weight_limit(model, cache, widened + 512 * kMebibyte));
+  EXPECT_EQ(layout.of("blk.0.ffn_up.weight"), WeightLayout::kInPlace);
+  EXPECT_EQ(layout.of("output.weight"), WeightLayout::kRepacked);
+}
+
 TEST(MemoryPlanTest, OnlyWeightsInPlaceMayExceedMemory) {
   RecordingReporter reporter;
   const ModelSource source("synthetic:Llama-3.1-8B:IQ3_S", reporter);

@@ -135,11 +135,12 @@ std::string check_command(const PredictedModel& model, BackendSpec backend,
 std::optional<ModelLayout> predicted_layout(const GgufModel& model, const HardwareDevice& host,
                                             const EngineRecord& engine,
                                             const PredictionRequest& request, int context) {
-  if (engine.uses_plugin()) return ModelLayout(model, kNoWeightLimit);
-  if (!engine.capabilities().is_own_cpu_engine()) return std::nullopt;
   const int64_t memory_bytes = host.memory_bytes > 0 ? host.memory_bytes : kNoWeightLimit;
-  return ModelLayout(model,
-                     weight_limit(request.layout, model, {request.kv_type, context}, memory_bytes));
+  const CacheDemand cache{request.kv_type, context};
+  if (engine.uses_plugin())
+    return ModelLayout(model, plugin_weight_limit(model, cache, memory_bytes));
+  if (!engine.capabilities().is_own_cpu_engine()) return std::nullopt;
+  return ModelLayout(model, weight_limit(request.layout, model, cache, memory_bytes));
 }
 
 }  // namespace

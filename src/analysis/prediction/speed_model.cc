@@ -56,11 +56,8 @@ constexpr GroupWeights kPrefillWeights[] = {
 double unpacking_operations(const std::string& term) {
   constexpr double kWidenedType = 10;
   constexpr double kPlainType = 2;
-  constexpr int64_t kWeights = 256;
   const std::optional<TensorType> type = find_weight_type(term.substr(term.find('/') + 1));
-  const bool is_widened =
-      type && 10 * repacked_bytes(*type, kWeights) > 11 * stored_bytes(*type, kWeights);
-  return is_widened ? kWidenedType : kPlainType;
+  return type && is_widened(*type) ? kWidenedType : kPlainType;
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ class LlamaBenchBackend final : public Backend {
           "build with --backend llama-bench=PATH.",
           command_.program());
     }
-    if (with_plugin_) plugin_variables({});
+    if (with_plugin_) plugin_variables({}, kNoWidening);
     // Some builds print their help on standard error, or exit with 1 after it.
     ChildProcess process(command_.with({"--help"}));
     const LlamaBenchOutput outcome = collect_output(process, deadline);
@@ -229,7 +229,9 @@ class LlamaBenchBackend final : public Backend {
            fits ? dialect_.fit_flags(kFitMarginMebibytes) : std::vector<std::string>()) {
         command.words.push_back(word);
       }
-      if (with_plugin_) command.variables.merge(plugin_variables(workload.profiles));
+      if (with_plugin_) {
+        command.variables.merge(plugin_variables(workload.profiles, workload.weight_limit_bytes));
+      }
       return command;
     } catch (const Unavailable&) {
       if (help_failure_.empty()) throw;

@@ -116,7 +116,7 @@ class RoundsReport {
       const Round& last = rounds_.back();
       if (last.weight_limit_bytes) layout.emplace(model, *last.weight_limit_bytes);
       if (subject_.backend->uses_plugin() && last.ran_on_local_cpu()) {
-        layout.emplace(model, kNoWeightLimit);
+        layout.emplace(model, subject_.weight_limit_bytes);
       }
     }
     cost_.emplace(model, cache_type_of(common_), layout ? &*layout : nullptr);

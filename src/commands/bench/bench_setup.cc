@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/memory_check.h"
+#include "backends/llama_bench/plugin.h"
 #include "backends/runtime/runtime_tuning.h"
 #include "base/error.h"
 #include "base/reporter.h"
@@ -44,7 +45,7 @@ void Bench::set_up() {
   start_bandwidth_sampler();
 }
 
-// Settles the layout of our CPU engine, and returns any reason why the subject does not fit.
+// Settles the layout of our CPU kernels, and returns any reason why the subject does not fit.
 std::string Bench::fit_in_memory(BenchSubject& subject, const Deadline& deadline) const {
   const GgufModel& model = source_.model();  // If there is no file, this throws the reason.
   const CacheDemand cache{workload_.kv_type, workload_.context(), workload_.sequences()};
@@ -56,8 +57,11 @@ std::string Bench::fit_in_memory(BenchSubject& subject, const Deadline& deadline
     if (plan.warning) subject.warnings.push_back(*plan.warning);
     return plan.shortfall;
   }
-  const int64_t grown_bytes =
-      subject.backend->uses_plugin() ? ModelLayout(model, kNoWeightLimit).grown_bytes() : 0;
+  int64_t grown_bytes = 0;
+  if (subject.backend->uses_plugin()) {
+    subject.weight_limit_bytes = settle_plugin_layout(&model, cache, free_bytes);
+    grown_bytes = ModelLayout(model, subject.weight_limit_bytes).grown_bytes();
+  }
   if (!request_.check_memory || memory_shortfall(model, cache, free_bytes, grown_bytes).empty()) {
     return "";
   }

@@ -33,7 +33,7 @@ struct BenchSubject : StepStatus {
   std::optional<Path> profiles{};
   // If set, this layout replaces the run's.
   std::optional<LayoutMode> layout{};
-  // Our CPU engine's layout is settled before the first round, so that every round has the same.
+  // Our CPU kernels' layout is settled before the first round, so that every round has the same.
   int64_t weight_limit_bytes = kNoWeightLimit;
   // This is the run's workload, with test sizes that fit this backend's budget.
   Workload workload{};

@@ -64,7 +64,8 @@ ModelLayout::ModelLayout(const GgufModel& model, int64_t weight_limit_bytes) {
     matrix_bytes_ += tensor.bytes;
     matrices.push_back(&tensor);
   }
-  is_all_in_place_ = stored_bytes_ > weight_limit_bytes;
+  const bool widens = weight_limit_bytes != kNoWidening;
+  is_all_in_place_ = widens && stored_bytes_ > weight_limit_bytes;
   if (is_all_in_place_) return;
   std::stable_sort(matrices.begin(), matrices.end(),
                    [](const TensorCost* left, const TensorCost* right) {
@@ -72,7 +73,7 @@ ModelLayout::ModelLayout(const GgufModel& model, int64_t weight_limit_bytes) {
                    });
   for (const TensorCost* matrix : matrices) {
     const int64_t growth = growth_when_repacked(*matrix);
-    if (read_bytes() + growth > weight_limit_bytes) {
+    if (widens ? read_bytes() + growth > weight_limit_bytes : is_widened(matrix->type)) {
       left_in_place_.insert(matrix->name);
       continue;
     }
@@ -116,6 +117,12 @@ int64_t weight_limit(LayoutMode mode, const GgufModel& model, const CacheDemand&
   return std::max<int64_t>(0, free_bytes - free_bytes / kSpareDivisor -
                                   cache.sequences * cost.cache_bytes(cache.context) -
                                   engine_buffer_bytes(cost.shape(), cache.context));
+}
+
+int64_t plugin_weight_limit(const GgufModel& model, const CacheDemand& cache, int64_t free_bytes) {
+  const bool has_room = ModelLayout(model, kNoWeightLimit).read_bytes() <=
+                        weight_limit(LayoutMode::kAuto, model, cache, free_bytes);
+  return has_room ? kNoWeightLimit : kNoWidening;
 }
 
 }  // namespace dyno

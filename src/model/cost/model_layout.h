@@ -20,6 +20,9 @@ std::string_view name_of(LayoutMode mode);
 
 // With this limit on the weights' memory, every matrix is repacked.
 inline constexpr int64_t kNoWeightLimit = INT64_MAX;
+// With this in place of a limit, every matrix is repacked but those that would be widened. It is
+// what the plug-in does unless it is told to widen.
+inline constexpr int64_t kNoWidening = -1;
 
 // The choice follows from the header and one number, so the host and a runtime both work it out,
 // and every round of a run has the same.
@@ -65,5 +68,8 @@ struct CacheDemand {
 // after the KV cache, the engine's buffers, and a share that stays free for other programs.
 int64_t weight_limit(LayoutMode mode, const GgufModel& model, const CacheDemand& cache,
                      int64_t free_bytes);
+
+// The plug-in widens all or nothing, so this returns kNoWeightLimit or kNoWidening.
+int64_t plugin_weight_limit(const GgufModel& model, const CacheDemand& cache, int64_t free_bytes);
 
 }  // namespace dyno
