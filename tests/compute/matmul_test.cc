@@ -235,6 +235,14 @@ TEST_P(MatmulTest, LosesNoMoreThanEightBitRounding) {
   }
 }
 
+TEST_P(MatmulTest, KeepsAnOutlierFromBlurringOtherChunksOfASmallBlock) {
+  for (const TensorType type : {TensorType::kQ1_0, TensorType::kQ2_0, TensorType::kNVFP4}) {
+    std::vector<float> inputs = exact_inputs(2, 128);
+    for (int index = 0; index < 32; ++index) inputs[index] *= 16;
+    expect_like_reference(random_weights(type, 9, 128), inputs, 1e-5);
+  }
+}
+
 TEST_P(MatmulTest, GivesZeroForAZeroInput) {
   for (const TensorType type : kWeightTypes) {
     EXPECT_THAT(multiply(kernels(), WeightLayout::kRepacked, random_weights(type, 3, 256),

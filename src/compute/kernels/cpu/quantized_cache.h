@@ -103,7 +103,7 @@ class QuantizedKeys : public ScaledCodes<Isa, Bits> {
       for_each_cell<Rows, kVectors>([&](int row, int vector) {
         totals[row][vector] +=
             to_floats<Isa>(Isa::template dot_result<kIsWide>(sums[row][vector])) *
-            (Isa::load_halves(scales + vector * Isa::kLanes * 2) * queries[row * groups].scale);
+            (Isa::load_halves(scales + vector * Isa::kLanes * 2) * queries[row * groups].scales[0]);
       });
     }
     for_each_cell<Rows, kVectors>([&](int row, int vector) {

@@ -21,7 +21,7 @@ enum class Guard {
 
 // Describes how one weight type and its activations enter the integer dot product.
 struct Coding {
-  int block;   // This many columns share an activation scale. It is the weight type's block size.
+  int block;   // This is the weight type's block size.
   int group;   // This many columns share a weight scale.
   int offset;  // Weights reach the dot product as level + offset.
   bool wide;   // The weight levels need all eight bits.
@@ -34,15 +34,17 @@ struct Coding {
 template <class Isa, int Block, int Group, int Offset, Guard TheGuard = Guard::kNone, int Limit = 0>
 struct QuantizedInput {
   static constexpr int kGroups = Block / Group;
-
+  // A block of 256 has one scale. Smaller blocks have one for each chunk of 32 columns.
+  static constexpr bool kScalesChunks = Block < 256;
+  static constexpr int kScaleColumns = kScalesChunks ? 32 : Block;
   static constexpr bool kFlips = TheGuard == Guard::kFlippedWeights;
 
   // The codes are signed. If weights are flipped, they are magnitudes, and their masks follow them.
   uint8_t codes[kFlips ? 2 * Block : Block];
-  float scale;
+  float scales[Block / kScaleColumns];
   // Each group's accumulator starts at this value, which cancels the weights' offset at no cost.
   uint32_t starts[kGroups];
-  // Weights with a minimum need the sum of each group's codes. In a block of one group, the sum is
+  // Weights with a minimum need the sum of each group's codes. Where chunks have scales, it is
   // already scaled.
   float sums[kGroups];
   // WholeScaleTile needs the same sums as integers.
@@ -55,7 +57,9 @@ struct QuantizedInput {
   static void prepare(const float* values, int columns, uint8_t* prepared) {
     auto* blocks = reinterpret_cast<QuantizedInput*>(prepared);
     for (int block = 0; block < columns / Block; ++block) {
-      blocks[block].fill(values + block * Block);
+      for (int part = 0; part < Block / kScaleColumns; ++part) {
+        blocks[block].fill(values + block * Block + part * kScaleColumns, part);
+      }
     }
     // This is a separate pass, because reading the codes straight after writing them would stall.
     for (int block = 0; block < columns / Block; ++block) blocks[block].sum_groups();
@@ -65,6 +69,10 @@ struct QuantizedInput {
   }
 
   using Words = typename Isa::Words;
+
+  DYNO_INLINE float scale_of(uint64_t group) const {
+    return scales[kScalesChunks ? group * Group / kScaleColumns : 0];
+  }
 
   DYNO_INLINE Words start(int64_t group) const {
     return Offset == 0 && !kFlips ? Words{} : splat<Words>(starts[group]);
@@ -84,8 +92,8 @@ struct QuantizedInput {
   }
 
  private:
-  DYNO_INLINE void fill(const float* values) {
-    float largest = largest_magnitude<Isa, Block>(values);
+  DYNO_INLINE void fill(const float* values, int part) {
+    float largest = largest_magnitude<Isa, kScaleColumns>(values);
     // A limit makes the scale grow only where large activations lie side by side, and it leaves
     // room for each code to be rounded up by a half.
     if constexpr (TheGuard == Guard::kGroupLimit) {
@@ -94,8 +102,8 @@ struct QuantizedInput {
     } else if constexpr (TheGuard == Guard::kPairLimit) {
       largest = larger(largest, largest_pair(values) * (127.0F / (Limit - 1)));
     }
-    scale = largest * (1.0F / 127);
-    round_to_bytes<Isa, Block>(values, largest, codes);
+    scales[part] = largest * (1.0F / 127);
+    round_to_bytes<Isa, kScaleColumns>(values, largest, codes + part * kScaleColumns);
   }
 
   // Of every four codes of a group, the first two go into one sum and the last two into the other.
@@ -103,7 +111,7 @@ struct QuantizedInput {
     using Four = float __attribute__((vector_size(16)));
     using Bits = uint32_t __attribute__((vector_size(16)));
     float largest = 0;
-    for (int first = 0; first < Block; first += Group) {
+    for (int first = 0; first < kScaleColumns; first += Group) {
       Four sums{};
       DYNO_UNROLL
       for (int index = 0; index < Group; index += 4) {
@@ -117,7 +125,7 @@ struct QuantizedInput {
   DYNO_INLINE static float largest_pair(const float* values) {
     using Floats = typename Isa::Floats;
     Floats largest{};
-    for (int first = 0; first < Block; first += Isa::kLanes) {
+    for (int first = 0; first < kScaleColumns; first += Isa::kLanes) {
       const auto own = load<Words>(values + first);
       const Words neighbours = Isa::shuffle_bytes(
           own, ((Words(lane_numbers<Isa>()) ^ 1) % 4 * 4) * 0x01010101U + 0x03020100U);
@@ -156,7 +164,8 @@ struct QuantizedInput {
       starts[group] = TheGuard == Guard::kPairLimit
                           ? -Offset * (first_pairs + second_pairs)
                           : Isa::dot_start(-Offset * first_pairs, -Offset * second_pairs);
-      sums[group] = static_cast<float>(first_pairs + second_pairs) * (kGroups == 1 ? scale : 1);
+      sums[group] =
+          static_cast<float>(first_pairs + second_pairs) * (kScalesChunks ? scale_of(group) : 1);
       if constexpr (kHasWholeSums) whole_sums[group] = first_pairs + second_pairs;
     }
   }

@@ -32,13 +32,13 @@ class QuantizedTile {
     const int64_t stride = tile.panel_stride;
     const int64_t ahead = tile.prefetch_bytes;
     for (int blocks = tile.columns / kCoding.block; blocks > 0; --blocks) {
-      if constexpr (kGroups == 1) {
+      if constexpr (Input::kScalesChunks) {
         add_block(weights, stride, ahead, inputs, upcoming, totals);
       } else {
         Floats unscaled[Tokens][Panels] = {};
         add_block(weights, stride, ahead, inputs, upcoming, unscaled);
         for_each_cell<Tokens, Panels>([&](int token, int panel) {
-          totals[token][panel] += unscaled[token][panel] * inputs[token]->scale;
+          totals[token][panel] += unscaled[token][panel] * inputs[token]->scales[0];
         });
       }
       weights += Weights::kBlockBytes;
@@ -134,7 +134,7 @@ class QuantizedTile {
                                     int64_t group, Floats (&totals)[Tokens][Panels]) {
     for_each_cell<Tokens, Panels>([&](int token, int panel) {
       Floats scale = scales[panel]->values[group];
-      if constexpr (kGroups == 1) scale *= inputs[token]->scale;
+      if constexpr (Input::kScalesChunks) scale *= inputs[token]->scale_of(group);
       totals[token][panel] +=
           to_floats<Isa>(Isa::template dot_result<kCoding.wide>(sums[token][panel])) * scale;
       if constexpr (kCoding.has_minimum) {

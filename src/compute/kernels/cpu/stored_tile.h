@@ -84,16 +84,14 @@ class StoredTile {
     typename Weights::Scales scales;
     Weights::scales(header, &scales);
     Floats total{};
-    Floats minimums{};
     block::unrolled<kGroups>([&](int group) {
-      total += to_floats<Isa>(Isa::template dot_result<kCoding.wide>(sums[group])) *
-               scales.values[group];
+      Floats scale = scales.values[group];
+      if constexpr (Input::kScalesChunks) scale *= input.scale_of(group);
+      total += to_floats<Isa>(Isa::template dot_result<kCoding.wide>(sums[group])) * scale;
       if constexpr (kCoding.has_minimum)
-        minimums += scales.values[kGroups + group] * input.sums[group];
+        total += scales.values[kGroups + group] * input.sums[group];
     });
-    if constexpr (!kCoding.has_minimum) return total * input.scale;
-    // In a block of one group, the sum of the activations is already scaled.
-    return kGroups == 1 ? total * input.scale + minimums : (total + minimums) * input.scale;
+    return Input::kScalesChunks ? total : total * input.scales[0];
   }
 };
 

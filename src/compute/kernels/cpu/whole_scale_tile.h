@@ -59,7 +59,7 @@ class WholeScaleTile {
       total -= Isa::load_halves(block + 2 * Isa::kLanes) *
                to_floats<Isa>(weigh_inputs(block, kGroups / 4, input));
     }
-    return total * input.scale;
+    return total * input.scales[0];
   }
 
  private:
