@@ -155,11 +155,11 @@ struct IQ1_S : EmitsInOrder {
                    indices + 2 * group);
     });
     repeat<Block, 4>([&](int pair) {
-      unrolled<2>([&](int half) {
-        const int group = 2 * pair + half;
+      unrolled<2>([&](int part) {
+        const int group = 2 * pair + part;
         look_up_joined<Block>(
             kIq1Grid.entries, indices + 2 * group, [&](int place, Word<Block> entry) {
-              emit_iq1(entry, high.at[pair], 15 + 16 * half, 8 * group + 2 * place, emit);
+              emit_iq1(entry, high.at[pair], 15 + 16 * part, 8 * group + 2 * place, emit);
             });
       });
     });
@@ -187,11 +187,11 @@ struct IQ1_M : EmitsInOrder {
                    indices + 2 * group);
     });
     repeat<Block, 4>([&](int pair) {
-      unrolled<2>([&](int half) {
-        const int group = 2 * pair + half;
+      unrolled<2>([&](int part) {
+        const int group = 2 * pair + part;
         look_up_joined<Block>(kIq1Grid.entries, indices + 2 * group,
                               [&](int place, Word<Block> entry) {
-                                emit_iq1(entry, high.at[pair], 16 * half + 4 * place + 3,
+                                emit_iq1(entry, high.at[pair], 16 * part + 4 * place + 3,
                                          8 * group + 2 * place, emit);
                               });
       });
@@ -291,18 +291,18 @@ struct IQ3_S : EmitsInOrder {
     unrolled<8>([&](int group) {
       Word<Block> high = words.at[16 + group / 4] >> group % 4 * 8 & 0xffU;
       high |= high << 14;
-      unrolled<2>([&](int half) {
-        join_indices(words.at[2 * group + half], high << (8 - 4 * half) & 0x01000100U,
-                     high << (7 - 4 * half) & 0x01000100U, indices + 4 * group + 2 * half);
+      unrolled<2>([&](int part) {
+        join_indices(words.at[2 * group + part], high << (8 - 4 * part) & 0x01000100U,
+                     high << (7 - 4 * part) & 0x01000100U, indices + 4 * group + 2 * part);
       });
     });
     repeat<Block, 8>([&](int group) {
       const Word<Block> signs = all_signs.at[group];
-      unrolled<2>([&](int half) {
-        look_up_joined<Block>(kIq3SGrid.entries, indices + 4 * group + 2 * half,
+      unrolled<2>([&](int part) {
+        look_up_joined<Block>(kIq3SGrid.entries, indices + 4 * group + 2 * part,
                               [&](int place, Word<Block> entry) {
-                                emit(8 * group + 4 * half + place,
-                                     entry | Block::spread_bits(signs, 4 * half + place));
+                                emit(8 * group + 4 * part + place,
+                                     entry | Block::spread_bits(signs, 4 * part + place));
                               });
       });
     });

@@ -138,8 +138,10 @@ void Matmuls::run_vector(const MatmulInputs& inputs, std::span<const Projection>
   }
   int blocks = 0;
   MatmulPart* part = task.parts;
-  for (const auto& [matrix, bias, output, accumulate] : alike) {
-    *part++ = {on_gpu(matrix).data, bias, output, matrix->rows, blocks, accumulate};
+  for (const Projection& projection : alike) {
+    const Matrix* matrix = projection.matrix;
+    *part++ = {on_gpu(matrix).data, projection.bias, projection.output,
+               matrix->rows,        blocks,          projection.accumulate};
     blocks += divide_up(matrix->rows, kWarpRows * kVectorWarps >> task.split_shift);
   }
   queue_.launch(kernel, {blocks, groups}, task);
