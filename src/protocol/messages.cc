@@ -119,6 +119,8 @@ std::string encode(const Message& message) {
       },
       message);
   json["type"] = type;
+  // An absent key means no limit, and not every reader of JSON can hold so large a number.
+  if (member(json, "weight_limit_bytes") == INT64_MAX) json.erase("weight_limit_bytes");
   return to_text(json);
 }
 

@@ -90,3 +90,24 @@ class ModelTest(CommandTest):
         self.assertEqual(result["settings"]["instruction_set"], "reference")
         result = find(self.document(*bench, code=1, LLM_DYNO_ISA="mmx"), "cpu", "tg2")
         self.assertRegex(result["reason"], "mmx.*reference")
+
+    def test_suppressed_tokens_are_never_generated(self):
+        def entry(key, value):
+            return struct.pack("<Q", len(key)) + key + value
+
+        def text_with_only(token):
+            others = [other for other in range(-1, 600) if other != token]
+            array = struct.pack(f"<IIQ{len(others)}i", 9, 5, len(others), *others)
+            added = entry(b"tokenizer.ggml.suppress_tokens", array)
+            # A further key keeps the tensors aligned.
+            added += entry(b"x" * (32 - (len(added) + 13) % 32), bytes(5))
+            (keys,) = struct.unpack_from("<Q", plain, 16)
+            model.write_bytes(plain[:16] + struct.pack("<Q", keys + 2) + added + plain[24:])
+            return self.dyno("generate", model, "-p", "a", "-n", "4").stdout.removesuffix("\n")
+
+        model = self.home / "m.gguf"
+        self.dyno("model", "synth", "SmolLM2-135M:layers=1:vocabulary=512", "-o", model)
+        plain = model.read_bytes()
+        first, second = text_with_only(400), text_with_only(401)
+        self.assertNotEqual(first, second)
+        self.assertEqual(first, first[: len(first) // 4] * 4)

@@ -65,7 +65,8 @@ class SweptBackendsTest(SweepTest):
         ran = sorted((r["label"], r["settings"]["layout"]) for r in self.sweep()["results"])
         both = ["in-place"] * 2 + ["repacked"] * 2
         self.assertEqual(ran, [(label, layout) for label in ("child", "here") for layout in both])
-        self.write_plan(SMALL + layouts + environment("other", self.scripted()[1]))
+        other = f'[[environment]]\nname = "other"\nllama_bench = {toml(self.program("bench"))}\n'
+        self.write_plan(SMALL + layouts + other)
         self.assertIn(
             "only cpu has the setting 'layout'", self.dyno("sweep", self.plan, code=1).stderr
         )

@@ -134,7 +134,7 @@ TEST(HalfTest, RoundTripsEveryNumberAndRoundsTiesToEven) {
 TEST(SyntheticTest, WeightsAreCentredAndOfTheAskedSize) {
   Random random(1);
   for (const TensorType type : kWeightTypes) {
-    std::vector<float> values(1 << 16);
+    std::vector<float> values(1 << 18);
     const Bytes stored(stored_bytes(type, std::ssize(values)));
     fill_random_weights(type, std::ssize(values), 0.02F, random, stored.data());
     dequantize(type, stored.data(), values);

@@ -55,7 +55,10 @@ std::string Bench::fit_in_memory(BenchSubject& subject, const Deadline& deadline
         plan_memory(source_, subject.layout.value_or(request_.layout), cache, free_bytes);
     subject.weight_limit_bytes = plan.weight_limit_bytes;
     if (plan.warning) subject.warnings.push_back(*plan.warning);
-    return plan.shortfall;
+    if (subject.role != Role::kSavedBaseline) return plan.shortfall;
+    // A saved runtime may be from before there were layouts, and then repacks everything.
+    return memory_shortfall(model, cache, free_bytes,
+                            ModelLayout(model, kNoWeightLimit).grown_bytes());
   }
   int64_t grown_bytes = 0;
   if (subject.backend->uses_plugin()) {

@@ -3,8 +3,6 @@
 #include <map>
 #include <string>
 
-#include <string>
-
 #include "backends/llama_bench/dialect.h"
 #include "base/os/child_process.h"
 #include "commands/sweep/cells.h"

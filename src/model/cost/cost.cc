@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/arch/engine_support.h"
 #include "model/cost/model_layout.h"
 
 namespace dyno {
@@ -97,7 +98,9 @@ CostModel::CostModel(const GgufModel& model, const ModelSpec& spec, TensorType c
       first_stateless_layer_(spec.first_stateless_layer()) {
   for (const LayerSpec& layer : spec.layers) layers_.push_back({.attention = MixerCost(layer)});
   layers_.emplace_back();
-  for (const Tensor& tensor : model.tensors()) add_tensor(tensor, layout);
+  for (const Tensor& tensor : model.tensors()) {
+    if (!is_irrelevant_tensor(spec, tensor.name)) add_tensor(tensor, layout);
+  }
 }
 
 void CostModel::add_tensor(const Tensor& tensor, const ModelLayout* layout) {

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "model/gguf/gguf_model.h"
 
 namespace dyno {
 namespace {
@@ -26,9 +27,20 @@ void require_finite(std::span<const float> logits) {
       "convert it again.");
 }
 
-int most_likely(std::span<const float> logits) {
+// A vocabulary may list tokens that are never to be generated, such as those that stand for images.
+std::vector<double> suppressed_tokens(const Path& model) {
+  return GgufModel(model).metadata().numbers("tokenizer.ggml.suppress_tokens");
+}
+
+int most_likely(std::span<const float> logits, std::span<const double> suppressed) {
   require_finite(logits);
-  return static_cast<int>(std::max_element(logits.begin(), logits.end()) - logits.begin());
+  std::vector<float> allowed(logits.begin(), logits.end());
+  for (const double token : suppressed) {
+    if (token >= 0 && token < static_cast<double>(allowed.size())) {
+      allowed[static_cast<size_t>(token)] = -INFINITY;
+    }
+  }
+  return static_cast<int>(std::max_element(allowed.begin(), allowed.end()) - allowed.begin());
 }
 
 }  // namespace
@@ -51,6 +63,7 @@ protocol::Loaded EngineService::load(const protocol::Load& request, Provider& pr
   session_.reset();
   protocol::Loaded loaded;
   session_ = provider.load(request, loaded);
+  model_ = request.model;
   const Stopwatch forwarding;
   const std::span<const float> logits = session_->forward(random_tokens(1), 1);
   loaded.first_forward_ms = forwarding.milliseconds();
@@ -133,10 +146,11 @@ protocol::Generated EngineService::generate(const protocol::Generate& request,
   protocol::Generated summary{.prompt_tokens = static_cast<int>(prompt.size())};
   session_->rewind(0);
 
+  const std::vector<double> suppressed = suppressed_tokens(model_);
   std::string pending;  // A character is held back here until all its bytes have come.
   for (std::vector<int> input = prompt; summary.generated_tokens < request.most_tokens;) {
     const Stopwatch stopwatch;
-    const int token = most_likely(session_->forward(input, 1));
+    const int token = most_likely(session_->forward(input, 1), suppressed);
     if (summary.generated_tokens == 0) summary.prefill_seconds = stopwatch.seconds();
     if (session_->ends_generation(token)) break;
     if (summary.generated_tokens++ > 0) summary.decode_seconds += stopwatch.seconds();

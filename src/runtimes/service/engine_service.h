@@ -28,6 +28,7 @@ class EngineService {
   std::vector<int> random_tokens(int count);
 
   std::unique_ptr<Session> session_;
+  std::string model_;  // This is the path of the session's model.
   Random random_{1};
 };
 
