@@ -137,8 +137,9 @@ std::optional<ModelLayout> predicted_layout(const GgufModel& model, const Hardwa
                                             const PredictionRequest& request, int context) {
   const int64_t memory_bytes = host.memory_bytes > 0 ? host.memory_bytes : kNoWeightLimit;
   const CacheDemand cache{request.kv_type, context};
-  if (engine.uses_plugin())
+  if (engine.uses_plugin()) {
     return ModelLayout(model, plugin_weight_limit(model, cache, memory_bytes));
+  }
   if (!engine.capabilities().is_own_cpu_engine()) return std::nullopt;
   return ModelLayout(model, weight_limit(request.layout, model, cache, memory_bytes));
 }
