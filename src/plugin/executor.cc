@@ -11,8 +11,9 @@ namespace dyno::plugin {
 // ggml may use those in operations other than matmuls. The plug-in is shown one tensor at a time,
 // so only whoever starts it can know that the widened model fits in memory.
 std::optional<WeightLayout> wanted_layout(const ggml_tensor& weights) {
-  if (!ggml_is_quantized(weights.type) || environment_variable("LLM_DYNO_PLUGIN_REPACK") == "0")
+  if (!ggml_is_quantized(weights.type) || environment_variable("LLM_DYNO_PLUGIN_REPACK") == "0") {
     return std::nullopt;
+  }
   const bool stays =
       is_widened(type_of(weights)) && environment_variable("LLM_DYNO_PLUGIN_WIDEN") != "1";
   return stays ? WeightLayout::kInPlace : WeightLayout::kRepacked;

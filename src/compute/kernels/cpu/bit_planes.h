@@ -32,8 +32,9 @@ class BitPlanes {
       }
     }
     Words codes = plane<kLowBits, Shift>(chunk, index);
-    if constexpr (kHighBits > 0)
+    if constexpr (kHighBits > 0) {
       codes |= plane<kHighBits, kLowBits>(chunk + kLowBits * kLine, index);
+    }
     if constexpr (SharedWeights > 0) {
       const Words shared =
           PanelBlock<Isa>::copy_byte(Words(Isa::load_bytes(chunk + Bits * kLine)), 0);
@@ -47,8 +48,9 @@ class BitPlanes {
   DYNO_INLINE static void pack(const Words* steps, uint8_t* chunk) {
     Words lines[Bits] = {};
     pack_plane<kLowBits, Shift>(steps, Bits == 3 ? 6 : kChunkSteps, lines);
-    if constexpr (kHighBits > 0)
+    if constexpr (kHighBits > 0) {
       pack_plane<kHighBits, kLowBits>(steps, kChunkSteps, lines + kLowBits);
+    }
     if constexpr (Bits == 3) {
       for (int index = 6; index < kChunkSteps; ++index) {
         lines[index - 6] |= block::byte_bits<2>(steps[index], 0, 6);

@@ -40,8 +40,9 @@ class PanelBlock {
 
   DYNO_INLINE void quad(int offset, Word* words) const {
     DYNO_UNROLL
-    for (int row = 0; row < 4; ++row)
+    for (int row = 0; row < 4; ++row) {
       words[row] = Isa::load_segments(rows_[row] + offset, segment_bytes_);
+    }
     Isa::transpose_segments(words);
   }
 

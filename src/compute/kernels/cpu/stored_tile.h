@@ -88,8 +88,9 @@ class StoredTile {
       Floats scale = scales.values[group];
       if constexpr (Input::kScalesChunks) scale *= input.scale_of(group);
       total += to_floats<Isa>(Isa::template dot_result<kCoding.wide>(sums[group])) * scale;
-      if constexpr (kCoding.has_minimum)
+      if constexpr (kCoding.has_minimum) {
         total += scales.values[kGroups + group] * input.sums[group];
+      }
     });
     return Input::kScalesChunks ? total : total * input.scales[0];
   }
