@@ -34,17 +34,20 @@ class WithLlamaCppTest(CommandTest):
     def test_llama_cpp_runs_every_synthetic_shape_and_quantization(self):
         def choices(wrong_name):
             message = self.dyno("model", "synth", wrong_name, "-o", "x", code=2).stderr
-            return re.search(r"Use one of: (.*)\.$", message)[1].split(", ")
+            return re.search(r"one of: (.*)\.$", message)[1].split(", ")
 
         names = choices("?") + [f"Qwen3-0.6B:{mix}" for mix in choices("Qwen3-0.6B:?")]
-        self.assertEqual(len(names), 36)
+        self.assertEqual(len(names), 65)
         # gpt-oss-120b is gpt-oss-20b with more experts, at over 4 GB for two layers.
         names.remove("gpt-oss-120b")
-        fewest_layers = {"Gemma-3-1B": 6, "Gemma-3-4B": 6, "gpt-oss-20b": 2}
-        for name in names:
+        # These architectures and types are newer than the llama.cpp that the tests install.
+        newer = ("DeepSeek-V4-Flash", "GLM-5.3-Flash", "Qwen3.8-Flash-Next", "Q2_0", "F8_E4M3")
+        fewest_layers = {"Gemma": 6, "Nemotron": 6, "Qwen3.": 4, "gpt-oss": 2, "GLM": 2}
+        for name in (name for name in names if name.split(":")[-1] not in newer):
+            layers = next((n for start, n in fewest_layers.items() if name.startswith(start)), 1)
             with self.subTest(name):
                 self.dyno(
-                    "model", "synth", f"{name}:layers={fewest_layers.get(name, 1)}", "-o", "m.gguf"
+                    "model", "synth", f"{name}:layers={layers}:vocabulary=4096", "-o", "m.gguf"
                 )
                 self.dyno(
                     "bench", "m.gguf", *LLAMA_BENCH, "-p", "0", "-n", "1", "-r", "1", "-t", "1"

@@ -51,13 +51,15 @@ TEST_P(UnpackerTest, AgreesWithGgmlOnAnyBytes) {
   expect_same_weights(type, reinterpret_cast<const uint8_t*>(answers.data()), expected);
 }
 
-INSTANTIATE_TEST_SUITE_P(Types, UnpackerTest,
-                         testing::Values(TensorType::kIQ1_S, TensorType::kIQ1_M,
-                                         TensorType::kIQ2_XXS, TensorType::kIQ2_XS,
-                                         TensorType::kIQ2_S, TensorType::kIQ3_XXS,
-                                         TensorType::kIQ3_S, TensorType::kTQ1_0, TensorType::kTQ2_0,
-                                         TensorType::kQ1_0, TensorType::kQ2_0,
-                                         TensorType::kF8_E4M3),
+std::vector<TensorType> unpacked_types() {
+  std::vector<TensorType> types{TensorType::kF8_E4M3};
+  for (const TensorType type : kWeightTypes) {
+    if (is_gguf_type(type) && is_quantized(type)) types.push_back(type);
+  }
+  return types;
+}
+
+INSTANTIATE_TEST_SUITE_P(Types, UnpackerTest, testing::ValuesIn(unpacked_types()),
                          [](const auto& type) { return type_name(type.param); });
 
 }  // namespace
