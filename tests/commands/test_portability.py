@@ -39,10 +39,12 @@ class PortabilityTest(CommandTest):
     def test_simd_files_share_no_code_with_the_rest(self):
         # The linker keeps one copy of a weak function, and might keep the AVX-512 one.
         objects = list((BUILD / "src").rglob("avx*.cc.o"))
-        self.assertEqual(len(objects), 3)
+        self.assertEqual(len(objects), 5)
         for path in objects:
             symbols = subprocess.check_output(["nm", "--demangle", path], text=True)
-            self.assertEqual([line for line in symbols.splitlines() if line[17] in "WT"], [])
+            shared = [line[17:] for line in symbols.splitlines() if line[17] in "WT"]
+            entry_point = f"T dyno::find_{path.name.partition('_')[0]}_matrix("
+            self.assertEqual([name for name in shared if not name.startswith(entry_point)], [])
 
 
 class SourcesTest(unittest.TestCase):

@@ -37,7 +37,7 @@ class WithLlamaCppTest(CommandTest):
             return re.search(r"one of: (.*)\.$", message)[1].split(", ")
 
         names = choices("?") + [f"Qwen3-0.6B:{mix}" for mix in choices("Qwen3-0.6B:?")]
-        self.assertEqual(len(names), 65)
+        self.assertEqual(len(names), 66)
         # gpt-oss-120b is gpt-oss-20b with more experts, at over 4 GB for two layers.
         names.remove("gpt-oss-120b")
         # These architectures and types are newer than the llama.cpp that the tests install.
