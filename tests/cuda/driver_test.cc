@@ -137,7 +137,10 @@ TEST_F(DriverTest, ChargesEveryOperationOfAProfile) {
   OperationTimer timer;
   session->set_timer(&timer);
   session->forward(std::vector{1}, 1);
-  EXPECT_THAT(timer.seconds(), testing::Each(testing::Gt(0)));
+  for (size_t index = 0; index < timer.seconds().size(); ++index) {
+    const bool has_it = static_cast<Operation>(index) != Operation::kRecurrence;
+    EXPECT_EQ(timer.seconds()[index] > 0, has_it) << index;
+  }
   EXPECT_EQ(machine.graph_launches, 0);
 }
 

@@ -74,11 +74,11 @@ class TensorLister {
 
   void add_layer(const LayerSpec& layer) {
     if (!std::holds_alternative<std::monostate>(layer.mixer)) add(kAttentionNorm, {hidden_});
-    std::visit([this](const auto& mixer) { add_part(mixer); }, layer.mixer);
+    std::visit([this](const auto& mixer) { this->add_part(mixer); }, layer.mixer);
     if (layer.norms.has_post_norms) add(kPostAttentionNorm, {hidden_});
     if (!std::holds_alternative<std::monostate>(layer.ffn)) add(layer.norms.ffn_input, {hidden_});
     if (layer.norms.has_post_norms) add(kPostFfnNorm, {hidden_});
-    std::visit([this](const auto& ffn) { add_part(ffn); }, layer.ffn);
+    std::visit([this](const auto& ffn) { this->add_part(ffn); }, layer.ffn);
     if (layer.parallel_ffn) {
       add_part(*layer.parallel_ffn);
       for (const TensorRole norm : {kPostDenseNorm, kRouterNorm, kExpertsNorm, kPostExpertsNorm}) {
