@@ -82,7 +82,7 @@ class ConvertedBlock {
 
   template <class Source, class Round>
   void convert(const Source& source, int depth, int columns, float* target, Round round) {
-    const auto round_if_fixed = [&](const auto& panels) {
+    const auto round_if_fixed = [&]([[maybe_unused]] const auto& panels) {
       if constexpr (HasWordDot<Isa>) {
         if (is_fixed_point_) round(fixed_, panels);
       }
