@@ -154,7 +154,7 @@ struct IQ1_S : EmitsInOrder {
       join_indices(low.at[group], apart << 8 & 0x07000700U, apart << 5 & 0x07000700U,
                    indices + 2 * group);
     });
-    repeat<Block, 4>([&](int pair) {
+    rolled<4>([&](int pair) {
       unrolled<2>([&](int part) {
         const int group = 2 * pair + part;
         look_up_joined<Block>(
@@ -186,7 +186,7 @@ struct IQ1_M : EmitsInOrder {
       join_indices(low.at[group], apart << 8 & 0x07000700U, apart << 4 & 0x07000700U,
                    indices + 2 * group);
     });
-    repeat<Block, 4>([&](int pair) {
+    rolled<4>([&](int pair) {
       unrolled<2>([&](int part) {
         const int group = 2 * pair + part;
         look_up_joined<Block>(kIq1Grid.entries, indices + 2 * group,
@@ -205,7 +205,7 @@ struct IQ2_XXS : EmitsInOrder {
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
     const auto words = read<16>(block, 2);
     unrolled<2>([&](int index) { fields[index] = top_nibbles(words.at + 8 * index + 1, 2); });
-    repeat<Block, 8>([&](int group) {
+    rolled<8>([&](int group) {
       const Word<Block> signs = signs_below_field(words.at[2 * group + 1]);
       unrolled<4>([&](int place) {
         emit_iq2<Block>(
@@ -224,7 +224,7 @@ struct IQ2_XS : EmitsInOrder {
     const auto words = read<16>(block, 2);
     Word<Block> indices[16];
     unrolled<16>([&](int index) { indices[index] = words.at[index] & 0x01ff01ffU; });
-    repeat<Block, 8>([&](int group) {
+    rolled<8>([&](int group) {
       const Word<Block>* own = words.at + 2 * group;
       const Word<Block> signs =
           complete_signs((own[0] >> 9 & 0x007f007fU) | (own[1] >> 1 & 0x7f007f00U));
@@ -252,7 +252,7 @@ struct IQ2_S : EmitsInOrder {
       join_indices(words.at[group], high << 8 & 0x03000300U, high << 6 & 0x03000300U,
                    indices + 2 * group);
     });
-    repeat<Block, 8>([&](int group) {
+    rolled<8>([&](int group) {
       const Word<Block> signs = words.at[8 + group];
       look_up_joined<Block>(kIq2SGrid.entries, indices + 2 * group,
                             [&](int place, Word<Block> entry) {
@@ -268,7 +268,7 @@ struct IQ3_XXS : EmitsInOrder {
   DYNO_UNPACKER unpack(const Block& block, Word<Block>* fields, Emit emit) {
     const auto words = read<24>(block, 2);
     unrolled<2>([&](int index) { fields[index] = top_nibbles(words.at + 16 + 4 * index, 1); });
-    repeat<Block, 8>([&](int group) {
+    rolled<8>([&](int group) {
       const Word<Block> signs = signs_below_field(words.at[16 + group]);
       unrolled<8>([&](int place) {
         emit(8 * group + place,
@@ -296,7 +296,7 @@ struct IQ3_S : EmitsInOrder {
                      high << (7 - 4 * part) & 0x01000100U, indices + 4 * group + 2 * part);
       });
     });
-    repeat<Block, 8>([&](int group) {
+    rolled<8>([&](int group) {
       const Word<Block> signs = all_signs.at[group];
       unrolled<2>([&](int part) {
         look_up_joined<Block>(kIq3SGrid.entries, indices + 4 * group + 2 * part,

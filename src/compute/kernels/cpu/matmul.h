@@ -56,8 +56,8 @@ struct FloatMatmul {
   static constexpr int kSlabColumns = 1024;
 
   static void expand_stored(StoredRows first, int rows, int blocks, uint8_t* expanded,
-                            const uint8_t* upcoming) {
-    StoredFloats<Isa, Packed>::expand(first, rows, blocks * kBlockColumns, expanded, upcoming);
+                            const uint8_t* /*upcoming*/) {
+    StoredFloats<Isa, Packed>::expand(first, rows, blocks * kBlockColumns, expanded);
   }
   static constexpr auto kExpandStored = expand_stored;
   static constexpr auto kMultiplyRows = StoredFloats<Isa, Packed>::multiply_rows;

@@ -30,8 +30,7 @@ class StoredFloats {
   }
 
   // Converts `columns` columns of a panel's rows to floats, and stores each column as one vector.
-  static void expand(StoredRows first, int rows, int columns, uint8_t* expanded,
-                     const uint8_t* /*upcoming*/) {
+  static void expand(StoredRows first, int rows, int columns, uint8_t* expanded) {
     for (int column = 0; column < columns; column += kLanes) {
       Floats square[kLanes];
       for (int lane = 0; lane < kLanes; ++lane) {

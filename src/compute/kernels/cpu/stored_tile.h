@@ -52,8 +52,8 @@ class StoredTile {
                                      const uint8_t* upcoming, uint8_t* header,
                                      Words (&sums)[Tokens][kGroups]) {
     Words running[Tokens] = {};
-    bool is_started[kGroups] =
-        {};  // These are needed only in unrolled code, where they cost nothing.
+    // These are needed only in unrolled code, where they cost nothing.
+    bool is_started[kGroups] = {};
     Weights::unpack(PanelBlock<Isa, !kInOrder>(stored), header, [&](uint64_t step, Words codes) {
       prefetch_at_step<Isa, Format>(upcoming, step);
       const uint64_t group = step / kGroupSteps;
