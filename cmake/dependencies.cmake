@@ -8,7 +8,7 @@ endif()
 
 if(DYNO_ENGINE_ONLY)
   # A cross build can use the host's fmt headers, but must see none of the host's other headers.
-  find_path(DYNO_FMT_PARENT fmt/core.h REQUIRED)
+  find_path(DYNO_FMT_PARENT fmt/format.h REQUIRED)
   file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/foreign")
   file(CREATE_LINK "${DYNO_FMT_PARENT}/fmt" "${CMAKE_BINARY_DIR}/foreign/fmt" SYMBOLIC)
   add_library(fmt::fmt INTERFACE IMPORTED)

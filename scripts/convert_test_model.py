@@ -1,4 +1,4 @@
-"""Turns HuggingFaceTB/SmolLM2-135M-Instruct into an F16 GGUF, for the tests."""
+"""Turns a SmolLM2 of Hugging Face into an F16 GGUF, for the tests."""
 
 import argparse
 import json
@@ -12,13 +12,11 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
 Floats = NDArray[np.float32]
 
 
-def download(name: str) -> Path:
-    return Path(hf_hub_download(REPOSITORY, name))
+def read_json(repository: str, name: str) -> Any:
+    return json.loads(Path(hf_hub_download(repository, name)).read_text(encoding="utf-8"))
 
 
 def read_safetensors(path: Path) -> Iterator[tuple[str, Floats]]:
@@ -43,7 +41,6 @@ def pair_adjacent_rows(matrix: Floats, heads: int) -> Floats:
 
 
 def add_dimensions(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_name(REPOSITORY.split("/")[1])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
@@ -55,8 +52,8 @@ def add_dimensions(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    tokenizer = json.loads(download("tokenizer.json").read_text(encoding="utf-8"))
+def add_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any], repository: str) -> None:
+    tokenizer = read_json(repository, "tokenizer.json")
     ids = tokenizer["model"]["vocab"]
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     tokens = sorted(ids, key=ids.get)
@@ -70,15 +67,16 @@ def add_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_chat_template(read_json(repository, "tokenizer_config.json")["chat_template"])
 
 
-def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], repository: str) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated_heads = {
         "q_proj": config["num_attention_heads"],
         "k_proj": config["num_key_value_heads"],
     }
-    for name, stored in read_safetensors(download("model.safetensors")):
+    for name, stored in read_safetensors(Path(hf_hub_download(repository, "model.safetensors"))):
         heads = rotated_heads.get(name.split(".")[-2])
         values = pair_adjacent_rows(stored, heads) if heads else stored
         gguf_name = names.get_name(name, try_suffixes=(".weight",))
@@ -90,14 +88,18 @@ def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    output: Path = parser.parse_args().output
+    parser.add_argument("--repository", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    arguments = parser.parse_args()
+    output: Path = arguments.output
+    repository: str = arguments.repository
     partial = output.with_suffix(".partial")
 
-    config = json.loads(download("config.json").read_text(encoding="utf-8"))
+    config = read_json(repository, "config.json")
     writer = gguf.GGUFWriter(partial, "llama")
+    writer.add_name(repository.split("/")[1])
     add_dimensions(writer, config)
-    add_vocabulary(writer, config)
-    add_tensors(writer, config)
+    add_vocabulary(writer, config, repository)
+    add_tensors(writer, config, repository)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

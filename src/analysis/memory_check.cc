@@ -1,6 +1,6 @@
 #include "analysis/memory_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/units.h"
 #include "model/cost/cost.h"

@@ -22,13 +22,18 @@ std::vector<SpeedTest> Workload::tests() const {
 }
 
 int Workload::context() const {
-  int largest = 1;
+  int largest = std::max(1, chat_context);
   for (const SpeedTest& test : tests()) largest = std::max(largest, test.depth + test.tokens);
   return largest;
 }
 
 int Workload::sequences() const {
   return *std::max_element(parallels.begin(), parallels.end());
+}
+
+std::unique_ptr<ChatSession> Backend::open_chat(const Workload& /*workload*/,
+                                                const Deadline& /*deadline*/) {
+  throw Unavailable("{} is no server. Use llama-server, ollama or openai=URL.", kind());
 }
 
 std::vector<std::string> Backend::complete(const Workload& /*workload*/,

@@ -10,9 +10,11 @@
 #include "backends/location.h"
 #include "backends/runtime/runtime_process.h"
 #include "backends/spec.h"
+#include "backends/speculation.h"
 #include "base/clock.h"
 #include "base/os/files.h"
 #include "base/reporter.h"
+#include "hardware/energy/meter.h"
 #include "hardware/load.h"
 #include "model/cost/model_layout.h"
 #include "model/library/model_source.h"
@@ -45,6 +47,10 @@ struct Workload {
   // a decode test calls it between the slices.
   std::function<std::optional<double>(double seconds)> sample_bandwidth{};
 
+  // For a chat session, this is the length that one conversation may reach, and there are no tests.
+  int chat_context = 0;
+
+  bool is_chat() const { return chat_context > 0; }
   std::vector<SpeedTest> tests() const;
   // Gives the largest number of KV cache positions that any test fills in one sequence.
   int context() const;
@@ -68,6 +74,7 @@ struct RequestLog {
   double accepted_tokens = 0;
   bool were_queued = false;  // One request began only after another had ended.
   bool counts_are_estimates = false;
+  TimeSpan timed_span;  // The server did the test's work, and no other, in this time.
 };
 
 // One sample of everything, from one fresh process. What a backend cannot tell is absent.
@@ -92,9 +99,26 @@ struct Round {
   std::vector<Warning> warnings;
   // This is the memory bandwidth, in bytes per second, during or just after the test of each index.
   std::map<size_t, double> paired_bandwidths;
+  // These say when the work of the test of each index was done, and the power that it took.
+  std::map<size_t, std::vector<TimeSpan>> timed_spans;
+  std::map<size_t, PowerReading> power;
   Disturbance disturbance;
 
   bool ran_on_local_cpu() const { return std::holds_alternative<OnLocalCpu>(location); }
+};
+
+class ServerApi;
+
+// A server that has the model loaded, and takes chat requests for as long as this object lives.
+class ChatSession {
+ public:
+  virtual ~ChatSession() = default;
+
+  virtual ServerApi& api() = 0;
+  // Says where and how the model runs. It has no speeds.
+  virtual Round setup() const = 0;
+  // Throws, with the end of its log, if a server that we started has ended.
+  virtual void require_running() {}
 };
 
 // What a backend is made with, beside its spec.
@@ -139,7 +163,18 @@ class Backend {
   // Gives the settings that the user's command fixes, which a recommended command must repeat.
   virtual EngineSettings fixed_settings() const { return {}; }
 
+  // Lists the kinds of speculation that a workload's settings may ask for.
+  virtual std::vector<Speculation> speculations() const { return {}; }
+  // Gives the command that serves the model exactly as it was measured, if we start its server.
+  virtual std::optional<std::string> serve_command(const Workload& /*workload*/) const {
+    return std::nullopt;
+  }
+
   virtual Round run_round(const Workload& workload, const Deadline& deadline) = 0;
+
+  // By default it throws Unavailable.
+  virtual std::unique_ptr<ChatSession> open_chat(const Workload& workload,
+                                                 const Deadline& deadline);
 
   // Generates the greedy continuation of each prompt. By default it throws Unavailable.
   virtual std::vector<std::string> complete(const Workload& workload,

@@ -22,13 +22,16 @@ struct Capabilities {
   bool can_be_baseline = false;
   // It gives logits, so its perplexity can be measured.
   bool gives_logits = false;
-  // It has its own copy of the model, and takes parallel requests.
+  // It takes requests over HTTP, several at once.
   bool is_server = false;
+  // It is a server that we start on our own file, with flags that we may add to.
+  bool is_private = false;
   // It is llama.cpp in a process that we start, so it can load our ggml plug-in.
   bool can_load_plugin = false;
   Devices devices = Devices::kAny;
   SettingsFamily settings = SettingsFamily::kNone;
 
+  bool has_own_model() const { return is_server && !is_private; }
   bool is_cpu_only() const { return devices == Devices::kCpuOnly; }
   bool can_offload() const { return devices == Devices::kAny; }
   bool is_own_cpu_engine() const { return is_own_engine && is_cpu_only(); }

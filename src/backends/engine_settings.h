@@ -28,6 +28,14 @@ inline constexpr const char* kTensorSplit = "tensor_split";
 inline constexpr const char* kDevices = "devices";
 inline constexpr const char* kKvType = "kv_type";
 inline constexpr const char* kLayout = "layout";
+inline constexpr const char* kSlots = "slots";
+inline constexpr const char* kCacheReuse = "cache_reuse";
+inline constexpr const char* kExpertCache = "expert_cache_mib";
+inline constexpr const char* kSpeculation = "speculation";
+inline constexpr const char* kDraftModel = "draft_model";
+inline constexpr const char* kDraftTokens = "draft_tokens";
+inline constexpr const char* kDraftThreshold = "draft_threshold";
+inline constexpr const char* kNgramTokens = "ngram_tokens";
 }  // namespace setting_name
 
 struct EngineSetting {
@@ -38,6 +46,7 @@ struct EngineSetting {
     kPlan,       // A sweep's plan may set it.
     kSearch,     // `tune` searches it.
     kPlanAndSearch,
+    kServerSearch,  // Only llama-server has it, and `tune --workload` searches it.
   };
 
   const char* key;
@@ -99,6 +108,12 @@ inline constexpr EngineSetting kEngineSettings[] = {
      "-ctk", "--cache-type-k", "kv_type", "f16", "--kv-type", nullptr, "OLLAMA_KV_CACHE_TYPE"},
     {setting_name::kLayout, EngineSetting::Use::kPlan, EngineSetting::Type::kText, 0, "", "", "",
      "", "--layout"},
+    {setting_name::kSlots, EngineSetting::Use::kServerSearch, EngineSetting::Type::kCount, 1, "-np",
+     "--parallel"},
+    {setting_name::kCacheReuse, EngineSetting::Use::kServerSearch, EngineSetting::Type::kCount, 0,
+     "--cache-reuse", "--cache-reuse"},
+    {setting_name::kExpertCache, EngineSetting::Use::kServerSearch, EngineSetting::Type::kCount, 0,
+     "--moe-cache-mib", "--moe-cache-mib"},
 };
 
 // A flag with its value.
@@ -111,7 +126,8 @@ struct FlagValue {
 // Gives a setting's own flag, and then any flag that must go with it.
 std::vector<FlagValue> flags_of(const EngineSetting& setting, const std::string& value);
 
-// Spells the settings as flags of llama-server.
+// Spells the settings in the table as flags of llama-server. Speculation is not among them, because
+// each build spells it differently (llama_server/dialect.h).
 std::vector<std::string> llama_server_flags(const EngineSettings& settings);
 
 // Gives the variables that an Ollama server must be started with.

@@ -6,6 +6,23 @@
 
 namespace dyno {
 
+// Reads a clock that never jumps, and that all threads share. Its zero is arbitrary.
+inline double monotonic_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// A stretch of time, by monotonic_seconds().
+struct TimeSpan {
+  double start = 0;
+  double end = 0;
+
+  static TimeSpan ending_now(double seconds) {
+    const double now = monotonic_seconds();
+    return {now - seconds, now};
+  }
+  double seconds() const { return end - start; }
+};
+
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -1,6 +1,6 @@
 #include "base/echoed_secret.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

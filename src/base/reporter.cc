@@ -1,6 +1,6 @@
 #include "base/reporter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 

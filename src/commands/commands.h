@@ -6,6 +6,7 @@
 namespace dyno {
 
 void add_bench_command(Command& root);
+void add_traffic_command(Command& root);
 void add_kernels_command(Command& root);
 void add_tune_command(Command& root);
 void add_predict_command(Command& root);
@@ -31,6 +32,12 @@ inline constexpr const char* kCacheTypeHelp = "KV cache type: f16 (default), bf1
 inline constexpr const char* kLayoutHelp =
     "Our CPU engine's weights: repacked, in-place, or auto (default), as memory allows";
 inline constexpr const char* kLoraHelp = "Apply this LoRA adapter, a GGUF file, on our engine";
+inline constexpr const char* kWorkloadHelp =
+    "chat, agent, code, summarize, or a JSONL file of conversations";
+inline constexpr const char* kConversationLengthHelp =
+    "Tokens that a conversation grows to, as in 32k (default: what the time allows)";
+inline constexpr const char* kWithPluginHelp =
+    "Run each llama.cpp program again on our kernels, and compare the two";
 inline constexpr const char* kThresholdHelp = "The least change that counts (default 3%)";
 inline constexpr const char* kMemoryCheckHelp = "Run even what exceeds free memory";
 

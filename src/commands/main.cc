@@ -15,6 +15,7 @@ int main(int count, char** words) {
     return dyno::run_command_line(invocation, [](dyno::Command& root) {
       dyno::add_checkup_command(root);
       dyno::add_bench_command(root);
+      dyno::add_traffic_command(root);
       dyno::add_kernels_command(root);
       dyno::add_tune_command(root);
       dyno::add_predict_command(root);

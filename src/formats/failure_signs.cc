@@ -1,6 +1,6 @@
 #include "formats/failure_signs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "formats/log_name.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "formats/row_placement.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>

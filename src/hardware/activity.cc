@@ -1,6 +1,6 @@
 #include "hardware/activity.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "measure/invocation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/runtime/runtime_catalog.h"
 

@@ -1,6 +1,6 @@
 #include "measure/rounds.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/clock.h"
 #include "base/os/interrupt.h"

@@ -1,6 +1,6 @@
 #include "render/cells.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -57,6 +57,14 @@ std::string interval_cell(const Result* result) {
 
 std::string counted(const std::string& count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == "1" ? "" : "s");
+}
+
+std::string load_text(const Result& result) {
+  if (const auto rate = result.settings.get(setting_key::kRate)) {
+    return fmt::format("{:g} req/s", *rate);
+  }
+  const std::string users = result.settings.text(setting_key::kUsers);
+  return users.empty() ? "" : counted(users, "user");
 }
 
 std::vector<Column> rate_columns() {

@@ -28,6 +28,9 @@ std::string share_interval_cell(const Result* result);
 // Gives "1 thread" or "2 threads".
 std::string counted(const std::string& count, std::string_view noun);
 
+// Gives the load of a `traffic` result, as in "4 users" or "0.5 req/s", and otherwise nothing.
+std::string load_text(const Result& result);
+
 // These show a result's GB/s and Gop/s, and its share of the roofline.
 std::vector<Column> rate_columns();
 std::vector<std::string> rate_cells(const Result& result);

@@ -27,6 +27,13 @@ enum class AdviceCode {
   kThrottling,
   kDrift,
   kOtherLoad,
+  // `traffic` gives these. A settings search gives the last too.
+  kCapacity,
+  kKnee,
+  kLostCache,
+  kSpeculation,
+  // `probe` says which energy counters it can read, and what would enable the others.
+  kEnergyCounters,
   // A settings search gives one of these as its conclusion.
   kBetterSettings,
   kDefaultsStand,

@@ -38,6 +38,9 @@ inline constexpr Key<std::string> kInstructionSet{"instruction_set"};
 inline constexpr Key<std::string> kPlugin{"plugin"};
 inline constexpr Key<std::string> kRuntimeDevice{"runtime_device"};
 inline constexpr Key<std::string> kOtherRuntimeDevice{"other_runtime_device"};
+inline constexpr Key<int64_t> kUsers{"users"};
+inline constexpr Key<double> kRate{"rate"};
+inline constexpr Key<std::string> kTurns{"turns"};
 inline constexpr Key<std::string> kMeasured{"measured"};
 }  // namespace setting_key
 
@@ -68,6 +71,8 @@ inline constexpr Key<std::string> kRanOn{"ran_on"};
 inline constexpr Key<std::string> kLog{"log"};
 inline constexpr Key<std::string> kCause{"cause"};
 inline constexpr Key<int64_t> kRequests{"requests"};
+inline constexpr Key<double> kAboveIdle{"above_idle"};
+inline constexpr Key<std::string> kDomains{"domains"};
 // Each work term of a speed is stored under this prefix, as in "work_weights".
 inline constexpr std::string_view kWorkTermPrefix = "work_";
 }  // namespace metric_key

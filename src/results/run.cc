@@ -1,6 +1,6 @@
 #include "results/run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/secrets.h"
 

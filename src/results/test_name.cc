@@ -40,7 +40,15 @@ std::string_view name_of(FixedTest test) {
                                      "prefill",
                                      "decode",
                                      "throughput",
-                                     "run"};
+                                     "run",
+                                     "inter-token",
+                                     "goodput",
+                                     "cache-hits",
+                                     "draft-acceptance",
+                                     "capacity",
+                                     "turn",
+                                     "energy",
+                                     "power"};
   static_assert(kNames.size() == static_cast<size_t>(FixedTest::kOther));
   return kNames.at(static_cast<size_t>(test));
 }

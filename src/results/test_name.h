@@ -36,6 +36,14 @@ enum class FixedTest {
   kDecode,
   kThroughput,
   kRun,
+  kInterToken,
+  kGoodput,
+  kCacheHits,
+  kDraftAcceptance,
+  kCapacity,
+  kTurn,
+  kEnergy,
+  kPower,
   kOther
 };
 

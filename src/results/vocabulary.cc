@@ -31,8 +31,8 @@ bool is_time(const OpenEnum<Unit>& unit) {
 }
 
 std::string_view name_of(ResultKind kind) {
-  return name_among(kind,
-                    std::array{"bench", "probe", "kernel", "tune", "predict", "profile", "eval"});
+  return name_among(kind, std::array{"bench", "probe", "kernel", "tune", "predict", "profile",
+                                     "eval", "traffic"});
 }
 
 std::string_view name_of(Basis basis) {
@@ -40,13 +40,13 @@ std::string_view name_of(Basis basis) {
 }
 
 std::string_view name_of(Unit unit) {
-  return name_among(
-      unit, std::array{"tok/s", "GB/s", "TOPS", "ms", "us", "bytes", "tokens", "%", "ppl", "nats"});
+  return name_among(unit, std::array{"tok/s", "GB/s", "TOPS", "ms", "us", "bytes", "tokens", "%",
+                                     "ppl", "nats", "req/s", "users", "J/token", "W"});
 }
 
 std::string_view name_of(RunCommand command) {
   return name_among(command, std::array{"bench", "checkup", "compare", "import", "kernels",
-                                        "predict", "probe", "sweep", "tune"});
+                                        "predict", "probe", "sweep", "traffic", "tune"});
 }
 
 }  // namespace dyno

@@ -13,7 +13,17 @@ std::string_view status_name(Status status);
 // An unknown name is read as an error.
 Status parse_status(std::string_view name);
 
-enum class ResultKind { kBench, kProbe, kKernel, kTune, kPredict, kProfile, kEval, kOther };
+enum class ResultKind {
+  kBench,
+  kProbe,
+  kKernel,
+  kTune,
+  kPredict,
+  kProfile,
+  kEval,
+  kTraffic,
+  kOther
+};
 
 // The basis says where a figure came from.
 enum class Basis { kMeasured, kCalibrated, kEstimated, kImported, kOther };
@@ -29,6 +39,10 @@ enum class Unit {
   kPercent,
   kPerplexity,
   kNats,
+  kRequestsPerSecond,
+  kUsers,
+  kJoulesPerToken,
+  kWatts,
   kOther
 };
 
@@ -48,6 +62,7 @@ enum class RunCommand {
   kPredict,
   kProbe,
   kSweep,
+  kTraffic,
   kTune,
   kOther
 };

@@ -32,6 +32,14 @@ double quantile(std::vector<double> samples, double fraction) {
                    place - static_cast<double>(below));
 }
 
+std::optional<double> supported_quantile(const std::vector<double>& samples, double fraction) {
+  constexpr double kSamplesAbove = 2;
+  if (static_cast<double>(samples.size()) < std::round(kSamplesAbove / (1 - fraction))) {
+    return std::nullopt;
+  }
+  return quantile(samples, fraction);
+}
+
 std::optional<Interval> median_interval(std::vector<double> samples, double alpha) {
   const size_t rank = interval_rank(samples.size(), alpha);
   if (rank == 0) return std::nullopt;

@@ -16,6 +16,9 @@ inline constexpr double kAlpha = 0.05;
 // Interpolates linearly between neighbouring samples. `samples` must not be empty.
 double quantile(std::vector<double> samples, double fraction);
 
+// Gives the quantile only if at least two samples lie above it: 20 for p90, and 200 for p99.
+std::optional<double> supported_quantile(const std::vector<double>& samples, double fraction);
+
 inline double median(const std::vector<double>& samples) {
   return quantile(samples, 0.5);
 }

@@ -1,6 +1,7 @@
 #include "analysis/prediction/assumptions.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,7 @@
 #include "analysis/prediction/device_lookup.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <functional>

@@ -1,6 +1,7 @@
 #include "analysis/prediction/suggested_commands.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "model/library/hugging_face.h"

@@ -13,6 +13,9 @@ namespace dyno {
 // llama-server leaves this much free on each GPU.
 inline constexpr int64_t kFitMarginMebibytes = 1024;
 
+// The memory of RPC workers cannot be seen from here, so it is taken to be enough.
+inline constexpr int64_t kUnlimitedBytes = int64_t{1} << 62;
+
 // The GPU memory that a model needs with every layer offloaded, not counting compute buffers.
 struct GpuDemand {
   int64_t needed_bytes = 0;

@@ -17,9 +17,6 @@
 namespace dyno {
 namespace {
 
-// The memory of RPC workers cannot be seen from here, so it is taken to be enough.
-constexpr int64_t kUnlimitedBytes = int64_t{1} << 62;
-
 // A command that starts with the bare name means whichever form of llama-bench is installed.
 std::string installed_command(const std::string& command) {
   if (command.substr(0, command.find(' ')) != kLlamaBenchProgram || !has_only_llama_app()) {
@@ -27,11 +24,6 @@ std::string installed_command(const std::string& command) {
   }
   return "llama bench" + command.substr(kLlamaBenchProgram.size());
 }
-
-struct PluginRequest {
-  Path source;
-  Reporter* reporter;
-};
 
 class LlamaBenchBackend final : public Backend {
  public:
@@ -203,6 +195,7 @@ class LlamaBenchBackend final : public Backend {
                    const LlamaBenchOutput& outcome, bool fits) const {
     const std::vector<LlamaBenchRow> rows =
         parse_llama_bench_json(outcome.output, evidence_of(workload, process, fits));
+    const std::vector<TimeSpan> spans = timed_spans_of(rows, outcome);
     Round round;
     for (const SpeedTest& test : workload.tests()) {
       if (!dialect_.can_time(test)) {
@@ -210,6 +203,9 @@ class LlamaBenchBackend final : public Backend {
         continue;
       }
       const LlamaBenchRow& row = only_row_for(rows, test, process);
+      if (!spans.empty()) {
+        round.timed_spans[round.tokens_per_second.size()] = {spans[&row - rows.data()]};
+      }
       round.tokens_per_second.push_back(test.parallel == 1 ? std::optional(row.tokens_per_second)
                                                            : std::nullopt);
       round.device = row.device;

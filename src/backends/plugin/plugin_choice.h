@@ -10,6 +10,12 @@
 // The host's side of the ggml plug-in.
 namespace dyno {
 
+// What a backend keeps until it is prepared, and can call plugins_for().
+struct PluginRequest {
+  Path source;
+  Reporter* reporter;
+};
+
 // Gives the verified plug-ins for the llama.cpp program that `command` runs, and compiles them if
 // need be. There are several only if the command hides its program, as a script does. `source` is
 // the folder that the user named, or empty. Throws Unavailable, with what to get, if there is none.

@@ -69,7 +69,7 @@ class RuntimeBackend final : public Backend {
           workload.sample_bandwidth && capabilities().is_own_cpu_engine() && !test.is_prefill();
       const protocol::Measure whole{test.is_prefill(), test.tokens, test.depth, test.parallel};
       const double seconds = is_sliced ? time_in_slices(process, whole, workload, deadline, round)
-                                       : process.ask<protocol::Measured>(whole, deadline).seconds;
+                                       : time_work(process, whole, deadline, round);
       round.tokens_per_second.emplace_back(1.0 * test.tokens * test.parallel / seconds);
       if (!workload.profile || !capabilities().is_own_engine) continue;
       const protocol::Profile request{test.is_prefill(), test.tokens, test.depth, test.parallel};
@@ -107,6 +107,14 @@ class RuntimeBackend final : public Backend {
   }
 
  private:
+  // A runtime answers as soon as the timed work ends, so its warm-up lies before the span.
+  static double time_work(RuntimeProcess& process, const protocol::Measure& work,
+                          const Deadline& deadline, Round& round) {
+    const double seconds = process.ask<protocol::Measured>(work, deadline).seconds;
+    round.timed_spans[round.tokens_per_second.size()].push_back(TimeSpan::ending_now(seconds));
+    return seconds;
+  }
+
   // Memory bandwidth varies within a second, so it is sampled between slices of the test. Each
   // slice goes on at the position where the last one ended, so together they are the same work.
   static double time_in_slices(RuntimeProcess& process, const protocol::Measure& whole,
@@ -120,7 +128,7 @@ class RuntimeBackend final : public Backend {
     for (int slice = 0, done = 0; slice < slices; ++slice) {
       const int tokens = (whole.tokens - done) / (slices - slice);
       const protocol::Measure part{false, tokens, whole.depth + done, whole.sequences};
-      const double own = process.ask<protocol::Measured>(part, deadline).seconds;
+      const double own = time_work(process, part, deadline, round);
       seconds += own;
       bytes += own * workload.sample_bandwidth(kPauseSeconds).value_or(NAN);
       done += tokens;

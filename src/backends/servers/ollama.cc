@@ -37,6 +37,18 @@ bool is_kept_loaded(const Json& state) {
          std::time(nullptr) + kLongestUsualStaySeconds;
 }
 
+// Ollama takes a tool call's arguments as an object, where OpenAI has them as text.
+Json in_ollamas_form(Json messages) {
+  for (Json& message : messages) {
+    if (!member(message, "tool_calls").is_array()) continue;
+    for (Json& call : message["tool_calls"]) {
+      Json arguments = parse_json(text_in(member(call, "function"), "arguments"));
+      if (arguments.is_object()) call["function"]["arguments"] = std::move(arguments);
+    }
+  }
+  return messages;
+}
+
 class OllamaApi final : public ServerApi {
  public:
   OllamaApi(const std::string& url, const BackendContext& context)
@@ -87,7 +99,7 @@ class OllamaApi final : public ServerApi {
       options_ = {{"num_ctx", context}};
       if (workload.settings) {
         add_options(*workload.settings);
-      } else if (is_loopback_url(url())) {
+      } else if (is_loopback_url(url()) && !workload.is_chat()) {
         options_["num_thread"] = workload.threads;
         round.settings.set(setting_key::kThreads, workload.threads);
       }
@@ -146,6 +158,23 @@ class OllamaApi final : public ServerApi {
     }
   }
 
+  // Each of Ollama's slots has a context of its own.
+  ServerRoom room() const override {
+    if (!(loaded_context_ >= 1)) return {};
+    return {static_cast<int>(std::min(loaded_context_.value_or(1), 1e9))};
+  }
+
+  HttpRequest chat_request(const ChatPrompt& prompt) const override {
+    Json body = {{"model", model_},
+                 {"messages", in_ollamas_form(prompt.messages)},
+                 {"stream", true},
+                 {"options", options_}};
+    if (!prompt.tools.is_null()) body["tools"] = prompt.tools;
+    body["options"].update({{"num_predict", prompt.max_tokens}, {"seed", prompt.seed}});
+    if (we_loaded_) body["keep_alive"] = kKeepAlive;
+    return request_to("/api/chat", body);
+  }
+
  private:
   // Whether another client has pinned our model, restarted it with its own context, or evicted it.
   bool was_taken_over(const Json& running) const {
@@ -188,7 +217,11 @@ class OllamaApi final : public ServerApi {
       reply.prefill_seconds = seconds("prompt_eval_duration");
       reply.decode_seconds = seconds("eval_duration");
     }
-    return text_in(event, "thinking") + text_in(event, "response");
+    const Json& message = member(event, "message");
+    const Json& tool_calls = member(message, "tool_calls");
+    reply.answer += text_in(message, "content");
+    return text_in(event, "thinking") + text_in(event, "response") + text_in(message, "thinking") +
+           text_in(message, "content") + (tool_calls.empty() ? "" : to_text(tool_calls));
   }
 
   void add_options(const EngineSettings& settings) {
@@ -260,7 +293,8 @@ class OllamaApi final : public ServerApi {
   void use_as_loaded(const Json& state, const Workload& workload, Round& round) {
     options_ = Json::object();
     if (const std::optional<double> context = number_in(state, "context_length")) {
-      if (*context <= workload.context()) {
+      // Conversations are sized to the context, but a test's size is the user's.
+      if (!workload.is_chat() && *context <= workload.context()) {
         throw Unavailable(
             "{0} is already loaded, with a context of only {1}. Run 'ollama stop {0}'.", model_,
             *context);

@@ -29,22 +29,45 @@ bool has_running_requests(std::string_view metrics) {
   });
 }
 
+std::optional<int> positive_count_in(const Json& object, const char* key) {
+  const double count = number_in(object, key).value_or(0);
+  return count >= 1 ? std::optional(static_cast<int>(std::min(count, 1e9))) : std::nullopt;
+}
+
+std::string tool_call_text(const Json& delta) {
+  std::string text;
+  for (const Json& call : member(delta, "tool_calls")) {
+    const Json& function = member(call, "function");
+    text += text_in(function, "name") + text_in(function, "arguments");
+  }
+  return text;
+}
+
 class OpenAiApi final : public ServerApi {
  public:
   OpenAiApi(const std::string& url, const BackendContext& context)
       : ServerApi(url, context.named ? api_key_for(url) : "", context.reporter),
         named_(context.named) {}
+  OpenAiApi(const std::string& url, const std::string& key, Reporter& reporter)
+      : ServerApi(url, key, reporter), named_(true), is_private_(true) {}
 
   void find_model(const ModelSource& source, const Deadline& deadline) override {
     if (named_ && !has_key()) use_llama_server_key(deadline);
     const Json listing = call("/v1/models", nullptr, deadline);
     const Json entry = choose_entry(member(listing, "data"), source);
     model_ = text_in(entry, "id");
+    room_.context = positive_count_in(entry, "max_model_len");  // This is vLLM's key.
     require_loaded(entry, deadline);
     const Json properties = parse_json(fetch(request_to("/props", nullptr), deadline).body);
     if (member(properties, "is_sleeping") == true) throw_not_loaded("sleeping");
     if (!properties.contains("default_generation_settings")) return;
     is_router_ = text_in(properties, "role") == "router";
+    const Json own =
+        is_router_ ? parse_json(fetch(request_to("/props" + routing(), nullptr), deadline).body)
+                   : properties;
+    // It does not say whether its slots share one KV cache, as they do by default.
+    room_ = {positive_count_in(member(own, "default_generation_settings"), "n_ctx"),
+             positive_count_in(own, "total_slots")};
     endpoint_ = Endpoint::kLlamaServer;
     version_ = text_in(properties, "build_info");
     // If the size is not given, 8,000 is safe: every vocabulary is at least that large.
@@ -69,11 +92,9 @@ class OpenAiApi final : public ServerApi {
   bool is_working() override {
     if (!tells_work_) return false;
     const bool has_slots = endpoint_ == Endpoint::kLlamaServer;
-    const std::string routing =
-        is_router_ ? "?autoload=false&model=" + encoded_for_url(model_) : "";
     HttpExchange answer;
     try {
-      answer = fetch(request_to(has_slots ? "/slots" + routing : "/metrics", nullptr),
+      answer = fetch(request_to(has_slots ? "/slots" + routing() : "/metrics", nullptr),
                      Deadline(kStatusSeconds));
     } catch (const Timeout&) {
       return has_slots;  // A busy llama-server answers only between two batches.
@@ -107,8 +128,25 @@ class OpenAiApi final : public ServerApi {
     return std::exchange(sends_extras_, false) || std::exchange(asks_usage_, false);
   }
 
+  ServerRoom room() const override { return room_; }
+
+  HttpRequest chat_request(const ChatPrompt& prompt) const override {
+    Json body = {{"model", model_},
+                 {"messages", prompt.messages},
+                 {"stream", true},
+                 {"max_tokens", prompt.max_tokens}};
+    if (!prompt.tools.is_null()) body["tools"] = prompt.tools;
+    if (sends_extras_) body["seed"] = prompt.seed;
+    if (asks_usage_) body["stream_options"]["include_usage"] = true;
+    return request_to("/v1/chat/completions", body);
+  }
+
  private:
   enum class Endpoint { kLlamaServer, kCompletions, kChat };
+
+  std::string routing() const {
+    return is_router_ ? "?autoload=false&model=" + encoded_for_url(model_) : "";
+  }
 
   HttpRequest request_for(const Prompt& prompt) const override {
     Json body = {{"model", model_}, {"stream", true}, {"temperature", 0}};
@@ -203,16 +241,20 @@ class OpenAiApi final : public ServerApi {
     reply.reached_limit |= ending == "length";
     const Json& delta = member(choices[0], "delta");
     const std::string thought = text_in(delta, "reasoning_content");
-    return (thought.empty() ? text_in(delta, "reasoning") : thought) + text_in(delta, "content") +
-           text_in(choices[0], "text");
+    const std::string content = text_in(delta, "content");
+    reply.answer += content;
+    return (thought.empty() ? text_in(delta, "reasoning") : thought) + content +
+           tool_call_text(delta) + text_in(choices[0], "text");
   }
 
   // LM Studio and llama-server's router load a model on demand, and then keep it.
-  void require_loaded(const Json& entry, const Deadline& deadline) const {
+  void require_loaded(const Json& entry, const Deadline& deadline) {
     std::string state = text_in(member(entry, "status"), "value");
     const Json listing = parse_json(fetch(request_to("/api/v0/models", nullptr), deadline).body);
     for (const Json& model : member(listing, "data")) {
-      if (text_in(model, "id") == model_) state = text_in(model, "state");
+      if (text_in(model, "id") != model_) continue;
+      state = text_in(model, "state");
+      room_.context = positive_count_in(model, "loaded_context_length");
     }
     if (!state.empty() && state != "loaded") throw_not_loaded(state);
     // Ollama speaks this format too.
@@ -228,6 +270,7 @@ class OpenAiApi final : public ServerApi {
 
   // llama-server gives its model's size, which identifies the file. Other servers give only names.
   Json choose_entry(const Json& entries, const ModelSource& source) {
+    if (is_private_ && entries.is_array() && entries.size() == 1) return entries[0];
     const GgufModel* header = source.header();
     const std::string wanted = bare_name(source.name());
     std::vector<std::string> names;
@@ -267,6 +310,8 @@ class OpenAiApi final : public ServerApi {
   }
 
   bool named_;
+  bool is_private_ = false;
+  ServerRoom room_;
   bool is_router_ = false;
   bool tells_work_ = true;
   std::string model_;
@@ -282,6 +327,11 @@ class OpenAiApi final : public ServerApi {
 
 std::unique_ptr<ServerApi> make_openai_api(const std::string& url, const BackendContext& context) {
   return std::make_unique<OpenAiApi>(url, context);
+}
+
+std::unique_ptr<ServerApi> make_private_api(const std::string& url, const std::string& key,
+                                            Reporter& reporter) {
+  return std::make_unique<OpenAiApi>(url, key, reporter);
 }
 
 }  // namespace dyno

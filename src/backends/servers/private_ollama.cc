@@ -64,6 +64,12 @@ class PrivateOllama final : public Backend {
     }
   }
 
+  std::unique_ptr<ChatSession> open_chat(const Workload& workload,
+                                         const Deadline& deadline) override {
+    serve(ollama_variables(workload.settings.value_or(EngineSettings{})), deadline);
+    return client_->open_chat(workload, deadline);
+  }
+
  private:
   // Writes the model into Ollama's store by hand, as a link, because `ollama create` would copy it.
   void link_model(const ModelSource& source) const {

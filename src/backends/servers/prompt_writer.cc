@@ -1,6 +1,6 @@
 #include "backends/servers/prompt_writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -279,7 +279,7 @@ Judgement judge_decode(const TimingEvidence& evidence) {
 
 }  // namespace
 
-void drop_preamble(Batch& replies, const Reply& one_token) {
+void drop_preamble(std::span<Reply> replies, const Reply& one_token) {
   if (generated_count(one_token) != 1 || one_token.text_times.empty() ||
       (one_token.text_times.size() == 1 && one_token.blank_times.empty())) {
     return;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "backends/servers/reply_checks.h"
 
 // Finds a server's speed from two sources that agree. Servers misreport their times, and proxies
@@ -37,7 +39,7 @@ struct Unconfirmed {
 
 // Some servers send text, such as "<think>", before the prompt has run. A reply of one token shows
 // it, since only its last piece can be that token. This removes the same from `replies`.
-void drop_preamble(Batch& replies, const Reply& one_token);
+void drop_preamble(std::span<Reply> replies, const Reply& one_token);
 
 std::variant<ServerSpeed, Unconfirmed> judge_speed(const TimingEvidence& evidence);
 

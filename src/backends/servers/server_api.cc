@@ -71,17 +71,23 @@ std::vector<Reply> ServerApi::ask_once(const std::vector<Prompt>& prompts, const
   exchanges.reserve(prompts.size());
   Stopwatch stopwatch;
   for (size_t index = 0; index < prompts.size(); ++index) {
-    exchanges.push_back({request_for(prompts[index]), [&, index](std::string_view bytes) {
+    const Prompt& prompt = prompts[index];
+    HttpRequest request = prompt.messages == nullptr
+                              ? request_for(prompt)
+                              : chat_request({*prompt.messages, nullptr, prompt.max_tokens, 1});
+    exchanges.push_back({std::move(request), [&, index](std::string_view bytes) {
                            streams[index].add(bytes, stopwatch.seconds());
                          }});
   }
   stopwatch = {};
+  const double sent_at = monotonic_seconds();
   run_exchanges(exchanges, deadline);
   std::vector<Reply> replies;
   for (size_t index = 0; index < prompts.size(); ++index) {
     const HttpExchange& exchange = exchanges[index];
     replies.push_back(streams[index].finish(
         exchange.succeeded() ? "" : "the request failed: " + exchange.describe()));
+    replies.back().sent_at = sent_at;
     replies.back().http_status = exchange.status;
     replies.back().asked_tokens = prompts[index].max_tokens;
     replies.back().planned_prompt_tokens = prompts[index].planned_tokens;

@@ -12,8 +12,24 @@ struct Prompt {
   std::vector<int> tokens{};  // These replace the text, for a server that takes token ids.
   int planned_tokens = 0;     // The prompt was written to have this length.
   int max_tokens = 1;
-  bool may_use_cache = false;  // The prefix cache may be used, but is never turned on.
-  bool ignores_eos = true;     // Generation goes on past EOS, if the server allows that.
+  bool may_use_cache = false;      // The prefix cache may be used, but is never turned on.
+  bool ignores_eos = true;         // Generation goes on past EOS, if the server allows that.
+  const Json* messages = nullptr;  // If this is set, it is a chat, and only max_tokens applies.
+};
+
+// One turn of a conversation. The server's own settings decide how the reply is sampled.
+struct ChatPrompt {
+  const Json& messages;  // This and the next are in OpenAI's form.
+  const Json& tools;     // It is null if there are none.
+  int max_tokens;
+  int seed;
+};
+
+// How much a server can hold. What it does not say is absent.
+struct ServerRoom {
+  std::optional<int> context{};  // This is the longest conversation that it takes.
+  // This many conversations run at once, and may have to share that context.
+  std::optional<int> sharing_slots{};
 };
 
 // One wire format. Its calls throw Unavailable, Timeout or Error.
@@ -41,6 +57,12 @@ class ServerApi {
   // Changes how it asks after a failed reply. Returns false if there is no other way to try.
   virtual bool adapt(const Reply& /*failed*/) { return false; }
 
+  // Call this after begin().
+  virtual ServerRoom room() const = 0;
+  virtual HttpRequest chat_request(const ChatPrompt& prompt) const = 0;
+  // Throws if another request would harm what someone else has begun since begin().
+  virtual void require_still_ours(const Deadline& /*deadline*/) {}
+
   // Reads one reply in this format.
   ReplyStream open_stream() const;
 
@@ -49,8 +71,6 @@ class ServerApi {
   std::vector<Reply> ask(const std::vector<Prompt>& prompts, const Deadline& deadline);
 
  protected:
-  // Throws if another request would harm what someone else has begun since begin().
-  virtual void require_still_ours(const Deadline& /*deadline*/) {}
   virtual HttpRequest request_for(const Prompt& prompt) const = 0;
   // Records what one object of the stream says, and returns its generated text, reasoning included.
   virtual std::string read_event(const Json& event, Reply& reply) const = 0;
@@ -83,6 +103,10 @@ void require_not_kept_loaded(const Json& running, const std::string& model);
 std::unique_ptr<ServerApi> make_ollama_api(const std::string& url, const BackendContext& context);
 // A server that the user named gets their key, and is believed to have the model.
 std::unique_ptr<ServerApi> make_openai_api(const std::string& url, const BackendContext& context);
+
+// This is for a llama-server that we started, with this key and only one model.
+std::unique_ptr<ServerApi> make_private_api(const std::string& url, const std::string& key,
+                                            Reporter& reporter);
 
 std::unique_ptr<Backend> make_server_backend(const BackendSpec& spec,
                                              std::unique_ptr<ServerApi> api);

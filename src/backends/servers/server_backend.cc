@@ -26,6 +26,20 @@ class LoadedModel {
   ServerApi& api_;
 };
 
+class ServedChat final : public ChatSession {
+ public:
+  ServedChat(ServerApi& api, const Workload& workload, const Deadline& deadline)
+      : api_(api), loaded_(api), setup_(api.begin(workload, deadline)) {}
+
+  ServerApi& api() override { return api_; }
+  Round setup() const override { return setup_; }
+
+ private:
+  ServerApi& api_;
+  LoadedModel loaded_;
+  Round setup_;
+};
+
 class ServerBackend final : public Backend {
  public:
   ServerBackend(BackendSpec spec, std::unique_ptr<ServerApi> api)
@@ -62,9 +76,15 @@ class ServerBackend final : public Backend {
       for (int attempt = 0; attempt < TestRequests::kAttempts && !speed; ++attempt) {
         speed = TestRequests(*api_, writer_, test, attempt, step_seconds_, deadline).measure(log);
       }
+      if (speed) round.timed_spans[round.requests.size() - 1] = {log.timed_span};
       saw_other_clients_ = saw_other_clients_ || works_for_others();
     }
     return round;
+  }
+
+  std::unique_ptr<ChatSession> open_chat(const Workload& workload,
+                                         const Deadline& deadline) override {
+    return std::make_unique<ServedChat>(*api_, workload, deadline);
   }
 
   std::vector<std::string> complete(const Workload& workload,

@@ -117,6 +117,16 @@ ServerSpeed TestRequests::find_speed() {
 
 void TestRequests::log_replies(RequestLog& log) const {
   const Batch& replies = evidence_.timed;
+  const double sent_at = replies.front().sent_at;
+  double last_first_token = 0;
+  double last_token = 0;
+  for (const Reply& reply : replies) {
+    last_first_token = std::max(last_first_token, reply.first_text_time());
+    last_token = std::max(last_token, reply.last_text_time());
+  }
+  log.timed_span = evidence_.test.is_prefill()
+                       ? TimeSpan{sent_at, sent_at + last_first_token}
+                       : TimeSpan{sent_at + last_first_token, sent_at + last_token};
   for (const Reply& reply : replies) {
     log.first_token_ms.push_back(1e3 * reply.first_text_time());
     log.total_ms.push_back(1e3 * reply.end_time);

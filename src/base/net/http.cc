@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
-#include <deque>
+#include <map>
 #include <memory>
 #include <thread>
 
@@ -28,9 +28,35 @@ constexpr double kFirstBackoffSeconds = 0.125;
 // The user is told of any wait that is at least this long.
 constexpr double kShortestAnnouncedWaitSeconds = 3;
 
-class Transfer {
+// Returns the seconds to wait, or nothing if the response should not be retried.
+std::optional<double> wait_before_retry(const HttpExchange& exchange, int retries_made) {
+  if (exchange.retry_after_seconds) {
+    return std::max(*exchange.retry_after_seconds, kFirstBackoffSeconds);
+  }
+  if (exchange.is_rate_limited()) return kFirstBackoffSeconds * (1 << retries_made);
+  return std::nullopt;
+}
+
+// Returns false if the deadline passes first.
+bool sleep_within(double seconds, const Deadline& deadline, const HttpRequest& request) {
+  if (request.reporter != nullptr && seconds >= kShortestAnnouncedWaitSeconds) {
+    request.reporter->note(
+        fmt::format("The server asks for a pause. Waiting {}.", format_duration(seconds)));
+  }
+  for (const Stopwatch slept; slept.seconds() < seconds;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (request.interruptible) throw_if_interrupted();
+    if (deadline.has_passed()) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+// One exchange, as libcurl runs it.
+class HttpTransfer {
  public:
-  Transfer(HttpExchange& exchange, CURLM* group) : exchange_(exchange), group_(group) {
+  HttpTransfer(HttpExchange& exchange, CURLM* group) : exchange_(exchange), group_(group) {
     const HttpRequest& request = exchange.request;
     const auto set = [&](CURLoption option, auto value) {
       curl_easy_setopt(handle_, option, value);
@@ -40,7 +66,7 @@ class Transfer {
     set(CURLOPT_USERAGENT, "llm-dyno");
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-    set(CURLOPT_WRITEFUNCTION, &Transfer::receive);
+    set(CURLOPT_WRITEFUNCTION, &HttpTransfer::receive);
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_PRIVATE, this);
     if (is_loopback_url(request.url)) set(CURLOPT_PROXY, "");
@@ -60,13 +86,15 @@ class Transfer {
     set(CURLOPT_HTTPHEADER, headers_);
     curl_multi_add_handle(group_, handle_);
   }
-  Transfer(const Transfer&) = delete;
-  Transfer& operator=(const Transfer&) = delete;
-  ~Transfer() {
+  HttpTransfer(const HttpTransfer&) = delete;
+  HttpTransfer& operator=(const HttpTransfer&) = delete;
+  ~HttpTransfer() {
     curl_multi_remove_handle(group_, handle_);
     curl_easy_cleanup(handle_);
     curl_slist_free_all(headers_);
   }
+
+  HttpExchange& exchange() const { return exchange_; }
 
   void end(CURLcode code) {
     read_status();
@@ -105,7 +133,7 @@ class Transfer {
   }
 
   static size_t receive(char* bytes, size_t /*one*/, size_t count, void* erased) {
-    auto& transfer = *static_cast<Transfer*>(erased);
+    auto& transfer = *static_cast<HttpTransfer*>(erased);
     HttpExchange& exchange = transfer.exchange_;
     transfer.read_status();
     try {  // Nothing may be thrown through libcurl.
@@ -127,31 +155,6 @@ class Transfer {
   curl_slist* headers_ = nullptr;
 };
 
-// Returns the seconds to wait, or nothing if the response should not be retried.
-std::optional<double> wait_before_retry(const HttpExchange& exchange, int retries_made) {
-  if (exchange.retry_after_seconds) {
-    return std::max(*exchange.retry_after_seconds, kFirstBackoffSeconds);
-  }
-  if (exchange.is_rate_limited()) return kFirstBackoffSeconds * (1 << retries_made);
-  return std::nullopt;
-}
-
-// Returns false if the deadline passes first.
-bool sleep_within(double seconds, const Deadline& deadline, const HttpRequest& request) {
-  if (request.reporter != nullptr && seconds >= kShortestAnnouncedWaitSeconds) {
-    request.reporter->note(
-        fmt::format("The server asks for a pause. Waiting {}.", format_duration(seconds)));
-  }
-  for (const Stopwatch slept; slept.seconds() < seconds;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    if (request.interruptible) throw_if_interrupted();
-    if (deadline.has_passed()) return false;
-  }
-  return true;
-}
-
-}  // namespace
-
 std::string HttpExchange::describe() const {
   if (!failure.empty()) return failure;
   // The body of a failure was redacted when it arrived.
@@ -159,27 +162,54 @@ std::string HttpExchange::describe() const {
   return fmt::format("HTTP {}{}{:.300}", status, shown.empty() ? "" : ": ", shown);
 }
 
+struct HttpPool::State {
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> group{curl_multi_init(),
+                                                              curl_multi_cleanup};
+  std::map<const HttpExchange*, HttpTransfer> transfers;
+};
+
+HttpPool::HttpPool(int64_t max_connections) : state_(std::make_unique<State>()) {
+  for (const CURLMoption option : {CURLMOPT_MAXCONNECTS, CURLMOPT_MAX_TOTAL_CONNECTIONS}) {
+    curl_multi_setopt(state_->group.get(), option, static_cast<long>(max_connections));
+  }
+}
+
+HttpPool::~HttpPool() = default;
+
+void HttpPool::start(HttpExchange& exchange) {
+  state_->transfers.try_emplace(&exchange, exchange, state_->group.get());
+}
+
+std::vector<HttpExchange*> HttpPool::poll(double wait_seconds) {
+  CURLM* group = state_->group.get();
+  // This returns at once if an exchange has just been started.
+  curl_multi_poll(group, nullptr, 0, static_cast<int>(std::max(0.0, 1e3 * wait_seconds)), nullptr);
+  int count = 0;
+  if (const CURLMcode code = curl_multi_perform(group, &count); code != CURLM_OK) {
+    throw Error("libcurl failed: {}", curl_multi_strerror(code));
+  }
+  std::vector<HttpExchange*> ended;
+  while (const CURLMsg* message = curl_multi_info_read(group, &count)) {
+    char* erased = nullptr;
+    curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &erased);
+    auto& transfer = *reinterpret_cast<HttpTransfer*>(erased);
+    transfer.end(message->data.result);
+    ended.push_back(&transfer.exchange());
+    state_->transfers.erase(ended.back());
+  }
+  return ended;
+}
+
 void run_exchanges(std::span<HttpExchange> exchanges, const Deadline& deadline) {
-  const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> group(curl_multi_init(),
-                                                                    curl_multi_cleanup);
-  std::deque<Transfer> transfers;
-  for (HttpExchange& exchange : exchanges) transfers.emplace_back(exchange, group.get());
-  for (int running = 1; running > 0;) {
+  constexpr double kPollSeconds = 0.2;
+  HttpPool pool(std::ssize(exchanges));
+  for (HttpExchange& exchange : exchanges) pool.start(exchange);
+  for (size_t ended = 0; ended < exchanges.size(); ended += pool.poll(kPollSeconds).size()) {
     if (exchanges.front().request.interruptible) throw_if_interrupted();
     if (deadline.has_passed()) {
       throw Timeout("did not answer in full within {} s",
                     format_number(deadline.allowed_seconds()));
     }
-    if (const CURLMcode code = curl_multi_perform(group.get(), &running); code != CURLM_OK) {
-      throw Error("libcurl failed: {}", curl_multi_strerror(code));
-    }
-    if (running > 0) curl_multi_poll(group.get(), nullptr, 0, 200, nullptr);
-  }
-  int left = 0;
-  while (const CURLMsg* message = curl_multi_info_read(group.get(), &left)) {
-    char* transfer = nullptr;
-    curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
-    reinterpret_cast<Transfer*>(transfer)->end(message->data.result);
   }
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/echoed_secret.h"
@@ -44,6 +46,26 @@ struct HttpExchange {
   bool is_denied() const { return status == 401 || status == 403 || status == 404; }
   // Returns the failure, or else the status with the start of the body.
   std::string describe() const;
+};
+
+// Runs exchanges side by side on the calling thread, and keeps their connections open for later
+// ones. Exchanges that are still running when it is destroyed are broken off.
+class HttpPool {
+ public:
+  // Beyond this many connections, an exchange waits for one to become free.
+  explicit HttpPool(int64_t max_connections);
+  HttpPool(const HttpPool&) = delete;
+  HttpPool& operator=(const HttpPool&) = delete;
+  ~HttpPool();
+
+  // The exchange must stay where it is until poll() has returned it.
+  void start(HttpExchange& exchange);
+  // Waits up to this long for the network, moves what it can, and returns the exchanges that ended.
+  std::vector<HttpExchange*> poll(double wait_seconds);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // Runs all the exchanges at once and never retries, so that callers can time them. Throws Timeout

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -28,7 +29,7 @@ constexpr size_t kKeptErrorBytes = 64 * kKibibyte;
 constexpr size_t kShownErrorBytes = 2 * kKibibyte;
 constexpr size_t kShownErrorLines = 8;
 
-int child_stops = 0;
+std::atomic<int> child_stops = 0;
 
 struct Pipe {
   Pipe() {
@@ -149,11 +150,14 @@ void ChildProcess::start_guardian() {
 }
 
 ChildProcess::~ChildProcess() {
+  stop();
+}
+
+ProcessExit ChildProcess::stop() {
   end_group();
-  if (!exit_) {
-    kill(child_, SIGKILL);  // The child may have left the process group.
-    reap(child_);
-  }
+  if (!exit_) kill(child_, SIGKILL);  // The child may have left the process group.
+  for (errno = EINTR; !exit_ && errno == EINTR;) collect_status(0);
+  return exit_.value_or(ProcessExit{.signal = SIGKILL});
 }
 
 void ChildProcess::end_group() {
@@ -171,10 +175,10 @@ int ChildProcess::stops_seen() {
   return child_stops;
 }
 
-void ChildProcess::reap_if_ended() {
+void ChildProcess::collect_status(int wait_options) {
   int status = 0;
   rusage usage{};
-  if (exit_ || wait4(child_, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage) != child_) return;
+  if (exit_ || wait4(child_, &status, wait_options, &usage) != child_) return;
   if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
     ++child_stops;
     return;
@@ -199,7 +203,7 @@ void ChildProcess::exchange(const Deadline& deadline, int longest_wait_milliseco
     if (had_ended) output_.close();
     if (had_ended) errors_.close();
   }
-  reap_if_ended();
+  collect_status(WNOHANG | WUNTRACED | WCONTINUED);
   if (watched[0].revents != 0) {
     const ssize_t count = write(input_.number(), unsent_.data(), unsent_.size());
     if (count > 0) unsent_.erase(0, static_cast<size_t>(count));

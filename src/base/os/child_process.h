@@ -53,6 +53,9 @@ class ChildProcess {
   // Closes standard input, discards further output and waits for the exit.
   ProcessExit wait(const Deadline& deadline);
 
+  // Kills the child and all that it started, unless it has ended, and waits for its exit.
+  ProcessExit stop();
+
   // Returns the last 64 KiB of standard error.
   const std::string& error_output() const { return error_output_; }
 
@@ -65,7 +68,7 @@ class ChildProcess {
  private:
   void start_guardian();
   void exchange(const Deadline& deadline, int longest_wait_milliseconds);
-  void reap_if_ended();
+  void collect_status(int wait_options);
   void end_group();
 
   int guardian_ = -1;

@@ -109,6 +109,11 @@ void Bench::take_turn(BenchSubject& subject, int threads, const std::string& sta
       },
       subject.backend->workers());
   round.disturbance = disturbance;
+  for (const auto& [test, spans] : round.timed_spans) {
+    if (const auto power = power_.value().during(spans, round, subject.backend->workers())) {
+      round.power[test] = *power;
+    }
+  }
   subject.spent_seconds += subject.precedents.at(threads).seconds;
   subject.rounds_by_threads[threads].push_back(std::move(round));
 }

@@ -14,6 +14,7 @@
 #include "measure/bandwidth_sampler.h"
 #include "measure/experiment.h"
 #include "measure/invocation.h"
+#include "measure/power.h"
 #include "model/library/model_source.h"
 #include "results/run.h"
 
@@ -94,6 +95,7 @@ class Bench : public Experiment {
   RoundGuard guard_;
   std::optional<BenchSeries> series_;  // It is made once it is known which backends can run.
   std::optional<BandwidthSampler> bandwidth_;
+  std::optional<PowerWatch> power_;
   std::vector<Result> evaluations_;
 };
 

@@ -24,8 +24,8 @@ std::vector<Page> profile_pages(const Run& run);
 
 inline RunPages bench_pages(const Run& run, Medium medium) {
   std::vector<Page> pages = profile_pages(run);
-  pages.insert(pages.begin(),
-               {bench_page(run), latency_page(run), evaluation_page(run), quant_page(run)});
+  pages.insert(pages.begin(), {bench_page(run), latency_page(run), energy_page(run),
+                               evaluation_page(run), quant_page(run)});
   std::erase_if(pages, [](const Page& page) { return page.table.rows.empty(); });
   return with_findings(std::move(pages), run, medium);
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "commands/bench/bench_keys.h"
 #include "commands/bench/server_results.h"
+#include "measure/power.h"
 
 namespace dyno {
 namespace {
@@ -114,6 +115,7 @@ class RoundsReport {
             latency_results(rounds_, tests_, test, start_for(test));
         results_.insert(results_.end(), latencies.begin(), latencies.end());
       }
+      add_energy(test);
       if (rounds_.front().seconds_by_operation.contains(test)) add_profile(test);
     }
     return std::move(results_);
@@ -187,6 +189,21 @@ class RoundsReport {
       const bool pairs = may_be_bandwidth_bound(test, *cost_, *roofs);
       add_ceiling(test, *cost_, *roofs, result,
                   pairs ? paired_bandwidths(index) : std::vector<double>());
+    }
+  }
+
+  // The speeds are the first results, in the order of the tests.
+  void add_energy(size_t index) {
+    std::vector<EnergySample> samples;
+    for (const Round& round : rounds_) {
+      const std::optional<double>& speed = round.tokens_per_second.at(index);
+      if (speed && round.power.contains(index)) samples.push_back({round.power.at(index), *speed});
+    }
+    if (const auto warning = slow_counter_warning(samples)) {
+      results_[index].warnings.push_back(*warning);
+    }
+    for (Result& result : energy_results(start_for(index), tests_[index].name(), samples)) {
+      results_.push_back(std::move(result));
     }
   }
 

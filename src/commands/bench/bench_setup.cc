@@ -19,9 +19,10 @@ namespace {
 // If a hung backend would be waited for longer than this, a pilot run first measures its speed.
 constexpr double kLongestBlindWaitSeconds = 300;
 
-// The command is llama-bench's, whatever its program is called.
-LlamaProgram llama_bench_of(const Backend& backend) {
-  return LlamaProgram(split_words("llama-bench " + backend.settings().text(setting_key::kCommand)));
+// The command is that of the backend's kind, whatever its program is called.
+LlamaProgram program_of(const Backend& backend) {
+  return LlamaProgram(
+      split_words(backend.kind() + " " + backend.settings().text(setting_key::kCommand)));
 }
 
 }  // namespace
@@ -30,6 +31,7 @@ LlamaProgram llama_bench_of(const Backend& backend) {
 // pilot runs would disturb the other run.
 void Bench::set_up() {
   const MachineLock::Held held = invocation_.lock().hold();
+  power_.emplace(machine_, guard_, invocation_.reporter());
   prepare_backends();
   series_.emplace(subjects_, request_.thread_counts, request_.options);
   if (std::none_of(subjects_.begin(), subjects_.end(), std::mem_fn(&BenchSubject::is_running))) {
@@ -75,7 +77,7 @@ std::string Bench::fit_in_memory(BenchSubject& subject, const Deadline& deadline
   int64_t grown_bytes = 0;
   if (subject.backend->uses_plugin()) {
     subject.weight_limit_bytes = weight_limit_of(expected_plugin_layout(
-        fitting_plugin_layout(model, cache, free_bytes), llama_bench_of(*subject.backend)));
+        fitting_plugin_layout(model, cache, free_bytes), program_of(*subject.backend)));
     grown_bytes = ModelLayout(model, subject.weight_limit_bytes).grown_bytes();
   }
   if (!request_.check_memory || memory_shortfall(model, cache, free_bytes, grown_bytes).empty()) {
@@ -91,7 +93,7 @@ void Bench::prepare_backends() {
       invocation_.reporter().progress(fmt::format("Checking {}", subject.label));
       const Deadline deadline(hang_limits_.at(subject.source).start_seconds());
       subject.backend->prepare(*subject.source, deadline);
-      if (subject.backend->capabilities().is_server) return;
+      if (subject.backend->capabilities().has_own_model()) return;
       const std::string shortfall = fit_in_memory(subject, deadline);
       if (request_.check_memory && !shortfall.empty()) throw Error("{}", shortfall);
     });
@@ -101,7 +103,7 @@ void Bench::prepare_backends() {
 void Bench::read_model_files() {
   std::map<const ModelSource*, Path> files;
   for (const BenchSubject& subject : subjects_) {
-    if (!subject.is_running() || subject.backend->capabilities().is_server ||
+    if (!subject.is_running() || subject.backend->capabilities().has_own_model() ||
         files.contains(subject.source)) {
       continue;
     }

@@ -13,13 +13,10 @@
 #include "commands/common/source_flag.h"
 #include "commands/common/work_flags.h"
 #include "measure/invocation.h"
-#include "model/library/model_library.h"
 
 namespace dyno {
 namespace {
 
-// A server that was discovered has this long to say whether it has the model.
-constexpr double kLookupSeconds = 10;
 // This much text holds more tokens than --eval perplexity scores.
 constexpr int64_t kScoredTextBytes = 65536;
 
@@ -143,27 +140,6 @@ std::vector<BenchSubject> choose_subjects(const BenchFlags& flags, Measurement& 
   return subjects;
 }
 
-ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects,
-                       Reporter& reporter) {
-  try {
-    return ModelSource(argument, reporter);
-  } catch (const ModelNotFound& failure) {
-    std::string reasons = failure.what();
-    ModelSource served(argument, reasons);
-    for (const BenchSubject& subject : subjects) {
-      if (!subject.backend->capabilities().is_server) continue;
-      StepStatus lookup;
-      // A server that was named is not asked here. If it lacks the model, its row will say so.
-      if (!subject.asked_for) {
-        lookup.attempt([&] { subject.backend->prepare(served, Deadline(kLookupSeconds)); });
-      }
-      if (lookup.is_running()) return served;
-      reasons += fmt::format("\n{}: {}", subject.label, lookup.reason);
-    }
-    throw Error("{}", reasons);
-  }
-}
-
 // Each model is compared with the first on the same backend.
 std::vector<BenchSubject> subjects_of_models(const BenchFlags& flags,
                                              const std::list<ModelSource>& models,
@@ -242,8 +218,7 @@ void add_bench_command(Command& root) {
   command.option("--eval-reference", "MODEL", flags->evaluation_reference,
                  "Measure the loss against this model (default: the most precise)");
   command.option("--lora", "FILE", flags->lora, kLoraHelp);
-  command.flag("--with-plugin", flags->with_plugin,
-               "Run each llama-bench again on our kernels, and compare the two");
+  command.flag("--with-plugin", flags->with_plugin, kWithPluginHelp);
   flags->source.declare(command);
   command.flag("--profile", flags->profile, "Split our engine's forward pass by operation");
   flags->measuring.declare(command,

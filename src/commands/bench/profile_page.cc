@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/units.h"
 #include "commands/bench/bench_pages.h"

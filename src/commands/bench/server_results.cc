@@ -1,6 +1,6 @@
 #include "commands/bench/server_results.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "commands/bench/bench_keys.h"
 #include "stats/statistics.h"

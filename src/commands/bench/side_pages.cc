@@ -1,5 +1,5 @@
 // The pages of latencies and evaluations, which a `bench` run may show under its main table.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

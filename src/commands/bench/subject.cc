@@ -6,6 +6,7 @@
 #include "backends/runtime/runtime_backend.h"
 #include "base/error.h"
 #include "base/reporter.h"
+#include "model/library/model_library.h"
 
 namespace dyno {
 
@@ -36,7 +37,8 @@ std::vector<BenchSubject> with_plugin_twins(std::vector<BenchSubject> plain, con
     twin.plain_twin = label;
   }
   if (all.size() == plain.size()) {
-    throw UsageError("--with-plugin runs llama-bench twice. Add --backend llama-bench=PATH.");
+    throw UsageError(
+        "--with-plugin runs llama.cpp twice. Add --backend llama-bench=PATH or llama-server=PATH.");
   }
   return all;
 }
@@ -63,6 +65,29 @@ BenchSubject make_baseline_subject(const Manifest& runtime) {
   subject.label = kBaselineLabel;
   subject.role = Role::kSavedBaseline;
   return subject;
+}
+
+ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects,
+                       Reporter& reporter) {
+  // A server that was discovered has this long to say whether it has the model.
+  constexpr double kLookupSeconds = 10;
+  try {
+    return ModelSource(argument, reporter);
+  } catch (const ModelNotFound& failure) {
+    std::string reasons = failure.what();
+    ModelSource served(argument, reasons);
+    for (const BenchSubject& subject : subjects) {
+      if (!subject.backend->capabilities().has_own_model()) continue;
+      StepStatus lookup;
+      // A server that was named is not asked here. If it lacks the model, its row will say so.
+      if (!subject.asked_for) {
+        lookup.attempt([&] { subject.backend->prepare(served, Deadline(kLookupSeconds)); });
+      }
+      if (lookup.is_running()) return served;
+      reasons += fmt::format("\n{}: {}", subject.label, lookup.reason);
+    }
+    throw Error("{}", reasons);
+  }
 }
 
 std::vector<BenchSubject> on_model(std::vector<BenchSubject> subjects, const ModelSource& source) {

@@ -73,6 +73,10 @@ std::vector<BenchSubject> in_each_layout(std::vector<BenchSubject> subjects,
 
 BenchSubject make_baseline_subject(const Manifest& runtime);
 
+// Finds the model's file, or else takes it for the name of one that a subject's server has.
+ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects,
+                       Reporter& reporter);
+
 // Gives each subject this model.
 std::vector<BenchSubject> on_model(std::vector<BenchSubject> subjects, const ModelSource& source);
 

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 // These are the commands that a report can be named after.
 constexpr const char* kReportedCommands[] = {"bench", "checkup", "import", "kernels", "predict",
-                                             "probe", "report",  "sweep",  "tune"};
+                                             "probe", "report",  "sweep",  "traffic", "tune"};
 
 // Links are listed and never followed.
 std::vector<Path> paths_under(const Path& folder) {

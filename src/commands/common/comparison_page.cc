@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>
@@ -28,6 +28,10 @@ using ComparedRows = std::span<const ComparedRow>;
 
 std::string threads_of(const ComparedRow& line) {
   return line.candidate->settings.text(setting_key::kThreads);
+}
+
+std::string load_of(const ComparedRow& line) {
+  return load_text(*line.candidate);
 }
 
 std::string candidate_of(const ComparedRow& line) {
@@ -97,6 +101,7 @@ std::vector<std::string> notes_of(const Run& run, ComparedRows lines) {
 
 // A row's title names only what tells it from the other rows of the same test.
 struct TitleParts {
+  bool load;
   bool model;
   bool threads;
   bool candidate;
@@ -110,6 +115,10 @@ std::string title_of(const ComparedRow& line, const TitleParts& parts) {
       !parallel.empty()) {
     title += ", " + parallel + " at once";
   }
+  if (line.candidate->settings.has(setting_key::kTurns)) {
+    title = line.candidate->settings.text(setting_key::kTurns) + " " + title;
+  }
+  if (parts.load) title += ", " + load_of(line);
   if (parts.model && !model_of(line).empty()) title = model_of(line) + " " + title;
   if (parts.threads && !threads_of(line).empty()) {
     title += ", " + counted(threads_of(line), "thread");
@@ -164,7 +173,8 @@ Page comparison_page(const Run& run) {
                         {"candidate", one_unit ? unit : "", true}};
   // The heading of two stored runs names a run, so it cannot stand for the baseline's label.
   const bool candidates_vary = varies(lines, candidate_of);
-  const TitleParts parts{varies(lines, model_of), varies(lines, threads_of), candidates_vary,
+  const TitleParts parts{varies(lines, load_of), varies(lines, model_of), varies(lines, threads_of),
+                         candidates_vary,
                          varies(lines, baseline_of) || (candidates_vary && !first.paired)};
   for (const ComparedRow& line : lines) {
     const Comparison& comparison = *line.comparison;

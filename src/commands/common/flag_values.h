@@ -19,6 +19,7 @@ void refuse_flags(std::string_view command, std::initializer_list<GivenFlag> fla
 inline constexpr int kMaxTokens = 1 << 24;
 inline constexpr int kMaxThreads = 1024;
 
+// Reads a whole number that is not negative. "32k" is 32 times 1024.
 int parse_count(std::string_view flag, std::string_view text, int least, int most);
 
 double parse_seconds(std::string_view flag, std::string_view text, bool may_be_zero = false);

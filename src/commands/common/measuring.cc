@@ -32,6 +32,10 @@ void MeasuringFlags::declare(Command& command, const std::string& budget_help) {
                      "Keep a copy of this build to compare with; =NAME names it");
   command.named_flag("--compare", kDefaultBaselineName, compare,
                      "Run beside a saved baseline, or =NAME; exit 3 if confirmed slower");
+  declare_against(command);
+}
+
+void MeasuringFlags::declare_against(Command& command) {
   command.option("--against", "LABEL", against,
                  "Compare the other backends with this one (default: the first)");
 }
@@ -40,6 +44,10 @@ void MeasuringFlags::declare_rounds(Command& command, const std::string& budget_
   command.option("-r,--rounds", "N", rounds,
                  "Rounds, each in a fresh process (default 6; more to compare)");
   command.option("--max-secs", "S", budget, budget_help);
+  declare_sampling(command);
+}
+
+void MeasuringFlags::declare_sampling(Command& command) {
   command.option("--threshold", "P%", threshold, kThresholdHelp);
   command.option("--precision", "P%", precision,
                  "Add rounds until each interval is within this, as in 1%");

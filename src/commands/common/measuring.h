@@ -33,6 +33,9 @@ struct MeasuringFlags {
   void declare(Command& command, const std::string& budget_help);
   // Declares the same flags, except for those that choose or save a baseline.
   void declare_rounds(Command& command, const std::string& budget_help);
+  // These two declare parts of those, for a command that has its own -r and --max-secs.
+  void declare_against(Command& command);
+  void declare_sampling(Command& command);
   RoundOptions options() const;
   // Throws UsageError if one of these flags was given to a form of a command that runs no rounds.
   void refuse_rounds(std::string_view command) const;

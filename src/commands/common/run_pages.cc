@@ -9,6 +9,7 @@
 #include "commands/predict/predict_pages.h"
 #include "commands/probe/probe_pages.h"
 #include "commands/sweep/sweep_pages.h"
+#include "commands/traffic/traffic_pages.h"
 #include "commands/tune/tune_pages.h"
 
 namespace dyno {
@@ -26,7 +27,7 @@ constexpr std::pair<RunCommand, RunPages (*)(const Run&, Medium)> kPagesByComman
     {RunCommand::kCompare, compare_pages}, {RunCommand::kImport, import_pages},
     {RunCommand::kKernels, kernels_pages}, {RunCommand::kPredict, predict_pages},
     {RunCommand::kProbe, probe_pages},     {RunCommand::kSweep, sweep_pages},
-    {RunCommand::kTune, tune_pages}};
+    {RunCommand::kTraffic, traffic_pages}, {RunCommand::kTune, tune_pages}};
 static_assert(std::size(kPagesByCommand) == static_cast<size_t>(RunCommand::kOther));
 
 }  // namespace

@@ -35,6 +35,9 @@ inline Failures failures_in(Medium medium) {
   return medium == Medium::kReport ? Failures::kLeftOut : Failures::kNoted;
 }
 
+// Shows the power and the energy of a token. It is empty unless a counter was read.
+Page energy_page(const Run& run);
+
 // Lists the run's comparisons, with the rows that changed first.
 Page comparison_page(const Run& run);
 

@@ -1,5 +1,5 @@
 // Follows typed words through the outline, to complete the last or to find one that is mistyped.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

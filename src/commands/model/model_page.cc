@@ -1,6 +1,6 @@
 #include "commands/model/model_page.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,7 @@
 #include "commands/predict/ranking_pages.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -11,6 +11,7 @@
 #include "commands/common/flag_values.h"
 #include "commands/probe/gpu_probe.h"
 #include "formats/mesh_llm.h"
+#include "hardware/energy/counters.h"
 #include "measure/invocation.h"
 #include "measure/run_recorder.h"
 #include "measure/step_status.h"
@@ -103,6 +104,20 @@ ProbeOutcome probe_backend(const BackendSpec& spec, const Machine& machine, Repr
              .unit = Unit::kGigabytesPerSecond}}}};
 }
 
+std::vector<Advice> advice_on_energy(const Machine& machine) {
+  const EnergyCounters counters = find_energy_counters(machine.gpus);
+  std::vector<std::string> names;
+  for (const EnergyDomain& domain : counters.domains) names.push_back(domain.name);
+  std::vector<Advice> advice{{AdviceCode::kEnergyCounters, "",
+                              names.empty()
+                                  ? "No energy counter can be read, so runs show no power."
+                                  : fmt::format("Energy is read from {}.", join(names, ", "))}};
+  for (const std::string& remedy : counters.remedies) {
+    advice.push_back({AdviceCode::kEnergyCounters, "", remedy});
+  }
+  return advice;
+}
+
 ExitCode run_probe_command(const ProbeFlags& flags, Invocation& invocation) {
   const bool for_mesh_llm = equal_ignoring_case(flags.output.name.value_or(""), "mesh-llm");
   if (!for_mesh_llm) flags.output.format();
@@ -121,6 +136,7 @@ ExitCode run_probe_command(const ProbeFlags& flags, Invocation& invocation) {
     outcome = backend ? probe_backend(*backend, machine, reprobe, invocation)
                       : obtain_fingerprint(machine, reprobe, invocation);
     run.set_results(outcome.fingerprint.results);
+    run.advice = advice_on_energy(machine);
     // A cached probe is no new measurement: it is not stored again, and keeps its own date.
     run.started = outcome.fingerprint.measured;
     if (!outcome.cached) recorder.save(/*complete=*/true);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "commands/bench/quant_choice.h"
+#include "commands/report/traffic_charts.h"
 #include "results/device_figures.h"
 #include "results/run.h"
 
@@ -224,6 +225,7 @@ Json charts_of(const ReportedRun& reported) {
   if (reported.run.command == RunCommand::kSweep || reported.run.command == RunCommand::kImport) {
     return charts;
   }
+  add_traffic_charts(reported.run, charts);
   add_quants(reported.run, charts);
   add_roofline(reported, charts);
   add_depths(reported, charts);

@@ -69,7 +69,7 @@ std::vector<Result> run_in_this_process(const Cell& cell, const Machine& machine
   invocation.disturbed_fingerprint().reset();
   const ModelSource source(cell.model->argument, invocation.reporter());
   std::vector<BenchSubject> subjects;
-  subjects.emplace_back(make_backend(cell.environment->backend, invocation.reporter()),
+  subjects.emplace_back(make_backend(backend_of(cell), invocation.reporter()),
                         /*named=*/true);
   Bench bench(request_for(cell), machine, on_model(std::move(subjects), source), invocation);
   Run run = start_run(RunCommand::kBench, bench_arguments(cell), machine.properties());

@@ -29,9 +29,16 @@ bool is_swept(const Cell& cell, const std::string& key) {
                      [&](const std::string& part) { return part.starts_with(key + "-"); });
 }
 
+// A private llama-server is given, as flags, the settings for which `bench` has none.
+bool is_server_flag(const EngineSetting& setting, const Environment& environment) {
+  return environment.backend.capabilities().is_private && setting.bench_flag == nullptr &&
+         !setting.is_ours_alone() && std::string_view(setting.key) != setting_name::kMmap;
+}
+
 bool is_taken(const EngineSetting& setting, const Environment& environment) {
   if (setting.is_ours_alone()) return environment.backend.capabilities().is_own_cpu_engine();
-  return environment.is_llama_bench() || setting.bench_flag != nullptr;
+  return environment.is_llama_bench() || setting.bench_flag != nullptr ||
+         is_server_flag(setting, environment);
 }
 
 // A setting that all cells share can be ignored, but a swept one would mislabel the rows.
@@ -72,12 +79,28 @@ ProcessCommand llama_bench_command(const Cell& cell, const std::string& program,
   return llama_bench_command(environment, program, arguments);
 }
 
+BackendSpec backend_of(const Cell& cell) {
+  BackendSpec spec = cell.environment->backend;
+  EngineSettings settings;
+  for (const EngineSetting& setting : kEngineSettings) {
+    if (cell.settings.contains(setting.key) && is_server_flag(setting, *cell.environment)) {
+      settings[setting.key] = cell.settings.at(setting.key);
+    }
+  }
+  if (!settings.empty()) {
+    spec.value = spec.value.value_or(spec.kind) + " " + shell_text({llama_server_flags(settings)});
+  }
+  return spec;
+}
+
 Words bench_arguments(const Cell& cell) {
   refuse_sweeping_unused_settings(cell);
-  Words words{"bench", cell.model->argument, "--backend", cell.environment->backend.text()};
+  Words words{"bench", cell.model->argument, "--backend", backend_of(cell).text()};
   for (const EngineSetting& setting : kEngineSettings) {
     const auto value = cell.settings.find(setting.key);
-    if (value == cell.settings.end() || !is_taken(setting, *cell.environment)) continue;
+    if (value == cell.settings.end() || !is_taken(setting, *cell.environment) ||
+        setting.bench_flag == nullptr)
+      continue;
     append({setting.bench_flag, value->second}, words);
   }
   append(cell.environment->flags, words);

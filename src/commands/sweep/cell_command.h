@@ -18,6 +18,9 @@ ProcessCommand llama_bench_command(const Environment& environment, const std::st
 ProcessCommand llama_bench_command(const Cell& cell, const std::string& program,
                                    const LlamaBenchDialect& dialect, const Words& endpoints);
 
+// Gives the cell's backend. A private llama-server's command ends with the cell's settings.
+BackendSpec backend_of(const Cell& cell);
+
 // Gives the arguments with which llm-dyno itself does the work of any other backend's cell. Throws
 // Unavailable if the cell sweeps a setting that only llama-bench has.
 Words bench_arguments(const Cell& cell);

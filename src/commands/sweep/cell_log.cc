@@ -1,6 +1,6 @@
 #include "commands/sweep/cell_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/secrets.h"
 #include "base/units.h"

@@ -1,6 +1,6 @@
 #include "commands/sweep/cell_results.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -13,8 +13,9 @@ inline constexpr const char* kDeadlineSetting = "deadline_secs";
 inline const std::vector<EngineSetting>& plan_settings() {
   static const std::vector<EngineSetting> settings = [] {
     std::vector<EngineSetting> all(std::begin(kEngineSettings), std::end(kEngineSettings));
-    std::erase_if(all,
-                  [](const EngineSetting& one) { return one.use == EngineSetting::Use::kSearch; });
+    std::erase_if(all, [](const EngineSetting& one) {
+      return one.use == EngineSetting::Use::kSearch || one.use == EngineSetting::Use::kServerSearch;
+    });
     all.push_back({kDeadlineSetting, EngineSetting::Use::kWork, EngineSetting::Type::kCount, 1});
     return all;
   }();

@@ -1,5 +1,5 @@
 // The pages of a sweep, which is a matrix, and of an import, which is a list.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -6,16 +6,20 @@
 namespace dyno::sweep {
 namespace {
 
+bool is_cost(const Result& result) {
+  return is_time(result.unit) || result.unit == Unit::kJoulesPerToken;
+}
+
 double speed_of(const Result* result) {
   const double value = result->value.value_or(0);
-  return is_time(result->unit) ? 1 / value : value;
+  return is_cost(*result) ? 1 / value : value;
 }
 
 // A rate's samples lie above the runner-up's when the lead is clear, and a time's lie below.
 bool samples_overlap(const Result& best, const Result& second) {
   if (best.samples.empty() || second.samples.empty()) return false;
-  const Result& higher = is_time(best.unit) ? second : best;
-  const Result& lower = is_time(best.unit) ? best : second;
+  const Result& higher = is_cost(best) ? second : best;
+  const Result& lower = is_cost(best) ? best : second;
   return *std::min_element(higher.samples.begin(), higher.samples.end()) <=
          *std::max_element(lower.samples.begin(), lower.samples.end());
 }
@@ -27,7 +31,7 @@ std::optional<Winner> find_winner(std::vector<const Result*> results) {
     return std::nullopt;
   }
   std::erase_if(results, [](const Result* result) {
-    return !result->value || result->kind == ResultKind::kEval;
+    return !result->value || result->kind == ResultKind::kEval || result->test == FixedTest::kPower;
   });
   if (results.empty()) return std::nullopt;
   if (results.size() == 1) return Winner{results[0]};

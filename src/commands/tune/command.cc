@@ -6,6 +6,7 @@
 #include "commands/common/flag_values.h"
 #include "commands/common/measuring.h"
 #include "commands/common/work_flags.h"
+#include "commands/traffic/load.h"
 #include "commands/tune/settings/search.h"
 #include "measure/invocation.h"
 #include "render/cells.h"
@@ -20,6 +21,10 @@ struct TuneFlags {
   std::optional<std::string> backend;
   std::optional<std::string> budget;
   std::optional<std::string> goal;
+  std::optional<std::string> workload;
+  std::optional<std::string> users;
+  std::optional<std::string> context;
+  std::optional<std::string> draft;
   bool may_change_accuracy = false;
   bool show = false;
   bool clear = false;
@@ -58,7 +63,23 @@ ExitCode show_profiles(const TuneFlags& flags, const BackendSpec& engine, Invoca
   return kDone;
 }
 
+ServedWork parse_served_work(const TuneFlags& flags, const BackendSpec& backend) {
+  if (!backend.capabilities().is_server) {
+    throw UsageError("--workload holds conversations with a server. Add --backend llama-server.");
+  }
+  refuse_flags("a search with --workload", {{"--goal", flags.goal.has_value()},
+                                            {"-p", !flags.work.prompts.empty()},
+                                            {"-n", !flags.work.generations.empty()},
+                                            {"-d", !flags.work.depths.empty()}});
+  ServedWork work{.scenario = traffic::find_scenario(flags.workload.value()),
+                  .users = parse_count("--users", flags.users.value_or("1"), 1, traffic::kMaxUsers),
+                  .draft = flags.draft};
+  if (flags.context) work.context = parse_count("--context", *flags.context, 1, kMaxTokens);
+  return work;
+}
+
 Goal parse_goal(const TuneFlags& flags) {
+  if (flags.workload) return Goal::kTurn;
   const bool has_prompt = !flags.work.prompts.empty();
   const char* implied = flags.work.generations.empty() ? "prefill" : "latency";
   const std::string name = to_lower(trim(flags.goal.value_or(has_prompt ? implied : "decode")));
@@ -90,24 +111,25 @@ ExitCode search_settings(const TuneFlags& flags, const BackendSpec& backend,
                      {"--tuning-folder", flags.tuning.folder.has_value()}});
   if (flags.model.empty()) throw UsageError("{} needs a MODEL.", use);
   const BenchRequest work = flags.work.request();
-  SearchRequest request{
-      .backend = backend,
-      .goal = parse_goal(flags),
-      .depth = only_value("-d", work.depths),
-      .thread_counts = work.thread_counts,
-      .budget_seconds = parse_seconds("--budget-secs", flags.budget.value_or("300")),
-      .may_change_accuracy = flags.may_change_accuracy,
-      .check_memory = !flags.measuring.skip_memory_check,
-      .audit = flags.audit,
-      .options = flags.measuring.options()};
+  SearchRequest request{.backend = backend,
+                        .goal = parse_goal(flags),
+                        .depth = only_value("-d", work.depths),
+                        .thread_counts = work.thread_counts,
+                        .budget_seconds = parse_seconds(
+                            "--budget-secs", flags.budget.value_or(flags.workload ? "900" : "300")),
+                        .may_change_accuracy = flags.may_change_accuracy,
+                        .check_memory = !flags.measuring.skip_memory_check,
+                        .audit = flags.audit,
+                        .options = flags.measuring.options()};
+  if (flags.workload) request.served = parse_served_work(flags, backend);
   refuse_flags("this --goal", {{"-p", request.goal == Goal::kDecode && work.prompt_sizes &&
                                           !work.prompt_sizes->empty()},
                                {"-n", request.goal == Goal::kPrefill && work.generation_sizes &&
                                           !work.generation_sizes->empty()}});
-  if (request.goal != Goal::kDecode) {
+  if (request.goal == Goal::kPrefill || request.goal == Goal::kLatency) {
     request.prompt_tokens = only_value("-p", work.prompt_sizes.value_or(std::vector{512}));
   }
-  if (request.goal != Goal::kPrefill) {
+  if (request.goal == Goal::kDecode || request.goal == Goal::kLatency) {
     const int default_tokens = request.goal == Goal::kDecode ? 32 : 128;
     request.generated_tokens =
         only_value("-n", work.generation_sizes.value_or(std::vector{default_tokens}));
@@ -138,7 +160,13 @@ void refuse_measuring(const TuneFlags& flags, std::string_view command) {
 ExitCode run_tune(const TuneFlags& flags, Invocation& invocation) {
   const BackendSpec engine =
       flags.backend ? BackendSpec::parse(*flags.backend) : BackendSpec::own_cpu_engine();
-  if (!engine.capabilities().is_own_engine) return search_settings(flags, engine, invocation);
+  if (!flags.workload) {
+    refuse_flags("'tune' without --workload", {{"--users", flags.users.has_value()},
+                                               {"--context", flags.context.has_value()},
+                                               {"--draft", flags.draft.has_value()}});
+  }
+  if (flags.workload || !engine.capabilities().is_own_engine)
+    return search_settings(flags, engine, invocation);
   if (flags.goal || flags.may_change_accuracy) {
     throw UsageError(
         "--goal and --allow-accuracy-change are for another engine. Name it with --backend.");
@@ -191,13 +219,19 @@ void add_tune_command(Command& root) {
   command.allow("MODEL", flags->model, kModelHelp);
   command.option("--backend", "B", flags->backend,
                  "cpu (default) or cuda[:DEVICE] for plans; llama-bench[=COMMAND], "
-                 "llama[:DEVICE][=FOLDER] or ollama for settings");
+                 "llama-server[=COMMAND], llama[:DEVICE][=FOLDER] or ollama for settings");
   command.option("--goal", "G", flags->goal,
                  "Of settings: decode (default), prefill, or latency of -p and -n");
+  command.option("--workload", "W", flags->workload,
+                 fmt::format("Tune a server, speculation included, for {}", kWorkloadHelp));
+  command.option("--users", "N", flags->users, "The users of that workload (default 1)");
+  command.option("--context", "N", flags->context, kConversationLengthHelp);
+  command.option("--draft", "MODEL", flags->draft,
+                 "The draft model to try (default: those that are found)");
   command.flag("--allow-accuracy-change", flags->may_change_accuracy,
                "Also try quantized KV caches");
   command.option("--budget-secs", "S", flags->budget,
-                 "Time for plans (default 30), or for settings (300)");
+                 "Time for plans (default 30), or for settings (300; 900 with --workload)");
   flags->work.declare(command);
   command.flag("--audit", flags->audit, "Also set the choice against an exhaustive search; slow");
   command.flag("--no-run", flags->skip_run, "Leave out the paired run of the model");

@@ -1,6 +1,6 @@
 #include "dyno/plans.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 // Reads the output of llama-bench, batched-bench and sweep-bench, and adds what the name of a
 // sweep's log says.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

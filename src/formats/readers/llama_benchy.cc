@@ -1,5 +1,5 @@
 // Reads the Markdown, CSV or JSON of llama-benchy, which times an OpenAI-compatible server.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

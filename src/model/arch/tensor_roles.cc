@@ -1,6 +1,6 @@
 #include "model/arch/tensor_roles.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

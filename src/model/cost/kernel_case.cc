@@ -1,6 +1,6 @@
 #include "model/cost/kernel_case.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

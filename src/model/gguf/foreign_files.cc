@@ -1,6 +1,6 @@
 #include "model/gguf/foreign_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 

@@ -1,6 +1,6 @@
 #include "model/library/hub_access.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/os/environment.h"
 #include "base/reporter.h"

@@ -1,6 +1,6 @@
 #include "model/synthetic/synthetic_vocabulary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/random.h"
 #include "model/gguf/token_type.h"

@@ -1,6 +1,7 @@
 // What ggml calls when it loads the plug-in.
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "shim.h"
@@ -48,6 +49,10 @@ ggml_backend_reg_t load() {
   }
   offer_weight_buffers(cpu);
   take_over_graphs(cpu);
+  // A server lists its backends nowhere, and its speed must not pass for ours if we did not load.
+  if (std::getenv("LLM_DYNO_PLUGIN_ANNOUNCE") != nullptr) {
+    std::fputs("llm-dyno plug-in: loaded\n", stderr);
+  }
   return registration();
 }
 

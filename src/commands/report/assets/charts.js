@@ -142,7 +142,7 @@ function depthChart({ lines }) {
   };
 }
 
-/** Writes each point's name and size beside it, in the datasets that ask for that. */
+/** Writes each point's name, and any size, beside it, in the datasets that ask for that. */
 const namesPlugin = {
   id: "names",
   afterDatasetsDraw(chart) {
@@ -153,7 +153,7 @@ const namesPlugin = {
       if (!dataset.hasNames || !chart.isDatasetVisible(number)) return;
       chart.getDatasetMeta(number).data.forEach(({ x, y, options }, index) => {
         const { name, size } = dataset.data[index];
-        const text = `${name}, ${size}`;
+        const text = [name, size].filter(Boolean).join(", ");
         const width = pen.measureText(text).width;
         const right = x + options.radius + 4;
         pen.fillText(text, right + width > chart.width ? x - options.radius - 4 - width : right, y);
@@ -185,6 +185,38 @@ function quantsChart({ points, test }) {
   };
 }
 
+function curvesChart({ curves, x, y, unit, limit }) {
+  const all = curves.flatMap((curve) => curve.points);
+  const datasets = curves.map(({ name, points }, index) => ({
+    ...seriesStyle(index),
+    label: name,
+    data: points.map((point) => ({ ...point, y: point.value })),
+    showLine: true,
+    pointRadius: 4,
+    borderWidth: 2,
+    hasIntervals: true,
+    hasNames: index === 0,
+  }));
+  const knees = all.filter((point) => point.is_knee).map((point) => ({ ...point, y: point.value }));
+  const ring = { pointRadius: 10, borderWidth: 1.5, borderColor: themeValue("--text"), backgroundColor: "transparent" };
+  if (knees.length > 0) datasets.push({ ...ring, label: "Knee", data: knees });
+  const ends = [Math.min(...all.map((point) => point.x)), Math.max(...all.map((point) => point.x))];
+  const line = { showLine: true, pointRadius: 0, pointStyle: "line", borderWidth: 1.5, borderDash: DASHES[1], borderColor: themeValue("--alarm") };
+  if (limit !== undefined) datasets.push({ ...line, label: "Limit", data: ends.map((end) => ({ x: end, y: limit, value: limit })) });
+  const describe = ({ raw, dataset }) => `${[dataset.label, raw.name, raw.detail].filter(Boolean).join(", ")}: ${describePoint(raw, unit)}`;
+  const isByTurn = x === "Turn";
+  return {
+    type: "scatter",
+    height: 340,
+    caption: `Points are medians.${all.some((point) => point.low !== undefined) ? " Whisker: as far as 9 in 10 requests." : ""}`,
+    data: { datasets },
+    options: {
+      scales: { x: axis(x, isByTurn ? { offset: true, ticks: { precision: 0 } } : { grace: "12%" }), y: axis(y, { beginAtZero: true, suggestedMax: 1.05 * Math.max(...all.map((point) => point.high ?? point.value)) }) },
+      plugins: { legend, tooltip: tooltips(describe) },
+    },
+  };
+}
+
 function historyChart({ points, unit }) {
   const data = points.map((point, x) => ({ ...point, x, y: point.value }));
   const alarm = themeValue("--alarm");
@@ -207,7 +239,7 @@ function historyChart({ points, unit }) {
   };
 }
 
-const CHART_MAKERS = { bars: barsChart, roofline: rooflineChart, depth: depthChart, quants: quantsChart, history: historyChart };
+const CHART_MAKERS = { bars: barsChart, roofline: rooflineChart, depth: depthChart, quants: quantsChart, curves: curvesChart, history: historyChart };
 const drawnCharts = new Map();
 
 /** Draws a chart, or redraws it in the present theme. @param {HTMLCanvasElement} canvas */

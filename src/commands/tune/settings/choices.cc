@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/units.h"
 
 namespace dyno {
 namespace {
@@ -66,6 +67,64 @@ SettingChoices batch_choices(int prompt_tokens) {
     if (size < kDefaultMicroBatch ? size >= prompt_tokens : size / 2 >= prompt_tokens) continue;
     choices.push_back({{searched::kMicroBatch, std::to_string(size)}});
     if (size > kDefaultBatch) choices.back()[searched::kBatch] = std::to_string(size);
+  }
+  return choices;
+}
+
+// The best length and threshold depend on each other and on the kind, so all are one choice. Each
+// kind comes once before any comes again, in case the budget ends.
+SettingChoices speculation_choices(const SettingsSpace& space,
+                                   const std::vector<Speculation>& offered) {
+  std::multimap<int, EngineSettings> by_rank;
+  const auto add = [&](const Drafter& drafter, const SettingChoices& variants) {
+    if (std::count(offered.begin(), offered.end(), drafter.kind) == 0) return;
+    int rank = 0;
+    for (EngineSettings settings : variants) {
+      settings[setting_name::kSpeculation] = name_of(drafter.kind);
+      if (!drafter.file.empty()) settings[setting_name::kDraftModel] = drafter.file.string();
+      by_rank.emplace(rank++, std::move(settings));
+    }
+  };
+  const auto drafting = [](const char* tokens, const char* threshold) {
+    return EngineSettings{{setting_name::kDraftTokens, tokens},
+                          {setting_name::kDraftThreshold, threshold}};
+  };
+  for (const Drafter& drafter : space.drafters) {
+    add(drafter,
+        drafter.kind == Speculation::kMtp
+            ? SettingChoices{drafting("2", "0"), drafting("3", "0"), drafting("5", "0.75")}
+            : SettingChoices{drafting("8", "0.75"), drafting("3", "0"), drafting("16", "0.9")});
+  }
+  add({Speculation::kNgramSimple},
+      {{{setting_name::kNgramTokens, "6"}, {setting_name::kDraftTokens, "12"}}, {}});
+  add({Speculation::kNgramMod}, SettingChoices(1));
+  SettingChoices choices;
+  for (const auto& entry : by_rank) choices.push_back(entry.second);
+  return choices;
+}
+
+SettingChoices slot_choices(int users) {
+  SettingChoices choices;
+  for (const int slots : std::set{users, (users + 1) / 2}) {
+    choices.push_back({{setting_name::kSlots, std::to_string(slots)}});
+  }
+  return choices;
+}
+
+// The memory that would hold some layers' experts for good can instead cache those of all layers.
+SettingChoices expert_cache_choices(const SettingsSpace& space) {
+  if (space.hardware.accelerators.empty() || space.users == 0) return {};
+  const CostModel& cost = space.cost_with(TensorType::kF16);
+  const int first = Placement::choose(cost, space.hardware, space.context, {}).cpu_expert_layers();
+  SettingChoices choices;
+  for (const int end : std::set{cost.layer_count(), (cost.layer_count() + first) / 2}) {
+    int64_t bytes = 0;
+    for (int layer = first; layer < end; ++layer) bytes += cost.layer(layer).expert_bytes;
+    if (first == 0 || bytes < kMebibyte) continue;
+    choices.push_back(
+        {{searched::kGpuLayers, std::to_string(cost.gpu_layers_flag(cost.layer_count() + 1))},
+         {searched::kCpuExperts, std::to_string(end)},
+         {setting_name::kExpertCache, std::to_string(bytes / kMebibyte)}});
   }
   return choices;
 }
@@ -136,6 +195,12 @@ std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const
   std::vector<SettingChoices> all{
       placement_choices(*this, !is_refused({{searched::kCpuExperts, ""}})), thread_choices(*this),
       attention, batch_choices(prompt_tokens)};
+  for (const EngineSettings& change : expert_cache_choices(*this)) all.front().push_back(change);
+  if (users > 0) {
+    const SettingChoices reuse{{{setting_name::kCacheReuse, "256"}}};
+    all.insert(all.begin() + 1,
+               {speculation_choices(*this, backend.speculations()), slot_choices(users), reuse});
+  }
   for (SettingChoices& choice : all) std::erase_if(choice, is_refused);
   std::erase_if(all, std::mem_fn(&SettingChoices::empty));
   return all;

@@ -2,6 +2,7 @@
 
 #include "analysis/prediction/placement.h"
 #include "backends/backend.h"
+#include "commands/tune/settings/drafts.h"
 #include "commands/tune/settings/race.h"
 #include "hardware/thread_placement.h"
 
@@ -17,6 +18,8 @@ struct SettingsSpace {
   int context = 0;
   bool may_change_accuracy = false;
   bool checks_memory = true;
+  int users = 0;  // It is 0 unless the work is conversations, which a server's own settings affect.
+  std::vector<Drafter> drafters{};
   mutable std::map<TensorType, CostModel> costs{};  // cost_with() caches its models here.
 
   const CostModel& cost_with(TensorType cache_type) const;

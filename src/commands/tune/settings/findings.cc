@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace dyno {
@@ -19,7 +21,11 @@ std::string describe_gain(const std::optional<Comparison>& gain) {
 
 std::string describe_settings(const EngineSettings& settings) {
   std::vector<std::string> parts;
-  for (const auto& [key, value] : settings) parts.push_back(fmt::format("{}={}", key, value));
+  for (const auto& [key, value] : settings) {
+    const bool is_file = key == setting_name::kDraftModel;
+    parts.push_back(fmt::format(
+        "{}={}", key, is_file ? model_name_of_file(value.substr(value.rfind('/') + 1)) : value));
+  }
   return parts.empty() ? "the defaults" : join(parts, " ");
 }
 
@@ -52,6 +58,41 @@ bool SearchFindings::is_in_doubt() const {
   return disturbances.contains(SearchStage::kConfirmation) ||
          (disturbances.contains(SearchStage::kSearch) &&
           (!confirmation || best_settings().empty()));
+}
+
+// Only the winner is confirmed, so the other figures are given as the race's.
+std::optional<Advice> SearchFindings::on_speculation() const {
+  const EngineSettings chosen = best_settings();
+  const auto kept = [&](const EngineSettings& settings) {
+    if (!acceptance.contains(settings)) return std::string("drafted nothing");
+    return fmt::format("had {:.0f}% of its drafts kept", 100 * acceptance.at(settings));
+  };
+  const SettingsTrial* defaults = nullptr;
+  std::map<std::string, const SettingsTrial*> best_by_kind;
+  for (const SettingsTrial& trial : trials) {
+    if (trial.settings.empty()) defaults = &trial;
+    const bool is_alone = std::none_of(
+        std::begin(kEngineSettings), std::end(kEngineSettings),
+        [&](const EngineSetting& other) { return trial.settings.contains(other.key); });
+    if (!trial.settings.contains(setting_name::kSpeculation) || !is_alone) continue;
+    const SettingsTrial*& best = best_by_kind[trial.settings.at(setting_name::kSpeculation)];
+    if (best == nullptr || trial.speed() > best->speed()) best = &trial;
+  }
+  if (best_by_kind.empty() || defaults == nullptr || defaults->speed() == 0) return std::nullopt;
+  bool all_lose = true;
+  std::vector<std::string> parts;
+  for (const auto& [kind, trial] : best_by_kind) {
+    const double gain = trial->speed() / defaults->speed();
+    all_lose &= gain < 1;
+    parts.push_back(gain == 0 ? kind + " failed"
+                              : fmt::format("{} was {:.2f}x as fast and {}", kind, gain,
+                                            kept(trial->settings)));
+  }
+  const char* verdict = all_lose ? "loses" : "does not clearly help";
+  if (chosen.contains(setting_name::kSpeculation)) verdict = "is among the best settings";
+  return Advice{AdviceCode::kSpeculation, "",
+                fmt::format("Speculation {} on this workload. By itself in the race, {}.", verdict,
+                            join(parts, "; "))};
 }
 
 Advice SearchFindings::conclusion() const {

@@ -34,6 +34,8 @@ struct SearchFindings {
   int untried_changes = 0;
   std::map<SearchStage, Warning> disturbances{};
   double threshold = kDefaultThreshold;
+  // This is the share of drafted tokens that was kept, for the settings that drafted any.
+  std::map<EngineSettings, double> acceptance{};
 
   bool any_worked() const { return trials.front().speed() > 0; }
   Disturbance disturbance_in(SearchStage stage) const;
@@ -47,6 +49,9 @@ struct SearchFindings {
 
   // Says in a sentence or two what the search found.
   Advice conclusion() const;
+
+  // Says how speculation fared. It gives nothing if none was tried.
+  std::optional<Advice> on_speculation() const;
 };
 
 // Gives, for example, "threads=8 ubatch=128", or "the defaults" for none.

@@ -23,16 +23,24 @@ constexpr int kServedContextStep = 4096;
 std::unique_ptr<Backend> make_searched_backend(const BackendSpec& spec, Reporter& reporter) {
   std::unique_ptr<Backend> backend = make_tunable_backend(spec, reporter);
   const Capabilities capabilities = spec.capabilities();
-  if (capabilities.is_server && (spec.value || capabilities.settings == SettingsFamily::kNone)) {
+  if (capabilities.has_own_model() &&
+      (spec.value || capabilities.settings == SettingsFamily::kNone)) {
     throw UsageError(
-        "'tune' never changes a running server. Use --backend ollama, which starts a private one, "
-        "or llama-bench or llama for llama-server's settings.");
+        "'tune' never changes a running server. Use --backend llama-server or ollama, which "
+        "start a private one.");
   }
   return backend;
 }
 
+// A search of a server's settings is planned as this many runs: the changes, the race and the
+// confirmation.
+constexpr int kPlannedServerRuns = 60;
+
 // Gives the context size of the recommended command. The settings must fit at this size.
-int served_context(const SearchRequest& request) {
+int served_context(const SearchRequest& request, const TrialRunner& runner) {
+  if (const std::optional<traffic::TrialSizer>& sizer = runner.sizer()) {
+    return round_up(request.served.users * sizer->size().context, kServedContextStep);
+  }
   return round_up(request.depth + request.prompt_tokens + request.generated_tokens,
                   kServedContextStep);
 }
@@ -48,6 +56,20 @@ SettingsSearch::SettingsSearch(SearchRequest request, const ModelSource& source,
       backend_(make_searched_backend(request_.backend, invocation.reporter())),
       runner_(request_, *backend_, source, machine, invocation) {}
 
+std::vector<Drafter> SettingsSearch::find_usable_drafters() const {
+  const std::optional<std::string>& named = request_.served.draft;
+  const std::vector<Speculation> offered = backend_->speculations();
+  if (offered.empty() && !named) return {};
+  std::vector<Drafter> drafters = find_drafters(source_, named, invocation_.reporter());
+  if (named && std::count(offered.begin(), offered.end(), drafters.back().kind) == 0) {
+    throw UsageError(
+        "--draft cannot be tried: this server does not offer speculation of the kind '{}', or its "
+        "command already sets speculation.",
+        name_of(drafters.back().kind));
+  }
+  return drafters;
+}
+
 void SettingsSearch::set_up() {
   const MachineLock::Held held = invocation_.lock().hold();
   const Deadline deadline(runner_.hang_limit().start_seconds());
@@ -57,10 +79,20 @@ void SettingsSearch::set_up() {
   if (!backend_->may_use_gpu()) hardware.accelerators.clear();
   // Memory that we cannot see, as on RPC workers, cannot be planned for.
   const bool sees_all_memory = elsewhere_bytes == 0 || !hardware.accelerators.empty();
-  space_.emplace(SettingsSpace{source_.model(), hardware, machine_.placement,
-                               request_.thread_counts, request_.prompt_tokens,
-                               served_context(request_), request_.may_change_accuracy,
-                               request_.check_memory && sees_all_memory});
+  const bool is_served = request_.goal == Goal::kTurn;
+  std::vector<Drafter> drafters;
+  if (is_served) {
+    drafters = find_usable_drafters();
+    invocation_.reporter().progress("Pilot run");
+    runner_.size_conversations(source_.file(), kPlannedServerRuns);
+  }
+  // A conversation's longest prompt is about half of it.
+  const int prompt_tokens =
+      is_served ? runner_.sizer().value().size().context / 2 : request_.prompt_tokens;
+  space_.emplace(SettingsSpace{
+      source_.model(), hardware, machine_.placement, request_.thread_counts, prompt_tokens,
+      served_context(request_, runner_), request_.may_change_accuracy,
+      request_.check_memory && sees_all_memory, is_served ? request_.served.users : 0, drafters});
   if (full_grid().empty()) {
     throw Error(
         "{} does not fit this machine's free memory with any settings. 'llm-dyno predict' "
@@ -159,20 +191,28 @@ void SettingsSearch::run(const std::function<void()>& on_results) {
 }
 
 SearchFindings SettingsSearch::findings() const {
+  std::map<EngineSettings, double> acceptance;
+  for (const auto& [settings, figures] : runner_.figures()) {
+    if (figures.drafted_tokens > 0)
+      acceptance[settings] = figures.accepted_tokens / figures.drafted_tokens;
+  }
   return {.trials = race_.value().ranked_trials(),
           .confirmation = confirmation_,
           .audit = audit_,
           .is_finished = is_finished_,
           .untried_changes = race_.value().untried_changes(),
           .disturbances = runner_.disturbances(),
-          .threshold = request_.options.threshold};
+          .threshold = request_.options.threshold,
+          .acceptance = acceptance};
 }
 
 std::vector<Advice> SettingsSearch::recipe_for(EngineSettings settings) const {
-  if (settings.empty()) return {};
+  if (const auto command = backend_->serve_command(runner_.workload_with(file_, settings))) {
+    return {{AdviceCode::kCommand, "", "Serve it, as it was measured, with:\n" + *command}};
+  }
   settings.merge(backend_->fixed_settings());
   const std::optional<int> tried_context = space_.value().splits_model(settings)
-                                               ? std::optional(served_context(request_))
+                                               ? std::optional(served_context(request_, runner_))
                                                : std::nullopt;
   return backend_->capabilities().settings == SettingsFamily::kOllama
              ? ollama_recipe(source_, settings, tried_context)
@@ -182,13 +222,19 @@ std::vector<Advice> SettingsSearch::recipe_for(EngineSettings settings) const {
 void SettingsSearch::report(Run& run) const {
   if (!race_ || race_->ranked_trials().empty()) return;
   const SearchFindings found = findings();
+  std::vector<Warning> warnings = disturbance_warnings(runner_.conditions());
+  const std::optional<traffic::TrialSizer>& sizer = runner_.sizer();
+  if (sizer && !sizer->shortening().empty()) {
+    warnings.push_back({WarningCode::kShortened, sizer->shortening()});
+  }
   report_search(found,
-                {request_, source_.name(), runner_.device(), backend_->settings(),
-                 disturbance_warnings(runner_.conditions()),
+                {request_, source_.name(), runner_.device(), backend_->settings(), warnings,
                  is_finished_ ? std::optional(search_cost_) : std::nullopt, grid_cost_},
                 run);
   run.advice = {found.conclusion()};
   if (!found.any_worked() || found.is_in_doubt()) return;
+  if (const std::optional<Advice> advice = found.on_speculation()) run.advice.push_back(*advice);
+  if (found.best_settings().empty()) return;
   for (Advice& step : recipe_for(found.best_settings())) run.advice.push_back(std::move(step));
 }
 

@@ -25,6 +25,7 @@ class SettingsSearch : public Experiment {
   bool any_failed(const Run& run) const override;
 
  private:
+  std::vector<Drafter> find_usable_drafters() const;
   void set_up();
   std::vector<EngineSettings> full_grid() const;
   double measure(const EngineSettings& settings, SearchStage stage, const std::string& progress);

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "commands/traffic/load.h"
 
 namespace dyno {
 namespace {
+
+constexpr Key<double> kDraftAcceptance{"draft_acceptance"};
 
 SearchOutcome outcome_without_trials(const SearchFacts& facts) {
   const SearchRequest& request = facts.request;
@@ -18,7 +21,12 @@ SearchOutcome outcome_without_trials(const SearchFacts& facts) {
                        .grid_cost = facts.grid_cost};
   const SpeedTest prefill{SpeedTest::Phase::kPrefill, request.prompt_tokens};
   const SpeedTest decode{SpeedTest::Phase::kDecode, request.generated_tokens};
-  if (request.goal == Goal::kLatency) {
+  if (request.goal == Goal::kTurn) {
+    search.test =
+        TestName::parse(fmt::format("{} turn, {}", request.served.scenario->name(),
+                                    traffic::Load::of_users(request.served.users).text()));
+    search.unit = Unit::kMilliseconds;
+  } else if (request.goal == Goal::kLatency) {
     search.test = TestName::parse(prefill.name() + "+" + decode.name());
     search.unit = Unit::kMilliseconds;
   } else {
@@ -52,6 +60,9 @@ class SearchReport {
     for (const auto& [key, value] : trial.settings) {
       const std::optional<int64_t> number = parse_integer(value);
       result.settings[key] = number ? Property(*number) : Property(value);
+    }
+    if (findings_.acceptance.contains(trial.settings)) {
+      result.metrics.set(kDraftAcceptance, 100 * findings_.acceptance.at(trial.settings));
     }
     const int tokens = facts_.request.prompt_tokens + facts_.request.generated_tokens;
     for (const double speed : trial.speeds) {

@@ -4,6 +4,8 @@
 #include <string>
 
 #include "backends/backend.h"
+#include "commands/traffic/figures.h"
+#include "commands/traffic/server_trials.h"
 #include "commands/tune/settings/request.h"
 #include "measure/hang_limit.h"
 #include "measure/invocation.h"
@@ -21,8 +23,17 @@ class TrialRunner {
 
   const HangLimit& hang_limit() const { return hang_limit_; }
 
+  // For Goal::kTurn, call this first. It sizes the conversations so that this many runs fit the
+  // budget.
+  void size_conversations(const Path& model, int planned_runs);
+  const std::optional<traffic::TrialSizer>& sizer() const { return sizer_; }
+  // Gives what all the turns with each set of settings add up to.
+  const std::map<EngineSettings, traffic::Figures>& figures() const { return figures_; }
+
+  Workload workload_with(const Path& model, const EngineSettings& settings) const;
+
   // Returns how many times a second the work would be done: the prompt, the reply that follows it,
-  // or both. Throws Error if the settings do not work.
+  // both, or a turn. Throws Error if the settings do not work.
   double measure(const Path& model, const EngineSettings& settings, SearchStage stage);
 
   const SearchCost& cost() const { return cost_; }
@@ -34,6 +45,8 @@ class TrialRunner {
 
  private:
   double seconds_of(const Workload& workload);
+  double seconds_of_tests(Workload workload);
+  double seconds_of_turn(const Workload& workload, uint64_t number);
 
   const SearchRequest& request_;
   Backend& backend_;
@@ -44,6 +57,10 @@ class TrialRunner {
   std::map<SearchStage, Warning> disturbances_;
   std::string device_;
   SearchCost cost_;
+  std::optional<traffic::ServerTrials> trials_;
+  std::optional<traffic::TrialSizer> sizer_;
+  std::map<EngineSettings, traffic::Figures> figures_;
+  std::map<std::pair<SearchStage, EngineSettings>, uint64_t> runs_made_;
 };
 
 }  // namespace dyno

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/arch/header_key.h"
 #include "model/arch/tensor_list.h"
