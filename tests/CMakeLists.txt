@@ -132,6 +132,7 @@ foreach(name bench comparing cuda examples help kernels layouts memory models pr
   dyno_command_test(${name} release-only)
 endforeach()
 dyno_command_test(added_backend release-only)
+dyno_command_test(traffic release-only)
 dyno_command_test(swept_backends release-only)
 dyno_command_test(llama_bench release-only)
 # The longest start first, so that none is left running alone at the end.
@@ -139,7 +140,9 @@ set_tests_properties(commands.workers commands.with_llama_cpp PROPERTIES COST 10
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT DYNO_SANITIZE)
   add_library(faulty_disk MODULE support/faulty_disk.cc)
   target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
-  foreach(name durability limits package plugin plugin_setup)
+  add_library(nvidia-ml MODULE support/stand_in_nvml.cc)
+  set_target_properties(nvidia-ml PROPERTIES SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY nvml)
+  foreach(name durability energy limits package plugin plugin_setup)
     dyno_command_test(${name} release-only)
   endforeach()
   foreach(name plugin_architectures plugin_beside_gpu with_plugin)

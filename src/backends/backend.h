@@ -48,6 +48,7 @@ struct Workload {
   std::function<std::optional<double>(double seconds)> sample_bandwidth{};
 
   // For a chat session, this is the length that one conversation may reach, and there are no tests.
+  // `parallels` then gives the number of conversations.
   int chat_context = 0;
 
   bool is_chat() const { return chat_context > 0; }
@@ -109,12 +110,26 @@ struct Round {
 
 class ServerApi;
 
+// How much a server can hold. What it does not say is absent.
+struct ServerRoom {
+  enum class Context {
+    kOwn,     // Each slot has a context of this length.
+    kShared,  // The slots may have to share it.
+    kGiven,   // We give each session what it needs, up to this length for each conversation.
+  };
+
+  std::optional<int> context{};
+  std::optional<int> slots{};
+  Context kind = Context::kOwn;
+};
+
 // A server that has the model loaded, and takes chat requests for as long as this object lives.
 class ChatSession {
  public:
   virtual ~ChatSession() = default;
 
   virtual ServerApi& api() = 0;
+  virtual ServerRoom room() const = 0;
   // Says where and how the model runs. It has no speeds.
   virtual Round setup() const = 0;
   // Throws, with the end of its log, if a server that we started has ended.
@@ -165,8 +180,9 @@ class Backend {
 
   // Lists the kinds of speculation that a workload's settings may ask for.
   virtual std::vector<Speculation> speculations() const { return {}; }
-  // Gives the command that serves the model exactly as it was measured, if we start its server.
-  virtual std::optional<std::string> serve_command(const Workload& /*workload*/) const {
+  // Gives the command that serves the model with the workload's settings, if we start its server.
+  virtual std::optional<std::string> serve_command(const Workload& /*workload*/,
+                                                   std::optional<int> /*context*/) const {
     return std::nullopt;
   }
 

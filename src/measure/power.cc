@@ -7,7 +7,7 @@
 namespace dyno {
 
 PowerWatch::PowerWatch(const Machine& machine, RoundGuard& guard, Reporter& reporter) {
-  constexpr double kIdleSeconds = 1;
+  constexpr double kIdleSeconds = 1.5;
   std::vector<EnergyDomain> domains = find_energy_counters(machine.gpus).domains;
   if (domains.empty()) return;
   meter_ = std::make_unique<EnergyMeter>(std::move(domains));

@@ -41,6 +41,7 @@ def environment(home, **variables):
         "LLM_DYNO_HOME": str(home),
         "LLM_DYNO_LOCK": str(home / "lock"),
         "LLM_DYNO_SERVERS": "none",
+        "LLM_DYNO_SYSFS": str(home / "sys"),
         # Tests run side by side, and most have no need of tuned plans.
         "LLM_DYNO_MAX_LOAD": "10000",
         "LLM_DYNO_TUNING": "cached",

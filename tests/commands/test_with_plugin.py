@@ -11,8 +11,16 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import PATIENCE_SECONDS, TEST_CACHE, new_folder, wait_until
-from pinned_llama import PINNED, buffer_sizes_in, make_models, needs_pinned_llama, start, steps_in
+from harness import PATIENCE_SECONDS, PROGRAM, TEST_CACHE, environment, find, new_folder, wait_until
+from pinned_llama import (
+    PINNED,
+    buffer_sizes_in,
+    make_models,
+    needs_pinned_llama,
+    shared_home,
+    start,
+    steps_in,
+)
 from test_with_servers import free_port, get
 
 MODELS = TEST_CACHE / "models"
@@ -175,3 +183,15 @@ class WithPluginTest(unittest.TestCase):
         self.assertGreater(sizes["dyno model"], 90)
         used_mib = sizes["dyno model"] + sizes["CPU KV"] + sizes["CPU compute"]
         self.assertLessEqual(used_mib, allowed_mib)
+
+    def test_traffic_runs_a_private_server_with_and_without_the_plug_in(self):
+        work = ["--workload", "code", "--max-secs", "1", "-r", "1", "--with-plugin", "--json"]
+        backend = f"llama-server={PINNED / 'build/bin/llama-server'}"
+        output = subprocess.run(
+            [PROGRAM, "traffic", REAL_MODEL, "--backend", backend, *work],
+            env=environment(shared_home()),
+            check=True,
+            stdout=subprocess.PIPE,
+        ).stdout
+        twin = find(json.loads(output), "llama-server+plugin", "decode")
+        self.assertTrue(twin["settings"]["plugin"])

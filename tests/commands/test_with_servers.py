@@ -70,6 +70,11 @@ class WithServersTest(CommandTest):
         result = find(self.document(*by_path, OLLAMA_HOST=host), "ollama", "tg16")
         self.assertEqual(result["settings"]["served_model"], "smol:q8")
 
+        chat = ["traffic", "smol", "--backend", "ollama", "--max-secs", "3"]
+        document = self.document(*chat, OLLAMA_HOST=host)
+        self.assertEqual(find(document, "ollama", "goodput")["metrics"]["failed"], 0)
+        self.assertEqual(get(f"http://{host}/api/ps"), {"models": []})
+
         # With its files out of sight, the server's description stands in for the header.
         unseen = {"LLM_DYNO_SERVERS": host, "OLLAMA_MODELS": str(self.home / "none")}
         served, local = (
@@ -112,3 +117,19 @@ class WithServersTest(CommandTest):
         self.assertEqual(find(document, "openai", "latency")["metrics"]["requests"], 2)
         bench[1] = REAL_MODEL.with_name("Q4_0.gguf")
         self.assertIn("has no Q4_0", self.dyno(*bench, code=1).stdout)
+
+    def test_a_private_llama_server_takes_tests_conversations_and_a_sweeps_settings(self):
+        backend = f"llama-server={LLAMA_SERVER} --spec-type ngram-simple"
+        work = ["--workload", "agent", "--context", "640", "--max-secs", "1"]
+        document = self.document("traffic", REAL_MODEL, "--backend", backend, *work)
+        self.assertEqual(find(document, "llama-server", "goodput")["metrics"]["failed"], 0)
+        self.assertGreater(find(document, "llama-server", "cache-hits")["value"], 30)
+
+        (self.home / "plan.toml").write_text(
+            f'models = ["{REAL_MODEL}"]\n'
+            "[settings]\nprompt = 0\ngenerate = 16\nrepetitions = 1\nubatch = 64\n"
+            f'[[environment]]\nname = "served"\nbackend = "llama-server={LLAMA_SERVER}"\n'
+        )
+        decode = find(self.document("sweep", "plan.toml"), "served", "tg16")
+        self.assertTrue(decode["settings"]["command"].endswith("-ub 64"))
+        self.assertGreater(decode["value"], 0)

@@ -61,6 +61,11 @@ LlamaServerCommand::LlamaServerCommand(const std::string& text) : words_(split_w
       first_flag_ = index + (is_app ? 2 : 1);
     }
   }
+  for (const std::string& word : std::span(words_).first(program_ + 1)) {
+    const Path name = Path(word).filename();
+    if (name != "sudo" && name != "doas" && name != "pkexec") continue;
+    throw UsageError("a server that {} starts could not be stopped again. Leave it out.", word);
+  }
   const Workers::Kind launcher = workers_behind(words_);
   if (launcher == Workers::Kind::kRemote || (launcher == Workers::Kind::kContainer && !is_named)) {
     throw UsageError(

@@ -24,7 +24,8 @@ std::vector<std::string> words_of_help(std::string_view line) {
 
 }  // namespace
 
-LlamaServerDialect::LlamaServerDialect(std::string_view help) {
+LlamaServerDialect::LlamaServerDialect(std::string_view help)
+    : reads_key_variable_(help.find("LLAMA_API_KEY") != std::string_view::npos) {
   // A line that is indented further than this continues a description.
   constexpr size_t kDeepestFlagColumn = 12;
   for (const std::string_view line : split(help, '\n')) {

@@ -12,6 +12,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "model/arch/model_shape.h"
 #include "model/cost/plugin_layout.h"
 
 namespace dyno {
@@ -20,9 +21,10 @@ namespace {
 class PrivateChat final : public ChatSession {
  public:
   PrivateChat(std::unique_ptr<PrivateLlamaServer> server, std::unique_ptr<ChatSession> chat,
-              Round setup)
-      : server_(std::move(server)), chat_(std::move(chat)), setup_(std::move(setup)) {}
+              Round setup, const ServerRoom& room)
+      : server_(std::move(server)), chat_(std::move(chat)), setup_(std::move(setup)), room_(room) {}
 
+  ServerRoom room() const override { return room_; }
   ServerApi& api() override { return chat_->api(); }
   Round setup() const override { return setup_; }
   void require_running() override { server_->require_running(); }
@@ -31,6 +33,7 @@ class PrivateChat final : public ChatSession {
   std::unique_ptr<PrivateLlamaServer> server_;
   std::unique_ptr<ChatSession> chat_;
   Round setup_;
+  ServerRoom room_;
 };
 
 class LlamaServerBackend final : public Backend {
@@ -68,7 +71,10 @@ class LlamaServerBackend final : public Backend {
           program);
     }
     sizes_.emplace(source.model());
-    const CapturedOutput help = run_briefly(command_.with({"--help"}));
+    if (const int trained = read_shape(source.model()).trained_context; trained > 0) {
+      trained_context_ = trained;
+    }
+    const CapturedOutput help = run_briefly(command_.with({"--log-disable", "--help"}));
     dialect_ = LlamaServerDialect(help.text);
     if (!dialect_.has_flag("--port")) {
       throw Error("{} is no llama-server, or refuses its flags. With --help it {} after:\n{:.1000}",
@@ -93,7 +99,8 @@ class LlamaServerBackend final : public Backend {
   }
 
   bool may_use_gpu() const override {
-    return command_.evidence().uses_workers || !listed_gpus_.empty();
+    return command_.evidence().uses_workers || !listed_gpus_.empty() ||
+           !dialect_.has_flag("--list-devices");
   }
 
   // A setting that the user's command fixes is not searched.
@@ -106,9 +113,11 @@ class LlamaServerBackend final : public Backend {
     return command_.sets_speculation() ? std::vector<Speculation>() : dialect_.speculations();
   }
 
-  std::optional<std::string> serve_command(const Workload& workload) const override {
+  std::optional<std::string> serve_command(const Workload& workload,
+                                           std::optional<int> context) const override {
     std::vector<std::string> words = command_.words();
     words.insert(words.end(), {"-m", workload.model.string()});
+    if (context && !sets_context()) words.insert(words.end(), {"-c", std::to_string(*context)});
     for (const std::string& word : dialect_.arguments(settings_for(workload))) {
       words.push_back(word);
     }
@@ -142,7 +151,15 @@ class LlamaServerBackend final : public Backend {
     std::unique_ptr<ChatSession> chat = server->client().open_chat(workload, deadline);
     Round setup = chat->setup();
     describe(*server, workload, setup);
-    return std::make_unique<PrivateChat>(std::move(server), std::move(chat), std::move(setup));
+    ServerRoom room = chat->room();
+    if (!sets_context()) {
+      room = {trained_context_, room.slots, ServerRoom::Context::kGiven};
+    } else if (!command_.sets({"-kvu", "--kv-unified"}) &&
+               (own_slots() || !dialect_.shares_context_by_default())) {
+      room.kind = ServerRoom::Context::kOwn;
+    }
+    return std::make_unique<PrivateChat>(std::move(server), std::move(chat), std::move(setup),
+                                         room);
   }
 
   std::vector<std::string> complete(const Workload& workload,
@@ -152,7 +169,7 @@ class LlamaServerBackend final : public Backend {
   }
 
  private:
-  // Conversations meet the server as the user's flags leave it. Tests get the same threads and KV
+  // Conversations meet the server's own defaults. Tests get the same threads and KV
   // cache as on other backends, unless those flags say otherwise.
   EngineSettings settings_for(const Workload& workload) const {
     EngineSettings settings = workload.settings.value_or(EngineSettings{});
@@ -168,24 +185,37 @@ class LlamaServerBackend final : public Backend {
     return settings;
   }
 
-  // Without -c, the server would allocate all that the model was trained for.
-  int64_t context_for_tests(const Workload& workload) const {
+  bool sets_context() const { return command_.sets({"-c", "--ctx-size"}); }
+  std::optional<int64_t> own_slots() const {
+    const auto slots = parse_integer(command_.value_of({"-np", "--parallel"}).value_or(""));
+    return slots > 0 ? slots : std::nullopt;
+  }
+
+  // Without -c, the server would allocate all that the model was trained for, which can take more
+  // memory than the model does.
+  int64_t context_for(const Workload& workload) const {
     constexpr int kSpareTokens = 256;
-    const int64_t slots = std::max<int64_t>(
-        workload.sequences(),
-        parse_integer(command_.value_of({"-np", "--parallel"}).value_or("")).value_or(1));
-    return slots * round_up(workload.context() + kSpareTokens, kSpareTokens);
+    constexpr int kSharedSlots = 4;
+    const EngineSettings settings = settings_for(workload);
+    const std::optional<int64_t> slots = settings.contains(setting_name::kSlots)
+                                             ? parse_integer(settings.at(setting_name::kSlots))
+                                             : own_slots();
+    const int by_default = dialect_.shares_context_by_default() ? kSharedSlots : 1;
+    return std::min<int64_t>(slots.value_or(std::min(workload.sequences(), by_default)), 1 << 16) *
+           round_up(workload.context() + kSpareTokens, kSpareTokens);
   }
 
   std::unique_ptr<PrivateLlamaServer> start(const Workload& workload, const Deadline& deadline) {
     if (!workload.lora.empty()) {
       throw Unavailable("give --lora in llama-server's own command, and not to llm-dyno.");
     }
-    PrivateLlamaServer::Launch launch{command_, dialect_.arguments(settings_for(workload)), {}};
+    PrivateLlamaServer::Launch launch{
+        command_, dialect_.arguments(settings_for(workload)), {}, dialect_.reads_key_variable()};
+    if (dialect_.logs_to_file()) launch.arguments.emplace_back("--log-disable");
     launch.arguments.insert(launch.arguments.end(), {"-m", workload.model.string()});
-    if (!workload.is_chat() && !command_.sets({"-c", "--ctx-size"})) {
+    if (!sets_context()) {
       launch.arguments.insert(launch.arguments.end(),
-                              {"-c", std::to_string(context_for_tests(workload))});
+                              {"-c", std::to_string(context_for(workload))});
     }
     if (with_plugin_) {
       launch.variables = plugin_variables(plugins_, workload.profiles);
@@ -253,6 +283,7 @@ class LlamaServerBackend final : public Backend {
   std::vector<Path> plugins_;
   LlamaServerDialect dialect_;
   std::optional<ModelSizes> sizes_;
+  std::optional<int> trained_context_;
   std::vector<ListedGpu> listed_gpus_;
 };
 

@@ -15,11 +15,10 @@ namespace {
 
 // With these in the user's shell, the server would run another model, or be open to others.
 constexpr const char* kVariablesOfOurs[] = {
-    "LLAMA_ARG_MODEL",         "LLAMA_ARG_MODEL_URL",    "LLAMA_ARG_DOCKER_REPO",
-    "LLAMA_ARG_HF_REPO",       "LLAMA_ARG_HF_FILE",      "LLAMA_ARG_MODELS_DIR",
-    "LLAMA_ARG_MODELS_PRESET", "LLAMA_ARG_HOST",         "LLAMA_ARG_PORT",
-    "LLAMA_ARG_API_PREFIX",    "LLAMA_ARG_API_KEY_FILE", "LLAMA_ARG_SSL_KEY_FILE",
-    "LLAMA_ARG_SSL_CERT_FILE", "LLAMA_ARG_CONNECT"};
+    "LLAMA_ARG_MODEL",         "LLAMA_ARG_MODEL_URL",     "LLAMA_ARG_DOCKER_REPO",
+    "LLAMA_ARG_HF_REPO",       "LLAMA_ARG_HF_FILE",       "LLAMA_ARG_MODELS_DIR",
+    "LLAMA_ARG_MODELS_PRESET", "LLAMA_ARG_API_PREFIX",    "LLAMA_ARG_API_KEY_FILE",
+    "LLAMA_ARG_SSL_KEY_FILE",  "LLAMA_ARG_SSL_CERT_FILE", "LLAMA_ARG_CONNECT"};
 
 std::string random_key() {
   std::random_device entropy;
@@ -31,7 +30,13 @@ ProcessCommand private_command(PrivateLlamaServer::Launch launch, int port,
   for (const char* name : kVariablesOfOurs) unset_environment_variable(name);
   launch.arguments.insert(launch.arguments.end(),
                           {"--host", "127.0.0.1", "--port", std::to_string(port)});
-  launch.variables["LLAMA_API_KEY"] = key;
+  // In ik_llama.cpp variables override flags, and a container may have its own.
+  launch.variables.insert({{"LLAMA_ARG_HOST", "127.0.0.1"},
+                           {"LLAMA_ARG_PORT", std::to_string(port)},
+                           {"LLAMA_API_KEY", key}});
+  if (!launch.reads_key_variable) {
+    launch.arguments.insert(launch.arguments.end(), {"--api-key", key});
+  }
   return launch.command.with(launch.arguments, launch.variables);
 }
 

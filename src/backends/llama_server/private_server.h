@@ -19,6 +19,7 @@ class PrivateLlamaServer {
     const LlamaServerCommand& command;
     std::vector<std::string> arguments;
     std::map<std::string, std::string> variables;
+    bool reads_key_variable;  // Otherwise the key is among the arguments, where `ps` shows it.
   };
 
   // Starts it, and waits until it has loaded the model.

@@ -158,10 +158,10 @@ class OllamaApi final : public ServerApi {
     }
   }
 
-  // Each of Ollama's slots has a context of its own.
   ServerRoom room() const override {
     if (!(loaded_context_ >= 1)) return {};
-    return {static_cast<int>(std::min(loaded_context_.value_or(1), 1e9))};
+    return {static_cast<int>(std::min(loaded_context_.value_or(1), 1e9)), std::nullopt,
+            we_loaded_ ? ServerRoom::Context::kGiven : ServerRoom::Context::kOwn};
   }
 
   HttpRequest chat_request(const ChatPrompt& prompt) const override {

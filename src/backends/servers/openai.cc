@@ -67,7 +67,7 @@ class OpenAiApi final : public ServerApi {
                    : properties;
     // It does not say whether its slots share one KV cache, as they do by default.
     room_ = {positive_count_in(member(own, "default_generation_settings"), "n_ctx"),
-             positive_count_in(own, "total_slots")};
+             positive_count_in(own, "total_slots"), ServerRoom::Context::kShared};
     endpoint_ = Endpoint::kLlamaServer;
     version_ = text_in(properties, "build_info");
     // If the size is not given, 8,000 is safe: every vocabulary is at least that large.

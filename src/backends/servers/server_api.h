@@ -25,13 +25,6 @@ struct ChatPrompt {
   int seed;
 };
 
-// How much a server can hold. What it does not say is absent.
-struct ServerRoom {
-  std::optional<int> context{};  // This is the longest conversation that it takes.
-  // This many conversations run at once, and may have to share that context.
-  std::optional<int> sharing_slots{};
-};
-
 // One wire format. Its calls throw Unavailable, Timeout or Error.
 class ServerApi {
  public:

@@ -32,6 +32,7 @@ class ServedChat final : public ChatSession {
       : api_(api), loaded_(api), setup_(api.begin(workload, deadline)) {}
 
   ServerApi& api() override { return api_; }
+  ServerRoom room() const override { return api_.room(); }
   Round setup() const override { return setup_; }
 
  private:

@@ -154,6 +154,7 @@ ChildProcess::~ChildProcess() {
 }
 
 ProcessExit ChildProcess::stop() {
+  input_.close();
   end_group();
   if (!exit_) kill(child_, SIGKILL);  // The child may have left the process group.
   for (errno = EINTR; !exit_ && errno == EINTR;) collect_status(0);

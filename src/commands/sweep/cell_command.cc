@@ -29,9 +29,9 @@ bool is_swept(const Cell& cell, const std::string& key) {
                      [&](const std::string& part) { return part.starts_with(key + "-"); });
 }
 
-// A private llama-server is given, as flags, the settings for which `bench` has none.
+// A private llama-server is given the settings as flags, after any of its own.
 bool is_server_flag(const EngineSetting& setting, const Environment& environment) {
-  return environment.backend.capabilities().is_private && setting.bench_flag == nullptr &&
+  return environment.backend.capabilities().is_private && !setting.describes_work() &&
          !setting.is_ours_alone() && std::string_view(setting.key) != setting_name::kMmap;
 }
 

@@ -49,9 +49,10 @@ std::vector<bool> find_lone_requests(const std::vector<SentRequest>& requests) {
   return is_lone;
 }
 
-// The cache is lost when most of the previous prompt ran again. A template may rewrite its end.
+// The cache is lost when more of the previous prompt ran again than a template would rewrite.
 void add_cache_loss(const SentRequest& request, bool is_lone, double seconds_per_prompt_token,
                     CacheLoss& loss) {
+  constexpr double kRewrittenTokens = 64;
   // A server's prefill is at most this much slower at depth than in the pilot.
   constexpr double kMaxSlowdown = 2.5;
   const Reply& reply = request.reply;
@@ -62,7 +63,7 @@ void add_cache_loss(const SentRequest& request, bool is_lone, double seconds_per
       std::min(reply.first_text_time(), reply.prefill_seconds.value_or(HUGE_VAL));
   const std::optional<double> cached = plausible(reply.cached_tokens);
   const bool is_lost =
-      cached ? *cached < reusable / 2
+      cached ? reusable - *cached > std::max(kRewrittenTokens, reusable / 10)
              : is_lone && seconds / seconds_per_prompt_token >
                               std::max(kMaxSlowdown * (prompt - reusable), prompt - reusable / 3);
   if (!is_lost) return;
@@ -84,8 +85,16 @@ void add_times(const SentRequest& request, Figures& figures) {
   if (const auto prompt = plausible(reply.prompt_tokens)) turn.prompt_tokens.push_back(*prompt);
 }
 
-// Returns the speed that its user saw, if the reply is long enough to have one.
-std::optional<double> add_speed(const Reply& reply, Figures& figures) {
+// Gives the part of the wait for a first token that the request's own prompt does not explain.
+double queued_seconds(const Reply& reply, double seconds_per_prompt_token) {
+  const double new_tokens = reply.prompt_tokens.value_or(0) - reply.cached_tokens.value_or(0);
+  return std::max(0.0, reply.first_text_time() -
+                           reply.prefill_seconds.value_or(new_tokens * seconds_per_prompt_token));
+}
+
+// Returns the speed by which it is judged, which counts `waited_seconds` too. A reply of one token
+// has none.
+std::optional<double> add_speed(const Reply& reply, double waited_seconds, Figures& figures) {
   const double steps = tokens_in(reply) - 1;
   const double seconds = reply.last_text_time() - reply.first_text_time();
   if (was_held(reply)) {
@@ -98,7 +107,8 @@ std::optional<double> add_speed(const Reply& reply, Figures& figures) {
   for (size_t piece = 1; piece < reply.text_times.size(); ++piece) {
     figures.gaps_ms.push_back(1e3 * (reply.text_times[piece] - reply.text_times[piece - 1]));
   }
-  return figures.speeds.emplace_back(steps / seconds);
+  figures.speeds.push_back(steps / seconds);
+  return steps / (seconds + waited_seconds);
 }
 
 void add_counts(const Reply& reply, Figures& figures) {
@@ -158,8 +168,11 @@ void Figures::add(const TrialLog& log, const Limits& limits, double seconds_per_
     add_cache_loss(request, is_lone[index], seconds_per_prompt_token, cache_loss);
     if (is_lone[index]) add_phases(reply, index == 0, *this);
     const bool starts_late = reply.first_text_time() > limits.max_ttft_seconds.value_or(HUGE_VAL);
+    // Without a limit on the wait, a queue of any length would otherwise pass.
+    const double waited =
+        limits.max_ttft_seconds ? 0 : queued_seconds(reply, seconds_per_prompt_token);
     const bool writes_slowly =
-        add_speed(reply, *this).value_or(HUGE_VAL) < limits.min_speed.value_or(0);
+        add_speed(reply, waited, *this).value_or(HUGE_VAL) < limits.min_speed.value_or(0);
     slow_to_start += starts_late ? 1 : 0;
     slow_to_write += writes_slowly ? 1 : 0;
     good += starts_late || writes_slowly ? 0 : 1;

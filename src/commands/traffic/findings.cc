@@ -29,14 +29,14 @@ std::string misses_text(const Load& load, const Figures& all) {
 }
 
 bool exceeds_slots(const Load& load, const ServerRoom& room) {
-  return !load.is_rate() && room.sharing_slots && load.users() > *room.sharing_slots;
+  return !load.is_rate() && room.slots && load.users() > *room.slots;
 }
 
 std::string capacity_text(const BackendRecord& record, const Capacity& capacity,
                           const Limits& limits) {
   std::string text =
       capacity.load.level == 0
-          ? fmt::format("At no load do 9 in 10 replies {}.", limits_text(limits))
+          ? fmt::format("At no load that was tried do 9 in 10 replies {}.", limits_text(limits))
           : fmt::format("It holds {}{}{}: 9 in 10 replies {}.",
                         capacity.is_lower_bound ? "at least " : "", capacity.load.text(),
                         capacity.is_confirmed ? ", confirmed on fresh requests" : "",
@@ -48,7 +48,7 @@ std::string capacity_text(const BackendRecord& record, const Capacity& capacity,
   text += " " + misses_text(next->first, next->second.pooled);
   if (exceeds_slots(next->first, record.room) && next->second.pooled.slow_to_start > 0) {
     text += fmt::format(" Users wait for its {} slots; try more with -np.",
-                        record.room.sharing_slots.value_or(0));
+                        record.room.slots.value_or(0));
   }
   return text;
 }
@@ -63,7 +63,7 @@ std::string cache_text(const Load& load, const Figures& all, const ServerRoom& r
     remedy =
         "Check that its prompt cache is on. A recurrent or sliding-window model also loses it "
         "when the chat template rewrites earlier turns.";
-  } else if (!room.sharing_slots || exceeds_slots(load, room)) {
+  } else if (!room.slots || exceeds_slots(load, room)) {
     remedy = "Give it a slot for each conversation (-np, or OLLAMA_NUM_PARALLEL).";
   }
   return fmt::format(

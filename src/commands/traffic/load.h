@@ -34,6 +34,8 @@ struct Load {
 struct Limits {
   // A load is within the limits if this share of its requests are.
   static constexpr double kRequiredShare = 0.9;
+  // With fewer requests than this, that share would mean little.
+  static constexpr int kMinJudgedRequests = 10;
 
   std::optional<double> max_ttft_seconds{};
   std::optional<double> min_speed{};

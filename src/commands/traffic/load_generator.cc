@@ -119,7 +119,8 @@ class LoadGenerator {
     due_.erase(due_.begin());
     Session& session = own_session != nullptr ? *own_session : session_for_arrival();
     if (session.is_over()) begin_conversation(session);
-    if (since_check_.seconds() > kOwnershipCheckSeconds) {
+    // The check takes a moment, in which other replies would go unread.
+    if (flights_.empty() || since_check_.seconds() > kOwnershipCheckSeconds) {
       api_.require_still_ours(Deadline(plan_.abort_seconds));
       since_check_ = {};
     }

@@ -46,17 +46,17 @@ Reply warm_up(ServerApi& api, const Deadline& deadline) {
   return ask_alone(api, "Hello.", 1, deadline);
 }
 
-Pilot run_pilot(ServerApi& api, const Scenario& scenario, const Reply& warm_up_reply, uint64_t seed,
-                const Deadline& deadline) {
+Pilot run_pilot(ChatSession& session, const Scenario& scenario, const Reply& warm_up_reply,
+                uint64_t seed, const Deadline& deadline) {
   constexpr int kSampleBytes = 1600;
   constexpr int kReplyTokens = 16;
   // This stands in if the reply ends at once.
   constexpr double kUsualDecodeOverPrefill = 10;
-  Pilot pilot{.room = api.room()};
+  Pilot pilot{.room = session.room()};
   const auto bytes =
       static_cast<size_t>(std::min(kSampleBytes, pilot.room.context.value_or(kSampleBytes)));
   const std::string text = sample_of(scenario, bytes, seed) + "\nExplain the text above at length.";
-  const Reply reply = ask_alone(api, text, kReplyTokens, deadline);
+  const Reply reply = ask_alone(session.api(), text, kReplyTokens, deadline);
   const double counted = reply.prompt_tokens.value_or(0) - warm_up_reply.prompt_tokens.value_or(0);
   if (counted > 0) {
     pilot.bytes_per_token = std::clamp(static_cast<double>(text.size()) / counted, 1.0, 8.0);

@@ -18,7 +18,7 @@ struct Pilot {
 Reply warm_up(ServerApi& api, const Deadline& deadline);
 
 // `warm_up_reply` shows what the chat template adds to a prompt.
-Pilot run_pilot(ServerApi& api, const Scenario& scenario, const Reply& warm_up_reply, uint64_t seed,
-                const Deadline& deadline);
+Pilot run_pilot(ChatSession& session, const Scenario& scenario, const Reply& warm_up_reply,
+                uint64_t seed, const Deadline& deadline);
 
 }  // namespace dyno::traffic

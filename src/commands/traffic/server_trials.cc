@@ -21,6 +21,15 @@ auto explaining_crashes(ChatSession& session, const Step& step) {
   }
 }
 
+// A server's error may quote a conversation, so only the terminal sees it, and no stored result.
+void keep_text_out_of(std::string& failure, bool is_shown, Reporter& reporter) {
+  const size_t status = failure.find("HTTP ");
+  const size_t quote = failure.find(": ", status == std::string::npos ? 0 : status);
+  if (quote == std::string::npos) return;
+  if (is_shown) reporter.warning(failure);
+  failure.erase(quote);
+}
+
 }  // namespace
 
 ServerTrials::ServerTrials(const Scenario& scenario, const ModelSource& source,
@@ -37,15 +46,18 @@ Deadline ServerTrials::opening_deadline() const {
 }
 
 Pilot ServerTrials::pilot(Backend& backend, Workload workload) {
-  workload.chat_context = context_.value_or(scenario_.full_context(Pilot().bytes_per_token));
+  // Ollama shows its longest context only when it is asked for that much.
+  constexpr int kPilotContext = 2048;
+  workload.chat_context = backend.capabilities().is_private
+                              ? kPilotContext
+                              : context_.value_or(scenario_.full_context(Pilot().bytes_per_token));
   const Deadline deadline = opening_deadline();
   const Stopwatch stopwatch;
   const std::unique_ptr<ChatSession> session = backend.open_chat(workload, deadline);
   return explaining_crashes(*session, [&] {
     const Reply first = warm_up(session->api(), deadline);
     const double startup_seconds = stopwatch.seconds();
-    Pilot found =
-        run_pilot(session->api(), scenario_, first, child_seed(~seed_, ++sessions_), deadline);
+    Pilot found = run_pilot(*session, scenario_, first, child_seed(~seed_, ++sessions_), deadline);
     found.startup_seconds = startup_seconds;
     return found;
   });
@@ -55,6 +67,7 @@ Trial ServerTrials::run(Backend& backend, Workload workload, const TrialPlan& pl
                         const std::string& title) {
   if (!title.empty()) reporter_.progress(title);
   workload.chat_context = plan.size.context + plan.size.context / 8;
+  workload.parallels = {plan.load.is_rate() ? kMaxUsers : plan.load.users()};
   const Deadline deadline = opening_deadline();
   const Stopwatch stopwatch;
   const std::unique_ptr<ChatSession> session = backend.open_chat(workload, deadline);
@@ -70,7 +83,10 @@ Trial ServerTrials::run(Backend& backend, Workload workload, const TrialPlan& pl
               session->setup()};
   bool any_failed = false;
   for (SentRequest& request : trial.log.requests) {
-    any_failed |= !request.reply.failure.empty();
+    if (!request.reply.failure.empty()) {
+      if (scenario_.is_users_own()) keep_text_out_of(request.reply.failure, !any_failed, reporter_);
+      any_failed = true;
+    }
     drop_preamble({&request.reply, 1}, first);
   }
   if (any_failed) session->require_running();

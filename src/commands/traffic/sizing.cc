@@ -31,8 +31,7 @@ Pilot worse_of(const Pilot& left, const Pilot& right) {
   return {std::max(left.seconds_per_prompt_token, right.seconds_per_prompt_token),
           std::max(left.seconds_per_generated_token, right.seconds_per_generated_token),
           std::min(left.bytes_per_token, right.bytes_per_token),
-          {smaller(left.room.context, right.room.context),
-           std::max(left.room.sharing_slots, right.room.sharing_slots)},
+          {smaller(left.room.context, right.room.context), std::nullopt},
           std::max(left.startup_seconds, right.startup_seconds)};
 }
 
@@ -41,7 +40,8 @@ TrialSizer::TrialSizer(const Scenario& scenario, const Pilot& pilot, const Deman
     : scenario_(scenario), pilot_(pilot), budget_(budget), size_{0, pilot.bytes_per_token} {
   const int room = pilot.room.context.value_or(INT32_MAX);
   const auto usable = static_cast<int>(kUsableContextShare * room);
-  const int shared = usable / demand.sharers;
+  const int shared =
+      std::min(usable, static_cast<int>(kUsableContextShare * demand.fair_context.value_or(room)));
   const int least = scenario.min_context(
       {std::min(usable, demand.context.value_or(shared)), size_.bytes_per_token});
   if (least > usable || demand.context > room) {
@@ -51,6 +51,7 @@ TrialSizer::TrialSizer(const Scenario& scenario, const Pilot& pilot, const Deman
         room, std::max(least, demand.context.value_or(0)));
   }
   if (demand.context) {
+    if (*demand.context > usable) bound_ = Bound::kServer;
     set_context(std::clamp(*demand.context, least, usable));
     return;
   }
@@ -99,7 +100,9 @@ TrialPlan TrialSizer::plan(const Load& load, int min_requests) const {
   TrialPlan plan{load, size_};
   if (load.is_rate()) {
     const double arrivals = std::round(kPlannedShareOfTrial * budget_.seconds * load.level);
-    plan.count = static_cast<int>(std::clamp(arrivals, std::ceil(work_.turns), kMaxArrivals));
+    const double least = std::min(std::max<double>(std::ceil(work_.turns), min_requests),
+                                  std::ceil(budget_.most_seconds * load.level));
+    plan.count = static_cast<int>(std::clamp(arrivals, least, kMaxArrivals));
     plan.stop_seconds = plan.count / load.level;
     plan.abort_seconds =
         plan.stop_seconds + std::max(budget_.seconds, kPatience * kPatience * alone);

@@ -23,8 +23,9 @@ class TrialSizer {
   enum class Bound { kNone, kServer, kTime };
 
   struct Demand {
-    int users = 1;    // Conversations are sized for this many at once.
-    int sharers = 1;  // This many conversations may have to share the server's context.
+    int users = 1;  // Conversations are sized for this many at once.
+    // If conversations share the server's context, this is the part of each.
+    std::optional<int> fair_context{};
     std::optional<int> context{};  // The user asked for this length.
   };
 

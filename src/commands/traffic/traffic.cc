@@ -10,12 +10,17 @@ namespace {
 
 constexpr int kMinConfirmingRequests = 20;
 
-// Gives the highest load that is within the limits, as are all below it.
-Capacity capacity_among(const std::map<Load, LoadRecord>& loads) {
-  Capacity capacity{{loads.begin()->first.kind, 0}, /*is_lower_bound=*/true};
+// Gives the highest load that is within the limits, as are all below it. Its level is 0 if none is.
+std::optional<Capacity> capacity_among(const std::map<Load, LoadRecord>& loads) {
+  std::optional<Capacity> capacity;
   for (const auto& [load, record] : loads) {
-    if (!record.pooled.is_within_limits()) return {capacity.load};
-    capacity.load = load;
+    if (record.pooled.requests < Limits::kMinJudgedRequests) break;
+    if (!capacity) capacity = {{load.kind, 0}, /*is_lower_bound=*/true};
+    if (!record.pooled.is_within_limits()) {
+      capacity->is_lower_bound = load.is_rate() || load.level > capacity->load.level + 1;
+      break;
+    }
+    capacity->load = load;
   }
   return capacity;
 }
@@ -142,8 +147,7 @@ void Traffic::run_rounds() {
     }
   }
   for (BackendRecord& record : records_) {
-    if (request_.limits.any() && !record.loads.empty())
-      record.capacity = capacity_among(record.loads);
+    if (request_.limits.any()) record.capacity = capacity_among(record.loads);
   }
 }
 

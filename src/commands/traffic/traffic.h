@@ -39,9 +39,10 @@ class Traffic : public Experiment {
  private:
   // traffic_setup.cc has the steps before the first trial.
   void set_up();
+  void require_memory(BenchSubject& subject, const CacheDemand& cache) const;
   void prepare(BenchSubject& subject);
   void size_trials(const std::vector<Pilot>& pilots);
-  TrialSizer::Demand demand_on(const ServerRoom& room) const;
+  TrialSizer::Demand demand_on(const std::vector<Pilot>& pilots) const;
   void start_series(bool has_later_turns);
   double budget_seconds() const;
 

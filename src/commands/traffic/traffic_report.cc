@@ -53,7 +53,8 @@ void Traffic::add_results(size_t index, std::vector<Result>& results) const {
     failure.unit = request_.searches() ? Unit::kUsers : Unit::kTokensPerSecond;
     failure.status = subject.status;
     failure.reason = subject.reason;
-  } else if (record.capacity) {
+  } else if (record.capacity &&
+             (record.capacity->load.level > 0 || !record.capacity->is_lower_bound)) {
     Result& capacity = results.emplace_back(blank);
     capacity.test = FixedTest::kCapacity;
     capacity.unit = record.capacity->load.is_rate() ? Unit::kRequestsPerSecond : Unit::kUsers;

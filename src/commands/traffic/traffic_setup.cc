@@ -18,8 +18,6 @@ constexpr int kSearchTrials = 8;
 constexpr int kAssumedUsers = 4;
 // All the rounds of one load have at least this many requests between them.
 constexpr int kMinRequestsPerLoad = 6;
-// With fewer requests than this, "9 in 10" would mean little.
-constexpr int kMinJudgedRequests = 10;
 
 }  // namespace
 
@@ -27,6 +25,15 @@ double Traffic::budget_seconds() const {
   return request_.options.budget_seconds.value_or(
       request_.searches() ? kDefaultSearchSeconds
                           : kDefaultSecondsPerLoad * static_cast<double>(request_.loads.size()));
+}
+
+void Traffic::require_memory(BenchSubject& subject, const CacheDemand& cache) const {
+  if (!request_.check_memory || subject.backend->capabilities().has_own_model()) return;
+  const int64_t elsewhere_bytes =
+      subject.backend->memory_elsewhere_bytes(Deadline(allowed_start_seconds(std::nullopt)));
+  const std::string shortfall =
+      memory_shortfall(source_.model(), cache, free_memory_bytes() + elsewhere_bytes);
+  if (!shortfall.empty()) throw Error("{}", shortfall);
 }
 
 void Traffic::prepare(BenchSubject& subject) {
@@ -38,11 +45,7 @@ void Traffic::prepare(BenchSubject& subject) {
                       .machine_has_gpu = !machine_.gpus.empty(),
                       .profiles = request_.profiles};
   if (backend.capabilities().has_own_model()) return;
-  const int64_t free_bytes = free_memory_bytes();
-  const std::string shortfall =
-      memory_shortfall(source_.model(), {TensorType::kF16, request_.context.value_or(1), 1},
-                       free_bytes + backend.memory_elsewhere_bytes(deadline));
-  if (request_.check_memory && !shortfall.empty()) throw Error("{}", shortfall);
+  require_memory(subject, {});
   subject.workload.model = source_.file();
   const std::optional<Runtime> tuner = backend.tuning_runtime();
   if (!tuner || !request_.tunes_at_startup) return;
@@ -54,13 +57,18 @@ void Traffic::prepare(BenchSubject& subject) {
   tune_at_startup(*tuner, tuning, invocation_.reporter());
 }
 
-TrialSizer::Demand Traffic::demand_on(const ServerRoom& room) const {
-  const int slots = room.sharing_slots.value_or(1);
-  if (request_.searches() || request_.loads.back().is_rate()) {
-    return {kAssumedUsers, slots, request_.context};
+TrialSizer::Demand Traffic::demand_on(const std::vector<Pilot>& pilots) const {
+  const bool is_open_ended = request_.searches() || request_.loads.back().is_rate();
+  const int most_users = is_open_ended ? kMaxUsers : request_.loads.back().users();
+  TrialSizer::Demand demand{.users = is_open_ended ? kAssumedUsers : most_users,
+                            .context = request_.context};
+  for (const Pilot& pilot : pilots) {
+    const auto& [context, slots, kind] = pilot.room;
+    if (kind != ServerRoom::Context::kShared || !context) continue;
+    demand.fair_context = std::min(demand.fair_context.value_or(INT32_MAX),
+                                   *context / std::min(most_users, slots.value_or(1)));
   }
-  const int users = request_.loads.back().users();
-  return {users, std::min(users, slots), request_.context};
+  return demand;
 }
 
 // One backend alone runs one long round, since that allows the longest conversations.
@@ -88,15 +96,15 @@ void Traffic::start_series(bool has_later_turns) {
 void Traffic::size_trials(const std::vector<Pilot>& pilots) {
   Pilot worst = pilots.front();
   for (const Pilot& pilot : pilots) worst = worse_of(worst, pilot);
-  const TrialSizer::Demand demand = demand_on(worst.room);
+  const TrialSizer::Demand demand = demand_on(pilots);
   int trials = kSearchTrials;
-  int min_requests = kMinJudgedRequests;
+  int min_requests = Limits::kMinJudgedRequests;
   if (!request_.searches()) {
     start_series(TrialSizer(*request_.scenario, worst, demand, {HUGE_VAL}).has_later_turns());
     const int rounds = series_.value().planned_rounds();
     trials = rounds * static_cast<int>(request_.loads.size());
     min_requests =
-        divide_up(request_.limits.any() ? kMinJudgedRequests : kMinRequestsPerLoad, rounds);
+        divide_up(request_.limits.any() ? Limits::kMinJudgedRequests : kMinRequestsPerLoad, rounds);
   }
   const double share = budget_seconds() / trials;
   // The default budget yields to a length that the user asked for.
@@ -118,13 +126,21 @@ void Traffic::set_up() {
       invocation_.reporter().progress(fmt::format("Pilot run: {}", subject.label));
       const Pilot pilot = trials_.pilot(*subject.backend, subject.workload);
       // This throws if the server's context is too short, which must not stop the others.
-      const TrialSizer alone(*request_.scenario, pilot, demand_on(pilot.room), {HUGE_VAL});
+      const TrialSizer alone(*request_.scenario, pilot, demand_on({pilot}), {HUGE_VAL});
       records_[index].room = pilot.room;
       records_[index].seconds_per_prompt_token = pilot.seconds_per_prompt_token;
       pilots.push_back(pilot);
     });
   }
-  if (!pilots.empty()) size_trials(pilots);
+  if (pilots.empty()) return;
+  size_trials(pilots);
+  for (size_t index = 0; index < subjects_.size(); ++index) {
+    const int sequences = std::min(demand_on({}).users, records_[index].room.slots.value_or(1));
+    subjects_[index].attempt([&] {
+      require_memory(subjects_[index],
+                     {TensorType::kF16, sizer_.value().size().context, sequences});
+    });
+  }
 }
 
 }  // namespace dyno::traffic

@@ -75,6 +75,12 @@ std::optional<EnergyDomain> gpu_sensor(const Path& sensors, const std::vector<Gp
   return std::nullopt;
 }
 
+// nvidia-smi leaves the maker out of some names, such as "Tesla T4".
+bool may_be_nvidia(const Gpu& gpu) {
+  return !gpu.name.starts_with("AMD") && !gpu.name.starts_with("Intel") &&
+         !gpu.name.starts_with("Apple");
+}
+
 }  // namespace
 
 EnergyCounters find_sysfs_counters(const std::vector<Gpu>& gpus, const Path& sysfs) {
@@ -100,8 +106,7 @@ EnergyCounters find_sysfs_counters(const std::vector<Gpu>& gpus, const Path& sys
 EnergyCounters find_energy_counters(const std::vector<Gpu>& gpus) {
   const std::string sysfs = environment_variable("LLM_DYNO_SYSFS");
   EnergyCounters counters = find_sysfs_counters(gpus, sysfs.empty() ? "/sys" : sysfs);
-  if (std::any_of(gpus.begin(), gpus.end(),
-                  [](const Gpu& gpu) { return gpu.name.starts_with("NVIDIA"); })) {
+  if (std::any_of(gpus.begin(), gpus.end(), may_be_nvidia)) {
     const EnergyCounters nvidia = find_nvml_counters();
     counters.domains.insert(counters.domains.end(), nvidia.domains.begin(), nvidia.domains.end());
     counters.remedies.insert(counters.remedies.end(), nvidia.remedies.begin(),

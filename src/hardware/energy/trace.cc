@@ -16,12 +16,22 @@ constexpr double kMaxPlausibleWatts = 5000;
 void EnergyTrace::add(double time, std::optional<double> reading) {
   if (reading_ == EnergyDomain::Reading::kJoules) {
     if (reading) add_total(time, *reading);
-    return;
+  } else if (reading) {
+    add_power(time, *reading);
+  } else {
+    latest_.reset();
   }
-  if (reading && latest_) {
-    steps_.push_back({{latest_->time, time}, *reading * (time - latest_->time)});
+}
+
+// A new value is the mean since the one before. A value that stays may be stale, or truly steady.
+void EnergyTrace::add_power(double time, double watts) {
+  constexpr double kLongestAveragingSeconds = 1;
+  if (latest_) {
+    const TimeSpan span{latest_->time, time};
+    if (watts == latest_->value && span.seconds() <= kLongestAveragingSeconds) return;
+    steps_.push_back({span, watts * span.seconds()});
   }
-  latest_ = reading ? std::optional(Update{time, *reading}) : std::nullopt;
+  latest_ = {time, watts};
 }
 
 // The first reading may be of any age, so steps begin where the total first changes.

@@ -36,6 +36,7 @@ class EnergyTrace {
     double value;
   };
 
+  void add_power(double time, double watts);
   void add_total(double time, double joules);
 
   EnergyDomain::Reading reading_;

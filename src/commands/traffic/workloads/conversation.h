@@ -45,6 +45,7 @@ class Scenario {
   virtual ~Scenario() = default;
 
   virtual std::string name() const = 0;
+  virtual bool is_users_own() const { return false; }
   // Gives the length that its conversations have when neither the server nor the time limits them.
   virtual int full_context(double bytes_per_token) const = 0;
   // Gives the shortest length at which it is still itself, on a server that holds `limit.context`.

@@ -99,6 +99,7 @@ class RecordedScenario final : public Scenario {
       : name_(std::move(name)), conversations_(std::move(conversations)) {}
 
   std::string name() const override { return name_; }
+  bool is_users_own() const override { return true; }
 
   int full_context(double bytes_per_token) const override {
     int longest = 0;

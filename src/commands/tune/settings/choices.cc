@@ -112,10 +112,14 @@ SettingChoices slot_choices(int users) {
 }
 
 // The memory that would hold some layers' experts for good can instead cache those of all layers.
-SettingChoices expert_cache_choices(const SettingsSpace& space) {
+SettingChoices expert_cache_choices(const SettingsSpace& space, bool may_place) {
   if (space.hardware.accelerators.empty() || space.users == 0) return {};
   const CostModel& cost = space.cost_with(TensorType::kF16);
   const int first = Placement::choose(cost, space.hardware, space.context, {}).cpu_expert_layers();
+  // With the user's own placement, what is left free is not known, and a size may simply fail.
+  if (first > 0 && !may_place) {
+    return {{{setting_name::kExpertCache, "1024"}}, {{setting_name::kExpertCache, "4096"}}};
+  }
   SettingChoices choices;
   for (const int end : std::set{cost.layer_count(), (cost.layer_count() + first) / 2}) {
     int64_t bytes = 0;
@@ -195,7 +199,9 @@ std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const
   std::vector<SettingChoices> all{
       placement_choices(*this, !is_refused({{searched::kCpuExperts, ""}})), thread_choices(*this),
       attention, batch_choices(prompt_tokens)};
-  for (const EngineSettings& change : expert_cache_choices(*this)) all.front().push_back(change);
+  const bool may_place = !is_refused({{searched::kGpuLayers, ""}, {searched::kCpuExperts, ""}});
+  for (const EngineSettings& change : expert_cache_choices(*this, may_place))
+    all.front().push_back(change);
   if (users > 0) {
     const SettingChoices reuse{{{setting_name::kCacheReuse, "256"}}};
     all.insert(all.begin() + 1,

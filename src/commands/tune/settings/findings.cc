@@ -63,10 +63,6 @@ bool SearchFindings::is_in_doubt() const {
 // Only the winner is confirmed, so the other figures are given as the race's.
 std::optional<Advice> SearchFindings::on_speculation() const {
   const EngineSettings chosen = best_settings();
-  const auto kept = [&](const EngineSettings& settings) {
-    if (!acceptance.contains(settings)) return std::string("drafted nothing");
-    return fmt::format("had {:.0f}% of its drafts kept", 100 * acceptance.at(settings));
-  };
   const SettingsTrial* defaults = nullptr;
   std::map<std::string, const SettingsTrial*> best_by_kind;
   for (const SettingsTrial& trial : trials) {
@@ -80,15 +76,20 @@ std::optional<Advice> SearchFindings::on_speculation() const {
   }
   if (best_by_kind.empty() || defaults == nullptr || defaults->speed() == 0) return std::nullopt;
   bool all_lose = true;
+  bool any_drafted = false;
   std::vector<std::string> parts;
   for (const auto& [kind, trial] : best_by_kind) {
     const double gain = trial->speed() / defaults->speed();
-    all_lose &= gain < 1;
-    parts.push_back(gain == 0 ? kind + " failed"
-                              : fmt::format("{} was {:.2f}x as fast and {}", kind, gain,
-                                            kept(trial->settings)));
+    all_lose &= gain < 1 || !acceptance.contains(trial->settings);
+    if (gain == 0 || !acceptance.contains(trial->settings)) {
+      parts.push_back(kind + (gain == 0 ? " failed" : " drafted nothing"));
+      continue;
+    }
+    any_drafted = true;
+    parts.push_back(fmt::format("{} was {:.2f}x as fast, with {:.0f}% of its drafts kept", kind,
+                                gain, 100 * acceptance.at(trial->settings)));
   }
-  const char* verdict = all_lose ? "loses" : "does not clearly help";
+  const char* verdict = all_lose && any_drafted ? "loses" : "does not clearly help";
   if (chosen.contains(setting_name::kSpeculation)) verdict = "is among the best settings";
   return Advice{AdviceCode::kSpeculation, "",
                 fmt::format("Speculation {} on this workload. By itself in the race, {}.", verdict,

@@ -70,6 +70,24 @@ std::vector<Drafter> SettingsSearch::find_usable_drafters() const {
   return drafters;
 }
 
+void SettingsSearch::prepare_conversations() {
+  SettingsSpace& space = space_.value();
+  space.drafters = find_usable_drafters();
+  invocation_.reporter().progress("Pilot run");
+  try {
+    runner_.size_conversations(source_.file(), {}, kPlannedServerRuns);
+  } catch (const Error&) {
+    // The defaults may put more on a GPU than it holds.
+    const std::vector<SettingChoices> choices = space.choices(*backend_);
+    if (choices.empty() || !space.splits_model(choices.front().back())) throw;
+    runner_.size_conversations(source_.file(), choices.front().back(), kPlannedServerRuns);
+  }
+  space.users = request_.served.users;
+  space.context = served_context(request_, runner_);
+  // A conversation's longest prompt is about half of it.
+  space.prompt_tokens = runner_.sizer().value().size().context / 2;
+}
+
 void SettingsSearch::set_up() {
   const MachineLock::Held held = invocation_.lock().hold();
   const Deadline deadline(runner_.hang_limit().start_seconds());
@@ -79,20 +97,11 @@ void SettingsSearch::set_up() {
   if (!backend_->may_use_gpu()) hardware.accelerators.clear();
   // Memory that we cannot see, as on RPC workers, cannot be planned for.
   const bool sees_all_memory = elsewhere_bytes == 0 || !hardware.accelerators.empty();
-  const bool is_served = request_.goal == Goal::kTurn;
-  std::vector<Drafter> drafters;
-  if (is_served) {
-    drafters = find_usable_drafters();
-    invocation_.reporter().progress("Pilot run");
-    runner_.size_conversations(source_.file(), kPlannedServerRuns);
-  }
-  // A conversation's longest prompt is about half of it.
-  const int prompt_tokens =
-      is_served ? runner_.sizer().value().size().context / 2 : request_.prompt_tokens;
   space_.emplace(SettingsSpace{
-      source_.model(), hardware, machine_.placement, request_.thread_counts, prompt_tokens,
-      served_context(request_, runner_), request_.may_change_accuracy,
-      request_.check_memory && sees_all_memory, is_served ? request_.served.users : 0, drafters});
+      source_.model(), hardware, machine_.placement, request_.thread_counts, request_.prompt_tokens,
+      std::max(kServedContextStep, served_context(request_, runner_)), request_.may_change_accuracy,
+      request_.check_memory && sees_all_memory});
+  if (request_.goal == Goal::kTurn) prepare_conversations();
   if (full_grid().empty()) {
     throw Error(
         "{} does not fit this machine's free memory with any settings. 'llm-dyno predict' "
@@ -207,13 +216,13 @@ SearchFindings SettingsSearch::findings() const {
 }
 
 std::vector<Advice> SettingsSearch::recipe_for(EngineSettings settings) const {
-  if (const auto command = backend_->serve_command(runner_.workload_with(file_, settings))) {
-    return {{AdviceCode::kCommand, "", "Serve it, as it was measured, with:\n" + *command}};
-  }
   settings.merge(backend_->fixed_settings());
-  const std::optional<int> tried_context = space_.value().splits_model(settings)
-                                               ? std::optional(served_context(request_, runner_))
-                                               : std::nullopt;
+  const std::optional<int> tried_context =
+      space_.value().splits_model(settings) ? std::optional(space_.value().context) : std::nullopt;
+  if (const auto command =
+          backend_->serve_command(runner_.workload_with(file_, settings), tried_context)) {
+    return {{AdviceCode::kCommand, "", "Serve it with:\n" + *command}};
+  }
   return backend_->capabilities().settings == SettingsFamily::kOllama
              ? ollama_recipe(source_, settings, tried_context)
              : llama_server_recipe(source_, settings, tried_context);

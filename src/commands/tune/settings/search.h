@@ -26,6 +26,7 @@ class SettingsSearch : public Experiment {
 
  private:
   std::vector<Drafter> find_usable_drafters() const;
+  void prepare_conversations();
   void set_up();
   std::vector<EngineSettings> full_grid() const;
   double measure(const EngineSettings& settings, SearchStage stage, const std::string& progress);

@@ -29,20 +29,29 @@ Workload TrialRunner::workload_with(const Path& model, const EngineSettings& set
 }
 
 // A slot for each user is among the choices, and it divides the context between them.
-void TrialRunner::size_conversations(const Path& model, int planned_runs) {
-  const traffic::Pilot pilot = trials_.value().pilot(backend_, workload_with(model, {}));
+void TrialRunner::size_conversations(const Path& model, const EngineSettings& settings,
+                                     int planned_runs) {
+  const traffic::Pilot pilot = trials_.value().pilot(backend_, workload_with(model, settings));
   const ServedWork& work = request_.served;
   const double share = request_.budget_seconds / planned_runs;
+  std::optional<int> fair_context;
+  if (pilot.room.context && pilot.room.kind != ServerRoom::Context::kGiven) {
+    fair_context = *pilot.room.context / work.users;
+  }
   sizer_.emplace(
-      *work.scenario, pilot, traffic::TrialSizer::Demand{work.users, work.users, work.context},
+      *work.scenario, pilot, traffic::TrialSizer::Demand{work.users, fair_context, work.context},
       traffic::TrialBudget{std::max(share - pilot.startup_seconds, share / 2), HUGE_VAL});
 }
 
 // Replies vary in length, so the time is that of a turn whose reply has the workload's own length.
 double TrialRunner::seconds_of_turn(const Workload& workload, uint64_t number) {
   const traffic::TrialSizer& sizer = sizer_.value();
-  const traffic::Trial trial = trials_.value().run(
-      backend_, workload, sizer.plan(traffic::Load::of_users(request_.served.users)), number, "");
+  // Slow settings must finish too, or the defaults could seem to fail.
+  constexpr double kPatience = 5;
+  traffic::TrialPlan plan = sizer.plan(traffic::Load::of_users(request_.served.users));
+  plan.stop_seconds *= kPatience;
+  plan.abort_seconds *= kPatience;
+  const traffic::Trial trial = trials_.value().run(backend_, workload, plan, number, "");
   device_ = trial.setup.device;
   traffic::Figures figures;
   figures.add(trial.log, {}, HUGE_VAL);

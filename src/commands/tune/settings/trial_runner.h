@@ -25,7 +25,7 @@ class TrialRunner {
 
   // For Goal::kTurn, call this first. It sizes the conversations so that this many runs fit the
   // budget.
-  void size_conversations(const Path& model, int planned_runs);
+  void size_conversations(const Path& model, const EngineSettings& settings, int planned_runs);
   const std::optional<traffic::TrialSizer>& sizer() const { return sizer_; }
   // Gives what all the turns with each set of settings add up to.
   const std::map<EngineSettings, traffic::Figures>& figures() const { return figures_; }
