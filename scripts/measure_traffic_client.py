@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=ROOT / "build/bin/llm-dyno")
-    parser.add_argument("--step-ms", default="11", help="the time between a stream's tokens")
+    parser.add_argument("--step-ms", default="10", help="the time between a stream's tokens")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "server.log")

@@ -20,7 +20,7 @@ def codes(document):
 
 
 def advice(document):
-    return {one["code"]: one["message"] for one in document["advice"]}
+    return {one["code"]: one["message"] for one in document.get("advice", [])}
 
 
 class ChatTest(CommandTest):

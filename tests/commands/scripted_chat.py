@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 
 HELP = """\
 -t,    --threads N                      number of threads
@@ -29,7 +30,7 @@ parser.add_argument("--port", type=int)
 parser.add_argument("-np", type=int, default=1)
 parser.add_argument("-c", type=int, default=4096)
 parser.add_argument("--spec-type")
-parser.add_argument("--log")
+parser.add_argument("--log", type=Path)
 parser.add_argument("--first-ms", type=float, default=5)
 parser.add_argument("--step-ms", type=float, default=1)
 parser.add_argument("--draft-gain", type=float, default=1)
@@ -40,7 +41,7 @@ OPTIONS, _ = parser.parse_known_args()
 
 def log(**entry):
     if OPTIONS.log:
-        with open(OPTIONS.log, "a") as file:
+        with OPTIONS.log.open("a") as file:
             file.write(json.dumps(entry) + "\n")
 
 

@@ -82,10 +82,11 @@ Conversation write_code_edit(const ConversationSize& size, const Draw& draw) {
   PhraseWriter writer = writer_for(draw);
   const int reply_tokens = (size.context - 2 * kFramingTokens) / 2;
   const std::string file = writer.fill("function", "\n\n\n", size.bytes_of(0.95 * reply_tokens));
+  // Even a small model repeats the file when the instruction comes first, in these words.
   const std::string text = fmt::format(
-      "#{}. Here is {}:\n```python\n{}\n```\n{} Change nothing else. Reply with the whole file in "
-      "one code block, and no explanation.",
-      ticket_number(draw), writer.write("path"), file, writer.write("edit"));
+      "#{}. {} Repeat the rest of the code exactly, and reply with only the "
+      "code.\n```python\n{}\n```",
+      ticket_number(draw), writer.write("edit"), file);
   return {{{{chat_message("user", text)}, reply_tokens}}};
 }
 

@@ -76,10 +76,12 @@ std::string PhraseWriter::fill(std::string_view rule, std::string_view separator
     forget_choices();
     text.append(count == 0 ? "" : separator).append(write(rule));
   }
-  // A line's or a sentence's end is the better place, if one is near.
-  size_t end = std::max(text.rfind('\n', bytes) + 1, text.rfind(". ", bytes) + 2);
-  if (end < bytes - bytes / 4) end = text.rfind(' ', bytes);
-  return std::string(trim(std::string_view(text).substr(0, end)));
+  size_t end = 0;
+  for (const std::string_view place : {"\n\n\n", "\n", ". ", " "}) {
+    end = text.rfind(place, bytes) + 1;
+    if (end >= bytes - bytes / 4) break;
+  }
+  return std::string(trim(std::string_view(text).substr(0, end == 0 ? bytes : end)));
 }
 
 }  // namespace dyno::traffic

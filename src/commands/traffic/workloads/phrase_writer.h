@@ -17,7 +17,8 @@ class PhraseWriter {
 
   // The name of a rule must outlive this object, as a literal does.
   std::string write(std::string_view rule);
-  // Repeats a rule, with `separator` between, and cuts the text at a space to at most `bytes`.
+  // Repeats a rule, with `separator` between, and cuts the text to about `bytes`, where it best
+  // divides.
   std::string fill(std::string_view rule, std::string_view separator, size_t bytes);
 
   // Makes each {{=rule}} choose again.
