@@ -58,6 +58,7 @@ include(cmake/kernel_set.cmake)
 add_subdirectory(src)
 if(NOT DYNO_ENGINE_ONLY)
   include(cmake/plugin.cmake)
+  include(cmake/probe_runtimes.cmake)
 endif()
 
 if(DYNO_FUZZ)

@@ -1,7 +1,7 @@
 # A thin front for the CMake presets.
 
-.PHONY: all run cuda cuda-bundle llama-runtime plugin package test fuzz sanitize test-arm64 lint \
-        format clean
+.PHONY: all run cuda cuda-bundle llama-runtime plugin package test fuzz sanitize test-arm64 \
+        check-macos lint format clean
 .NOTPARALLEL:
 
 all:
@@ -67,6 +67,10 @@ test-arm64:
 	cmake --preset arm64 --log-level=WARNING
 	cmake --build --preset arm64
 	ctest --preset arm64
+
+check-macos:
+	@scripts/install-packages.sh build test
+	scripts/check-macos.sh
 
 lint:
 	@scripts/install-packages.sh build test arm64 lint

@@ -7,7 +7,7 @@ if(EXISTS /dev/nvidiactl OR EXISTS /dev/dxg)
   set(gpu_is_visible ON)
 endif()
 string(TOUPPER "${DYNO_CUDA}" cuda_choice)
-if(cuda_choice STREQUAL "AUTO" AND "$ENV{CI}" STREQUAL "true")
+if(cuda_choice STREQUAL "AUTO" AND "$ENV{CI}" STREQUAL "true" AND NOT APPLE)
   set(cuda_choice ON)
 endif()
 # A sanitizer build tests the kernels in emulation, which needs CUDA's headers but no GPU.

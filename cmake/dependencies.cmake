@@ -17,6 +17,11 @@ if(DYNO_ENGINE_ONLY)
   return()
 endif()
 
+if(APPLE AND NOT CMAKE_HOST_APPLE)
+  include(cmake/macos/stub_libraries.cmake)
+  return()
+endif()
+
 find_package(CLI11 REQUIRED)
 find_package(CURL 7.85 REQUIRED)
 find_package(fmt REQUIRED)

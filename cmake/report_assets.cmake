@@ -1,9 +1,20 @@
 # Embeds the report's style, scripts and chart library as string constants in one generated header.
 find_file(DYNO_CHART_LIBRARY chart.min.js PATHS /usr/share/javascript/chart.js NO_DEFAULT_PATH
           DOC "chart.min.js of Chart.js 3")
+set(DYNO_CHART_URL "https://cdn.jsdelivr.net/npm/chart.js@3.9.1/dist/chart.min.js" CACHE STRING
+    "Where to get Chart.js 3.9.1, if the system has none")
+set(chart_sha256 fbc45926e6b46845a0f905552a0e0b1331049bff1115ecf94dbe0904d895e710)
 if(NOT DYNO_CHART_LIBRARY)
-  message(WARNING "Chart.js 3 was not found, so reports will have tables and no charts. Install "
-                  "libjs-chart.js, or give -DDYNO_CHART_LIBRARY=PATH/chart.min.js.")
+  set(downloaded_chart "${CMAKE_BINARY_DIR}/downloads/chart.min.js")
+  message(NOTICE "Downloading Chart.js, which draws the reports' charts, from ${DYNO_CHART_URL}")
+  file(DOWNLOAD "${DYNO_CHART_URL}" "${downloaded_chart}" TLS_VERIFY ON INACTIVITY_TIMEOUT 30 STATUS status)
+  file(SHA256 "${downloaded_chart}" checksum)
+  if(NOT checksum STREQUAL chart_sha256)
+    list(GET status 1 reason)
+    message(FATAL_ERROR "That did not give Chart.js 3.9.1 (${reason}; SHA-256 ${checksum}). Get its "
+                        "chart.min.js elsewhere, and give -DDYNO_CHART_LIBRARY=PATH/chart.min.js.")
+  endif()
+  set(DYNO_CHART_LIBRARY "${downloaded_chart}" CACHE FILEPATH "chart.min.js of Chart.js 3" FORCE)
 endif()
 
 function(dyno_embed_report_assets target folder)
@@ -19,11 +30,7 @@ function(dyno_embed_report_assets target folder)
   endmacro()
   embed(kReportStyle "${folder}/style.css")
   embed(kReportScript "${folder}/tables.js" "${folder}/charts.js" "${folder}/page.js")
-  if(DYNO_CHART_LIBRARY)
-    embed(kChartLibrary "${DYNO_CHART_LIBRARY}")
-  else()
-    embed(kChartLibrary)
-  endif()
+  embed(kChartLibrary "${DYNO_CHART_LIBRARY}")
   set(generated "${CMAKE_BINARY_DIR}/generated")
   file(WRITE "${generated}/report_assets.new" "${header}")
   file(COPY_FILE "${generated}/report_assets.new" "${generated}/report_assets.h" ONLY_IF_DIFFERENT)

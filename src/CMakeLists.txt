@@ -25,16 +25,22 @@ if(DYNO_SANITIZE)
   # Checks on each index of an unrolled tile would take many minutes to compile.
   set(simd_options -O1 -fno-sanitize=bounds -fno-sanitize-address-use-after-scope)
 endif()
+set(neon_target -march=armv8.2-a+dotprod+fp16)
+set(i8mm_target ${neon_target}+i8mm)
+if(CMAKE_BUILD_TYPE STREQUAL "LinkCheck")
+  # This build is never run, and Zig knows processors only by name.
+  set(simd_options)
+  set(neon_target -mcpu=apple_m1)
+  set(i8mm_target -mcpu=apple_m2)
+endif()
 set(avx2_options ${simd_options} -mavx2 -mfma -mf16c)
 set(simd compute/kernels/cpu)
 set_property(SOURCE ${simd}/avx2.cc ${simd}/avx2_matmul.cc ${simd}/avx_vnni.cc
              PROPERTY COMPILE_OPTIONS ${avx2_options})
 set_property(SOURCE ${simd}/avx512.cc ${simd}/avx512_matmul.cc PROPERTY COMPILE_OPTIONS
              ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
-set_property(SOURCE ${simd}/neon.cc ${simd}/neon_matmul.cc PROPERTY COMPILE_OPTIONS ${simd_options}
-             -march=armv8.2-a+dotprod)
-set_property(SOURCE ${simd}/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options}
-             -march=armv8.2-a+dotprod+i8mm)
+set_property(SOURCE ${simd}/neon.cc ${simd}/neon_matmul.cc PROPERTY COMPILE_OPTIONS ${simd_options} ${neon_target})
+set_property(SOURCE ${simd}/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options} ${i8mm_target})
 
 # An engine-only build has no library but fmt, and leaves out the files that need one.
 if(DYNO_ENGINE_ONLY)
@@ -75,7 +81,7 @@ dyno_embed_text(dyno_hardware device_table_text.h kDeviceTable hardware/devices.
 target_link_libraries(dyno_engine PUBLIC dyno_hardware PRIVATE PkgConfig::pcre2)
 set_property(SOURCE compute/engine/tuning/cpu_target.cc PROPERTY COMPILE_DEFINITIONS
              DYNO_KERNEL_SET="${kernel_set}")
-dyno_layer(runtime FOLDER runtimes EXCEPT cuda/ llama/ cpu/main USES engine hardware protocol)
+dyno_layer(runtime FOLDER runtimes EXCEPT cuda/ llama/ metal/ vulkan/ cpu/main USES engine hardware protocol)
 target_compile_definitions(dyno_runtime PRIVATE DYNO_BUILD_TYPE="$<CONFIG>"
                            $<$<BOOL:${DYNO_SANITIZE}>:DYNO_SANITIZE>)
 

@@ -133,6 +133,8 @@ foreach(name bench comparing cuda examples help kernels layouts memory models pr
 endforeach()
 dyno_command_test(added_backend release-only)
 dyno_command_test(traffic release-only)
+dyno_command_test(gpu_ceilings release-only)
+dyno_command_test(setup release-only)
 dyno_command_test(swept_backends release-only)
 dyno_command_test(llama_bench release-only)
 # The longest start first, so that none is left running alone at the end.

@@ -26,6 +26,8 @@ struct EngineOptions {
   // them from the file, which may be larger than memory and must not change while the engine lives.
   // "auto" repacks as much as leaves memory to spare.
   std::string layout = "auto";
+  // Turn this off where several engines run at once, which would all take the same cores.
+  bool pins_threads = true;
 };
 
 // How an engine holds its weights.
@@ -35,8 +37,8 @@ struct LayoutReport {
   double growth = 0;          // The weights take this share more memory than as stored.
 };
 
-// The thread that makes an engine is one of its workers, and is pinned to a core while the engine
-// lives. Use it from that thread alone.
+// The thread that makes an engine is one of its workers, and by default is pinned to a core while
+// the engine lives. Use it from that thread alone.
 class Engine {
  public:
   explicit Engine(const std::filesystem::path& model, const EngineOptions& options = {});

@@ -101,8 +101,9 @@ class Adviser {
     const bool is_decode = lead().test.is_decode();
     const double share = share_of_ceiling(lead());
     std::string message = fmt::format(
-        "{} reaches {:.0f}% ({:.0f}-{:.0f}%) of its roof, which is {}.",
+        "{} reaches {:.0f}% ({:.0f}-{:.0f}%) of its roof, which is {}{}.",
         is_decode ? "Decode" : "Prefill", 100 * share, 100 * interval.low, 100 * interval.high,
+        lead().has_warning(WarningCode::kRatedCeiling) ? "the rated " : "",
         roof == FixedTest::kBandwidth ? "memory bandwidth" : roof.name() + " arithmetic");
     // A ceiling that the speed exceeds is wrong, so it says nothing of what is left to gain.
     const bool is_above = interval.low > 1 || lead().has_warning(WarningCode::kAboveCeiling);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/units.h"
+#include "hardware/gpu_ratings.h"
 #include "results/device_figures.h"
 
 namespace dyno {
@@ -48,7 +49,57 @@ Warning above_ceiling() {
           "uses units that the probe does not. Run 'llm-dyno probe --force' on an idle machine."};
 }
 
+// Engines use a GPU's matrix units, and the probe may not. Its peaks are therefore roofs only on a
+// GPU that has none, or where they pass the rated ones.
+Roofs gpu_roofs(const Result& bandwidth, const std::vector<Result>& results) {
+  const bool is_rated = bandwidth.samples.empty();
+  Roofs roofs{
+      .bytes = 1e9 * (is_rated ? bandwidth.value.value() : quantile(bandwidth.samples, 0.9)),
+      .is_gpu = true,
+      .has_rated_bandwidth = is_rated};
+  bool has_measured_all = false;
+  for (const Result& result : results) {
+    if (result.label != bandwidth.label || result.unit != Unit::kTeraOpsPerSecond ||
+        result.samples.empty()) {
+      continue;
+    }
+    double& peak =
+        result.test == FixedTest::kInt8 ? roofs.integer_operations : roofs.float_operations;
+    peak = std::max(peak, 1e12 * quantile(result.samples, 0.9));
+    has_measured_all = !result.settings.get(setting_key::kMatrixUnits).value_or(true);
+  }
+  const auto memory_bytes = bandwidth.settings.get(setting_key::kMemoryBytes).value_or(0);
+  if (const RatedGpu* rated =
+          find_rated_gpu(bandwidth.device, static_cast<int64_t>(memory_bytes))) {
+    roofs.has_rated_arithmetic = 1e12 * rated->fp16 > roofs.float_operations ||
+                                 1e12 * rated->int8 > roofs.integer_operations;
+    roofs.float_operations = std::max(roofs.float_operations, 1e12 * rated->fp16);
+    roofs.integer_operations = std::max(roofs.integer_operations, 1e12 * rated->int8);
+  } else if (!has_measured_all) {
+    roofs.float_operations = roofs.integer_operations = HUGE_VAL;
+  }
+  return roofs;
+}
+
+void warn_if_rated(const Bound& bound, const Roofs& roofs, Result& result) {
+  const bool is_bandwidth = bound.roof == FixedTest::kBandwidth;
+  if (!(is_bandwidth ? roofs.has_rated_bandwidth : roofs.has_rated_arithmetic)) return;
+  result.warnings.push_back(
+      {WarningCode::kRatedCeiling,
+       is_bandwidth ? "the GPU's ceiling is from its rated bandwidth, which no program reaches. "
+                      "'llm-dyno probe' says how to have it measured."
+                    : "the GPU's ceiling for arithmetic is from its maker's rated peak."});
+}
+
 }  // namespace
+
+Roofs split_roofs(const Roofs& cpu, const Roofs& gpu, double gpu_read_share) {
+  Roofs both = gpu;
+  both.bytes = 1 / (gpu_read_share / gpu.bytes + (1 - gpu_read_share) / cpu.bytes);
+  both.float_operations = std::max(cpu.float_operations, gpu.float_operations);
+  both.integer_operations = std::max(cpu.integer_operations, gpu.integer_operations);
+  return both;
+}
 
 std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_t cache_bytes) {
   const Peak reading = fastest(results, FixedTest::kBandwidth);
@@ -57,7 +108,8 @@ std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_
                     1e12 * fastest(results, FixedTest::kInt8).value,
                     cache_bytes,
                     1e12 * fastest(results, FixedTest::kBf16).value,
-                    reading.threads};
+                    reading.threads,
+                    1e12 * fastest(results, FixedTest::kFp16).value};
   if (std::min({roofs.bytes, roofs.float_operations, roofs.integer_operations}) <= 0) {
     return std::nullopt;
   }
@@ -71,20 +123,19 @@ std::optional<Roofs> MachineRoofs::of(bool on_cpu, const std::string& gpu) const
 
 MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_bytes) {
   MachineRoofs roofs{roofs_from_probe(results, cache_bytes)};
-  for (const Result& result : results) {
-    const std::string device = result.settings.text(setting_key::kRuntimeDevice);
-    if (device.empty() || result.test != FixedTest::kBandwidth || result.samples.empty()) continue;
-    roofs.gpus[device] = {1e9 * quantile(result.samples, 0.9), HUGE_VAL, HUGE_VAL};
-    if (const std::string other = result.settings.text(setting_key::kOtherRuntimeDevice);
-        !other.empty()) {
-      roofs.gpus[other] = roofs.gpus[device];
-    }
-  }
-  const auto is_second_gpu = [](const Result& result) {
+  const bool has_second_gpu = std::any_of(results.begin(), results.end(), [](const Result& result) {
     return result.label == probe_label::of_gpu(1);
-  };
-  if (!roofs.gpus.empty() && std::none_of(results.begin(), results.end(), is_second_gpu)) {
-    roofs.gpus.emplace(kOnlyGpu, roofs.gpus.begin()->second);
+  });
+  for (const Result& result : results) {
+    if (!probe_label::is_gpu(result.label) || result.test != FixedTest::kBandwidth ||
+        !result.value) {
+      continue;
+    }
+    for (const std::string& name : {result.settings.text(setting_key::kRuntimeDevice),
+                                    result.settings.text(setting_key::kOtherRuntimeDevice),
+                                    std::string(has_second_gpu ? "" : kOnlyGpu)}) {
+      if (!name.empty()) roofs.gpus[name] = gpu_roofs(result, results);
+    }
   }
   return roofs;
 }
@@ -93,12 +144,15 @@ Bound roofline(const Work& work, double span_bytes, const Roofs& roofs) {
   const double bfloats =
       roofs.bfloat_operations > roofs.float_operations ? work.bfloat_operations : 0;
   const double bfloat_seconds = bfloats > 0 ? bfloats / roofs.bfloat_operations : 0;
+  const double halves = roofs.half_operations > roofs.float_operations ? work.half_operations : 0;
+  const double half_seconds = halves > 0 ? halves / roofs.half_operations : 0;
+  const double others = std::max(0.0, work.float_operations - bfloats - halves);
   // The probe has no 16-bit test. Such a vector has twice the lanes of F32, and half those of int8.
-  const double shorts = std::min(work.short_operations, work.float_operations - bfloats);
+  const double shorts = roofs.is_gpu ? 0 : std::min(work.short_operations, others);
   const double short_rate =
       std::clamp(roofs.integer_operations, roofs.float_operations, 2 * roofs.float_operations);
-  const double floats = (work.float_operations - bfloats - shorts) / roofs.float_operations +
-                        shorts / short_rate + bfloat_seconds;
+  const double floats = (others - shorts) / roofs.float_operations + shorts / short_rate +
+                        bfloat_seconds + half_seconds;
   // Quantized weights can be multiplied as floats too, where that is faster.
   const double integers =
       work.integer_operations / std::max(roofs.integer_operations, roofs.float_operations);
@@ -106,7 +160,9 @@ Bound roofline(const Work& work, double span_bytes, const Roofs& roofs) {
   if (const double reading = work.bytes / roofs.bytes; !fits && reading > floats + integers) {
     return {reading, false, FixedTest::kBandwidth};
   }
-  if (integers > floats) return {floats + integers, fits, FixedTest::kInt8};
+  const bool has_integer_dot = !roofs.is_gpu || roofs.integer_operations > roofs.float_operations;
+  if (integers > floats && has_integer_dot) return {floats + integers, fits, FixedTest::kInt8};
+  if (roofs.is_gpu || 2 * half_seconds > floats) return {floats + integers, fits, FixedTest::kFp16};
   return {floats + integers, fits,
           2 * bfloat_seconds > floats ? FixedTest::kBf16 : FixedTest::kFp32};
 }
@@ -131,6 +187,7 @@ void add_work_metrics(const Work& work, double span_bytes, const std::optional<R
         {WarningCode::kFitsInCache,
          "work that fits in cache has no bandwidth roof, only an arithmetic one."});
   }
+  warn_if_rated(bound, *roofs, result);
   if (bound.min_seconds > kNoiseAllowance * seconds) result.warnings.push_back(above_ceiling());
 }
 
@@ -174,6 +231,7 @@ void add_ceiling(const SpeedTest& test, const CostModel& cost, const Roofs& roof
                      "bandwidth sets no ceiling. Use a larger model to measure it.",
                      format_bytes(roofs.cache_bytes))});
   }
+  warn_if_rated(bound, roofs, result);
   if (result.value > kNoiseAllowance * *result.ceiling) result.warnings.push_back(above_ceiling());
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -17,6 +18,14 @@ struct Roofs {
   int64_t cache_bytes = 0;
   double bfloat_operations = 0;  // It is zero without a BF16 instruction.
   int reading_threads = 1;       // The peak bandwidth took this many threads.
+  double half_operations = 0;    // It is zero on a CPU without fp16 arithmetic.
+  bool is_gpu = false;           // Its float operations are then those in fp16.
+  // These figures are the maker's, and were not measured.
+  bool has_rated_bandwidth = false;
+  bool has_rated_arithmetic = false;
+
+  // A GPU's arithmetic is infinite if nothing is known to bound it.
+  bool knows_arithmetic() const { return std::isfinite(float_operations); }
 };
 
 // Takes the fast end of each probe, its 90th percentile, at the best thread count. Gives nothing
@@ -25,14 +34,17 @@ std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_
 
 struct MachineRoofs {
   std::optional<Roofs> cpu{};
-  // The key is the runtime's name for the GPU. Only bandwidth is a roof there, since engines exceed
-  // the arithmetic that the probe reaches.
+  // The key is the runtime's name for the GPU.
   std::map<std::string, Roofs> gpus{};
 
   std::optional<Roofs> of(bool on_cpu, const std::string& gpu) const;
 };
 
 MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_bytes);
+
+// Gives the roofs of a model of which a GPU reads this share of the bytes, and the CPU the rest.
+// The two take turns, and llama.cpp may move any arithmetic to the faster.
+Roofs split_roofs(const Roofs& cpu, const Roofs& gpu, double gpu_read_share);
 
 struct Bound {
   double min_seconds;

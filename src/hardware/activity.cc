@@ -4,9 +4,12 @@
 
 #include <algorithm>
 
+#include "base/os/darwin.h"
 #include "base/os/process.h"
 #include "base/os/resources.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "hardware/apple.h"
 #include "hardware/cgroup.h"
 
 namespace dyno {
@@ -46,10 +49,15 @@ Activity read_activity(const std::vector<int>& cpus, const Path& root) {
                     .swapped_pages = static_cast<double>(counter_in(memory, "pswpin") +
                                                          counter_in(memory, "pswpout"))};
   read_cpu_times(cpus, root, activity);
+  if constexpr (kIsMacos) {
+    activity.busy_seconds = darwin::busy_seconds();
+    activity.swapped_pages = darwin::swapped_bytes() / (4 * kKibibyte);
+  }
   return activity;
 }
 
 std::string power_saving_setting(const std::vector<int>& cpus, const Path& root) {
+  if (kIsMacos && is_in_low_power_mode()) return "Low Power Mode";
   for (const int cpu : cpus) {
     const auto setting = [&](const char* name) {
       const Path path = root / fmt::format("sys/devices/system/cpu/cpu{}/cpufreq", cpu) / name;

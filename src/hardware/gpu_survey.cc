@@ -8,6 +8,7 @@
 #include "base/reporter.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "hardware/apple.h"
 #include "hardware/gpu.h"
 
 namespace dyno {
@@ -142,7 +143,7 @@ GpuSurvey survey_gpus(const std::string& cpu_name, int64_t system_memory_bytes, 
                       const Path& root) {
   // The name is sysctl's machdep.cpu.brand_string, and the chip's GPU has no name of its own.
   if (operating_system_name() == "macos" && cpu_name.starts_with("Apple M")) {
-    return {{Gpu{cpu_name, system_memory_bytes, true}}};
+    return {{Gpu{apple_gpu_name(cpu_name), system_memory_bytes, true}}};
   }
   const std::optional<std::string> listing = ask_nvidia_smi(reporter);
   std::vector<Gpu> gpus = parse_nvidia_smi(listing.value_or(""), system_memory_bytes);

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "base/os/darwin.h"
 #include "base/os/resources.h"
 #include "base/text.h"
 
@@ -47,6 +48,11 @@ std::set<std::string> listening_sockets(int port, const Path& root) {
 }  // namespace
 
 ProcessTable::ProcessTable(Path root) : root_(std::move(root)) {
+  if constexpr (kIsMacos) {
+    for (const int process : darwin::process_ids()) {
+      if (const std::optional<Entry> entry = read_entry(process)) entries_[process] = *entry;
+    }
+  }
   for_each_path(root_ / "proc", [&](const Path& folder) {
     const auto process = static_cast<int>(parse_integer(folder.filename().string()).value_or(0));
     if (process == 0) return;
@@ -58,6 +64,10 @@ ProcessTable::ProcessTable(Path root) : root_(std::move(root)) {
 // CPU times, in clock ticks, start eleven fields after the state.
 std::optional<ProcessTable::Entry> ProcessTable::read_entry(int process, const Path& root) {
   constexpr size_t kFirstTime = 11;
+  if constexpr (kIsMacos) {
+    const std::optional<darwin::Process> own = darwin::read_process(process);
+    if (own) return Entry{own->parent, own->cpu_seconds, own->is_stopped};
+  }
   const std::string line = read_file(root / fmt::format("proc/{}/stat", process)).value_or("");
   const auto fields = fields_in(std::string_view(line).substr(line.rfind(')') + 1));
   if (fields.size() < kFirstTime + 4) return std::nullopt;
@@ -82,6 +92,11 @@ ProcessIds ProcessTable::with_descendants(ProcessIds processes) const {
 ProcessIds ProcessTable::listeners_on(int port) const {
   const std::set<std::string> sockets = listening_sockets(port, root_);
   ProcessIds listeners;
+  if constexpr (kIsMacos) {
+    for (const auto& entry : entries_) {
+      if (darwin::listens_on(entry.first, port)) listeners.insert(entry.first);
+    }
+  }
   if (sockets.empty()) return listeners;
   for (const auto& entry : entries_) {
     for_each_path(root_ / fmt::format("proc/{}/fd", entry.first), [&](const Path& descriptor) {

@@ -9,7 +9,7 @@ namespace dyno {
 
 using ProcessIds = std::set<int>;
 
-// One reading of every process that this user can see. It is empty where there is no /proc.
+// One reading of every process that this user can see.
 class ProcessTable {
  public:
   struct Entry {

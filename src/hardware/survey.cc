@@ -4,15 +4,16 @@
 
 #include <algorithm>
 #include <memory>
-#include <span>
 
 #include "base/error.h"
+#include "base/os/environment.h"
 #include "base/os/resources.h"
 #include "base/os/system.h"
 #include "base/reporter.h"
 #include "base/text.h"
 #include "hardware/cgroup.h"
 #include "hardware/load.h"
+#include "hardware/topology.h"
 
 namespace dyno {
 namespace {
@@ -29,46 +30,6 @@ Topology load_topology() {
   return topology;
 }
 
-// Estimates a core's relative speed from the first of these that the system reports: core type,
-// scheduler capacity, maximum frequency.
-double speed_of(hwloc_topology_t topology, hwloc_obj_t core) {
-  const int kind = hwloc_cpukinds_get_by_cpuset(topology, core->cpuset, 0);
-  unsigned count = 0;
-  hwloc_info_s* facts = nullptr;
-  if (kind < 0 || hwloc_cpukinds_get_info(topology, static_cast<unsigned>(kind), nullptr, nullptr,
-                                          &count, &facts, 0) != 0) {
-    return 1;
-  }
-  for (const std::string_view wanted :
-       {"CoreType", "DarwinCompatible", "LinuxCapacity", "FrequencyMaxMHz"}) {
-    for (const hwloc_info_s& fact : std::span(facts, count)) {
-      if (fact.name != wanted) continue;
-      if (wanted == "CoreType") return std::string_view(fact.value) == "IntelAtom" ? 0.5 : 1;
-      if (wanted == "DarwinCompatible") return kind == 0 ? 0.5 : 1;  // Kinds go from slow to fast.
-      return static_cast<double>(parse_integer(fact.value).value_or(1));
-    }
-  }
-  return 1;
-}
-
-std::vector<Core> list_cores(hwloc_topology_t topology) {
-  std::vector<Core> cores;
-  const int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
-  for (hwloc_obj_t object = hwloc_get_obj_by_depth(topology, depth, 0); object != nullptr;
-       object = object->next_cousin) {
-    Core core{.cpus = {}, .speed = speed_of(topology, object)};
-    for (int cpu = hwloc_bitmap_first(object->cpuset); cpu >= 0;
-         cpu = hwloc_bitmap_next(object->cpuset, cpu)) {
-      core.cpus.push_back(cpu);
-    }
-    if (hwloc_obj_t cache = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_L3CACHE, object)) {
-      core.cache_group = static_cast<int>(cache->logical_index);
-    }
-    if (!core.cpus.empty()) cores.push_back(core);
-  }
-  return cores;
-}
-
 int64_t total_cache_bytes(hwloc_topology_t topology) {
   int64_t total = 0;
   for (const hwloc_obj_type_t level : {HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L4CACHE}) {
@@ -78,11 +39,6 @@ int64_t total_cache_bytes(hwloc_topology_t topology) {
     }
   }
   return total;
-}
-
-int64_t core_cache_bytes(hwloc_topology_t topology, hwloc_obj_type_t level) {
-  hwloc_obj_t cache = hwloc_get_obj_by_type(topology, level, 0);
-  return cache == nullptr ? 0 : static_cast<int64_t>(cache->attr->cache.size);
 }
 
 std::string cpu_name(hwloc_topology_t topology) {
@@ -106,6 +62,7 @@ Properties Machine::properties() const {
   all.set(fact_key::kSlowCores, placement.cores - placement.fast_cores);
   all.set(fact_key::kHardwareThreads, std::ssize(placement.cpus));
   all.set(fact_key::kUsableThreads, placement.max_threads);
+  if (placement.nodes > 1) all.set(fact_key::kNumaNodes, placement.nodes);
   all.set(fact_key::kCacheBytes, cache_bytes);
   all.set(fact_key::kMemoryBytes, memory_bytes);
   if (!gpus.empty()) all.set(fact_key::kGpus, join_gpu_names(gpus));
@@ -122,12 +79,14 @@ Machine survey_machine() {
   const Topology topology = load_topology();
   const CgroupLimits limits = read_cgroup_limits();
   const int64_t installed = installed_memory_bytes();
+  ThreadPlacement placement = place_threads(list_cores(topology.get()), limits.cpus);
+  if (environment_variable("LLM_DYNO_PIN") == "0") placement.unpin();
   return {.cpu_name = cpu_name(topology.get()),
-          .placement = place_threads(list_cores(topology.get()), limits.cpus),
+          .placement = std::move(placement),
           .cache_bytes = total_cache_bytes(topology.get()),
           .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed)),
-          .l1_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L1CACHE),
-          .l2_bytes = core_cache_bytes(topology.get(), HWLOC_OBJ_L2CACHE)};
+          .l1_bytes = fast_core_cache_bytes(topology.get(), 1),
+          .l2_bytes = fast_core_cache_bytes(topology.get(), 2)};
 }
 
 Machine survey_machine_and_gpus(Reporter& reporter) {

@@ -15,8 +15,8 @@ struct Machine {
   ThreadPlacement placement;
   int64_t cache_bytes = 0;  // This is the total of the L2, L3 and L4 caches of the usable cores.
   int64_t memory_bytes = 0;
-  int64_t l1_bytes = 0;  // This is the first core's L1 data cache, or 0 if unknown.
-  int64_t l2_bytes = 0;  // This is the first core's L2 cache, or 0 if unknown.
+  int64_t l1_bytes = 0;  // This is a fast core's L1 data cache, or 0 if unknown.
+  int64_t l2_bytes = 0;  // This is a fast core's part of its L2, or 0 if unknown.
   std::vector<Gpu> gpus{};
   bool gpus_are_known = true;
 

@@ -38,6 +38,8 @@ inline constexpr Key<std::string> kInstructionSet{"instruction_set"};
 inline constexpr Key<std::string> kPlugin{"plugin"};
 inline constexpr Key<std::string> kRuntimeDevice{"runtime_device"};
 inline constexpr Key<std::string> kOtherRuntimeDevice{"other_runtime_device"};
+// Whether a GPU may have units that its arithmetic probe does not use.
+inline constexpr Key<bool> kMatrixUnits{"matrix_units"};
 inline constexpr Key<int64_t> kUsers{"users"};
 inline constexpr Key<double> kRate{"rate"};
 inline constexpr Key<std::string> kTurns{"turns"};
@@ -90,6 +92,7 @@ inline constexpr Key<std::string> kInstructionSet{"instruction_set"};
 inline constexpr Key<int64_t> kCores{"cores"};
 inline constexpr Key<int64_t> kFastCores{"fast_cores"};
 inline constexpr Key<int64_t> kSlowCores{"slow_cores"};
+inline constexpr Key<int64_t> kNumaNodes{"numa_nodes"};
 inline constexpr Key<int64_t> kHardwareThreads{"hardware_threads"};
 inline constexpr Key<int64_t> kUsableThreads{"usable_threads"};
 inline constexpr Key<int64_t> kCacheBytes{"cache_bytes"};

@@ -16,39 +16,14 @@ std::optional<SpeedTest> parse_speed_test(std::string_view name) {
 }  // namespace
 
 std::string_view name_of(FixedTest test) {
-  static constexpr std::array kNames{"load",
-                                     "upload",
-                                     "first-forward",
-                                     "memory",
-                                     "kv-cache",
-                                     "context",
-                                     "bandwidth",
-                                     "fp32",
-                                     "fp16",
-                                     "fp16-tensor",
-                                     "bf16",
-                                     "int8",
-                                     "ttft",
-                                     "latency",
-                                     "math",
-                                     "math-agreement",
-                                     "perplexity",
-                                     "kl-divergence",
-                                     "top-token-agreement",
-                                     "start",
-                                     "cached-start",
-                                     "prefill",
-                                     "decode",
-                                     "throughput",
-                                     "run",
-                                     "inter-token",
-                                     "goodput",
-                                     "cache-hits",
-                                     "draft-acceptance",
-                                     "capacity",
-                                     "turn",
-                                     "energy",
-                                     "power"};
+  static constexpr std::array kNames{
+      "load",     "upload",         "first-forward", "memory",        "kv-cache",
+      "context",  "bandwidth",      "fp32",          "fp16",          "fp16-tensor",
+      "bf16",     "int8",           "empty-step",    "ttft",          "latency",
+      "math",     "math-agreement", "perplexity",    "kl-divergence", "top-token-agreement",
+      "start",    "cached-start",   "prefill",       "decode",        "throughput",
+      "run",      "inter-token",    "goodput",       "cache-hits",    "draft-acceptance",
+      "capacity", "turn",           "energy",        "power"};
   static_assert(kNames.size() == static_cast<size_t>(FixedTest::kOther));
   return kNames.at(static_cast<size_t>(test));
 }

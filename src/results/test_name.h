@@ -23,6 +23,7 @@ enum class FixedTest {
   kFp16Tensor,
   kBf16,
   kInt8,
+  kEmptyStep,
   kTtft,
   kLatency,
   kMath,

@@ -193,7 +193,7 @@ TEST(AttentionSchedulerTest, CoversEveryQueryAndPositionOfAPagedCacheOnce) {
   cpu::CpuPlan partitioned;
   partitioned.partition = 3 * kCacheBlockPositions;
   for (int threads = 1; threads <= 64; ++threads) {
-    cpu::Workers workers(kReferenceKernels, run_in_turn, threads);
+    cpu::Workers workers(kReferenceKernels, threads, {}, run_in_turn);
     cpu::AttentionScheduler<PagedLayout> scheduler(workers);
     for (const StepShape& shape : kStepShapes) {
       for (const cpu::CpuPlan& plan : {cpu::CpuPlan{}, partitioned}) {
@@ -207,7 +207,7 @@ TEST(AttentionSchedulerTest, CoversEveryQueryAndPositionOfAPagedCacheOnce) {
 
 TEST(AttentionSchedulerTest, CoversEveryQueryAndPositionOfAStridedCacheOnce) {
   for (int threads = 1; threads <= 64; ++threads) {
-    cpu::Workers workers(kReferenceKernels, run_in_turn, threads);
+    cpu::Workers workers(kReferenceKernels, threads, {}, run_in_turn);
     cpu::AttentionScheduler<StridedLayout> scheduler(workers);
     for (const StepShape& shape : kStepShapes) {
       FakeStep step(shape);
@@ -219,7 +219,7 @@ TEST(AttentionSchedulerTest, CoversEveryQueryAndPositionOfAStridedCacheOnce) {
 
 TEST(AttentionSchedulerTest, SplitsAPagedCacheOnlyAsFarAsBalancesTheThreads) {
   const auto parts_for = [](int threads, int tokens, int positions, const cpu::CpuPlan& plan = {}) {
-    cpu::Workers workers(kReferenceKernels, run_in_turn, threads);
+    cpu::Workers workers(kReferenceKernels, threads, {}, run_in_turn);
     cpu::AttentionScheduler<PagedLayout> scheduler(workers);
     FakeStep step({.tokens = tokens, .kv_heads = 8, .group = 4, .end = positions});
     step.run(scheduler, threads, plan);
@@ -239,7 +239,7 @@ TEST(AttentionSchedulerTest, SplitsAPagedCacheOnlyAsFarAsBalancesTheThreads) {
 
 TEST(AttentionSchedulerTest, GivesEveryThreadItsShareOfAPromptWithTwoKvHeads) {
   const auto tasks_for = [](int threads, int tokens) {
-    cpu::Workers workers(kReferenceKernels, run_in_turn, threads);
+    cpu::Workers workers(kReferenceKernels, threads, {}, run_in_turn);
     cpu::AttentionScheduler<PagedLayout> scheduler(workers);
     FakeStep step({.tokens = tokens, .kv_heads = 2, .group = 8, .end = 16384});
     step.run(scheduler, threads, {});
@@ -253,7 +253,7 @@ TEST(AttentionSchedulerTest, GivesEveryThreadItsShareOfAPromptWithTwoKvHeads) {
 
 TEST(AttentionSchedulerTest, SplitsAStridedCacheByPositionBeforeItSplitsTheHeads) {
   const auto tasks_and_parts = [](int positions) {
-    cpu::Workers workers(kReferenceKernels, run_in_turn, 4);
+    cpu::Workers workers(kReferenceKernels, 4, {}, run_in_turn);
     cpu::AttentionScheduler<StridedLayout> scheduler(workers);
     FakeStep step({.tokens = 1, .kv_heads = 8, .group = 4, .end = positions});
     step.run(scheduler, 4);
@@ -269,7 +269,7 @@ TEST(AttentionSchedulerTest, SplitsAStridedCacheAsItsPlanSays) {
     cpu::CpuPlan plan;
     plan.split_threshold = threshold;
     plan.partition = partition;
-    cpu::Workers workers(kReferenceKernels, run_in_turn, 4);
+    cpu::Workers workers(kReferenceKernels, 4, {}, run_in_turn);
     cpu::AttentionScheduler<StridedLayout> scheduler(workers);
     FakeStep step({.tokens = 1, .kv_heads = 1, .group = 200, .end = positions});
     step.run(scheduler, 4, plan);

@@ -85,7 +85,10 @@ class AttentionTest : public KernelTest {
                              problem.tokens, problem.positions));
     const Answer actual = attend(kernels(), problem);
     const Answer expected = attend(kReferenceKernels, problem);
-    EXPECT_LT(relative_error(actual.outputs, expected.outputs), tolerance);
+    const bool gathers_halves =
+        problem.cache_type == TensorType::kF16 && kernels().probe.half_peak != nullptr;
+    EXPECT_LT(relative_error(actual.outputs, expected.outputs),
+              gathers_halves ? kHalfTolerance : tolerance);
     EXPECT_LT(relative_error(actual.log2_sums, expected.log2_sums), tolerance);
   }
 };
@@ -97,7 +100,8 @@ TEST_P(AttentionTest, AveragesWhatEachTokenMaySee) {
   const Answer answer = attend(kernels(), problem);
   EXPECT_FLOAT_EQ(answer.outputs[0], 0);
   EXPECT_FLOAT_EQ(answer.outputs[32], 3);
-  EXPECT_FLOAT_EQ(answer.outputs[64], 6);
+  EXPECT_NEAR(answer.outputs[64], 6,
+              kernels().probe.half_peak == nullptr ? 1e-6 : 6 * kHalfTolerance);
   EXPECT_NEAR(answer.log2_sums[1], 1, 1e-6);
   problem.window = 2;
   EXPECT_FLOAT_EQ(attend(kernels(), problem).outputs[64], 9);

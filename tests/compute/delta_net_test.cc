@@ -52,7 +52,7 @@ struct DeltaLayer {
     const auto rows = [&](const std::vector<float>& values, int64_t width) {
       return TokenRows<const float>{values.data(), width}.from(first);
     };
-    cpu::Workers workers(kernels, run_in_turn, threads);
+    cpu::Workers workers(kernels, threads, {}, run_in_turn);
     cpu::DeltaNetScheduler(workers).run(
         {.shape = shape,
          .weights = {convolution.data(), biases.data(), rates.data(), {norm.data(), 1e-6F}, 1e-6F},

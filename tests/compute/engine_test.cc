@@ -189,45 +189,5 @@ TEST_P(EngineTest, NamesWhatItCannotRun) {
 
 DYNO_ON_EVERY_SET(EngineTest);
 
-TEST(ThreadPoolTest, RunsEveryTaskOnce) {
-  for (const int threads : {1, 3, 64}) {
-    ThreadPool pool(threads, {});
-    for (const int tasks : {0, 1, 2, 1000}) {
-      std::vector<std::atomic<int>> runs(tasks);
-      pool.for_each(tasks, [&](int64_t task, int /*thread*/) { ++runs[task]; });
-      EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), tasks);
-    }
-  }
-}
-
-TEST(ThreadPoolTest, WorksOnLentThreadsAgainAfterDismissingThem) {
-  ThreadPool pool(BorrowedThreads{.count = 3, .max_running = 1});
-  for (const int steps : {2, 0, 1}) {
-    std::thread first([&] { pool.lend(1); });
-    std::thread second([&] { pool.lend(2); });
-    std::vector<int> calls(3);
-    for (int step = 0; step < steps; ++step) pool.run([&](int thread) { ++calls[thread]; });
-    pool.dismiss();
-    first.join();
-    second.join();
-    EXPECT_THAT(calls, testing::Each(steps));
-  }
-}
-
-#ifdef __linux__
-TEST(ThreadPoolTest, PinsEachThreadAndThenLetsGo) {
-  const std::vector<int> cpus = thread_affinity();
-  {
-    ThreadPool pool(static_cast<int>(cpus.size()), cpus);
-    std::vector<std::vector<int>> seen(cpus.size());
-    pool.run([&](int thread) { seen[thread] = thread_affinity(); });
-    for (size_t thread = 0; thread < cpus.size(); ++thread) {
-      EXPECT_THAT(seen[thread], ElementsAre(cpus[thread]));
-    }
-  }
-  EXPECT_EQ(thread_affinity(), cpus);
-}
-#endif
-
 }  // namespace
 }  // namespace dyno::test

@@ -62,13 +62,13 @@ void expect_each_route_multiplied_once(int threads, int tokens, bool grouped) {
     routes[route] = route % 2 == 0 ? 4 : route % 3;
   }
 
-  cpu::Workers workers(kReferenceKernels, run_in_turn, threads);
+  cpu::Workers workers(kReferenceKernels, threads, {}, run_in_turn);
   const Tensor tensor{.name = "experts",
                       .shape = {1, kRows, kExperts, 1},
                       .memory = reinterpret_cast<const uint8_t*>(weights.data())};
   cpu::PackedMatrix matrix(tensor, kReferenceKernels);
   const Bytes memory(matrix.bytes());
-  matrix.pack(tensor, memory.data(), workers.pool());
+  matrix.pack(tensor, std::array{memory.data()}, workers.pool());
   cpu::PreparedInputs inputs(workers);
   inputs.reset({activations.data(), tokens});
   const uint8_t* const* by_token = inputs.rows_for(matrix);

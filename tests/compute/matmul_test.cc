@@ -25,7 +25,8 @@ constexpr WeightLayout kLayouts[] = {WeightLayout::kRepacked, WeightLayout::kInP
 
 std::vector<float> multiply(const KernelSet& set, WeightLayout layout, const Weights& weights,
                             const std::vector<float>& inputs, bool accumulate,
-                            std::optional<MatmulTiling> tiling = {}) {
+                            std::optional<MatmulTiling> tiling = {},
+                            const std::vector<int>& cuts = {0, 0}) {
   const MatrixKernels& kernels = *set.matrix(weights.type, layout);
   const int64_t tile_bytes = kernels.tile_bytes(weights.columns);
   const Bytes packed(divide_up(weights.rows, kTileRows) * tile_bytes);
@@ -44,10 +45,12 @@ std::vector<float> multiply(const KernelSet& set, WeightLayout layout, const Wei
   }
   std::vector<float> outputs(tokens * (weights.rows + kGap) - kGap, kBefore);
   const Bytes scratch(kMatmulScratchBytes, 0xff);
-  kernels.multiply({layout == WeightLayout::kRepacked ? packed.data() : weights.stored.data(),
-                    weights.rows, weights.columns, rows.data(), tokens, outputs.data(),
-                    weights.rows + kGap, accumulate, scratch.data(),
-                    tiling.value_or(kernels.default_tiling)});
+  for (size_t cut = 1; cut < cuts.size(); ++cut) {
+    kernels.multiply({layout == WeightLayout::kRepacked ? packed.data() : weights.stored.data(),
+                      weights.rows, weights.columns, rows.data(), tokens, outputs.data(),
+                      weights.rows + kGap, accumulate, scratch.data(),
+                      tiling.value_or(kernels.default_tiling), cuts[cut - 1], cuts[cut]});
+  }
   return outputs;
 }
 
@@ -74,8 +77,15 @@ class MatmulTest : public KernelTest {
     return inputs;
   }
 
+  // Repacked F16 weights may be multiplied in fp16.
+  static double tolerance_for(TensorType type, double usual) {
+    return type == TensorType::kF16 && kernels().probe.half_peak != nullptr ? kHalfTolerance
+                                                                            : usual;
+  }
+
   static void expect_like_reference(const Weights& weights, const std::vector<float>& inputs,
                                     double tolerance, bool accumulate = false) {
+    tolerance = tolerance_for(weights.type, tolerance);
     const std::vector<float> expected =
         multiply(kReferenceKernels, WeightLayout::kInPlace, weights, inputs, accumulate);
     for (const WeightLayout layout : kLayouts) {
@@ -135,7 +145,7 @@ TEST_P(MatmulTest, GivesTheSameAnswerInEveryTiling) {
       for (const WeightLayout layout : kLayouts) {
         EXPECT_LT(
             relative_error(multiply(kernels(), layout, weights, inputs, true, tiling), expected),
-            1e-5)
+            tolerance_for(type, 1e-5))
             << type_name(type);
       }
     }
@@ -177,6 +187,28 @@ TEST_P(MatmulTest, PutsEachStripeInItsPlace) {
                          multiply(kernels(), WeightLayout::kRepacked, weights, input, false)),
           1e-6);
     }
+  }
+}
+
+TEST_P(MatmulTest, AddsUpRangesOfColumnsToTheWholeProduct) {
+  for (const TensorType type : kWeightTypes) {
+    const Weights weights = random_weights(type, 39, 1024);
+    const int cut = is_quantized(type) ? kSlabColumnStep : kFloatColumnStep;
+    for (const int tokens : {1, 2, 3}) {
+      const std::vector<float> inputs = exact_inputs(tokens, 1024);
+      EXPECT_LT(relative_error(multiply(kernels(), WeightLayout::kRepacked, weights, inputs, true,
+                                        MatmulTiling{8, 512, 256, 1, 1}, {0, cut, 768, 1024}),
+                               multiply(kernels(), WeightLayout::kRepacked, weights, inputs, true)),
+                1e-5)
+          << type_name(type);
+    }
+  }
+}
+
+TEST_P(MatmulTest, KeepsActivationsBeyondTheRangeOfF16) {
+  for (const float size : {1e-12F, 1e12F}) {
+    expect_like_reference(random_weights(TensorType::kF16, 32, 200),
+                          random_floats(200, random, size), 1e-5);
   }
 }
 

@@ -122,7 +122,8 @@ TEST_P(RowTest, ProbeReadsEveryWordAndCountsEveryRound) {
     EXPECT_EQ(probe.read(words.data(), std::ssize(words), pattern),
               std::accumulate(words.begin(), words.end(), 0U));
   }
-  for (const auto peak : {probe.float_peak, probe.integer_peak, probe.bfloat_peak}) {
+  for (const auto peak :
+       {probe.float_peak, probe.integer_peak, probe.bfloat_peak, probe.half_peak}) {
     if (peak == nullptr) continue;
     EXPECT_GE(peak(1), 32);
     EXPECT_EQ(peak(40'000), 40'000 * peak(1));

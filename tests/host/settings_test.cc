@@ -92,7 +92,7 @@ TEST(SettingsSpaceTest, OffersOnlyWhatFitsAndKeepsAccuracyUnlessAllowed) {
   const GgufModel model(describe_synthetic(parse_synthetic("Qwen3-30B-A3B"), false), "");
   SettingsSpace space{model,
                       {typical_host(), named_devices("2x RTX 3060 Ti")},
-                      {{0, 4, 1, 5}, 2, 2, 2, 4},
+                      {{0, 4, 1, 5}, {}, 2, 2, 1, 2, 4},
                       {},
                       2048,
                       4096};

@@ -48,6 +48,9 @@ class Bytes {
 std::vector<float> random_floats(int64_t count, Random& random, float bound = 1);
 std::vector<int> random_tokens(int count, int vocabulary);
 
+// Kernels that multiply in fp16, as on Arm, are this near to the reference.
+inline constexpr double kHalfTolerance = 3e-3;
+
 // Returns the norm of the difference over the norm of `expected`, or infinity if there is a NaN.
 double relative_error(std::span<const float> actual, std::span<const float> expected);
 

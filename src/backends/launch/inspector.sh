@@ -32,7 +32,7 @@ say program "$program"
 # A build of llama.cpp does its work in its libraries, so the checksum covers them too.
 list_files() {
   echo "$program"
-  ls -d -- "${program%/*}"/libggml*.so "${program%/*}"/libllama*.so
+  ls -d -- "${program%/*}"/libggml*.so "${program%/*}"/libllama*.so "${program%/*}"/lib*.dylib
   ldd "$program" | grep -E "lib(ggml|llama).* => /" | sed "s/.* => //; s/ (0x.*//"
 }
 say checksum "$(list_files 2>/dev/null | while read -r file; do cksum <"$file"; done | sort -u | cksum)"

@@ -24,7 +24,7 @@ done
 
 end_tree() {
   # shellcheck disable=SC2013  # These files hold process ids between spaces, not lines.
-  for other in $(cat /proc/"$1"/task/*/children 2>/dev/null); do
+  for other in $(cat /proc/"$1"/task/*/children 2>/dev/null || pgrep -P "$1"); do
     end_tree "$other"
   done
   kill -KILL "$1"

@@ -47,8 +47,11 @@ RuntimeIdentity identify(RuntimeProcess& process, const Runtime& runtime,
   const auto described = process.ask<protocol::Described>(protocol::Describe{}, deadline);
   Sha256ByFile files;
   for (const Path library : described.libraries) {
-    const bool is_stray = library.filename().string().starts_with("libllama") &&
-                          library.parent_path() != runtime.library_folder;
+    // Homebrew's folder holds links, and macOS names the file that a link leads to.
+    std::error_code ignored;
+    const bool is_stray =
+        library.filename().string().starts_with("libllama") &&
+        !std::filesystem::equivalent(library, runtime.library_folder / library.filename(), ignored);
     if (is_stray) {
       throw Error("{} was loaded in place of the one in {}. Build that with the same version.",
                   library.string(), runtime.library_folder.string());

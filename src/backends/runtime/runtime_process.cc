@@ -42,9 +42,10 @@ protocol::Message RuntimeProcess::receive(const Deadline& deadline) {
     const ProcessExit ending = process_.wait(deadline);
     const std::string reason =
         process_.explain(fmt::format("the runtime {} before it answered", ending.describe()));
-    if (ending.code == 127 &&
-        reason.find("error while loading shared libraries") != std::string::npos) {
-      throw Unavailable("{}\nInstall that library, or add its folder to LD_LIBRARY_PATH.", reason);
+    if (reason.find("error while loading shared libraries") != std::string::npos ||
+        reason.find("Library not loaded:") != std::string::npos) {
+      throw Unavailable("{}\nInstall that library, or add its folder to {}.", reason,
+                        library_path_variable());
     }
     throw Error("{}", reason);
   }

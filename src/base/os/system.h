@@ -31,10 +31,12 @@ constexpr std::string_view architecture_name() {
 // Lists the CPUs that the calling thread may run on. It is empty on a system without affinity.
 std::vector<int> thread_affinity();
 void set_thread_affinity(const std::vector<int>& cpus);
+// Where threads cannot be pinned, this asks the scheduler to keep the caller on a performance core.
+void prefer_fast_cores();
 
 void prefer_huge_pages(void* address, int64_t bytes);
 
-// These detect the Arm extensions DotProd and I8MM.
+// These detect the Arm extensions DotProd, with fp16 arithmetic, and I8MM.
 bool has_arm_dot_product();
 bool has_arm_byte_matrices();
 

@@ -64,13 +64,15 @@ void set_thread_affinity(const std::vector<int>& cpus) {
   sched_setaffinity(0, sizeof set, &set);
 }
 
+void prefer_fast_cores() {}  // Threads are pinned instead.
+
 void prefer_huge_pages(void* address, int64_t bytes) {
   madvise(address, static_cast<size_t>(bytes), MADV_HUGEPAGE);
 }
 
 bool has_arm_dot_product() {
 #if defined(__aarch64__)
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 && (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0;
 #else
   return false;
 #endif

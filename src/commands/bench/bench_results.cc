@@ -181,12 +181,12 @@ class RoundsReport {
       result.warnings.insert(result.warnings.end(), more->begin(), more->end());
     }
     describe_work(test, last, result);
-    const std::optional<Roofs> roofs = roofs_of(last);
-    // On a GPU only the bandwidth is known, and that does not bound prefill. Speculative decoding
-    // has no ceiling either, because one read of the weights can yield several tokens.
-    if (roofs && cost_ && (last.ran_on_local_cpu() || !test.is_prefill()) &&
+    const std::optional<Roofs> roofs = roofs_of(last, test);
+    // Bandwidth alone does not bound prefill. Speculative decoding has no ceiling either, because
+    // one read of the weights can yield several tokens.
+    if (roofs && cost_ && (roofs->knows_arithmetic() || !test.is_prefill()) &&
         !result.is_disturbed() && !result.has_warning(WarningCode::kSpeculation)) {
-      const bool pairs = may_be_bandwidth_bound(test, *cost_, *roofs);
+      const bool pairs = last.ran_on_local_cpu() && may_be_bandwidth_bound(test, *cost_, *roofs);
       add_ceiling(test, *cost_, *roofs, result,
                   pairs ? paired_bandwidths(index) : std::vector<double>());
     }
@@ -228,11 +228,21 @@ class RoundsReport {
     return layers != nullptr && cost_ ? offloaded_share(*cost_, *layers) : 0;
   }
 
-  std::optional<Roofs> roofs_of(const Round& round) const {
+  std::optional<Roofs> roofs_of(const Round& round, const SpeedTest& test) const {
     if (const auto* gpu = std::get_if<OnOneGpu>(&round.location)) {
       return context_.roofs.of(/*on_cpu=*/false, gpu->name);
     }
-    return context_.roofs.of(round.ran_on_local_cpu(), gpu_share_of(round) >= 1 ? kOnlyGpu : "");
+    double share = gpu_share_of(round);
+    const std::optional<Roofs> own =
+        context_.roofs.of(round.ran_on_local_cpu(), share > 0 ? kOnlyGpu : "");
+    if (!own || share == 0 || share >= 1) return own;
+    if (const auto* layers = std::get_if<OffloadedLayers>(&round.location);
+        layers != nullptr && cost_) {
+      share =
+          cost_->offloaded_read_share(layers->gpu_layers, layers->cpu_expert_layers, test.depth);
+    }
+    const std::optional<Roofs>& cpu = context_.roofs.cpu;
+    return cpu ? std::optional(split_roofs(*cpu, *own, share)) : std::nullopt;
   }
 
   // Stores what advice, calibration and the report's roofline need once the model's file is gone.

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/common/flag_values.h"
+#include "hardware/survey.h"
 
 namespace dyno {
 namespace {
@@ -39,7 +40,8 @@ void WorkFlags::declare(Command& command) {
                      "Prompt sizes, or ranges such as 64-512*2; 0 for none");
   command.repeatable("-n,--n-gen,--steps", "N,..", generations, "Tokens to generate; 0 for none");
   command.repeatable("-d,--n-depth", "N,..", depths, "Tokens already in the KV cache (default 0)");
-  command.repeatable("-t,--threads", "N,..", threads, "Threads (default: one for each fast core)");
+  command.repeatable("-t,--threads", "N,..", threads,
+                     "Threads, or 'all' for 1, 2, 4 and so on (default: one for each fast core)");
   command.repeatable("--parallel", "N,..", parallels, "Sequences at once (default 1)");
   command.option("--kv-type", "T", kv_type, kCacheTypeHelp);
   command.repeatable("--layout", "L,..", layouts, kLayoutHelp);
@@ -61,7 +63,11 @@ BenchRequest WorkFlags::request() const {
   parsed.prompt_sizes = parse_sizes("-p", prompts);
   parsed.generation_sizes = parse_sizes("-n", generations);
   if (!depths.empty()) parsed.depths = parse_count_list("-d", depths, 0, kMaxTokens);
-  if (!threads.empty()) parsed.thread_counts = parse_count_list("-t", threads, 1, kMaxThreads);
+  if (threads == std::vector<std::string>{"all"}) {
+    parsed.thread_counts = survey_machine().placement.telling_thread_counts();
+  } else if (!threads.empty()) {
+    parsed.thread_counts = parse_count_list("-t", threads, 1, kMaxThreads);
+  }
   if (!parallels.empty()) {
     parsed.parallels = parse_count_list("--parallel", parallels, 1, kMaxParallel);
   }

@@ -58,13 +58,14 @@ Result KernelBench::result_of(size_t position, size_t index) const {
       subject.spec().capabilities().is_own_cpu_engine() ? planned : planned.as_stored();
   const double span_bytes = planned.shape.rotates() ? HUGE_VAL : as_run.work_of_one_pass().bytes;
   const RuntimeIdentity& identity = subject.identity().value();
-  // On a GPU only the bandwidth is known, so only memory-bound cases have a roofline there.
-  const bool has_roof = identity.described.on_cpu || planned.shape.rotates() ||
-                        planned.shape.kind == KernelCase::Kind::kModelDecode;
-  add_work_metrics(as_run.work(), span_bytes,
-                   has_roof && !row.disturbance
-                       ? roofs_.of(identity.described.on_cpu, identity.only_gpu())
-                       : std::nullopt,
+  const std::optional<Roofs> roofs = roofs_.of(identity.described.on_cpu, identity.only_gpu());
+  // A GPU's caches are not known, so there only the cases that read from memory have a roofline,
+  // and those that its arithmetic bounds.
+  const bool has_roof =
+      roofs && (identity.described.on_cpu || planned.shape.rotates() ||
+                planned.shape.kind == KernelCase::Kind::kModelDecode ||
+                roofline(as_run.work(), span_bytes, *roofs).roof != FixedTest::kBandwidth);
+  add_work_metrics(as_run.work(), span_bytes, has_roof && !row.disturbance ? roofs : std::nullopt,
                    result);
   return result;
 }

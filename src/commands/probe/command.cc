@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/runtime/runtime_backend.h"
+#include "backends/runtime/runtime_catalog.h"
 #include "base/os/environment.h"
 #include "base/reporter.h"
 #include "base/text.h"
@@ -64,13 +65,35 @@ std::string as_mesh_llm(const Run& run, Reporter& reporter) {
   return write_mesh_llm(devices);
 }
 
+bool is_shader_runtime(const std::string& kind) {
+  return kind == "vulkan" || kind == "metal";
+}
+
 std::optional<BackendSpec> parse_probed_backend(const ProbeFlags& flags) {
   if (!flags.backend) return std::nullopt;
   std::optional<BackendSpec> spec = parse_runtime_spec(*flags.backend);
-  if (spec && spec->capabilities().is_own_engine && !flags.read) return spec;
+  const std::string text = to_lower(*flags.backend);
+  const std::string kind = text.substr(0, text.find(':'));
+  if (is_shader_runtime(kind)) {
+    spec = BackendSpec{kind, text.substr(std::min(text.size(), kind.size() + 1))};
+  }
+  if (spec && (is_shader_runtime(kind) || spec->capabilities().is_own_engine) && !flags.read)
+    return spec;
   throw UsageError(
-      "'probe' takes --backend cpu or cuda[:DEVICE], and not with --read. Without it, every device "
-      "is shown.");
+      "'probe' takes --backend cpu, cuda[:DEVICE], vulkan[:N] or metal, and not with --read. "
+      "Without "
+      "it, every device is shown.");
+}
+
+// The fingerprint may have these GPUs from another runtime, or not at all, so it is left alone.
+ProbeOutcome probe_with_shaders(const BackendSpec& spec, Invocation& invocation) {
+  if (spec.kind != kShaderRuntime) {
+    throw Unavailable("this system's GPUs are probed with --backend {}.", kShaderRuntime);
+  }
+  const MachineLock::Held held = invocation.lock().hold();
+  return {{utc_timestamp(),
+           {},
+           probe_gpus_with({choose_runtime(spec.kind), spec.device}, invocation.reporter())}};
 }
 
 // Gives the fingerprint's rows for one backend, or else a row that says why it has none.
@@ -80,6 +103,10 @@ ProbeOutcome probe_backend(const BackendSpec& spec, const Machine& machine, Repr
   invocation.warn_of_unreadable_runtimes();
   StepStatus probing;
   probing.attempt([&] {
+    if (is_shader_runtime(spec.kind)) {
+      outcome = probe_with_shaders(spec, invocation);
+      return;
+    }
     const std::vector<protocol::GpuInfo> gpus = describe_runtime(find_runtime(spec)).gpus;
     outcome = obtain_fingerprint(machine, reprobe, invocation);
     std::erase_if(outcome.fingerprint.results, [&](const Result& result) {
@@ -165,7 +192,7 @@ void add_probe_command(Command& root) {
       "probe", "Measure each device's bandwidth and arithmetic ceilings", "probe --force");
   command.flag("--force", flags->force, "Measure again, even if the figures are cached");
   command.option("--backend", "B", flags->backend,
-                 "Show only cpu, or only the GPUs of cuda[:DEVICE]");
+                 "Show only cpu, or only the GPUs of cuda[:DEVICE], vulkan[:N] or metal");
   command.option("--read", "FILE", flags->read,
                  "Show mesh-llm's benchmark-fingerprint.json, and measure nothing");
   flags->output.declare(command, ", or mesh-llm");

@@ -45,6 +45,8 @@ struct ReachableGpu {
 
 bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
   if (!gpu.bus.empty() && !seen.bus.empty()) return equal_ignoring_case(gpu.bus, seen.bus);
+  // A Mac has one GPU, to whose name only we add the count of cores.
+  if (gpu.name.starts_with("Apple") && seen.description.starts_with("Apple")) return true;
   // A driver may add its own name in brackets, but a further word, such as Ti, is another card.
   const size_t start = seen.description.find(gpu.name);
   if (start == std::string::npos) return false;
@@ -66,6 +68,14 @@ void merge_gpus(const GpuListing& listing, std::vector<ReachableGpu>& all) {
     }
     match->names.emplace(listing.kind, info.name);
     if (match->gpu.memory_bytes == 0) match->gpu.memory_bytes = info.memory_bytes;
+    // pci.ids may not know the card, or may give several under one name.
+    const auto is_known = [&](const std::string& name) {
+      return find_rated_gpu(name, match->gpu.memory_bytes) != nullptr;
+    };
+    if (listing.kind == kShaderRuntime && !is_known(match->gpu.name) &&
+        (is_known(info.description) || gpu_name_has_word(match->gpu.name, {"gpu"}))) {
+      match->gpu.name = info.description;
+    }
   }
 }
 
@@ -124,7 +134,8 @@ std::vector<Result> probe_with(const GpuListing& listing, const ReachableGpu& re
   probing.attempt([&] { results = run_probe(runtime); });
   if (!probing.is_running()) return {failed_probe(listing.kind, probing)};
   for (const auto& [kind, name] : reachable.names) {
-    if (name != runtime.device) {
+    // No model runs on the runtime that only probes, so nothing looks the GPU up by that name.
+    if (name != runtime.device && kind != kShaderRuntime) {
       results.front().settings.set(setting_key::kOtherRuntimeDevice, name);
     }
   }
@@ -133,17 +144,22 @@ std::vector<Result> probe_with(const GpuListing& listing, const ReachableGpu& re
 
 // Our own loops come nearer to the hardware's limits than ggml's matmuls do.
 std::vector<Result> probe_one(const ReachableGpu& reachable, const GpuListing& cuda,
-                              const GpuListing& llama, Reporter& reporter) {
-  for (const GpuListing* listing : {&cuda, &llama}) {
+                              const GpuListing& shaders, const GpuListing& llama,
+                              Reporter& reporter) {
+  for (const GpuListing* listing : {&cuda, &shaders, &llama}) {
     if (reachable.names.contains(listing->kind)) return probe_with(*listing, reachable, reporter);
   }
   const bool is_nvidia = reachable.gpu.name.starts_with("NVIDIA");
   if (is_nvidia && cuda.is_broken()) return {failed_probe(cuda.kind, cuda)};
-  if (llama.is_broken()) return {failed_probe(llama.kind, llama)};
-  const GpuListing& nearest = is_nvidia && !cuda.is_running() ? cuda : llama;
-  return {rated_result(reachable.gpu, nearest.is_running()
-                                          ? "build llama.cpp with a backend for it."
-                                          : nearest.reason)};
+  for (const GpuListing* listing : {&llama, &shaders}) {
+    if (listing->is_broken()) return {failed_probe(listing->kind, *listing)};
+  }
+  const std::string why =
+      shaders.is_running()
+          ? fmt::format("{} does not list it. Install its driver for that.", shaders.kind)
+          : shaders.reason;
+  return {
+      rated_result(reachable.gpu, is_nvidia && !cuda.is_running() ? cuda.reason + " " + why : why)};
 }
 
 std::string llama_runtime_key() {
@@ -163,13 +179,17 @@ std::string llama_runtime_key() {
 }  // namespace
 
 std::string gpu_runtime_key(const std::vector<Gpu>& surveyed) {
+  std::string key = llama_runtime_key();
   const std::vector<CatalogEntry> runtimes = list_runtimes();
-  const bool has_cuda =
-      std::any_of(runtimes.begin(), runtimes.end(), [](const CatalogEntry& entry) {
-        return entry.manifest.backend == "cuda" && entry.problem.empty();
-      });
-  if (!has_cuda || surveyed.empty()) return llama_runtime_key();
-  return llama_runtime_key() + ";cuda;" + environment_variable("CUDA_VISIBLE_DEVICES");
+  const auto has = [&](std::string_view kind) {
+    return !surveyed.empty() &&
+           std::any_of(runtimes.begin(), runtimes.end(), [&](const CatalogEntry& entry) {
+             return entry.manifest.backend == kind && entry.problem.empty();
+           });
+  };
+  if (has("cuda")) key += ";cuda;" + environment_variable("CUDA_VISIBLE_DEVICES");
+  if (has(kShaderRuntime)) key += fmt::format(";{}", kShaderRuntime);
+  return key;
 }
 
 protocol::Described describe_runtime(const Runtime& runtime) {
@@ -196,18 +216,35 @@ std::vector<Result> run_probe(const Runtime& runtime) {
 
 std::vector<Result> probe_gpus(const std::vector<Gpu>& surveyed, Reporter& reporter) {
   const GpuListing cuda("cuda", [] { return choose_runtime("cuda"); });
+  const GpuListing shaders(kShaderRuntime, [] { return choose_runtime(kShaderRuntime); });
   const GpuListing llama("llama", [] { return choose_llama_runtime("", ""); });
   std::vector<ReachableGpu> all;
   all.reserve(surveyed.size());
   for (const Gpu& gpu : surveyed) all.push_back({gpu});
   merge_gpus(cuda, all);
+  merge_gpus(shaders, all);
   merge_gpus(llama, all);
   // A broken llama runtime must show, even where the survey knows of no GPU.
   if (llama.is_broken() && all.empty()) all.push_back({{"any GPU"}});
   std::vector<Result> results;
   for (size_t index = 0; index < all.size(); ++index) {
-    label_as_gpu(probe_one(all[index], cuda, llama, reporter), all[index].gpu, index, results);
+    label_as_gpu(probe_one(all[index], cuda, shaders, llama, reporter), all[index].gpu, index,
+                 results);
   }
+  return results;
+}
+
+std::vector<Result> probe_gpus_with(const Runtime& runtime, Reporter& reporter) {
+  const GpuListing listing(runtime.manifest.backend, [&] { return runtime; });
+  if (listing.is_broken()) throw Error("{}", listing.reason);
+  if (!listing.is_running()) throw Unavailable("{}", listing.reason);
+  std::vector<ReachableGpu> all;
+  merge_gpus(listing, all);
+  std::vector<Result> results;
+  for (size_t index = 0; index < all.size(); ++index) {
+    label_as_gpu(probe_with(listing, all[index], reporter), all[index].gpu, index, results);
+  }
+  reporter.clear_progress();
   return results;
 }
 

@@ -1,11 +1,18 @@
 #pragma once
 
 #include "backends/runtime/runtime_process.h"
+#include "base/os/darwin.h"
 #include "base/reporter.h"
 #include "hardware/gpu.h"
 #include "results/device_figures.h"
 
 namespace dyno {
+
+// This runtime only probes, and needs nothing but the GPU's driver.
+inline constexpr const char* kShaderRuntime = kIsMacos ? "metal" : "vulkan";
+
+// Probes each GPU that one runtime describes. Throws if it describes none.
+std::vector<Result> probe_gpus_with(const Runtime& runtime, Reporter& reporter);
 
 // Sums up what decides which GPUs a runtime would see. A fingerprint is stale once it changes.
 std::string gpu_runtime_key(const std::vector<Gpu>& surveyed);

@@ -45,6 +45,9 @@ Page devices_page(const Run& run) {
     if (const auto share = result.metrics.get(metric_key::kShareOfRated)) {
       page.notes.push_back(fmt::format("{} reads at {:.0f}% of its rated {} GB/s.", result.label,
                                        100 * *share, shown(result.ceiling)));
+    } else if (result.test == FixedTest::kInt8 && probe_label::is_gpu(result.label)) {
+      page.notes.push_back(fmt::format("{}'s dot products reach {} TOPS in int8.", result.label,
+                                       shown(result.value)));
     } else if (result.test == FixedTest::kFp16Tensor) {
       page.notes.push_back(fmt::format("{}'s tensor cores reach {} TFLOPS in fp16.", result.label,
                                        shown(result.value)));
@@ -64,7 +67,9 @@ Page cpu_probe_page(const Run& run) {
     page.table.rows.push_back(
         {result.test.name(), result.settings.text(setting_key::kThreads), value_cell(&result),
          result.unit.name(), interval_cell(&result),
-         result.samples.empty() ? "-" : marked_number(quantile(result.samples, 0.9), result)});
+         result.samples.empty()
+             ? "-"
+             : marked_number(quantile(result.samples, is_time(result.unit) ? 0.1 : 0.9), result)});
   }
   return page.table.rows.empty() ? Page{} : page;
 }

@@ -58,7 +58,8 @@ Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
       *file, weight_limit(parse_layout_mode(options.layout), *file,
                           {cache.type, cache.context, cache.sequences}, free_memory_bytes()));
   const LayoutChooser choose_layout = [&](const Tensor& tensor) { return layout.of(tensor.name); };
-  const Machine machine = survey_machine();
+  Machine machine = survey_machine();
+  if (!options.pins_threads) machine.placement.unpin();
   TuningTarget target =
       make_cpu_target(selected_kernel_set(), machine,
                       options.threads > 0 ? options.threads : machine.placement.default_threads);

@@ -13,6 +13,7 @@ inline constexpr int64_t kMatmulScratchBytes = int64_t{320} * 1024;
 
 // A slab's width is a multiple of this, which is a whole number of blocks of every weight type.
 inline constexpr int kSlabColumnStep = 256;
+inline constexpr int kFloatColumnStep = 64;
 // Striping applies only up to this many tokens.
 inline constexpr int kMaxStripedTokens = 2;
 
@@ -44,6 +45,11 @@ struct MatmulTask {
   bool accumulate;
   uint8_t* scratch;
   MatmulTiling tiling;
+  // A streamed task on repacked weights may take only these columns, and then reads no row beyond
+  // its own. An end of 0 means all. The first is a multiple of kSlabColumnStep, or for float
+  // weights of kFloatColumnStep.
+  int first_column = 0;
+  int end_column = 0;
 };
 
 struct MatrixKernels {
@@ -55,7 +61,8 @@ struct MatrixKernels {
 
   int64_t (*input_bytes)(int columns);
   // Converts one token's activations to the form that `multiply` reads. Weight types that share
-  // this function can share its output.
+  // this function can share its output. A row may be converted in ranges that start at multiples of
+  // kSlabColumnStep.
   void (*prepare_input)(const float* values, int columns, uint8_t* prepared);
 
   void (*multiply)(const MatmulTask& task);

@@ -18,6 +18,8 @@ struct ProbeKernels {
   int64_t (*integer_peak)(int rounds);
   // This is null unless the processor has a BF16 dot product.
   int64_t (*bfloat_peak)(int rounds) = nullptr;
+  // This is null unless the kernels multiply in fp16.
+  int64_t (*half_peak)(int rounds) = nullptr;
 };
 
 }  // namespace dyno

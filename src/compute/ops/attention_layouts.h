@@ -26,9 +26,6 @@ struct PagedLayout {
   using Task = AttentionTask;
   using Kernels = AttentionKernels;
 
-  // Every KV head has its own merge, which is parallel enough.
-  static constexpr bool kMergesEachToken = false;
-
   // `whole_tasks` is the number of KV heads times the number of sequences in the step. Unless the
   // plan fixes a partition size, this picks the fewest parts that load all threads equally.
   static AttentionSplit choose_split(const Task& whole, int whole_tasks, int threads,
@@ -49,9 +46,6 @@ struct PagedLayout {
 struct StridedLayout {
   using Task = StridedAttentionTask;
   using Kernels = StridedAttentionKernels;
-
-  // One task may cover all the KV heads, so merging whole tasks would leave one thread at work.
-  static constexpr bool kMergesEachToken = true;
 
   // A task that takes all the heads of its positions reads memory as one stream. This therefore
   // divides the positions first, and the heads only if that gives too few tasks.

@@ -88,14 +88,15 @@ void AttentionScheduler<Layout>::add_by_positions(const Task& whole, int parts) 
   }
   const int heads = Layout::kv_heads(whole) * Layout::group(whole);
   const int64_t part_rows = int64_t{whole.tokens} * heads;
-  const int merge_tokens = Layout::kMergesEachToken ? 1 : whole.tokens;
   const int size = Layout::value_size(whole);
-  const int merge_heads = Layout::kMergesEachToken ? divide_up(kMergeFloats, parts * size) : heads;
-  for (int64_t token = 0; token < whole.tokens; token += merge_tokens) {
+  const int merge_heads = divide_up(kMergeFloats, parts * size);
+  const int merge_tokens = std::max(1, merge_heads / heads);
+  for (int token = 0; token < whole.tokens; token += merge_tokens) {
     for (int head = 0; head < heads; head += merge_heads) {
       merges_.push_back({whole.outputs + token * whole.output_stride + int64_t{head} * size,
-                         whole.output_stride, merge_tokens, std::min(merge_heads, heads - head),
-                         parts, partial_rows_ + token * heads + head, part_rows});
+                         whole.output_stride, std::min(merge_tokens, whole.tokens - token),
+                         std::min(merge_heads, heads - head), parts,
+                         partial_rows_ + int64_t{token} * heads + head, part_rows});
     }
   }
   partial_rows_ += parts * part_rows;

@@ -3,19 +3,20 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/arithmetic.h"
-
 namespace dyno::cpu {
 namespace {
 
-// A task gets at least this many tokens when tokens are split to occupy threads. With fewer, the
-// cost of unpacking the weights again in each task would show.
-constexpr int kMinSplitTokens = 48;
-// A task reads its activations again for every two panels of weights, so they should stay in a
-// core's share of L3. Long rows get fewer tokens for that, down to a number that still pays for
-// unpacking the weights.
-constexpr int64_t kMaxTaskInputBytes = int64_t{4} << 20;
-constexpr int kMinCachedTokens = 128;
+// The sums of the `up` operand follow these, kMaxTaskOutputs later.
+float* results_in(uint8_t* scratch) {
+  return reinterpret_cast<float*>(scratch + kMatmulScratchBytes);
+}
+
+float* output_of(const Matmul& matmul, const MatmulPart& part, int64_t token) {
+  token += part.first_token;
+  return part.first_row + (matmul.scattered_outputs == nullptr
+                               ? matmul.outputs + token * matmul.weights.matrix->rows
+                               : matmul.scattered_outputs[token]);
+}
 
 }  // namespace
 
@@ -46,115 +47,125 @@ void MatmulBatch::multiply_by_lora_a() {
   });
 }
 
-int64_t MatmulBatch::plan_tasks(const CpuPlan& plan) {
-  const int64_t threads = workers_.pool().size();
-  int64_t outputs = 0;
-  int64_t tiles = 0;
-  for (const Entry& entry : entries_) {
-    outputs += int64_t{entry.matmul.weights.matrix->rows} * entry.matmul.tokens;
-    tiles += entry.matmul.weights.matrix->tiles;
-  }
-  const int64_t task_outputs =
-      std::min<int64_t>(kMaxTaskOutputs, outputs / (threads * plan.tasks_per_thread));
-  // Tokens are split only when rows alone would leave threads idle.
-  const auto wanted_splits = static_cast<int>(divide_up(4 * threads, std::max<int64_t>(tiles, 1)));
-  int64_t tasks = 0;
-  for (Entry& entry : entries_) {
-    const int tokens = entry.matmul.tokens;
-    const PackedMatrix& matrix = *entry.matmul.weights.matrix;
-    const int64_t cached_tokens = std::max<int64_t>(
-        kMinCachedTokens, kMaxTaskInputBytes / matrix.kernels->input_bytes(matrix.columns));
-    const auto most_tokens = static_cast<int>(std::min<int64_t>(plan.task_tokens, cached_tokens));
-    const int splits =
-        std::max(divide_up(tokens, most_tokens), std::min(wanted_splits, tokens / kMinSplitTokens));
-    entry.tiling = plan.tiling_for(*matrix.kernels);
-    entry.task_tokens = divide_up(tokens, splits);
-    entry.task_rows =
-        kTileRows * std::max(1, static_cast<int>(task_outputs) / (entry.task_tokens * kTileRows));
-    entry.first_task = tasks;
-    tasks +=
-        int64_t{divide_up(matrix.rows, entry.task_rows)} * divide_up(tokens, entry.task_tokens);
-  }
-  return tasks;
-}
-
 void MatmulBatch::run(const CpuPlan& plan) {
   multiply_by_lora_a();
   workers_.reserve_scratch(kMatmulScratchBytes + 2 * kMaxTaskOutputs * int64_t{sizeof(float)});
-  workers_.pool().for_each_run(plan_tasks(plan), [&](int64_t task, int64_t end, int thread) {
-    while (task < end) {
-      const Entry& entry = *std::prev(std::upper_bound(
-          entries_.begin(), entries_.end(), task,
-          [](int64_t wanted, const Entry& candidate) { return wanted < candidate.first_task; }));
-      task += run_tasks(entry, task - entry.first_task, end - task, workers_.scratch(thread));
-    }
-  });
+  shapes_.clear();
+  for (Entry& entry : entries_) {
+    const Matmul& matmul = entry.matmul;
+    entry.tiling = plan.tiling_for(*matmul.weights.matrix->kernels);
+    shapes_.push_back({matmul.weights.matrix, matmul.up.matrix, matmul.expert, matmul.tokens,
+                       entry.tiling.streamed_tokens});
+  }
+  division_.divide(shapes_, workers_.pool().layout(), plan);
+  const auto tasks = static_cast<size_t>(division_.first_tasks().back());
+  if (division_.cuts_columns() && partial_sums_.size() < tasks) {
+    partial_sums_ = std::vector<PartialSums>(tasks);
+  }
+  workers_.pool().for_each_run_by_node(
+      division_.first_tasks(), [&](int64_t first, int64_t end, int thread) {
+        division_.for_each_part(first, end, [&](const MatmulPart& part) {
+          if (part.end_slice == 0) return run_part(part, workers_.scratch(thread));
+          run_some_columns(part, workers_.scratch(thread));
+        });
+      });
   forget();
 }
 
-// Adjacent tasks of a GEMV run as one, so that its stripes are long.
-int MatmulBatch::run_tasks(const Entry& entry, int64_t task, int64_t max_tasks,
-                           uint8_t* scratch) const {
-  const Matmul& matmul = entry.matmul;
-  const int row_tasks = divide_up(matmul.weights.matrix->rows, entry.task_rows);
-  const int first_row = static_cast<int>(task % row_tasks) * entry.task_rows;
-  const int first_token = static_cast<int>(task / row_tasks) * entry.task_tokens;
-  const int fitting = kMaxTaskOutputs / (entry.task_rows * entry.task_tokens);
-  const int joined = matmul.tokens > kMaxStripedTokens
-                         ? 1
-                         : static_cast<int>(std::min<int64_t>(max_tasks, fitting));
-  const int rows = std::min(joined * entry.task_rows, matmul.weights.matrix->rows - first_row);
-  run_part(entry,
-           {first_row, rows, first_token, std::min(entry.task_tokens, matmul.tokens - first_token)},
-           scratch);
-  return divide_up(rows, entry.task_rows);
-}
-
-void MatmulBatch::run_part(const Entry& entry, const Part& part, uint8_t* scratch) const {
-  const Matmul& matmul = entry.matmul;
-  const int64_t width = matmul.weights.matrix->rows;
-  const RowKernels& row_kernels = workers_.kernels().row;
-  const auto multiply = [&](const Operand& operand, float* target, int64_t stride,
-                            bool accumulate) {
-    const PackedMatrix& matrix = *operand.matrix;
-    matrix.kernels->multiply({matrix.from(matmul.expert, part.first_row), part.rows, matrix.columns,
-                              operand.inputs + part.first_token, part.tokens, target, stride,
-                              accumulate, scratch, entry.tiling});
-    for (int64_t token = 0; token < part.tokens && operand.scales != nullptr; ++token) {
-      row_kernels.scale(target + token * stride, operand.scales[matmul.expert], part.rows);
-    }
-    for (int64_t token = 0; token < part.tokens && matrix.rank > 0; ++token) {
-      workers_.kernels().low_rank.accumulate_b(
-          matrix.lora_b_from(matmul.expert, part.first_row), matrix.rank, part.rows,
-          &lora_hidden_[operand.lora_offset + (part.first_token + token) * matrix.rank],
-          target + token * stride);
-    }
-    for (int64_t token = 0; token < part.tokens && operand.bias != nullptr; ++token) {
-      row_kernels.add_scaled(target + token * stride,
-                             operand.bias + matmul.expert * width + part.first_row, 1, part.rows);
-    }
-  };
-  const auto output_of = [&](int64_t token) {
-    token += part.first_token;
-    return part.first_row + (matmul.scattered_outputs == nullptr ? matmul.outputs + token * width
-                                                                 : matmul.scattered_outputs[token]);
-  };
+void MatmulBatch::run_part(const MatmulPart& part, uint8_t* scratch) const {
+  const Matmul& matmul = entries_[part.matmul].matmul;
   if (matmul.up.matrix == nullptr && matmul.scattered_outputs == nullptr &&
       matmul.weights.scales == nullptr) {
-    return multiply(matmul.weights, output_of(0), width, matmul.accumulate);
+    const TokenRows<float> outputs{output_of(matmul, part, 0), matmul.weights.matrix->rows};
+    multiply(matmul.weights, part, outputs, matmul.accumulate, scratch);
+    return complete(matmul.weights, part, outputs);
   }
-  auto* results = reinterpret_cast<float*>(scratch + kMatmulScratchBytes);
-  multiply(matmul.weights, results, part.rows, false);
+  float* results = results_in(scratch);
+  multiply(matmul.weights, part, {results, part.rows}, false, scratch);
+  if (matmul.up.matrix != nullptr) {
+    multiply(matmul.up, part, {results + kMaxTaskOutputs, part.rows}, false, scratch);
+  }
+  store_results(part, results);
+}
+
+// The task that finishes a tile's last columns adds up the sums, so that needs no step of its own.
+void MatmulBatch::run_some_columns(const MatmulPart& part, uint8_t* scratch) {
+  const Matmul& matmul = entries_[part.matmul].matmul;
+  const int operands = matmul.up.matrix == nullptr ? 1 : 2;
+  int64_t first_task = part.task;
+  while (division_.first_slice_of(first_task) > part.first_slice) --first_task;
+  const auto sums_of = [&](int64_t task, int operand) {
+    PartialSums& sums = partial_sums_[task];
+    return task == first_task ? sums.of_first_columns[operand] : sums.of_later_columns[operand];
+  };
+  for (int operand = 0; operand < operands; ++operand) {
+    multiply(operand == 0 ? matmul.weights : matmul.up, part,
+             {sums_of(part.task, operand), part.rows}, false, scratch);
+  }
+  std::atomic<int>& finished = partial_sums_[first_task].finished_columns;
+  const int columns = part.end_column - part.first_column;
+  if (finished.fetch_add(columns) + columns < matmul.weights.matrix->columns) return;
+  finished.store(0, std::memory_order_relaxed);
+
+  const int count = part.tokens * part.rows;
+  float* results = results_in(scratch);
+  std::fill_n(results, count, 0.0F);
+  std::fill_n(results + kMaxTaskOutputs, count, 0.0F);
+  for (int64_t task = first_task, slice = part.first_slice; slice < part.end_slice; ++task) {
+    const int64_t next = division_.first_slice_of(task + 1);
+    for (int operand = 0; operand < operands && next > slice; ++operand) {
+      workers_.kernels().row.add_scaled(results + int64_t{operand} * kMaxTaskOutputs,
+                                        sums_of(task, operand), 1, count);
+    }
+    slice = next;
+  }
+  store_results(part, results);
+}
+
+void MatmulBatch::multiply(const Operand& operand, const MatmulPart& part, TokenRows<float> sums,
+                           bool accumulate, uint8_t* scratch) const {
+  const Entry& entry = entries_[part.matmul];
+  const PackedMatrix& matrix = *operand.matrix;
+  matrix.kernels->multiply({matrix.from(entry.matmul.expert, part.first_row, part.node), part.rows,
+                            matrix.columns, operand.inputs + part.first_token, part.tokens,
+                            sums.values, sums.stride, accumulate, scratch, entry.tiling,
+                            part.first_column, part.end_column});
+}
+
+void MatmulBatch::complete(const Operand& operand, const MatmulPart& part,
+                           TokenRows<float> sums) const {
+  const int expert = entries_[part.matmul].matmul.expert;
+  const PackedMatrix& matrix = *operand.matrix;
+  const RowKernels& row_kernels = workers_.kernels().row;
+  for (int64_t token = 0; token < part.tokens && operand.scales != nullptr; ++token) {
+    row_kernels.scale(sums[token], operand.scales[expert], part.rows);
+  }
+  for (int64_t token = 0; token < part.tokens && matrix.rank > 0; ++token) {
+    workers_.kernels().low_rank.accumulate_b(
+        matrix.lora_b_from(expert, part.first_row), matrix.rank, part.rows,
+        &lora_hidden_[operand.lora_offset + (part.first_token + token) * matrix.rank], sums[token]);
+  }
+  for (int64_t token = 0; token < part.tokens && operand.bias != nullptr; ++token) {
+    row_kernels.add_scaled(
+        sums[token], operand.bias + int64_t{expert} * matrix.rows + part.first_row, 1, part.rows);
+  }
+}
+
+void MatmulBatch::store_results(const MatmulPart& part, float* results) const {
+  const Matmul& matmul = entries_[part.matmul].matmul;
+  const RowKernels& row_kernels = workers_.kernels().row;
+  complete(matmul.weights, part, {results, part.rows});
   if (matmul.up.matrix != nullptr) {
     float* ups = results + kMaxTaskOutputs;
-    multiply(matmul.up, ups, part.rows, false);
+    complete(matmul.up, part, {ups, part.rows});
     row_kernels.gate(results, ups, part.tokens * part.rows, matmul.activation);
   }
   for (int64_t token = 0; token < part.tokens; ++token) {
+    float* output = output_of(matmul, part, token);
     if (matmul.accumulate) {
-      row_kernels.add_scaled(output_of(token), results + token * part.rows, 1, part.rows);
+      row_kernels.add_scaled(output, results + token * part.rows, 1, part.rows);
     } else {
-      std::memcpy(output_of(token), results + token * part.rows, part.rows * sizeof(float));
+      std::memcpy(output, results + token * part.rows, part.rows * sizeof(float));
     }
   }
 }

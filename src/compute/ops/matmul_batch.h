@@ -1,9 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
-#include "compute/ops/packed_matrix.h"
-#include "compute/ops/plans.h"
+#include "compute/ops/matmul_division.h"
 
 namespace dyno::cpu {
 
@@ -46,16 +46,18 @@ class MatmulBatch {
   struct Entry {
     Matmul matmul;
     MatmulTiling tiling{};
-    int task_rows = 0;
-    int task_tokens = 0;
-    int64_t first_task = 0;
   };
 
-  struct Part {
-    int first_row;
-    int rows;
-    int first_token;
-    int tokens;
+  // A task's sums for the tiles of which it has only some columns. It may end one such tile, and
+  // begin another.
+  struct alignas(128) PartialSums {
+    // Each half is [token][row]. The second is for the `up` operand.
+    using Sums = float[2][MatmulDivision::kMaxColumnCutTokens * kTileRows];
+
+    Sums of_later_columns;
+    Sums of_first_columns;
+    std::atomic<int>
+        finished_columns;  // All the tasks count here for the tile that this one begins.
   };
 
   // Multiplies one token's activations by LoRA A.
@@ -66,13 +68,20 @@ class MatmulBatch {
   };
 
   void multiply_by_lora_a();
-  int64_t plan_tasks(const CpuPlan& plan);
-  // Runs `task` and perhaps some that follow it, and returns how many it ran.
-  int run_tasks(const Entry& entry, int64_t task, int64_t max_tasks, uint8_t* scratch) const;
-  void run_part(const Entry& entry, const Part& part, uint8_t* scratch) const;
+  void run_part(const MatmulPart& part, uint8_t* scratch) const;
+  void run_some_columns(const MatmulPart& part, uint8_t* scratch);
+  void multiply(const Operand& operand, const MatmulPart& part, TokenRows<float> sums,
+                bool accumulate, uint8_t* scratch) const;
+  // Applies the operand's scale, LoRA update and bias.
+  void complete(const Operand& operand, const MatmulPart& part, TokenRows<float> sums) const;
+  // Completes the sums that are in the scratch memory, and writes the outputs.
+  void store_results(const MatmulPart& part, float* results) const;
 
   Workers& workers_;
   std::vector<Entry> entries_;
+  std::vector<MatmulDivision::Shape> shapes_;
+  MatmulDivision division_;
+  std::vector<PartialSums> partial_sums_;  // [task]
   std::vector<LoraTask> lora_tasks_;
   std::vector<float> lora_hidden_;  // [operand][token][rank]
 };

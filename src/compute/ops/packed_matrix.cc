@@ -35,38 +35,63 @@ PackedMatrix::PackedMatrix(const Tensor& tensor, const KernelSet& kernel_set,
   expert_bytes = layout == WeightLayout::kInPlace ? expert_stride(tensor) : tiles * tile_bytes;
 }
 
-void PackedMatrix::pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool) {
-  const int64_t row_bytes = stored_bytes(tensor.type, columns);
-  const auto first_row = [&](int64_t tile) { return static_cast<int>(tile % tiles) * kTileRows; };
-  const auto offset_of = [&](int64_t tile) {
-    return tensor.offset + tile / tiles * expert_stride(tensor) + first_row(tile) * row_bytes;
-  };
-  const auto* file = tensor.file == nullptr
-                         ? tensor.memory
-                         : reinterpret_cast<const uint8_t*>(tensor.file->bytes().data());
-  if (layout == WeightLayout::kInPlace) {
-    data = file + tensor.offset;
-    return;
+int64_t PackedMatrix::bytes_on(int node, const ThreadLayout& threads) const {
+  int64_t count = 0;
+  for (int64_t expert = 0; expert < experts && layout == WeightLayout::kRepacked; ++expert) {
+    const auto [first, end] = tiles_on(node, expert, threads);
+    count += end - first;
   }
-  data = memory;
-  // Each thread packs one contiguous share of the tiles, as a matmul of this matrix alone would
-  // divide them. First-touch placement then spreads the pages over the threads' NUMA nodes.
-  const int64_t threads = pool.size();
-  const int64_t all = experts * tiles;
-  const int64_t share = divide_up(all, threads);
-  const int64_t batch = divide_up(kResidentFileBytes, tile_bytes * threads);
-  for (int64_t first = 0; first < share; first += batch) {
-    const int64_t count = std::min(batch, share - first);
-    pool.for_each(count * threads, [&](int64_t task, int /*thread*/) {
-      const int64_t owner = task / count;
-      const int64_t tile = all * owner / threads + first + task % count;
-      if (tile >= all * (owner + 1) / threads) return;
-      kernels->pack_tile(file + offset_of(tile), std::min(kTileRows, rows - first_row(tile)),
-                         columns, memory + tile * tile_bytes);
+  return count * tile_bytes;
+}
+
+void PackedMatrix::pack(const Tensor& tensor, std::span<uint8_t* const> memory, ThreadPool& pool) {
+  const auto* stored =
+      tensor.offset + (tensor.file == nullptr
+                           ? tensor.memory
+                           : reinterpret_cast<const uint8_t*>(tensor.file->bytes().data()));
+  data = layout == WeightLayout::kInPlace ? stored : memory.front();
+  if (layout == WeightLayout::kInPlace) return;
+
+  const int nodes = pool.layout().nodes();
+  // Tiles are numbered by node and then by expert. This has the number of each holding's first.
+  std::vector<int64_t> firsts{0};
+  holdings.clear();
+  for (int node = 0; node < nodes; ++node) {
+    for (int64_t expert = 0; expert < experts; ++expert) {
+      const auto [first, end] = tiles_on(node, expert, pool.layout());
+      holdings.push_back(
+          {memory[node] + (firsts.back() - firsts[node * experts]) * tile_bytes, first});
+      firsts.push_back(firsts.back() + end - first);
+    }
+  }
+  const int64_t row_bytes = stored_bytes(tensor.type, columns);
+  const auto pack_tile = [&](int64_t number) {
+    const int64_t index =
+        std::upper_bound(firsts.begin(), firsts.end(), number) - firsts.begin() - 1;
+    const int64_t place = number - firsts[index];
+    const auto row = static_cast<int>(holdings[index].first_tile + place) * kTileRows;
+    kernels->pack_tile(stored + index % experts * expert_stride(tensor) + row * row_bytes,
+                       std::min(kTileRows, rows - row), columns,
+                       holdings[index].data + place * tile_bytes);
+  };
+  const int64_t rounds = divide_up(bytes(), std::max(kResidentFileBytes, pool.size() * tile_bytes));
+  for (int64_t round = 0; round < rounds; ++round) {
+    const auto first_in = [&](int node, int64_t own_round) {
+      const int64_t first = firsts[node * experts];
+      return first + (firsts[(node + 1) * experts] - first) * own_round / rounds;
+    };
+    std::vector<int64_t> first_tasks{0};
+    for (int node = 0; node < nodes; ++node) {
+      first_tasks.push_back(first_tasks.back() + first_in(node, round + 1) - first_in(node, round));
+    }
+    pool.for_each_run_by_node(first_tasks, [&](int64_t task, int64_t end, int thread) {
+      const int node = pool.layout().node_of(thread);
+      for (; task < end; ++task) pack_tile(first_in(node, round) + task - first_tasks[node]);
     });
     // The whole file is released, because a page fault also maps nearby pages of other tensors.
     if (tensor.file != nullptr) tensor.file->release();
   }
+  if (nodes == 1) holdings = std::vector<Holding>();
 }
 
 void PackedMatrix::pack_update(const LowRankUpdate& update, float* memory) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "base/arithmetic.h"
 #include "compute/ops/operands.h"
 #include "compute/ops/workers.h"
@@ -17,14 +20,25 @@ struct PackedMatrix : Matrix {
   // Returns the memory that pack() needs, which is none in place.
   int64_t bytes() const { return layout == WeightLayout::kInPlace ? 0 : experts * expert_bytes; }
 
+  // Each NUMA node holds and multiplies a range of every expert's tiles. The nodes then have equal
+  // work, whichever experts are chosen.
+  std::pair<int, int> tiles_on(int node, int64_t expert, const ThreadLayout& threads) const {
+    return {static_cast<int>(threads.first_of_node(tiles, node, expert)),
+            static_cast<int>(threads.first_of_node(tiles, node + 1, expert))};
+  }
+  int64_t bytes_on(int node, const ThreadLayout& threads) const;
+
   // Returns an expert's packed weights from `row` on, which must be a multiple of kTileRows.
-  const uint8_t* from(int expert, int row) const {
-    return data + expert * expert_bytes + row / kTileRows * tile_bytes;
+  const uint8_t* from(int expert, int row, int node = 0) const {
+    if (holdings.empty()) return data + expert * expert_bytes + row / kTileRows * tile_bytes;
+    const Holding& held = holdings[node * experts + expert];
+    return held.data + (row / kTileRows - held.first_tile) * tile_bytes;
   }
 
-  // Releases the file's pages as it goes, so that the two copies are never both resident. In place
-  // it only points to the tensor's data, which must then outlive the matrix.
-  void pack(const Tensor& tensor, uint8_t* memory, ThreadPool& pool);
+  // Takes memory for each of the pool's nodes, which only that node's threads touch. Releases the
+  // file's pages as it goes, so that the two copies are never both resident. In place it only
+  // points to the tensor's data, which must then outlive the matrix.
+  void pack(const Tensor& tensor, std::span<uint8_t* const> memory, ThreadPool& pool);
 
   int64_t update_bytes(int update_rank) const {
     return experts * update_rank * (columns + tiles * kTileRows) * int64_t{sizeof(float)};
@@ -50,6 +64,13 @@ struct PackedMatrix : Matrix {
   int64_t tile_bytes = 0;
   int64_t expert_bytes = 0;
   const uint8_t* data = nullptr;
+
+  // The tiles of one expert on one node.
+  struct Holding {
+    uint8_t* data;
+    int first_tile;
+  };
+  std::vector<Holding> holdings;  // [node][expert]. It is empty if all the tiles follow `data`.
 
   // The LoRA rank is 0 if there is no update. LowRankKernels gives the layout of A and B.
   int rank = 0;

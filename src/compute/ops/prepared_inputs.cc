@@ -42,7 +42,7 @@ const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
     form.rows[token] = form.memory.bytes() + token * stride;
   }
   workers_.reserve_scratch(float_bytes);
-  for_each_token(workers_, input_.tokens, columns, [&](int64_t token, int thread) {
+  const auto prepare = [&](int64_t token, int first, int count, int thread) {
     const float* values = scattered_.empty() ? input_.values + token * columns : scattered_[token];
     if (input_.norm.weights != nullptr) {
       auto* normalized = reinterpret_cast<float*>(workers_.scratch(thread));
@@ -50,9 +50,18 @@ const uint8_t* const* PreparedInputs::rows_for(const PackedMatrix& matrix) {
       values = normalized;
     }
     uint8_t* row = form.memory.bytes() + token * stride;
-    form.prepare(values, columns, row);
-    if (keeps_floats) std::copy_n(values, columns, reinterpret_cast<float*>(row + float_offset));
-  });
+    form.prepare(values + first, count, row + matrix.kernels->input_bytes(first));
+    if (keeps_floats) {
+      std::copy_n(values + first, count, reinterpret_cast<float*>(row + float_offset) + first);
+    }
+  };
+  // Each range of a row repeats its norm, which pays only while threads are idle.
+  if (input_.norm.weights != nullptr && 2 * input_.tokens > workers_.pool().size()) {
+    for_each_token(workers_, input_.tokens, columns,
+                   [&](int64_t token, int thread) { prepare(token, 0, columns, thread); });
+  } else {
+    for_each_column_range(workers_, input_.tokens, columns, columns, prepare);
+  }
   workers_.end_of(Operation::kInputs);
   return form.rows.data();
 }

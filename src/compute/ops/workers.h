@@ -12,14 +12,14 @@ namespace dyno::cpu {
 // Bundles the kernels, the threads that run them, and each thread's scratch memory.
 class Workers {
  public:
-  Workers(const KernelSet& kernels, int threads, const std::vector<int>& cpus)
-      : kernels_(kernels), pool_(threads, cpus), scratch_(static_cast<size_t>(threads)) {}
+  Workers(const KernelSet& kernels, int threads, const std::vector<ThreadSite>& sites,
+          ThreadPool::Simulator simulator = {})
+      : kernels_(kernels),
+        pool_(threads, sites, std::move(simulator)),
+        scratch_(static_cast<size_t>(threads)) {}
 
   Workers(const KernelSet& kernels, BorrowedThreads threads)
       : kernels_(kernels), pool_(threads), scratch_(static_cast<size_t>(threads.count)) {}
-
-  Workers(const KernelSet& kernels, ThreadPool::Team team, int threads)
-      : kernels_(kernels), pool_(team, threads), scratch_(static_cast<size_t>(threads)) {}
 
   const KernelSet& kernels() const { return kernels_; }
   ThreadPool& pool() { return pool_; }
@@ -27,6 +27,7 @@ class Workers {
 
   // Call this between steps. A task must not throw, so it cannot allocate.
   void reserve_scratch(int64_t bytes) {
+    if (bytes <= scratch_.back().size()) return;
     for (PageBuffer& buffer : scratch_) buffer.reserve(bytes);
   }
   uint8_t* scratch(int thread) const { return scratch_[thread].bytes(); }

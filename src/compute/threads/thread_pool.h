@@ -2,8 +2,12 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <thread>
 #include <vector>
+
+#include "compute/threads/thread_layout.h"
 
 namespace dyno {
 
@@ -15,54 +19,64 @@ struct BorrowedThreads {
 
 // A pool of pinned threads for work that comes in steps of microseconds. The calling thread is
 // thread 0.
+//
+// The caller announces a step on one cache line, from which each thread works out its own share of
+// the tasks. The step ends when its tasks are done, so it never waits for a thread that holds none.
 class ThreadPool {
- public:
-  using Call = void (*)(const void* body, int thread);
-  // A Team runs the call once for each thread's number, in a way of its own. Tests use one to
-  // divide work as many threads would.
-  using Team = void (*)(int threads, Call call, const void* body);
+  using Call = void (*)(const void* body, int64_t first, int64_t end, int thread);
 
-  // Thread i is pinned to cpus[i] for the life of the pool. With more threads than CPUs, none is
-  // pinned, and idle threads yield instead of spinning.
-  ThreadPool(int threads, const std::vector<int>& cpus);
+ public:
+  // One thread's part in one step.
+  struct Turn {
+    int thread = 0;
+    uint32_t generation = 0;
+    const void* body = nullptr;
+    Call call = nullptr;  // Null tells the workers to end.
+    // These tasks are divided among these threads.
+    int64_t first_task = 0;
+    int64_t tasks = 0;
+    int first_thread = 0;
+    int threads = 0;
+    std::span<const int> victims{};  // These shares are still to be visited.
+    int64_t unreported_tasks = 0;
+  };
+
+  // A Simulator plays each step in place of real threads, with join and advance. Tests use one to
+  // divide work as a larger machine would.
+  using Simulator = std::function<void(ThreadPool&)>;
+
+  // The threads are pinned to the first of the sites for the life of the pool. With more threads
+  // than sites, none is pinned, and idle threads yield instead of spinning.
+  ThreadPool(int threads, const std::vector<ThreadSite>& sites, Simulator simulator = {});
   // This pool starts no threads. See lend.
-  explicit ThreadPool(BorrowedThreads threads)
-      : spins_(threads.count <= threads.max_running), shares_(static_cast<size_t>(threads.count)) {}
-  ThreadPool(Team team, int threads) : team_(team), shares_(static_cast<size_t>(threads)) {}
+  explicit ThreadPool(BorrowedThreads threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(shares_.size()); }
+  int size() const { return layout_.size(); }
+  const ThreadLayout& layout() const { return layout_; }
 
   // Each borrowed thread but thread 0 calls this, and works for the pool until thread 0 calls
   // dismiss. They must all have returned before the pool is used again.
   void lend(int thread) { serve(thread); }
   void dismiss();
 
-  // Calls body(thread) once on every thread, and returns when all have finished. The body must not
-  // throw.
-  template <class Body>
-  void run(const Body& body) {
-    dispatch(&body,
-             [](const void* erased, int thread) { (*static_cast<const Body*>(erased))(thread); });
-  }
-
   // Calls body(first, end, thread) for ranges that together cover every task once. A thread takes
   // adjacent ranges in order, so that it reads memory in long streams, and then steals from the
-  // other threads.
+  // threads near it. The body must not throw.
   template <class Body>
   void for_each_run(int64_t tasks, const Body& body) {
-    if (tasks == 1) return body(0, 1, 0);
-    divide(tasks);
-    run([&](int thread) {
-      for (int turn = 0; turn < size(); ++turn) {
-        Share& share = shares_[(thread + turn) % size()];
-        for (auto taken = share.take(); taken.first < taken.second; taken = share.take()) {
-          body(taken.first, taken.second, thread);
-        }
-      }
-    });
+    if (tasks <= 0) return;
+    if (tasks == 1 || size() == 1) return body(0, tasks, 0);
+    run(&body, call_of<Body>, tasks, {});
+  }
+
+  // Does the same, but only the threads of node n run the tasks from firsts[n] up to firsts[n + 1].
+  template <class Body>
+  void for_each_run_by_node(std::span<const int64_t> firsts, const Body& body) {
+    if (layout_.nodes() == 1) return for_each_run(firsts.back(), body);
+    run(&body, call_of<Body>, firsts.back(), firsts);
   }
 
   // Calls body(task, thread) for each task, in the order that for_each_run gives.
@@ -73,43 +87,61 @@ class ThreadPool {
     });
   }
 
+  // Reads the latest step. A thread whose own share is empty gets no victims, unless it is thread
+  // 0.
+  Turn join(int thread) const;
+  // Makes one claim on the turn's first victim, and runs what it gets. Returns false if no victim
+  // was left.
+  bool advance(Turn& turn);
+
  private:
-  static constexpr int64_t kTakeDivisor = 4;
+  // Processors fetch cache lines in pairs.
+  static constexpr size_t kLinePair = 128;
 
-  // The tasks that one thread starts with. Shares are two cache lines apart, because processors
-  // fetch lines in pairs.
-  struct alignas(128) Share {
-    std::atomic<int64_t> next{0};
-    int64_t end = 0;
-    uint32_t generations_served = 0;
+  // Steps use two of these in turn, so that one can be written while a late thread reads the other.
+  struct Step {
+    std::atomic<const void*> body = nullptr;
+    std::atomic<Call> call = nullptr;
+    std::atomic<int64_t> tasks = 0;  // This is kByNode if node_firsts_ has the tasks.
+  };
+  static constexpr int64_t kByNode = -1;
 
-    // Claims the next range of tasks. Each atomic claim stalls the stream of loads, so it takes a
-    // fixed fraction of what is left (guided scheduling): many tasks at first, and single tasks at
-    // the end, where threads must finish together.
-    std::pair<int64_t, int64_t> take() {
-      const int64_t left = end - next.load(std::memory_order_relaxed);
-      if (left <= 0) return {};
-      const int64_t count = (left + kTakeDivisor - 1) / kTakeDivisor;
-      const int64_t first = next.fetch_add(count, std::memory_order_relaxed);
-      return {first, first + count < end ? first + count : end};
-    }
+  struct alignas(kLinePair) Share {
+    // The upper half is the generation of the latest claim, and the lower half counts the tasks
+    // that have been taken in it. So no one has to reset the shares, and a late claim fails.
+    std::atomic<uint64_t> claims = 0;
+    uint32_t dismissed_at = 0;
   };
 
-  void divide(int64_t tasks);
-  void dispatch(const void* body, Call call);
+  // This counts all the tasks that a team has ever finished.
+  struct alignas(kLinePair) TeamCount {
+    std::atomic<int64_t> tasks = 0;
+  };
+
+  template <class Body>
+  static void call_of(const void* body, int64_t first, int64_t end, int thread) {
+    (*static_cast<const Body*>(body))(first, end, thread);
+  }
+
+  void announce(const void* body, Call call, int64_t tasks, std::span<const int64_t> node_firsts);
+  void run(const void* body, Call call, int64_t tasks, std::span<const int64_t> node_firsts);
+  void wait_for_tasks(Turn& turn);
+  // Claims some of the `size` tasks of a share, and returns their range within it.
+  std::pair<int64_t, int64_t> claim(Share& share, int64_t size, uint32_t generation);
   void serve(int thread);
   void stop();
-  void relax(int spins) const;
 
-  alignas(128) std::atomic<uint32_t> generation_{0};
-  const void* body_ = nullptr;
-  Call call_ = nullptr;  // Null tells the workers to end.
-  alignas(128) std::atomic<int> busy_workers_{0};
-  alignas(128) bool pinned_ = false;
-  bool spins_ = false;  // Threads that may share a core yield instead.
-  Team team_ = nullptr;
-  std::vector<int> affinity_before_;
+  alignas(kLinePair) std::atomic<uint32_t> generation_ = 0;
+  Step steps_[2];
+  // Only thread 0 uses this. The teams' counts add up to it when no task is left.
+  alignas(kLinePair) int64_t tasks_of_workers_ = 0;
+  alignas(kLinePair) ThreadLayout layout_;
+  bool spins_;  // Threads that may share a core yield instead.
+  Simulator simulator_;
+  std::vector<int> affinity_before_;               // It is empty unless thread 0 is pinned.
+  std::vector<std::atomic<int64_t>> node_firsts_;  // [step][node], and each step's end.
   std::vector<Share> shares_;
+  std::vector<TeamCount> finished_;
   std::vector<std::thread> workers_;
 };
 

@@ -64,7 +64,8 @@ Work multiply_add(TensorType type, double bytes, double count) {
   if (is_quantized(type)) return {.bytes = bytes, .integer_operations = 2 * count};
   return {.bytes = bytes,
           .float_operations = 2 * count,
-          .bfloat_operations = type == TensorType::kBF16 ? 2 * count : 0};
+          .bfloat_operations = type == TensorType::kBF16 ? 2 * count : 0,
+          .half_operations = type == TensorType::kF16 ? 2 * count : 0};
 }
 
 Work attention_multiply_add(TensorType cache_type, double bytes, double count, int key_size,
@@ -90,12 +91,17 @@ Work& Work::operator+=(const Work& other) {
   float_operations += other.float_operations;
   bfloat_operations += other.bfloat_operations;
   short_operations += other.short_operations;
+  half_operations += other.half_operations;
   return *this;
 }
 
 Work Work::operator*(double factor) const {
-  return {bytes * factor, integer_operations * factor, float_operations * factor,
-          bfloat_operations * factor, short_operations * factor};
+  return {bytes * factor,
+          integer_operations * factor,
+          float_operations * factor,
+          bfloat_operations * factor,
+          short_operations * factor,
+          half_operations * factor};
 }
 
 CostModel::CostModel(const GgufModel& model, TensorType cache_type, const ModelLayout* layout)
@@ -206,6 +212,23 @@ ByOperation<Work> CostModel::decode_step_parts(int64_t tokens, int64_t depth, in
     parts.of(Operation::kRecurrence).bytes += (sequences - 1) * attention_work(layer, 1, 0).bytes;
   }
   return parts;
+}
+
+double CostModel::offloaded_read_share(int gpu_layers, int cpu_expert_layers, double depth) const {
+  double all = 0;
+  double offloaded = 0;
+  const auto add = [&](int layer, bool is_routed, double bytes) {
+    const bool is_on_gpu = gpu_layers < 0 || layer + offloaded_layers(gpu_layers) > layer_count();
+    all += bytes;
+    if (is_on_gpu && !(is_routed && layer < cpu_expert_layers)) offloaded += bytes;
+  };
+  for (const TensorCost& tensor : tensors_) {
+    add(tensor.layer, tensor.is_routed, static_cast<double>(tensor.bytes) * tensor.active_share);
+  }
+  for (int layer = 0; layer < layer_count(); ++layer) {
+    add(layer, false, attention_work(layer, 1, depth).bytes);
+  }
+  return offloaded / std::max(1.0, all);
 }
 
 int64_t CostModel::cache_bytes(int64_t positions) const {

@@ -21,6 +21,7 @@ struct Work {
   double float_operations = 0;
   double bfloat_operations = 0;  // This is the part of float_operations that is on BF16 data.
   double short_operations = 0;   // This part of float_operations may be done in 16-bit integers.
+  double half_operations = 0;    // This is the part of float_operations that is on F16 data.
 
   Work& operator+=(const Work& other);
   Work operator*(double factor) const;
@@ -87,6 +88,11 @@ class CostModel {
 
   // Returns the size of one sequence's KV cache and recurrent state, as llama.cpp allocates them.
   int64_t cache_bytes(int64_t positions) const;
+
+  // Returns the share of one decode step's bytes that is read on the GPU, given llama.cpp's -ngl
+  // and
+  // --n-cpu-moe.
+  double offloaded_read_share(int gpu_layers, int cpu_expert_layers, double depth) const;
 
   const ModelSpec& spec() const { return spec_; }
   const ModelShape& shape() const { return spec_.shape; }

@@ -1,6 +1,7 @@
 #include "plugin/weights/weight_buffer.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/os/mapped_origin.h"
@@ -108,7 +109,7 @@ bool WeightBuffer::repack(const Node& tensor, Weight& weight, const uint8_t* sto
     } else {
       source.memory = stored;
     }
-    weight.matrix.pack(source, tensor.data, pool);
+    weight.matrix.pack(source, std::array{tensor.data}, pool);
     weight.origin = origin;
   });
   return weight.origin.has_value();

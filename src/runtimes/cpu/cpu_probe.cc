@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
-#include <set>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -34,7 +33,7 @@ constexpr double kTurnSeconds = 0.3;
 // this long for that.
 constexpr double kSettlingSeconds = 0.5;
 
-// A pass runs on the given threads, and returns its work in gigabytes or in tera-operations.
+// A pass runs on the given threads, and returns its work in gigabytes, tera-operations or steps.
 using Pass = std::function<double(ThreadPool&)>;
 
 struct Measurement {
@@ -44,8 +43,8 @@ struct Measurement {
 };
 
 void take_turn(Measurement& measurement, const ThreadPlacement& placement) {
-  ThreadPool pool(measurement.threads, placement.cpus);
-  if (measurement.threads >= placement.default_threads) {
+  ThreadPool pool(measurement.threads, placement.sites);
+  if (measurement.threads >= placement.default_threads && !is_time(measurement.result.unit)) {
     for (const Stopwatch settling; settling.seconds() < kSettlingSeconds;) measurement.pass(pool);
   }
   const Stopwatch total;
@@ -54,15 +53,9 @@ void take_turn(Measurement& measurement, const ThreadPlacement& placement) {
        ++pass) {
     const Stopwatch stopwatch;
     const double amount = measurement.pass(pool);
-    measurement.result.samples.push_back(amount / stopwatch.seconds());
+    const double rate = amount / stopwatch.seconds();
+    measurement.result.samples.push_back(is_time(measurement.result.unit) ? 1e6 / rate : rate);
   }
-}
-
-std::set<int> thread_counts(const ThreadPlacement& placement) {
-  std::set<int> counts{placement.default_threads, std::min(placement.cores, placement.max_threads),
-                       placement.max_threads};
-  for (int threads = 1; threads < placement.max_threads; threads *= 2) counts.insert(threads);
-  return counts;
 }
 
 Pass fastest_reading(const MemoryReader& reader, ThreadPool& pool) {
@@ -81,6 +74,15 @@ Pass peak_arithmetic(int64_t (*peak)(int rounds)) {
                   [&](int64_t /*task*/, int /*thread*/) { multiply_adds += peak(kRounds); });
     return 2e-12 * static_cast<double>(multiply_adds);
   };
+}
+
+// A step of a forward pass costs this much beside its work. Each thread is offered one task.
+double run_empty_steps(ThreadPool& pool) {
+  constexpr int kSteps = 2000;
+  for (int step = 0; step < kSteps; ++step) {
+    pool.for_each(pool.size(), [](int64_t /*task*/, int /*thread*/) {});
+  }
+  return kSteps;
 }
 
 void describe_buffer(int64_t bytes, const Machine& machine, Result& result) {
@@ -116,8 +118,8 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t max_buffer_bytes) 
     settings.set(setting_key::kThreads, threads);
     settings.set(setting_key::kInstructionSet, std::string(kernels.name));
   };
-  for (const int threads : thread_counts(placement)) {
-    ThreadPool pool(threads, placement.cpus);
+  for (const int threads : placement.telling_thread_counts()) {
+    ThreadPool pool(threads, placement.sites);
     add(FixedTest::kBandwidth, Unit::kGigabytesPerSecond, threads, fastest_reading(reader, pool));
     describe_buffer(reader.bytes(), machine, measurements.back().result);
   }
@@ -128,6 +130,13 @@ std::vector<Result> probe_cpu(const Machine& machine, int64_t max_buffer_bytes) 
   if (kernels.probe.bfloat_peak != nullptr) {
     add(FixedTest::kBf16, Unit::kTeraOpsPerSecond, placement.max_threads,
         peak_arithmetic(kernels.probe.bfloat_peak));
+  }
+  if (kernels.probe.half_peak != nullptr) {
+    add(FixedTest::kFp16, Unit::kTeraOpsPerSecond, placement.max_threads,
+        peak_arithmetic(kernels.probe.half_peak));
+  }
+  for (const int threads : placement.telling_thread_counts()) {
+    if (threads > 1) add(FixedTest::kEmptyStep, Unit::kMicroseconds, threads, run_empty_steps);
   }
 
   const auto wants_round = [&](int round) {

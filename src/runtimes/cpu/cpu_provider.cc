@@ -31,7 +31,7 @@ class CpuProvider final : public Provider {
   }
 
   std::unique_ptr<Device> make_device(int threads) override {
-    return make_cpu_device(kernels_, threads, machine_.placement.cpus);
+    return make_cpu_device(kernels_, threads, machine_.placement.sites);
   }
 
   TuningTarget tuning_target(int threads) override {

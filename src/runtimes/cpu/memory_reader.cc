@@ -22,7 +22,7 @@ constexpr int64_t kTaskWords = kTaskBytes / sizeof(uint32_t);
 MemoryReader::MemoryReader(int64_t bytes, const ThreadPlacement& placement)
     : kernels_(available_kernel_sets().front()->probe),
       memory_(std::max<int64_t>(1, bytes / kTaskBytes) * kTaskBytes) {
-  ThreadPool pool(placement.max_threads, placement.cpus);
+  ThreadPool pool(placement.max_threads, placement.sites);
   pool.for_each(tasks(), [&](int64_t task, int /*thread*/) {
     std::iota(words(task), words(task + 1), static_cast<uint32_t>(task * kTaskWords));
   });
@@ -62,12 +62,12 @@ BandwidthGauge::BandwidthGauge(int64_t bytes, int threads, ThreadPlacement place
     : placement_(std::move(placement)),
       threads_(std::clamp(threads, 1, placement_.max_threads)),
       reader_(bytes, placement_) {
-  ThreadPool pool(threads_, placement_.cpus);
+  ThreadPool pool(threads_, placement_.sites);
   pattern_ = reader_.fastest_pattern(pool);
 }
 
 double BandwidthGauge::sample(double seconds) const {
-  ThreadPool pool(threads_, placement_.cpus);
+  ThreadPool pool(threads_, placement_.sites);
   // This gives the mean bandwidth, not the peak, because the speed it is paired with is a mean too.
   const Stopwatch stopwatch;
   double bytes = 0;

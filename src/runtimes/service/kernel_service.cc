@@ -19,9 +19,8 @@ protocol::Measured KernelService::prepare(const protocol::Prepare& request, Prov
   }
   if (!shape.runs_model()) device_ = provider.make_device(request.threads);
   const auto make_reference = [&] {
-    return make_cpu_device(
-        kReferenceKernels,
-        std::min<int>(request.threads, std::max<int>(1, static_cast<int>(cpus_.size()))), cpus_);
+    return make_cpu_device(kReferenceKernels,
+                           std::min(request.threads, static_cast<int>(sites_.size())), sites_);
   };
   const CaseAllowances allowances = provider.allowances();
   shortest_batch_seconds_ = allowances.shortest_batch_seconds;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/os/system.h"
+#include "hardware/survey.h"
 #include "runtimes/service/provider.h"
 
 namespace dyno {
@@ -12,7 +12,8 @@ class KernelService {
   protocol::Measured sample(const protocol::Sample& request);
 
  private:
-  std::vector<int> cpus_ = thread_affinity();  // This is read before any thread is pinned.
+  // This is read before any thread is pinned.
+  std::vector<ThreadSite> sites_ = survey_machine().placement.sites;
   std::unique_ptr<Device> device_;
   std::unique_ptr<DeviceCase> case_;
   double call_seconds_ = 0;  // This is the latest estimate of one call's time.

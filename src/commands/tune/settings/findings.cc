@@ -63,10 +63,14 @@ bool SearchFindings::is_in_doubt() const {
 // Only the winner is confirmed, so the other figures are given as the race's.
 std::optional<Advice> SearchFindings::on_speculation() const {
   const EngineSettings chosen = best_settings();
-  const SettingsTrial* defaults = nullptr;
+  // One run of the defaults is a noisy yardstick. Most other single changes make no difference.
+  std::vector<double> plain_speeds;
   std::map<std::string, const SettingsTrial*> best_by_kind;
   for (const SettingsTrial& trial : trials) {
-    if (trial.settings.empty()) defaults = &trial;
+    if (trial.settings.size() <= 1 && !trial.settings.contains(setting_name::kSpeculation) &&
+        trial.speed() > 0) {
+      plain_speeds.push_back(trial.speed());
+    }
     const bool is_alone = std::none_of(
         std::begin(kEngineSettings), std::end(kEngineSettings),
         [&](const EngineSetting& other) { return trial.settings.contains(other.key); });
@@ -74,26 +78,26 @@ std::optional<Advice> SearchFindings::on_speculation() const {
     const SettingsTrial*& best = best_by_kind[trial.settings.at(setting_name::kSpeculation)];
     if (best == nullptr || trial.speed() > best->speed()) best = &trial;
   }
-  if (best_by_kind.empty() || defaults == nullptr || defaults->speed() == 0) return std::nullopt;
+  if (best_by_kind.empty() || plain_speeds.empty()) return std::nullopt;
   bool all_lose = true;
   bool any_drafted = false;
   std::vector<std::string> parts;
   for (const auto& [kind, trial] : best_by_kind) {
-    const double gain = trial->speed() / defaults->speed();
+    const double gain = trial->speed() / median(plain_speeds);
     all_lose &= gain < 1 || !acceptance.contains(trial->settings);
     if (gain == 0 || !acceptance.contains(trial->settings)) {
       parts.push_back(kind + (gain == 0 ? " failed" : " drafted nothing"));
       continue;
     }
     any_drafted = true;
-    parts.push_back(fmt::format("{} was {:.2f}x as fast, with {:.0f}% of its drafts kept", kind,
-                                gain, 100 * acceptance.at(trial->settings)));
+    parts.push_back(fmt::format("{} was about {:.1f}x as fast, with {:.0f}% of its drafts kept",
+                                kind, gain, 100 * acceptance.at(trial->settings)));
   }
   const char* verdict = all_lose && any_drafted ? "loses" : "does not clearly help";
   if (chosen.contains(setting_name::kSpeculation)) verdict = "is among the best settings";
   return Advice{AdviceCode::kSpeculation, "",
-                fmt::format("Speculation {} on this workload. By itself in the race, {}.", verdict,
-                            join(parts, "; "))};
+                fmt::format("Speculation {} on this workload. In a run or two by itself, {}.",
+                            verdict, join(parts, "; "))};
 }
 
 Advice SearchFindings::conclusion() const {

@@ -1,6 +1,7 @@
 #include "compute/engine/cpu/attention.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -65,17 +66,66 @@ void AttentionRunner::run(const AttentionStep& step, const BlockCache& cache, co
   workers_.end_of(Operation::kRopeAndStore);
   if (step.queries == nullptr) return;
   scheduler_.clear();
-  const int threads = workers_.pool().size();
+  // Beside slow threads, the fast ones need something to steal.
+  const int threads =
+      workers_.pool().size() * (workers_.pool().layout().has_slow_threads() ? 4 : 1);
   const int whole_tasks = cache.shape.kv_heads * static_cast<int>(step.sequences.size());
   for (int kv_head = 0; kv_head < cache.shape.kv_heads; ++kv_head) {
     int first_token = 0;
     for (const SequenceRun& run : step.sequences) {
       const AttentionTask whole = whole_task(step, run, first_token, cache, kv_head);
-      scheduler_.add(whole, PagedLayout::choose_split(whole, whole_tasks, threads, plan));
+      const AttentionSplit split = PagedLayout::choose_split(whole, whole_tasks, threads, plan);
+      if (threads <= kFewThreads) {
+        scheduler_.add(whole, split);
+      } else if (whole.tokens > divide_up(kAttentionTaskRows, whole.heads)) {
+        add_in_equal_runs(whole, divide_up(whole.tokens, split.task_tokens));
+      } else {
+        add_by_query_heads(whole, split, threads / whole_tasks / std::max(1, split.parts));
+      }
       first_token += run.tokens;
     }
   }
   scheduler_.run(*cache.kernels);
+}
+
+// A prompt's later tokens attend to more positions. With only a task or two for each thread,
+// stealing cannot even that out, so those tokens get shorter runs.
+void AttentionRunner::add_in_equal_runs(const AttentionTask& whole, int runs) {
+  const auto positions_of = [&](int token) -> int64_t {
+    return std::min(whole.first_position + token + 1, whole.window == 0 ? INT_MAX : whole.window);
+  };
+  int64_t total = 0;
+  for (int token = 0; token < whole.tokens; ++token) total += positions_of(token);
+  int64_t done = 0;
+  for (int run = 1, first = 0; first < whole.tokens; ++run) {
+    int end = first;
+    do {
+      done += positions_of(end++);
+    } while (end < whole.tokens && (done + positions_of(end) / 2) * runs <= total * run);
+    AttentionTask task = whole;
+    task.tokens = end - first;
+    task.queries += first * task.query_stride;
+    task.outputs += first * task.output_stride;
+    task.first_position += first;
+    scheduler_.add(task, {.task_tokens = task.tokens});
+    first = end;
+  }
+}
+
+// Where a short cache has too few parts for the threads, they each take some of the query heads
+// too.
+void AttentionRunner::add_by_query_heads(const AttentionTask& whole, AttentionSplit split,
+                                         int most_groups) {
+  int groups = std::clamp(most_groups, 1, whole.heads);
+  while (whole.heads % groups != 0) --groups;
+  AttentionTask task = whole;
+  task.heads /= groups;
+  for (int group = 0; group < groups; ++group) {
+    scheduler_.add(task, split);
+    task.queries += int64_t{task.heads} * task.head_size;
+    task.outputs += int64_t{task.heads} * PagedLayout::value_size(task);
+    if (task.sinks != nullptr) task.sinks += task.heads;
+  }
 }
 
 void AttentionRunner::rotate_and_store(const AttentionStep& step, const BlockCache& cache) {

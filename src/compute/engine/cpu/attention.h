@@ -28,6 +28,8 @@ class AttentionRunner {
   void run(const AttentionStep& step, const BlockCache& cache, const CpuPlan& plan);
 
  private:
+  void add_in_equal_runs(const AttentionTask& whole, int runs);
+  void add_by_query_heads(const AttentionTask& whole, AttentionSplit split, int most_groups);
   void rotate_and_store(const AttentionStep& step, const BlockCache& cache);
 
   Workers& workers_;

@@ -34,8 +34,10 @@ class Arena {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const KernelSet& kernels, int threads, const std::vector<int>& cpus)
-      : workers_(kernels, threads, cpus) {}
+  CpuDevice(const KernelSet& kernels, int threads, const std::vector<ThreadSite>& sites,
+            ThreadPool::Simulator simulator)
+      : workers_(kernels, threads, sites, std::move(simulator)),
+        weights_(static_cast<size_t>(workers_.pool().layout().nodes())) {}
 
   float* allocate(int64_t floats) override {
     return reinterpret_cast<float*>(activations_.take(floats * int64_t{sizeof(float)}));
@@ -66,10 +68,14 @@ class CpuDevice final : public Device {
   const Matrix* upload(const Tensor& tensor, const LowRankUpdate* update,
                        WeightLayout layout) override {
     cpu::PackedMatrix& matrix = matrices_.emplace_back(tensor, workers_.kernels(), layout);
-    matrix.pack(tensor, weights_.take(matrix.bytes()), workers_.pool());
+    std::vector<uint8_t*> memory(weights_.size());
+    for (int node = 0; node < std::ssize(memory); ++node) {
+      memory[node] = weights_[node].take(matrix.bytes_on(node, workers_.pool().layout()));
+    }
+    matrix.pack(tensor, memory, workers_.pool());
     if (update != nullptr) {
-      matrix.pack_update(
-          *update, reinterpret_cast<float*>(weights_.take(matrix.update_bytes(update->rank))));
+      uint8_t* own = weights_.front().take(matrix.update_bytes(update->rank));
+      matrix.pack_update(*update, reinterpret_cast<float*>(own));
     }
     return &matrix;
   }
@@ -164,7 +170,9 @@ class CpuDevice final : public Device {
 
  private:
   cpu::Workers workers_;
-  Arena weights_;
+  // Each NUMA node has its own, so that no huge page holds the rows of two. A page lands on the
+  // node whose thread touches it first.
+  std::vector<Arena> weights_;
   Arena activations_;
   std::deque<cpu::PackedMatrix> matrices_;
   std::deque<cpu::BlockCache> caches_;
@@ -180,8 +188,9 @@ class CpuDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_cpu_device(const KernelSet& kernels, int threads,
-                                        const std::vector<int>& cpus) {
-  return std::make_unique<CpuDevice>(kernels, threads, cpus);
+                                        const std::vector<ThreadSite>& sites,
+                                        ThreadPool::Simulator simulator) {
+  return std::make_unique<CpuDevice>(kernels, threads, sites, std::move(simulator));
 }
 
 }  // namespace dyno

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compute/ops/routing.h"
+#include "compute/ops/row_steps.h"
 
 namespace dyno::cpu {
 namespace {
@@ -136,19 +137,21 @@ void FeedForwardRunner::run_experts(const Input& input, const FeedForward& weigh
 void FeedForwardRunner::mix(int tokens, const FeedForward& weights, const Output& output) {
   const int size = weights.down.matrix->rows;
   const int active = weights.active_experts;
-  workers_.pool().for_each(tokens, [&](int64_t token, int /*thread*/) {
-    float* sums = output.values + token * size;
+  const auto sum = [&](int64_t token, int first, int count, int /*thread*/) {
+    float* sums = output.values + token * size + first;
     const auto add = [&](int64_t slot, float weight) {
-      workers_.kernels().row.add_scaled(sums, expert_outputs_.floats() + slot * size, weight, size);
+      workers_.kernels().row.add_scaled(sums, expert_outputs_.floats() + slot * size + first,
+                                        weight, count);
     };
-    if (!output.accumulate) std::fill_n(sums, size, 0.0F);
+    if (!output.accumulate) std::fill_n(sums, count, 0.0F);
     for (int64_t route = token * active; route < (token + 1) * active; ++route) {
       add(scheduler_.slot_of(route), route_weights_[route]);
     }
     if (weights.shared.gate.matrix == nullptr) return;
     add(scheduler_.slots() + token,
         weights.shared.router.matrix == nullptr ? 1 : sigmoid_of(shared_logits_[token]));
-  });
+  };
+  for_each_column_range(workers_, tokens, size, int64_t{active} * size, sum);
 }
 
 }  // namespace dyno::cpu

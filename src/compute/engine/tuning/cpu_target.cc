@@ -20,16 +20,16 @@ TuningTarget make_cpu_target(const KernelSet& kernels, const Machine& machine, i
           .knows = [](const Request& request,
                       const Plan& plan) { return cpu::read_plan(request, plan).has_value(); },
           .make_device =
-              [&kernels, threads, cpus = machine.placement.cpus] {
-                return make_cpu_device(kernels, threads, cpus);
+              [&kernels, threads, sites = machine.placement.sites] {
+                return make_cpu_device(kernels, threads, sites);
               },
           .cold_bytes = std::max(3 * machine.cache_bytes, 64 * kMebibyte),
           .carry_over = cpu::carry_over,
           .make_strided_trial =
-              [&kernels, threads, cpus = machine.placement.cpus](
+              [&kernels, threads, sites = machine.placement.sites](
                   const AttentionRequest& request, std::vector<Plan> plans, int64_t cold_bytes) {
                 return make_strided_trial(request, std::move(plans),
-                                          std::make_unique<cpu::Workers>(kernels, threads, cpus),
+                                          std::make_unique<cpu::Workers>(kernels, threads, sites),
                                           cold_bytes);
               }};
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "compute/kernels/cache_kernels.h"
 #include "compute/kernels/cpu/attention_block.h"
 #include "compute/kernels/cpu/online_softmax.h"
@@ -17,6 +19,10 @@ class Attention {
   using Converted = ConvertedBlock<Isa>;
 
   static constexpr int kLanes = Isa::kLanes;
+  static constexpr bool kGathersHalves =
+      std::is_same_v<Cache, FloatCache<Isa, TensorType::kF16>> && requires {
+    Isa::gather_halves;
+  };
   static constexpr int kBandFloats = kBandRows * kPositions;
 
   // Scratch memory holds arrays of floats, each of which starts on a cache line.
@@ -92,6 +98,9 @@ class Attention {
     if constexpr (Cache::kIsQuantized) {
       converted_.set_values([&](float* target) { values.expand(target); }, positions);
       add_rows(keys, converted_, first_position, positions);
+    } else if constexpr (kGathersHalves) {
+      converted_.set_keys(keys, positions);
+      add_rows(converted_, values, first_position, positions);
     } else {
       converted_.set_keys(keys, positions);
       converted_.set_values(values, positions);
@@ -148,6 +157,9 @@ class Attention {
   void gather(int rows, const Values& values, int positions, float* outputs) {
     if constexpr (Cache::kIsQuantized) {
       values.gather(scores_, rows, positions, scores_ + kBandFloats, outputs);
+    } else if constexpr (kGathersHalves) {
+      static_assert(kPositions == 64 && kPanelColumns<Isa> == 16);
+      Isa::gather_halves(scores_, rows, positions, values.data, width_, outputs);
     } else {
       multiply_panels<Isa, true>({scores_, kPositions, rows, positions, width_, outputs, width_},
                                  values);

@@ -41,6 +41,8 @@ class BfloatPairs {
   static void multiply(const MatmulTask& task) {
     MatmulTask paired = task;
     paired.columns = pairs_in(task.columns);
+    paired.first_column = pairs_in(task.first_column);
+    paired.end_column = pairs_in(task.end_column);
     kOfPairs.multiply(paired);
   }
 

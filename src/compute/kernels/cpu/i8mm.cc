@@ -16,6 +16,11 @@ struct I8mm : Neon {
     Integers high;
   };
 
+  // The probe takes its peak with this, since `sdot` does half as much.
+  DYNO_INLINE static Words widest_dot(Words sums, Words left, Words right) {
+    return Words(vmmlaq_s32(Integers(sums), int8x16_t(left), int8x16_t(right)));
+  }
+
   DYNO_INLINE static PairSums pair(Words first, Words second) {
     return {Integers(vzip1q_u64(uint64x2_t(first), uint64x2_t(second))),
             Integers(vzip2q_u64(uint64x2_t(first), uint64x2_t(second)))};

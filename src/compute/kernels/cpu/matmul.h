@@ -120,13 +120,13 @@ class Matmul {
   // Returns the tile that starts at `row`, and whose panels are `spacing` panels apart.
   static MatmulTile tile_at(const MatmulTask& task, int row, int spacing) {
     const int64_t stride = panel_bytes(task.columns);
-    const uint8_t* weights = task.weights + row / kLanes * stride;
+    const uint8_t* weights = task.weights + row / kLanes * stride + panel_bytes(task.first_column);
     return {.weights = weights,
             .panel_stride = spacing * stride,
             .panel_rows = spacing * kLanes,
             .inputs = task.inputs,
-            .first_column = 0,
-            .columns = task.columns,
+            .first_column = task.first_column,
+            .columns = (task.end_column == 0 ? task.columns : task.end_column) - task.first_column,
             .outputs = task.outputs + row,
             .output_stride = task.output_stride,
             .rows = task.rows - row,
@@ -136,25 +136,29 @@ class Matmul {
   }
 
   // Multiplies as many rows as form stripes of whole panels, and returns that number.
-  template <int Tokens>
+  template <int Tokens, int Stripes = kStripedCells / Tokens>
   static int multiply_stripes(const MatmulTask& task) {
-    constexpr int kStripes = kStripedCells / Tokens;
-    const int panels = task.rows / (kStripes * kLanes);
+    const int panels = task.rows / (Stripes * kLanes);
+    if constexpr (Stripes * kLanes > kTileRows) {
+      if (panels == 0) return multiply_stripes<Tokens, Stripes / 2>(task);
+    }
     const int64_t stripe_bytes = panels * panel_bytes(task.columns);
     // A stripe of one panel ends too soon for prefetching within it, so it prefetches for the next
-    // task instead.
-    const int64_t ahead = panels == 1 ? kStripes * stripe_bytes : task.tiling.prefetch_bytes / 2;
-    for (int64_t offset = 0; panels > 1 && offset < ahead; offset += 64) {
-      for (int stripe = 0; stripe < kStripes; ++stripe) {
-        prefetch_ahead<1>(task.weights + stripe * stripe_bytes, offset);
+    // task instead, unless that is likely to be another thread's.
+    const bool prefetches_next = panels == 1 && task.end_column == 0;
+    const int64_t ahead = prefetches_next ? Stripes * stripe_bytes : task.tiling.prefetch_bytes / 2;
+    const uint8_t* start = task.weights + panel_bytes(task.first_column);
+    for (int64_t offset = 0; panels > 0 && !prefetches_next && offset < ahead; offset += 64) {
+      for (int stripe = 0; stripe < Stripes; ++stripe) {
+        prefetch_ahead<1>(start + stripe * stripe_bytes, offset);
       }
     }
     for (int panel = 0; panel < panels; ++panel) {
       MatmulTile tile = tile_at(task, panel * kLanes, panels);
       tile.prefetch_bytes = ahead;
-      Kind::template Tile<Packed, kStripes, Tokens>::multiply(tile);
+      Kind::template Tile<Packed, Stripes, Tokens>::multiply(tile);
     }
-    return panels * kStripes * kLanes;
+    return panels * Stripes * kLanes;
   }
 
   static void multiply(const MatmulTask& task) {

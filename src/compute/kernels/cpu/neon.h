@@ -2,10 +2,10 @@
 
 #include <arm_neon.h>
 
-#include "compute/kernels/cpu/vectors.h"
+#include "compute/kernels/cpu/neon_halves.h"
 
-// This layer needs NEON with the dot product extension, which Cortex-A76, Neoverse N1, Apple M1 and
-// later processors have.
+// This layer needs NEON with the dot product and fp16 extensions, which Cortex-A76, Neoverse N1,
+// Apple M1 and later processors have.
 namespace dyno {
 namespace {  // Each file that includes this has its own flags, and so needs its own copy.
 
@@ -17,6 +17,7 @@ struct Neon {
   using Integers = int32x4_t;
   using Words = uint32x4_t;
   using Shorts = uint16x4_t;
+  using Halves = float16x8_t;
 
   static constexpr int kLanes = 4;
   static constexpr int kRegisters = 32;
@@ -36,6 +37,14 @@ struct Neon {
   template <bool Wide>
   DYNO_INLINE static Words dot(Words sums, Words weights, Words codes) {
     return Words(vdotq_s32(Integers(sums), int8x16_t(weights), int8x16_t(codes)));
+  }
+  // One load of codes serves four steps of weights.
+  DYNO_INLINE static Words dot_four_steps(Words sums, const Words* steps, const uint8_t* codes) {
+    const auto sixteen = load<int8x16_t>(codes);
+    Integers total = vdotq_laneq_s32(Integers(sums), int8x16_t(steps[0]), sixteen, 0);
+    total = vdotq_laneq_s32(total, int8x16_t(steps[1]), sixteen, 1);
+    total = vdotq_laneq_s32(total, int8x16_t(steps[2]), sixteen, 2);
+    return Words(vdotq_laneq_s32(total, int8x16_t(steps[3]), sixteen, 3));
   }
   DYNO_INLINE static uint32_t dot_start(int first_pairs, int second_pairs) {
     return static_cast<uint32_t>(first_pairs + second_pairs);
@@ -88,6 +97,35 @@ struct Neon {
   DYNO_INLINE static void store_rounded_bytes(void* target, Floats values) {
     const int16x4_t shorts = vmovn_s32(vcvtnq_s32_f32(values));
     store(target, vget_lane_u32(vreinterpret_u32_s8(vmovn_s16(vcombine_s16(shorts, shorts))), 0));
+  }
+
+  DYNO_INLINE static Halves multiply_add_halves(Halves sums, Halves left, Halves right) {
+    return vfmaq_f16(sums, left, right);
+  }
+  DYNO_INLINE static int64_t count_halves(Halves counts) {
+    return vaddlvq_u16(vcvtq_u16_f16(counts));
+  }
+
+  // Adds softmax weights, [row][64], times one block of F16 values, [panel][64][16], to `outputs`.
+  // Scores stay in fp32, because their errors would be exponentiated.
+  static void gather_halves(const float* weights, int rows, int positions, const uint8_t* values,
+                            int width, float* outputs) {
+    constexpr int kRows = 8;
+    for (int first = 0; first < rows; first += kRows) {
+      simd::with_constant<kRows>(rows - first, [&]<int Rows>(simd::Constant<Rows>) {
+        HalfChunk own[Rows];
+        const HalfChunk* chunks[Rows];
+        for (int row = 0; row < Rows; ++row) {
+          // With this total, no sum can be larger than the largest value.
+          own[row].fill(weights + (first + row) * HalfChunk::kSize, positions, 0.5F);
+          chunks[row] = &own[row];
+        }
+        for (int column = 0; column < width; column += 16) {
+          add_half_products<Rows, 2>(values + column * HalfChunk::kSize * sizeof(float16_t),
+                                     positions, chunks, outputs + first * width + column, width);
+        }
+      });
+    }
   }
 
   DYNO_INLINE static float sum_lanes(Floats values) { return vaddvq_f32(values); }

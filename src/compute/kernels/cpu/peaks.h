@@ -93,14 +93,39 @@ class Peaks {
     for (; rounds > 0; rounds -= kRoundsWithoutOverflow) {
       total += run_chains(
           smaller(rounds, kRoundsWithoutOverflow), splat<Words>(0x01010101U),
-          [](Words sum, Words ones) { return Isa::template dot<false>(sum, ones, ones); },
+          [](Words sum, Words ones) {
+            if constexpr (requires { Isa::widest_dot; }) {
+              return Isa::widest_dot(sum, ones, ones);
+            } else {
+              return Isa::template dot<false>(sum, ones, ones);
+            }
+          },
           [](Words sum) { return add_lanes(Isa::template dot_result<false>(sum)); });
     }
     return total;
   }
 
+  static constexpr auto half_peak() -> int64_t (*)(int) {
+    if constexpr (requires { typename Isa::Halves; }) {
+      return [](int rounds) {
+        using Halves = typename Isa::Halves;
+        constexpr int kExactRounds = 2048;
+        int64_t total = 0;
+        for (; rounds > 0; rounds -= kExactRounds) {
+          total += run_chains(
+              smaller(rounds, kExactRounds), Halves(splat<Words>(0x3c003c00U)),
+              [](Halves sum, Halves ones) { return Isa::multiply_add_halves(sum, ones, ones); },
+              [](Halves sum) { return Isa::count_halves(sum); });
+        }
+        return total;
+      };
+    } else {
+      return nullptr;
+    }
+  }
+
  public:
-  static constexpr ProbeKernels kKernels{read, float_peak, integer_peak};
+  static constexpr ProbeKernels kKernels{read, float_peak, integer_peak, nullptr, half_peak()};
 
   // Each step adds two, and a float counts such sums exactly up to 2^25.
   static int64_t bfloat_peak(int rounds) {

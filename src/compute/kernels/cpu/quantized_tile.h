@@ -17,6 +17,7 @@ class QuantizedTile {
   static constexpr int kChunkGroups = kChunkColumns / kCoding.group;
   static constexpr int kGroupSteps = kChunkSteps / kChunkGroups;
   static constexpr bool kPairsTokens = requires { typename Isa::PairSums; };
+  static constexpr bool kDotsByLane = kGroupSteps % 4 == 0 && requires { Isa::dot_four_steps; };
   static constexpr int kPairedTokens = kPairsTokens ? Tokens / 2 * 2 : 0;
 
  public:
@@ -62,8 +63,9 @@ class QuantizedTile {
     for_each_cell<Tokens, Panels>(
         [&](int token, int panel) { sums[token][panel] = inputs[token]->start(group); });
     if constexpr (kPairedTokens > 0) sum_pairs(chunk, stride, first_step, inputs, group, sums);
+    if constexpr (kDotsByLane) sum_by_lane(chunk, stride, first_step, inputs, group, sums);
     DYNO_UNROLL
-    for (int step = 0; step < kGroupSteps; ++step) {
+    for (int step = 0; step < (kDotsByLane ? 0 : kGroupSteps); ++step) {
       Words weights[Panels];
       DYNO_UNROLL
       for (int panel = 0; panel < Panels; ++panel) {
@@ -109,6 +111,23 @@ class QuantizedTile {
       }
       chunk += Weights::kChunkBytes;
     }
+  }
+
+  DYNO_INLINE static void sum_by_lane(const uint8_t* chunk, int64_t stride, int first_step,
+                                      const Input* (&inputs)[Tokens], int64_t group,
+                                      Words (&sums)[Tokens][Panels]) {
+    for_each_cell<kGroupSteps / 4, Panels>([&](int quarter, int panel) {
+      Words steps[4];
+      DYNO_UNROLL
+      for (int step = 0; step < 4; ++step) {
+        steps[step] = Weights::step(chunk + panel * stride, first_step + 4 * quarter + step);
+      }
+      DYNO_UNROLL
+      for (int token = kPairedTokens; token < Tokens; ++token) {
+        sums[token][panel] = Isa::dot_four_steps(
+            sums[token][panel], steps, inputs[token]->codes + group * kCoding.group + 16 * quarter);
+      }
+    });
   }
 
   DYNO_INLINE static void sum_pairs(const uint8_t* chunk, int64_t stride, int first_step,

@@ -29,7 +29,8 @@ namespace dyno::simd {
 //
 // and the tile sizes that suit its registers. A layer that multiplies two tokens at once adds
 // PairSums, pair, dot_pair and unpair, as i8mm.cc does. A layer with kSumsIn16Bits adds dot_shorts,
-// dot_extended and two_bytes.
+// dot_extended and two_bytes. A layer may also add dot_four_steps and gather_halves, as neon.h
+// does.
 template <class Isa>
 constexpr KernelSet make_kernel_set(const char* name, MatrixFinder* matrix) {
   return {name,

@@ -18,15 +18,16 @@ struct Matrix {
   static void multiply(const MatmulTask& task) {
     constexpr int kSlab = kMatmulScratchBytes / sizeof(float);
     auto* weights = reinterpret_cast<float*>(task.scratch);
+    const int end = task.end_column == 0 ? task.columns : task.end_column;
     for (int row = 0; row < task.rows; ++row) {
-      for (int first = 0; first < task.columns; first += kSlab) {
-        const int count = std::min(kSlab, task.columns - first);
+      for (int first = task.first_column; first < end; first += kSlab) {
+        const int count = std::min(kSlab, end - first);
         dequantize(Type, task.weights + stored_bytes(Type, int64_t{row} * task.columns + first),
                    {weights, weights + count});
         for (int token = 0; token < task.tokens; ++token) {
           const float* input = reinterpret_cast<const float*>(task.inputs[token]) + first;
           float& output = task.outputs[token * task.output_stride + row];
-          double sum = task.accumulate || first > 0 ? output : 0;
+          double sum = task.accumulate || first > task.first_column ? output : 0;
           for (int column = 0; column < count; ++column) {
             sum += double{weights[column]} * input[column];
           }
@@ -45,7 +46,7 @@ void prepare_input(const float* values, int columns, uint8_t* prepared) {
   std::memcpy(prepared, values, columns * sizeof(float));
 }
 
-constexpr MatmulTiling kIgnoredTiling{0, 0, kSlabColumnStep, 1};
+constexpr MatmulTiling kIgnoredTiling{8, 0, kSlabColumnStep, 1};
 
 template <size_t Index = 0>
 const MatrixKernels* find_matrix(TensorType type) {
