@@ -69,10 +69,11 @@ Roofs gpu_roofs(const Result& bandwidth, const std::vector<Result>& results) {
     has_measured_all = !result.settings.get(setting_key::kMatrixUnits).value_or(true);
   }
   const auto memory_bytes = bandwidth.settings.get(setting_key::kMemoryBytes).value_or(0);
-  if (const RatedGpu* rated =
-          find_rated_gpu(bandwidth.device, static_cast<int64_t>(memory_bytes))) {
-    roofs.has_rated_arithmetic = 1e12 * rated->fp16 > roofs.float_operations ||
-                                 1e12 * rated->int8 > roofs.integer_operations;
+  const RatedGpu* rated = find_rated_gpu(bandwidth.device, static_cast<int64_t>(memory_bytes));
+  // Apple gives no figure for the matrix units that its GPUs have from the M5 on.
+  if (rated != nullptr && rated->generation->name != "apple-m5") {
+    roofs.has_rated_floats = 1e12 * rated->fp16 > roofs.float_operations;
+    roofs.has_rated_integers = 1e12 * rated->int8 > roofs.integer_operations;
     roofs.float_operations = std::max(roofs.float_operations, 1e12 * rated->fp16);
     roofs.integer_operations = std::max(roofs.integer_operations, 1e12 * rated->int8);
   } else if (!has_measured_all) {
@@ -83,7 +84,9 @@ Roofs gpu_roofs(const Result& bandwidth, const std::vector<Result>& results) {
 
 void warn_if_rated(const Bound& bound, const Roofs& roofs, Result& result) {
   const bool is_bandwidth = bound.roof == FixedTest::kBandwidth;
-  if (!(is_bandwidth ? roofs.has_rated_bandwidth : roofs.has_rated_arithmetic)) return;
+  const bool has_rated_peak =
+      bound.roof == FixedTest::kInt8 ? roofs.has_rated_integers : roofs.has_rated_floats;
+  if (!(is_bandwidth ? roofs.has_rated_bandwidth : has_rated_peak)) return;
   result.warnings.push_back(
       {WarningCode::kRatedCeiling,
        is_bandwidth ? "the GPU's ceiling is from its rated bandwidth, which no program reaches. "
@@ -131,7 +134,7 @@ MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_byt
         !result.value) {
       continue;
     }
-    for (const std::string& name : {result.settings.text(setting_key::kRuntimeDevice),
+    for (const std::string& name : {result.label, result.settings.text(setting_key::kRuntimeDevice),
                                     result.settings.text(setting_key::kOtherRuntimeDevice),
                                     std::string(has_second_gpu ? "" : kOnlyGpu)}) {
       if (!name.empty()) roofs.gpus[name] = gpu_roofs(result, results);

@@ -22,7 +22,8 @@ struct Roofs {
   bool is_gpu = false;           // Its float operations are then those in fp16.
   // These figures are the maker's, and were not measured.
   bool has_rated_bandwidth = false;
-  bool has_rated_arithmetic = false;
+  bool has_rated_floats = false;
+  bool has_rated_integers = false;
 
   // A GPU's arithmetic is infinite if nothing is known to bound it.
   bool knows_arithmetic() const { return std::isfinite(float_operations); }
@@ -34,7 +35,7 @@ std::optional<Roofs> roofs_from_probe(const std::vector<Result>& results, int64_
 
 struct MachineRoofs {
   std::optional<Roofs> cpu{};
-  // The key is the runtime's name for the GPU.
+  // The keys are the runtimes' names for the GPU, and its probe_label.
   std::map<std::string, Roofs> gpus{};
 
   std::optional<Roofs> of(bool on_cpu, const std::string& gpu) const;

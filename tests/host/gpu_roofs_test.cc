@@ -32,12 +32,13 @@ TEST(GpuRoofsTest, MeasuredArithmeticIsARoofOnlyWhereNoEngineCanPassIt) {
   const Roofs plain = roofs_of_probed("Card", false);
   EXPECT_EQ(std::tuple(plain.bytes, plain.float_operations, plain.integer_operations),
             std::tuple(200e9, 2e12, 4e12));
-  EXPECT_FALSE(plain.has_rated_arithmetic);
+  EXPECT_FALSE(plain.has_rated_floats || plain.has_rated_integers);
   EXPECT_FALSE(roofs_of_probed("Card", true).knows_arithmetic());
+  EXPECT_FALSE(roofs_of_probed("Apple M5 Max 40-core", true).knows_arithmetic());
 
   const Roofs known = roofs_of_probed("NVIDIA GeForce RTX 4090", true);
   EXPECT_EQ(known.integer_operations, 1e12 * find_rated_gpu("RTX 4090")->int8);
-  EXPECT_TRUE(known.has_rated_arithmetic);
+  EXPECT_TRUE(known.has_rated_integers);
   EXPECT_FALSE(known.has_rated_bandwidth);
 }
 

@@ -121,6 +121,7 @@ HardwareDevice probed_cpu(const DeviceFigures& figures, double p50) {
   device.median_share = p50 / p90;
   if (figures.fp32) device.vector_operations = device.rates.float_operations = 1e12 * *figures.fp32;
   if (figures.int8) device.rates.integer_operations = 1e12 * *figures.int8;
+  if (figures.fp16) device.rates.half_operations = 1e12 * *figures.fp16;
   device.origin = "";
   return device;
 }

@@ -128,7 +128,8 @@ class PassTime {
   bool is_split_;
 };
 
-// A GPU's prefill has no ceiling here, since `bench` has none to set beside it.
+// A GPU's prefill has no ceiling here, since its rates are those that its backend is expected to
+// reach.
 std::optional<double> predicted_ceiling(const CostModel& cost, const HardwareDevice& device,
                                         const SpeedTest& test) {
   if (!device.is_cpu() && test.is_prefill()) return std::nullopt;

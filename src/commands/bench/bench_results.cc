@@ -240,6 +240,12 @@ class RoundsReport {
         layers != nullptr && cost_) {
       share =
           cost_->offloaded_read_share(layers->gpu_layers, layers->cpu_expert_layers, test.depth);
+    } else if (cost_ && cost_->shape().experts == 0) {
+      // This is a share of what is held, and the tables that stay on the CPU are hardly read.
+      share = std::min(1.0, share * (1 + static_cast<double>(cost_->lookup_bytes()) /
+                                             cost_->forward(1, 0).bytes));
+    } else {
+      return std::nullopt;  // It is not known whether the GPU holds the experts or the rest.
     }
     const std::optional<Roofs>& cpu = context_.roofs.cpu;
     return cpu ? std::optional(split_roofs(*cpu, *own, share)) : std::nullopt;

@@ -6,6 +6,7 @@
 #include "backends/runtime/llama_runtime.h"
 #include "backends/runtime/runtime_catalog.h"
 #include "base/os/environment.h"
+#include "base/os/system.h"
 #include "base/reporter.h"
 #include "base/text.h"
 #include "hardware/survey.h"
@@ -51,7 +52,7 @@ bool is_same_gpu(const Gpu& gpu, const protocol::GpuInfo& seen) {
   const size_t start = seen.description.find(gpu.name);
   if (start == std::string::npos) return false;
   const std::string rest = seen.description.substr(start + gpu.name.size());
-  return rest.empty() || rest.starts_with(" (") || rest.starts_with(" Graphics");
+  return rest.empty() || rest == ")" || rest.starts_with(" (") || rest.starts_with(" Graphics");
 }
 
 // GPUs that only this runtime knows are added at the end.
@@ -146,18 +147,21 @@ std::vector<Result> probe_with(const GpuListing& listing, const ReachableGpu& re
 std::vector<Result> probe_one(const ReachableGpu& reachable, const GpuListing& cuda,
                               const GpuListing& shaders, const GpuListing& llama,
                               Reporter& reporter) {
-  for (const GpuListing* listing : {&cuda, &shaders, &llama}) {
-    if (reachable.names.contains(listing->kind)) return probe_with(*listing, reachable, reporter);
-  }
-  const bool is_nvidia = reachable.gpu.name.starts_with("NVIDIA");
-  if (is_nvidia && cuda.is_broken()) return {failed_probe(cuda.kind, cuda)};
-  for (const GpuListing* listing : {&llama, &shaders}) {
-    if (listing->is_broken()) return {failed_probe(listing->kind, *listing)};
-  }
-  const std::string why =
+  if (reachable.names.contains(cuda.kind)) return probe_with(cuda, reachable, reporter);
+  std::string why =
       shaders.is_running()
           ? fmt::format("{} does not list it. Install its driver for that.", shaders.kind)
           : shaders.reason;
+  if (reachable.names.contains(shaders.kind)) {
+    std::vector<Result> results = probe_with(shaders, reachable, reporter);
+    if (!results.front().is_failure()) return results;
+    why = fmt::format("on {}, {}", shaders.kind, results.front().reason);
+    reporter.warning(fmt::format("{}: {}", reachable.gpu.name, why));
+  }
+  if (reachable.names.contains(llama.kind)) return probe_with(llama, reachable, reporter);
+  const bool is_nvidia = reachable.gpu.name.starts_with("NVIDIA");
+  if (is_nvidia && cuda.is_broken()) return {failed_probe(cuda.kind, cuda)};
+  if (llama.is_broken()) return {failed_probe(llama.kind, llama)};
   return {
       rated_result(reachable.gpu, is_nvidia && !cuda.is_running() ? cuda.reason + " " + why : why)};
 }
@@ -180,6 +184,8 @@ std::string llama_runtime_key() {
 
 std::string gpu_runtime_key(const std::vector<Gpu>& surveyed) {
   std::string key = llama_runtime_key();
+  // The peaks of an Arm CPU hold only for the instructions that they were measured with.
+  if (architecture_name() == "aarch64") key += ";smmla;fp16";
   const std::vector<CatalogEntry> runtimes = list_runtimes();
   const auto has = [&](std::string_view kind) {
     return !surveyed.empty() &&

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/roofline.h"
 #include "backends/spec.h"
 #include "base/error.h"
 #include "base/units.h"
@@ -126,6 +127,21 @@ void add_bars(const Run& run, Json& charts) {
   for (const Json& chart : by_title) charts.push_back(chart);
 }
 
+// These are the roofs that the table's ceilings come from, which may be above what the probe
+// reached.
+void add_gpu_roofs(const std::string& label, const MachineRoofs& machine, Json& roofs) {
+  const std::optional<Roofs> own = machine.of(/*on_cpu=*/false, label);
+  if (!own || !own->knows_arithmetic()) return;
+  for (const auto& [name, peak, is_rated] :
+       {std::tuple{"fp16", own->float_operations, own->has_rated_floats},
+        {"int8", own->integer_operations, own->has_rated_integers}}) {
+    if (peak == 0) continue;
+    roofs.push_back({{"name", fmt::format("{} {}{} roof", label, is_rated ? "rated " : "", name)},
+                     {"bandwidth", 1e-9 * own->bytes},
+                     {"peak", 1e-9 * peak}});
+  }
+}
+
 void add_roofline(const ReportedRun& reported, Json& charts) {
   Json points = Json::array();
   for (const Result& result : reported.run.results) {
@@ -150,10 +166,14 @@ void add_roofline(const ReportedRun& reported, Json& charts) {
   const std::optional<double> paired = paired_gbps(reported.run.results);
   Json roofs = Json::array();
   for (const DeviceFigures& device : summarize_devices(reported.probe)) {
+    if (!device.is_cpu()) {
+      add_gpu_roofs(device.label, machine_roofs(reported.probe, 0), roofs);
+      continue;
+    }
     for (const auto& [name, peak] :
          {std::pair{"fp32", device.fp32}, {"fp16", device.fp16}, {"int8", device.int8}}) {
       if (!peak || !device.p90) continue;
-      const double bandwidth = device.is_cpu() && paired ? *paired : *device.p90;
+      const double bandwidth = paired.value_or(*device.p90);
       roofs.push_back({{"name", fmt::format("{} {} roof", device.label, name)},
                        {"bandwidth", bandwidth},
                        {"peak", 1e3 * *peak}});

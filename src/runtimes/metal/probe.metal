@@ -55,13 +55,25 @@ static uint run_chains(device uint4*, Arguments arguments, uint, uint place) {
   return sum_lanes(uint4(first) + uint4(second) + uint4(third) + uint4(fourth));
 }
 
-#define PROBE_KERNEL(name, work)                                                                  \
-  kernel void name(device uint4* vectors [[buffer(0)]], device atomic_uint* sum [[buffer(1)]],    \
-                   constant Arguments& arguments [[buffer(2)]],                                   \
-                   uint group [[threadgroup_position_in_grid]],                                   \
-                   uint place [[thread_position_in_threadgroup]]) {                               \
-    const uint total = simd_sum(work(vectors, arguments, group, place) + (place == 0 ? 1u : 0u)); \
-    if (simd_is_first()) atomic_fetch_add_explicit(sum, total, memory_order_relaxed);             \
+// A virtual machine's GPU may have no sum over a SIMD group, so this uses atomics.
+static void add_to_sum(uint result, uint place, threadgroup atomic_uint* group_sum,
+                       device atomic_uint* sum) {
+  if (place == 0) atomic_store_explicit(group_sum, 1u, memory_order_relaxed);
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+  atomic_fetch_add_explicit(group_sum, result, memory_order_relaxed);
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+  if (place != 0) return;
+  atomic_fetch_add_explicit(sum, atomic_load_explicit(group_sum, memory_order_relaxed),
+                            memory_order_relaxed);
+}
+
+#define PROBE_KERNEL(name, work)                                                                \
+  kernel void name(device uint4* vectors [[buffer(0)]], device atomic_uint* sum [[buffer(1)]],  \
+                   constant Arguments& arguments [[buffer(2)]],                                 \
+                   uint group [[threadgroup_position_in_grid]],                                 \
+                   uint place [[thread_position_in_threadgroup]]) {                             \
+    threadgroup atomic_uint group_sum;                                                          \
+    add_to_sum(work(vectors, arguments, group, place), place, &group_sum, sum);                 \
   }
 
 PROBE_KERNEL(probe_fill, fill_words)

@@ -78,7 +78,7 @@ class AttentionCase final : public DeviceCase {
     for (const auto& [offset, expected] : expected_) {
       // The device and the reference may round a borderline cached value in opposite directions.
       require_agreement(copy_from(device_, step_.outputs + offset, std::ssize(expected)), expected,
-                        allowances.tolerance(is_quantized(shape_.type) ? 2e-2 : 2e-3, shape_.type));
+                        allowances.tolerance(is_quantized(shape_.type) ? 2e-2 : 3e-3, shape_.type));
     }
   }
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include "base/os/page_buffer.h"
+#include "base/os/system.h"
 #include "compute/engine/cases/device_case.h"
 
 namespace dyno {
 
 // Quantizing activations to 8 bits adds an error of about 0.4%, and rounding them to BF16 about
-// 0.2%.
+// 0.2%. On Arm, F16 weights are multiplied in fp16, which adds about 0.1%.
 inline double matmul_tolerance(TensorType type) {
+  if (type == TensorType::kF16 && architecture_name() == "aarch64") return 3e-3;
   return is_quantized(type) || type == TensorType::kBF16 ? 1e-2 : 1e-4;
 }
 
