@@ -115,6 +115,8 @@ set_property(SOURCE commands/common/command_line.cc PROPERTY COMPILE_DEFINITIONS
 foreach(layer net protocol store library formats backends analysis measure render commands)
   target_compile_options(dyno_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
+# Each command is a unit of its own, and all include these.
+target_precompile_headers(dyno_commands PRIVATE <filesystem> <fmt/format.h> <nlohmann/json.hpp>)
 
 set(runtimes_folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes")
 dyno_runtime(llm-dyno-cpu cpu "${runtimes_folder}/cpu" SOURCES runtimes/cpu/main.cc)

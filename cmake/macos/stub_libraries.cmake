@@ -43,3 +43,16 @@ dyno_stub_library(PkgConfig::hwloc hwloc)
 dyno_stub_library(PkgConfig::pcre2 pcre2-8)
 dyno_stub_library(PkgConfig::utf8proc utf8proc)
 dyno_stub_library(SQLite::SQLite3 sqlite3)
+
+# Nearly every unit includes these three, and parsing them once halves the time of the build. The
+# kernels are compiled for other processors, so they cannot share it.
+set(common "${CMAKE_BINARY_DIR}/stubs/common")
+file(CONFIGURE OUTPUT "${common}.h"
+     CONTENT "#include <fmt/format.h>\n#include <filesystem>\n#include <nlohmann/json.hpp>\n")
+separate_arguments(common_flags UNIX_COMMAND "${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_LINKCHECK}")
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" ${common_flags} -std=c++20 -falign-functions=64 -DFMT_HEADER_ONLY
+                        -isystem "${newest}/include" -fpch-instantiate-templates
+                        -x c++-header "${common}.h" -o "${common}.pch"
+                COMMAND_ERROR_IS_FATAL ANY)
+target_compile_options(nlohmann_json::nlohmann_json INTERFACE
+  "$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,dyno_kernels>>:SHELL:-include-pch '${common}.pch'>")

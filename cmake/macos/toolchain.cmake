@@ -4,7 +4,7 @@ set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(CMAKE_CXX_COMPILER "$ENV{DYNO_ZIG};c++;-target;aarch64-macos.13.0")
 # This math.h takes a part of float.h, after which this libc++ would never include the rest.
-set(CMAKE_CXX_FLAGS_INIT "-include float.h")
+set(CMAKE_CXX_FLAGS_INIT "-D__need_float_float -D__need_infinity_nan -include float.h")
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 set(CMAKE_CXX_ARCHIVE_CREATE "$ENV{DYNO_ZIG} ar qcs <TARGET> <OBJECTS>")
 set(CMAKE_CXX_ARCHIVE_FINISH "")

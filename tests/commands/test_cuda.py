@@ -96,7 +96,7 @@ class ScriptedGpuTest(CommandTest):
         for words, hint in (
             (["bench", self.model, "--backend", "cuda=1"], "cuda:1"),
             (["generate", self.model, "-p", "a", "--backend", "llama"], "cpu or cuda"),
-            (["probe", "--backend", "ollama"], "cpu or cuda"),
+            (["probe", "--backend", "ollama"], "cpu, cuda"),
         ):
             self.assertIn(hint, self.dyno(*words, code=2).stderr)
 

@@ -102,7 +102,9 @@ class FingerprintTest(CommandTest):
         self.dyno("runtime", "install", RUNTIME)
         (self.home / "data/runtimes/empty").mkdir()
         listed = self.document("runtime", "list")["runtimes"]
-        listed = [entry for entry in listed if not entry["id"].startswith(("cuda", "plugin"))]
+        listed = [
+            entry for entry in listed if not entry["id"].startswith(("cuda", "plugin", "vulkan"))
+        ]
         self.assertEqual([entry["state"] for entry in listed], ["chosen"] + ["passed over"] * 3)
         self.assertIn("scripted comes first", listed[1]["reason"])
         self.assertIn("not valid JSON", listed[3]["reason"])

@@ -26,7 +26,9 @@ class VulkanTest(SweepTest):
         self.assertGreater(document["devices"][0]["memory_bytes"], 0)
 
     def test_a_software_device_is_passed_over_unless_it_is_named(self):
-        self.assertRegex(self.probe("vulkan", code=1)["results"][0]["reason"], "vulkan:0 is llvmpipe")
+        self.assertRegex(
+            self.probe("vulkan", code=1)["results"][0]["reason"], "vulkan:0 is llvmpipe"
+        )
         self.assertIn("no device 7", self.probe("vulkan:7", code=1)["results"][0]["reason"])
         self.assertIn("--backend vulkan", self.probe("metal", code=1)["results"][0]["reason"])
 
@@ -43,7 +45,9 @@ class RatedCeilingTest(SweepTest):
         self.log = self.home / "programs.log"
 
     def speeds(self, flags, card="NVIDIA GeForce RTX 3090"):
-        listing = self.program("bin/nvidia-smi", ["sh", "-c", f"echo '{card}, 24576, 0000:07:00.0'"])
+        listing = self.program(
+            "bin/nvidia-smi", ["sh", "-c", f"echo '{card}, 24576, 0000:07:00.0'"]
+        )
         backend = f"llama-bench='{self.program('gpu/llama-bench', GPU_BENCH)}' {flags}"
         path = f"{Path(listing).parent}:{os.environ['PATH']}"
         bench = ["bench", self.model, "-p", "2048", "-n", "2", "-r", "1", "--backend", backend]

@@ -76,8 +76,9 @@ TEST(ThreadPoolTest, GivesNothingToAThreadThatWakesAfterItsStep) {
 TEST(ThreadPoolTest, LeavesThreadsOutOfAStepWithFewTasks) {
   int joined = 0;
   ThreadPool pool(128, {}, [&](ThreadPool& own) {
-    for (int thread = 0; thread < own.size(); ++thread)
+    for (int thread = 0; thread < own.size(); ++thread) {
       joined += own.join(thread).victims.empty() ? 0 : 1;
+    }
   });
   pool.for_each(8, [](int64_t /*task*/, int /*thread*/) {});
   EXPECT_EQ(joined, 8);
@@ -99,8 +100,9 @@ TEST(ThreadPoolTest, WorksOnLentThreadsAgainAfterDismissingThem) {
     std::thread first([&] { pool.lend(1); });
     std::thread second([&] { pool.lend(2); });
     std::vector<int> calls(3);
-    for (int step = 0; step < steps; ++step)
+    for (int step = 0; step < steps; ++step) {
       on_every_thread(pool, [&](int thread) { ++calls[thread]; });
+    }
     pool.dismiss();
     first.join();
     second.join();

@@ -65,8 +65,9 @@ const MatrixKernels* counting_matrix() {
 template <size_t Index = 0>
 const MatrixKernels* find_counting_matrix(TensorType type, WeightLayout layout) {
   if (type == kWeightTypes[Index]) return counting_matrix<kWeightTypes[Index]>();
-  if constexpr (Index + 1 < std::size(kWeightTypes))
+  if constexpr (Index + 1 < std::size(kWeightTypes)) {
     return find_counting_matrix<Index + 1>(type, layout);
+  }
   return nullptr;
 }
 
@@ -84,8 +85,9 @@ const AttentionKernels* find_counting_attention(TensorType /*type*/) {
           return std::min(task.end, task.first_position + token + 1);
         };
         double scores = 0;
-        for (int token = 0; token < task.tokens; ++token)
+        for (int token = 0; token < task.tokens; ++token) {
           scores += std::max(0, end(token) - oldest(token));
+        }
         const double bytes = 4.0 * task.head_size * std::max(0, end(task.tokens - 1) - oldest(0));
         current_machine->charge(
             StepKind::kAttention,
@@ -115,7 +117,7 @@ ThreadPlacement place_on_synthetic(const char* description, int first_slow_cpu) 
   return place_threads(cores, std::nullopt);
 }
 
-SimulatedMachine::SimulatedMachine(std::vector<ThreadSite> sites) {
+SimulatedMachine::SimulatedMachine(const std::vector<ThreadSite>& sites) {
   for (const ThreadSite& site : sites) sites_by_cpu_[site.cpu] = site;
   current_machine = this;
 }

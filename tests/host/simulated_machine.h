@@ -27,7 +27,7 @@ struct SimulatedStep {
 // thread that is furthest behind makes the next claim. Only one of these may exist at a time.
 class SimulatedMachine {
  public:
-  explicit SimulatedMachine(std::vector<ThreadSite> sites);
+  explicit SimulatedMachine(const std::vector<ThreadSite>& sites);
   SimulatedMachine(const SimulatedMachine&) = delete;
   SimulatedMachine& operator=(const SimulatedMachine&) = delete;
   ~SimulatedMachine();

@@ -37,6 +37,14 @@ std::string flag_in(const std::string& word) {
   return word.starts_with("--") ? replace_all(word.substr(0, word.find('=')), "_", "-") : word;
 }
 
+void refuse_other_users(std::span<const std::string> launcher) {
+  for (const std::string& word : launcher) {
+    const Path name = Path(word).filename();
+    if (name != "sudo" && name != "doas" && name != "pkexec") continue;
+    throw UsageError("a server that {} starts could not be stopped again. Leave it out.", word);
+  }
+}
+
 }  // namespace
 
 LlamaServerCommand::LlamaServerCommand(const std::string& text) : words_(split_words(text)) {
@@ -61,11 +69,7 @@ LlamaServerCommand::LlamaServerCommand(const std::string& text) : words_(split_w
       first_flag_ = index + (is_app ? 2 : 1);
     }
   }
-  for (const std::string& word : std::span(words_).first(program_ + 1)) {
-    const Path name = Path(word).filename();
-    if (name != "sudo" && name != "doas" && name != "pkexec") continue;
-    throw UsageError("a server that {} starts could not be stopped again. Leave it out.", word);
-  }
+  refuse_other_users(std::span(words_).first(program_ + 1));
   const Workers::Kind launcher = workers_behind(words_);
   if (launcher == Workers::Kind::kRemote || (launcher == Workers::Kind::kContainer && !is_named)) {
     throw UsageError(

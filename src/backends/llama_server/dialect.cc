@@ -56,7 +56,7 @@ bool LlamaServerDialect::takes(const EngineSetting& setting) const {
 }
 
 std::string LlamaServerDialect::type_name_of(std::string_view kind) const {
-  const std::string prefixed =
+  std::string prefixed =
       fmt::format("draft-{}", kind == name_of(Speculation::kDraft) ? "simple" : kind);
   if (speculation_types_.contains(prefixed)) return prefixed;
   // Other dialects have their description on the line that lists the types.

@@ -260,6 +260,7 @@ class LlamaServerBackend final : public Backend {
     evidence.gpus = listed_gpus_.empty() ? evidence_in(server.start_log()).gpus : listed_gpus_;
     round.location = location_of(evidence, workload);
     std::vector<std::string> devices;
+    devices.reserve(evidence.gpus.size());
     for (const ListedGpu& gpu : evidence.gpus) devices.push_back(gpu.name);
     round.device = round.ran_on_local_cpu() ? "CPU" : join(devices, ", ");
     round.load_ms = server.load_ms();

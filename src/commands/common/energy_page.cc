@@ -15,8 +15,9 @@ std::string work_of(const Result& energy, bool names_threads) {
   if (energy.settings.has(setting_key::kParallel)) {
     parts.push_back(energy.settings.text(setting_key::kParallel) + " at once");
   }
-  if (names_threads)
+  if (names_threads) {
     parts.push_back(counted(energy.settings.text(setting_key::kThreads), "thread"));
+  }
   if (const std::string load = load_text(energy); !load.empty()) parts.push_back(load);
   return join(parts, ", ");
 }

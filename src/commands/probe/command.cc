@@ -77,8 +77,9 @@ std::optional<BackendSpec> parse_probed_backend(const ProbeFlags& flags) {
   if (is_shader_runtime(kind)) {
     spec = BackendSpec{kind, text.substr(std::min(text.size(), kind.size() + 1))};
   }
-  if (spec && (is_shader_runtime(kind) || spec->capabilities().is_own_engine) && !flags.read)
+  if (spec && (is_shader_runtime(kind) || spec->capabilities().is_own_engine) && !flags.read) {
     return spec;
+  }
   throw UsageError(
       "'probe' takes --backend cpu, cuda[:DEVICE], vulkan[:N] or metal, and not with --read. "
       "Without "
@@ -134,6 +135,7 @@ ProbeOutcome probe_backend(const BackendSpec& spec, const Machine& machine, Repr
 std::vector<Advice> advice_on_energy(const Machine& machine) {
   const EnergyCounters counters = find_energy_counters(machine.gpus);
   std::vector<std::string> names;
+  names.reserve(counters.domains.size());
   for (const EnergyDomain& domain : counters.domains) names.push_back(domain.name);
   std::vector<Advice> advice{{AdviceCode::kEnergyCounters, "",
                               names.empty()

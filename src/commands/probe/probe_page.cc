@@ -6,6 +6,30 @@
 #include "results/run.h"
 
 namespace dyno {
+namespace {
+
+std::string shown(const std::optional<double>& value) {
+  return value ? format_number(*value) : "-";
+}
+
+std::vector<std::string> notes_on_gpus(const Run& run) {
+  std::vector<std::string> notes;
+  for (const Result& result : run.results) {
+    if (const auto share = result.metrics.get(metric_key::kShareOfRated)) {
+      notes.push_back(fmt::format("{} reads at {:.0f}% of its rated {} GB/s.", result.label,
+                                  100 * *share, shown(result.ceiling)));
+    } else if (result.test == FixedTest::kInt8 && probe_label::is_gpu(result.label)) {
+      notes.push_back(fmt::format("{}'s dot products reach {} TOPS in int8.", result.label,
+                                  shown(result.value)));
+    } else if (result.test == FixedTest::kFp16Tensor) {
+      notes.push_back(fmt::format("{}'s tensor cores reach {} TFLOPS in fp16.", result.label,
+                                  shown(result.value)));
+    }
+  }
+  return notes;
+}
+
+}  // namespace
 
 Page devices_page(const Run& run) {
   Page page;
@@ -18,9 +42,6 @@ Page devices_page(const Run& run) {
                         {"fp32", "TFLOPS", true},
                         {"fp16", "TFLOPS", true},
                         {"basis"}};
-  const auto shown = [](const std::optional<double>& value) {
-    return value ? format_number(*value) : "-";
-  };
   std::vector<std::string> previous;
   int repeats = 0;
   for (const DeviceFigures& device : summarize_devices(run.results)) {
@@ -41,18 +62,7 @@ Page devices_page(const Run& run) {
     if (repeats > 1) page.table.rows.back()[0] = fmt::format("{}× {}", repeats, device.name);
     previous = row;
   }
-  for (const Result& result : run.results) {
-    if (const auto share = result.metrics.get(metric_key::kShareOfRated)) {
-      page.notes.push_back(fmt::format("{} reads at {:.0f}% of its rated {} GB/s.", result.label,
-                                       100 * *share, shown(result.ceiling)));
-    } else if (result.test == FixedTest::kInt8 && probe_label::is_gpu(result.label)) {
-      page.notes.push_back(fmt::format("{}'s dot products reach {} TOPS in int8.", result.label,
-                                       shown(result.value)));
-    } else if (result.test == FixedTest::kFp16Tensor) {
-      page.notes.push_back(fmt::format("{}'s tensor cores reach {} TFLOPS in fp16.", result.label,
-                                       shown(result.value)));
-    }
-  }
+  page.notes = notes_on_gpus(run);
   const std::string gpus = run.machine.text(fact_key::kGpus);
   page.heading = fmt::format("Probed {}{}", run.started, gpus.empty() ? "" : ", with " + gpus);
   return page;

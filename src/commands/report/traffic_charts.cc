@@ -48,8 +48,9 @@ void add_traffic_charts(const Run& run, Json& charts) {
                              "Each user's tok/s", "tok/s");
   Json turns = curves_chart("Time to the first token, turn by turn", "Turn", kTtftAxis, "ms");
   const Properties& settings = lines.front().results.front()->settings;
-  if (const auto limit = settings.get(traffic_key::kMaxTtftMs))
+  if (const auto limit = settings.get(traffic_key::kMaxTtftMs)) {
     waits["limit"] = turns["limit"] = *limit;
+  }
   if (const auto limit = settings.get(traffic_key::kMinSpeed)) speeds["limit"] = *limit;
   for (const TrafficLine& line : lines) {
     const Result* later = line.find(FixedTest::kTtft, traffic_key::kLaterTurns);

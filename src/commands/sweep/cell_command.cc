@@ -99,8 +99,9 @@ Words bench_arguments(const Cell& cell) {
   for (const EngineSetting& setting : kEngineSettings) {
     const auto value = cell.settings.find(setting.key);
     if (value == cell.settings.end() || !is_taken(setting, *cell.environment) ||
-        setting.bench_flag == nullptr)
+        setting.bench_flag == nullptr) {
       continue;
+    }
     append({setting.bench_flag, value->second}, words);
   }
   append(cell.environment->flags, words);

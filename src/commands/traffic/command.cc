@@ -65,8 +65,9 @@ std::vector<traffic::Load> parse_loads(const TrafficFlags& flags, bool has_limit
 traffic::TrafficRequest parse_traffic_request(const TrafficFlags& flags) {
   traffic::TrafficRequest request{traffic::find_scenario(flags.workload.value_or("chat"))};
   if (flags.max_ttft) request.limits.max_ttft_seconds = parse_ttft_limit(*flags.max_ttft);
-  if (flags.min_speed)
+  if (flags.min_speed) {
     request.limits.min_speed = parse_amount("--min-speed", *flags.min_speed, "tok/s");
+  }
   if (flags.context) request.context = parse_count("--context", *flags.context, 1, kMaxTokens);
   request.loads = parse_loads(flags, request.limits.any());
   request.options = flags.measuring.options();

@@ -115,8 +115,9 @@ void add_counts(const Reply& reply, Figures& figures) {
   const double prompt = plausible(reply.prompt_tokens).value_or(0);
   figures.generated_tokens += tokens_in(reply);
   figures.counts_are_estimates |= reply.generated_tokens != tokens_in(reply);
-  if (prompt > 0)
+  if (prompt > 0) {
     figures.longest_context = std::max(figures.longest_context, prompt + tokens_in(reply));
+  }
   if (const auto cached = plausible(reply.cached_tokens); cached && *cached <= prompt) {
     figures.counted_prompt_tokens += prompt;
     figures.cached_tokens += *cached;

@@ -13,8 +13,9 @@ std::string limits_text(const Limits& limits) {
   if (limits.max_ttft_seconds) {
     parts.push_back(fmt::format("start within {:g} s", *limits.max_ttft_seconds));
   }
-  if (limits.min_speed)
+  if (limits.min_speed) {
     parts.push_back(fmt::format("run at {:g} tok/s or more", *limits.min_speed));
+  }
   return join(parts, " and ");
 }
 

@@ -70,8 +70,9 @@ class LoadGenerator {
     }
     log_.span.end = monotonic_seconds();
     // A rate's requests stand for the whole time over which they could have arrived.
-    if (plan_.load.is_rate())
+    if (plan_.load.is_rate()) {
       log_.span.end = std::max(log_.span.end, log_.span.start + arrival_seconds());
+    }
     return std::move(log_);
   }
 
@@ -99,8 +100,9 @@ class LoadGenerator {
 
   // An arrival is the next turn of the conversation that has waited longest, or else a new one.
   Session& session_for_arrival() {
-    if (waiting_.empty())
+    if (waiting_.empty()) {
       return sessions_.emplace_back(Session{static_cast<int>(sessions_.size())});
+    }
     Session& session = *waiting_.front();
     waiting_.pop_front();
     return session;

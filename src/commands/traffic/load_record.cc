@@ -41,8 +41,9 @@ void add_percentiles(const std::vector<double>& values, Result& result) {
   result.metrics.set(traffic_key::kMean, std::accumulate(values.begin(), values.end(), 0.0) /
                                              static_cast<double>(values.size()));
   if (!is_time(result.unit)) {
-    if (supported_quantile(values, 0.9))
+    if (supported_quantile(values, 0.9)) {
       result.metrics.set(traffic_key::kP10, quantile(values, 0.1));
+    }
     return;
   }
   for (const auto& [key, fraction] :
@@ -179,8 +180,9 @@ std::vector<Result> load_results(Result blank, const Load& load, const LoadRecor
   }
   add_turns(blank, all, results);
   for (const auto& [phase, samples] : record.energy) {
-    for (Result& result : energy_results(blank, phase, samples))
+    for (Result& result : energy_results(blank, phase, samples)) {
       results.push_back(std::move(result));
+    }
   }
   return results;
 }

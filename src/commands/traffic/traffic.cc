@@ -43,8 +43,9 @@ void Traffic::record_energy(const Trial& trial, const Figures& figures, const Wo
                             LoadRecord& record) const {
   const auto add = [&](const char* phase, const PhaseWork& work) {
     const auto power = power_.value().during(work.spans, trial.setup, workers);
-    if (power && work.tokens > 0)
+    if (power && work.tokens > 0) {
       record.energy[phase].push_back({*power, work.tokens_per_second()});
+    }
   };
   add("all", {{trial.log.span}, figures.generated_tokens});
   if (2 * std::ssize(figures.decode.spans) < figures.answered()) return;
@@ -117,8 +118,9 @@ void Traffic::run_rounds() {
   };
   std::vector<Visit> visits;
   for (size_t load = 0; load < request_.loads.size(); ++load) {
-    for (size_t subject = 0; subject < subjects_.size(); ++subject)
+    for (size_t subject = 0; subject < subjects_.size(); ++subject) {
       visits.push_back({subject, load});
+    }
   }
   // Trials are sized to the default budget, but only the user's own cuts rounds short.
   const std::optional<double> seconds = request_.options.budget_seconds;

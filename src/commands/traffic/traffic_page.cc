@@ -98,8 +98,9 @@ Page load_page(const std::vector<TrafficLine>& lines) {
   if (lines.front().label == lines.back().label) page.heading += " on " + any.label;
   page.subheading = "Medians";
   if (rounds > 1 && !has_limits) page.subheading += fmt::format(" of {} rounds", rounds);
-  if (longest > 0)
+  if (longest > 0) {
     page.subheading += fmt::format("; the longest conversation had {} tokens", longest);
+  }
   tidy(page.table);
   return page;
 }

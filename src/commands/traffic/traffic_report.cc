@@ -18,8 +18,9 @@ Result Traffic::blank_for(const BenchSubject& subject) const {
   if (const auto seconds = request_.limits.max_ttft_seconds) {
     blank.settings.set(traffic_key::kMaxTtftMs, 1e3 * *seconds);
   }
-  if (const auto speed = request_.limits.min_speed)
+  if (const auto speed = request_.limits.min_speed) {
     blank.settings.set(traffic_key::kMinSpeed, *speed);
+  }
   return blank;
 }
 

@@ -165,8 +165,9 @@ ExitCode run_tune(const TuneFlags& flags, Invocation& invocation) {
                                                {"--context", flags.context.has_value()},
                                                {"--draft", flags.draft.has_value()}});
   }
-  if (flags.workload || !engine.capabilities().is_own_engine)
+  if (flags.workload || !engine.capabilities().is_own_engine) {
     return search_settings(flags, engine, invocation);
+  }
   if (flags.goal || flags.may_change_accuracy) {
     throw UsageError(
         "--goal and --allow-accuracy-change are for another engine. Name it with --backend.");

@@ -145,8 +145,9 @@ std::vector<Result> ProbeOnlyProvider::probe(int64_t max_buffer_bytes) {
   ShaderProber prober(backend_, facts, *gpu);
   std::vector<Result> results{prober.reading(max_buffer_bytes)};
   results.push_back(prober.arithmetic(FixedTest::kFp32, ProbeShader::kFloats));
-  if (facts.has_halves)
+  if (facts.has_halves) {
     results.push_back(prober.arithmetic(FixedTest::kFp16, ProbeShader::kHalves));
+  }
   if (facts.has_integer_dot) {
     results.push_back(prober.arithmetic(FixedTest::kInt8, ProbeShader::kIntegers));
   }

@@ -52,7 +52,7 @@ Json message_from(const Json& given) {
   return message;
 }
 
-const Json& messages_in(const Json& record) {
+Json messages_in(const Json& record) {
   if (record.is_array()) return record;
   for (const char* key : {"messages", "conversations", "conversation", "turns"}) {
     if (member(record, key).is_array()) return record[key];

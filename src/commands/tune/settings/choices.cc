@@ -200,8 +200,9 @@ std::vector<SettingChoices> SettingsSpace::choices(const Backend& backend) const
       placement_choices(*this, !is_refused({{searched::kCpuExperts, ""}})), thread_choices(*this),
       attention, batch_choices(prompt_tokens)};
   const bool may_place = !is_refused({{searched::kGpuLayers, ""}, {searched::kCpuExperts, ""}});
-  for (const EngineSettings& change : expert_cache_choices(*this, may_place))
+  for (const EngineSettings& change : expert_cache_choices(*this, may_place)) {
     all.front().push_back(change);
+  }
   if (users > 0) {
     const SettingChoices reuse{{{setting_name::kCacheReuse, "256"}}};
     all.insert(all.begin() + 1,

@@ -202,8 +202,9 @@ void SettingsSearch::run(const std::function<void()>& on_results) {
 SearchFindings SettingsSearch::findings() const {
   std::map<EngineSettings, double> acceptance;
   for (const auto& [settings, figures] : runner_.figures()) {
-    if (figures.drafted_tokens > 0)
+    if (figures.drafted_tokens > 0) {
       acceptance[settings] = figures.accepted_tokens / figures.drafted_tokens;
+    }
   }
   return {.trials = race_.value().ranked_trials(),
           .confirmation = confirmation_,
