@@ -40,5 +40,6 @@ tidy() {
 export -f tidy
 sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/lint/compile_commands.json | tr '\n' '\0' |
   xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'tidy -p build/lint "$@"' tidy
-printf '%s\0' src/compute/kernels/cpu/{neon,neon_matmul,i8mm}.cc | xargs -0 -n 1 -P 2 bash -c 'tidy -p build/arm64 "$@"' tidy
+# Clang does not know one of the options that GCC is given for these.
+printf '%s\0' src/compute/kernels/cpu/{neon,neon_matmul,i8mm}.cc | xargs -0 -n 1 -P 2 bash -c 'tidy -p build/arm64 --extra-arg=-Wno-ignored-optimization-argument "$@"' tidy
 echo "All checks passed."

@@ -39,7 +39,9 @@ set_property(SOURCE ${simd}/avx2.cc ${simd}/avx2_matmul.cc ${simd}/avx_vnni.cc
              PROPERTY COMPILE_OPTIONS ${avx2_options})
 set_property(SOURCE ${simd}/avx512.cc ${simd}/avx512_matmul.cc PROPERTY COMPILE_OPTIONS
              ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
-set_property(SOURCE ${simd}/neon.cc ${simd}/neon_matmul.cc PROPERTY COMPILE_OPTIONS ${simd_options} ${neon_target})
+set_property(SOURCE ${simd}/neon.cc ${simd}/neon_matmul.cc PROPERTY COMPILE_OPTIONS ${simd_options} ${neon_target}
+             # GCC would hoist a tile's loads until its sums no longer fit in registers.
+             $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 set_property(SOURCE ${simd}/i8mm.cc PROPERTY COMPILE_OPTIONS ${simd_options} ${i8mm_target})
 
 # An engine-only build has no library but fmt, and leaves out the files that need one.

@@ -62,9 +62,11 @@ class TrafficTest(ChatTest):
         self.assertIn("holds 3 users, confirmed", advice(document)["capacity"])
 
     def test_two_sets_of_flags_get_the_same_conversations_and_a_verdict(self):
-        slow = self.server("--step-ms", "8", label="old:=")
-        fast = self.server("--step-ms", "8", "--spec-type", "x", "--draft-gain", "8", label="new:=")
-        document = self.traffic(*slow, *fast, "--workload", "code", "-r", "2", "--max-secs", "5")
+        slow = self.server("--step-ms", "30", label="old:=")
+        fast = self.server(
+            "--step-ms", "30", "--spec-type", "x", "--draft-gain", "2", label="new:="
+        )
+        document = self.traffic(*slow, *fast, "--workload", "code", "-r", "2", "--max-secs", "8")
         asked = [call["body"]["messages"] for call in self.calls() if "body" in call]
         self.assertEqual(asked.count(asked[-1]), 2)
         self.assertEqual(find(document, "new", "draft-acceptance")["value"], 75)
@@ -126,17 +128,19 @@ class TrafficTest(ChatTest):
 
 class ServerTuningTest(ChatTest):
     def tune(self, gain):
-        server = self.server("--step-ms", "10", "--draft-gain", gain, "-t", "1", "-np", "1")
-        work = ["--workload", "code", "--budget-secs", "20", "-r", "6", "--threshold", "20%"]
+        # Replies are long enough that a busy machine cannot make one look like a burst.
+        pace = ["--step-ms", "25", "--reply-tokens", "30", "--draft-gain", gain]
+        server = self.server(*pace, "-t", "1", "-np", "1")
+        work = ["--workload", "code", "--budget-secs", "40", "-r", "6", "--threshold", "20%"]
         return advice(self.document("tune", self.model, *server, *work))
 
     def test_speculation_that_wins_is_confirmed_and_printed_as_a_command(self):
-        found = self.tune(20)
+        found = self.tune(3)
         self.assertRegex(found["command"], r"-t 1 -np 1 -m .*small.gguf'? --spec-type ngram-mod$")
         self.assertIn("75% of its drafts kept", found["speculation"])
         self.assertTrue(self.are_all_stopped())
 
     def test_speculation_that_loses_is_said_to(self):
-        found = self.tune(0.2)
+        found = self.tune(0.4)
         self.assertIn("Speculation loses", found["speculation"])
         self.assertNotIn("command", found)

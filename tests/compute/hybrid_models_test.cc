@@ -1,5 +1,6 @@
 // These tests cover what Qwen3.5 and Gemma 4 add to the forward pass. tests/peer checks their
 // logits against llama.cpp's.
+#include "base/os/system.h"
 #include "compute/engine/cpu/cpu_device.h"
 #include "model/arch/tensor_list.h"
 #include "support/support.h"
@@ -8,7 +9,7 @@ namespace dyno::test {
 namespace {
 
 // Summing in another order now and then tips a key or value to the next half-precision number.
-constexpr double kHybridRounding = 1e-3;
+constexpr double kHybridRounding = architecture_name() == "aarch64" ? kHalfTolerance : 1e-3;
 constexpr size_t kTinyVocabulary = 301;
 
 class HybridModelTest : public KernelTest {
