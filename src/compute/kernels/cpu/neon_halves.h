@@ -29,8 +29,9 @@ struct alignas(16) HalfChunk {
     float padded[kSize] = {};
     __builtin_memcpy(padded, values, count * sizeof(float));
     float32x4_t magnitudes{};
-    for (int first = 0; first < kSize; first += 4)
+    for (int first = 0; first < kSize; first += 4) {
       magnitudes += vabsq_f32(vld1q_f32(padded + first));
+    }
     scale = vaddvq_f32(magnitudes) / total;
     const float inverse = scale > 1e-36F ? 1 / scale : 0;
     for (int first = 0; first < kSize; first += 4) {
