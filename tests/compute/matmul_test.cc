@@ -113,6 +113,16 @@ TEST_P(MatmulTest, GivesAKnownAnswer) {
               ElementsAre(testing::FloatEq(224 + kBefore), testing::FloatEq(-254 * 127 + kBefore)));
 }
 
+TEST_P(MatmulTest, MultipliesF16WeightsNearTheirLargestValue) {
+  const Weights weights{TensorType::kF16, 19, 128};
+  std::vector<float> values(size_t{19} * 128, 60000);
+  for (size_t index = 0; index < values.size(); index += 3) values[index] = -9000;
+  quantize(weights.type, values, weights.stored.data());
+  std::vector<float> inputs = exact_inputs(7, 128);
+  for (float& input : inputs) input = std::abs(input);
+  expect_like_reference(weights, inputs, 1e-5, true);
+}
+
 TEST_P(MatmulTest, ReadsTheStoragesThatGgufLacks) {
   const auto first_two = [](TensorType type, std::initializer_list<uint8_t> start) {
     const Weights weights{type, 1, 64};

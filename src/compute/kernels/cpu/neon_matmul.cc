@@ -36,6 +36,19 @@ class HalfMatmul {
     }
   }
 
+  // One output in fp32 arithmetic, for a sum that overflowed in fp16.
+  [[gnu::cold]] static float wide_sum(const uint8_t* tile, int row, const uint8_t* input, int first,
+                                      int end) {
+    float sum = 0;
+    for (int column = first; column < end; ++column) {
+      const HalfChunk& chunk = reinterpret_cast<const HalfChunk*>(input)[column / HalfChunk::kSize];
+      const float weight =
+          simd::load<float16_t>(tile + tile_bytes(column) + row * sizeof(float16_t));
+      sum += weight * chunk.factors[column % HalfChunk::kSize] * chunk.scale;
+    }
+    return sum;
+  }
+
   template <int Tokens>
   static void multiply_tile(const MatmulTask& task, int row, int first_token) {
     const uint8_t* tile = task.weights + row / kTileRows * tile_bytes(task.columns);
@@ -54,7 +67,11 @@ class HalfMatmul {
     for (int token = 0; token < Tokens; ++token) {
       float* outputs = task.outputs + (first_token + token) * task.output_stride + row;
       for (int index = 0; index < simd::smaller(kTileRows, task.rows - row); ++index) {
-        outputs[index] = (task.accumulate ? outputs[index] : 0) + totals[token][index];
+        float total = totals[token][index];
+        if (!__builtin_isfinite(total)) {
+          total = wide_sum(tile, index, task.inputs[first_token + token], task.first_column, end);
+        }
+        outputs[index] = (task.accumulate ? outputs[index] : 0) + total;
       }
     }
   }
