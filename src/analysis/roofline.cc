@@ -134,10 +134,11 @@ MachineRoofs machine_roofs(const std::vector<Result>& results, int64_t cache_byt
         !result.value) {
       continue;
     }
+    const Roofs of_gpu = gpu_roofs(result, results);
     for (const std::string& name : {result.label, result.settings.text(setting_key::kRuntimeDevice),
                                     result.settings.text(setting_key::kOtherRuntimeDevice),
                                     std::string(has_second_gpu ? "" : kOnlyGpu)}) {
-      if (!name.empty()) roofs.gpus[name] = gpu_roofs(result, results);
+      if (!name.empty()) roofs.gpus[name] = of_gpu;
     }
   }
   return roofs;

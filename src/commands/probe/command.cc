@@ -82,8 +82,7 @@ std::optional<BackendSpec> parse_probed_backend(const ProbeFlags& flags) {
   }
   throw UsageError(
       "'probe' takes --backend cpu, cuda[:DEVICE], vulkan[:N] or metal, and not with --read. "
-      "Without "
-      "it, every device is shown.");
+      "Without it, every device is shown.");
 }
 
 // The fingerprint may have these GPUs from another runtime, or not at all, so it is left alone.

@@ -164,10 +164,11 @@ void add_roofline(const ReportedRun& reported, Json& charts) {
   }
   if (points.empty()) return;
   const std::optional<double> paired = paired_gbps(reported.run.results);
+  const MachineRoofs machine = machine_roofs(reported.probe, 0);
   Json roofs = Json::array();
   for (const DeviceFigures& device : summarize_devices(reported.probe)) {
     if (!device.is_cpu()) {
-      add_gpu_roofs(device.label, machine_roofs(reported.probe, 0), roofs);
+      add_gpu_roofs(device.label, machine, roofs);
       continue;
     }
     for (const auto& [name, peak] :

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/os/page_buffer.h"
+#include "base/os/system.h"
 #include "compute/engine/cases/device_case.h"
 
 namespace dyno {
@@ -14,6 +15,13 @@ constexpr float kQueryBound = 4;
 // A plan's threshold only matters across several context lengths, so a trial starts at an eighth of
 // the cache and doubles up to all of it.
 constexpr int kShortestTrialShare = 8;
+
+// The device and the reference may round a borderline cached value in opposite directions. Arm also
+// weighs the values of an F16 cache in fp16.
+double cache_tolerance(TensorType type) {
+  if (is_quantized(type)) return 2e-2;
+  return type == TensorType::kF16 && architecture_name() == "aarch64" ? 3e-3 : 2e-3;
+}
 
 // Only the blocks that the step can see are filled. Sequence s holds the same keys and values as
 // the first, but from row s on, and the sequences' pages are interleaved and in reverse order.
@@ -76,9 +84,8 @@ class AttentionCase final : public DeviceCase {
   void check(const CaseAllowances& allowances) override {
     if (expected_.empty()) compute_expected();
     for (const auto& [offset, expected] : expected_) {
-      // The device and the reference may round a borderline cached value in opposite directions.
       require_agreement(copy_from(device_, step_.outputs + offset, std::ssize(expected)), expected,
-                        allowances.tolerance(is_quantized(shape_.type) ? 2e-2 : 3e-3, shape_.type));
+                        allowances.tolerance(cache_tolerance(shape_.type), shape_.type));
     }
   }
 
