@@ -4,25 +4,31 @@
         check-macos lint format clean
 .NOTPARALLEL:
 
+# Builds a runtime that depends on outside tools, if it is configured. If that fails, it prints $(2).
+optional_runtime = @if cmake --build build --target help | grep -q '^$(1):'; then \
+	  cmake --build build --target $(1) || echo "$(2)" >&2; fi
+
+PORTABLE := OFF
+package cuda-bundle: PORTABLE := ON
+
 all:
 	@scripts/install-packages.sh build
-	cmake --preset release --log-level=WARNING
+	cmake --preset release --log-level=WARNING -DDYNO_CUDA_PORTABLE=$(PORTABLE)
 	cmake --build --preset release
-	@if cmake --build build --target help | grep -q '^llm-dyno-llama:'; then \
-	  cmake --build build --target llm-dyno-llama || \
-	  echo "The installed llama.cpp gets no runtime; --backend llama-bench still works." >&2; fi
+	$(call optional_runtime,llm-dyno-llama,The installed llama.cpp gets no runtime; --backend llama-bench still works.)
+	$(call optional_runtime,llm-dyno-cuda,The cuda runtime did not build; all else works. docs/cuda.md says which toolkits it takes.)
 
 run: all
 	build/bin/llm-dyno checkup
 
 cuda:
 	@scripts/install-packages.sh build
-	cmake --preset release --log-level=WARNING -DDYNO_CUDA=ON
+	cmake --preset release --log-level=WARNING -DDYNO_CUDA=ON -DDYNO_CUDA_PORTABLE=$(PORTABLE)
 	cmake --build --preset release
 
 cuda-bundle:
 	@scripts/install-packages.sh build test
-	cmake --preset test --log-level=WARNING -DDYNO_CUDA=ON
+	cmake --preset test --log-level=WARNING -DDYNO_CUDA=ON -DDYNO_CUDA_PORTABLE=$(PORTABLE)
 	cmake --build --preset test --target cuda-bundle
 
 llama-runtime:

@@ -239,8 +239,6 @@ class PredictTest(CommandTest):
         self.assertRegex(self.dyno("predict", *models).stdout, r"OLMoE.* llama-bench\n")
         for arguments, reason in (
             ([models[1], "--backend", "cpu"], "olmoe architecture"),
-            (["synthetic:Qwen3-8B:Q2_K", "--backend", "cuda", *ON_A_CARD], "Q2_K"),
-            ([self.model, "--backend", "cuda", "--kv-type", "q8_0", *ON_A_CARD], "KV cache"),
             ([self.model, "--backend", "cuda", "--device", "RX 7900 XTX"], "NVIDIA GPU"),
         ):
             [row] = self.document("predict", *arguments, code=1)["results"]

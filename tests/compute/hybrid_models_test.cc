@@ -22,29 +22,6 @@ class HybridModelTest : public KernelTest {
   TemporaryFolder folder;
 };
 
-// Returns the model in `source`, with its matrices stored in these fused tensors.
-GgufWriter fused_copy(const SyntheticModel& model, const GgufModel& source,
-                      const std::vector<TensorRole>& roles) {
-  ModelSpec spec = read_spec(source);
-  for (LayerSpec& layer : spec.layers) layer.fused_roles = roles;
-  GgufWriter writer = describe_synthetic_header(model);
-  for (const TensorSpec& tensor : tensors_of_model(spec)) {
-    std::vector<float> values;
-    if (tensor.parts.empty()) values = read_floats(source.require(tensor.name()));
-    const int64_t experts = tensor.shape.size() > 2 ? tensor.shape[2] : 1;
-    for (int64_t expert = 0; expert < experts; ++expert) {
-      for (const FusedPart& part : tensor.parts) {
-        const std::vector<float> all =
-            read_floats(source.require(weight_name(part.role, tensor.layer)));
-        const int64_t count = part.rows * tensor.shape[0];
-        values.insert(values.end(), &all[expert * count], &all[expert * count] + count);
-      }
-    }
-    add_floats(writer, tensor.name(), tensor.shape, values);
-  }
-  return writer;
-}
-
 TEST_P(HybridModelTest, GivesTheSameLogitsHoweverTheWorkIsDivided) {
   const std::vector<int> tokens = random_tokens(21, kTinyVocabulary);
   for (const SyntheticModel& model : tiny_hybrid_models()) {

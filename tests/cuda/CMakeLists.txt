@@ -11,12 +11,12 @@ target_compile_options(cuda_emulation PRIVATE -O1 -fno-strict-aliasing
   "$<$<BOOL:${DYNO_SANITIZE}>:-fsanitize=alignment;-fno-sanitize-address-use-after-scope>")
 
 if(DYNO_SANITIZE)
-  dyno_test(cuda SOURCES ${shared_tests} driver_test.cc LIBRARIES dyno_cuda cuda_emulation)
+  dyno_test(cuda SOURCES ${shared_tests} counts_test.cc driver_test.cc LIBRARIES dyno_cuda cuda_emulation)
   return()
 endif()
 
-# This target exists only so that clang-tidy sees the file.
-add_library(cuda_driver_test OBJECT EXCLUDE_FROM_ALL driver_test.cc)
+# This target exists only so that clang-tidy sees the files.
+add_library(cuda_driver_test OBJECT EXCLUDE_FROM_ALL counts_test.cc driver_test.cc)
 target_link_libraries(cuda_driver_test PRIVATE test_support dyno_cuda)
 
 # These two need a GPU, and go into the bundle.
@@ -33,4 +33,4 @@ endif()
 
 add_custom_target(cuda-bundle VERBATIM USES_TERMINAL
   COMMAND "${PROJECT_SOURCE_DIR}/scripts/pack-cuda-bundle.sh" "${CMAKE_BINARY_DIR}" "${CMAKE_BINARY_DIR}/llm-dyno-cuda.tar.gz")
-add_dependencies(cuda-bundle llm-dyno gpu-tests gpu-targets)
+add_dependencies(cuda-bundle llm-dyno llm-dyno-cuda gpu-tests gpu-targets)

@@ -2,12 +2,13 @@
 // run only on the emulation.
 #include <set>
 
-#include "compute/engine/cuda/plans.h"
+#include "compute/engine/cuda/matmuls.h"
 #include "compute/engine/tuning/startup.h"
 #include "compute/engine/tuning/trials.h"
 #include "cuda/emulation/intrinsics.h"
 #include "cuda/emulation/machine.h"
 #include "cuda/gpu_test.h"
+#include "runtimes/cuda/cuda_memory_need.h"
 #include "runtimes/cuda/cuda_probe.h"
 #include "runtimes/cuda/cuda_provider.h"
 
@@ -18,6 +19,7 @@ using cuda::emulation::machine;
 
 class DriverTest : public GpuTest {
  protected:
+  DriverTest() { machine = {}; }
   ~DriverTest() override { machine = {}; }
 
   static std::unique_ptr<Session> load(const Path& model, const Path& profiles = {}) {
@@ -52,13 +54,78 @@ TEST_F(DriverTest, DescribesEveryGpuInOrderOrTheOneThatIsNamed) {
 
 TEST_F(DriverTest, RunningOutOfMemoryGivesBothFigures) {
   const Path model = small_model("llama");
-  machine.memory_bytes = 100 * kKibibyte;
+  // There is room for the weights, but not for the workspace beside them.
+  machine.memory_bytes = 16 * kMebibyte;
   EXPECT_THAT(failure_of([&] { load(model); }),
-              testing::ContainsRegex("needs at least 1.[0-9]+ MiB, and 100 KiB is free"));
+              testing::ContainsRegex("needs at least 3[0-9.]+ MiB, and 16.* MiB is free"));
+  machine.memory_bytes = 100 * kKibibyte;
   const auto device = cuda::make_cuda_device(gpu, 1);
   device->allocate(10 * kKibibyte);
   EXPECT_THAT(failure_of([&] { device->allocate(20 * kKibibyte); }),
               HasSubstr("needs at least 120 KiB, and 100 KiB is free"));
+}
+
+TEST_F(DriverTest, TheMemoryCheckCoversWhatAModelTakes) {
+  machine.runs_kernels = false;
+  for (const SyntheticModel& model : tiny_hybrid_models("Q8_0")) {
+    const Path path = written(describe_synthetic(model));
+    const int64_t before = cuda::free_gpu_bytes(gpu);
+    const auto session = load(path);
+    session->forward(random_tokens(79, kVocabulary), 1);
+    session->forward(std::vector{1}, 1);
+    const int64_t taken = before - cuda::free_gpu_bytes(gpu);
+    const int64_t needed = cuda::needed_gpu_bytes({path, 1, "f16", 80, "", 1}, gpu);
+    EXPECT_LE(taken, needed) << model.shape.name;
+    EXPECT_GE(taken, needed - cuda::matmul_workspace_bytes(gpu) - kMebibyte) << model.shape.name;
+  }
+}
+
+TEST_F(DriverTest, OnUnifiedMemoryThePageCacheIsFreeAndTheHostSpins) {
+  const Path model = small_model("llama");
+  machine.page_cache_bytes = machine.memory_bytes - kMebibyte;
+  EXPECT_THAT(failure_of([&] { load(model); }), HasSubstr("out of memory"));
+  EXPECT_EQ(machine.device_flags, 0);
+  machine.is_unified = true;
+  EXPECT_EQ(failure_of([&] { load(model); }), "nothing was thrown");
+  EXPECT_EQ(machine.device_flags, cudaDeviceScheduleSpin);
+}
+
+TEST_F(DriverTest, OneVariableTurnsOffGraphsAndOverlapAndChangesNoLogit) {
+  const Path model = small_model("llama", "Q4_0");
+  const auto logits = [&] {
+    machine = {};
+    const auto session = load(model);
+    session->forward(std::vector{1}, 1);
+    const auto last = session->forward(std::vector{2}, 1);
+    return std::vector(last.begin(), last.end());
+  };
+  const std::vector<float> usual = logits();
+  EXPECT_GT(std::min(machine.graph_launches, machine.overlapping_launches), 0);
+  setenv("LLM_DYNO_CUDA_SERIAL", "1", 1);
+  EXPECT_EQ(logits(), usual);
+  const cuda::GpuFacts serial = cuda::select_gpu("");
+  unsetenv("LLM_DYNO_CUDA_SERIAL");
+  EXPECT_EQ(cuda::make_cuda_device(serial, 1)->seconds_of([] {}), 1);
+  EXPECT_EQ(machine.graphs_made + machine.overlapping_launches, 0);
+  EXPECT_THAT(cuda::describe_software(serial), testing::EndsWith(", serial"));
+}
+
+TEST_F(DriverTest, RecordsALikeDecodeStepOnlyOnce) {
+  const auto device = cuda::make_cuda_device(gpu, 1);
+  float* value = copy_to(*device, std::vector{1.0F});
+  device->finish();
+  int recordings = 0;
+  for (const int position : {40, 41, 62, 63, 64}) {
+    const SequenceRun runs[] = {{1, position}};
+    device->run_decode({value, 1, {runs}}, [&] {
+      ++recordings;
+      device->add_and_scale({value, nullptr, 1, 1, 2});
+    });
+    device->finish();
+  }
+  EXPECT_EQ(copy_from(*device, value, 1)[0], 32);
+  EXPECT_EQ(recordings, 2) << "the length reaches a power of two once";
+  EXPECT_EQ(machine.graphs_made, 1);
 }
 
 TEST_F(DriverTest, EveryDecodeStepIsOneLaunchOfTheSameGraph) {
@@ -72,6 +139,7 @@ TEST_F(DriverTest, EveryDecodeStepIsOneLaunchOfTheSameGraph) {
   EXPECT_EQ(machine.graph_launches, before.graph_launches + 3);
   EXPECT_EQ(machine.graphs_made, before.graphs_made);
   EXPECT_EQ(machine.direct_launches, before.direct_launches);
+  EXPECT_EQ(machine.pageable_copies, 0);
   EXPECT_GT(before.direct_launches, 0) << "the prompt's work was left waiting";
 }
 
@@ -103,7 +171,10 @@ TEST_F(DriverTest, OverlapsLaunchesOnlyFromHopperOn) {
   }
 }
 
-TEST_F(DriverTest, GoesByWhatTheKernelsWereCompiledFor) {
+TEST_F(DriverTest, GoesByTheDriverAndByWhatTheKernelsWereCompiledFor) {
+  machine.driver_version = 12020;
+  expect_right("matmul/q4_0-8x32-t1");
+  machine.driver_version = CUDART_VERSION;
   machine.compiled_capabilities = {80};
   expect_right("matmul/q4_0-8x32-t1");
   EXPECT_EQ(machine.overlapping_launches, 0);
@@ -128,7 +199,8 @@ TEST_F(DriverTest, UsesThePlansAlgorithmOrTheFirstOrOurOwnKernel) {
   expect_right("matmul/f16-9x40-t3", request, {"cublaslt", {{"algorithm", 2}}});
   EXPECT_EQ(machine.last_algorithm, 0) << "it was tuned for one token";
   machine = {.blas_has_algorithms = false};
-  expect_right("matmul/q4_0-9x64-t20");
+  expect_right("matmul/f16-9x64-t20");
+  expect_right("matmul/q4_0-9x64-t20", request, {"cublaslt", {{"algorithm", 0}}});
   EXPECT_EQ(machine.blas_matmuls, 0);
 }
 
@@ -154,7 +226,8 @@ TEST_F(DriverTest, TheProbeCountsWhatItsLoopsDid) {
               ElementsAre(testing::Pair("bandwidth", testing::DoubleEq(3 * 32768e-9)),
                           testing::Pair("fp16", testing::DoubleEq(4e-12 * multiply_adds)),
                           testing::Pair("fp16-tensor", testing::DoubleEq(2e-12 * 16 * 16 * 16)),
-                          testing::Pair("fp32", testing::DoubleEq(2e-12 * multiply_adds))));
+                          testing::Pair("fp32", testing::DoubleEq(2e-12 * multiply_adds)),
+                          testing::Pair("int8", testing::DoubleEq(2e-12 * 4 * 8 * 8 * 4096))));
   EXPECT_DOUBLE_EQ(results[0].ceiling.value(), 3200);
   EXPECT_TRUE(results[0].warnings.empty());
   EXPECT_TRUE(cuda::probe_gpu(gpu, 1, {1, 1, 1, 16, 0})[0].has_warning(WarningCode::kSmallBuffer));
@@ -163,8 +236,8 @@ TEST_F(DriverTest, TheProbeCountsWhatItsLoopsDid) {
 TEST_F(DriverTest, TunesEveryKindOfShapeAndUsesTheProfileOnlyOnTheSameGpu) {
   TuningTarget target = cuda::make_cuda_target(gpu, 1);
   // Races are slow to emulate, so each has only the heuristic and its furthest rival.
-  target.candidates = [](const Request& request, Breadth breadth) {
-    const std::vector<Plan> all = cuda::candidate_plans(request, breadth);
+  target.candidates = [&](const Request& request, Breadth breadth) {
+    const std::vector<Plan> all = cuda::candidate_plans(gpu, request, breadth);
     return std::vector{all.front(), all.back()};
   };
   const Path model = small_model("qwen3moe", "Q4_0");
@@ -194,11 +267,18 @@ TEST_F(DriverTest, TunesEveryKindOfShapeAndUsesTheProfileOnlyOnTheSameGpu) {
 
 TEST_F(DriverTest, KnowsOnlyItsOwnPlans) {
   const DenseRequest prompt{.tokens = 512, .weight_format = "q4_k"};
-  EXPECT_EQ(cuda::candidate_plans(prompt, Breadth::kLikely).front().name, "cublaslt");
-  EXPECT_EQ(cuda::candidate_plans(DenseRequest{}, Breadth::kLikely).front().name, "vector");
+  const auto first = [&](const Request& request) {
+    return cuda::candidate_plans(gpu, request, Breadth::kLikely).front().name;
+  };
+  EXPECT_EQ(first(prompt), "cublaslt");
+  EXPECT_EQ(first(DenseRequest{.tokens = 4, .weight_format = "q4_k"}), "tiles");
+  EXPECT_EQ(first(DenseRequest{}), "vector");
+  gpu.capability = 89;
+  EXPECT_EQ(first(prompt), "tiles");
+  EXPECT_EQ(cuda::candidate_plans(gpu, prompt, Breadth::kLikely).back().name, "cublaslt");
   for (const Plan& plan :
        {Plan{"streamed"}, {"vector", {{"split", 3}, {"prefetch", 0}}}, {"direct"}}) {
-    EXPECT_FALSE(cuda::read_plan(DenseRequest{}, plan)) << describe(plan);
+    EXPECT_FALSE(cuda::read_plan(gpu, DenseRequest{}, plan)) << describe(plan);
   }
 }
 
@@ -212,6 +292,11 @@ TEST(EmulationDeathTest, CatchesWhatWouldGoWrongOnAGpu) {
   EXPECT_DEATH(emulate([] {}), "wait for the kernels before");
   EXPECT_DEATH(emulate([] { cuda::shuffle_xor(1, cuda::thread_index() < 7 ? 1 : 2); }),
                "all lanes");
+  EXPECT_DEATH(emulate([] {
+                 cuda::wait_for_earlier_kernels();
+                 cuda::load_matrices<false>(cuda::shared_memory());
+               }),
+               "different banks");
 #ifdef __SANITIZE_ADDRESS__
   EXPECT_DEATH(emulate([] { static_cast<int*>(cuda::shared_memory())[4] = 1; }),
                "heap-buffer-overflow");

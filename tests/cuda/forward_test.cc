@@ -1,6 +1,8 @@
 // Compares whole forward passes with the CPU engine on the reference kernels.
 #include "compute/engine/cpu/cpu_device.h"
+#include "compute/kernels/instruction_sets.h"
 #include "cuda/gpu_test.h"
+#include "model/arch/tensor_list.h"
 
 namespace dyno::test {
 namespace {
@@ -39,6 +41,84 @@ TEST_F(GpuForwardTest, MatchesTheReferenceOnEveryArchitecture) {
     EXPECT_LT(error_of(small_model(architecture), 10, {.cache = {12}}), kHalfRounding)
         << architecture;
   }
+}
+
+TEST_F(GpuForwardTest, MatchesTheReferenceOnHybridModels) {
+  for (const SyntheticModel& model : tiny_hybrid_models()) {
+    EXPECT_LT(error_of(written(describe_synthetic(narrowed(model))), 9, {.cache = {12}}),
+              kHalfRounding)
+        << model.shape.name;
+  }
+}
+
+// With integer weights, several kernels go on to quantize their outputs for the next.
+TEST_F(GpuForwardTest, RunsQuantizedHybridModels) {
+  for (const char* architecture : {"gemma4", "qwen35"}) {
+    const Path path = small_model(architecture, "Q8_0");
+    const auto logits_of = [&](const KernelSet& kernels) {
+      return prompt_and_steps(path, *make_cpu_device(kernels, 1, {}), 5, {.cache = {7}});
+    };
+    // The CPU's SIMD kernels quantize activations too, which shows how much these models mind.
+    const double cpu_error =
+        relative_error(logits_of(selected_kernel_set()), logits_of(kReferenceKernels));
+    EXPECT_LT(error_of(path, 5, {.cache = {7}}), std::max(kByteRounding, 1.5 * cpu_error))
+        << architecture;
+  }
+}
+
+TEST_F(GpuForwardTest, GatesAttentionOverQuantizedCaches) {
+  for (const TensorType cache : {TensorType::kQ8_0, TensorType::kQ4_0}) {
+    EXPECT_LT(error_of(small_model("qwen35"), 5, {.cache = {7, cache}}), kHalfRounding)
+        << type_name(cache);
+  }
+}
+
+// The first prompt is long enough for cuBLASLt.
+TEST_F(GpuForwardTest, ReadsFusedMatricesAndScales) {
+  const SyntheticModel model = narrowed(tiny_model("qwen35moe"));
+  GgufWriter writer = fused_copy(model, GgufModel(small_model("qwen35moe")),
+                                 {std::begin(kFusedRoles), std::end(kFusedRoles)});
+  add_floats(writer, "blk.0.ssm_out.scale", {1}, {1.7F});
+  add_floats(writer, "blk.1.ffn_down_exps.scale", {6}, {2, 0.5F, 1, 1.5F, 0.7F, 1.2F});
+  EXPECT_LT(error_of(written(writer), 9, {.cache = {10}}), kHalfRounding);
+}
+
+// A few tokens at depth, as in speculative decoding, take the narrow and then the wide kernel.
+TEST_F(GpuForwardTest, SplitsTheCacheForAFewTokens) {
+  SyntheticModel narrow = tiny_model("llama");
+  narrow.shape = {"narrow", "llama", 1, 32, 32, 2, 1, 32, kVocabulary, false};
+  const GgufModel model(written(describe_synthetic(narrow, /*with_vocabulary=*/false)));
+  const auto last_logits = [&](Device& device) {
+    Transformer transformer(model, device, {.cache = {300}});
+    transformer.forward(random_tokens(253, kVocabulary), 0);
+    std::vector<float> all;
+    for (const int tokens : {5, 11}) {
+      const auto logits = transformer.forward(random_tokens(tokens, kVocabulary), tokens);
+      all.insert(all.end(), logits.begin(), logits.end());
+    }
+    return all;
+  };
+  EXPECT_LT(relative_error(last_logits(*cuda::make_cuda_device(gpu, 1)),
+                           last_logits(*make_cpu_device(kReferenceKernels, 1, {}))),
+            kHalfRounding);
+}
+
+// The steps repeat their launches, and the order of the sequences changes under them.
+TEST_F(GpuForwardTest, KeepsTheRecurrentStatesOfSequencesApart) {
+  const GgufModel model(small_model("qwen35"));
+  const auto all_logits = [&](Device& device) {
+    Transformer transformer(model, device, {.cache = {16, TensorType::kF16, 3}});
+    transformer.forward(random_tokens(8, kVocabulary), 0, 1);
+    std::vector<float> all;
+    for (const auto& sequences : {std::vector{1, 0}, {1, 2}, {0, 1}}) {
+      const auto logits = transformer.step(std::vector{3, 7}, sequences);
+      all.insert(all.end(), logits.begin(), logits.end());
+    }
+    return all;
+  };
+  EXPECT_LT(relative_error(all_logits(*cuda::make_cuda_device(gpu, 1)),
+                           all_logits(*make_cpu_device(kReferenceKernels, 1, {}))),
+            kHalfRounding);
 }
 
 TEST_F(GpuForwardTest, RunsMixedWeightTypesOnABfloatCache) {

@@ -22,15 +22,24 @@ class GpuTest : public testing::Test {
         << name << " " << describe(plan);
   }
 
-  // Writes a model that is quick to emulate.
-  Path small_model(const std::string& architecture, std::string_view mix = "F32") {
-    SyntheticModel model = tiny_model(architecture, mix);
+  // Makes a model quick to emulate. Rows of K-quants must keep their whole blocks.
+  static SyntheticModel narrowed(SyntheticModel model, bool has_k_quants = false) {
     model.shape.vocabulary = kVocabulary;
-    if (mix != "Q4_K_M") model.shape.hidden = 96;
+    if (!has_k_quants) model.shape.hidden = 96;
     if (model.shape.experts == 0) model.shape.feed_forward = 96;
-    Path path = folder / (architecture + ".gguf");
-    describe_synthetic(model, /*with_vocabulary=*/false).write(path);
+    return model;
+  }
+
+  Path written(const GgufWriter& writer, const std::string& name = "model") {
+    Path path = folder / (name + ".gguf");
+    writer.write(path);
     return path;
+  }
+
+  Path small_model(const std::string& architecture, std::string_view mix = "F32") {
+    return written(describe_synthetic(narrowed(tiny_model(architecture, mix), mix == "Q4_K_M"),
+                                      /*with_vocabulary=*/false),
+                   architecture);
   }
 
   static constexpr int kVocabulary = 37;

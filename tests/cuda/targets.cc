@@ -37,7 +37,7 @@ std::map<std::string, double> best_seconds(const TuningTarget& target, const Ker
 bool meets_targets() {
   const GpuFacts gpu = select_gpu("");
   const TuningTarget target = make_cuda_target(gpu, 8);
-  fmt::print("{}, {}\n", gpu.name, library_versions());
+  fmt::print("{}, {}\n", gpu.name, describe_software(gpu));
   bool all_met = true;
   const auto judge = [&](const std::string& name, double share, double least, const char* whole) {
     all_met &= share >= least;

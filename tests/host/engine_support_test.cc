@@ -6,8 +6,7 @@ namespace dyno::test {
 namespace {
 
 std::string refusal_by(EngineDevice device, const GgufWriter& writer) {
-  return failure_of<Unavailable>(
-      [&] { require_engine_support(GgufModel(writer, ""), TensorType::kF16, device); });
+  return failure_of<Unavailable>([&] { require_engine_support(GgufModel(writer, ""), device); });
 }
 
 GgufWriter llama_with(const char* tensor, TensorType type) {
@@ -61,25 +60,14 @@ TEST(EngineSupportTest, NamesAKeyOrASizeThatWouldChangeTheAnswer) {
   EXPECT_THAT(refusal_by(EngineDevice::kCpu, rotated), HasSubstr("prism.hadamard"));
 }
 
-TEST(EngineSupportTest, CudaNamesTheLayersAndTensorsThatOnlyTheCpuRuns) {
-  const std::vector<SyntheticModel> models = tiny_hybrid_models();
-  const char* const features[] = {"gated delta net", "gated delta net", "norm on its values",
-                                  "beside experts", "per-layer embeddings"};
-  for (size_t index = 0; index < models.size(); ++index) {
-    const GgufWriter writer = describe_synthetic(models[index]);
-    EXPECT_EQ(refusal_by(EngineDevice::kCpu, writer), "nothing was thrown");
-    EXPECT_THAT(refusal_by(EngineDevice::kCuda, writer), HasSubstr(features[index]));
+TEST(EngineSupportTest, CudaRunsWhatTheCpuDoesExceptForLargerHeads) {
+  for (const SyntheticModel& model : tiny_hybrid_models("IQ4_NL")) {
+    EXPECT_EQ(refusal_by(EngineDevice::kCuda, describe_synthetic(model)), "nothing was thrown");
   }
-  GgufWriter scaled = describe_synthetic(tiny_model("llama"));
-  add_floats(scaled, "blk.0.ffn_up.scale", {1}, {2});
-  EXPECT_EQ(refusal_by(EngineDevice::kCpu, scaled), "nothing was thrown");
-  EXPECT_THAT(refusal_by(EngineDevice::kCuda, scaled), HasSubstr("blk.0.ffn_up.scale"));
-}
-
-TEST(EngineSupportTest, CudaLacksSomeOfTheCpusWeightTypes) {
-  const GgufWriter writer = describe_synthetic(tiny_model("llama", "IQ4_NL"));
-  EXPECT_EQ(refusal_by(EngineDevice::kCpu, writer), "nothing was thrown");
-  EXPECT_THAT(refusal_by(EngineDevice::kCuda, writer), HasSubstr("IQ4_NL"));
+  SyntheticModel wide = tiny_model("llama");
+  wide.shape.head_size = 640;
+  EXPECT_EQ(refusal_by(EngineDevice::kCpu, describe_synthetic(wide)), "nothing was thrown");
+  EXPECT_THAT(refusal_by(EngineDevice::kCuda, describe_synthetic(wide)), HasSubstr("up to 512"));
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "base/random.h"
 #include "compute/engine/transformer.h"
 #include "compute/kernels/instruction_sets.h"
+#include "model/arch/tensor_roles.h"
 #include "model/synthetic/synthetic.h"
 
 namespace dyno::test {
@@ -73,6 +74,10 @@ std::vector<SyntheticModel> tiny_hybrid_models(std::string_view mix = "F32");
 
 void add_floats(GgufWriter& writer, std::string_view name, const std::vector<int64_t>& shape,
                 std::vector<float> values);
+
+// Returns the model in `source`, with its matrices stored in these fused tensors.
+GgufWriter fused_copy(const SyntheticModel& model, const GgufModel& source,
+                      const std::vector<TensorRole>& roles);
 
 // Returns a LoRA adapter with random updates to every matrix, the embedding and routers included,
 // apart from those that llama.cpp does not adapt.

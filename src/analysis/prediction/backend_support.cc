@@ -30,9 +30,9 @@ void require_backend_support(const BackendSpec& backend, const GgufModel& model,
     throw Unavailable("only llama.cpp takes --ubatch. Use --backend llama-bench.");
   }
   if (capabilities.is_own_cpu_engine()) {
-    require_engine_support(model, request.kv_type, EngineDevice::kCpu);
+    require_engine_support(model, EngineDevice::kCpu);
   } else if (capabilities.is_own_engine) {
-    require_engine_support(model, request.kv_type, EngineDevice::kCuda);
+    require_engine_support(model, EngineDevice::kCuda);
     if (!cuda_device(backend, hardware)) {
       throw Unavailable(
           "{} needs an NVIDIA GPU of compute capability 8.0 or more. Use --backend llama-bench.",

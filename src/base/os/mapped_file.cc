@@ -46,4 +46,10 @@ void MappedFile::release() const {
   madvise(data_, size_, MADV_DONTNEED);
 }
 
+void MappedFile::evict([[maybe_unused]] int64_t offset, [[maybe_unused]] int64_t bytes) const {
+#ifdef POSIX_FADV_DONTNEED
+  posix_fadvise(file_.number(), offset, bytes, POSIX_FADV_DONTNEED);
+#endif
+}
+
 }  // namespace dyno

@@ -23,6 +23,8 @@ class MappedFile {
 
   // Takes the file out of this process's resident memory. It can still be read afterwards.
   void release() const;
+  // Asks the system to drop a released range from its page cache too.
+  void evict(int64_t offset, int64_t bytes) const;
 
  private:
   Path path_;

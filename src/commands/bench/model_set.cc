@@ -73,7 +73,7 @@ std::vector<std::string> distinguishing_names(const std::vector<std::string>& na
 
 bool our_engine_runs(const ModelSource& source) {
   try {
-    require_engine_support(source.model(), TensorType::kF16, EngineDevice::kCpu);
+    require_engine_support(source.model(), EngineDevice::kCpu);
     return true;
   } catch (const Unavailable&) {
     return false;

@@ -66,8 +66,7 @@ protocol::Load parse_load(const GenerateFlags& flags, int most_tokens, bool on_c
   const LayoutMode layout = parse_layout_mode(flags.layout.value_or("auto"));
   request.profiles = flags.tuning.profiles().string();
   const ModelSource source(flags.model, reporter);
-  require_engine_support(source.model(), kv_type,
-                         on_cpu ? EngineDevice::kCpu : EngineDevice::kCuda);
+  require_engine_support(source.model(), on_cpu ? EngineDevice::kCpu : EngineDevice::kCuda);
   request.lora = parse_adapter(flags.lora, source.model()).string();
   if (on_cpu) {
     // The host has no tokenizer; a token is about four bytes of English.

@@ -193,7 +193,8 @@ std::string gpu_runtime_key(const std::vector<Gpu>& surveyed) {
              return entry.manifest.backend == kind && entry.problem.empty();
            });
   };
-  if (has("cuda")) key += ";cuda;" + environment_variable("CUDA_VISIBLE_DEVICES");
+  // The cuda runtime's peaks hold only for the kinds of work that they were measured with.
+  if (has("cuda")) key += ";cuda;signs;int8;" + environment_variable("CUDA_VISIBLE_DEVICES");
   if (has(kShaderRuntime)) key += fmt::format(";{}", kShaderRuntime);
   return key;
 }

@@ -19,7 +19,8 @@ std::vector<std::string> notes_on_gpus(const Run& run) {
       notes.push_back(fmt::format("{} reads at {:.0f}% of its rated {} GB/s.", result.label,
                                   100 * *share, shown(result.ceiling)));
     } else if (result.test == FixedTest::kInt8 && probe_label::is_gpu(result.label)) {
-      notes.push_back(fmt::format("{}'s dot products reach {} TOPS in int8.", result.label,
+      notes.push_back(fmt::format("{}'s {} reach {} TOPS in int8.", result.label,
+                                  result.backend == "cuda" ? "tensor cores" : "dot products",
                                   shown(result.value)));
     } else if (result.test == FixedTest::kFp16Tensor) {
       notes.push_back(fmt::format("{}'s tensor cores reach {} TFLOPS in fp16.", result.label,

@@ -21,7 +21,7 @@ constexpr double kRuntimeStartSeconds = 60;
 
 bool engine_runs(const ModelSource& source, const BenchRequest& work) {
   try {
-    require_engine_support(source.model(), work.kv_type, EngineDevice::kCpu);
+    require_engine_support(source.model(), EngineDevice::kCpu);
     return true;
   } catch (const Unavailable&) {
     return false;

@@ -54,7 +54,7 @@ struct Linear {
   const Matrix* matrix = nullptr;
   const float* bias = nullptr;
   // If this is set, the product is multiplied by its expert's entry before the bias and any LoRA
-  // update are added. Only the CPU has this.
+  // update are added.
   const float* scales = nullptr;
 };
 
@@ -120,9 +120,9 @@ struct SequenceRun {
   const int* pages = nullptr;
 };
 
-// An attention step applies the norms and RoPE to the queries and keys in place, appends the keys
-// and values to the KV cache, and runs causal attention. Without queries it only fills the cache.
-// Without keys it stores nothing, and attends to what earlier steps stored; only the CPU has that.
+// An attention step applies the norms and RoPE to the queries and keys, which it may overwrite,
+// appends the keys and values to the KV cache, and runs causal attention. Without queries it only
+// fills the cache. Without keys it stores nothing, and attends to what earlier steps stored.
 struct AttentionStep {
   float* queries = nullptr;
   float* keys = nullptr;
@@ -137,8 +137,17 @@ struct AttentionStep {
   int window = 0;  // `window` and `sinks` mean the same as in AttentionTask.
   const float* sinks = nullptr;
   // If this is set, each query head is followed by a gate of the same size, and the head's output
-  // is multiplied by the gate's sigmoid. Only the CPU has this.
+  // is multiplied by the gate's sigmoid.
   bool has_query_gates = false;
+};
+
+// All that the layers of a decode step depend on, beside their weights and the contents of memory.
+struct DecodePass {
+  const float* rows = nullptr;  // This is the residual stream, which tells one model from another.
+  int tokens = 0;
+  // The layers' steps have these sequences, and each delta net its own offset into the states.
+  std::vector<std::span<const SequenceRun>> attention{};
+  std::span<const RecurrentRun> recurrent{};
 };
 
 // Memory, matrices, caches and plans that a device returns live as long as the device does. By
@@ -165,6 +174,12 @@ class Device {
 
   // Returns null if the device has no such plan for this request.
   virtual const DevicePlan* compile(const Request& request, const Plan& plan) = 0;
+
+  // Runs `layers`, or else repeats the operations that it issued for a like pass. It must not call
+  // read() or write().
+  virtual void run_decode(const DecodePass& /*pass*/, const std::function<void()>& layers) {
+    layers();
+  }
 
   virtual void project(const Input& input, std::span<const Projection> projections,
                        const DevicePlan* plan) = 0;

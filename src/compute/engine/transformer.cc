@@ -118,11 +118,24 @@ void Transformer::run_pass(std::span<const int> tokens, std::span<const int> seq
   const int tokens_each = count / static_cast<int>(sequences.size());
   const std::vector<PlanBook::Layer>& plans =
       plans_.layers(tokens_each == 1 ? Phase::kDecode : Phase::kPrefill, count);
+  start_pass(tokens, sequences);
+  if (tokens_each == 1 && logit_tokens == count) {
+    device_.run_decode({stream_.rows(), count, attention_.runs(), delta_nets_.runs()},
+                       [&] { run_layers(plans, logit_tokens); });
+  } else {
+    run_layers(plans, logit_tokens);
+  }
+  for (int first = 0; first < logit_tokens; first += kLogitTokens) {
+    append_logits(first, std::min(kLogitTokens, logit_tokens - first));
+  }
+  for (const int sequence : sequences) positions_[sequence] += tokens_each;
+}
+
+void Transformer::run_layers(const std::vector<PlanBook::Layer>& plans, int logit_tokens) {
   // The plans are for the whole pass, and would not suit the few rows that are left of it.
   const auto plans_of = [&](int layer) {
-    return stream_.tokens() == count ? plans[layer] : PlanBook::Layer{};
+    return stream_.first_token() == 0 ? plans[layer] : PlanBook::Layer{};
   };
-  start_pass(tokens, sequences);
   // Only the logits depend on the layers that keep nothing, and on the last layer's FFN, so other
   // rows skip them, as in llama.cpp.
   const int first_stateless = spec_.first_stateless_layer();
@@ -132,10 +145,6 @@ void Transformer::run_pass(std::span<const int> tokens, std::span<const int> seq
     if (layer + 1 == spec_.layer_count()) stream_.keep_last(logit_tokens);
     if (stream_.tokens() > 0) finish_layer(layer, plans_of(layer));
   }
-  for (int first = 0; first < logit_tokens; first += kLogitTokens) {
-    append_logits(first, std::min(kLogitTokens, logit_tokens - first));
-  }
-  for (const int sequence : sequences) positions_[sequence] += tokens_each;
 }
 
 void Transformer::start_pass(std::span<const int> tokens, std::span<const int> sequences) {

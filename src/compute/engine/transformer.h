@@ -54,6 +54,7 @@ class Transformer {
   // The tokens are divided equally among the sequences, and the last `logit_tokens` get logits.
   void run_pass(std::span<const int> tokens, std::span<const int> sequences, int logit_tokens);
   void start_pass(std::span<const int> tokens, std::span<const int> sequences);
+  void run_layers(const std::vector<PlanBook::Layer>& plans, int logit_tokens);
   void run_mixer(int layer, const PlanBook::Layer& plans);
   // Runs all of a layer that follows its mixer.
   void finish_layer(int layer, const PlanBook::Layer& plans);

@@ -15,12 +15,6 @@
 namespace dyno {
 namespace {
 
-constexpr TensorType kCudaWeightTypes[] = {
-    TensorType::kF32,   TensorType::kF16,   TensorType::kBF16,    TensorType::kQ8_0,
-    TensorType::kQ4_0,  TensorType::kQ4_1,  TensorType::kQ5_0,    TensorType::kQ5_1,
-    TensorType::kQ4_K,  TensorType::kQ5_K,  TensorType::kQ6_K,    TensorType::kMXFP4,
-    TensorType::kNVFP4, TensorType::kMXFP8, TensorType::kAffine4, TensorType::kAffine8};
-
 // These are the limits of the delta net's kernels.
 constexpr int kDeltaNetHeadStep = 16;
 constexpr int kMaxDeltaNetHeadSize = 1024;
@@ -66,17 +60,6 @@ std::string_view missing_feature(const ModelSpec& spec, const LayerSpec& layer) 
     return "keys and values of different sizes";
   }
   return attention.style.qk_norm == QkNorm::kAcrossHeads ? "norms across heads" : "";
-}
-
-// Returns what the CUDA kernels lack for a layer that the CPU runs, or nothing.
-std::string_view missing_cuda_feature(const ModelSpec& spec, const LayerSpec& layer) {
-  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
-  if (attention == nullptr) return "the gated delta net";
-  if (attention->style.has_query_gates) return "gated attention";
-  if (spec.layer_embedding > 0) return "per-layer embeddings";
-  if (layer.parallel_ffn) return "a dense FFN beside experts";
-  if (attention->style.normalizes_values) return "attention with a norm on its values";
-  return layer.fused_roles.empty() ? "" : "fused matrices";
 }
 
 std::unordered_set<std::string> engine_tensor_names(const GgufModel& model, const ModelSpec& spec) {
@@ -146,28 +129,6 @@ void require_known_keys(const GgufModel& model, const ModelSpec& spec) {
   }
 }
 
-void require_cuda_support(const GgufModel& model, const ModelShape& shape, TensorType cache_type) {
-  const std::string embedding = weight_name(TensorRole::kEmbedding);
-  for (const Tensor& tensor : model.tensors()) {
-    // The CPU does the embedding lookups, so that table needs a kernel only as a tied head.
-    if (tensor.name == embedding && !shape.tied_embeddings) continue;
-    if (std::count(std::begin(kCudaWeightTypes), std::end(kCudaWeightTypes), tensor.type) > 0) {
-      continue;
-    }
-    throw Unavailable(
-        "the cuda runtime has no kernel for {} weights, which {} has. Use --backend llama-bench.",
-        type_name(tensor.type), tensor.name);
-  }
-  if (is_quantized(cache_type)) {
-    throw Unavailable("the cuda runtime has no {} KV cache. Use --kv-type f16 or bf16.",
-                      type_name(cache_type));
-  }
-  if (shape.head_size > kMaxCudaHeadSize) {
-    throw Unavailable("the cuda runtime has heads of up to {}, not {}. Use --backend llama-bench.",
-                      kMaxCudaHeadSize, shape.head_size);
-  }
-}
-
 bool has_consistent_attention(const LayerSpec& layer) {
   const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
   if (attention == nullptr) return true;
@@ -227,32 +188,16 @@ void require_engine_tensors(const GgufModel& model) {
   require_known_tensors(model, read_spec_of_engine_family(model));
 }
 
-void require_engine_support(const GgufModel& model, TensorType cache_type, EngineDevice device) {
+void require_engine_support(const GgufModel& model, EngineDevice device) {
   const ModelSpec spec = read_spec_of_engine_family(model);
   require_known_tensors(model, spec);
   require_known_keys(model, spec);
   if (device != EngineDevice::kCuda) return;
-  require_cuda_layers(model);
-  require_cuda_support(model, spec.shape, cache_type);
-}
-
-void require_cuda_layers(const GgufModel& model) {
-  const auto refuse = [](std::string_view feature) {
-    throw Unavailable(
-        "the cuda runtime does not run {}, which this model has. Use --backend cpu or llama-bench.",
-        feature);
-  };
-  const ModelSpec spec = read_spec_of_engine_family(model);
-  require_known_tensors(model, spec);
   for (const LayerSpec& layer : spec.layers) {
-    if (const std::string_view feature = missing_cuda_feature(spec, layer); !feature.empty()) {
-      refuse(feature);
-    }
-  }
-  for (const Tensor& tensor : model.tensors()) {
-    if (tensor.name.ends_with(".scale")) {
-      refuse(fmt::format("scale tensors such as {}", tensor.name));
-    }
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    if (attention == nullptr || attention->dimensions.key_size <= kMaxCudaHeadSize) continue;
+    throw Unavailable("the cuda runtime has heads of up to {}, not {}. Use --backend llama-bench.",
+                      kMaxCudaHeadSize, attention->dimensions.key_size);
   }
 }
 

@@ -17,15 +17,12 @@ void require_engine_tensors(const GgufModel& model);
 bool is_irrelevant_tensor(const ModelSpec& spec, std::string_view name);
 
 // The CUDA attention kernels are compiled for heads of up to this size.
-inline constexpr int kMaxCudaHeadSize = 256;
+inline constexpr int kMaxCudaHeadSize = 512;
 
 enum class EngineDevice { kCpu, kCuda };
 
 // Makes the check above, and checks the header's keys and the limits of that device's kernels.
-void require_engine_support(const GgufModel& model, TensorType cache_type, EngineDevice device);
-
-// Throws Unavailable if the model has a kind of layer or of tensor that only the CPU runs.
-void require_cuda_layers(const GgufModel& model);
+void require_engine_support(const GgufModel& model, EngineDevice device);
 
 // Returns the spec of a model that the engine can run, in which every layer has an AttentionSpec
 // or a delta net, and an FFN. Throws Unavailable for any other model, and Error for one that is

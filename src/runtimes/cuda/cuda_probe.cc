@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "compute/engine/cuda/queue.h"
@@ -20,6 +21,25 @@ constexpr int64_t kBufferToCacheRatio = 64;
 constexpr int64_t kSmallBufferToCacheRatio = 8;
 // These bits are two FP16 values of 1.0.
 constexpr uint32_t kTwoHalvesOfOne = 0x3c003c00;
+constexpr uint32_t kTwoHalvesSigns = 0x80008000;
+
+// Returns the sum of all the products in one round of ProbeLoop::kByteTiles. Words 0 and 1 of a
+// left fragment share their columns with the first word of a right one, and words 2 and 3 with its
+// second, in lanes that are equal modulo 4.
+int64_t sum_of_byte_tiles(std::span<const int8_t> bytes) {
+  int64_t lefts[32] = {};
+  int64_t rights[32] = {};
+  for (size_t index = 0; index < bytes.size(); ++index) {
+    const size_t word = index / 4 % 4;
+    const size_t column = index / sizeof(Words) % 4 * 4 + index % 4;
+    if (index < 4 * sizeof(Words) * kLanes) {
+      lefts[word / 2 * 16 + column] += bytes[index];
+    } else {
+      rights[word % 2 * 16 + column] += bytes[index];
+    }
+  }
+  return std::inner_product(std::begin(lefts), std::end(lefts), rights, int64_t{0});
+}
 
 class Prober {
  public:
@@ -29,10 +49,10 @@ class Prober {
     const GpuFacts& gpu = queue_.gpu();
     constexpr int64_t kStepBytes = ProbeArguments::kBlockWords * sizeof(uint32_t);
     const int64_t allowed =
-        std::min({kBufferToCacheRatio * gpu.l2_bytes, max_buffer_bytes, free_gpu_bytes() / 2});
+        std::min({kBufferToCacheRatio * gpu.l2_bytes, max_buffer_bytes, free_gpu_bytes(gpu) / 2});
     const int64_t steps = std::max<int64_t>(1, allowed / kStepBytes);
     const int64_t count = steps * ProbeArguments::kBlockWords;
-    const ProbeArguments task{filled(count, 0, 1), count};
+    const ProbeArguments task{filled({.count = count}), count};
     // It depends on the GPU whether one block for each step or a grid-stride loop is faster.
     std::pair<double, Work> fastest{HUGE_VAL, {}};
     for (const int64_t blocks :
@@ -60,15 +80,33 @@ class Prober {
                   proven(loop, blocks, task, multiply_adds));
   }
 
-  // Times a square GEMM of ones, as large as the memory allows. Returns nothing if cuBLASLt has no
+  // Times the instruction that our tile kernel and llama.cpp's use, on random bytes.
+  Result byte_tiles() {
+    std::vector<int8_t> bytes(5 * sizeof(Words) * kLanes);
+    const int rounds = divide_up(sizes_.rounds, 4);
+    const ProbeArguments task{filled({.count = std::ssize(bytes) / 4, .random_bits = ~0U}), rounds};
+    queue_.read(task.words, bytes.data(), std::ssize(bytes));
+    const int blocks = sizes_.blocks * queue_.gpu().multiprocessors;
+    const int64_t warp_rounds =
+        int64_t{blocks} * probe_kernel(ProbeLoop::kByteTiles).threads / kLanes * rounds;
+    return sample(
+        FixedTest::kInt8, Unit::kTeraOpsPerSecond,
+        2e-12 * static_cast<double>(warp_rounds) * ProbeArguments::kByteTiles * 16 * 8 * 32,
+        proven(ProbeLoop::kByteTiles, blocks, task, warp_rounds * sum_of_byte_tiles(bytes)));
+  }
+
+  // Times a square GEMM, as large as the memory allows. Its values are 1 and -1 at random, because
+  // constant data draws less power and so runs at higher clocks. Returns nothing if cuBLASLt has no
   // algorithm for it.
   std::optional<Result> tensor_cores() {
     int size = sizes_.square;
-    while (size > 256 && int64_t{16} * size * size > free_gpu_bytes()) size /= 2;
+    while (size > 256 && int64_t{16} * size * size > free_gpu_bytes(queue_.gpu())) size /= 2;
     const int64_t values = int64_t{size} * size;
+    const uint32_t* signs =
+        filled({.count = values, .random_bits = kTwoHalvesSigns, .fixed_bits = kTwoHalvesOfOne});
     const BlasMatmul matmul{RowForm::kFloat16,
-                            filled(values / 2, kTwoHalvesOfOne, 0),
-                            filled(values / 2, kTwoHalvesOfOne, 0),
+                            signs,
+                            signs + values / 2,
                             queue_.memory().take<float>(values),
                             size,
                             size,
@@ -76,9 +114,7 @@ class Prober {
                             size};
     if (!queue_.blas().can_run(matmul)) return std::nullopt;
     queue_.multiply(matmul);
-    float last = 0;
-    queue_.read(matmul.outputs + values - 1, &last, sizeof last);
-    require_answer(last == static_cast<float>(size));
+    require_last_outputs(matmul);
     Result result = sample(FixedTest::kFp16Tensor, Unit::kTeraOpsPerSecond,
                            2e-12 * std::pow(size, 3), [&] { queue_.multiply(matmul); });
     result.settings.set(setting_key::kSquare, size);
@@ -94,11 +130,29 @@ class Prober {
     }
   }
 
-  uint32_t* filled(int64_t count, uint32_t first, uint32_t step) {
-    auto* words = queue_.memory().take<uint32_t>(count);
-    queue_.launch(probe_kernel(ProbeLoop::kFill), {4 * queue_.gpu().multiprocessors},
-                  {words, count, first, step});
-    return words;
+  // Checks the last token's last outputs against the signs that they come from.
+  void require_last_outputs(const BlasMatmul& matmul) {
+    constexpr int kChecked = 16;
+    const int64_t size = matmul.columns;
+    std::vector<uint16_t> rows(static_cast<size_t>(kChecked * size));
+    std::vector<uint16_t> token(static_cast<size_t>(size));
+    float outputs[kChecked];
+    queue_.read(static_cast<const uint16_t*>(matmul.weights) + (size - kChecked) * size,
+                rows.data(), 2 * std::ssize(rows));
+    queue_.read(static_cast<const uint16_t*>(matmul.inputs) + (size - 1) * size, token.data(),
+                2 * size);
+    queue_.read(matmul.outputs + size * size - kChecked, outputs, sizeof outputs);
+    for (int row = 0; row < kChecked; ++row) {
+      const int agreeing = std::inner_product(token.begin(), token.end(), &rows[row * size], 0,
+                                              std::plus{}, std::equal_to{});
+      require_answer(outputs[row] == static_cast<float>(2 * agreeing - size));
+    }
+  }
+
+  uint32_t* filled(ProbeArguments task) {
+    task.words = queue_.memory().take<uint32_t>(task.count);
+    queue_.launch(probe_kernel(ProbeLoop::kFill), {4 * queue_.gpu().multiprocessors}, task);
+    return task.words;
   }
 
   // Runs the kernel once, checks the low 32 bits of its sum, and returns a function that launches
@@ -162,6 +216,7 @@ std::vector<Result> probe_gpu(const GpuFacts& gpu, int64_t max_buffer_bytes,
   results.push_back(Prober(gpu, sizes).arithmetic(FixedTest::kFp32, ProbeLoop::kFloats));
   results.push_back(Prober(gpu, sizes).arithmetic(FixedTest::kFp16, ProbeLoop::kHalves));
   if (const auto tensor = Prober(gpu, sizes).tensor_cores()) results.push_back(*tensor);
+  results.push_back(Prober(gpu, sizes).byte_tiles());
   return results;
 }
 

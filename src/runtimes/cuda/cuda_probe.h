@@ -15,7 +15,8 @@ struct ProbeSizes {
   double settling_seconds = 0.25;  // Each test first runs this long, for the clocks to rise.
 };
 
-// Measures read bandwidth, the FP32 and FP16 peaks of the CUDA cores, and FP16 on the tensor cores.
+// Measures read bandwidth, the FP32 and FP16 peaks of the CUDA cores, and FP16 and int8 on the
+// tensor cores.
 std::vector<Result> probe_gpu(const GpuFacts& gpu, int64_t max_buffer_bytes,
                               const ProbeSizes& sizes = {});
 

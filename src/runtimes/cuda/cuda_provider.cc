@@ -2,23 +2,12 @@
 
 #include "compute/engine/cuda/cuda_device.h"
 #include "compute/engine/cuda/memory.h"
-#include "model/arch/engine_support.h"
-#include "model/cost/cost.h"
+#include "runtimes/cuda/cuda_memory_need.h"
 #include "runtimes/cuda/cuda_probe.h"
 #include "runtimes/service/engine_session.h"
 
 namespace dyno::cuda {
 namespace {
-
-// Checking first makes a model that is far too large fail at once, with its whole need in the
-// message.
-void require_room_for(const protocol::Load& request) {
-  const GgufModel model(request.model);
-  const CostModel cost(model, parse_cache_type(request.kv_type));
-  require_gpu_bytes(model.weight_bytes() - cost.lookup_bytes() +
-                        request.sequences * cost.cache_bytes(request.context),
-                    free_gpu_bytes());
-}
 
 class CudaProvider final : public Provider {
  public:
@@ -28,7 +17,7 @@ class CudaProvider final : public Provider {
   protocol::Described describe() override {
     protocol::Described described{
         .device = gpu_.name,
-        .instruction_set = gpu_.instruction_set() + ", " + library_versions(),
+        .instruction_set = gpu_.instruction_set() + ", " + describe_software(gpu_),
         .on_cpu = false};
     for (const GpuFacts& gpu : is_named_ ? std::vector{gpu_} : list_gpus()) {
       described.gpus.push_back(
@@ -38,9 +27,8 @@ class CudaProvider final : public Provider {
   }
 
   std::unique_ptr<Session> load(const protocol::Load& request, protocol::Loaded& times) override {
-    require_cuda_layers(GgufModel(request.model));
-    // With unified memory the check would be wrong, as CUDA does not count the page cache as free.
-    if (!gpu_.unified) require_room_for(request);
+    // A model that is too large then fails at once, with its whole need in the message.
+    require_gpu_bytes(needed_gpu_bytes(request, gpu_), free_gpu_bytes(gpu_));
     return EngineSession::load(request, tuning_target(request.threads), times);
   }
 

@@ -139,6 +139,17 @@ void wait_at_barrier() {
   stop_at(kAtBarrier);
 }
 
+bool any_at_barrier(bool holds) {
+  static bool any = false;
+  any = false;
+  wait_at_barrier();
+  any |= holds;
+  wait_at_barrier();
+  const bool answer = any;
+  wait_at_barrier();
+  return answer;
+}
+
 void note_wait_for_earlier_kernels() {
   fibers[place.thread].has_waited = true;
 }

@@ -14,6 +14,7 @@ struct EmulatedKernel {
   void (*run)(const void* arguments);
   size_t argument_bytes;
   int max_threads;
+  int resident_blocks = 1;  // The compiler leaves registers for this many on an SM.
 };
 
 void run_grid(const EmulatedKernel& kernel, const void* arguments, Index grid, int threads,
@@ -28,9 +29,12 @@ struct Place {
 };
 extern Place place;
 
+// This counts the bytes that kernels have loaded from the main planes of weights.
+inline int64_t loaded_code_bytes = 0;
+
 // The operand that one lane gives to a warp-wide instruction.
 union Offer {
-  uint32_t words[4];
+  uint32_t words[6];
   float floats[12];
 };
 using Offers = std::array<Offer, 32>;
@@ -39,6 +43,7 @@ using Offers = std::array<Offer, 32>;
 const Offers& trade(int instruction, const Offer& own);
 
 void wait_at_barrier();
+bool any_at_barrier(bool holds);
 void note_wait_for_earlier_kernels();
 
 // The target is NaN until the thread finishes its copies.

@@ -14,14 +14,14 @@
 namespace dyno::cuda {
 
 // A shuffle is identified by its XOR mask, so the other instructions are numbered from 32.
-enum WarpInstruction { kLoadMatrices = 32, kMultiplyTiles };
+enum WarpInstruction { kLoadMatrices = 32, kMultiplyTiles, kMultiplyBytes, kSyncWarp };
 
 template <class Body>
 inline constexpr emulation::EmulatedKernel entry_point{
     [](const void* arguments) {
       Body::run(*static_cast<const typename Body::Arguments*>(arguments));
     },
-    sizeof(typename Body::Arguments), Body::kThreads};
+    sizeof(typename Body::Arguments), Body::kThreads, Body::kResidentBlocks};
 
 inline int thread_index() {
   return emulation::place.thread;
@@ -42,6 +42,17 @@ inline void* shared_memory() {
 inline void sync_block() {
   emulation::wait_at_barrier();
 }
+
+inline bool any_in_block(bool holds) {
+  return emulation::any_at_barrier(holds);
+}
+
+inline void sync_warp() {
+  emulation::trade(kSyncWarp, {});
+}
+
+// Blocks run one after another, so memory is always in order.
+inline void order_memory() {}
 
 template <class Value>
 Value shuffle_xor(Value value, int lane_bits) {
@@ -64,7 +75,14 @@ inline void prefetch(const void* address, int bytes) {
   [[maybe_unused]] const int ends = run[0] + run[bytes - 1];
 }
 
-inline Words load_once(const Words* address) {
+template <Reuse OwnReuse, class Value>
+Value load_weights(const Value* address) {
+  emulation::loaded_code_bytes += sizeof(Value);
+  return *address;
+}
+
+template <class Value>
+Value load_fresh(const Value* address) {
   return *address;
 }
 
@@ -131,10 +149,16 @@ inline float power_of_two(float exponent) {
 }
 
 template <bool Transposed>
-Words load_matrices(const uint16_t* shared_row) {
-  const Words row = *reinterpret_cast<const Words*>(shared_row);
+Words load_matrices(const void* shared_row) {
+  const Words row = *static_cast<const Words*>(shared_row);
+  const auto banks = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(shared_row) / 16 % 8);
   const emulation::Offers& rows =
-      emulation::trade(kLoadMatrices, {{row.at[0], row.at[1], row.at[2], row.at[3]}});
+      emulation::trade(kLoadMatrices, {{row.at[0], row.at[1], row.at[2], row.at[3], banks}});
+  for (int other = thread_index() % 32 / 8 * 8; other < thread_index() % 32; ++other) {
+    if (rows[other].words[4] == banks) {
+      emulation::break_rule("the rows of a matrix must lie in different banks");
+    }
+  }
   const int group = thread_index() % 32 / 4;
   const int member = thread_index() % 4;
   Words own;
@@ -171,6 +195,30 @@ void multiply_tiles(const Words& left, uint32_t right_first, uint32_t right_seco
       sums[index] += row[0] * other[0] + row[1] * other[1] + row[4] * other[2] + row[5] * other[3];
     }
   }
+}
+
+// Of A, lane 4g + m holds columns 4m to 4m + 3 of row g, then of row g + 8, and then the same two
+// rows 16 columns further on. Of B it holds column g, in rows 4m to 4m + 3 and then 16 rows further
+// on. Its sums are columns 2m and 2m + 1 of row g, and then of row g + 8.
+inline void multiply_bytes(const Words& left, uint32_t right_first, uint32_t right_second,
+                           int (&sums)[4]) {
+  const emulation::Offers& all = emulation::trade(
+      kMultiplyBytes,
+      {{left.at[0], left.at[1], left.at[2], left.at[3], right_first, right_second}});
+  for (int index = 0; index < 4; ++index) {
+    const int column = thread_index() % 4 * 2 + index % 2;
+    for (int member = 0; member < 4; ++member) {
+      const uint32_t* row = all[thread_index() % 32 / 4 * 4 + member].words + index / 2;
+      const uint32_t* other = all[4 * column + member].words + 4;
+      sums[index] = add_dot(row[0], other[0], add_dot(row[2], other[1], sums[index]));
+    }
+  }
+}
+
+// The fragments over 16 bytes are the first halves of those above.
+inline void multiply_bytes(uint32_t upper_left, uint32_t lower_left, uint32_t right,
+                           int (&sums)[4]) {
+  multiply_bytes({{upper_left, lower_left, 0, 0}}, right, 0, sums);
 }
 
 }  // namespace dyno::cuda

@@ -33,8 +33,16 @@ constexpr int kUnaskedSharedBytes = 48 * 1024;
 constexpr int kMaxSharedBytes = 99 * 1024;
 
 std::map<const char*, size_t> allocations;
+std::map<const char*, size_t> pinned_allocations;
 int64_t allocated_bytes = 0;
 std::map<const void*, int> asked_shared_bytes;
+
+bool lies_in(const std::map<const char*, size_t>& ranges, const void* address, size_t bytes) {
+  const auto* first = static_cast<const char*>(address);
+  const auto next = ranges.upper_bound(first);
+  return next != ranges.begin() &&
+         first + bytes <= std::prev(next)->first + std::prev(next)->second;
+}
 
 cudaError_t unless_capturing(cudaStream_t stream) {
   stream->ends_in_our_kernel = false;
@@ -53,10 +61,7 @@ void submit(cudaStream_t stream, std::function<void()> work, bool is_our_kernel)
 }
 
 void require_on_gpu(const void* address, size_t bytes) {
-  const auto* first = static_cast<const char*>(address);
-  const auto next = allocations.upper_bound(first);
-  if (next == allocations.begin() ||
-      first + bytes > std::prev(next)->first + std::prev(next)->second) {
+  if (!lies_in(allocations, address, bytes)) {
     break_rule("an address on the GPU must lie inside an allocation");
   }
 }
@@ -101,6 +106,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   properties->multiProcessorCount = 4;
   properties->totalGlobalMem = machine.memory_bytes;
   properties->l2CacheSize = 8 * 1024;
+  properties->integrated = machine.is_unified ? 1 : 0;
   properties->memoryBusWidth = 5120;
   return cudaSuccess;
 }
@@ -115,8 +121,13 @@ cudaError_t cudaSetDevice(int device) {
   return cudaSuccess;
 }
 
+cudaError_t cudaSetDeviceFlags(unsigned flags) {
+  machine.device_flags = flags;
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
-  *free_bytes = machine.memory_bytes - allocated_bytes;
+  *free_bytes = machine.memory_bytes - machine.page_cache_bytes - allocated_bytes;
   *total_bytes = machine.memory_bytes;
   return cudaSuccess;
 }
@@ -139,9 +150,27 @@ cudaError_t cudaFree(void* address) {
   return cudaSuccess;
 }
 
+cudaError_t cudaMallocHost(void** address, size_t bytes) {
+  *address = ::operator new(bytes, kAlignment);
+  pinned_allocations[static_cast<const char*>(*address)] = bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void* address) {
+  pinned_allocations.erase(static_cast<const char*>(address));
+  ::operator delete(address, kAlignment);
+  return cudaSuccess;
+}
+
+// Only a copy of pinned memory can be part of a graph, where it reads what is there at each launch.
 cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   require_on_gpu(kind == cudaMemcpyHostToDevice ? target : source, bytes);
+  if (lies_in(pinned_allocations, kind == cudaMemcpyHostToDevice ? source : target, bytes)) {
+    submit(stream, [=] { std::memcpy(target, source, bytes); });
+    return cudaSuccess;
+  }
+  ++machine.pageable_copies;
   std::memcpy(target, source, bytes);
   return unless_capturing(stream);
 }
@@ -184,6 +213,17 @@ cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute attribute,
   return cudaSuccess;
 }
 
+// The emulation does not know registers, so it goes by the kernel's launch bounds.
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* entry,
+                                                          int /*threads*/, size_t shared_bytes) {
+  const int asked = std::max(kUnaskedSharedBytes, asked_shared_bytes[entry]);
+  const int bytes = static_cast<int>(shared_bytes);
+  *blocks = bytes > asked ? 0
+                          : std::min(static_cast<const EmulatedKernel*>(entry)->resident_blocks,
+                                     (kMaxSharedBytes + 1024) / (bytes + 1024));
+  return cudaSuccess;
+}
+
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* entry,
                                 void** arguments) {
   if (machine.launches_before_failure-- == 0) return cudaErrorLaunchFailure;
@@ -206,7 +246,8 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* en
   submit(
       launch->stream,
       [=, &kernel, copy = std::vector(first, first + kernel.argument_bytes)] {
-        run_grid(kernel, copy.data(), grid, threads, shared_bytes);
+        machine.launches.push_back({entry, grid});
+        if (machine.runs_kernels) run_grid(kernel, copy.data(), grid, threads, shared_bytes);
       },
       /*is_our_kernel=*/true);
   return cudaSuccess;

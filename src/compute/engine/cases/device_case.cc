@@ -21,7 +21,10 @@ double CaseAllowances::tolerance(double ours, TensorType type) const {
   // Each limit is twice the largest error of one rounding, because attention rounds both before and
   // after its softmax.
   if (rounds_to_16_bits && type == TensorType::kF16) ours = std::max(ours, 0x1p-10);
-  if (rounds_to_16_bits && type == TensorType::kBF16) ours = std::max(ours, 0x1p-7);
+  // FP8 weights are expanded to BF16.
+  if (rounds_to_16_bits && (type == TensorType::kBF16 || type == TensorType::kF8_E4M3)) {
+    ours = std::max(ours, 0x1p-7);
+  }
   return std::max(ours, min_tolerance);
 }
 

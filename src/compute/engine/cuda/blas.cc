@@ -4,14 +4,9 @@
 #include "compute/engine/cuda/blas.h"
 
 #include "base/error.h"
-#include "base/units.h"
 
 namespace dyno::cuda {
 namespace {
-
-// NVIDIA recommends this workspace size for Hopper, which needs the most. The workspace must be
-// aligned to 256 bytes.
-constexpr uint64_t kWorkspaceBytes = 32 * kMebibyte;
 
 void check_blas(cublasStatus_t status, const char* purpose) {
   if (status == CUBLAS_STATUS_SUCCESS) return;

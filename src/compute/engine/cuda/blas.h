@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 
+#include "base/units.h"
 #include "compute/engine/cuda/memory.h"
 #include "compute/kernels/cuda/kernels.h"
 
@@ -30,6 +31,9 @@ struct BlasMatmul {
 class Blas {
  public:
   static constexpr int kMaxAlgorithms = 8;
+  // NVIDIA recommends this workspace size for Hopper, which needs the most. The workspace must be
+  // aligned to 256 bytes.
+  static constexpr uint64_t kWorkspaceBytes = 32 * kMebibyte;
 
   explicit Blas(Memory& memory);
 

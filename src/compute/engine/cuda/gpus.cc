@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/os/environment.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "hardware/gpu.h"
@@ -59,6 +60,8 @@ GpuFacts facts_of(int ordinal) {
       .memory_bytes = static_cast<int64_t>(own.totalGlobalMem),
       .l2_bytes = own.l2CacheSize,
       .unified = own.integrated != 0};
+  const std::string serial = environment_variable("LLM_DYNO_CUDA_SERIAL");
+  gpu.is_serial = !serial.empty() && serial != "0";
   gpu.rated_gigabytes_per_second = rated_bandwidth(gpu, own.memoryBusWidth);
   return gpu;
 }
@@ -105,6 +108,8 @@ GpuFacts select_gpu(const std::string& name) {
     if (name.empty() || name == "first" || name == std::to_string(gpu.ordinal) ||
         equal_ignoring_case(name, gpu.runtime_name())) {
       check(cudaSetDevice(gpu.ordinal), "open the GPU");
+      // Left to itself, CUDA lets the host of a DGX Spark sleep, and it wakes late for each token.
+      if (gpu.unified) check(cudaSetDeviceFlags(cudaDeviceScheduleSpin), "make the host spin");
       return gpu;
     }
     offers.push_back(fmt::format("cuda:{} ({})", gpu.ordinal, gpu.name));
@@ -113,12 +118,12 @@ GpuFacts select_gpu(const std::string& name) {
                     join(offers, " or "));
 }
 
-std::string library_versions() {
+std::string describe_software(const GpuFacts& gpu) {
   int runtime = 0;
   check(cudaRuntimeGetVersion(&runtime), "ask for its version");
   const size_t blas = cublasLtGetVersion();
-  return fmt::format("CUDA {}, cuBLASLt {}.{}.{}", version_text(runtime), blas / 10000,
-                     blas / 100 % 100, blas % 100);
+  return fmt::format("CUDA {}, cuBLASLt {}.{}.{}{}", version_text(runtime), blas / 10000,
+                     blas / 100 % 100, blas % 100, gpu.is_serial ? ", serial" : "");
 }
 
 }  // namespace dyno::cuda

@@ -29,12 +29,13 @@ struct GpuFacts {
   int64_t l2_bytes = 0;
   bool unified = false;
   double rated_gigabytes_per_second = 0;  // This is 0 if it is unknown.
+  bool is_serial = false;  // LLM_DYNO_CUDA_SERIAL turns off graphs and overlapped launches.
 
   // Returns the name that ggml gives this GPU.
   std::string runtime_name() const { return "CUDA" + std::to_string(ordinal); }
   std::string instruction_set() const { return "sm_" + std::to_string(capability); }
-  // Data has left L2 once this much other data has been read.
-  int64_t cold_bytes() const { return 4 * l2_bytes; }
+  // L2 does not evict strictly by age. After this much other data, at most a sixteenth can hit.
+  int64_t cold_bytes() const { return 16 * l2_bytes; }
 };
 
 // Returns the GPUs that our kernels run on, in CUDA's order. If there are none, it throws
@@ -45,7 +46,7 @@ std::vector<GpuFacts> list_gpus();
 // work goes to that GPU.
 GpuFacts select_gpu(const std::string& name);
 
-// Returns text such as "CUDA 13.0, cuBLASLt 13.1.0".
-std::string library_versions();
+// Returns text such as "CUDA 13.0, cuBLASLt 13.1.0", followed by ", serial" for a serial GPU.
+std::string describe_software(const GpuFacts& gpu);
 
 }  // namespace dyno::cuda

@@ -6,7 +6,8 @@
 
 namespace dyno::cuda {
 
-int64_t free_gpu_bytes();
+// With unified memory this counts the page cache, which CUDA does not.
+int64_t free_gpu_bytes(const GpuFacts& gpu);
 
 // Throws an error that gives both figures if `needed_bytes` exceeds `free_bytes`.
 void require_gpu_bytes(int64_t needed_bytes, int64_t free_bytes);
@@ -26,6 +27,26 @@ class Memory {
 
   std::vector<Owned<void*, cudaFree>> buffers_;
   int64_t held_bytes_ = 0;
+};
+
+// Pinned host memory, which the GPU copies to and from by itself. The same requests after reuse()
+// get the same addresses, so a graph can hold them.
+class Staging {
+ public:
+  void* take(int64_t bytes);
+  int64_t used_bytes() const { return used_bytes_; }
+  // The GPU must have finished all copies.
+  void reuse();
+
+ private:
+  struct Chunk {
+    Owned<void*, cudaFreeHost> memory;
+    int64_t bytes;
+    int64_t used = 0;
+  };
+
+  std::vector<Chunk> chunks_;
+  int64_t used_bytes_ = 0;
 };
 
 // A buffer that moves only when it has to grow, and then loses its content.

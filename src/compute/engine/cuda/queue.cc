@@ -1,57 +1,22 @@
 #include "compute/engine/cuda/queue.h"
 
-#include "base/error.h"
+#include <bit>
+
 #include "base/units.h"
 
 namespace dyno::cuda {
 namespace {
 
-// This many compiled graphs are kept.
-constexpr size_t kMaxGraphs = 16;
-// A kernel must opt in to more shared memory than this.
-constexpr int kDefaultSharedBytes = 48 * kKibibyte;
-// Programmatic dependent launch, which overlaps kernels, needs this compute capability.
-constexpr int kFirstOverlappingCapability = 90;
-constexpr int kLargestGridSide = 65535;  // This limits the y and z dimensions of a grid.
-
-Owned<cudaEvent_t, cudaEventDestroy> make_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreate(&event), "make an event");
-  return Owned<cudaEvent_t, cudaEventDestroy>(event);
-}
-
-// Returns the compute capability that our kernels were compiled for, which may be below the GPU's.
-// Kernels compiled for less than 9.0 do not wait for their predecessor, so they must not overlap.
-int compiled_capability(const GpuFacts& gpu) {
-  cudaFuncAttributes attributes{};
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, row_kernel().entry);
-  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
-      status == cudaErrorUnsupportedPtxVersion) {
-    throw Unavailable(
-        "this build has no kernels that {} can run. Build it with -DDYNO_CUDA_ARCHITECTURES={}.",
-        gpu.name, gpu.capability);
-  }
-  check(status, "load our kernels");
-  return attributes.ptxVersion;
-}
+constexpr size_t kMaxRecordings = 16;
+// Larger copies, such as those of weights, go from pageable memory. Pinned memory cannot be
+// swapped, so no more than twice this waits in it.
+constexpr int64_t kMaxStagedBytes = 16 * kMebibyte;
 
 }  // namespace
 
-Queue::Queue(GpuFacts gpu)
-    : gpu_(std::move(gpu)), may_overlap_(compiled_capability(gpu_) >= kFirstOverlappingCapability) {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
-  stream_.reset(stream);
-}
-
-Queue::~Queue() {
-  // Errors are ignored here, because whoever needed the work has already seen them.
-  cudaStreamSynchronize(stream_.get());
-}
-
-Blas& Queue::blas() {
-  if (!blas_) blas_.emplace(memory_);
-  return *blas_;
+void Queue::add(Command command) {
+  pending_.push_back(std::move(command));
+  ++revision_;
 }
 
 const int* Queue::add_table(const std::vector<int>& table) {
@@ -60,148 +25,116 @@ const int* Queue::add_table(const std::vector<int>& table) {
   while (index < used_tables_ && tables_[index].content != table) ++index;
   if (index == tables_.size()) tables_.push_back({Scratch<int>(memory_)});
   const int* address = tables_[index].buffer.reserve(std::ssize(table));
-  if (index == used_tables_) tables_[used_tables_++].content = table;
+  if (index == used_tables_) {
+    tables_[used_tables_++].content = table;
+    ++transfers_;
+  }
   return address;
 }
 
-std::vector<Queue::Command> Queue::take_commands() {
+int* Queue::counters(int64_t count) {
+  if (count > std::ssize(counters_)) {
+    const uint64_t size = std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(count, 1024)));
+    counters_ = {memory_.take<int>(static_cast<int64_t>(size)), size};
+    // No pending launch uses the new buffer, so this may go ahead of them.
+    stream_.clear(counters_.data(), static_cast<int64_t>(counters_.size_bytes()));
+  }
+  return counters_.data();
+}
+
+// A new key often gives the same launches. They then share a recording, and so a graph.
+Recording Queue::keep(const std::vector<int64_t>& key, Commands commands) {
+  const auto same = std::find_if(recordings_.begin(), recordings_.end(),
+                                 [&](const auto& entry) { return *entry.second == commands; });
+  Recording recording = same == recordings_.end()
+                            ? std::make_shared<const Commands>(std::move(commands))
+                            : same->second;
+  if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
+  recordings_.emplace_front(key, recording);
+  return recording;
+}
+
+void Queue::add_decode_step(const std::vector<int64_t>& key, const std::function<void()>& record) {
+  if (timer_ != nullptr || gpu_.is_serial) return record();
+  const auto known = std::find_if(recordings_.begin(), recordings_.end(),
+                                  [&](const auto& entry) { return entry.first == key; });
+  if (known != recordings_.end()) {
+    add({.arguments = known->second});
+  } else {
+    const int64_t first = std::ssize(pending_);
+    const int64_t transfers = transfers_;
+    record();
+    if (transfers_ != transfers) return;
+    Commands own(pending_.begin() + first, pending_.end());
+    pending_.erase(pending_.begin() + first, pending_.end());
+    add({.arguments = keep(key, std::move(own))});
+  }
+  is_decode_step_ = true;
+}
+
+Transfer Queue::staged(const void* host, void* device, int64_t bytes) {
+  return {device, std::memcpy(staging_.take(bytes), host, static_cast<size_t>(bytes)), bytes};
+}
+
+Commands Queue::take_table_uploads() {
+  Commands uploads;
   for (size_t index = 0; index < used_tables_; ++index) {
     auto& [buffer, content] = tables_[index];
-    check(cudaMemcpyAsync(buffer.reserve(0), content.data(), content.size() * sizeof(int),
-                          cudaMemcpyHostToDevice, stream_.get()),
-          "upload a table of pages");
+    uploads.push_back({.arguments = staged(content.data(), buffer.reserve(0),
+                                           std::ssize(content) * int64_t{sizeof(int)})});
   }
   used_tables_ = 0;
-  is_decode_step_ = false;
-  return std::exchange(pending_, {});
+  return uploads;
 }
 
-void Queue::start(Command& command, bool follows_our_kernel) {
-  const auto [x, y, z] = command.grid;
-  if (std::max(y, z) > kLargestGridSide) {
-    throw Unavailable("this needs {} blocks where CUDA allows {}. Use fewer tokens at once.",
-                      std::max(y, z), kLargestGridSide);
-  }
-  if (command.shared_bytes > kDefaultSharedBytes) {
-    check(cudaFuncSetAttribute(command.entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               command.shared_bytes),
-          "give a kernel its shared memory");
-  }
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t launch{.gridDim = dim3(x, y, z),
-                                  .blockDim = dim3(command.threads),
-                                  .dynamicSmemBytes = static_cast<size_t>(command.shared_bytes),
-                                  .stream = stream_.get(),
-                                  .attrs = &overlap,
-                                  .numAttrs = follows_our_kernel && may_overlap_ ? 1U : 0U};
-  void* arguments = std::visit([](auto& own) -> void* { return &own; }, command.arguments);
-  check(cudaLaunchKernelExC(&launch, command.entry, &arguments), "start a kernel");
-}
-
-void Queue::issue(std::vector<Command>& commands) {
-  bool follows_our_kernel = false;
-  for (Command& command : commands) {
-    if (const auto* matmul = std::get_if<BlasMatmul>(&command.arguments)) {
-      blas().run(*matmul, stream_.get());
-    } else {
-      start(command, follows_our_kernel);
-    }
-    follows_our_kernel = command.entry != nullptr;
-  }
-}
-
-Queue::Graph Queue::capture(const std::function<void()>& issue_all) {
-  // The capture is relaxed, because cuBLASLt may load its kernels during it.
-  check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "begin a graph");
-  std::exception_ptr failure;
-  try {
-    issue_all();
-  } catch (const Error&) {
-    // The capture must be ended first, or the stream stays unusable.
-    failure = std::current_exception();
-  }
-  cudaGraph_t captured = nullptr;
-  const cudaError_t ending = cudaStreamEndCapture(stream_.get(), &captured);
-  const Owned<cudaGraph_t, cudaGraphDestroy> owner(captured);
-  if (failure) std::rethrow_exception(failure);
-  check(ending, "end a graph");
-  cudaGraphExec_t executable = nullptr;
-  check(cudaGraphInstantiate(&executable, captured, 0), "compile a graph");
-  Graph graph(executable);
-  check(cudaGraphUpload(executable, stream_.get()), "upload a graph");
-  return graph;
-}
-
-void Queue::issue_as_graph(std::vector<Command> commands) {
-  auto known = std::find_if(graphs_.begin(), graphs_.end(),
-                            [&](const auto& entry) { return entry.first == commands; });
-  if (known == graphs_.end()) {
-    if (graphs_.size() == kMaxGraphs) graphs_.pop_back();
-    Graph graph = capture([&] { issue(commands); });
-    known = graphs_.emplace(graphs_.begin(), std::move(commands), std::move(graph));
-  }
-  check(cudaGraphLaunch(known->second.get(), stream_.get()), "start a graph");
-}
-
-void Queue::flush() {
-  std::vector<Command> commands = take_commands();
-  issue(commands);
-}
-
-void Queue::wait() {
-  check(cudaStreamSynchronize(stream_.get()), "finish its work");
-}
-
-// With pageable host memory, cudaMemcpyAsync returns once it has staged its own copy.
 void Queue::write(const void* host, void* device, int64_t bytes) {
-  flush();
-  check(cudaMemcpyAsync(device, host, static_cast<size_t>(bytes), cudaMemcpyHostToDevice,
-                        stream_.get()),
-        "upload data");
+  if (bytes == 0) return;
+  if (staging_.used_bytes() + bytes > kMaxStagedBytes) finish();
+  ++transfers_;
+  if (bytes <= kMaxStagedBytes) return add({.arguments = staged(host, device, bytes)});
+  // With pageable memory, this returns once CUDA has staged its own copy.
+  stream_.copy({device, host, bytes});
+  ++revision_;
 }
 
 void Queue::clear(void* device, int64_t bytes) {
-  flush();
-  check(cudaMemsetAsync(device, 0, static_cast<size_t>(bytes), stream_.get()), "clear memory");
+  finish();
+  stream_.clear(device, bytes);
+  ++revision_;
 }
 
 void Queue::read(const void* device, void* host, int64_t bytes) {
-  if (is_decode_step_) issue_as_graph(take_commands());
-  flush();
-  check(cudaMemcpyAsync(host, device, static_cast<size_t>(bytes), cudaMemcpyDeviceToHost,
-                        stream_.get()),
-        "download data");
-  wait();
+  if (bytes > kMaxStagedBytes) {
+    finish();
+    stream_.copy({host, device, bytes, cudaMemcpyDeviceToHost});
+    return stream_.wait();
+  }
+  void* pinned = staging_.take(bytes);
+  pending_.push_back({.arguments = Transfer{pinned, device, bytes, cudaMemcpyDeviceToHost}});
+  finish();
+  std::memcpy(host, pinned, static_cast<size_t>(bytes));
 }
 
 void Queue::finish() {
-  flush();
-  wait();
+  ++transfers_;
+  Commands commands = take_table_uploads();
+  commands.insert(commands.end(), pending_.begin(), pending_.end());
+  pending_.clear();
+  if (std::exchange(is_decode_step_, false)) {
+    stream_.issue_as_graph(std::move(commands));
+  } else {
+    stream_.issue(commands);
+  }
+  stream_.wait();
+  staging_.reuse();
 }
 
-// The events are inside the graph, so that the time to submit it is not between them.
 double Queue::seconds_of(const std::function<void()>& work) {
-  flush();
+  finish();
   work();
-  std::vector<Command> commands = take_commands();
-  const auto before = make_event();
-  const auto after = make_event();
-  const auto record = [&](cudaEvent_t event) {
-    check(cudaEventRecordWithFlags(event, stream_.get(), cudaEventRecordExternal),
-          "record an event");
-  };
-  const Graph graph = capture([&] {
-    record(before.get());
-    issue(commands);
-    record(after.get());
-  });
-  check(cudaGraphLaunch(graph.get(), stream_.get()), "start a graph");
-  wait();
-  float milliseconds = 0;
-  check(cudaEventElapsedTime(&milliseconds, before.get(), after.get()), "read its events");
-  return 1e-3 * milliseconds;
+  is_decode_step_ = false;
+  stream_.issue(take_table_uploads());
+  return stream_.seconds_of(std::exchange(pending_, {}));
 }
 
 void Queue::end_of(Operation operation) {

@@ -117,6 +117,12 @@ void AttentionLayers::start_pass(std::span<const SequenceStart> sequences, int t
   device_.end_of(Operation::kRopeAndStore);
 }
 
+std::vector<std::span<const SequenceRun>> AttentionLayers::runs() const {
+  std::vector<std::span<const SequenceRun>> all;
+  for (const Group& group : groups_) all.emplace_back(group.runs);
+  return all;
+}
+
 void AttentionLayers::project_inputs(const Layer& layer, const DevicePlan* plan) {
   const Projection inputs[] = {projection_to(queries_, layer.query),
                                projection_to(keys_, layer.key),

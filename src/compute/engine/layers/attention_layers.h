@@ -20,6 +20,8 @@ class AttentionLayers {
 
   // Gives the new positions their pages in the KV caches, and computes their RoPE angles.
   void start_pass(std::span<const SequenceStart> sequences, int tokens_each);
+  // Returns the sequences of the pass, as each group of layers has them.
+  std::vector<std::span<const SequenceRun>> runs() const;
   // Only a layer that shares a cache can run once the stream has dropped rows.
   void run(int index, const PlanBook::Layer& plans);
 

@@ -55,6 +55,7 @@ void DeltaNetLayers::load_layer(WeightLoader& loader, int layer, const Recurrent
 }
 
 void DeltaNetLayers::start_pass(std::span<const SequenceStart> sequences, int tokens_each) {
+  if (layers_.empty()) return;
   runs_.clear();
   for (const auto [sequence, position] : sequences) {
     runs_.push_back({tokens_each, state_of(sequence), position == 0});

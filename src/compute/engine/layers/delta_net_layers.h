@@ -17,6 +17,8 @@ class DeltaNetLayers {
   DeltaNetLayers(WeightLoader& loader, ResidualStream& stream, int sequences);
 
   void start_pass(std::span<const SequenceStart> sequences, int tokens_each);
+  // Returns the sequences of the pass, or nothing if the model has no delta net.
+  std::span<const RecurrentRun> runs() const { return runs_; }
   void run(int index, const PlanBook::Layer& plans);
 
   // Saves the state of a sequence that is at `position`, in place of its earlier checkpoint.

@@ -39,10 +39,10 @@ LayerEmbeddings::LayerEmbeddings(WeightLoader& loader, ResidualStream& stream)
 // root 2.
 void LayerEmbeddings::start_pass(std::span<const int> tokens) {
   const auto count = static_cast<int>(tokens.size() * layers_.size());
+  table_.look_up(tokens, device_, vectors_);
   const Projection all_layers[] = {projection_to(projected_, projection_)};
   device_.project(stream_.input(), all_layers, nullptr);
   device_.normalize({projected_, count, projection_norm_}, size_, {projected_});
-  table_.look_up(tokens, device_, vectors_);
   device_.add_and_scale({vectors_, projected_, count, size_, std::sqrt(0.5F)});
 }
 

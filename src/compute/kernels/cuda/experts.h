@@ -1,41 +1,55 @@
 #pragma once
 
-#include "compute/kernels/cuda/warp.h"
+#include "compute/kernels/cuda/activations.h"
 
 // Routing stays on the GPU, so that the host never waits inside a step.
 namespace dyno::cuda {
 
-struct RouteTokens : KernelBody<RouteArguments, 128> {
+// One warp chooses a token's experts. It needs a float of shared memory for each expert, and a lane
+// reads back only what it wrote itself.
+DYNO_DEVICE void route_token(const RouteArguments& task, int64_t token) {
+  const float* logits = task.scores + token * task.experts;
+  auto* ranks = static_cast<float*>(shared_memory());
+  DYNO_UNROLL_BY(4)
+  for (int expert = lane_index(); expert < task.experts; expert += kLanes) {
+    const float logit = load_fresh(logits + expert);
+    ranks[expert] = task.biases == nullptr ? logit : sigmoid(logit) + task.biases[expert];
+  }
+  float largest = 0;
+  float total = 0;
+  float* weights = task.slot_weights + token * task.active;
+  DYNO_UNROLL_BY(1)
+  for (int turn = 0; turn < task.active; ++turn) {
+    float own_rank = -HUGE_VALF;
+    int own_expert = 0;  // Scores that are NaN must still lead to some expert.
+    DYNO_UNROLL_BY(4)
+    for (int expert = lane_index(); expert < task.experts; expert += kLanes) {
+      if (ranks[expert] > own_rank) own_expert = expert;
+      own_rank = larger(own_rank, ranks[expert]);
+    }
+    const float best = largest_over_lanes(own_rank);
+    const int expert = -largest_over_lanes(own_rank == best ? -own_expert : -task.experts);
+    if (turn == 0) largest = best;
+    float weight = task.is_sigmoid ? sigmoid(best) : expf(best - largest);
+    if (task.biases != nullptr) weight = sigmoid(load_fresh(logits + expert));
+    total += weight;
+    if (expert % kLanes == lane_index()) ranks[expert] = -HUGE_VALF;
+    if (turn % kLanes != lane_index()) continue;
+    task.slot_experts[token * task.active + turn] = expert;
+    weights[turn] = weight;
+  }
+  // As in ggml, the divisor is at least the smallest normal F16 number.
+  const float factor = task.scale / (task.normalizes ? larger(total, 0x1p-14F) : 1);
+  DYNO_UNROLL_BY(1)
+  for (int turn = lane_index(); turn < task.active; turn += kLanes) weights[turn] *= factor;
+}
+
+struct RouteTokens : KernelBody<RouteArguments, kLanes> {
   static constexpr int kSharedBytes = 0;
 
   DYNO_DEVICE static void run(const Arguments& task) {
     begin_short_kernel();
-    const int64_t token = block_index().x * kWarps + warp_index();
-    if (token >= task.tokens) return;
-    float* scores = task.scores + token * task.experts;
-    float largest = 0;
-    float total = 0;
-    // A lane reads back only what it wrote itself.
-    for (int turn = 0; turn < task.active; ++turn) {
-      float own_score = -HUGE_VALF;
-      int own_expert = 0;  // Scores that are NaN must still lead to some expert.
-      for (int expert = lane_index(); expert < task.experts; expert += kLanes) {
-        if (scores[expert] > own_score) own_expert = expert;
-        own_score = larger(own_score, scores[expert]);
-      }
-      const float best = largest_over_lanes(own_score);
-      const int expert = -largest_over_lanes(own_score == best ? -own_expert : -task.experts);
-      if (turn == 0) largest = best;
-      const float weight = expf(best - largest);
-      total += weight;
-      if (expert % kLanes == lane_index()) scores[expert] = -HUGE_VALF;
-      if (turn % kLanes != lane_index()) continue;
-      task.slot_experts[token * task.active + turn] = expert;
-      task.slot_weights[token * task.active + turn] = weight;
-    }
-    for (int turn = lane_index(); turn < task.active; turn += kLanes) {
-      task.slot_weights[token * task.active + turn] /= total;
-    }
+    route_token(task, block_index().x);
   }
 };
 
@@ -46,10 +60,11 @@ struct GroupSlots : KernelBody<GroupArguments, 256> {
   DYNO_DEVICE static void run(const Arguments& task) {
     begin_short_kernel();
     auto* counts = static_cast<int*>(shared_memory());
-    int* next_places = counts + task.experts;  // Each group spans kVectorTokens places.
+    int* next_places = counts + task.experts;
+    const int size = 1 << task.group_shift;
     for (int expert = thread_index(); expert < task.experts; expert += kThreads) counts[expert] = 0;
     for (int group = thread_index(); group < task.max_groups; group += kThreads) {
-      task.groups[group].count = 0;
+      task.groups[group] = {};
     }
     sync_block();
     for (int slot = thread_index(); slot < task.slots; slot += kThreads) {
@@ -58,19 +73,19 @@ struct GroupSlots : KernelBody<GroupArguments, 256> {
     sync_block();
     for (int expert = thread_index(); expert < task.experts; expert += kThreads) {
       int group = 0;
+      int first = 0;
       for (int earlier = 0; earlier < expert; ++earlier) {
-        group += (counts[earlier] + kVectorTokens - 1) / kVectorTokens;
+        group += (counts[earlier] + size - 1) >> task.group_shift;
+        first += counts[earlier];
       }
-      next_places[expert] = group * kVectorTokens;
-      for (int left = counts[expert]; left > 0; left -= kVectorTokens, ++group) {
-        task.groups[group].expert = expert;
-        task.groups[group].count = smaller(left, kVectorTokens);
+      next_places[expert] = first;
+      for (int left = counts[expert]; left > 0; left -= size, first += size) {
+        task.groups[group++] = {expert, first, smaller(left, size)};
       }
     }
     sync_block();
     for (int slot = thread_index(); slot < task.slots; slot += kThreads) {
-      const int place = atomic_add(&next_places[task.slot_experts[slot]], 1);
-      task.groups[place / kVectorTokens].slots[place % kVectorTokens] = slot;
+      task.sorted_slots[atomic_add(&next_places[task.slot_experts[slot]], 1)] = slot;
     }
   }
 };
@@ -89,6 +104,10 @@ struct MixSlots : KernelBody<MixArguments, 128> {
     for (int turn = 0; turn < task.active; ++turn) {
       const int64_t slot = token * task.active + turn;
       sum += task.slot_weights[slot] * task.slot_outputs[slot * task.columns + column];
+    }
+    if (task.shared_outputs != nullptr) {
+      sum += (task.shared_logits == nullptr ? 1 : sigmoid(task.shared_logits[token])) *
+             task.shared_outputs[token * task.columns + column];
     }
     output = sum;
   }

@@ -39,6 +39,20 @@ DYNO_DEVICE void sync_block() {
   __syncthreads();
 }
 
+// This is a barrier too.
+DYNO_DEVICE bool any_in_block(bool holds) {
+  return __syncthreads_or(holds) != 0;
+}
+
+DYNO_DEVICE void sync_warp() {
+  __syncwarp();
+}
+
+// The whole GPU sees this thread's earlier accesses before its later ones.
+DYNO_DEVICE void order_memory() {
+  __threadfence();
+}
+
 template <class Value>
 DYNO_DEVICE Value shuffle_xor(Value value, int lane_bits) {
   return __shfl_xor_sync(0xffffffffU, value, lane_bits);
@@ -74,10 +88,38 @@ DYNO_DEVICE void prefetch(const void* address, int bytes) {
 #endif
 }
 
-// Loads data that is read only once, and marks it to be evicted first.
-DYNO_DEVICE Words load_once(const Words* address) {
-  const uint4 words = __ldcs(reinterpret_cast<const uint4*>(address));
-  return {{words.x, words.y, words.z, words.w}};
+template <Reuse OwnReuse, int Count>
+DYNO_DEVICE Packet<uint32_t, Count> load_weights(const Packet<uint32_t, Count>* address) {
+  uint4 words{};
+  if constexpr (OwnReuse == Reuse::kNone && Count == 4) {
+    words = __ldcs(reinterpret_cast<const uint4*>(address));
+  } else if constexpr (OwnReuse == Reuse::kNone) {
+    const uint2 pair = __ldcs(reinterpret_cast<const uint2*>(address));
+    words = {pair.x, pair.y, 0, 0};
+  } else if constexpr (Count == 4) {
+    asm volatile("ld.global.cg.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "l"(__cvta_generic_to_global(address)));
+  } else {
+    asm volatile("ld.global.cg.L2::256B.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(words.x), "=r"(words.y)
+                 : "l"(__cvta_generic_to_global(address)));
+  }
+  if constexpr (Count == 4) {
+    return {{words.x, words.y, words.z, words.w}};
+  } else {
+    return {{words.x, words.y}};
+  }
+}
+
+// These load what another block of the same kernel wrote, and so go past L1.
+DYNO_DEVICE float load_fresh(const float* address) {
+  return __ldcg(address);
+}
+
+DYNO_DEVICE Floats load_fresh(const Floats* address) {
+  const float4 four = __ldcg(reinterpret_cast<const float4*>(address));
+  return {{four.x, four.y, four.z, four.w}};
 }
 
 // To save registers, the compiler would sink each load to its use, where the latencies add up. This
@@ -152,7 +194,7 @@ DYNO_DEVICE float power_of_two(float exponent) {
 // Loads four 8 x 8 matrices of 16-bit values. Lane 8m + r gives the address of row r of matrix m.
 // Lane 4r + c receives columns 2c and 2c + 1 of row r of each matrix, or of its transpose.
 template <bool Transposed>
-DYNO_DEVICE Words load_matrices(const uint16_t* shared_row) {
+DYNO_DEVICE Words load_matrices(const void* shared_row) {
   const auto row = static_cast<uint32_t>(__cvta_generic_to_shared(shared_row));
   Words words;
   if constexpr (Transposed) {
@@ -185,6 +227,27 @@ DYNO_DEVICE void multiply_tiles(const Words& left, uint32_t right_first, uint32_
   } else {
     DYNO_MULTIPLY_TILES("f16");
   }
+}
+
+// 16 x 8 sums += 16 x 32 times 32 x 8 signed bytes, in the fragments of PTX's mma.m16n8k32.
+DYNO_DEVICE void multiply_bytes(const Words& left, uint32_t right_first, uint32_t right_second,
+                                int (&sums)[4]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(left.at[0]), "r"(left.at[1]), "r"(left.at[2]), "r"(left.at[3]), "r"(right_first),
+        "r"(right_second));
+}
+
+// The same over 16 bytes, in the fragments of mma.m16n8k16.
+DYNO_DEVICE void multiply_bytes(uint32_t upper_left, uint32_t lower_left, uint32_t right,
+                                int (&sums)[4]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+      "{%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(upper_left), "r"(lower_left), "r"(right));
 }
 
 }  // namespace dyno::cuda

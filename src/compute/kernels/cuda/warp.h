@@ -56,6 +56,23 @@ DYNO_DEVICE Value largest_over_lanes(Value value) {
   return value;
 }
 
+// Each of `blocks` blocks calls this once it has written its results. It returns true in the last
+// of them, which can then read all the results with load_fresh(). The counter starts and ends at
+// zero.
+DYNO_DEVICE bool is_last_block(int* counter, int blocks) {
+  order_memory();
+  sync_block();
+  const bool is_last = any_in_block(thread_index() == 0 && atomic_add(counter, 1) == blocks - 1);
+  if (!is_last) return false;
+  if (thread_index() == 0) *counter = 0;
+  order_memory();
+  return true;
+}
+
+DYNO_DEVICE bool is_aligned(const float* values) {
+  return reinterpret_cast<uintptr_t>(values) % sizeof(Floats) == 0;
+}
+
 // A value too large for F16 saturates to the largest finite one. NaN stays NaN.
 DYNO_DEVICE uint32_t round_pair_finite(float low, float high, bool to_bfloat) {
   const float limit = to_bfloat ? HUGE_VALF : 65504;
@@ -76,17 +93,27 @@ class Normalizer {
       mean_ = sum(mean_) / static_cast<float>(size);
     }
     float squares = 0;
-    DYNO_UNROLL_BY(8)
-    for (int index = member; index < size; index += Team) {
+    const int quads = is_aligned(row) ? size / 4 : 0;
+    DYNO_UNROLL_BY(4)
+    for (int quad = member; quad < quads; quad += Team) {
+      const Floats four = reinterpret_cast<const Floats*>(row)[quad];
+      for (const float value : four.at) squares += (value - mean_) * (value - mean_);
+    }
+    DYNO_UNROLL_BY(1)
+    for (int index = 4 * quads + member; index < size; index += Team) {
       squares += (row[index] - mean_) * (row[index] - mean_);
     }
     factor_ = 1 / sqrtf(sum(squares) / static_cast<float>(size) + norm.epsilon);
   }
 
+  DYNO_DEVICE float operator()(float value, float weight, float bias) const {
+    return norm_.weights == nullptr ? value : (value - mean_) * factor_ * weight + bias;
+  }
+
   DYNO_DEVICE float operator()(const float* row, int index) const {
     if (norm_.weights == nullptr) return row[index];
-    return (row[index] - mean_) * factor_ * norm_.weights[index] +
-           (norm_.biases == nullptr ? 0 : norm_.biases[index]);
+    return (*this)(row[index], norm_.weights[index],
+                   norm_.biases == nullptr ? 0 : norm_.biases[index]);
   }
 
  private:

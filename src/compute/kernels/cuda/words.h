@@ -13,6 +13,10 @@ struct alignas(Count * sizeof(Value)) Packet {
 using Words = Packet<uint32_t, 4>;
 using Floats = Packet<float, 4>;
 
+// How weights are loaded. Those that are not reused are evicted first. Where neighbouring blocks
+// and steps read on, L2 fetches 256 bytes at a time.
+enum class Reuse { kNone, kByNeighbours };
+
 struct Index {
   int x = 1;
   int y = 1;

@@ -2,6 +2,8 @@
 
 #include <type_traits>
 
+#include "compute/kernels/cuda/experts.h"
+#include "compute/kernels/cuda/slots.h"
 #include "compute/kernels/cuda/unit.h"
 
 namespace dyno::cuda {
@@ -9,11 +11,12 @@ namespace dyno::cuda {
 // Returns the most blocks that fit on an SM without their threads spilling registers.
 constexpr int resident_matmul_blocks(Codes codes, int tokens) {
   if (tokens > 1) return 3;
-  if (codes == Codes::kBits6) return 5;
-  return codes >= Codes::kBits4 ? 6 : 7;
+  if (codes == Codes::kBits6 || codes >= Codes::kTable4) return 5;
+  return codes >= Codes::kBits2 ? 6 : 7;
 }
 
-// The GEMV kernel. A warp takes four rows, and its lanes take adjacent units of those rows.
+// The GEMV kernel. A warp takes four rows, and its lanes take adjacent units of those rows. With
+// integer codes it takes one token, and more go to the tile kernel.
 //
 // To saturate an H100's memory, each SM must have about 20 KB in flight. For one token, 20 to 28
 // warps with at least 2 KB each have twice that. A launch takes as long as reading several
@@ -28,39 +31,18 @@ struct VectorMatmul
   // Each unit of weights needs this many 16-byte packets of activations.
   static constexpr int kInputPackets = Weights::kIsInteger ? 3 : Weights::kWeights / 4;
 
-  // The slots of this block.
-  struct Group {
-    int expert = 0;
-    int count = 1;
-    const int* slots = nullptr;
-
-    DYNO_DEVICE explicit Group(const Arguments& task) {
-      const int index = block_index().y;
-      if constexpr (Tokens == 1) {
-        if (task.routing.experts != nullptr) expert = task.routing.experts[index];
-      } else if (task.routing.groups != nullptr) {
-        expert = task.routing.groups[index].expert;
-        count = task.routing.groups[index].count;
-        slots = task.routing.groups[index].slots;
-      } else {
-        count = smaller(Tokens, task.slots - index * Tokens);
-      }
-    }
-
-    DYNO_DEVICE int slot(int token) const {
-      return slots == nullptr ? block_index().y * Tokens + token : slots[token];
-    }
-  };
+  static constexpr bool kHasOffsets = Weights::kHasCodeZero || Weights::kHasMinimum;
+  using Group = BlockSlots<Tokens>;
 
   // The weights of one step, decoded once for all tokens.
   struct IntegerStep {
     uint32_t codes[kWarpRows][8];
     UnitScales scales[kWarpRows];
 
-    DYNO_DEVICE void decode(int row, const Weights& weights, float code_zero) {
+    DYNO_DEVICE void decode(int row, const Weights& weights, const RowLayout& layout) {
       DYNO_UNROLL
-      for (int word = 0; word < 8; ++word) codes[row][word] = weights.four_codes(word);
-      scales[row] = weights.scales(code_zero);
+      for (int word = 0; word < 8; ++word) codes[row][word] = weights.four_codes(word, layout);
+      scales[row] = weights.scales(layout);
     }
 
     DYNO_DEVICE void add(const Words* input, int unit, int units, Sums& sums) const {
@@ -76,11 +58,12 @@ struct VectorMatmul
         }
         const UnitScales& line = scales[row];
         float scaled = line.scales[0] * static_cast<float>(dots[0]);
-        if constexpr (Weights::kHasTwoScales) {
+        if constexpr (Weights::kHasTwoScales)
           scaled += line.scales[1] * static_cast<float>(dots[1]);
+        if constexpr (kHasOffsets && Weights::kHasTwoScales) {
           sums[row] += line.offsets[0] * own.half_sums[0];
           sums[row] += line.offsets[1] * own.half_sums[1];
-        } else {
+        } else if constexpr (kHasOffsets) {
           sums[row] += line.offsets[0] * own.sum;
         }
         sums[row] += scaled * own.scale;
@@ -92,12 +75,12 @@ struct VectorMatmul
     float values[kWarpRows][Weights::kWeights];
     float scales[kWarpRows];
 
-    DYNO_DEVICE void decode(int row, const Weights& weights, float /*code_zero*/) {
+    DYNO_DEVICE void decode(int row, const Weights& weights, const RowLayout& layout) {
       DYNO_UNROLL
       for (int index = 0; index < Weights::kWeights; ++index) {
         values[row][index] = weights.value(index);
       }
-      scales[row] = weights.scales(0).scales[0];
+      scales[row] = weights.scales(layout).scales[0];
     }
 
     DYNO_DEVICE void add(const Words* input, int unit, int /*units*/, Sums& sums) const {
@@ -121,9 +104,8 @@ struct VectorMatmul
     int inputs[Tokens];
     DYNO_UNROLL
     for (int token = 0; token < Tokens; ++token) {
-      const int slot = group.slot(token < group.count ? token : 0);
-      const int sharing = task.routing.slots_per_input;
-      inputs[token] = (sharing == 1 ? slot : slot / sharing) * kInputPackets * layout.units;
+      inputs[token] =
+          group.input_row(token < group.count ? token : 0) * kInputPackets * layout.units;
     }
     const int step = kLanes << task.split_shift;
     DYNO_UNROLL_BY(1)
@@ -131,12 +113,12 @@ struct VectorMatmul
       Weights weights[kWarpRows];
       DYNO_UNROLL
       for (int row = 0; row < kWarpRows; ++row) {
-        weights[row].load(rows + row * layout.bytes, layout, unit);
+        weights[row].template load<Reuse::kNone>(rows + row * layout.bytes, layout, unit);
       }
       keep_loads_above();
       std::conditional_t<Weights::kIsInteger, IntegerStep, FloatStep> decoded;
       DYNO_UNROLL
-      for (int row = 0; row < kWarpRows; ++row) decoded.decode(row, weights[row], layout.code_zero);
+      for (int row = 0; row < kWarpRows; ++row) decoded.decode(row, weights[row], layout);
       DYNO_UNROLL
       for (int token = 0; token < Tokens; ++token) {
         if (token > 0 && token >= group.count) break;
@@ -163,23 +145,40 @@ struct VectorMatmul
     const int token = lane_index() / kWarpRows;
     const int row = first_row + lane_index() % kWarpRows;
     if (token >= group.count || row >= part.rows) return;
-    float total = part.bias == nullptr ? 0 : part.bias[int64_t{group.expert} * part.rows + row];
+    float total = 0;
     for (int warp = 0; warp < 1 << task.split_shift; ++warp) {
       total += totals[warp * Tokens * kWarpRows + lane_index()];
     }
-    float* output = part.outputs + int64_t{group.slot(token)} * part.rows + row;
-    if (part.accumulate) {
-      // No other thread adds here, but an atomic add does not wait for a read.
-      atomic_add(output, total);
-    } else {
-      *output = total;
+    RowWriter(part, group.expert, row).write(group.slot(token), total);
+  }
+
+  // The last of the blocks that hold a unit's gates and ups applies the activation, and quantizes
+  // the unit for the down projection.
+  DYNO_DEVICE static void finish_gate(const Arguments& task, int first_row) {
+    const ByteRows& target = task.finish.gated;
+    const int64_t slot = block_index().y;
+    const int blocks = 2 * 32 / (kWarpRows * kVectorWarps) << task.split_shift;
+    if (!is_last_block(task.counters + slot * target.units + first_row / 32, blocks) ||
+        warp_index() > 0) {
+      return;
+    }
+    const int row = first_row / 32 * 32 + lane_index();
+    const int64_t place = slot * task.parts[0].rows + row;
+    write_bytes<1>(target, slot, row,
+                   {{gated(load_fresh(task.parts[0].outputs + place),
+                           load_fresh(task.parts[1].outputs + place), task.finish.activation)}});
+  }
+
+  // The last of a router's blocks chooses the token's experts.
+  DYNO_DEVICE static void finish_router(const Arguments& task) {
+    if (is_last_block(task.counters + block_index().y, grid_size().x) && warp_index() == 0) {
+      route_token(task.finish.route, block_index().y);
     }
   }
 
   DYNO_DEVICE static void run(const Arguments& task) {
     const int block = block_index().x;
-    const MatmulPart& part = task.parts[(block >= task.parts[1].first_block ? 1 : 0) +
-                                        (block >= task.parts[2].first_block ? 1 : 0)];
+    const MatmulPart& part = part_of_block(task, block);
     const int warp = (block - part.first_block) * kVectorWarps + warp_index();
     const int first_row = (warp >> task.split_shift) * kWarpRows;
     const bool leads = (warp & ((1 << task.split_shift) - 1)) == 0;
@@ -191,8 +190,8 @@ struct VectorMatmul
     }
     wait_for_earlier_kernels();
     allow_next_kernel();
-    const Group group(task);
-    if (group.count == 0) return;
+    const Group group(task, block_index().y);
+    if (group.count <= 0) return;
     Sums sums[Tokens] = {};
     if (first_row < part.rows) {
       multiply(task, group,
@@ -207,49 +206,11 @@ struct VectorMatmul
     }
     sync_block();
     if (leads) write(task, part, group, first_row, totals);
-  }
-};
-
-template <Codes OwnCodes, Scales OwnScales>
-struct ExpandRows : KernelBody<ExpandArguments, 128> {
-  using Weights = Unit<OwnCodes, OwnScales>;
-  static constexpr int kSharedBytes = 0;
-  static constexpr int kShares = Weights::kWeights / 8;
-
-  // Registers cannot be indexed at run time, so each share is tested in turn.
-  DYNO_DEVICE static float weight(const Weights& weights, int own_share, int index) {
-    uint32_t bits = 0;
-    DYNO_UNROLL
-    for (int share = 0; share < kShares; ++share) {
-      if constexpr (Weights::kIsInteger) {
-        if (share == own_share) bits = weights.four_codes(2 * share + index / 4);
-      } else {
-        if (share == own_share) bits = bits_of_float(weights.value(8 * share + index));
-      }
+    if constexpr (Weights::kIsInteger) {
+      if (task.finish.gated.packets != nullptr) finish_gate(task, first_row);
+    } else if constexpr (Tokens == 1) {
+      if (task.finish.route.scores != nullptr) finish_router(task);
     }
-    if constexpr (!Weights::kIsInteger) return float_of_bits(bits);
-    return float_of_byte(bits ^ 0x80808080, index % 4) - 128;
-  }
-
-  DYNO_DEVICE static void run(const Arguments& task) {
-    wait_for_earlier_kernels();
-    const int64_t row = block_index().x;
-    const int share = block_index().y * kThreads + thread_index();
-    if (share >= task.layout.units * kShares) return;
-    Weights weights;
-    weights.load(task.weights + row * task.layout.bytes, task.layout, share / kShares);
-    const UnitScales line = weights.scales(task.layout.code_zero);
-    const bool is_first_half = share % kShares < kShares / 2;
-    const float scale = is_first_half ? line.scales[0] : line.scales[1];
-    const float offset = is_first_half ? line.offsets[0] : line.offsets[1];
-    Words pairs;
-    DYNO_UNROLL
-    for (int pair = 0; pair < 4; ++pair) {
-      pairs.at[pair] = round_pair(scale * weight(weights, share % kShares, 2 * pair) + offset,
-                                  scale * weight(weights, share % kShares, 2 * pair + 1) + offset,
-                                  /*to_bfloat=*/true);
-    }
-    static_cast<Words*>(task.outputs)[row * task.layout.units * kShares + share] = pairs;
   }
 };
 
