@@ -56,9 +56,15 @@ bool meets_targets() {
           parse_kernel_case(fmt::format("matmul/{}-{}x{}-t1", type, rows, columns));
       const auto best = best_seconds(
           target, shape, DenseRequest{Phase::kDecode, DenseRole::kDown, 1, columns, rows, type});
-      judge(shape.name(), share_of_probe(shape, best.at("vector")), 0.85, "the probe");
+      judge(shape.name(), share_of_probe(shape, best.at("vector")), 0.9, "the probe");
       judge(shape.name(), best.at("cublaslt") / best.at("vector"), 1, "cuBLASLt's speed");
     }
+  }
+  for (const int tokens : {4, 17, 64}) {
+    const KernelCase shape = parse_kernel_case(fmt::format("matmul/q4_k-4096x14336-t{}", tokens));
+    const auto best = best_seconds(
+        target, shape, DenseRequest{Phase::kPrefill, DenseRole::kDown, tokens, 14336, 4096, "q4_k"});
+    judge(shape.name(), best.at("cublaslt") / best.at("tiles"), 1, "cuBLASLt's speed");
   }
   const KernelCase deep = parse_kernel_case("attention/decode-f16-h32-kv8-d128-n32768");
   const auto best = best_seconds(target, deep, AttentionRequest{.max_context = deep.positions});

@@ -19,7 +19,7 @@ namespace {
 // A runtime has this long to start, to list profiles, or to exit.
 constexpr double kRuntimeStartSeconds = 60;
 
-bool engine_runs(const ModelSource& source, const BenchRequest& work) {
+bool engine_runs(const ModelSource& source) {
   try {
     require_engine_support(source.model(), EngineDevice::kCpu);
     return true;
@@ -53,7 +53,7 @@ void Tune::tune_at(int threads, double budget_seconds, const std::function<void(
     const CacheDemand cache{workload.kv_type, workload.context(), workload.sequences()};
     const LayoutMode mode = request_.work.layout;
     workload.weight_limit_bytes =
-        mode == LayoutMode::kAuto && !engine_runs(source_, request_.work)
+        mode == LayoutMode::kAuto && !engine_runs(source_)
             ? weight_limit_of(fitting_plugin_layout(source_.model(), cache, free_memory_bytes()))
             : weight_limit(mode, source_.model(), cache, free_memory_bytes());
   }
@@ -108,7 +108,7 @@ void Tune::run(const std::function<void()>& on_results) {
     tune_at(threads, request_.budget_seconds / static_cast<double>(thread_counts.size()),
             on_results);
   }
-  if (request_.runs_model && !engine_runs(source_, request_.work)) {
+  if (request_.runs_model && !engine_runs(source_)) {
     request_.runs_model = false;
     invocation_.reporter().note(
         "Our engine cannot run this model, so there is no paired run. The plans serve the "

@@ -11,7 +11,8 @@ namespace dyno::cuda {
 // Returns the most blocks that fit on an SM without their threads spilling registers.
 constexpr int resident_matmul_blocks(Codes codes, int tokens) {
   if (tokens > 1) return 3;
-  if (codes == Codes::kBits6 || codes >= Codes::kTable4) return 5;
+  if (codes == Codes::kGrid4) return 4;
+  if (codes >= Codes::kBits6) return 5;
   return codes >= Codes::kBits2 ? 6 : 7;
 }
 
