@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how often `kernels --compare` raises a false alarm, and how often it sees a true one.
+"""Measures how often `--compare` raises a false alarm, and how often it sees a true one.
 
 It needs the test build (`make test`) and an otherwise idle Linux machine, and prints a table.
 """
@@ -30,6 +30,8 @@ CASES = [
     SLOWED_CASE,
     "lora/r2-q4_k-4096x4096-t1",
 ]
+# The slowed matmuls are nearly all of this model's work.
+BENCH = ["bench", "synthetic:SmolLM2-135M:Q4_0:layers=4:vocabulary=512", "-p", "64", "-n", "32"]
 BURST_SECONDS = (0.02, 0.5)
 
 Document = dict[str, Any]
@@ -43,12 +45,13 @@ class Trial:
 
 
 class Dyno:
-    def __init__(self, build: Path, home: Path, cases: list[str]) -> None:
+    def __init__(self, build: Path, home: Path, command: list[str], percent: int) -> None:
         self.program = build / "bin/llm-dyno"
         self.environment = os.environ | {"LLM_DYNO_HOME": str(home), "DYNO_FAULT": "slow"}
         # The trials are of the statistics alone, so no sample is repeated or verdict withheld.
         self.environment["LLM_DYNO_MAX_LOAD"] = "10000"
-        self.cases = [word for case in cases for word in ("--case", case)]
+        self.environment["DYNO_SLOWER_PERCENT"] = str(percent)
+        self.command = command
 
     def run(self, *arguments: str) -> Trial:
         started = time.monotonic()
@@ -62,7 +65,7 @@ class Dyno:
     def compare(self, title: str, count: int) -> list[Trial]:
         trials = []
         for number in range(1, count + 1):
-            trials.append(self.run("kernels", *self.cases, "--compare"))
+            trials.append(self.run(*self.command, "--compare"))
             print(f"{title}, {number} of {count}: exit {trials[-1].code}", file=sys.stderr)
         return trials
 
@@ -106,7 +109,7 @@ def slowed_runtime(build: Path, home: Path) -> Iterator[None]:
 def verdicts(trials: list[Trial], slowed: bool) -> str:
     """Of the slowed case alone if there is one, and otherwise of all."""
     rows = [row for trial in trials for row in trial.document["comparisons"]]
-    rows = [row for row in rows if not slowed or row["test"] == SLOWED_CASE]
+    rows = [row for row in rows if slowed and row["test"] == SLOWED_CASE] or rows
     counts = Counter(row["verdict"] for row in rows)
     cells = [str(counts[verdict]) for verdict in ("slower", "faster", "same", "inconclusive")]
     return " | ".join([*cells, f"{statistics.median(row['ratio'] for row in rows):.3f}"])
@@ -126,21 +129,31 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--same", type=int, default=100, help="comparisons of a build with itself")
     parser.add_argument("--slowed", type=int, default=20, help="comparisons with a slowed kernel")
-    parser.add_argument("--case", action="append", help="in place of the four usual cases")
+    parser.add_argument("--percent", type=int, default=10, help="how much slower that kernel is")
+    parser.add_argument("--idle", action="store_true", help="leave out the trials under load")
+    parser.add_argument(
+        "command",
+        nargs="*",
+        help="after --, what to compare: bench, or kernels with its flags (default: four cases)",
+    )
     options = parser.parse_args()
-    cases = [*options.case, SLOWED_CASE] if options.case else CASES
+    command = options.command or ["kernels", *(f"--case={case}" for case in CASES)]
+    if command[0] == "bench":
+        command = BENCH + command[1:]
 
     print("| Trial | Runs | Exit 3 | Slower | Faster | Same | Inconclusive | Ratio | Seconds |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
-        dyno = Dyno(options.build, home, cases)
-        dyno.run("kernels", *dyno.cases, "--save-baseline")
+        dyno = Dyno(options.build, home, command, options.percent)
+        dyno.run(*command, "--save-baseline")
         for condition, load in (("idle", nullcontext), ("bursty load", bursty_load)):
+            if options.idle and condition != "idle":
+                break
             with load():
                 if options.slowed > 0:
                     with slowed_runtime(options.build, home):
-                        title = f"10% slower, {condition}"
+                        title = f"{options.percent}% slower, {condition}"
                         print_row(title, dyno.compare(title, options.slowed), slowed=True)
                 if options.same < 2:
                     continue

@@ -130,7 +130,7 @@ dyno_command_test(privacy release-only)
 # These keep every core busy.
 set_tests_properties(commands.busy_machine commands.llama_runtime commands.with_servers
                      PROPERTIES PROCESSORS 2)
-foreach(name bench comparing cuda examples help kernels layouts memory models predict processes
+foreach(name bench bisect comparing cuda examples help kernels layouts memory models predict processes
         published_speeds report saved_files settings_search stored_formats sweeps tuning workers)
   dyno_command_test(${name} release-only)
 endforeach()

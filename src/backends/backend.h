@@ -167,6 +167,8 @@ class Backend {
   virtual Workers workers() { return {}; }
   // Gives what is known without running it, and tells it from others of its kind.
   virtual Properties settings() const { return spec_.identifying_settings(); }
+  // Lists the models of a server that has its own.
+  virtual std::vector<std::string> served_models(const Deadline& /*deadline*/) { return {}; }
   // Checks that it can be run at all. Call it before any of the functions below.
   virtual void prepare(const ModelSource& source, const Deadline& deadline) = 0;
   // Says how much of a model it can keep outside this host's RAM, on GPUs or on other hosts.

@@ -16,14 +16,23 @@ void emit(std::string_view text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
+// A message's later lines are quoted output or commands, and are left as they are.
+std::string as_shown(std::string_view message) {
+  const std::string text = printable(without_secrets(message)) + "\n";
+  const size_t end = text.find('\n');
+  return wrap_at_words(text.substr(0, end), terminal_width(StandardStream::kError)) +
+         text.substr(end);
+}
+
 }  // namespace
 
 void StandardErrorReporter::print_labelled(std::string_view label, std::string_view colour,
                                            std::string_view text) {
   clear_progress();
-  emit(takes_colour(StandardStream::kError) ? fmt::format("\033[{}m{}:\033[0m ", colour, label)
-                                            : fmt::format("{}: ", label));
-  note(text);
+  const std::string lines = as_shown(fmt::format("{}: {}", label, text));
+  emit(takes_colour(StandardStream::kError)
+           ? fmt::format("\033[{}m{}:\033[0m{}", colour, label, lines.substr(label.size() + 1))
+           : lines);
 }
 
 void StandardErrorReporter::progress(std::string_view text) {
@@ -42,7 +51,7 @@ void StandardErrorReporter::clear_progress() {
 
 void StandardErrorReporter::note(std::string_view text) {
   clear_progress();
-  emit(printable(without_secrets(text)) + "\n");
+  emit(as_shown(text));
 }
 
 void StandardErrorReporter::warning(std::string_view text) {

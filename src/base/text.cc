@@ -118,14 +118,62 @@ std::vector<std::string> numbered_where_repeated(const std::vector<std::string>&
   return numbered;
 }
 
-const std::string& nearest_word(std::string_view word, const std::vector<std::string>& known) {
-  const auto distance = [&](const std::string& other) {
-    return distance_to_part(word, other) * 2 + distance_to_part(other, word);
-  };
-  return *std::min_element(known.begin(), known.end(),
-                           [&](const std::string& left, const std::string& right) {
-                             return distance(left) < distance(right);
-                           });
+bool is_close_to(std::string_view word, std::string_view known) {
+  const std::string typed = to_lower(word);
+  const std::string wanted = to_lower(known);
+  const size_t letters = typed.size() - std::min(typed.size(), typed.find_first_not_of('-'));
+  // A single letter is near to anything.
+  if (letters < 2) return false;
+  const size_t slips = distance_to_part(typed, wanted);
+  return slips <= letters / 4 || (wanted.size() > 2 && typed.find(wanted) != std::string::npos) ||
+         std::max(slips, distance_to_part(wanted, typed)) <= (letters + 3) / 4 ||
+         std::is_permutation(typed.begin(), typed.end(), wanted.begin(), wanted.end());
+}
+
+std::optional<std::string> closest_word(std::string_view word,
+                                        const std::vector<std::string>& known) {
+  const std::string typed = to_lower(word);
+  std::optional<std::string> closest;
+  size_t least = SIZE_MAX;
+  for (const std::string& other : known) {
+    const size_t distance =
+        distance_to_part(typed, to_lower(other)) * 2 + distance_to_part(to_lower(other), typed);
+    if (distance >= least || !is_close_to(typed, other)) continue;
+    closest = other;
+    least = distance;
+  }
+  return closest;
+}
+
+std::optional<int64_t> parse_scaled_count(std::string_view text) {
+  text = trim(text);
+  const int64_t unit = text.ends_with('k') || text.ends_with('K') ? 1024 : 1;
+  const int64_t count =
+      parse_integer(text.substr(0, text.size() - (unit > 1 ? 1 : 0))).value_or(-1);
+  return count < 0 || count > INT64_MAX / unit ? std::nullopt : std::optional(count * unit);
+}
+
+// A character's bytes are never fewer than its columns, so counting them is safe.
+std::string wrap_at_words(std::string_view line, size_t width, size_t indent) {
+  if (width == 0 || line.size() <= width) return std::string(line);
+  std::string text;
+  size_t line_start = 0;
+  for (size_t start = 0; start < line.size();) {
+    const std::string_view rest = line.substr(start);
+    size_t length = rest.find(' ');
+    if (rest.starts_with("'llm-dyno ")) length = rest.find(' ', rest.find('\'', 1));
+    if (rest.starts_with("llm-dyno ") && text.ends_with(':')) length = rest.size();
+    const std::string_view word = rest.substr(0, length);
+    if (start > 0 && text.size() - line_start + 1 + word.size() > width) {
+      line_start = text.size() + 1;
+      text.append("\n").append(indent, ' ');
+    } else if (start > 0) {
+      text += ' ';
+    }
+    text += word;
+    start += word.size() + 1;
+  }
+  return text;
 }
 
 std::string model_name_of_file(std::string_view file_name) {

@@ -18,6 +18,9 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 // Parses the whole of `text`, less surrounding spaces, as a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);
 
+// Parses a whole number that is not negative. A "k" after it stands for 1024, as in "32k".
+std::optional<int64_t> parse_scaled_count(std::string_view text);
+
 // Takes a decimal number such as 2, 0.5 or 1e3 off the front of `text`.
 std::optional<double> take_number(std::string_view& text);
 
@@ -32,8 +35,16 @@ std::string decode_text_file(std::string_view bytes);
 // Returns the edit distance from `word` to the nearest substring of `text`.
 size_t distance_to_part(std::string_view word, std::string_view text);
 
-// Returns the known word that is nearest to `word` by edit distance. `known` must not be empty.
-const std::string& nearest_word(std::string_view word, const std::vector<std::string>& known);
+// Whether `word` could be a slip for `known`, or for a part of it, in any case.
+bool is_close_to(std::string_view word, std::string_view known);
+
+// Returns the known word that `word` is most likely a slip for, if any is close.
+std::optional<std::string> closest_word(std::string_view word,
+                                        const std::vector<std::string>& known);
+
+// Breaks a line at its spaces so that it fits `width`, unless that is 0. Later lines are indented.
+// A long word is never broken, and nor is a command of ours, so that it can be copied.
+std::string wrap_at_words(std::string_view line, size_t width, size_t indent = 2);
 
 // Returns a model file's name without ".gguf" and without a shard number.
 std::string model_name_of_file(std::string_view file_name);

@@ -15,6 +15,7 @@ void add_report_command(Command& root);
 void add_sweep_command(Command& root);
 void add_import_command(Command& root);
 void add_compare_command(Command& root);
+void add_bisect_command(Command& root);
 void add_probe_command(Command& root);
 void add_generate_command(Command& root);
 void add_exec_command(Command& root);

@@ -28,6 +28,7 @@ int main(int count, char** words) {
       dyno::add_show_command(root);
       dyno::add_forget_command(root);
       dyno::add_compare_command(root);
+      dyno::add_bisect_command(root);
       dyno::add_report_command(root);
       dyno::add_model_command(root);
       dyno::add_runtime_command(root);

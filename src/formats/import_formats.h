@@ -17,7 +17,8 @@ std::vector<Result> read_compare_llama_bench(const ImportedFile& file);
 std::vector<Result> read_llama_benchy(const ImportedFile& file);
 std::vector<Result> read_llama_timings(const ImportedFile& file);
 std::vector<Result> read_ollama_verbose(const ImportedFile& file);
-std::vector<Result> read_vllm_throughput(const ImportedFile& file);
+std::vector<Result> read_vllm_bench(const ImportedFile& file);
+std::vector<Result> read_guidellm(const ImportedFile& file);
 
 struct ImportFormat {
   std::string_view tools;  // Messages name the format by these tools.
@@ -30,7 +31,8 @@ inline constexpr ImportFormat kImportFormats[] = {
     {"llama-benchy", read_llama_benchy},
     {"llama-server, llama-cli", read_llama_timings},
     {"ollama run --verbose", read_ollama_verbose},
-    {"vllm bench", read_vllm_throughput},
+    {"vllm bench", read_vllm_bench},
+    {"guidellm", read_guidellm},
 };
 
 // Reads a file's results in every format, and adds what its name says. There are none if no

@@ -76,8 +76,10 @@ TomlFile::Fields TomlFile::fields_of(const toml::node& table,
       return plain_key(candidate) == plain;
     });
     if (name == known.end()) {
-      refuse(value, fmt::format("'{}' is not a key here. Did you mean '{}'? Use: {}.", key.str(),
-                                nearest_word(to_lower(key.str()), known), join(known, ", ")));
+      const std::optional<std::string> closest = closest_word(key.str(), known);
+      refuse(value, fmt::format("'{}' is not a key here. {}Use: {}.", key.str(),
+                                closest ? fmt::format("Did you mean '{}'? ", *closest) : "",
+                                join(known, ", ")));
     }
     if (!fields.emplace(*name, &value).second) {
       refuse(value, fmt::format("'{}' is spelled in two ways. Keep to one.", *name));

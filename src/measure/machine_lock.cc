@@ -9,8 +9,21 @@
 #include "base/os/interrupt.h"
 #include "base/os/process.h"
 #include "base/reporter.h"
+#include "base/text.h"
 
 namespace dyno {
+namespace {
+
+// Only its command is named, since another user's arguments may be private.
+std::string describe_holder(std::optional<int> process) {
+  if (!process) return "another llm-dyno";
+  const std::string arguments = read_file(fmt::format("/proc/{}/cmdline", *process)).value_or("");
+  const std::vector<std::string_view> words = split(arguments, '\0');
+  return fmt::format("another llm-dyno ({}process {})",
+                     words.size() > 2 ? fmt::format("{:.20}, ", words[1]) : "", *process);
+}
+
+}  // namespace
 
 MachineLock::Held MachineLock::hold() {
   if (holds_ == 0) acquire();
@@ -35,10 +48,13 @@ void MachineLock::acquire() {
   }
   for (bool said = false; file.try_lock(LockKind::kExclusive) == LockAttempt::kHeldElsewhere;
        said = true) {
-    if (!said) reporter_.note("Waiting for another llm-dyno to finish measuring on this machine.");
+    if (!said)
+      reporter_.note(
+          fmt::format("Waiting for {} to finish measuring.", describe_holder(file.signer())));
     throw_if_interrupted();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
+  file.sign();
   file_ = std::move(file);
   set_environment_variable(kLockHeldVariable, "1");
 }

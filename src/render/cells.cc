@@ -8,8 +8,24 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "render/shared_notes.h"
 
 namespace dyno {
+namespace {
+
+// Text to type or to save is kept with the sentences that introduce it.
+std::vector<std::string> sentences_of(std::string_view message) {
+  std::vector<std::string> sentences;
+  if (message.find('\n') != std::string_view::npos) return {std::string(message)};
+  for (size_t end = 0; (end = message.find(". ")) != std::string_view::npos;
+       message.remove_prefix(end + 2)) {
+    sentences.emplace_back(message.substr(0, end + 1));
+  }
+  sentences.emplace_back(message);
+  return sentences;
+}
+
+}  // namespace
 
 Page disturbance_page(const Run& run) {
   const Disturbance disturbance = run.disturbance();
@@ -85,10 +101,15 @@ std::vector<std::string> rate_cells(const Result& result) {
 }
 
 std::vector<std::string> advice_notes(const Run& run) {
-  std::vector<std::string> notes;
-  notes.reserve(run.advice.size());
+  std::vector<std::string> codes;
+  std::map<std::string, std::vector<LabelledText>> by_code;
   for (const Advice& advice : run.advice) {
-    notes.push_back(advice.label.empty() ? advice.message : advice.label + ": " + advice.message);
+    if (!by_code.contains(advice.code.name())) codes.push_back(advice.code.name());
+    by_code[advice.code.name()].push_back({advice.label, sentences_of(advice.message)});
+  }
+  std::vector<std::string> notes;
+  for (const std::string& code : codes) {
+    for (std::string& line : each_part_once(by_code[code], " ")) notes.push_back(std::move(line));
   }
   return notes;
 }
@@ -101,15 +122,19 @@ std::vector<std::string> problem_notes(const Run& run, Failures failures) {
   };
   std::map<std::pair<std::string, std::string>, int> rows_by_failure;
   for (const Result& result : run.results) ++rows_by_failure[{result.label, result.reason}];
+  std::vector<LabelledText> failed;
   for (const Result& result : run.results) {
-    if (result.status != Status::kOk && failures == Failures::kNoted) {
-      // A backend fails as a whole, and so may a runtime; a kernel case fails by itself.
-      const bool alone =
-          result.kind == ResultKind::kKernel && rows_by_failure[{result.label, result.reason}] == 1;
-      add(fmt::format(
-          "{}{}: {}: {}", result.kind == ResultKind::kPredict ? result.model : result.label,
-          alone ? ", " + result.test.name() : "", status_name(result.status), result.reason));
-    }
+    if (result.status == Status::kOk || failures == Failures::kLeftOut) continue;
+    // A backend fails as a whole, and so may a runtime; a kernel case fails by itself.
+    const bool alone =
+        result.kind == ResultKind::kKernel && rows_by_failure[{result.label, result.reason}] == 1;
+    const std::string label = (result.kind == ResultKind::kPredict ? result.model : result.label) +
+                              (alone ? ", " + result.test.name() : "");
+    const std::string reason = fmt::format("{}: {}", status_name(result.status), result.reason);
+    if (seen.insert(label + reason).second) failed.push_back({label, {reason}});
+  }
+  notes = each_part_once(failed, "");
+  for (const Result& result : run.results) {
     for (const Warning& warning : warnings_left_to_say(result)) {
       // A row with rates shows "in cache" in its own cell.
       if (warning.code != WarningCode::kFitsInCache ||

@@ -34,7 +34,8 @@ std::string render_markdown(const Page& page) {
   }
   for (const std::string& note : page.notes) {
     const std::vector<std::string_view> lines = split(note, '\n');
-    text += "\n" + escaped(lines[0]) + (lines.size() > 1 ? "\n\n" : "\n");
+    text += (text.empty() || text.ends_with("\n\n") ? "" : "\n") + escaped(lines[0]) +
+            (lines.size() > 1 ? "\n\n" : "\n");
     // Indenting makes quoted output a code block, whatever characters it holds.
     for (size_t index = 1; index < lines.size(); ++index) {
       text += "    " + printable(lines[index]) + "\n";

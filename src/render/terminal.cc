@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 #include "base/unicode.h"
@@ -8,6 +9,7 @@ namespace dyno {
 namespace {
 
 constexpr size_t kGap = 2;
+constexpr size_t kNarrowestText = 20;
 
 std::string one_line(std::string_view text) {
   std::string line = printable(text);
@@ -31,11 +33,18 @@ std::vector<size_t> column_widths(const Table& table) {
 }
 
 std::string render_row(const Table& table, const std::vector<size_t>& widths,
-                       const std::vector<size_t>& shown, const std::vector<std::string>& cells) {
+                       const std::vector<size_t>& shown, const std::vector<std::string>& cells,
+                       size_t width) {
   std::string line;
   for (const size_t index : shown) {
     if (index >= cells.size()) break;
     const std::string text = one_line(cells[index]);
+    if (index + 1 == cells.size() && cells.size() < widths.size()) {
+      // A cell that runs on is wrapped under its own start.
+      const size_t start = display_width(line);
+      const size_t room = width > start + kNarrowestText ? width - start : 0;
+      return line + replace_all(wrap_at_words(text, room, 0), "\n", "\n" + std::string(start, ' '));
+    }
     const std::string padding(widths[index] - std::min(widths[index], display_width(text)), ' ');
     line += table.columns[index].numeric ? padding + text : text + padding;
     line.append(kGap, ' ');
@@ -44,7 +53,7 @@ std::string render_row(const Table& table, const std::vector<size_t>& widths,
 }
 
 std::string render_columns(const Table& table, const std::vector<size_t>& widths,
-                           const std::vector<size_t>& shown, bool colour) {
+                           const std::vector<size_t>& shown, const TerminalStyle& style) {
   std::vector<std::string> titles;
   std::vector<std::string> units;
   for (const Column& column : table.columns) {
@@ -53,15 +62,28 @@ std::string render_columns(const Table& table, const std::vector<size_t>& widths
   }
   std::string text;
   for (const auto& [cells, code] : {std::pair{titles, "\033[1m"}, {units, "\033[2m"}}) {
-    const std::string line = render_row(table, widths, shown, cells);
-    if (!line.empty()) text += (colour ? code + line + "\033[0m" : line) + "\n";
+    const std::string line = render_row(table, widths, shown, cells, style.width);
+    if (!line.empty()) text += (style.colour ? code + line + "\033[0m" : line) + "\n";
   }
   for (const auto& row : table.rows) {
     const bool nothing_left = row.size() < widths.size() && shown.size() > table.key_columns &&
                               row.size() <= shown[table.key_columns];
-    if (!nothing_left) text += render_row(table, widths, shown, row) + "\n";
+    if (!nothing_left) text += render_row(table, widths, shown, row, style.width) + "\n";
   }
   return text;
+}
+
+// Removes expendable columns from the right until the table fits, unless it never would.
+Table fitted(const Table& table, size_t width) {
+  const auto fits = [&](const Table& one) {
+    const std::vector<size_t> widths = column_widths(one);
+    return std::accumulate(widths.begin(), widths.end(), kGap * (widths.size() - 1)) <= width;
+  };
+  Table narrow = table;
+  for (size_t index = table.columns.size(); width > 0 && index-- > 0 && !fits(narrow);) {
+    if (table.columns[index].is_expendable) narrow.remove_column(index);
+  }
+  return fits(narrow) ? narrow : table;
 }
 
 // A table that is too wide continues below, because wrapped rows would be unreadable.
@@ -80,7 +102,7 @@ std::string render_table(const Table& table, const TerminalStyle& style) {
       show(next++);
     } while (next < widths.size() &&
              (style.width <= 0 || used + widths[next] <= static_cast<size_t>(style.width)));
-    parts.push_back(render_columns(table, widths, shown, style.colour));
+    parts.push_back(render_columns(table, widths, shown, style));
   }
   return join(parts, "\n");
 }
@@ -88,15 +110,19 @@ std::string render_table(const Table& table, const TerminalStyle& style) {
 }  // namespace
 
 std::string render_terminal(const Page& page, const TerminalStyle& style) {
+  const auto wrapped = [&](std::string_view text) {
+    return wrap_at_words(one_line(text), style.width);
+  };
   std::vector<std::string> parts;
-  if (!page.heading.empty()) parts.push_back(one_line(page.heading) + "\n");
-  if (!page.subheading.empty()) parts.back() += one_line(page.subheading) + "\n";
-  if (!page.table.rows.empty()) parts.push_back(render_table(page.table, style));
+  if (!page.heading.empty()) parts.push_back(wrapped(page.heading) + "\n");
+  if (!page.subheading.empty()) parts.back() += wrapped(page.subheading) + "\n";
+  if (!page.table.rows.empty())
+    parts.push_back(render_table(fitted(page.table, style.width), style));
   std::string notes;
   for (const std::string& note : page.notes) {
-    const std::string clean = printable(note);
-    const std::vector<std::string_view> lines = split(clean, '\n');
-    notes += join({lines.begin(), lines.end()}, "\n    ") + "\n";
+    const size_t end = std::min(note.find('\n'), note.size());
+    notes += wrapped(note.substr(0, end)) +
+             replace_all(printable(note.substr(end)), "\n", "\n    ") + "\n";
   }
   if (!notes.empty()) parts.push_back(notes);
   return join(parts, "\n");

@@ -34,6 +34,7 @@ inline constexpr Key<std::string> kUrl{"url"};
 inline constexpr Key<std::string> kServedModel{"served_model"};
 inline constexpr Key<std::string> kServerVersion{"server_version"};
 inline constexpr Key<std::string> kBuildCommit{"build_commit"};
+inline constexpr Key<std::string> kBuildCommand{"build_command"};
 inline constexpr Key<std::string> kInstructionSet{"instruction_set"};
 inline constexpr Key<std::string> kPlugin{"plugin"};
 inline constexpr Key<std::string> kRuntimeDevice{"runtime_device"};
@@ -42,6 +43,7 @@ inline constexpr Key<std::string> kOtherRuntimeDevice{"other_runtime_device"};
 inline constexpr Key<bool> kMatrixUnits{"matrix_units"};
 inline constexpr Key<int64_t> kUsers{"users"};
 inline constexpr Key<double> kRate{"rate"};
+inline constexpr Key<std::string> kStrategy{"strategy"};
 inline constexpr Key<std::string> kTurns{"turns"};
 inline constexpr Key<std::string> kMeasured{"measured"};
 }  // namespace setting_key

@@ -81,6 +81,7 @@ void add_findings(const Run& run, Json& json) {
         {{"code", advice.code.name()}, {"label", advice.label}, {"message", advice.message}});
   }
   if (!run.prediction.assumptions.empty()) json["assumptions"] = run.prediction.assumptions;
+  if (run.bisection) json["bisect"] = *run.bisection;
 }
 
 }  // namespace
@@ -198,6 +199,7 @@ void from_json(const Json& json, Run& run) {
                           entry.at("message").get<std::string>()});
   }
   json.value("assumptions", Json::array()).get_to(run.prediction.assumptions);
+  if (json.contains("bisect")) run.bisection = json.at("bisect").get<Bisection>();
 }
 
 void require_known_schema(const Json& document, std::string_view source) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "results/advice.h"
+#include "results/bisection.h"
 #include "results/forecast.h"
 #include "results/result.h"
 #include "results/search_outcome.h"
@@ -36,6 +37,7 @@ struct Run {
   std::vector<ModelTuning> tunings{};  // There is one for each thread count.
   std::vector<ProfileListing> profiles{};
   std::optional<SearchOutcome> search{};
+  std::optional<Bisection> bisection{};
 
   // Hides tokens and passwords in all of its text, also where a program repeated them.
   void hide_secrets();

@@ -32,7 +32,7 @@ bool is_time(const OpenEnum<Unit>& unit) {
 
 std::string_view name_of(ResultKind kind) {
   return name_among(kind, std::array{"bench", "probe", "kernel", "tune", "predict", "profile",
-                                     "eval", "traffic"});
+                                     "eval", "traffic", "bisect"});
 }
 
 std::string_view name_of(Basis basis) {
@@ -45,8 +45,8 @@ std::string_view name_of(Unit unit) {
 }
 
 std::string_view name_of(RunCommand command) {
-  return name_among(command, std::array{"bench", "checkup", "compare", "import", "kernels",
-                                        "predict", "probe", "sweep", "traffic", "tune"});
+  return name_among(command, std::array{"bench", "bisect", "checkup", "compare", "import",
+                                        "kernels", "predict", "probe", "sweep", "traffic", "tune"});
 }
 
 }  // namespace dyno

@@ -22,6 +22,7 @@ enum class ResultKind {
   kProfile,
   kEval,
   kTraffic,
+  kBisect,
   kOther
 };
 
@@ -55,6 +56,7 @@ enum class Role { kSubject, kSavedBaseline };
 // This says which command made a run.
 enum class RunCommand {
   kBench,
+  kBisect,
   kCheckup,
   kCompare,
   kImport,

@@ -1,7 +1,9 @@
 import json
+import os
+import signal
 import subprocess
 
-from harness import PROGRAM, CommandTest, environment
+from harness import PATIENCE_SECONDS, PROGRAM, CommandTest, environment
 
 TABLE = (
     "| model | test | t/s |\n| - | - | - |\n"
@@ -64,3 +66,12 @@ class ImportTest(CommandTest):
         for hint in ("prose.md holds no results", "gone.md: No such file", "limit of 256 MiB"):
             self.assertIn(hint, errors)
         self.assertEqual(self.stored(), 2)
+
+    def test_one_interrupt_ends_an_import_that_is_still_reading(self):
+        os.mkfifo(self.home / "endless")
+        process = self.start("import", "endless")
+        with (self.home / "endless").open("w") as pipe:
+            print(TABLE.format(1), file=pipe, flush=True)
+            process.send_signal(signal.SIGINT)
+            self.assertEqual(process.wait(timeout=PATIENCE_SECONDS), 130)
+        self.assertEqual(self.stored(), 0)

@@ -90,6 +90,21 @@ ollama run m --verbose
 eval count: 4 token(s)
 eval rate: 2.50 tokens/s
 {"total_num_tokens": 9, "tokens_per_second": 3.5})log",
+      R"log(served.txt
+--model m
+= Serving Benchmark Result =
+Total generated tokens: 9
+Median TTFT (ms): 2.5
+Avg latency: 1.5 seconds
+50% percentile latency: 1.5 seconds
+| Benchmark | TTFT || Total Tokens |
+| Strategy | ms || Per Sec |
+| | Mdn | Mean ||
+|-|
+| constant@1.50 | 2.5* | 3.0 ± 1.0 | 4.0 |)log",
+      R"(guide.json
+{"benchmarks": [{"config": {"strategy": {"type_": "concurrent", "streams": 2}},
+"metrics": {"time_to_first_token_ms": {"successful": {"median": 2, "percentiles": {"p99": 3}}}}}]})",
       R"(mesh
 {"gpus": [{"name": "a", "vram_bytes": 8, "p50_gbps": 9, "p90_gbps": 9.5}], "timestamp_secs": 1})",
       "own.log\n" + render_run(own, Format::kJson, {})};

@@ -173,8 +173,9 @@ TEST(ImportFormatTest, ReadsLlamaBenchyInEachForm) {
            "tg_throughput": {"mean": 30}, "e2e_ttft": {"mean": 80}},
           {"concurrency": 2, "context_size": 64, "prompt_size": 16, "response_size": 4,
            "pp_throughput": {"mean": 800}, "tg_throughput": {"mean": 21, "values": [19, 20, 24]}}]})"}) {
-    EXPECT_THAT(imported(text), ElementsAre("llama-benchy pp64@0=900", "llama-benchy tg4@64=30",
-                                            "llama-benchy pp16@64=800", "llama-benchy tg4@64=20"));
+    EXPECT_THAT(imported(text), ElementsAre("llama-benchy pp64@0=900", "llama-benchy ttft@0=80",
+                                            "llama-benchy tg4@64=30", "llama-benchy pp16@64=800",
+                                            "llama-benchy tg4@64=20"));
     const Result first = results_in_log(text, "").at(0);
     EXPECT_EQ(first.model, "o/m");
     EXPECT_EQ(first.settings, (Properties{{"parallel", 2}, {"variant", "ctx_pp"}}));
@@ -280,6 +281,67 @@ TEST(ImportFormatTest, ReadsOllamaAndVllm) {
     EXPECT_THAT(imported(text), ElementsAre("vllm throughput@0=640.125"));
     EXPECT_EQ(property_text(results_in_log(text, "").at(0).settings, "variant"), "prompt+output");
   }
+}
+
+TEST(ImportFormatTest, ReadsVllmsServingBenchmarkPrintedOrSaved) {
+  for (const char* text :
+       {"$ vllm bench serve --model 'o/m' --request-rate 2\n"
+        "===== Serving Benchmark Result =====\nSuccessful requests:   9  \nMaximum request "
+        "concurrency: 4\n"
+        "Request rate configured (RPS): 2.00\nTotal generated tokens: 90\nOutput token throughput "
+        "(tok/s): 75.50\n"
+        "-----Time to First Token-----\nMean TTFT (ms): 130.00\nMedian TTFT (ms): 120.25\nP99 TTFT "
+        "(ms): 300.00\n"
+        "Median TPOT (ms): 50.00\nMedian ITL (ms): 0.00\nMedian E2EL (ms): "
+        "620.00\n==========\nMedian ITL (ms): 7\n",
+        R"({"model_id": "o/m", "max_concurrency": 4, "request_rate": 2.0, "total_output_tokens": 90,
+            "output_throughput": 75.5, "mean_ttft_ms": 130, "median_ttft_ms": 120.25, "p99_ttft_ms": 300,
+            "median_tpot_ms": 50, "median_itl_ms": 0, "median_e2el_ms": 620})"}) {
+    EXPECT_THAT(imported(text), ElementsAre("vllm throughput@0=75.5", "vllm decode@0=20",
+                                            "vllm ttft@0=120.25", "vllm latency@0=620"));
+    const Result ttft = results_in_log(text, "").at(2);
+    EXPECT_EQ(ttft.model, "o/m");
+    EXPECT_EQ(ttft.unit, Unit::kMilliseconds);
+    EXPECT_EQ(ttft.settings, (Properties{{"parallel", 4}, {"rate", 2.0}}));
+    EXPECT_EQ(property_number(ttft.metrics, "p99"), 300);
+  }
+  EXPECT_THAT(imported("== Serving Benchmark Result ==\nSuccessful requests: 9\n"),
+              ElementsAre("vllm run@0=cut-off"));
+  EXPECT_THAT(
+      imported(
+          R"({"total_output_tokens": 9, "total_output_tokens_retokenized": 9, "request_rate": Infinity, "median_itl_ms": 4})"),
+      ElementsAre("sglang inter-token@0=4"));
+  for (const char* text :
+       {"Avg latency: 1.5 seconds\n10% percentile latency: 1.0 seconds\n50% percentile latency: "
+        "1.25 seconds\n",
+        R"({"avg_latency": 1.5, "latencies": [], "percentiles": {"50": 1.25}})"}) {
+    EXPECT_THAT(imported(text), ElementsAre("vllm latency@0=1250"));
+  }
+}
+
+TEST(ImportFormatTest, ReadsGuidellmPrintedOrSaved) {
+  for (
+      const char* text :
+      {"| Benchmark    | Requests || Output Tokens | Total Tokens |\n"
+       "| Strategy     | Concurrency || Per Sec   | Per Sec |\n"
+       "|              | Mdn | Mean |||\n|---|---|---|---|---|\n"
+       "| concurrent@4 | 4.0 | 3.9  | 80.5 | 200.0 |\n|===|\n\n"
+       "| Benchmark    | Request Latency || TTFT ||| TPOT |\n"
+       "| Strategy     | Sec || ms |||  ms |\n"
+       "|              | Mean | Mdn | Mean | Mdn | p95 | Mdn |\n|---|\n"
+       "| concurrent@4 | 2.6 ± 0.4 | 2.5 | 130.0 ± 9.0 | 120.5 | 300.0* | 9.0 |\n",
+       R"({"benchmarks": [{"config": {"strategy": {"type_": "concurrent", "streams": 4}}, "metrics": {
+           "tokens_per_second": {"total": {"mean": 200}}, "output_tokens_per_second": {"total": {"mean": 80.5}},
+           "request_latency": {"successful": {"median": 2.5}},
+           "time_to_first_token_ms": {"successful": {"mean": 130, "median": 120.5, "percentiles": {"p95": 300}}}}}]})"}) {
+    EXPECT_THAT(imported(text),
+                ElementsAre("guidellm throughput@0=200", "guidellm throughput@0=80.5",
+                            "guidellm ttft@0=120.5", "guidellm latency@0=2500"));
+    const Result ttft = results_in_log(text, "").at(2);
+    EXPECT_EQ(ttft.settings, (Properties{{"parallel", 4}}));
+    EXPECT_EQ(ttft.metrics, (Properties{{"mean", 130.0}, {"p95", 300.0}}));
+  }
+  EXPECT_THROW(imported(R"({"benchmarks": [{"metrics": {"time_to_first_token_ms": {)"), Error);
 }
 
 }  // namespace

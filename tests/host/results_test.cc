@@ -67,18 +67,18 @@ Run sample_run(const std::string& id, const std::string& model = "model") {
 }
 
 TEST(OutputTest, PutsBackendsAndTheCeilingInOneTable) {
-  EXPECT_EQ(render_run(sample_run("a"), Format::kTable, {}), R"(model, 2 threads, median of 6 rounds
+  EXPECT_EQ(render_run(sample_run("a"), Format::kTable, {}), R"(model, 2 threads, median tok/s of 6 rounds
 
-backend      load  upload       first     average  decode tg8        95%       of    peak
-               ms      ms  forward ms  forward ms       tok/s   interval  ceiling  memory
-cpu             -       -           -        25.0        40.0  38.0-42.0      80%       -
+backend      decode        95%       of     average
+                tg8   interval  ceiling  forward ms
+cpu            40.0  38.0-42.0      80%        25.0
 llama-bench  timeout (see below)
-ceiling                                      20.0        50.0
+ceiling        50.0                            20.0
 
 cpu: on Chip
-Note: mind this
 llama-bench: timeout: hung:
     last ?[2Jline
+Note: mind this
 )");
 }
 

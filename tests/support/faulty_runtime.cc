@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/os/environment.h"
+#include "base/text.h"
 #include "compute/kernels/instruction_sets.h"
 #include "runtimes/cpu/cpu_provider.h"
 
@@ -17,11 +18,15 @@ const KernelSet& sound() {
   return kernels;
 }
 
-// Each call takes a tenth longer, whatever the machine's speed at the moment.
+// Each call takes DYNO_SLOWER_PERCENT longer, or a tenth, whatever the machine's speed at the
+// moment.
 void multiply_slowly(const MatmulTask& task) {
+  static const double factor =
+      1 + 0.01 * static_cast<double>(
+                     parse_integer(environment_variable("DYNO_SLOWER_PERCENT")).value_or(10));
   const Stopwatch stopwatch;
   sound().matrix(kFaultyType, WeightLayout::kRepacked)->multiply(task);
-  for (const double until = 1.1 * stopwatch.seconds(); stopwatch.seconds() < until;) {
+  for (const double until = factor * stopwatch.seconds(); stopwatch.seconds() < until;) {
   }
 }
 

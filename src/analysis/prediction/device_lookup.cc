@@ -45,10 +45,10 @@ std::string describe_rated(const GpuMatches& gpus) {
   }
   std::vector<std::string> names;
   for (const RatedGpu& gpu : rated_gpus()) names.emplace_back(gpu.name);
+  const std::optional<std::string> closest = closest_word(name, names);
   throw UsageError(
-      "'{}' is not in the table of devices; the nearest is '{}'. If it is another, give "
-      "--bandwidth GBPS and --device-class.",
-      name, nearest_word(name, names));
+      "'{}' is not in the table of devices{} --bandwidth GBPS and --device-class.", name,
+      closest ? fmt::format("; the nearest is '{}'. If it is another, give", *closest) : ". Give");
 }
 
 int64_t usable_bytes(const HardwareDevice& device, double gibibytes) {

@@ -31,6 +31,10 @@ Json entry_in(const Json& running, const std::string& name) {
   return nullptr;
 }
 
+bool is_in_cloud(const Json& model) {
+  return !text_in(model, "remote_host").empty() || !text_in(model, "remote_model").empty();
+}
+
 // Whether someone asked for the model to stay loaded longer than Ollama's usual five minutes.
 bool is_kept_loaded(const Json& state) {
   return parse_timestamp(text_in(state, "expires_at")).value_or(0) >
@@ -55,6 +59,15 @@ class OllamaApi final : public ServerApi {
       : ServerApi(url, context.named ? api_key_for(url) : "", context.reporter),
         named_(context.named) {}
 
+  std::vector<std::string> list_models(const Deadline& deadline) override {
+    const Json listing = call("/api/tags", nullptr, deadline);
+    std::vector<std::string> names;
+    for (const Json& model : member(listing, "models")) {
+      if (!is_in_cloud(model)) names.push_back(text_in(model, "name"));
+    }
+    return names;
+  }
+
   void find_model(const ModelSource& source, const Deadline& deadline) override {
     version_ = text_in(call("/api/version", nullptr, deadline), "version");
     const Json listing = call("/api/tags", nullptr, deadline);
@@ -63,8 +76,7 @@ class OllamaApi final : public ServerApi {
     const std::string wanted = to_lower(source.name());
     for (const Json& model : member(listing, "models")) {
       const std::string name = text_in(model, "name");
-      const bool is_remote =
-          !text_in(model, "remote_host").empty() || !text_in(model, "remote_model").empty();
+      const bool is_remote = is_in_cloud(model);
       const bool has_name = to_lower(name) == wanted || to_lower(name) == wanted + ":latest";
       if (has_name && is_remote) {
         throw Unavailable("{} runs in Ollama's cloud, not on this server. Name a local model.",

@@ -51,10 +51,14 @@ class OpenAiApi final : public ServerApi {
   OpenAiApi(const std::string& url, const std::string& key, Reporter& reporter)
       : ServerApi(url, key, reporter), named_(true), is_private_(true) {}
 
+  std::vector<std::string> list_models(const Deadline& deadline) override {
+    std::vector<std::string> names;
+    for (const Json& entry : model_entries(deadline)) names.push_back(text_in(entry, "id"));
+    return names;
+  }
+
   void find_model(const ModelSource& source, const Deadline& deadline) override {
-    if (named_ && !has_key()) use_llama_server_key(deadline);
-    const Json listing = call("/v1/models", nullptr, deadline);
-    const Json entry = choose_entry(member(listing, "data"), source);
+    const Json entry = choose_entry(model_entries(deadline), source);
     model_ = text_in(entry, "id");
     room_.context = positive_count_in(entry, "max_model_len");  // This is vLLM's key.
     require_loaded(entry, deadline);
@@ -143,6 +147,11 @@ class OpenAiApi final : public ServerApi {
 
  private:
   enum class Endpoint { kLlamaServer, kCompletions, kChat };
+
+  Json model_entries(const Deadline& deadline) {
+    if (named_ && !has_key()) use_llama_server_key(deadline);
+    return member(call("/v1/models", nullptr, deadline), "data");
+  }
 
   std::string routing() const {
     return is_router_ ? "?autoload=false&model=" + encoded_for_url(model_) : "";

@@ -34,6 +34,7 @@ class ServerApi {
 
   const std::string& url() const { return url_; }
 
+  virtual std::vector<std::string> list_models(const Deadline& deadline) = 0;
   // Finds the server's own name for the model.
   virtual void find_model(const ModelSource& source, const Deadline& deadline) = 0;
   // Has the server load the model, and starts a round that says where it runs.

@@ -54,6 +54,9 @@ class ServerBackend final : public Backend {
             port_of(api_->url()),
             [this] { return std::exchange(saw_other_clients_, false) || works_for_others(); }};
   }
+  std::vector<std::string> served_models(const Deadline& deadline) override {
+    return api_->list_models(deadline);
+  }
   void prepare(const ModelSource& source, const Deadline& deadline) override {
     api_->find_model(source, deadline);
   }

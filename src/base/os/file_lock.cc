@@ -48,6 +48,21 @@ FileLock FileLock::take_if_unused(const Path& path) {
   return lock;
 }
 
+// flock() does not tell who holds a lock, but a record lock does, and needs no right to write.
+void FileLock::sign() const {
+  struct flock record {};
+  record.l_type = F_RDLCK;
+  fcntl(file_.number(), F_SETLK, &record);
+}
+
+std::optional<int> FileLock::signer() const {
+  struct flock record {};
+  record.l_type = F_WRLCK;
+  const bool is_known =
+      fcntl(file_.number(), F_GETLK, &record) == 0 && record.l_type != F_UNLCK && record.l_pid > 0;
+  return is_known ? std::optional<int>(record.l_pid) : std::nullopt;
+}
+
 void FileLock::keep_after_exec() const {
   if (is_open()) fcntl(file_.number(), F_SETFD, 0);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <system_error>
 
 #include "base/os/files.h"
@@ -45,6 +46,10 @@ class FileLock {
 
   // Waits for the lock without a deadline. Returns at once where locks are unsupported.
   void lock(LockKind kind) const;
+
+  // The holder calls the first, so that the second can give its process id to those who wait.
+  void sign() const;
+  std::optional<int> signer() const;
 
   // Passes the lock on to the program that will replace this process.
   void keep_after_exec() const;

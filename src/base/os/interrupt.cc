@@ -13,9 +13,10 @@ namespace dyno {
 namespace {
 
 std::atomic<int> interrupted = 0;
+std::atomic<bool> ends_at_once = false;
 
 void on_signal(int /*number*/) {
-  if (interrupted != 0) _exit(130);
+  if (interrupted != 0 || ends_at_once) _exit(130);
   interrupted = 1;
 }
 
@@ -35,6 +36,11 @@ void install_interrupt_handlers() {
   // not simply ignored, because children would inherit that.
   action.sa_handler = [](int /*number*/) {};
   sigaction(SIGXFSZ, &action, nullptr);
+}
+
+void end_at_first_interrupt() {
+  ends_at_once = true;
+  throw_if_interrupted();
 }
 
 void throw_if_interrupted() {

@@ -141,6 +141,7 @@ void Bench::run_round(const RoundBudget& budget, const std::function<void()>& on
     BenchSubject& subject = subjects_[turn.subject];
     if (subject.is_out_of_time && !series_.value().wants_more(turn.subject)) return;
     subject.attempt([&] { take_turn(subject, turn.threads, stage); });
+    announce_failures(subjects_, invocation_.reporter());
     on_results();
   });
   series_.value().add_round(budget.rounds_done());

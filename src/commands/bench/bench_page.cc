@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/bench/bench_pages.h"
-#include "model/cost/model_layout.h"
+#include "commands/common/run_summary.h"
 #include "results/run.h"
 
 namespace dyno {
@@ -137,8 +137,7 @@ void add_phase_columns(const std::vector<Line>& lines, PhaseOfLine phase, const 
   tests.erase("");
   if (tests.empty()) return;
   if (tests.size() > 1) columns.push_back({{title, "test"}, test_of});
-  columns.push_back({{tests.size() > 1 ? title : title + " " + *tests.begin(), "tok/s", true},
-                     [=](const Line& line) {
+  columns.push_back({{title, tests.size() > 1 ? "" : *tests.begin(), true}, [=](const Line& line) {
                        return line.is_ceiling ? ceiling_cell(line, phase) : value_cell(line.*phase);
                      }});
   if (phase == &Line::decode) {
@@ -154,88 +153,26 @@ void add_phase_columns(const std::vector<Line>& lines, PhaseOfLine phase, const 
            (line.*phase)->metrics.has(metric_key::kShareLow);
   };
   if (phase == &Line::decode && std::any_of(lines.begin(), lines.end(), has_paired_interval)) {
-    columns.push_back({{"95%", "interval", true}, [=](const Line& line) {
+    columns.push_back({{"95%", "interval", true, true}, [=](const Line& line) {
                          return line.is_ceiling ? "" : share_interval_cell(line.*phase);
                        }});
   }
 }
 
-LineColumn process_column(const Run& run, FixedTest test, Column column) {
-  return {std::move(column), [&run, test](const Line& line) -> std::string {
-            if (line.is_ceiling) return "";
-            const auto found =
-                std::find_if(run.results.begin(), run.results.end(), [&](const Result& result) {
-                  return result.test == test && result.label == line.label &&
-                         result.settings.text(setting_key::kThreads) == line.threads;
-                });
-            return value_cell(found == run.results.end() ? nullptr : &*found);
+LineColumn forward_column() {
+  return {{"average", "forward ms", true, true}, [](const Line& line) {
+            const std::optional<double> rate = speed(line, &Line::decode);
+            return rate ? marked_number(
+                              1000 * line.decode->settings.get(setting_key::kParallel).value_or(1) /
+                                  *rate,
+                              *line.decode)
+                        : "-";
           }};
-}
-
-void add_measure_columns(const Run& run, const std::vector<Line>& lines,
-                         std::vector<LineColumn>& columns) {
-  columns.push_back(process_column(run, FixedTest::kLoad, {"load", "ms", true}));
-  columns.push_back(process_column(run, FixedTest::kUpload, {"upload", "ms", true}));
-  columns.push_back(process_column(run, FixedTest::kFirstForward, {"first", "forward ms", true}));
-  columns.push_back(
-      {{"average", "forward ms", true}, [](const Line& line) {
-         const std::optional<double> rate = speed(line, &Line::decode);
-         return rate ? marked_number(
-                           1000 * line.decode->settings.get(setting_key::kParallel).value_or(1) /
-                               *rate,
-                           *line.decode)
-                     : "-";
-       }});
-  add_phase_columns(lines, &Line::prefill, "prefill", columns);
-  add_phase_columns(lines, &Line::decode, "decode", columns);
-  columns.push_back(process_column(run, FixedTest::kMemory, {"peak", "memory", true}));
 }
 
 std::string label_cell(const Line& line) {
   return line.label +
          (!line.is_ceiling && line.any().has_warning(WarningCode::kGarbage) ? " (garbage)" : "");
-}
-
-std::string layout_note_of(const Result& result) {
-  if (!result.settings.has(setting_key::kLayout)) return "";
-  return layout_note(
-      result.settings.text(setting_key::kLayout),
-      static_cast<double>(result.settings.get(setting_key::kRepackedPercent).value_or(0)) / 100,
-      result.metrics.get(metric_key::kWeightGrowth).value_or(0));
-}
-
-std::vector<std::string> legend(const std::vector<Line>& lines) {
-  std::vector<std::string> notes;
-  std::set<std::string> seen;
-  for (const Line& line : lines) {
-    if (!seen.insert(line.label).second) continue;
-    const Result& result = line.any();
-    std::vector<std::string> facts;
-    const auto add = [&](const std::string& fact, const char* before = "", const char* after = "") {
-      if (!fact.empty() && fact != result.backend) facts.push_back(before + fact + after);
-    };
-    for (const auto key : {setting_key::kCommand, setting_key::kFolder, setting_key::kUrl}) {
-      add(result.settings.text(key));
-    }
-    add(result.settings.text(setting_key::kServedModel), "model ");
-    add(result.settings.text(setting_key::kServerVersion), "version ");
-    const std::string build = result.settings.text(setting_key::kBuildCommit);
-    add(build == "unknown" ? "" : build, "build ");
-    add(result.settings.text(setting_key::kInstructionSet), "", " kernels");
-    if (const auto tuned = result.settings.get(setting_key::kTunedPlans)) {
-      const double all = *tuned + result.settings.get(setting_key::kHeuristicPlans).value_or(0);
-      add(*tuned == 0 ? "not tuned" : fmt::format("{} of {} shapes tuned", *tuned, all));
-    }
-    add(result.settings.text(setting_key::kLora), "adapter ");
-    add(result.device, "on ");
-    if (facts.empty()) continue;
-    if (result.status == Status::kOk) {
-      add(result.settings.text(setting_key::kKvType), "", " KV cache");
-      add(layout_note_of(result));
-    }
-    notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
-  }
-  return notes;
 }
 
 }  // namespace
@@ -245,7 +182,8 @@ Page bench_page(const Run& run) {
   if (lines.empty()) return {};
   const size_t models = distinct(lines, [](const Line& line) { return line.any().model; }).size();
   Page page{.heading = models > 1 ? fmt::format("{} models", models) : lines.front().any().model,
-            .notes = legend(lines)};
+            .notes = build_notes(run),
+            .is_lead = true};
 
   // What all rows share goes in the heading, and what differs gets a column.
   std::vector<LineColumn> columns{{{models > 1 ? "model" : "backend"}, label_cell}};
@@ -267,9 +205,11 @@ Page bench_page(const Run& run) {
   }
   const size_t rounds =
       *distinct(lines, [](const Line& line) { return line.any().samples.size(); }).rbegin();
-  if (rounds > 0) page.heading += ", median of " + counted(std::to_string(rounds), "round");
+  if (rounds > 0) page.heading += ", median tok/s of " + counted(std::to_string(rounds), "round");
   page.table.key_columns = columns.size();
-  add_measure_columns(run, lines, columns);
+  add_phase_columns(lines, &Line::prefill, "prefill", columns);
+  add_phase_columns(lines, &Line::decode, "decode", columns);
+  columns.push_back(forward_column());
 
   const std::vector<Line> backends = lines;
   // Each model would have a ceiling of its own, and has its share of that already.

@@ -33,6 +33,7 @@ void Bench::set_up() {
   const MachineLock::Held held = invocation_.lock().hold();
   power_.emplace(machine_, guard_, invocation_.reporter());
   prepare_backends();
+  announce_failures(subjects_, invocation_.reporter());
   series_.emplace(subjects_, request_.thread_counts, request_.options);
   if (std::none_of(subjects_.begin(), subjects_.end(), std::mem_fn(&BenchSubject::is_running))) {
     return;
@@ -55,6 +56,7 @@ void Bench::set_up() {
   } else if (!budget_seconds_ && may_wait_long) {
     run_pilots();
   }
+  announce_failures(subjects_, invocation_.reporter());
   if (request_.tunes_at_startup) tune_missing_plans();
   start_bandwidth_sampler();
 }

@@ -160,7 +160,8 @@ std::vector<BenchSubject> subjects_of_models(const BenchFlags& flags,
 
 ExitCode run_bench(const BenchFlags& flags, Invocation& invocation) {
   const std::vector<std::string> arguments = with_each_quant(flags.models);
-  if (arguments.empty()) throw UsageError("the list of quants is empty. Give one, such as Q4_K_M.");
+  if (arguments.empty() && !flags.models.empty())
+    throw UsageError("the list of quants is empty. Give one, such as Q4_K_M.");
   if (arguments.size() > 1) {
     refuse_flags("a run of several models",
                  {{"--compare", flags.measuring.compare.has_value()},
@@ -172,9 +173,10 @@ ExitCode run_bench(const BenchFlags& flags, Invocation& invocation) {
   Measurement measurement(flags.measuring, RunCommand::kBench, machine, invocation);
   std::list<ModelSource> models;
   std::vector<BenchSubject> subjects;
-  if (arguments.size() == 1) {
+  if (arguments.size() <= 1) {
     subjects = choose_subjects(flags, measurement, reporter);
-    models.push_back(find_model(arguments.front(), subjects, reporter));
+    models.push_back(find_model(arguments.empty() ? std::nullopt : std::optional(arguments[0]),
+                                subjects, reporter));
     subjects = on_model(std::move(subjects), models.front());
   } else {
     const std::vector<BenchSubject> named = flags.backends.empty()
@@ -203,9 +205,10 @@ void add_bench_command(Command& root) {
   Command command = root.add_command(
       "bench", "Time a model on each backend, beside the machine's ceiling",
       "bench model.gguf --backend cpu --backend llama-bench=~/llama.cpp/build/bin/llama-bench");
-  command.require_many(
-      "MODEL", flags->models,
-      std::string(kModelHelp) + "; several, or hf:OWNER/REPO:Q4_K_M,Q8_0, are compared");
+  command.allow_many("MODEL", flags->models,
+                     std::string(kModelHelp) +
+                         "; several, or hf:OWNER/REPO:Q4_K_M,Q8_0, are compared; a named server "
+                         "with one model needs none");
   command.repeatable(
       "--backend", "B", flags->backends,
       backend_syntax() + "; NAME:=B labels it; repeat it for more (default: all that are found)");

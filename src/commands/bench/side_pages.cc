@@ -1,8 +1,9 @@
-// The pages of latencies and evaluations, which a `bench` run may show under its main table.
+// The pages that a `bench` run may show under its main table.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/units.h"
 #include "commands/bench/bench_keys.h"
@@ -11,6 +12,35 @@
 #include "results/run.h"
 
 namespace dyno {
+
+Page process_page(const Run& run) {
+  const std::pair<FixedTest, Column> known[] = {
+      {FixedTest::kLoad, {"load", "ms", true}},
+      {FixedTest::kUpload, {"upload", "ms", true}},
+      {FixedTest::kFirstForward, {"first", "forward ms", true}},
+      {FixedTest::kMemory, {"peak", "memory", true}}};
+  Page page;
+  Table& table = page.table;
+  table.columns = {{"backend"}, {"threads", "", true}};
+  table.key_columns = 2;
+  for (const auto& [test, column] : known) {
+    table.columns.push_back(column);
+    for (const Result& result : run.results) {
+      if (result.test != test || !result.value) continue;
+      const std::vector<std::string> key{result.label, result.settings.text(setting_key::kThreads)};
+      auto row = std::find_if(table.rows.begin(), table.rows.end(), [&](const auto& other) {
+        return std::equal(key.begin(), key.end(), other.begin());
+      });
+      if (row == table.rows.end()) row = table.rows.insert(row, key);
+      row->resize(table.key_columns + std::size(known), "-");
+      row->at(table.columns.size() - 1) = value_cell(&result);
+    }
+  }
+  std::set<std::string> labels;
+  for (const auto& row : table.rows) labels.insert(row[0]);
+  if (labels.size() == table.rows.size()) table.remove_column(1);
+  return page;
+}
 
 Page latency_page(const Run& run) {
   Page page;

@@ -6,9 +6,41 @@
 #include "backends/runtime/runtime_backend.h"
 #include "base/error.h"
 #include "base/reporter.h"
+#include "base/text.h"
 #include "model/library/model_library.h"
 
 namespace dyno {
+namespace {
+
+// A server has this long to say which models it has.
+constexpr double kLookupSeconds = 10;
+
+// A server's word never starts a download or names a path. Its model's file is used only if the
+// library has one of exactly that name, which then gives the ceilings.
+ModelSource only_served_model(const std::vector<BenchSubject>& subjects, Reporter& reporter) {
+  const auto server =
+      std::find_if(subjects.begin(), subjects.end(), [](const BenchSubject& subject) {
+        return subject.asked_for && subject.backend->capabilities().has_own_model();
+      });
+  if (server == subjects.end()) {
+    throw UsageError(
+        "MODEL is required, unless --backend names a server with one model. Try "
+        "synthetic:SmolLM2-135M, or see 'llm-dyno model list'.");
+  }
+  const std::vector<std::string> names = server->backend->served_models(Deadline(kLookupSeconds));
+  if (names.size() != 1) {
+    throw UsageError("{} has {}. Name one as MODEL.", server->label,
+                     names.empty() ? "no model" : "several models: " + join(names, ", "));
+  }
+  const std::string name = names[0].ends_with(".gguf") ? model_name_of(names[0]) : names[0];
+  const std::vector<LibraryModel> library = list_library();
+  const auto has_name = [&](const LibraryModel& model) { return model.name == name; };
+  if (std::count_if(library.begin(), library.end(), has_name) == 1)
+    return ModelSource(name, reporter);
+  return {name, fmt::format("no file of {} was found here. Give its path as MODEL.", name)};
+}
+
+}  // namespace
 
 std::vector<BenchSubject> make_subjects(const std::vector<std::string>& specifications,
                                         Reporter& reporter) {
@@ -67,15 +99,14 @@ BenchSubject make_baseline_subject(const Manifest& runtime) {
   return subject;
 }
 
-ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects,
-                       Reporter& reporter) {
-  // A server that was discovered has this long to say whether it has the model.
-  constexpr double kLookupSeconds = 10;
+ModelSource find_model(const std::optional<std::string>& argument,
+                       const std::vector<BenchSubject>& subjects, Reporter& reporter) {
+  if (!argument) return only_served_model(subjects, reporter);
   try {
-    return ModelSource(argument, reporter);
+    return ModelSource(*argument, reporter);
   } catch (const ModelNotFound& failure) {
     std::string reasons = failure.what();
-    ModelSource served(argument, reasons);
+    ModelSource served(*argument, reasons);
     for (const BenchSubject& subject : subjects) {
       if (!subject.backend->capabilities().has_own_model()) continue;
       StepStatus lookup;
@@ -87,6 +118,16 @@ ModelSource find_model(const std::string& argument, const std::vector<BenchSubje
       reasons += fmt::format("\n{}: {}", subject.label, lookup.reason);
     }
     throw Error("{}", reasons);
+  }
+}
+
+void announce_failures(std::vector<BenchSubject>& subjects, Reporter& reporter) {
+  if (std::none_of(subjects.begin(), subjects.end(), std::mem_fn(&BenchSubject::is_running)))
+    return;
+  for (BenchSubject& subject : subjects) {
+    if (!subject.counts_as_failure() || std::exchange(subject.is_failure_announced, true)) continue;
+    reporter.warning(fmt::format("the others go on without {}: {}", subject.label,
+                                 subject.reason.substr(0, subject.reason.find('\n'))));
   }
 }
 

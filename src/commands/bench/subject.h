@@ -43,6 +43,7 @@ struct BenchSubject : StepStatus {
   std::map<int, Precedent> precedents{};  // The key is the thread count.
   double spent_seconds = 0;
   bool is_out_of_time = false;
+  bool is_failure_announced = false;
   std::vector<Warning> warnings{};  // These are added to each of its speeds.
 
   Workload workload_at(int threads) const {
@@ -73,9 +74,13 @@ std::vector<BenchSubject> in_each_layout(std::vector<BenchSubject> subjects,
 
 BenchSubject make_baseline_subject(const Manifest& runtime);
 
-// Finds the model's file, or else takes it for the name of one that a subject's server has.
-ModelSource find_model(const std::string& argument, const std::vector<BenchSubject>& subjects,
-                       Reporter& reporter);
+// Finds the model's file, or else takes it for the name of one that a subject's server has. If
+// there is no `argument`, the model is the only one of the first server that was named.
+ModelSource find_model(const std::optional<std::string>& argument,
+                       const std::vector<BenchSubject>& subjects, Reporter& reporter);
+
+// Warns once of each subject that has failed while others go on, so that the user need not wait.
+void announce_failures(std::vector<BenchSubject>& subjects, Reporter& reporter);
 
 // Gives each subject this model.
 std::vector<BenchSubject> on_model(std::vector<BenchSubject> subjects, const ModelSource& source);

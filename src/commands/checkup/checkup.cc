@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/os/child_process.h"
 #include "base/units.h"
 #include "commands/predict/predict.h"
 #include "commands/probe/probe.h"
@@ -69,6 +70,12 @@ void Checkup::run(const std::function<void()>& on_results) {
   kernels_->run(on_results);
 
   std::vector<BenchSubject> subjects = make_subjects({}, invocation_.reporter());
+  // It is no fault of this machine that llama.cpp is not installed.
+  std::erase_if(subjects, [](const BenchSubject& subject) {
+    return subject.backend->spec().text() == BackendSpec::installed_llama_bench().text() &&
+           !find_program(subject.backend->kind());
+  });
+  pair_subjects(subjects, {});
   request_.options.budget_seconds =
       std::min(kOneBackendSeconds, kAllBackendsSeconds / static_cast<double>(subjects.size()));
   request_.profile = true;

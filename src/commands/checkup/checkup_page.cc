@@ -141,6 +141,11 @@ Page engines_page(const Run& run) {
       add_failed_row(*speeds.decode, page);
     }
   }
+  if (backends.size() == 1) {
+    page.notes.emplace_back(
+        "To add a llama.cpp build: llm-dyno bench MODEL --backend llama-bench=PATH --backend cpu");
+  }
+  page.is_lead = true;
   return page;
 }
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/bench/reference_cache.h"
+#include "commands/bisect/builds.h"
 #include "commands/commands.h"
 #include "measure/invocation.h"
 #include "measure/machine_lock.h"
@@ -21,8 +22,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // These are the commands that a report can be named after.
-constexpr const char* kReportedCommands[] = {"bench", "checkup", "import", "kernels", "predict",
-                                             "probe", "report",  "sweep",  "traffic", "tune"};
+constexpr const char* kReportedCommands[] = {"bench",   "bisect",  "checkup", "import",
+                                             "kernels", "predict", "probe",   "report",
+                                             "sweep",   "traffic", "tune"};
 
 // Links are listed and never followed.
 std::vector<Path> paths_under(const Path& folder) {
@@ -70,6 +72,10 @@ bool has_reference_name(const Path& path) {
   return lies_at(path, cache_folder(), fmt::format("{}/################.json", kReferenceFolder));
 }
 
+bool has_builds_name(const Path& path) {
+  return lies_at(path, cache_folder(), fmt::format("{}/################", bisect::kBuildsFolder));
+}
+
 bool has_default_report_name(const Path& path) {
   return std::any_of(std::begin(kReportedCommands), std::end(kReportedCommands),
                      [&](const char* command) {
@@ -106,6 +112,7 @@ const char* removable_kind(const Path& path, const std::vector<Path>& old_plugin
   if (std::count(old_plugins.begin(), old_plugins.end(), path) > 0) return "old plug-in";
   std::error_code ignored;
   const fs::file_status status = fs::symlink_status(path, ignored);
+  if (fs::is_directory(status) && has_builds_name(path)) return "bisect's builds";
   if (fs::is_directory(status)) return is_abandoned_ollama_home(path) ? "leftover" : nullptr;
   if (!fs::is_regular_file(status)) return nullptr;
   if (has_synthetic_name(path) && is_cached_synthetic_model(path)) return "synthetic model";
@@ -150,7 +157,7 @@ ExitCode clean_folders(bool is_dry_run, Invocation& invocation) {
 void add_clean_command(Command& root) {
   const auto is_dry_run = std::make_shared<bool>();
   Command command = root.add_command(
-      "clean", "Remove what can be made again: synthetic models, reports, old plug-ins, leftovers",
+      "clean", "Remove what can be made again: synthetic models, reports, builds, leftovers",
       "clean --dry-run");
   command.flag("--dry-run", *is_dry_run, "Only list it");
   command.on_run(

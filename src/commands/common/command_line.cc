@@ -1,6 +1,7 @@
 #include "commands/common/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "base/error.h"
 #include "commands/common/outline.h"
@@ -66,8 +67,11 @@ Command Command::add_command(const std::string& name, const std::string& summary
   return {*app, chosen_};
 }
 
-void Command::require(const std::string& name, std::string& value, const std::string& help) {
-  app_.add_option(name, value, help)->required()->type_name(name.starts_with('-') ? "TEXT" : "");
+void Command::require(const std::string& name, std::string& value, const std::string& help,
+                      const std::string& placeholder) {
+  app_.add_option(name, value, help)
+      ->required()
+      ->type_name(name.starts_with('-') ? placeholder : "");
 }
 
 void Command::allow(const std::string& name, std::string& value, const std::string& help) {
@@ -77,11 +81,6 @@ void Command::allow(const std::string& name, std::string& value, const std::stri
 void Command::allow_many(const std::string& name, std::vector<std::string>& values,
                          const std::string& help) {
   app_.add_option(name, values, help)->type_name("");
-}
-
-void Command::require_many(const std::string& name, std::vector<std::string>& values,
-                           const std::string& help) {
-  app_.add_option(name, values, help)->required()->type_name("");
 }
 
 void Command::option(const std::string& names, const std::string& placeholder,
@@ -143,6 +142,11 @@ ExitCode run_command_line(Invocation& invocation,
   if (first == "help") {
     words.erase(words.begin());
     words.emplace_back("--help");
+  }
+  // CLI11 would read "-ngl" as "-n gl".
+  if (std::any_of(words.begin(), words.end(), is_engine_flag) &&
+      !describe_mistype(outline_of(app), words).empty()) {
+    refuse_usage(app, words, "");
   }
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));

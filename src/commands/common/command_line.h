@@ -28,13 +28,12 @@ class Command {
                       const std::string& example);
 
   // Declares a required positional argument, or a required option if `name` starts with a dash.
-  void require(const std::string& name, std::string& value, const std::string& help);
+  void require(const std::string& name, std::string& value, const std::string& help,
+               const std::string& placeholder = "TEXT");
   // Declares a positional argument that may be left out.
   void allow(const std::string& name, std::string& value, const std::string& help);
   void allow_many(const std::string& name, std::vector<std::string>& values,
                   const std::string& help);
-  void require_many(const std::string& name, std::vector<std::string>& values,
-                    const std::string& help);
   void option(const std::string& names, const std::string& placeholder,
               std::optional<std::string>& value, const std::string& help);
   void repeatable(const std::string& names, const std::string& placeholder,

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <set>
@@ -80,6 +81,15 @@ std::string heading_of(const Run& run, ComparedRows lines) {
                      against, tally_of(lines));
 }
 
+// Whether the ratio of the two medians lies far from a paired ratio.
+bool belies_medians(const ComparedRow& line) {
+  constexpr double kFar = 0.1;
+  if (!line.comparison->paired || !line.baseline->value || !line.candidate->value) return false;
+  const double ratio = line.candidate->value.value() / line.baseline->value.value();
+  return std::abs(std::log((is_time(line.candidate->unit) ? 1 / ratio : ratio) /
+                           line.comparison->ratio)) > kFar;
+}
+
 std::vector<std::string> notes_of(const Run& run, ComparedRows lines) {
   std::vector<std::string> notes;
   std::set<std::string> reasons;
@@ -88,6 +98,11 @@ std::vector<std::string> notes_of(const Run& run, ComparedRows lines) {
     if (!reason.empty() && reasons.insert(reason).second) {
       notes.push_back("Inconclusive: " + reason);
     }
+  }
+  if (std::any_of(lines.begin(), lines.end(), belies_medians)) {
+    notes.emplace_back(
+        "The machine's speed moved between rounds. Trust these ratios, each of turns that ran side "
+        "by side, over the medians of the speeds.");
   }
   if (lines.front().comparison->paired) return notes;
   notes.push_back(fmt::format(
@@ -188,6 +203,8 @@ Page comparison_page(const Run& run) {
          interval ? fmt::format("{:.3f}-{:.3f}", interval->low, interval->high) : "-",
          value_cell(line.baseline) + suffix, value_cell(line.candidate) + suffix});
   }
+  // A paired ratio is the median of each round's, which two medians beside it could seem to belie.
+  if (first.paired) page.table.remove_column(page.table.columns.size() - 1);
   return page;
 }
 

@@ -15,14 +15,11 @@ constexpr size_t kMaxListValues = 256;
 }  // namespace
 
 int parse_count(std::string_view flag, std::string_view text, int least, int most) {
-  const std::string_view count = trim(text);
-  const int unit = to_lower(count).ends_with('k') ? 1024 : 1;
-  const std::optional<int64_t> value =
-      parse_integer(count.substr(0, count.size() - (unit > 1 ? 1 : 0)));
-  if (!value || *value < 0 || *value > most / unit || *value * unit < least) {
+  const std::optional<int64_t> value = parse_scaled_count(text);
+  if (!value || *value > most || *value < least) {
     throw UsageError("{} takes whole numbers from {} to {}, not '{}'.", flag, least, most, text);
   }
-  return static_cast<int>(*value) * unit;
+  return static_cast<int>(*value);
 }
 
 double parse_seconds(std::string_view flag, std::string_view text, bool may_be_zero) {

@@ -14,8 +14,10 @@ namespace {
 
 constexpr int kMaxRoundsFlag = 10'000;
 
+// A slowdown is what a bisect sets out to find, and so fails no gate.
 bool has_regression(const Run& run) {
-  return std::any_of(run.comparisons.begin(), run.comparisons.end(),
+  return !run.bisection &&
+         std::any_of(run.comparisons.begin(), run.comparisons.end(),
                      [](const Comparison& comparison) { return comparison.confirmed; });
 }
 

@@ -32,7 +32,11 @@ std::string manual_page(const CommandOutline& program, const std::string& versio
 // list is empty where the shell should offer files.
 std::string completions(const CommandOutline& program, const std::vector<std::string>& words);
 
-// Names the first unknown word and the nearest known one. The text is empty if all words are known.
+// Whether it is one of llama.cpp's flags that people type from habit.
+bool is_engine_flag(std::string_view word);
+
+// Names the first unknown word, and any known one that is close. The text is empty if all words are
+// known.
 std::string describe_mistype(const CommandOutline& program, const std::vector<std::string>& words);
 
 }  // namespace dyno

@@ -1,7 +1,9 @@
 #include "commands/common/print_run.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -9,6 +11,7 @@
 #include "base/reporter.h"
 #include "base/text.h"
 #include "commands/common/run_pages.h"
+#include "commands/common/run_summary.h"
 #include "render/csv.h"
 #include "results/result_json.h"
 
@@ -32,25 +35,62 @@ std::string render_pages(const std::vector<Page>& pages, Format format,
   return join(parts, "\n");
 }
 
-// The verdicts go where the eye falls: last in a terminal, and first in Markdown, where the results
-// are folded away as suits a comment on a pull request.
-std::string render_for_people(const Run& run, Format format, const TerminalStyle& style) {
-  RunPages shown = pages_of(run, Medium::kText);
+// Says what was run, and on what.
+Page subject_page(const Run& run, const RunPages& shown) {
+  Page page;
+  for (const auto& [name, text] :
+       {std::pair{"Hardware", hardware_line(run)}, {"Model", models_line(run)}}) {
+    if (!text.empty()) page.notes.push_back(fmt::format("{}: {}", name, text));
+  }
+  for (const std::string& note : shown.builds.empty() ? build_notes(run) : shown.builds)
+    page.notes.push_back(note);
+  return page;
+}
+
+// A forum or a pull request gets the verdict and what it is about, with the rest folded away. A run
+// without a verdict has its first table in that place.
+std::string render_for_sharing(const Run& run, RunPages shown) {
+  const Page subject = subject_page(run, shown);
+  std::vector<Page>& rest = shown.results;
+  for (Page& page : rest) {
+    std::erase_if(page.notes, [&](const std::string& note) {
+      return std::count(subject.notes.begin(), subject.notes.end(), note) > 0;
+    });
+  }
+  std::vector<Page> open{{.notes = shown.conclusion}, shown.comparison};
+  if (shown.comparison.table.rows.empty() && !run.bisection && !rest.empty()) {
+    const auto found = std::find_if(rest.begin(), rest.end(), std::mem_fn(&Page::is_lead));
+    const auto lead = found == rest.end() ? rest.begin() : found;
+    open.push_back(*lead);
+    rest.erase(lead);
+  }
+  open.push_back(subject);
+  rest.insert(rest.end(), {{.notes = shown.problems}, {.notes = shown.advice}});
+  const std::string folded = render_pages(rest, Format::kMarkdown, {});
+  return render_pages(open, Format::kMarkdown, {}) +
+         (folded.empty()
+              ? ""
+              : fmt::format("\n<details><summary>All results</summary>\n\n{}\n</details>\n",
+                            folded));
+}
+
+// In a terminal the eye falls on the end, so the verdicts go last.
+std::string render_for_terminal(const Run& run, RunPages shown, const TerminalStyle& style) {
   std::vector<Page>& pages = shown.results;
-  const bool has_comparison = !shown.comparison.table.rows.empty();
   // Problems read best right under the table that they are about, if there is only one.
-  if (!has_comparison && pages.size() == 1) {
+  if (shown.comparison.table.rows.empty() && pages.size() == 1) {
     pages[0].notes.insert(pages[0].notes.end(), shown.problems.begin(), shown.problems.end());
     shown.problems.clear();
   }
-  const std::vector<Page> verdicts{
-      shown.comparison, {.notes = shown.problems}, {.notes = shown.advice}};
-  if (format == Format::kMarkdown && has_comparison && !pages.empty()) {
-    return fmt::format("{}\n<details><summary>All results</summary>\n\n{}\n</details>\n",
-                       render_pages(verdicts, format, style), render_pages(pages, format, style));
-  }
-  pages.insert(pages.end(), verdicts.begin(), verdicts.end());
-  return render_pages(pages, format, style);
+  pages.insert(pages.end(), {shown.comparison,
+                             {.notes = shown.problems},
+                             {.notes = shown.advice},
+                             {.notes = shown.conclusion}});
+  std::string text = render_pages(pages, Format::kTable, style);
+  if (!shown.ends_with_markdown) return text;
+  return text + "\nFor an issue, in Markdown:\n\n" +
+         render_pages({{.notes = shown.conclusion}, subject_page(run, shown)}, Format::kMarkdown,
+                      {});
 }
 
 }  // namespace
@@ -66,8 +106,11 @@ std::string render_run(const Run& run, Format format, const TerminalStyle& style
   if (format == Format::kJson) return to_text(run_document(run), /*indented=*/true) + "\n";
   if (format == Format::kJsonLines) return render_json_lines(run);
   if (format == Format::kCsv) return render_csv(run);
+  RunPages shown = pages_of(run, Medium::kText);
   const Page busy = disturbance_page(run);
-  std::string results = render_for_people(run, format, style);
+  std::string results = format == Format::kMarkdown
+                            ? render_for_sharing(run, std::move(shown))
+                            : render_for_terminal(run, std::move(shown), style);
   if (busy.notes.empty()) return results;
   return render_pages({busy}, format, style) + "\n" + results;
 }

@@ -23,9 +23,14 @@ struct RunPages {
   Page comparison{};
   std::vector<std::string> problems{};
   std::vector<std::string> advice{};
+  // These sentences are the run's answer, for a command whose comparison is not.
+  std::vector<std::string> conclusion{};
+  // If this is empty, build_notes() says what was run.
+  std::vector<std::string> builds{};
+  bool ends_with_markdown = false;  // In a terminal, its verdict is repeated for pasting.
 };
 
-// Gives the pages of the command that made the run.
+// Gives the pages of the command that made the run, without empty pages or columns.
 RunPages pages_of(const Run& run, Medium medium);
 
 // Completes a command's own pages with the run's comparison, problems and advice.

@@ -38,6 +38,7 @@ bool take_word(const std::string& word, TypedPlace& place) {
   if (std::exchange(place.awaiting, nullptr) != nullptr) return true;
   place.is_past_flags = place.is_past_flags || word == "--";
   if (place.is_past_flags) return true;
+  if (is_engine_flag(word)) return find_flag(*place.command, word) != nullptr;
   if (looks_like_flag(word)) {
     const std::string spelling = word.substr(0, word[1] == '-' ? word.find('=') : 2);
     const ArgumentOutline* flag = find_flag(*place.command, spelling);
@@ -84,16 +85,15 @@ std::vector<std::string> long_flags(const CommandOutline& command) {
   return flags;
 }
 
-bool resembles(const std::string& typed, const std::string& known) {
-  const size_t letters = typed.size() - std::min(typed.size(), typed.find_first_not_of('-'));
-  // A single letter is near to anything.
-  return letters > 1 &&
-         (typed.find(known) != std::string::npos ||
-          std::is_permutation(typed.begin(), typed.end(), known.begin(), known.end()) ||
-          distance_to_part(typed, known) <= (letters + 2) / 3);
-}
-
 }  // namespace
+
+bool is_engine_flag(std::string_view word) {
+  constexpr std::string_view kFlags[] = {
+      "-ngl",   "--n-gpu-layers", "--gpu-layers", "-fa",  "--flash-attn", "-ub",  "--ubatch-size",
+      "-b",     "--batch-size",   "-sm",          "-ts",  "-mg",          "-dev", "-ot",
+      "-ncmoe", "--n-cpu-moe",    "-nkvo",        "-mmp", "--no-mmap"};
+  return std::count(std::begin(kFlags), std::end(kFlags), word) > 0;
+}
 
 std::string completions(const CommandOutline& program, const std::vector<std::string>& words) {
   if (words.empty()) return "";
@@ -123,11 +123,17 @@ std::string describe_mistype(const CommandOutline& program, const std::vector<st
   if (place.unknown.empty()) return "";
   const bool is_flag = looks_like_flag(place.unknown);
   const std::string word = place.unknown.substr(0, place.unknown.find('='));
-  const std::string typed = to_lower(word);
-  const std::vector<std::string> known =
-      is_flag ? long_flags(*place.command) : command_names(*place.command);
-  const std::string& nearest = nearest_word(typed, known);
-  std::string hint = resembles(typed, nearest) ? fmt::format("Did you mean '{}'? ", nearest) : "";
+  const std::optional<std::string> closest =
+      is_engine_flag(word) ? std::nullopt
+                           : closest_word(word, is_flag ? long_flags(*place.command)
+                                                        : command_names(*place.command));
+  std::string hint = closest ? fmt::format("Did you mean '{}'? ", *closest) : "";
+  if (is_engine_flag(word) && find_flag(*place.command, "--backend") != nullptr) {
+    hint = fmt::format(
+        "It is llama.cpp's, so put it in the backend's command, as in --backend \"{} {} ...\". ",
+        place.command->name == "traffic" ? "llama-server=llama-server" : "llama-bench=llama-bench",
+        word);
+  }
   if (hint.empty() && place.command->example.find(" -- ") != std::string::npos) {
     hint = "Put '--' before the program whose flag it is. ";
   }

@@ -35,15 +35,19 @@ TuningFlagMode parse_tuning_mode(const std::optional<std::string>& text) {
 
 }  // namespace
 
-void WorkFlags::declare(Command& command) {
+void WorkFlags::declare_tests(Command& command) {
   command.repeatable("-p,--n-prompt", "N,..", prompts,
                      "Prompt sizes, or ranges such as 64-512*2; 0 for none");
   command.repeatable("-n,--n-gen,--steps", "N,..", generations, "Tokens to generate; 0 for none");
   command.repeatable("-d,--n-depth", "N,..", depths, "Tokens already in the KV cache (default 0)");
   command.repeatable("-t,--threads", "N,..", threads,
                      "Threads, or 'all' for 1, 2, 4 and so on (default: one for each fast core)");
-  command.repeatable("--parallel", "N,..", parallels, "Sequences at once (default 1)");
   command.option("--kv-type", "T", kv_type, kCacheTypeHelp);
+}
+
+void WorkFlags::declare(Command& command) {
+  declare_tests(command);
+  command.repeatable("--parallel", "N,..", parallels, "Sequences at once (default 1)");
   command.repeatable("--layout", "L,..", layouts, kLayoutHelp);
 }
 

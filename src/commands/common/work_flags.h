@@ -16,6 +16,8 @@ struct WorkFlags {
   std::vector<std::string> layouts;
 
   void declare(Command& command);
+  // Declares only the flags that every backend takes.
+  void declare_tests(Command& command);
   // Lists each layout that was given once. A request has the first of them.
   std::vector<LayoutMode> layout_modes() const;
   BenchRequest request() const;

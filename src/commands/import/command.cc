@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/os/interrupt.h"
 #include "base/os/terminal.h"
 #include "base/reporter.h"
 #include "commands/commands.h"
@@ -25,6 +26,8 @@ ExitCode run_import(const ImportFlags& flags, Invocation& invocation) {
   if (flags.paths.empty() && is_terminal(StandardStream::kInput)) {
     throw UsageError("'import' needs files or folders, or - to read what you paste.");
   }
+  // The results are stored in one transaction, so an import is kept whole or not at all.
+  end_at_first_interrupt();
   Importer importer(invocation.reporter());
   for (const std::string& path :
        flags.paths.empty() ? std::vector<std::string>{"-"} : flags.paths) {

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/os/environment.h"
-#include "base/os/interrupt.h"
 #include "base/os/terminal.h"
 #include "base/reporter.h"
 #include "base/sha256.h"
@@ -48,7 +47,6 @@ std::string read_within_limit(const Path& path, const std::string& source) {
 }  // namespace
 
 bool Importer::add_file(const Path& path, const std::string& source) {
-  throw_if_interrupted();
   const std::string bytes = read_within_limit(path, source);
   std::vector<Result> own = is_mesh_llm_fingerprint(bytes)
                                 ? imported_results(parse_mesh_llm(bytes, source), "")

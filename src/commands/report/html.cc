@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/common/run_pages.h"
+#include "commands/common/run_summary.h"
 #include "commands/report/report_charts.h"
 #include "render/anonymize.h"
 #include "report_assets.h"
@@ -54,15 +55,39 @@ Json page_to_json(const Page& page) {
   return json;
 }
 
-Json pages_to_json(const Run& run) {
-  RunPages shown = pages_of(run, Medium::kReport);
-  shown.results.insert(shown.results.begin(), disturbance_page(run));
-  shown.results.insert(shown.results.end(), {shown.comparison, {.notes = shown.problems}});
-  Json pages = Json::array();
-  for (const Page& page : shown.results) {
-    if (!page.table.rows.empty() || !page.notes.empty()) pages.push_back(page_to_json(page));
+Json pages_to_json(const std::vector<Page>& pages) {
+  Json shown = Json::array();
+  for (const Page& page : pages) {
+    if (!page.table.rows.empty() || !page.notes.empty()) shown.push_back(page_to_json(page));
   }
-  return pages;
+  return shown;
+}
+
+// The answer comes first, then the table that bears it out, and only then the charts.
+Json parts_of(const Run& run) {
+  constexpr size_t kMostRowsAboveCharts = 12;
+  RunPages shown = pages_of(run, Medium::kReport);
+  std::vector<Page>& rest = shown.results;
+  std::vector<std::string> answer = shown.conclusion;
+  const bool has_verdict = !shown.comparison.table.rows.empty();
+  if (answer.empty() && !has_verdict && run.command != RunCommand::kImport &&
+      run.command != RunCommand::kSweep)
+    answer = winner_notes(run);
+  std::vector<Page> lead;
+  auto first = std::find_if(rest.begin(), rest.end(), std::mem_fn(&Page::is_lead));
+  if (first == rest.end()) first = rest.begin();
+  if (first != rest.end() &&
+      (first->table.rows.size() <= kMostRowsAboveCharts || (answer.empty() && !has_verdict))) {
+    lead.push_back(*first);
+    rest.erase(first);
+  }
+  rest.insert(rest.end(), {{.notes = shown.builds}, {.notes = shown.problems}});
+  return {{"busy", disturbance_page(run).notes},
+          {"answer", answer},
+          {"verdicts", pages_to_json({shown.comparison})},
+          {"advice", advice_notes(run)},
+          {"lead", pages_to_json(lead)},
+          {"pages", pages_to_json(rest)}};
 }
 
 // Lists each distinct row that did not run, with the end of its log if there is one.
@@ -111,16 +136,17 @@ Json section_of(const ReportedRun& reported) {
   const Properties machine = run.command == RunCommand::kImport ? Properties{} : run.machine;
   std::string command = "llm-dyno";
   for (const std::string& argument : run.arguments) command += " " + shell_word(argument);
-  return {{"id", run.id},
-          {"kind", run.command.name()},
-          {"started", run.started},
-          {"typed", command},
-          {"device", machine.text(fact_key::kCpu)},
-          {"machine", machine_facts(machine)},
-          {"advice", advice_notes(run)},
-          {"charts", charts_of(reported)},
-          {"pages", pages_to_json(run)},
-          {"failures", failures_of(reported)}};
+  Json section = {{"id", run.id},
+                  {"kind", run.command.name()},
+                  {"model", models_line(run)},
+                  {"started", run.started},
+                  {"typed", command},
+                  {"device", hardware_line(run)},
+                  {"machine", machine_facts(machine)},
+                  {"charts", charts_of(reported)},
+                  {"failures", failures_of(reported)}};
+  section.update(parts_of(run));
+  return section;
 }
 
 }  // namespace

@@ -15,12 +15,12 @@ bool has_repeated_test(const std::vector<Result>& results) {
   std::set<std::string> links;
   for (const Result& result : results) links.insert(result.settings.text(setting_key::kLink));
   links.erase("");
-  std::set<std::tuple<std::string, std::string, std::string, TestName, int64_t, std::string>> seen;
+  std::set<std::tuple<std::string, std::string, std::string, std::string, std::string>> seen;
   return std::any_of(results.begin(), results.end(), [&](const Result& result) {
     // The link tells rows apart only if there are several.
     const std::string link = links.size() > 1 ? result.settings.text(setting_key::kLink) : "";
     return !seen.emplace(result.model, result.settings.text(setting_key::kVariant), link,
-                         result.test, result.depth, result.label)
+                         test_with_conditions(result), result.label)
                 .second;
   });
 }
@@ -31,7 +31,7 @@ std::vector<Page> imported_report_pages(const Run& run) {
   const auto probes = std::count_if(run.results.begin(), run.results.end(), [](const Result& one) {
     return one.kind == ResultKind::kProbe;
   });
-  Page matrix = sweep_page(run, Failures::kLeftOut);
+  Page matrix = sweep_page(run, Medium::kReport);
   matrix.heading = "Imported results";
   if (probes == 0 && !has_repeated_test(run.results)) return {matrix};
   const Page list{.heading = matrix.heading, .table = import_page(run, run.results.size()).table};

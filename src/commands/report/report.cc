@@ -29,8 +29,6 @@ constexpr int64_t kMaxHistoryResults = 20'000;
 constexpr int64_t kLogTailBytes = 8 * kKibibyte;
 // It embeds at most this many logs for each run.
 constexpr size_t kMaxEmbeddedLogs = 300;
-// Decode speed is predicted at these depths, and at those that the run measured.
-constexpr int kReportedDepths[] = {0, 1024, 2048, 4096, 8192};
 
 std::string log_tail(const Path& path) {
   std::error_code failure;
@@ -81,7 +79,7 @@ LayoutMode layout_mode_of(const Result& speed) {
 void add_predictions(const Machine& machine, ReportedRun& reported, Invocation& invocation) {
   const Run& run = reported.run;
   std::map<std::string, const Result*> decodes;  // This has the first decode result of each label.
-  std::set<int> depths(std::begin(kReportedDepths), std::end(kReportedDepths));
+  std::set<int> depths{0};
   for (const Result& result : run.results) {
     if (result.kind != ResultKind::kBench || !result.test.is_decode() ||
         !result.metrics.has(metric_key::kRanOn)) {
@@ -90,7 +88,9 @@ void add_predictions(const Machine& machine, ReportedRun& reported, Invocation& 
     decodes.emplace(result.label, &result);
     depths.insert(static_cast<int>(result.depth));
   }
-  if (decodes.empty() || run.command == RunCommand::kSweep) return;
+  // The prediction is drawn only as far as the measurements go.
+  const bool has_depth = depths.size() > 1;
+  if (!has_depth || run.command == RunCommand::kSweep) return;
   const std::vector<EngineRecord> stored = stored_engine_records(machine, invocation, &run);
   const Hardware hardware = hardware_of_probe(reported.probe);
   for (const auto& [label, decode] : decodes) {

@@ -1,13 +1,16 @@
 #include "commands/report/report_charts.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "analysis/roofline.h"
 #include "backends/spec.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "commands/bench/quant_choice.h"
 #include "commands/report/traffic_charts.h"
+#include "commands/sweep/sweep_pages.h"
 #include "results/device_figures.h"
 #include "results/run.h"
 
@@ -124,7 +127,34 @@ void add_bars(const Run& run, Json& charts) {
   add_tuning_bars(run, by_title);
   add_predicted_bars(run.prediction, by_title);
   if (run.search) add_search_bars(*run.search, run, by_title);
-  for (const Json& chart : by_title) charts.push_back(chart);
+  for (const Json& chart : by_title) {
+    // One bar says no more than its number, unless there is a ceiling to set it against.
+    const Json& bars = chart.at("bars");
+    if (bars.size() > 1 || bars[0].contains("ceiling")) charts.push_back(chart);
+  }
+}
+
+// Each model and test has a chart, if it has two speeds to set side by side.
+Json sweep_charts(const Run& run) {
+  std::map<std::string, Json> by_title;
+  for (const Result& result : run.results) {
+    if (!is_charted_speed(result)) continue;
+    Json bar = {{"value", result.value.value()}};
+    if (result.samples.size() > 1) {
+      const auto [low, high] = std::minmax_element(result.samples.begin(), result.samples.end());
+      bar.update({{"low", *low}, {"high", *high}});
+    }
+    const std::string title = result.model + ", " + test_with_conditions(result);
+    const std::string name =
+        fmt::format("{} {}", result.label, result.settings.text(setting_key::kVariant));
+    add_bar(by_title[title], title, "tok/s", std::string(trim(name)), bar);
+    by_title[title][title]["whisker"] = "the range of the samples";
+  }
+  Json charts = Json::array();
+  for (const auto& [title, holder] : by_title) {
+    if (holder.at(title).at("bars").size() > 1) charts.push_back(holder.at(title));
+  }
+  return charts;
 }
 
 // These are the roofs that the table's ceilings come from, which may be above what the probe
@@ -209,7 +239,7 @@ void add_quants(const Run& run, Json& charts) {
 void add_depths(const ReportedRun& reported, Json& charts) {
   const bool names_threads = has_several_thread_counts(reported.run);
   Json lines = Json::object();
-  bool is_worth_drawing = !reported.forecasts.empty();
+  bool is_worth_drawing = false;
   const auto add = [&](const std::string& name, const char* part, int64_t depth, Json point) {
     point["depth"] = depth;
     lines[name]["name"] = name;
@@ -242,15 +272,14 @@ void add_depths(const ReportedRun& reported, Json& charts) {
 
 Json charts_of(const ReportedRun& reported) {
   Json charts = Json::array();
-  // A sweep or an import has too many rows for a chart, and gets a matrix instead.
-  if (reported.run.command == RunCommand::kSweep || reported.run.command == RunCommand::kImport) {
-    return charts;
-  }
+  // An import's rows are from unrelated runs, and get a matrix instead.
+  if (reported.run.command == RunCommand::kImport) return charts;
+  if (reported.run.command == RunCommand::kSweep) return sweep_charts(reported.run);
   add_traffic_charts(reported.run, charts);
   add_quants(reported.run, charts);
-  add_roofline(reported, charts);
-  add_depths(reported, charts);
   add_bars(reported.run, charts);
+  add_depths(reported, charts);
+  add_roofline(reported, charts);
   return charts;
 }
 

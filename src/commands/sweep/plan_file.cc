@@ -95,8 +95,9 @@ class PlanReader {
   }
 
   int count_of(const toml::node& value, int minimum, int maximum) const {
-    const std::optional<int64_t> count =
-        value.is_string() ? parse_integer(value.as_string()->get()) : value.value_exact<int64_t>();
+    const std::optional<int64_t> count = value.is_string()
+                                             ? parse_scaled_count(value.as_string()->get())
+                                             : value.value_exact<int64_t>();
     if (!count || *count < minimum || *count > maximum) {
       file_.refuse(
           value, fmt::format("this value must be a whole number from {} to {}.", minimum, maximum));

@@ -2,7 +2,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "base/text.h"
@@ -68,15 +70,31 @@ bool has_other_unit(const Result& result) {
   return result.unit != Unit::kTokensPerSecond && !result.unit.name().empty();
 }
 
-// A latency is named with the test during which it was taken, as in "ttft in pp512 @ d4096 (ms)".
 std::string test_cell(const Result& result, bool shows_unit) {
-  std::string text = result.test.name();
-  if (result.settings.has(setting_key::kDuring)) {
-    text += " in " + result.settings.text(setting_key::kDuring);
-  }
-  if (result.depth > 0) text += fmt::format(" @ d{}", result.depth);
-  if (shows_unit && !result.unit.name().empty()) text += fmt::format(" ({})", result.unit.name());
-  return text;
+  const std::string unit = result.unit.name();
+  return test_with_conditions(result) + (shows_unit && !unit.empty() ? " (" + unit + ")" : "");
+}
+
+std::optional<double> deviation_of(const Result& result) {
+  const std::vector<double>& samples = result.samples;
+  if (samples.size() < 2) return result.metrics.get(metric_key::kStddev);
+  const auto count = static_cast<double>(samples.size());
+  const double mean = std::accumulate(samples.begin(), samples.end(), 0.0) / count;
+  double squares = 0;
+  for (const double sample : samples) squares += (sample - mean) * (sample - mean);
+  return std::sqrt(squares / (count - 1));
+}
+
+std::string spread_cell(const Result& result) {
+  const std::optional<double> deviation = deviation_of(result);
+  if (!deviation || !(result.value > 0)) return outcome_cell(result);
+  return fmt::format("{} ± {:.1f}%", outcome_cell(result), 100 * *deviation / result.value.value());
+}
+
+// This is the load that another tool put on a server, if it was not a number of requests at once.
+std::string offered_load(const Result& result) {
+  if (result.settings.has(setting_key::kRate)) return load_text(result);
+  return result.settings.text(setting_key::kStrategy);
 }
 
 // A tunnel costs speed, so its results never share a row with those of a direct link.
@@ -94,11 +112,15 @@ std::vector<MatrixRow> matrix_rows(const Run& run, bool shows_link, bool shows_u
   return rows;
 }
 
-std::string winner_cell(const MatrixRow& row) {
+std::optional<sweep::Winner> winner_of(const MatrixRow& row) {
   std::vector<const Result*> results;
   results.reserve(row.by_label.size());
   for (const auto& entry : row.by_label) results.push_back(entry.second);
-  const std::optional<sweep::Winner> winner = sweep::find_winner(std::move(results));
+  return sweep::find_winner(std::move(results));
+}
+
+std::string winner_cell(const MatrixRow& row) {
+  const std::optional<sweep::Winner> winner = winner_of(row);
   if (!winner) return "-";
   if (!winner->lead) return winner->result->label;
   return fmt::format("{} +{:.0f}%{}", winner->result->label, 100 * *winner->lead,
@@ -107,7 +129,45 @@ std::string winner_cell(const MatrixRow& row) {
 
 }  // namespace
 
-Page sweep_page(const Run& run, Failures failures) {
+std::string test_with_conditions(const Result& result) {
+  std::string text = result.test.name();
+  if (result.settings.has(setting_key::kDuring))
+    text += " in " + result.settings.text(setting_key::kDuring);
+  if (result.depth > 0) text += fmt::format(" @ d{}", result.depth);
+  if (const auto parallel = result.settings.get(setting_key::kParallel); parallel > 1)
+    text += fmt::format(", {} at once", parallel.value());
+  if (const std::string load = offered_load(result); !load.empty()) text += ", " + load;
+  return text;
+}
+
+std::vector<std::string> sweep_conclusion(const Run& run) {
+  std::map<std::string, int> wins;
+  int contests = 0;
+  int close = 0;
+  for (const MatrixRow& row : matrix_rows(run, /*shows_link=*/true, /*shows_unit=*/true)) {
+    const std::optional<sweep::Winner> winner = winner_of(row);
+    if (!winner || !winner->lead || !winner->result->is_engine_speed()) continue;
+    ++contests;
+    ++(winner->is_close ? close : wins[winner->result->label]);
+  }
+  if (contests == 0) return {};
+  std::vector<std::pair<std::string, int>> ranked(wins.begin(), wins.end());
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& left, const auto& right) { return left.second > right.second; });
+  std::vector<std::string> parts;
+  parts.reserve(ranked.size() + 1);
+  for (const auto& [label, count] : ranked)
+    parts.push_back(
+        fmt::format("{} {}in {}", label, parts.empty() ? "is the fastest " : "", count));
+  if (close > 0)
+    parts.push_back(
+        fmt::format("{} too close to call", close == 1 ? "1 is" : fmt::format("{} are", close)));
+  return {fmt::format("Of {}, {}.", counted(std::to_string(contests), "speed test"),
+                      join(parts, ", "))};
+}
+
+Page sweep_page(const Run& run, Medium medium) {
+  const bool shows_spread = medium == Medium::kReport;
   std::vector<std::string> labels;
   std::set<std::string> links;
   for (const Result& result : run.results) {
@@ -139,30 +199,44 @@ Page sweep_page(const Run& run, Failures failures) {
     std::vector<std::string>& cells = page.table.rows.emplace_back();
     for (const auto part : shown) cells.push_back(row.key.*part);
     for (const std::string& label : labels) {
-      cells.push_back(row.by_label.contains(label) ? outcome_cell(*row.by_label.at(label)) : "-");
+      const auto cell = shows_spread ? spread_cell : outcome_cell;
+      cells.push_back(row.by_label.contains(label) ? cell(*row.by_label.at(label)) : "-");
     }
     cells.push_back(winner_cell(row));
   }
-  add_problems(run, failures, kMaxListedProblems, page);
+  if (shows_spread) page.subheading = "± is the standard deviation of a cell's samples";
+  add_problems(run, failures_in(medium), kMaxListedProblems, page);
   if (!run.complete) page.notes.emplace_back("This sweep has cells left. Run it again to go on.");
   return rows.empty() ? Page{} : page;
 }
 
 Page import_page(const Run& run, size_t max_rows) {
   Page page;
-  page.table.columns = {
-      {"model"},           {"from"}, {"test"}, {"depth", "", true}, {"parallel", "", true},
-      {"value", "", true}, {"unit"}};
+  page.table.columns = {{"model"},
+                        {"from"},
+                        {"test"},
+                        {"depth", "", true},
+                        {"parallel", "", true},
+                        {"load", "", true},
+                        {"value", "", true},
+                        {"unit"}};
   page.table.key_columns = 3;
+  const bool has_depth = std::any_of(run.results.begin(), run.results.end(),
+                                     [](const Result& result) { return result.depth > 0; });
   for (size_t index = 0; index < std::min(run.results.size(), max_rows); ++index) {
     const Result& result = run.results[index];
+    const std::string during = result.settings.text(setting_key::kDuring);
     const std::string variant = result.settings.text(setting_key::kVariant);
     page.table.rows.push_back({result.model.empty() ? result.device : result.model,
                                result.label + (variant.empty() ? "" : " " + variant),
-                               result.test.name(), std::to_string(result.depth),
-                               result.settings.text(setting_key::kParallel), outcome_cell(result),
-                               result.unit.name()});
+                               result.test.name() + (during.empty() ? "" : " in " + during),
+                               has_depth ? std::to_string(result.depth) : "",
+                               result.settings.text(setting_key::kParallel), offered_load(result),
+                               outcome_cell(result), result.unit.name()});
   }
+  if (std::all_of(page.table.rows.begin(), page.table.rows.end(),
+                  [](const auto& row) { return row[0].empty(); }))
+    page.table.remove_column(0);
   if (run.results.size() > max_rows) {
     page.notes.push_back(fmt::format("And {} more results; --format csv has them all.",
                                      run.results.size() - max_rows));

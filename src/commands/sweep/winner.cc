@@ -39,7 +39,7 @@ std::optional<Winner> find_winner(std::vector<const Result*> results) {
     return speed_of(left) > speed_of(right);
   });
   const double lead = speed_of(results[0]) / speed_of(results[1]) - 1;
-  return Winner{results[0], lead,
+  return Winner{results[0], results[1], lead,
                 lead < kDefaultThreshold || samples_overlap(*results[0], *results[1])};
 }
 

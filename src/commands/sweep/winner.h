@@ -11,6 +11,7 @@ namespace dyno::sweep {
 // so this is a weaker claim than bench's verdicts.
 struct Winner {
   const Result* result;
+  const Result* runner_up = nullptr;
   // This says how much faster it is than the runner-up, as a share. It is absent without one.
   std::optional<double> lead{};
   // The lead is under the default threshold, or the two results' samples overlap.

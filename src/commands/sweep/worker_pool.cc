@@ -5,15 +5,9 @@
 
 #include "backends/launch/scripts.h"
 #include "base/error.h"
+#include "commands/sweep/worker_keys.h"
 
 namespace dyno::sweep {
-namespace {
-
-std::string worker_key(size_t index, std::string_view name) {
-  return fmt::format("worker{}.{}", index + 1, name);
-}
-
-}  // namespace
 
 WorkerPool::WorkerPool(const Plan& plan, const Environment& environment) : link_(plan.link) {
   if (!environment.uses_workers) return;
@@ -70,8 +64,8 @@ void WorkerPool::annotate(Result& result) const {
   result.settings.set(setting_key::kWorkers, std::ssize(launches_));
   for (size_t index = 0; index < running_.size(); ++index) {
     const Handshake& handshake = running_[index]->handshake();
-    result.settings[worker_key(index, "rpc_version")] = handshake.version;
-    result.metrics[worker_key(index, "round_trip_ms")] = 1e3 * handshake.round_trip_seconds;
+    result.settings[worker_key(index, kRpcVersion)] = handshake.version;
+    result.metrics[worker_key(index, kRoundTripMs)] = 1e3 * handshake.round_trip_seconds;
   }
 }
 

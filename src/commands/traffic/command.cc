@@ -119,7 +119,8 @@ ExitCode run_traffic(TrafficFlags flags, Invocation& invocation) {
   std::vector<BenchSubject> subjects = choose_servers(flags, reporter);
   const Machine machine = survey_machine_and_gpus(reporter);
   Measurement measurement(flags.measuring, RunCommand::kTraffic, machine, invocation);
-  const ModelSource source = find_model(flags.model, subjects, reporter);
+  const ModelSource source = find_model(
+      flags.model.empty() ? std::nullopt : std::optional(flags.model), subjects, reporter);
   traffic::Traffic experiment(std::move(request), source, std::move(subjects), machine, invocation);
   return measurement.run(experiment);
 }
@@ -132,7 +133,8 @@ void add_traffic_command(Command& root) {
   Command command = root.add_command(
       "traffic", "Time a server on realistic conversations, and find how many users it holds",
       "traffic model.gguf --workload agent --users 1,2,4");
-  command.require("MODEL", flags->model, kModelHelp);
+  command.allow("MODEL", flags->model,
+                std::string(kModelHelp) + "; a named server with one model needs none");
   command.repeatable("--backend", "B", flags->backends,
                      "llama-server[=COMMAND] (default), ollama[=URL] or openai=URL; NAME:=B labels "
                      "it; repeat it to compare");

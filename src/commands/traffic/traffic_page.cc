@@ -1,29 +1,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "commands/common/run_summary.h"
 #include "commands/traffic/traffic_keys.h"
 #include "commands/traffic/traffic_pages.h"
 
 namespace dyno {
 namespace {
 
-// Drops each column that has nothing to show, and the first if it names only one backend.
+// The first column is needless if it names only one backend.
 void tidy(Table& table) {
-  for (size_t column = table.columns.size(); column-- > 0 && !table.rows.empty();) {
-    const std::string needless = column == 0 ? table.rows.front().front() : "-";
-    if (std::any_of(table.rows.begin(), table.rows.end(),
-                    [&](const auto& row) { return row[column] != needless; })) {
-      continue;
-    }
-    const auto offset = static_cast<int64_t>(column);
-    table.columns.erase(table.columns.begin() + offset);
-    for (auto& row : table.rows) row.erase(row.begin() + offset);
-    if (column == 0) --table.key_columns;
-  }
+  if (!table.rows.empty() && table.rows.front().front() == table.rows.back().front())
+    table.remove_column(0);
 }
 
 std::string metric_cell(const Result* result, Key<double> key) {
@@ -35,34 +26,11 @@ std::string percent_cell(const Result* result) {
   return result == nullptr ? "-" : fmt::format("{:.0f}%", result->value.value_or(0));
 }
 
-std::vector<std::string> backend_notes(const std::vector<TrafficLine>& lines) {
-  std::vector<std::string> notes;
-  std::set<std::string> seen;
-  for (const TrafficLine& line : lines) {
-    if (!seen.insert(line.label).second) continue;
-    const Result& result = *line.results.front();
-    std::vector<std::string> facts;
-    for (const auto& [before, fact] :
-         {std::pair{"", result.settings.text(setting_key::kCommand)},
-          {"", result.settings.text(setting_key::kUrl)},
-          {"model ", result.settings.text(setting_key::kServedModel)},
-          {"version ", result.settings.text(setting_key::kServerVersion)},
-          {"on ", result.device}}) {
-      if (!fact.empty() && fact != result.backend && !fact.ends_with("unknown")) {
-        facts.push_back(before + fact);
-      }
-    }
-    if (!facts.empty()) notes.push_back(fmt::format("{}: {}", line.label, join(facts, ", ")));
-  }
-  return notes;
-}
-
 Page load_page(const std::vector<TrafficLine>& lines) {
   const Result& any = *lines.front().results.front();
   const bool has_limits =
       any.settings.has(traffic_key::kMaxTtftMs) || any.settings.has(traffic_key::kMinSpeed);
-  Page page{.heading = fmt::format("{}: {}", any.model, any.settings.text(traffic_key::kWorkload)),
-            .notes = backend_notes(lines)};
+  Page page{.heading = fmt::format("{}: {}", any.model, any.settings.text(traffic_key::kWorkload))};
   page.table.columns = {{"backend"},
                         {"load", "", true},
                         {"sent", "", true},
@@ -184,6 +152,7 @@ RunPages traffic_pages(const Run& run, Medium medium) {
   const std::vector<TrafficLine> lines = traffic_lines(run);
   if (lines.empty()) return with_findings({}, run, medium);
   std::vector<Page> pages{load_page(lines), tail_page(lines), turn_page(lines), energy_page(run)};
+  pages.front().notes = build_notes(run);
   std::erase_if(pages, [](const Page& page) { return page.table.rows.empty(); });
   return with_findings(std::move(pages), run, medium);
 }

@@ -119,6 +119,7 @@ void Traffic::set_up() {
   const MachineLock::Held held = invocation_.lock().hold();
   power_.emplace(machine_, guard_, invocation_.reporter());
   for (BenchSubject& subject : subjects_) subject.attempt([&] { prepare(subject); });
+  announce_failures(subjects_, invocation_.reporter());
   std::vector<Pilot> pilots;
   for (size_t index = 0; index < subjects_.size(); ++index) {
     BenchSubject& subject = subjects_[index];
@@ -131,6 +132,7 @@ void Traffic::set_up() {
       records_[index].seconds_per_prompt_token = pilot.seconds_per_prompt_token;
       pilots.push_back(pilot);
     });
+    announce_failures(subjects_, invocation_.reporter());
   }
   if (pilots.empty()) return;
   size_trials(pilots);

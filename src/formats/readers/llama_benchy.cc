@@ -12,6 +12,7 @@
 #include "formats/import_formats.h"
 #include "formats/plain_text.h"
 #include "formats/printed_json.h"
+#include "formats/served_figures.h"
 
 namespace dyno {
 namespace {
@@ -21,6 +22,7 @@ constexpr const char* kBenchy = "llama-benchy";
 constexpr Key<int64_t> kCountedPromptTokens{metric_key::kPromptTokens.name};
 constexpr Key<double> kRequestSpeed{"request_speed"};
 constexpr Key<double> kPrefillMilliseconds{"prefill_ms"};
+constexpr Key<double> kTtftMilliseconds{"ttft_ms"};
 
 // A measurement beside a row's speed, and its name in each form of output.
 struct BenchyMetric {
@@ -37,7 +39,7 @@ constexpr BenchyMetric kBenchyMetrics[] = {
     {{"peak_request_speed"}, "peak t/s (req)", "peak_ts_req_mean", "", "peak_req_throughput"},
     {{"first_response_ms"}, "ttfr (ms)", "ttfr_mean", "ttfr", ""},
     {kPrefillMilliseconds, "est_ppt (ms)", "est_ppt_mean", "est_ppt", ""},
-    {{"ttft_ms"}, "e2e_ttft (ms)", "e2e_ttft_mean", "e2e_ttft", ""}};
+    {kTtftMilliseconds, "e2e_ttft (ms)", "e2e_ttft_mean", "e2e_ttft", ""}};
 
 struct BenchyTest {
   TestLabel label{};
@@ -172,9 +174,7 @@ void read_benchy_run(const Json& run, const std::string& model, std::vector<Resu
   }
 }
 
-}  // namespace
-
-std::vector<Result> read_llama_benchy(const ImportedFile& file) {
+std::vector<Result> read_benchy_speeds(const ImportedFile& file) {
   std::vector<Result> results;
   for (const BenchTable& table : tables_in(file.text, is_benchy_table)) {
     read_benchy_table(table, results);
@@ -190,6 +190,25 @@ std::vector<Result> read_llama_benchy(const ImportedFile& file) {
     }
     const std::string model(excerpt_of(text_in(report, "model")));
     for (const Json& run : member(report, "benchmarks")) read_benchy_run(run, model, results);
+  }
+  return results;
+}
+
+}  // namespace
+
+std::vector<Result> read_llama_benchy(const ImportedFile& file) {
+  std::vector<Result> results;
+  for (const Result& speed : read_benchy_speeds(file)) {
+    results.push_back(speed);
+    Result load = imported_speed(kBenchy);
+    load.model = speed.model;
+    load.depth = speed.depth;
+    load.settings = speed.settings;
+    load.settings.set(setting_key::kDuring, speed.test.name());
+    const auto read = [&](Statistic statistic) {
+      return statistic == Statistic::kMean ? speed.metrics.get(kTtftMilliseconds) : std::nullopt;
+    };
+    add_latency(load, FixedTest::kTtft, read, results);
   }
   return results;
 }

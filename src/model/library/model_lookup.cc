@@ -41,6 +41,7 @@ std::string describe_all(const std::vector<const LibraryModel*>& models) {
   constexpr size_t kSuggestions = 3;
   std::multimap<size_t, const LibraryModel*> by_distance;
   for (const LibraryModel& model : library) {
+    if (!is_close_to(name, model.name)) continue;
     by_distance.emplace(distance_to_part(to_lower(name), to_lower(model.name)), &model);
   }
   std::vector<const LibraryModel*> nearest;

@@ -30,7 +30,7 @@ const ModelShape& find_shape(std::string_view name) {
 
 // Reads a part of a name such as "layers=8".
 int read_count(std::string_view part, int least, int most, const ModelShape& shape) {
-  const int64_t count = parse_integer(part.substr(part.find('=') + 1)).value_or(0);
+  const int64_t count = parse_scaled_count(part.substr(part.find('=') + 1)).value_or(0);
   if (count < least || count > most) {
     throw UsageError("'{}' needs a whole number from {} to {} for {}.", part, least, most,
                      shape.name);

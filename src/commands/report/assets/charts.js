@@ -1,4 +1,5 @@
 const POINT_STYLES = ["circle", "triangle", "rect", "rectRot", "crossRot", "star", "cross"];
+const FARTHEST_CEILING = 1.6;
 const DASHES = [[], [7, 4], [2, 3]];
 
 /** @param {string} name The name of a variable in style.css. */
@@ -59,15 +60,23 @@ const legend = {
   labels: { usePointStyle: true, boxWidth: 8, boxHeight: 8, filter: (item) => item.text !== "" },
 };
 
+/** The axis is scaled to the bars. A ceiling far beyond them would leave only slivers, so it is not drawn. */
 function barsChart({ bars, unit, whisker = "95% interval" }) {
-  const data = bars.map((bar, index) => ({ ...bar, x: bar.value, y: String(index) }));
-  const largest = Math.max(...bars.flatMap((bar) => [bar.value, bar.high ?? 0, bar.ceiling ?? 0]));
+  const longest = Math.max(...bars.flatMap((bar) => [bar.value, bar.high ?? 0]));
+  const isNear = (bar) => bar.ceiling <= FARTHEST_CEILING * longest;
+  const data = bars.map((bar, index) => ({ ...bar, ceiling: isNear(bar) ? bar.ceiling : undefined, x: bar.value, y: String(index) }));
+  const largest = Math.max(longest, ...data.map((bar) => bar.ceiling ?? 0));
+  const far = bars.filter((bar) => bar.ceiling !== undefined && !isNear(bar)).map((bar) => bar.ceiling);
   const name = (_, index) => [bars[index].name.slice(0, 34), shortNumber(bars[index].value)].join("  ");
-  const has = (key) => bars.some((bar) => bar[key] !== undefined);
+  const has = (key) => data.some((bar) => bar[key] !== undefined);
   return {
     type: "bar",
     height: 64 + 28 * bars.length,
-    caption: [has("low") && `Whisker: ${whisker}.`, has("ceiling") && "Tick: the hardware's limit."].filter(Boolean).join(" "),
+    caption: [
+      has("low") && `Whisker: ${whisker}.`,
+      has("ceiling") && "Tick: the hardware's limit.",
+      far.length > 0 && `A limit of ${shortNumber(Math.min(...far))} ${unit} lies off the scale.`,
+    ].filter(Boolean).join(" "),
     data: { labels: data.map((bar) => bar.y), datasets: [{ data, hasIntervals: true, maxBarThickness: 18, ...seriesStyle(0) }] },
     options: {
       indexAxis: "y",

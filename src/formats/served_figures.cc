@@ -1,0 +1,36 @@
+#include "formats/served_figures.h"
+
+#include <cmath>
+
+#include "formats/bench_rows.h"
+
+namespace dyno {
+
+void add_latency(const Result& load, FixedTest test, const LatencyReader& read,
+                 std::vector<Result>& results) {
+  constexpr std::pair<Statistic, Key<double>> kKept[] = {{Statistic::kMean, {"mean"}},
+                                                         {Statistic::kP90, metric_key::kP90},
+                                                         {Statistic::kP95, {"p95"}},
+                                                         {Statistic::kP99, {"p99"}}};
+  const double value = read(Statistic::kMedian).value_or(read(Statistic::kMean).value_or(0));
+  if (!(value > 0) || !std::isfinite(value)) return;
+  Result& result = results.emplace_back(load);
+  result.test = test;
+  result.unit = Unit::kMilliseconds;
+  result.value = value;
+  for (const auto& [statistic, key] : kKept) {
+    if (const std::optional<double> figure = read(statistic); figure && std::isfinite(*figure))
+      result.metrics.set(key, *figure);
+  }
+}
+
+void add_throughput(const Result& load, CountedTokens counted, std::string_view cell,
+                    std::vector<Result>& results) {
+  Result& result = results.emplace_back(load);
+  result.test = FixedTest::kThroughput;
+  result.settings.set(setting_key::kVariant,
+                      counted == CountedTokens::kOutput ? "output" : "prompt+output");
+  set_speed(cell, DecimalMark::kPoint, result);
+}
+
+}  // namespace dyno
