@@ -36,13 +36,18 @@ endfunction()
 # These layers are the engine and all that it uses. The installed library and the plug-in link them.
 set(engine_layers base stats results hardware model threads kernels tuner ops engine)
 
-# In a unity build, gives each subfolder of a layer a translation unit of its own.
+# In a unity build, gives each subfolder of a layer a translation unit of its own. Most of a small
+# unit's time goes to the same templates as every other's, so the folders after TOGETHER share one.
 function(dyno_unit_per_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 folders "" "" TOGETHER)
   set_target_properties(dyno_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources dyno_${name} SOURCES)
   foreach(source IN LISTS sources)
     file(RELATIVE_PATH path "${PROJECT_SOURCE_DIR}/src/${name}" "${source}")
     string(REGEX MATCH "^[a-z_]+" group "${path}")
+    if(group IN_LIST folders_TOGETHER)
+      set(group small)
+    endif()
     set_property(SOURCE "${source}" PROPERTY UNITY_GROUP ${group})
   endforeach()
 endfunction()

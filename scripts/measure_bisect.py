@@ -18,7 +18,8 @@ import time
 from pathlib import Path
 
 COMMITS = 64
-# tests/support/faulty_runtime.cc slows Q4_0 matmuls, which are nearly all of this model's prefill.
+# tests/support/faulty_runtime.cc slows Q4_0 matmuls, which are most of this test, so 7% on
+# them is 5% on the whole. The table gives the ratio that was measured.
 MODEL = "synthetic:SmolLM2-135M:Q4_0:layers=1:vocabulary=512"
 TESTS = ["-p", "32", "-n", "0", "-t", "1"]
 BUILD_COMMAND = "mkdir -p build/lib/llm-dyno/runtimes && cp -r cpu build/lib/llm-dyno/runtimes"
@@ -56,7 +57,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--percent", type=int, default=5, help="how much longer a matmul takes")
+    parser.add_argument("--percent", type=int, default=7, help="how much longer a matmul takes")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     build = options.build.resolve()

@@ -107,7 +107,8 @@ dyno_layer(render USES results)
 dyno_layer(commands EXCEPT main USES measure render LIBRARIES CLI11::CLI11)
 dyno_embed_text(dyno_commands scored_text.h kScoredText commands/bench/scored_text.txt)
 dyno_embed_text(dyno_commands traffic_phrases.h kTrafficPhrases commands/traffic/workloads/phrases.txt)
-dyno_unit_per_folder(commands)
+dyno_unit_per_folder(commands TOGETHER bisect checkup clean compare exec generate import model probe
+                     report runs runtime)
 include("${PROJECT_SOURCE_DIR}/cmake/report_assets.cmake")
 dyno_embed_report_assets(dyno_commands "${CMAKE_CURRENT_SOURCE_DIR}/commands/report/assets")
 set_property(SOURCE commands/common/command_line.cc PROPERTY COMPILE_DEFINITIONS
@@ -117,7 +118,7 @@ set_property(SOURCE commands/common/command_line.cc PROPERTY COMPILE_DEFINITIONS
 foreach(layer net protocol store library formats backends analysis measure render commands)
   target_compile_options(dyno_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
-# Each command is a unit of its own, and all include these.
+# The commands are several units, and all include these.
 target_precompile_headers(dyno_commands PRIVATE <filesystem> <fmt/format.h> <nlohmann/json.hpp>)
 
 set(runtimes_folder "${CMAKE_BINARY_DIR}/lib/llm-dyno/runtimes")

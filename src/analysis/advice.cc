@@ -101,10 +101,11 @@ class Adviser {
     const bool is_decode = lead().test.is_decode();
     const double share = share_of_ceiling(lead());
     std::string message = fmt::format(
-        "{} reaches {:.0f}% ({:.0f}-{:.0f}%) of its roof, which is {}{}.",
-        is_decode ? "Decode" : "Prefill", 100 * share, 100 * interval.low, 100 * interval.high,
+        "{}'s roof is {}{}, of which it reaches {:.0f}% ({:.0f}-{:.0f}%).",
+        is_decode ? "Decode" : "Prefill",
         lead().has_warning(WarningCode::kRatedCeiling) ? "the rated " : "",
-        roof == FixedTest::kBandwidth ? "memory bandwidth" : roof.name() + " arithmetic");
+        roof == FixedTest::kBandwidth ? "memory bandwidth" : roof.name() + " arithmetic",
+        100 * share, 100 * interval.low, 100 * interval.high);
     // A ceiling that the speed exceeds is wrong, so it says nothing of what is left to gain.
     const bool is_above = interval.low > 1 || lead().has_warning(WarningCode::kAboveCeiling);
     const bool is_near = !is_above && interval.low >= kNearRoof && advice_.empty();

@@ -104,12 +104,16 @@ std::vector<std::string> advice_notes(const Run& run) {
   std::vector<std::string> codes;
   std::map<std::string, std::vector<LabelledText>> by_code;
   for (const Advice& advice : run.advice) {
-    if (!by_code.contains(advice.code.name())) codes.push_back(advice.code.name());
-    by_code[advice.code.name()].push_back({advice.label, sentences_of(advice.message)});
+    const std::string code(advice.code == AdviceCode::kNearRoof ? name_of(AdviceCode::kRoof)
+                                                                : advice.code.name());
+    if (!by_code.contains(code)) codes.push_back(code);
+    by_code[code].push_back({advice.label, sentences_of(advice.message)});
   }
   std::vector<std::string> notes;
   for (const std::string& code : codes) {
-    for (std::string& line : each_part_once(by_code[code], " ")) notes.push_back(std::move(line));
+    for (std::string& line : take_alike_openings(by_code[code])) notes.push_back(std::move(line));
+    for (std::string& line : each_part_once(by_code[code], " ", SharedParts::kFirst))
+      notes.push_back(std::move(line));
   }
   return notes;
 }
@@ -133,7 +137,7 @@ std::vector<std::string> problem_notes(const Run& run, Failures failures) {
     const std::string reason = fmt::format("{}: {}", status_name(result.status), result.reason);
     if (seen.insert(label + reason).second) failed.push_back({label, {reason}});
   }
-  notes = each_part_once(failed, "");
+  notes = each_part_once(failed, "", SharedParts::kFirst);
   for (const Result& result : run.results) {
     for (const Warning& warning : warnings_left_to_say(result)) {
       // A row with rates shows "in cache" in its own cell.

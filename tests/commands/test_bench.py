@@ -180,3 +180,19 @@ class BenchTest(CommandTest):
         self.assertEqual(samples("--force")[0], [10, 20])
         (self.home / "cache/fingerprint.json").write_text("{")
         self.assertNotIn("cached", self.dyno("probe").stderr)
+
+    def test_a_backend_that_cannot_run_is_reported_while_the_others_still_do(self):
+        backends = ["--backend", "gone:=llama-bench=/nowhere/llama-bench", *self.scripted("hang")]
+        process = self.start("bench", self.model, *backends, *QUICK)
+        self.assertIn("the others go on without gone", process.stderr.readline())
+        self.assertIsNone(process.poll())
+
+    def test_markdown_folds_all_but_the_verdict_and_what_it_is_about(self):
+        backends = [*self.scripted(name="A"), *self.scripted(name="B")]
+        shared = self.dyno("bench", self.model, *backends, *QUICK, "--format", "md").stdout
+        unfolded, folded = shared.split("<details>")
+        for part in ("| verdict |", "Hardware: ", "Model: synthetic:", "scripted"):
+            self.assertIn(part, unfolded)
+            self.assertNotIn(part, folded)
+        self.assertIn("| decode tg2 |", folded)
+        self.assertNotIn("| decode tg2 |", unfolded)

@@ -46,8 +46,8 @@ class BusyMachineTest(CommandTest):
         shown = self.dyno("show", "last").stdout
         self.assertTrue(shown.startswith("The machine was busy"), shown)
         # The times of load, upload, the first and the average forward, and the speed.
-        [row] = [line for line in shown.splitlines() if re.match(r"cpu +\d", line)]
-        self.assertEqual(row.count("*"), 5, shown)
+        rows = [line for line in shown.splitlines() if re.match(r"cpu +\d", line)]
+        self.assertEqual("".join(rows).count("*"), 5, shown)
         bases = {r["basis"] for r in self.document("predict", self.model)["results"]}
         self.assertEqual(bases, {"estimated"})
 

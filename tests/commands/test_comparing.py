@@ -134,7 +134,7 @@ class ComparingTest(CommandTest):
         self.assertEqual(self.pairs(document), {"cpu": ["llama-bench", "slower", "slower"]})
         page = self.dyno("show", "last").stdout
         self.assertIn("cpu against llama-bench: 2 slower\n", page)
-        self.assertRegex(page, r"\ntg2 +slower +0.002 +0.002-0.002 +\S+ +\S+\n")
+        self.assertRegex(page, r"\ntg2 +slower +0.002 +0.002-0.002 +\S+\n")
 
     def test_llama_cpp_is_the_baseline_when_no_backend_is_named(self):
         self.build("new")

@@ -58,7 +58,10 @@ class HelpTest(CommandTest):
             ("bench m --max_secs=3", "flag '--max_secs'. Did you mean '--max-secs'?"),
             ("bench -m m", "'llm-dyno bench' has no flag '-m'. See"),
             ("xyzzy", "has no command 'xyzzy'. See 'llm-dyno --help'."),
-            ("bench", "MODEL is required. See 'llm-dyno bench --help'."),
+            ("bench", "MODEL is required, unless --backend names a server"),
+            ("bench m --port 80", "has no flag '--port'. See"),
+            ("bench m -ngl 99", 'as in --backend "llama-bench=llama-bench -ngl'),
+            ("traffic m -fa 1", 'as in --backend "llama-server=llama-server -fa'),
         ):
             self.assertIn(expected, self.dyno(*typed.split(), code=2).stderr)
 

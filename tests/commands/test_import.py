@@ -75,3 +75,12 @@ class ImportTest(CommandTest):
             process.send_signal(signal.SIGINT)
             self.assertEqual(process.wait(timeout=PATIENCE_SECONDS), 130)
         self.assertEqual(self.stored(), 0)
+
+    def test_a_table_of_runs_has_the_latest_twenty_and_json_has_all(self):
+        for speed in range(1, 22):
+            (self.home / "table.md").write_text(TABLE.format(speed))
+            self.dyno("import", "table.md")
+        listed = self.dyno("runs")
+        self.assertEqual(listed.stdout.count(" import "), 20)
+        self.assertIn("--limit", listed.stderr)
+        self.assertEqual(len(self.document("runs")["runs"]), 21)

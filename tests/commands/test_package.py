@@ -86,16 +86,17 @@ class PackageTest(CommandTest):
         for expected in (
             "ceilings",
             "SmolLM2-135M:Q4_K_M:layers=1",
-            "cpu: Decode reaches",
+            "cpu: Decode's roof",
             "What to run",
         ):
             self.assertIn(expected, outcome.stdout)
+        self.assertNotIn("unavailable", outcome.stdout)
         kinds = {result["kind"] for result in self.document("show", "last")["results"]}
         self.assertEqual(kinds, {"probe", "kernel", "bench", "profile", "predict"})
         page = Browser()
         self.addCleanup(page.close)
         page.open(Path(re.search(r"Report: (.*)", outcome.stderr)[1]), width=375, theme="dark")
-        self.assertRegex(page.charts(), r"(?s)Roofline.*over depth.*Prefill.*Decode.*by operation")
+        self.assertRegex(page.charts(), r"(?s)Prefill.*Decode.*by operation.*Roofline")
         self.assertEqual(page.value("document.documentElement.dataset.theme"), "dark")
         self.assertLessEqual(page.value("document.documentElement.scrollWidth"), 375)
         self.assertEqual(page.complaints(), [])

@@ -36,7 +36,7 @@ class ProcessTest(CommandTest):
     def test_a_killed_host_takes_its_children_and_frees_the_lock(self):
         host = self.start_and_hang_in_round_three()
         waiting = self.start("bench", self.model, *self.scripted(name="B"), *QUICK)
-        self.assertIn("Waiting for another llm-dyno", waiting.stderr.readline())
+        self.assertIn(f"another llm-dyno (bench, process {host.pid})", waiting.stderr.readline())
         self.assertEqual(len(self.calls()), 3)
         waiting.send_signal(signal.SIGSTOP)  # Keeps its run out of the history for a moment.
         host.kill()

@@ -38,6 +38,9 @@ class ReportTest(CommandTest):
         self.assertIn("</script><!-- is about to crash", page.texts(".failures")[0])
         self.assertIn(HOSTILE, page.texts(".typed")[0])
         self.assertEqual(page.texts("img"), [])
+        self.assertRegex(page.texts("h2")[0], "^synthetic:SmolLM2-135M.*: bench$")
+        self.assertRegex(page.texts("section > .card")[0], "^cpu runs pp4 at ")
+        self.assertNotIn("over depth", page.charts())
         private = [self.home.name.split()[-1], str(Path(__file__).parent), socket.gethostname()]
         self.assertIn(private[0], page.texts("main")[0])
         data = self.report("last", "--anonymize").texts("#data")[0]

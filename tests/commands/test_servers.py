@@ -33,6 +33,14 @@ class ServerTest(CommandTest):
             self.assertIn(result["metrics"]["timed_by"], ("stream", "difference"))
         self.assertIn("first token", self.dyno("show", "last").stdout)
 
+    def test_a_server_with_one_model_needs_none_named(self):
+        backend = f"openai={OpenAi(self, 'llama').url}"
+        decode = find(self.document("bench", "--backend", backend, *WORK), "openai", "tg8")
+        self.assertEqual(decode["status"], "ok")
+        self.assertIn("tiny", decode["model"])
+        refusal = self.dyno("bench", "--backend", f"ollama={Ollama(self).url}", code=2).stderr
+        self.assertIn("several models: tiny:latest, other:1b", refusal)
+
     def test_no_two_prompts_start_alike_even_across_runs(self):
         server = Ollama(self)
         self.bench(server)

@@ -51,7 +51,7 @@ class OneHostTest(SweepTest):
         self.assertIn("-d 8 -r 1 -ub 32 -fa on -lm none -o jsonl -oe md", self.cell_calls()[2])
         self.assertTrue(self.cell_calls()[5].endswith("-d 8 -r 1 -ub 16 -fa 1 -mmp 0"))
         self.assertRegex(
-            self.dyno("show", "last").stdout, r"small +ubatch-64 +tg2 +20.0 +10.0 +new \+100%"
+            self.dyno("show", "last").stdout, r"ubatch-64 +tg2 +20.0 +10.0 +new \+100%"
         )
         self.assertIn("host.kernel", first["results"][0]["settings"])
         imported = self.document("import", self.results)["results"]

@@ -34,11 +34,17 @@ TEST(TerminalTest, SaysOnceWhatSeveralBackendsShare) {
   const dyno::Run run{.complete = true,
                       .results = {{.label = "a", .status = Status::kError, .reason = "no room"},
                                   {.label = "b", .status = Status::kError, .reason = "no room"}},
-                      .advice = {{AdviceCode::kRoof, "a", "It reaches 3%. Tune it."},
-                                 {AdviceCode::kRoof, "b", "It reaches 4%. Tune it."}}};
-  EXPECT_THAT(advice_notes(run),
-              ElementsAre("a: It reaches 3%.", "b: It reaches 4%.", "a, b: Tune it."));
+                      .advice = {{AdviceCode::kRoof, "a", "It reaches 3% (2-4%). Tune it. See a."},
+                                 {AdviceCode::kRoof, "b", "It reaches 5% (4-6%). Tune it."}}};
+  EXPECT_THAT(advice_notes(run), ElementsAre("It reaches 3% (2-4%) on a and 5% (4-6%) on b.",
+                                             "a, b: Tune it.", "a: See a."));
   EXPECT_THAT(problem_notes(run), ElementsAre("a, b: error: no room"));
+}
+
+TEST(TerminalTest, ACountMayEndInK) {
+  EXPECT_EQ(parse_scaled_count(" 32K "), 32768);
+  for (const char* bad : {"k", "-1k", "1.5k", "9223372036854775807k"})
+    EXPECT_EQ(parse_scaled_count(bad), std::nullopt) << bad;
 }
 
 TEST(TerminalTest, SuggestsOnlyWhatIsClose) {

@@ -92,7 +92,7 @@ std::vector<Line> ceiling_lines(const std::vector<Line>& backends) {
       const auto near = [&](PhaseOfLine phase) {
         return differs_only_by_roof(line.*phase, other.*phase) ||
                std::abs(ceiling(line.*phase) - ceiling(other.*phase)) <=
-                   0.02 * ceiling(line.*phase);
+                   0.05 * ceiling(line.*phase);
       };
       return other.depth == line.depth && other.parallel == line.parallel && near(&Line::prefill) &&
              near(&Line::decode);

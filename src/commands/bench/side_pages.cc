@@ -23,17 +23,17 @@ Page process_page(const Run& run) {
   Table& table = page.table;
   table.columns = {{"backend"}, {"threads", "", true}};
   table.key_columns = 2;
-  for (const auto& [test, column] : known) {
-    table.columns.push_back(column);
-    for (const Result& result : run.results) {
-      if (result.test != test || !result.value) continue;
+  for (const auto& figure : known) table.columns.push_back(figure.second);
+  for (const Result& result : run.results) {
+    for (size_t index = 0; index < std::size(known); ++index) {
+      if (result.test != known[index].first || !result.value) continue;
       const std::vector<std::string> key{result.label, result.settings.text(setting_key::kThreads)};
       auto row = std::find_if(table.rows.begin(), table.rows.end(), [&](const auto& other) {
         return std::equal(key.begin(), key.end(), other.begin());
       });
       if (row == table.rows.end()) row = table.rows.insert(row, key);
-      row->resize(table.key_columns + std::size(known), "-");
-      row->at(table.columns.size() - 1) = value_cell(&result);
+      row->resize(table.columns.size(), "-");
+      row->at(table.key_columns + index) = value_cell(&result);
     }
   }
   std::set<std::string> labels;

@@ -55,6 +55,14 @@ bool varies(ComparedRows lines, std::string (*trait)(const ComparedRow&)) {
                      [&](const ComparedRow& line) { return trait(line) != trait(lines.front()); });
 }
 
+// A server has no thread count, and its label tells its rows from the others.
+bool has_several_thread_counts(ComparedRows lines) {
+  std::set<std::string> counts;
+  for (const ComparedRow& line : lines) counts.insert(threads_of(line));
+  counts.erase("");
+  return counts.size() > 1;
+}
+
 // Counts the verdicts, as in "1 slower, 2 same".
 std::string tally_of(ComparedRows lines) {
   std::map<Verdict, int> totals;
@@ -188,8 +196,8 @@ Page comparison_page(const Run& run) {
                         {"candidate", one_unit ? unit : "", true}};
   // The heading of two stored runs names a run, so it cannot stand for the baseline's label.
   const bool candidates_vary = varies(lines, candidate_of);
-  const TitleParts parts{varies(lines, load_of), varies(lines, model_of), varies(lines, threads_of),
-                         candidates_vary,
+  const TitleParts parts{varies(lines, load_of), varies(lines, model_of),
+                         has_several_thread_counts(lines), candidates_vary,
                          varies(lines, baseline_of) || (candidates_vary && !first.paired)};
   for (const ComparedRow& line : lines) {
     const Comparison& comparison = *line.comparison;

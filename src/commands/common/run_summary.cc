@@ -108,7 +108,7 @@ std::vector<std::string> build_notes(const Run& run) {
       }
     }
   }
-  return each_part_once(texts, ", ");
+  return each_part_once(texts, ", ", SharedParts::kLast);
 }
 
 std::vector<std::string> winner_notes(const Run& run) {

@@ -125,7 +125,7 @@ void add_bars(const Run& run, Json& charts) {
     }
   }
   add_tuning_bars(run, by_title);
-  add_predicted_bars(run.prediction, by_title);
+  if (run.command == RunCommand::kPredict) add_predicted_bars(run.prediction, by_title);
   if (run.search) add_search_bars(*run.search, run, by_title);
   for (const Json& chart : by_title) {
     // One bar says no more than its number, unless there is a ceiling to set it against.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <climits>
 #include <nlohmann/json.hpp>
 
@@ -15,6 +16,8 @@ namespace dyno {
 namespace {
 
 constexpr int kListedRuns = 20;
+constexpr int kOtherColumnsWidth = 48;
+constexpr int kLeastModelWidth = 16;
 constexpr size_t kMostNamedBackends = 3;
 
 struct RunsFlags {
@@ -34,6 +37,14 @@ std::string as_json(const std::vector<RunSummary>& summaries) {
   return to_text({{"schema", kResultSchema}, {"runs", runs}}, /*indented=*/true) + "\n";
 }
 
+// A terminal has room for only the start of a long name.
+std::string model_cell(const std::string& model) {
+  const int width = output_style().width;
+  const auto room = static_cast<size_t>(std::max(kLeastModelWidth, width - kOtherColumnsWidth));
+  if (width == 0 || model.size() <= room) return model;
+  return model.substr(0, complete_utf8_length(model.substr(0, room - 1))) + "…";
+}
+
 std::string as_table(const std::vector<RunSummary>& summaries) {
   Page page;
   page.table.columns = {{"run"},
@@ -48,7 +59,7 @@ std::string as_table(const std::vector<RunSummary>& summaries) {
     const std::string started = replace_all(summary.run.started, "T", " ");
     page.table.rows.push_back({summary.run.id,
                                started.size() < 16 ? started : started.substr(5, 11),
-                               summary.run.command.name(), summary.model,
+                               summary.run.command.name(), model_cell(summary.model),
                                summary.labels.size() > kMostNamedBackends
                                    ? fmt::format("{} of them", summary.labels.size())
                                    : join(summary.labels, ", "),

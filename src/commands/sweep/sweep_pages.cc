@@ -55,6 +55,15 @@ Page best_settings_page(const Run& run) {
   return page;
 }
 
+// A server has a version, llama.cpp has a commit, and our engine has its set of kernels.
+std::string build_cell(const Properties& settings) {
+  for (const auto key :
+       {setting_key::kServerVersion, setting_key::kBuildCommit, setting_key::kInstructionSet}) {
+    if (settings.has(key)) return settings.text(key);
+  }
+  return "";
+}
+
 // An environment has several rows if its cells ran on different builds or devices.
 Page environments_page(const Run& run) {
   Page page{.heading = "Builds"};
@@ -63,14 +72,12 @@ Page environments_page(const Run& run) {
   std::set<std::vector<std::string>> seen;
   for (const Result& result : run.results) {
     const Properties& settings = result.settings;
-    const std::vector<std::string> row{
-        result.label,
-        result.backend,
-        settings.text(settings.has(setting_key::kServerVersion) ? setting_key::kServerVersion
-                                                                : setting_key::kBuildCommit),
-        result.device,
-        settings.text(setting_key::kWorkers),
-        settings.text(setting_key::kLink)};
+    const std::vector<std::string> row{result.label,
+                                       result.backend,
+                                       build_cell(settings),
+                                       result.device,
+                                       settings.text(setting_key::kWorkers),
+                                       settings.text(setting_key::kLink)};
     if (result.is_engine_speed() && result.value && seen.insert(row).second)
       page.table.rows.push_back(row);
   }
@@ -98,10 +105,24 @@ Page workers_page(const Run& run) {
   return page.table.rows.empty() ? Page{} : page;
 }
 
+// A model that every row has goes in the heading, which leaves room for the figures.
+Page with_model_in_heading(Page page) {
+  const auto& rows = page.table.rows;
+  if (rows.empty() || page.table.columns[0].title != "model" ||
+      std::any_of(rows.begin(), rows.end(),
+                  [&](const auto& row) { return row[0] != rows[0][0]; })) {
+    return page;
+  }
+  page.heading += ": " + rows[0][0];
+  page.table.remove_column(0);
+  return page;
+}
+
 }  // namespace
 
 RunPages sweep_pages(const Run& run, Medium medium) {
-  RunPages pages{.results = {sweep_page(run, medium), best_settings_page(run)},
+  RunPages pages{.results = {with_model_in_heading(sweep_page(run, medium)),
+                             with_model_in_heading(best_settings_page(run))},
                  .conclusion = sweep_conclusion(run)};
   if (medium == Medium::kReport)
     pages.results.insert(pages.results.end(), {environments_page(run), workers_page(run)});
