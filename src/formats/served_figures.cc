@@ -19,8 +19,9 @@ void add_latency(const Result& load, FixedTest test, const LatencyReader& read,
   result.unit = Unit::kMilliseconds;
   result.value = value;
   for (const auto& [statistic, key] : kKept) {
-    if (const std::optional<double> figure = read(statistic); figure && std::isfinite(*figure))
+    if (const std::optional<double> figure = read(statistic); figure && std::isfinite(*figure)) {
       result.metrics.set(key, *figure);
+    }
   }
 }
 

@@ -48,9 +48,10 @@ void MachineLock::acquire() {
   }
   for (bool said = false; file.try_lock(LockKind::kExclusive) == LockAttempt::kHeldElsewhere;
        said = true) {
-    if (!said)
+    if (!said) {
       reporter_.note(
           fmt::format("Waiting for {} to finish measuring.", describe_holder(file.signer())));
+    }
     throw_if_interrupted();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }

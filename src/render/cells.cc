@@ -112,8 +112,9 @@ std::vector<std::string> advice_notes(const Run& run) {
   std::vector<std::string> notes;
   for (const std::string& code : codes) {
     for (std::string& line : take_alike_openings(by_code[code])) notes.push_back(std::move(line));
-    for (std::string& line : each_part_once(by_code[code], " ", SharedParts::kFirst))
+    for (std::string& line : each_part_once(by_code[code], " ", SharedParts::kFirst)) {
       notes.push_back(std::move(line));
+    }
   }
   return notes;
 }

@@ -8,6 +8,20 @@
 #include "base/text.h"
 
 namespace dyno {
+namespace {
+
+// Gives "a, b: ", or nothing if the owners have no labels.
+std::string labels_of(const std::vector<size_t>& owners, const std::vector<LabelledText>& texts) {
+  std::vector<std::string> labels;
+  for (const size_t owner : owners) {
+    const std::string& label = texts[owner].label;
+    if (label.empty() || std::count(labels.begin(), labels.end(), label) > 0) continue;
+    labels.push_back(label);
+  }
+  return labels.empty() ? "" : join(labels, ", ") + ": ";
+}
+
+}  // namespace
 
 std::vector<std::string> each_part_once(const std::vector<LabelledText>& texts,
                                         std::string_view separator, SharedParts place) {
@@ -25,13 +39,7 @@ std::vector<std::string> each_part_once(const std::vector<LabelledText>& texts,
       if ((is_first ? all.front() : all.back()) == index) by_owners[{order, all}].push_back(part);
     }
     for (const auto& [key, parts] : by_owners) {
-      std::vector<std::string> labels;
-      for (const size_t owner : key.second) {
-        const std::string& label = texts[owner].label;
-        if (!label.empty() && std::count(labels.begin(), labels.end(), label) == 0)
-          labels.push_back(label);
-      }
-      lines.push_back((labels.empty() ? "" : join(labels, ", ") + ": ") + join(parts, separator));
+      lines.push_back(labels_of(key.second, texts) + join(parts, separator));
     }
   }
   return lines;

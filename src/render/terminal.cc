@@ -116,8 +116,9 @@ std::string render_terminal(const Page& page, const TerminalStyle& style) {
   std::vector<std::string> parts;
   if (!page.heading.empty()) parts.push_back(wrapped(page.heading) + "\n");
   if (!page.subheading.empty()) parts.back() += wrapped(page.subheading) + "\n";
-  if (!page.table.rows.empty())
+  if (!page.table.rows.empty()) {
     parts.push_back(render_table(fitted(page.table, style.width), style));
+  }
   std::string notes;
   for (const std::string& note : page.notes) {
     const size_t end = std::min(note.find('\n'), note.size());

@@ -28,8 +28,9 @@ void to_json(Json& json, const Bisection& bisection) {
   json = {{"good", bisection.good}, {"bad", bisection.bad}};
   if (const Commit* culprit = bisection.first_slower()) json["first_slower"] = culprit->hash;
   json["suspects"] = Json::array();
-  for (const Commit& commit : bisection.suspects)
+  for (const Commit& commit : bisection.suspects) {
     json["suspects"].push_back(commit_to_json(commit));
+  }
   json["steps"] = Json::array();
   for (const BisectStep& step : bisection.steps) {
     json["steps"]
@@ -37,17 +38,20 @@ void to_json(Json& json, const Bisection& bisection) {
         .update({{"stage", step.stage.name()},
                  {"finding", step.finding.name()},
                  {"result", step.result}});
+    if (step.bad_ratio) json["steps"].back()["bad_ratio"] = *step.bad_ratio;
   }
 }
 
 void from_json(const Json& json, Bisection& bisection) {
   bisection = {json.at("good"), json.at("bad")};
-  for (const Json& commit : json.at("suspects"))
+  for (const Json& commit : json.at("suspects")) {
     bisection.suspects.push_back(commit_from_json(commit));
+  }
   for (const Json& step : json.at("steps")) {
     bisection.steps.push_back(
         {OpenEnum<BisectStage>::parse(step.at("stage").get<std::string>()), commit_from_json(step),
-         OpenEnum<BisectFinding>::parse(step.at("finding").get<std::string>()), step.at("result")});
+         OpenEnum<BisectFinding>::parse(step.at("finding").get<std::string>()), step.at("result"),
+         number_in(step, "bad_ratio")});
   }
 }
 

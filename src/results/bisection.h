@@ -30,6 +30,8 @@ struct BisectStep {
   OpenEnum<BisectFinding> finding;
   // This is the id of the commit's result. The run's comparison of that result has the ratio.
   std::string result{};
+  // In a search, this is the bad end's speed over the good one's in the same rounds.
+  std::optional<double> bad_ratio{};
 };
 
 // What `bisect` found. docs/bisect.md describes each field.

@@ -64,6 +64,7 @@ class BisectTest(CommandTest):
         found = self.document("show", "last")["bisect"]
         self.assertEqual(found["first_slower"], culprit)
         self.assertEqual(found["steps"][-1]["stage"], "confirmation")
+        self.assertIn(0.9, [round(step.get("bad_ratio", 0), 3) for step in found["steps"]])
         self.assertIn("skipped", [step["finding"] for step in found["steps"]])
 
         built = self.lines("builds")

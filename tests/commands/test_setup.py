@@ -35,7 +35,9 @@ class PackageManagerTest(unittest.TestCase):
 class CudaToolkitTest(unittest.TestCase):
     def run_with(self, command, nvcc="13.0", driver="580.65", cards="8.9", **variables):
         folder = new_folder()
-        codes = "sm_75 sm_80 sm_86 sm_89 sm_90" + (" sm_100 sm_120 sm_121" if nvcc == "13.0" else "")
+        codes = "sm_75 sm_80 sm_86 sm_89 sm_90" + (
+            " sm_100 sm_120 sm_121" if nvcc == "13.0" else ""
+        )
         programs = {
             "nvcc": f'case $1 in --version) echo "release {nvcc}, V" ;; *) echo {codes}; esac',
             "nvidia-smi": f"case $1 in *driver*) echo {driver} ;; *) echo {cards}; esac",

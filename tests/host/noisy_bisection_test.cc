@@ -65,8 +65,8 @@ TEST(NoisyBisectionTest, OneSpoiledRoundDoesNotOutweighThreeGoodOnes) {
 }
 
 TEST(SlowdownCheckTest, RarelyRaisesAFalseAlarmHoweverOftenItLooks) {
-  const auto alarms_in_200 = [](double true_ratio) {
-    std::mt19937 random(7);
+  const auto alarms_in_200 = [](double true_ratio, unsigned seed) {
+    std::mt19937 random(seed);
     std::lognormal_distribution<double> noise(std::log(true_ratio), 0.06);
     int alarms = 0;
     for (int trial = 0; trial < 200; ++trial) {
@@ -74,15 +74,16 @@ TEST(SlowdownCheckTest, RarelyRaisesAFalseAlarmHoweverOftenItLooks) {
       Verdict verdict = Verdict::kInconclusive;
       while (verdict == Verdict::kInconclusive && !SlowdownCheck::is_last_look(ratios.size())) {
         ratios.push_back(noise(random));
-        if (SlowdownCheck::is_look(ratios.size()))
+        if (SlowdownCheck::is_look(ratios.size())) {
           verdict = SlowdownCheck(0.03, 1).judge(ratios).verdict;
+        }
       }
       alarms += verdict == Verdict::kSlower ? 1 : 0;
     }
     return alarms;
   };
-  EXPECT_LE(alarms_in_200(1), 8);
-  EXPECT_GE(alarms_in_200(0.95), 196);
+  EXPECT_LE(alarms_in_200(1, /*seed=*/7), 8);
+  EXPECT_GE(alarms_in_200(0.95, /*seed=*/7), 196);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace dyno::test {
 namespace {
 
-Result swept_speed(const char* label, const char* variant, std::vector<double> samples) {
+Result swept_speed(const char* label, const char* variant, const std::vector<double>& samples) {
   return {
       .kind = ResultKind::kBench,
       .label = label,

@@ -43,16 +43,18 @@ TEST(TerminalTest, SaysOnceWhatSeveralBackendsShare) {
 
 TEST(TerminalTest, ACountMayEndInK) {
   EXPECT_EQ(parse_scaled_count(" 32K "), 32768);
-  for (const char* bad : {"k", "-1k", "1.5k", "9223372036854775807k"})
+  for (const char* bad : {"k", "-1k", "1.5k", "9223372036854775807k"}) {
     EXPECT_EQ(parse_scaled_count(bad), std::nullopt) << bad;
+  }
 }
 
 TEST(TerminalTest, SuggestsOnlyWhatIsClose) {
   const std::vector<std::string> flags{"--format", "--threads", "--backend"};
   EXPECT_EQ(closest_word("--thraeds", flags), "--threads");
   EXPECT_EQ(closest_word("--Backends", flags), "--backend");
-  for (const char* far : {"--port", "--temp", "-x"})
+  for (const char* far : {"--port", "--temp", "-x"}) {
     EXPECT_EQ(closest_word(far, flags), std::nullopt) << far;
+  }
 }
 
 }  // namespace

@@ -160,8 +160,9 @@ std::vector<BenchSubject> subjects_of_models(const BenchFlags& flags,
 
 ExitCode run_bench(const BenchFlags& flags, Invocation& invocation) {
   const std::vector<std::string> arguments = with_each_quant(flags.models);
-  if (arguments.empty() && !flags.models.empty())
+  if (arguments.empty() && !flags.models.empty()) {
     throw UsageError("the list of quants is empty. Give one, such as Q4_K_M.");
+  }
   if (arguments.size() > 1) {
     refuse_flags("a run of several models",
                  {{"--compare", flags.measuring.compare.has_value()},

@@ -35,8 +35,9 @@ ModelSource only_served_model(const std::vector<BenchSubject>& subjects, Reporte
   const std::string name = names[0].ends_with(".gguf") ? model_name_of(names[0]) : names[0];
   const std::vector<LibraryModel> library = list_library();
   const auto has_name = [&](const LibraryModel& model) { return model.name == name; };
-  if (std::count_if(library.begin(), library.end(), has_name) == 1)
+  if (std::count_if(library.begin(), library.end(), has_name) == 1) {
     return ModelSource(name, reporter);
+  }
   return {name, fmt::format("no file of {} was found here. Give its path as MODEL.", name)};
 }
 
@@ -122,8 +123,9 @@ ModelSource find_model(const std::optional<std::string>& argument,
 }
 
 void announce_failures(std::vector<BenchSubject>& subjects, Reporter& reporter) {
-  if (std::none_of(subjects.begin(), subjects.end(), std::mem_fn(&BenchSubject::is_running)))
+  if (std::none_of(subjects.begin(), subjects.end(), std::mem_fn(&BenchSubject::is_running))) {
     return;
+  }
   for (BenchSubject& subject : subjects) {
     if (!subject.counts_as_failure() || std::exchange(subject.is_failure_announced, true)) continue;
     reporter.warning(fmt::format("the others go on without {}: {}", subject.label,

@@ -25,8 +25,9 @@ std::string journal_name(const BisectRequest& request, const ModelSource& source
       "{}\n{}\n{}\n{}\n{} {} {} {}", request.line.front().hash, request.line.back().hash,
       request.backend.text(), work.model.string(), source.model().weight_bytes(), work.threads,
       type_name(work.kv_type), request.options.threshold);
-  for (const SpeedTest& test : work.tests())
+  for (const SpeedTest& test : work.tests()) {
     identity += fmt::format(" {}@{}", test.name(), test.depth);
+  }
   return fmt::format("rounds-{}.jsonl", sha256_of(identity).substr(0, 16));
 }
 
@@ -51,6 +52,11 @@ std::vector<double> Bisect::Step::ratios(size_t commit, size_t of_test) const {
   std::vector<double> all = speeds(commit, of_test);
   std::transform(all.begin(), all.end(), speeds(0, of_test).begin(), all.begin(), std::divides{});
   return all;
+}
+
+std::optional<double> Bisect::Step::bad_ratio() const {
+  if (stage != BisectStage::kSearch || rounds.empty()) return std::nullopt;
+  return median(ratios(2, test));
 }
 
 Bisect::Bisect(BisectRequest request, const Repository& repository, const ModelSource& source,
@@ -172,13 +178,15 @@ std::vector<Commit> Bisect::search_merged_branches(const Commit& merge, const Co
 
 void Bisect::announce(const Step& step) const {
   const Commit& commit = step.commits[1];
-  invocation_.reporter().clear_progress();
-  invocation_.reporter().note(
-      step.rounds.empty()
-          ? fmt::format("{} is skipped, as it does not build or run.", commit.short_hash())
-          : fmt::format("{} is {}: {:.3f} of {}'s speed in {} rounds.", commit.short_hash(),
-                        name_of(step.finding), median(step.ratios(1, step.test)),
-                        step.commits[0].short_hash(), step.rounds.size()));
+  std::string text = commit.short_hash() + " is skipped, as it does not build or run.";
+  if (!step.rounds.empty()) {
+    const std::optional<double> bad = step.bad_ratio();
+    text = fmt::format("{} is {}: {:.3f} of {}'s speed{} in {} rounds.", commit.short_hash(),
+                       name_of(step.finding), median(step.ratios(1, step.test)),
+                       step.commits[0].short_hash(), bad ? fmt::format(" (bad: {:.3f})", *bad) : "",
+                       step.rounds.size());
+  }
+  invocation_.reporter().note(text);
   on_results_();
 }
 
@@ -249,7 +257,7 @@ void Bisect::report(Run& run) const {
       continue;
     }
     run.bisection->steps.push_back(
-        {step.stage, step.commits[1], step.finding, run.results[row++].id});
+        {step.stage, step.commits[1], step.finding, run.results[row++].id, step.bad_ratio()});
   }
 }
 

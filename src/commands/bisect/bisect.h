@@ -41,6 +41,7 @@ class Bisect : public Experiment {
     std::vector<double> speeds(size_t commit, size_t of_test) const;
     // Returns each round's speed of a commit over the baseline's.
     std::vector<double> ratios(size_t commit, size_t of_test) const;
+    std::optional<double> bad_ratio() const;
   };
 
   // Returns false if the step's commit cannot be run.

@@ -33,9 +33,13 @@ std::string describe_ratio(const Run& run, const Comparison& comparison) {
 
 Page steps_page(const Run& run, const Bisection& bisection) {
   Page page{.heading = "Steps", .subheading = "A ratio is the commit's speed over the other's"};
-  page.table.columns = {{"commit"},          {"step"},
-                        {"found"},           {"against"},
-                        {"ratio", "", true}, {"95%", "interval", true},
+  page.table.columns = {{"commit"},
+                        {"step"},
+                        {"found"},
+                        {"against"},
+                        {"ratio", "", true},
+                        {"95%", "interval", true},
+                        {"bad end's", "ratio", true},
                         {"rounds", "", true}};
   for (const BisectStep& step : bisection.steps) {
     auto& row = page.table.rows.emplace_back(
@@ -44,10 +48,12 @@ Page steps_page(const Run& run, const Bisection& bisection) {
     const Result* baseline =
         comparison == nullptr ? nullptr : run.find_result(comparison->baseline);
     if (baseline == nullptr) continue;
-    row.insert(row.end(),
-               {baseline->label,
-                fmt::format("{:.3f}{}", comparison->ratio, baseline->is_disturbed() ? "*" : ""),
-                interval_text(*comparison), std::to_string(comparison->rounds)});
+    row.insert(
+        row.end(),
+        {baseline->label,
+         fmt::format("{:.3f}{}", comparison->ratio, baseline->is_disturbed() ? "*" : ""),
+         interval_text(*comparison), step.bad_ratio ? fmt::format("{:.3f}", *step.bad_ratio) : "",
+         std::to_string(comparison->rounds)});
   }
   return page;
 }

@@ -28,8 +28,9 @@ std::vector<Commit> commits_between(const bisect::Repository& repository,
   }
   std::vector<Commit> line = repository.line_between(good, bad);
   if (!line.empty()) return line;
-  if (!repository.line_between(bad, good).empty())
+  if (!repository.line_between(bad, good).empty()) {
     throw UsageError("--good comes after --bad. Give the earlier, faster commit as --good.");
+  }
   throw UsageError(
       "--good is not an ancestor of --bad. Give it the commit that 'git merge-base' prints.");
 }

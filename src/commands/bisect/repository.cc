@@ -1,6 +1,8 @@
 #include "commands/bisect/repository.h"
 
 #include <algorithm>
+#include <functional>
+
 #include <map>
 
 #include "base/error.h"
@@ -20,8 +22,9 @@ std::vector<std::string> git_in(const Path& folder, std::vector<std::string> wor
   ChildProcess git({words});
   const Deadline deadline(kGitSeconds);
   std::vector<std::string> lines;
-  while (std::optional<std::string> line = git.read_line(deadline))
+  while (std::optional<std::string> line = git.read_line(deadline)) {
     lines.push_back(std::move(*line));
+  }
   if (!git.wait(deadline).succeeded()) throw Error("{}", git.explain("git failed"));
   return lines;
 }
@@ -107,7 +110,8 @@ std::vector<std::vector<Commit>> Repository::merged_lines(const Commit& merge,
     if (branch.empty() || branch.back().parents.empty()) continue;
     std::vector<Commit>& line = lines.emplace_back();
     line.push_back(list_commits(folder_, {"-1", branch.back().parents[0]}).at(0).commit);
-    for (auto own = branch.rbegin(); own != branch.rend(); ++own) line.push_back(own->commit);
+    std::transform(branch.rbegin(), branch.rend(), std::back_inserter(line),
+                   std::mem_fn(&Listed::commit));
   }
   return lines;
 }

@@ -42,8 +42,9 @@ Page subject_page(const Run& run, const RunPages& shown) {
        {std::pair{"Hardware", hardware_line(run)}, {"Model", models_line(run)}}) {
     if (!text.empty()) page.notes.push_back(fmt::format("{}: {}", name, text));
   }
-  for (const std::string& note : shown.builds.empty() ? build_notes(run) : shown.builds)
+  for (const std::string& note : shown.builds.empty() ? build_notes(run) : shown.builds) {
     page.notes.push_back(note);
+  }
   return page;
 }
 

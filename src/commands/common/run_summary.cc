@@ -27,8 +27,9 @@ std::string layout_note_of(const Result& result) {
 std::vector<std::string> build_facts(const Result& result) {
   std::vector<std::string> facts;
   const auto add = [&](const std::string& fact, const char* before = "", const char* after = "") {
-    if (!fact.empty() && fact != result.backend && !fact.ends_with("unknown"))
+    if (!fact.empty() && fact != result.backend && !fact.ends_with("unknown")) {
       facts.push_back(before + fact + after);
+    }
   };
   for (const auto key : {setting_key::kCommand, setting_key::kFolder, setting_key::kUrl}) {
     add(result.settings.text(key));
@@ -52,8 +53,9 @@ std::vector<std::string> build_facts(const Result& result) {
 
 std::string winner_note(const std::string& test, const sweep::Winner& winner) {
   const Result& best = *winner.result;
-  if (winner.runner_up == nullptr)
+  if (winner.runner_up == nullptr) {
     return fmt::format("{} runs {} at {} tok/s.", best.label, test, value_cell(&best));
+  }
   if (winner.is_close) {
     return fmt::format("In {}, {} and {} are too close to call, at {} and {} tok/s.", test,
                        best.label, winner.runner_up->label, value_cell(&best),
@@ -69,12 +71,14 @@ std::string models_line(const Run& run) {
   std::set<std::string> models;
   for (const Result& result : run.results) {
     // A checkup's kernels and rankings name other models than the one that it ran.
-    if (run.command != RunCommand::kCheckup || result.is_engine_speed())
+    if (run.command != RunCommand::kCheckup || result.is_engine_speed()) {
       models.insert(result.model);
+    }
   }
   if (run.command == RunCommand::kPredict) {
-    for (const RankedModel& model : run.prediction.models)
+    for (const RankedModel& model : run.prediction.models) {
       models.insert(model.ranked_forecast().model);
+    }
   }
   models.erase("");
   return models.size() > kMostNamedModels ? fmt::format("{} models", models.size())
@@ -116,17 +120,20 @@ std::vector<std::string> winner_notes(const Run& run) {
   std::map<std::string, std::vector<const Result*>> by_test;
   std::set<std::string> threads;
   for (const Result& result : run.results) {
-    if (result.is_engine_speed() && result.settings.has(setting_key::kThreads))
+    if (result.is_engine_speed() && result.settings.has(setting_key::kThreads)) {
       threads.insert(result.settings.text(setting_key::kThreads));
+    }
   }
   for (const Result& result : run.results) {
     if (!result.is_engine_speed() || !result.value) continue;
     std::string test =
         result.test.name() + (result.depth > 0 ? fmt::format(" at depth {}", result.depth) : "");
-    if (const auto parallel = result.settings.get(setting_key::kParallel))
+    if (const auto parallel = result.settings.get(setting_key::kParallel)) {
       test += fmt::format(" with {} at once", *parallel);
-    if (const auto own = result.settings.get(setting_key::kThreads); own && threads.size() > 1)
+    }
+    if (const auto own = result.settings.get(setting_key::kThreads); own && threads.size() > 1) {
       test += " on " + counted(std::to_string(*own), "thread");
+    }
     if (!by_test.contains(test)) tests.push_back(test);
     by_test[test].push_back(&result);
   }

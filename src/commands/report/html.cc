@@ -71,8 +71,9 @@ Json parts_of(const Run& run) {
   std::vector<std::string> answer = shown.conclusion;
   const bool has_verdict = !shown.comparison.table.rows.empty();
   if (answer.empty() && !has_verdict && run.command != RunCommand::kImport &&
-      run.command != RunCommand::kSweep)
+      run.command != RunCommand::kSweep) {
     answer = winner_notes(run);
+  }
   std::vector<Page> lead;
   auto first = std::find_if(rest.begin(), rest.end(), std::mem_fn(&Page::is_lead));
   if (first == rest.end()) first = rest.begin();

@@ -76,8 +76,9 @@ ExitCode list_runs(const RunsFlags& flags, Invocation& invocation) {
   const bool has_more = std::ssize(summaries) > limit;
   if (has_more) summaries.pop_back();
   print_output(flags.json ? as_json(summaries) : as_table(summaries), invocation.reporter());
-  if (has_more && !flags.limit)
+  if (has_more && !flags.limit) {
     invocation.reporter().note("There are earlier runs; --limit N lists more.");
+  }
   if (summaries.empty()) {
     invocation.reporter().note("No runs yet. Start with: llm-dyno bench synthetic:SmolLM2-135M");
   }

@@ -131,11 +131,13 @@ std::string winner_cell(const MatrixRow& row) {
 
 std::string test_with_conditions(const Result& result) {
   std::string text = result.test.name();
-  if (result.settings.has(setting_key::kDuring))
+  if (result.settings.has(setting_key::kDuring)) {
     text += " in " + result.settings.text(setting_key::kDuring);
+  }
   if (result.depth > 0) text += fmt::format(" @ d{}", result.depth);
-  if (const auto parallel = result.settings.get(setting_key::kParallel); parallel > 1)
+  if (const auto parallel = result.settings.get(setting_key::kParallel); parallel > 1) {
     text += fmt::format(", {} at once", parallel.value());
+  }
   if (const std::string load = offered_load(result); !load.empty()) text += ", " + load;
   return text;
 }
@@ -156,12 +158,14 @@ std::vector<std::string> sweep_conclusion(const Run& run) {
                    [](const auto& left, const auto& right) { return left.second > right.second; });
   std::vector<std::string> parts;
   parts.reserve(ranked.size() + 1);
-  for (const auto& [label, count] : ranked)
+  for (const auto& [label, count] : ranked) {
     parts.push_back(
         fmt::format("{} {}in {}", label, parts.empty() ? "is the fastest " : "", count));
-  if (close > 0)
+  }
+  if (close > 0) {
     parts.push_back(
         fmt::format("{} too close to call", close == 1 ? "1 is" : fmt::format("{} are", close)));
+  }
   return {fmt::format("Of {}, {}.", counted(std::to_string(contests), "speed test"),
                       join(parts, ", "))};
 }
@@ -235,8 +239,9 @@ Page import_page(const Run& run, size_t max_rows) {
                                outcome_cell(result), result.unit.name()});
   }
   if (std::all_of(page.table.rows.begin(), page.table.rows.end(),
-                  [](const auto& row) { return row[0].empty(); }))
+                  [](const auto& row) { return row[0].empty(); })) {
     page.table.remove_column(0);
+  }
   if (run.results.size() > max_rows) {
     page.notes.push_back(fmt::format("And {} more results; --format csv has them all.",
                                      run.results.size() - max_rows));

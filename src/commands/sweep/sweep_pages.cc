@@ -48,9 +48,10 @@ Page best_settings_page(const Run& run) {
     row.insert(row.end(), {winner->result->settings.text(setting_key::kVariant),
                            fmt::format("+{:.0f}%", 100 * winner->lead.value())});
   }
-  if (unclear > 0)
+  if (unclear > 0) {
     page.notes.push_back(fmt::format("In {}, no settings were clearly the best.",
                                      counted(std::to_string(unclear), "test")));
+  }
   if (page.table.rows.empty()) page.heading.clear();
   return page;
 }
@@ -78,8 +79,9 @@ Page environments_page(const Run& run) {
                                        result.device,
                                        settings.text(setting_key::kWorkers),
                                        settings.text(setting_key::kLink)};
-    if (result.is_engine_speed() && result.value && seen.insert(row).second)
+    if (result.is_engine_speed() && result.value && seen.insert(row).second) {
       page.table.rows.push_back(row);
+    }
   }
   return page.table.rows.empty() ? Page{} : page;
 }
@@ -124,8 +126,9 @@ RunPages sweep_pages(const Run& run, Medium medium) {
   RunPages pages{.results = {with_model_in_heading(sweep_page(run, medium)),
                              with_model_in_heading(best_settings_page(run))},
                  .conclusion = sweep_conclusion(run)};
-  if (medium == Medium::kReport)
+  if (medium == Medium::kReport) {
     pages.results.insert(pages.results.end(), {environments_page(run), workers_page(run)});
+  }
   return pages;
 }
 

@@ -13,8 +13,9 @@ namespace {
 
 // The first column is needless if it names only one backend.
 void tidy(Table& table) {
-  if (!table.rows.empty() && table.rows.front().front() == table.rows.back().front())
+  if (!table.rows.empty() && table.rows.front().front() == table.rows.back().front()) {
     table.remove_column(0);
+  }
 }
 
 std::string metric_cell(const Result* result, Key<double> key) {

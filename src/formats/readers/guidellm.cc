@@ -42,12 +42,15 @@ constexpr GuideThroughput kGuideThroughputs[] = {
 Result guide_load(std::string_view strategy, std::optional<double> amount) {
   Result load = imported_speed(kGuidellm);
   const bool has_streams = strategy == "concurrent" && amount >= 1 && amount < 1e9;
-  if (has_streams && amount > 1)
+  if (has_streams && amount > 1) {
     load.settings.set(setting_key::kParallel, static_cast<int64_t>(amount.value()));
-  if (amount && (strategy == "constant" || strategy == "poisson"))
+  }
+  if (amount && (strategy == "constant" || strategy == "poisson")) {
     load.settings.set(setting_key::kRate, *amount);
-  if (!has_streams && strategy != "synchronous")
+  }
+  if (!has_streams && strategy != "synchronous") {
     load.settings.set(setting_key::kStrategy, std::string(excerpt_of(strategy)));
+  }
   return load;
 }
 
@@ -64,8 +67,9 @@ void read_guide_benchmark(const Json& benchmark, std::vector<Result>& results) {
   for (const GuideThroughput& throughput : kGuideThroughputs) {
     // Its own table counts all requests, also those that the end of the run cut short.
     const Json& all = member(member(metrics, throughput.key), "total");
-    if (all.contains("mean"))
+    if (all.contains("mean")) {
       add_throughput(load, throughput.counted, as_cell(all.at("mean")), results);
+    }
   }
   for (const GuideLatency& latency : kGuideLatencies) {
     const Json& figures = member(member(metrics, latency.key), "successful");
@@ -85,8 +89,9 @@ std::vector<std::string> guide_cells(std::string_view line) {
   std::vector<std::string> cells;
   line = trim(line);
   if (line.size() < 2 || line.size() > kLongestTableLine || !line.starts_with('|') ||
-      !line.ends_with('|'))
+      !line.ends_with('|')) {
     return cells;
+  }
   for (const std::string_view cell : split(line.substr(1, line.size() - 2), '|')) {
     cells.push_back(cell.empty() && !cells.empty() ? cells.back() : std::string(trim(cell)));
   }
@@ -96,8 +101,9 @@ std::vector<std::string> guide_cells(std::string_view line) {
 void read_guide_row(const Result& load, const std::map<std::string, std::string>& row,
                     std::vector<Result>& results) {
   for (const GuideThroughput& throughput : kGuideThroughputs) {
-    if (row.contains(throughput.heading))
+    if (row.contains(throughput.heading)) {
       add_throughput(load, throughput.counted, row.at(throughput.heading), results);
+    }
   }
   for (const GuideLatency& latency : kGuideLatencies) {
     const auto read = [&](Statistic statistic) -> std::optional<double> {
@@ -129,8 +135,9 @@ void read_guide_table(std::vector<std::string> headings, std::string_view& text,
     if (cells.size() != headings.size()) return results.push_back(unreadable_row(kGuidellm, line));
     std::string_view amount = text_after(cells[0], "@");
     std::string strategy = cells[0].substr(0, cells[0].find('@'));
-    if (const int number = ++repeats[strategy]; amount.empty() && number > 1)
+    if (const int number = ++repeats[strategy]; amount.empty() && number > 1) {
       strategy += fmt::format("-{}", number);
+    }
     std::map<std::string, std::string> row;
     for (size_t index = 1; index < cells.size(); ++index) row[headings[index]] = cells[index];
     read_guide_row(guide_load(strategy, take_number(amount)), row, results);
@@ -145,10 +152,12 @@ std::vector<Result> read_guidellm(const ImportedFile& file) {
     for (const std::string_view text : json_documents(file.text)) {
       if (!mentions(text, "\"benchmarks\"")) continue;
       const Json report = parse_printed_json(text);
-      if (report.is_discarded())
+      if (report.is_discarded()) {
         throw Error("{}: guidellm's JSON is cut off or damaged. Copy the whole file.", file.name);
-      for (const Json& benchmark : member(report, "benchmarks"))
+      }
+      for (const Json& benchmark : member(report, "benchmarks")) {
         read_guide_benchmark(benchmark, results);
+      }
     }
   }
   if (!results.empty() || !mentions(file.text, "| Strategy ")) return results;

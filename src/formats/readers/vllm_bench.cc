@@ -46,8 +46,9 @@ Result vllm_load(const Json& report) {
   if (const auto parallel = read_count(as_cell(member(report, "max_concurrency"))); parallel > 1) {
     load.settings.set(setting_key::kParallel, parallel.value_or(1));
   }
-  if (const auto rate = number_in(report, "request_rate"))
+  if (const auto rate = number_in(report, "request_rate")) {
     load.settings.set(setting_key::kRate, *rate);
+  }
   for (const auto& [theirs, ours] : kFacts) {
     if (const auto fact = number_in(report, theirs)) load.metrics.set(ours, *fact);
   }
@@ -95,8 +96,9 @@ Json printed_report(std::string_view text) {
     const auto figure = read_measurement(text_after(line, ":"), DecimalMark::kPoint);
     if (!figure) continue;
     // "Median TTFT (ms)" is saved as "median_ttft_ms".
-    if (label.ends_with(" (ms)"))
+    if (label.ends_with(" (ms)")) {
       report[replace_all(replace_all(label, "(ms)", "ms"), " ", "_")] = figure->mean;
+    }
     for (const auto& [printed, key] : kPrintedLabels) {
       if (label == printed) report[key] = figure->mean;
     }
@@ -157,8 +159,9 @@ void read_printed_runs(std::string_view text, std::vector<Result>& results) {
   while (!text.empty()) {
     const std::string_view from_line = text;
     const std::string_view line = take_line(text);
-    if (const std::string_view named = model_named_in(line); !named.empty())
+    if (const std::string_view named = model_named_in(line); !named.empty()) {
       model = excerpt_of(named);
+    }
     if (mentions(line, kServingTitle)) {
       Json report = printed_report(from_line);
       report["model_id"] = model;
@@ -183,8 +186,9 @@ std::vector<Result> read_vllm_bench(const ImportedFile& file) {
     for (const std::string_view text : json_documents(file.text)) {
       const Json report = parse_printed_json(text);
       read_vllm_report(report, results);
-      if (report.contains("avg_latency") && report.contains("latencies"))
+      if (report.contains("avg_latency") && report.contains("latencies")) {
         add_batch_latency(report, results);
+      }
     }
   }
   // A log that has both forms has the same runs twice.

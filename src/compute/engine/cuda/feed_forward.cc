@@ -12,8 +12,9 @@ void FeedForwardRunner::run(const Input& input, const FeedForward& weights, cons
   const int width = weights.gate.matrix->columns;
   const int tokens = input.tokens;
   inputs_.reset(rows_of(input.values, width, input.norm), tokens);
-  if (weights.router.matrix == nullptr)
+  if (weights.router.matrix == nullptr) {
     return run_gated({&inputs_, tokens}, weights, output, plans);
+  }
 
   const SharedExpert& shared = weights.shared;
   float* shared_logits = shared.router.matrix == nullptr ? nullptr : shared_logits_.reserve(tokens);

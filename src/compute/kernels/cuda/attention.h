@@ -195,8 +195,9 @@ class Attend : public KernelBody<AttentionArguments, Shape::kThreads, Shape::kRe
   DYNO_DEVICE void score(Scores& scores) const {
     if constexpr (kHoldsQueries) {
       DYNO_UNROLL
-      for (int index = 0; index < Size / 16; ++index)
+      for (int index = 0; index < Size / 16; ++index) {
         add_scores(queries_[index], 16 * index, scores);
+      }
     } else {
       DYNO_UNROLL_BY(4)
       for (int index = 0; index < Size / 16; ++index) {

@@ -23,8 +23,9 @@ struct Convolve : KernelBody<DeltaArguments, 128> {
     const int end = smaller(task.channels, (span + 1) * task.key_size);
     float* history = task.states + sequence.state_offset + task.history_offset;
     const auto input = [&](int token, int channel) {
-      if (token >= 0)
+      if (token >= 0) {
         return task.inputs[(sequence.first_row + token) * task.input_stride + channel];
+      }
       return sequence.is_first != 0 ? 0 : history[(token + past) * task.channels + channel];
     };
     for (int token = first_token; token < end_token; ++token) {
@@ -94,16 +95,18 @@ struct DeltaRule : KernelBody<DeltaArguments, 128> {
     DYNO_DEVICE void load(const float* values, int size) {
       DYNO_UNROLL
       for (int quad = 0; quad < Quads; ++quad) {
-        if (first_of(quad) < size)
+        if (first_of(quad) < size) {
           quads[quad] = *reinterpret_cast<const Floats*>(values + first_of(quad));
+        }
       }
     }
 
     DYNO_DEVICE void store(float* values, int size) const {
       DYNO_UNROLL
       for (int quad = 0; quad < Quads; ++quad) {
-        if (first_of(quad) < size)
+        if (first_of(quad) < size) {
           *reinterpret_cast<Floats*>(values + first_of(quad)) = quads[quad];
+        }
       }
     }
 

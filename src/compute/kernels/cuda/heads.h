@@ -75,8 +75,9 @@ struct RotateAndStore : KernelBody<HeadArguments, 128> {
         const int both = code | shuffle_xor(code, 4) << 4;
         if ((index & 4) == 0) half_page[place / 8 * 4 + place % 4] = static_cast<uint8_t>(both);
       }
-      if (lane_index() == 0)
+      if (lane_index() == 0) {
         scales[place / 32] = static_cast<uint16_t>(round_pair(scale, 0, false));
+      }
     }
   }
 
@@ -109,8 +110,9 @@ struct RotateAndStore : KernelBody<HeadArguments, 128> {
     if (task.cache.data == nullptr) return;
     sync_warp();
     if (task.cache.is_rotated) spread(own, size, is_value ? kValueSpan : size & -size);
-    if (is_query)
+    if (is_query) {
       return write_floats(task, own, task.rounded_queries + place * task.cache.padded_size);
+    }
     const int position = sequence.first_position + token;
     const int slot = position % kCacheBlockPositions;
     uint8_t* half_page = SequenceCache(task.cache, task.table, sequence, kv_head).keys(position) +

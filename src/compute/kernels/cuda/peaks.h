@@ -32,8 +32,9 @@ struct Peak : KernelBody<ProbeArguments, 256, Loop == ProbeLoop::kByteTiles ? 2 
       const Words* own = reinterpret_cast<const Words*>(task.words + first) + thread_index();
       Words loaded[kLoads];
       DYNO_UNROLL
-      for (int load = 0; load < kLoads; ++load)
+      for (int load = 0; load < kLoads; ++load) {
         loaded[load] = load_weights<Reuse::kNone>(own + load * kThreads);
+      }
       DYNO_UNROLL
       for (const Words& words : loaded) {
         sum += words.at[0] + words.at[1] + words.at[2] + words.at[3];
@@ -90,8 +91,9 @@ struct Peak : KernelBody<ProbeArguments, 256, Loop == ProbeLoop::kByteTiles ? 2 
     }
     uint32_t total = 0;
     DYNO_UNROLL
-    for (int index = 0; index < 4 * Arguments::kByteTiles; ++index)
+    for (int index = 0; index < 4 * Arguments::kByteTiles; ++index) {
       total += sums[index / 4][index % 4];
+    }
     return total;
   }
 

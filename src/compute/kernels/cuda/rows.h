@@ -23,8 +23,9 @@ struct PrepareRows : KernelBody<RowArguments, RowArguments::kBlockColumns / 4> {
   DYNO_DEVICE static Floats load_four(const float* row, int first, int columns) {
     Floats four{};
     if (row == nullptr) return four;
-    if (first + 4 <= columns && is_aligned(row))
+    if (first + 4 <= columns && is_aligned(row)) {
       return *reinterpret_cast<const Floats*>(row + first);
+    }
     DYNO_UNROLL
     for (int index = 0; index < 4; ++index) {
       if (first + index < columns) four.at[index] = row[first + index];

@@ -59,8 +59,9 @@ struct VectorMatmul
         }
         const UnitScales& line = scales[row];
         float scaled = line.scales[0] * static_cast<float>(dots[0]);
-        if constexpr (Weights::kHasTwoScales)
+        if constexpr (Weights::kHasTwoScales) {
           scaled += line.scales[1] * static_cast<float>(dots[1]);
+        }
         if constexpr (kHasOffsets && Weights::kHasTwoScales) {
           sums[row] += line.offsets[0] * own.half_sums[0];
           sums[row] += line.offsets[1] * own.half_sums[1];
