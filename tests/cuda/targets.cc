@@ -62,8 +62,9 @@ bool meets_targets() {
   }
   for (const int tokens : {4, 17, 64}) {
     const KernelCase shape = parse_kernel_case(fmt::format("matmul/q4_k-4096x14336-t{}", tokens));
-    const auto best = best_seconds(
-        target, shape, DenseRequest{Phase::kPrefill, DenseRole::kDown, tokens, 14336, 4096, "q4_k"});
+    const auto best =
+        best_seconds(target, shape,
+                     DenseRequest{Phase::kPrefill, DenseRole::kDown, tokens, 14336, 4096, "q4_k"});
     judge(shape.name(), best.at("cublaslt") / best.at("tiles"), 1, "cuBLASLt's speed");
   }
   const KernelCase deep = parse_kernel_case("attention/decode-f16-h32-kv8-d128-n32768");
