@@ -67,7 +67,8 @@ Run sample_run(const std::string& id, const std::string& model = "model") {
 }
 
 TEST(OutputTest, PutsBackendsAndTheCeilingInOneTable) {
-  EXPECT_EQ(render_run(sample_run("a"), Format::kTable, {}), R"(model, 2 threads, median tok/s of 6 rounds
+  EXPECT_EQ(render_run(sample_run("a"), Format::kTable, {}),
+            R"(model, 2 threads, median tok/s of 6 rounds
 
 backend      decode        95%       of     average
                 tg8   interval  ceiling  forward ms
