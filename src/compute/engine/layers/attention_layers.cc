@@ -119,6 +119,7 @@ void AttentionLayers::start_pass(std::span<const SequenceStart> sequences, int t
 
 std::vector<std::span<const SequenceRun>> AttentionLayers::runs() const {
   std::vector<std::span<const SequenceRun>> all;
+  all.reserve(groups_.size());
   for (const Group& group : groups_) all.emplace_back(group.runs);
   return all;
 }
