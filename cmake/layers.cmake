@@ -47,6 +47,8 @@ function(dyno_unit_per_folder name)
     string(REGEX MATCH "^[a-z_]+" group "${path}")
     if(group IN_LIST folders_TOGETHER)
       set(group small)
+    elseif(CMAKE_BUILD_TYPE MATCHES "Sanitize|LinkCheck")
+      set(group large)  # These builds are made whole and once, so fewer units only save time.
     endif()
     set_property(SOURCE "${source}" PROPERTY UNITY_GROUP ${group})
   endforeach()

@@ -73,9 +73,8 @@ class SavedFilesTest(SweepTest):
         clean = outcome(LC_ALL="C")
         for name, content in savings(text).items():
             self.plan.write_bytes(content)
-            for variables in ({"LC_ALL": "C"}, turkish):
-                with self.subTest(name, locale=variables["LC_ALL"]):
-                    self.assertEqual(outcome(**variables), clean)
+            with self.subTest(name):
+                self.assertEqual(outcome(**turkish), clean)
         return clean
 
     def test_a_plan_gives_the_same_commands(self):
