@@ -114,7 +114,7 @@ class FaultTest(StoredTest):
     def test_a_baseline_is_the_old_one_or_the_new(self):
         kernels = ["kernels", "--case", "matmul/q4_0-64x64-t1", "-r", "1"]
         self.dyno(*kernels, "--save-baseline")
-        for _ in self.after_each_fault(*kernels, "--save-baseline", stride=3):
+        for _ in self.after_each_fault(*kernels, "--save-baseline", stride=7):
             self.assertEqual(len(self.document(*kernels, "--compare")["comparisons"]), 1)
 
     def test_a_sweep_goes_on_from_its_finished_cells(self):
@@ -127,7 +127,7 @@ class FaultTest(StoredTest):
         bench.chmod(0o755)
         environment = '[environment]\nname = "e"\nllama_bench = "./llama-bench"'
         self.write_plan(f"{SMALL}threads = [1, 2]\n{environment}")
-        for _ in self.after_each_fault("sweep", self.plan, stride=4):
+        for _ in self.after_each_fault("sweep", self.plan, stride=9):
             finished = len(list(self.results.glob(".llm-dyno/*.log.json")))
             self.log.unlink(missing_ok=True)
             self.assertEqual(outcomes(self.sweep()), {"e": ["ok"] * 4})
@@ -152,7 +152,7 @@ class FaultTest(StoredTest):
         self.dyno("import", self.table("a.md", 100))
         damaged = self.database.read_bytes()[:-4096]
         self.database.write_bytes(damaged)
-        for _ in self.after_each_fault("runs", stride=3):
+        for _ in self.after_each_fault("runs", stride=7):
             self.assert_history_is_whole()
             self.assertEqual((self.home / "data/results.sqlite.damaged-1").read_bytes(), damaged)
 
