@@ -64,6 +64,10 @@ if(NOT DYNO_SANITIZE)
   endforeach()
   list(GET architectures -1 newest)
   list(APPEND nvcc_options -gencode arch=compute_${newest},code=compute_${newest})
+  # The driver cannot translate PTX for an older card, and the B200 and Thor lie between 9.0 and 12.0.
+  if("90" IN_LIST architectures AND newest GREATER 90)
+    list(APPEND nvcc_options -gencode arch=compute_90,code=compute_90)
+  endif()
 
   # nvcc is run by a custom command, because enabling CMake's CUDA language would slow every
   # configure step and pass the C++ compiler's flags to nvcc.

@@ -92,8 +92,9 @@ void Queue::write(const void* host, void* device, int64_t bytes) {
   if (staging_.used_bytes() + bytes > kMaxStagedBytes) finish();
   ++transfers_;
   if (bytes <= kMaxStagedBytes) return add({.arguments = staged(host, device, bytes)});
-  // With pageable memory, this returns once CUDA has staged its own copy.
+  // The caller reuses its buffer, and CUDA does not promise to have staged a pageable one.
   stream_.copy({device, host, bytes});
+  stream_.wait();
   ++revision_;
 }
 
