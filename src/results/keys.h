@@ -72,6 +72,7 @@ inline constexpr Key<double> kCachedTokens{"cached_tokens"};
 inline constexpr Key<std::string> kRoof{"roof"};
 inline constexpr Key<std::string> kShape{"shape"};
 inline constexpr Key<std::string> kRanOn{"ran_on"};
+inline constexpr Key<bool> kRemote{"remote"};
 inline constexpr Key<std::string> kLog{"log"};
 inline constexpr Key<std::string> kCause{"cause"};
 inline constexpr Key<int64_t> kRequests{"requests"};

@@ -7,7 +7,10 @@ import subprocess
 from harness import CommandTest, wait_until
 
 ENGINE = """#!/bin/sh
-case "$*" in *--help*) echo '-o, --output <jsonl> --model'; exit;; *--list-devices*) exit;; esac
+case "$*" in
+*--help*) echo '-o, --output <jsonl> --model'; echo -ctk; echo -ctv; exit;;
+*--list-devices*) exit;;
+esac
 echo turn >>"$HOME/turns"
 [ -e "$HOME/pause" ] && [ "$(wc -l <"$HOME/turns")" -gt 30 ] && touch "$HOME/paused" && sleep 900
 [ {speed} = crash ] && exit 9
@@ -87,6 +90,57 @@ class BisectTest(CommandTest):
         self.commit(100)
         self.git("merge", "-q", "--no-edit", "side")
         self.assertEqual(self.document(*self.arguments(good))["bisect"]["first_slower"], side[1])
+
+    def test_a_slowdown_that_a_branch_took_from_before_the_good_commit_is_not_named(self):
+        self.commit(100)
+        self.git("branch", "side")
+        good = self.commit(70)
+        self.git("checkout", "-q", "side")
+        self.commit(100, "On the side")
+        self.git("merge", "-q", "--no-edit", "main")
+        culprit = self.commit(65)
+        self.git("checkout", "-q", "main")
+        self.git("merge", "-q", "--no-edit", "--no-ff", "side")
+        self.assertEqual(self.document(*self.arguments(good))["bisect"]["first_slower"], culprit)
+
+    def test_a_merge_stays_the_answer_if_its_branch_began_at_a_broken_commit(self):
+        self.commit("broken")
+        self.git("branch", "side")
+        good = self.commit(100)
+        self.git("checkout", "-q", "side")
+        self.commit(90)
+        self.git("checkout", "-q", "main")
+        self.git("merge", "-q", "--no-edit", "-X", "theirs", "side")
+        found = self.document(*self.arguments(good))["bisect"]
+        self.assertEqual(found["first_slower"], self.git("rev-parse", "HEAD"))
+
+    def test_shallow_and_partial_clones_are_bisected_from_inside_a_hook(self):
+        self.git("config", "uploadpack.allowFilter", "true")
+        origin = self.repository
+        line = [self.commit(speed) for speed in (80, 100, 90, 91)]
+        for name, flag in (("shallow", "--depth=3"), ("partial", "--filter=blob:none")):
+            self.git("clone", "-q", flag, origin.as_uri(), self.home / name)
+            self.repository = self.home / name
+            self.git("update-ref", "refs/heads/main", line[1])
+            index = self.repository / ".git/index"
+            staged = index.read_bytes()
+            hook = {"GIT_INDEX_FILE": str(index), "GIT_DIR": str(self.home / "another")}
+            found = self.document(*self.arguments(line[1], "origin/main"), **hook)["bisect"]
+            self.assertEqual(found["first_slower"], line[2])
+            self.assertEqual(index.read_bytes(), staged)
+
+    def test_builds_are_not_reused_after_their_script_or_flags_change(self):
+        line = [self.commit(speed) for speed in (100, 90)]
+        script = self.home / "build.sh"
+        script.write_text(BUILD)
+        arguments = self.arguments(line[0])
+        arguments[arguments.index(BUILD)] = "sh ~/build.sh"
+        for variables in ({}, {}, {"CXXFLAGS": "-O1"}):
+            self.dyno(*arguments, **variables)
+        self.assertEqual(self.lines("builds"), line * 2)
+        script.write_text(BUILD + " # Edited.")
+        self.assertIn("q8_0 KV cache", self.dyno(*arguments, "--kv-type", "q8_0").stdout)
+        self.assertEqual(self.lines("builds"), line * 3)
 
     def test_it_goes_on_after_an_interrupt(self):
         line = [self.commit(speed) for speed in (100, 100, 90, 90, 90)]

@@ -73,9 +73,13 @@ Bisect::Bisect(BisectRequest request, const Repository& repository, const ModelS
 bool Bisect::add_round(Step& step, bool may_skip) {
   std::string title(name_of(step.stage));
   for (const Commit& commit : step.commits) title += " " + commit.hash;
+  // The ends of a search have run before, so a failure of theirs says nothing of its commit.
+  std::span<const Commit> skippable;
+  if (may_skip) skippable = step.commits;
+  if (step.stage == BisectStage::kSearch) skippable = skippable.subspan(1, 1);
   TimedRound round = journal_.take(title, [&] {
     return timer_.run(step.commits, request_.workload, static_cast<int>(step.rounds.size()),
-                      may_skip ? &step.commits[1] : nullptr);
+                      skippable);
   });
   if (round.failure.empty()) {
     step.rounds.push_back(std::move(round));
@@ -179,6 +183,10 @@ std::vector<Commit> Bisect::search_merged_branches(const Commit& merge, const Co
 void Bisect::announce(const Step& step) const {
   const Commit& commit = step.commits[1];
   std::string text = commit.short_hash() + " is skipped, as it does not build or run.";
+  if (step.stage == BisectStage::kEnds) {
+    text = fmt::format("The branch from {} to {} is skipped, as one end does not build or run.",
+                       step.commits[0].short_hash(), commit.short_hash());
+  }
   if (!step.rounds.empty()) {
     const std::optional<double> bad = step.bad_ratio();
     text = fmt::format("{} is {}: {:.3f} of {}'s speed{} in {} rounds.", commit.short_hash(),
@@ -224,9 +232,12 @@ Result Bisect::result_of(const Step& step, size_t commit) const {
   result.settings.set(setting_key::kBuildCommand, request_.build_command);
   result.settings.set(setting_key::kCommand,
                       request_.backend.value.value_or(request_.backend.kind));
-  result.settings.set(setting_key::kThreads, request_.workload.threads);
   if (step.rounds.empty()) return result;
-  result.device = step.rounds.back().device;
+  const TimedRound& last = step.rounds.back();
+  result.device = last.device;
+  result.settings.set(setting_key::kThreads, last.threads);
+  result.settings.set(setting_key::kKvType, last.kv_type);
+  if (last.is_remote) result.metrics.set(metric_key::kRemote, true);
   result.summarize();
   const auto disturbed =
       std::find_if(step.rounds.begin(), step.rounds.end(),

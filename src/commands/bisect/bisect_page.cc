@@ -122,8 +122,9 @@ RunPages bisect_pages(const Run& run, Medium medium) {
       fmt::format("Good is {} and bad is {}. Each commit was built by:\n{}",
                   Commit{run.bisection->good}.short_hash(), Commit{run.bisection->bad}.short_hash(),
                   settings.text(setting_key::kBuildCommand)),
-      fmt::format("Backend: {}, {}", settings.text(setting_key::kCommand),
-                  counted(settings.text(setting_key::kThreads), "thread"))};
+      fmt::format("Backend: {}, {}, {} KV cache", settings.text(setting_key::kCommand),
+                  counted(settings.text(setting_key::kThreads), "thread"),
+                  settings.text(setting_key::kKvType))};
   return pages;
 }
 

@@ -21,6 +21,34 @@ bool is_relative_word(const std::string& word) {
   return !word.empty() && std::string_view("/~-").find(word[0]) == std::string_view::npos;
 }
 
+// Describes what a build depends on beside its commit and its command's text. These are the
+// compilers' variables, and the programs and scripts outside the repository that it names.
+std::string toolchain_of(const std::string& command) {
+  std::string toolchain;
+  for (const char* name : {"CC", "CXX", "CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "CUDACXX",
+                           "CUDAFLAGS", "CUDAARCHS", "HIPCXX", "CMAKE_BUILD_TYPE"}) {
+    toolchain += fmt::format("{}={}\n", name, environment_variable(name));
+  }
+  std::string words = replace_all(toolchain + command, "$HOME", "~") + " cc c++ nvcc hipcc";
+  std::erase_if(words, [](char letter) { return letter == '"' || letter == '\''; });
+  for (const char* separator : {"\n", ";", "&", "|", "(", ")", "="}) {
+    words = replace_all(words, separator, " ");
+  }
+  for (const std::string_view word : split(words, ' ')) {
+    const Path named = expand_home(word);
+    if (word.empty() || (named.is_relative() && named.has_parent_path())) continue;
+    // Another kind of file may be one that the build writes, such as a log.
+    const bool is_script =
+        named.is_absolute() && (word.ends_with(".sh") || word.ends_with(".cmake"));
+    const std::optional<Path> file = is_script ? named : find_program(named.string());
+    if (!file) continue;
+    std::error_code absent;
+    const auto written = std::filesystem::last_write_time(*file, absent);
+    toolchain += fmt::format("{} {}\n", file->string(), written.time_since_epoch().count());
+  }
+  return toolchain;
+}
+
 }  // namespace
 
 Builds::Builds(const Repository& repository, std::string command, Invocation& invocation)
@@ -28,7 +56,9 @@ Builds::Builds(const Repository& repository, std::string command, Invocation& in
       command_(std::move(command)),
       invocation_(invocation),
       folder_(std::filesystem::absolute(cache_folder()) / kBuildsFolder /
-              sha256_of(repository.git_folder().string() + '\n' + command_).substr(0, 16)) {
+              sha256_of(repository.git_folder().string() + '\n' + command_ + '\n' +
+                        toolchain_of(command_))
+                  .substr(0, 16)) {
   std::error_code failure;
   create_folders(folder_, failure);
   if (failure) throw_unwritable(folder_, failure.value());
@@ -66,7 +96,7 @@ void Builds::run_command(const Path& tree, const Path& log) const {
 
 Path Builds::tree_of(const Commit& commit) {
   Path tree = folder_ / commit.hash;
-  const Path mark = folder_ / (commit.hash + ".built");
+  const Path mark = mark_of(commit);
   if (std::filesystem::exists(mark) && std::filesystem::exists(tree)) return tree;
   // A build would disturb whatever another llm-dyno is measuring.
   const MachineLock::Held held = invocation_.lock().hold();

@@ -9,7 +9,7 @@
 
 namespace dyno::bisect {
 
-// This folder of the cache has a folder for each pair of a repository and a build command.
+// This folder of the cache has a folder for each repository, build command and toolchain.
 inline constexpr const char* kBuildsFolder = "bisect";
 
 // The builds of one repository by one command. Each commit has a tree of its own, which is kept.
@@ -22,8 +22,11 @@ class Builds {
 
   // Returns the commit's tree, after building it if need be. Throws BuildFailed.
   Path tree_of(const Commit& commit);
+  // Makes the next use of the commit build it again.
+  void forget(const Commit& commit) const { std::filesystem::remove(mark_of(commit)); }
 
  private:
+  Path mark_of(const Commit& commit) const { return folder_ / (commit.hash + ".built"); }
   void run_command(const Path& tree, const Path& log) const;
 
   const Repository& repository_;

@@ -31,8 +31,9 @@ std::vector<Commit> commits_between(const bisect::Repository& repository,
   if (!repository.line_between(bad, good).empty()) {
     throw UsageError("--good comes after --bad. Give the earlier, faster commit as --good.");
   }
-  throw UsageError(
-      "--good is not an ancestor of --bad. Give it the commit that 'git merge-base' prints.");
+  throw UsageError("--good is not an ancestor of --bad. {}",
+                   repository.is_shallow() ? "The clone is shallow, so run 'git fetch --unshallow'."
+                                           : "Give it the commit that 'git merge-base' prints.");
 }
 
 Workload bisected_workload(const WorkFlags& flags, const Machine& machine) {

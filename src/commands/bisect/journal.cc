@@ -15,7 +15,11 @@ std::optional<TimedRound> read_round(const std::string& line, const std::string&
   try {
     const Json json = parse_json(line);
     if (json.at("title") != title) return std::nullopt;
-    TimedRound round{.device = json.at("device"), .failure = json.at("failure")};
+    TimedRound round{.device = json.at("device"),
+                     .threads = json.at("threads"),
+                     .kv_type = json.at("kv_type"),
+                     .is_remote = json.at("remote"),
+                     .failure = json.at("failure")};
     json.at("speeds").get_to(round.speeds);
     if (json.contains("warning")) {
       round.disturbance = {OpenEnum<WarningCode>::parse(text_in(json, "warning")),
@@ -49,6 +53,9 @@ TimedRound Journal::take(const std::string& title, const std::function<TimedRoun
   Json json = {{"title", title},
                {"speeds", round.speeds},
                {"device", round.device},
+               {"threads", round.threads},
+               {"kv_type", round.kv_type},
+               {"remote", round.is_remote},
                {"failure", without_secrets(round.failure)}};
   if (round.disturbance) {
     json.update(

@@ -14,6 +14,9 @@ struct TimedRound {
   std::vector<std::vector<double>> speeds{};  // [commit][test]
   Disturbance disturbance{};
   std::string device{};
+  int64_t threads = 0;  // A flag in the backend's command may have set this or the KV type.
+  std::string kv_type{};
+  bool is_remote = false;
   std::string failure{};
 };
 

@@ -1,12 +1,11 @@
 #include "commands/bisect/repository.h"
 
 #include <algorithm>
-#include <functional>
-
 #include <map>
 
 #include "base/error.h"
 #include "base/os/child_process.h"
+#include "base/os/process.h"
 #include "base/text.h"
 
 namespace dyno::bisect {
@@ -48,9 +47,26 @@ std::vector<Listed> list_commits(const Path& folder, std::vector<std::string> wo
   return commits;
 }
 
+// Tells whether a commit is a merge that brought some of `trunk`'s history into its branch.
+bool catches_up(const Path& folder, const Listed& listed, const Commit& trunk) {
+  if (listed.parents.size() < 2) return false;
+  const std::string brought = listed.parents[0] + ".." + listed.commit.hash;
+  return git_in(folder, {"rev-list", "--count", brought, "--"}) !=
+         git_in(folder, {"rev-list", "--count", brought, "^" + trunk.hash, "--"});
+}
+
+// GIT_DIR, GIT_INDEX_FILE and their like, which git sets for a hook, would lead our clones and the
+// user's build command into the user's repository.
+void forget_enclosing_repository() {
+  for (const std::string& name : git_in("/", {"rev-parse", "--local-env-vars"})) {
+    if (!name.starts_with("GIT_CONFIG_")) unset_environment_variable(name);
+  }
+}
+
 }  // namespace
 
 Repository::Repository(const Path& folder) : folder_(std::filesystem::absolute(folder)) {
+  forget_enclosing_repository();
   try {
     git_folder_ = std::filesystem::canonical(
         folder_ / git_in(folder_, {"rev-parse", "--git-common-dir"}).at(0));
@@ -108,20 +124,34 @@ std::vector<std::vector<Commit>> Repository::merged_lines(const Commit& merge,
     const std::vector<Listed> branch =
         list_commits(folder_, {"--first-parent", parent.hash + ".." + tip});
     if (branch.empty() || branch.back().parents.empty()) continue;
-    std::vector<Commit>& line = lines.emplace_back();
-    line.push_back(list_commits(folder_, {"-1", branch.back().parents[0]}).at(0).commit);
-    std::transform(branch.rbegin(), branch.rend(), std::back_inserter(line),
-                   std::mem_fn(&Listed::commit));
+    lines.push_back({list_commits(folder_, {"-1", branch.back().parents[0]}).at(0).commit});
+    for (auto own = branch.rbegin(); own != branch.rend(); ++own) {
+      if (catches_up(folder_, *own, parent)) lines.emplace_back();
+      lines.back().push_back(own->commit);
+    }
   }
+  std::erase_if(lines, [](const std::vector<Commit>& line) { return line.size() < 2; });
   return lines;
 }
 
 void Repository::check_out(const Commit& commit, const Path& tree) const {
   git_in(tree.parent_path(), {"clone", "--quiet", "--shared", "--no-checkout", "--",
                               git_folder_.string(), tree.string()});
-  // The tree is named outright, because GIT_DIR in the environment would lead to the user's.
-  git_in(tree, {"--git-dir=.git", "--work-tree=.", "checkout", "--quiet", "--force", "--detach",
-                commit.hash});
+  if (is_shallow()) {
+    // git ignores --shared here, and copies only what the local branches and tags reach.
+    write_file_atomically(tree / ".git/objects/info/alternates",
+                          (git_folder_ / "objects").string() + "\n");
+    write_file_atomically(tree / ".git/shallow", read_file(git_folder_ / "shallow").value());
+  }
+  // A partial clone fetches its files from the origin, and submodules' URLs may be relative to it.
+  for (const std::string& setting : git_in(folder_, {"config", "--local", "--list"})) {
+    const std::string key = setting.substr(0, setting.find('='));
+    if (key != setting && (key == "remote.origin.url" || key == "remote.origin.promisor" ||
+                           key == "remote.origin.partialclonefilter")) {
+      git_in(tree, {"config", "--", key, setting.substr(key.size() + 1)});
+    }
+  }
+  git_in(tree, {"checkout", "--quiet", "--force", "--detach", commit.hash});
 }
 
 }  // namespace dyno::bisect

@@ -1,8 +1,10 @@
 #include "commands/bisect/timer.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
+#include "base/text.h"
 #include "measure/step_status.h"
 #include "stats/interleave.h"
 
@@ -42,6 +44,8 @@ CommitTimer::Built& CommitTimer::built(const Commit& commit) {
     own.backend = make_backend_in(tree, spec_, invocation_.reporter());
     own.backend->prepare(source_, Deadline(hang_limit_.start_seconds()));
   });
+  // A build may exit with 0 and make no program, for a cause that the user goes on to fix.
+  if (own.backend == nullptr) builds_.forget(commit);
   if (!status.is_running()) throw CommitFailed(commit, status.reason);
   return built_[commit.hash] = std::move(own);
 }
@@ -67,7 +71,7 @@ Round CommitTimer::take_turn(const Commit& commit, const Workload& workload) {
 }
 
 TimedRound CommitTimer::run(const std::vector<Commit>& commits, const Workload& workload,
-                            int number, const Commit* skippable) {
+                            int number, std::span<const Commit> skippable) {
   TimedRound timed{.speeds = std::vector<std::vector<double>>(commits.size())};
   std::vector<size_t> arms(commits.size());
   std::iota(arms.begin(), arms.end(), 0);
@@ -79,6 +83,10 @@ TimedRound CommitTimer::run(const std::vector<Commit>& commits, const Workload& 
         timed.speeds[arm].push_back(speed.value());
       }
       timed.device = round.device;
+      timed.threads = round.settings.get(setting_key::kThreads).value_or(workload.threads);
+      timed.kv_type =
+          round.settings.get(setting_key::kKvType).value_or(to_lower(type_name(workload.kv_type)));
+      timed.is_remote = built(commits[arm]).backend->workers().kind == Workers::Kind::kRemote;
     });
   };
   try {
@@ -89,10 +97,11 @@ TimedRound CommitTimer::run(const std::vector<Commit>& commits, const Workload& 
     guard_.run(
         [&] { timed.disturbance = guard_.take(take_turns, built(commits[0]).backend->workers()); });
   } catch (const CommitFailed& failure) {
-    if (skippable == nullptr || failure.commit.hash != skippable->hash) {
-      throw Error("{} cannot be timed, because {}", failure.commit.short_hash(), failure.what());
-    }
-    return {.failure = failure.what()};
+    const auto has_failed = [&](const Commit& own) { return own.hash == failure.commit.hash; };
+    const std::string named =
+        fmt::format("{} cannot be timed, because {}", failure.commit.short_hash(), failure.what());
+    if (std::none_of(skippable.begin(), skippable.end(), has_failed)) throw Error("{}", named);
+    return {.failure = has_failed(commits[1]) ? failure.what() : named};
   }
   return timed;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "commands/bisect/builds.h"
 #include "commands/bisect/journal.h"
@@ -15,10 +16,10 @@ class CommitTimer {
   CommitTimer(Builds& builds, BackendSpec spec, const ModelSource& source, TensorType kv_type,
               RoundGuard& guard, Invocation& invocation);
 
-  // Times each commit once, in the order of round `number`. If only `skippable` fails to build or
-  // to run, the round says so. Any other failure is thrown.
+  // Times each commit once, in the order of round `number`. If one of `skippable` fails to build
+  // or to run, the round says so. Any other failure is thrown.
   TimedRound run(const std::vector<Commit>& commits, const Workload& workload, int number,
-                 const Commit* skippable);
+                 std::span<const Commit> skippable);
 
  private:
   struct Built {
