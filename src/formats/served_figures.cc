@@ -1,6 +1,7 @@
 #include "formats/served_figures.h"
 
 #include <cmath>
+#include <set>
 
 #include "formats/bench_rows.h"
 
@@ -32,6 +33,25 @@ void add_throughput(const Result& load, CountedTokens counted, std::string_view 
   result.settings.set(setting_key::kVariant,
                       counted == CountedTokens::kOutput ? "output" : "prompt+output");
   set_speed(cell, DecimalMark::kPoint, result);
+}
+
+void add_unless_saved(std::vector<Result> printed, double (*rounding)(const Result&),
+                      std::vector<Result>& saved) {
+  const auto figure_of = [](const Result& result) {
+    return fmt::format("{} {} {}", result.backend, result.test,
+                       result.settings.text(setting_key::kVariant));
+  };
+  std::set<std::pair<std::string, double>> known;
+  for (const Result& result : saved) {
+    if (result.value) known.emplace(figure_of(result), *result.value);
+  }
+  for (Result& result : printed) {
+    const double value = result.value.value_or(0);
+    const bool is_known =
+        result.value && known.lower_bound({figure_of(result), value - rounding(result)}) !=
+                            known.upper_bound({figure_of(result), value + rounding(result)});
+    if (!is_known) saved.push_back(std::move(result));
+  }
 }
 
 }  // namespace dyno

@@ -26,4 +26,10 @@ enum class CountedTokens { kOutput, kPromptAndOutput };
 void add_throughput(const Result& load, CountedTokens counted, std::string_view cell,
                     std::vector<Result>& results);
 
+// A log that has a tool's saved report and its printed one may have the same run twice. This adds
+// the printed results that are not among the saved ones. `rounding` says how far printing may have
+// moved a result's value.
+void add_unless_saved(std::vector<Result> printed, double (*rounding)(const Result&),
+                      std::vector<Result>& saved);
+
 }  // namespace dyno

@@ -319,6 +319,23 @@ TEST(ImportFormatTest, ReadsVllmsServingBenchmarkPrintedOrSaved) {
   }
 }
 
+TEST(ImportFormatTest, KeepsEachOfAThreadsVllmRunsOnceUnderItsOwnModel) {
+  const auto printed = [](const char* speed) {
+    return fmt::format(
+        "= Serving Benchmark Result =\nTotal generated tokens: 90\n"
+        "Output token throughput (tok/s): {}\nMedian TPOT (ms): {}\n=====\n",
+        speed, speed);
+  };
+  const std::string thread =
+      "vllm bench serve --model=o/m\n" + printed("10.00") + printed("20.00") + printed("2.50") +
+      R"({"total_output_tokens": 90, "output_throughput": 2.504, "median_tpot_ms": 2.504})";
+  const std::vector<Result> results = results_in_log(thread, "");
+  ASSERT_EQ(results.size(), 6);
+  EXPECT_EQ(results[0].value, 2.504);
+  EXPECT_EQ(results[2].model, "o/m");
+  EXPECT_EQ(results[4].model, "");
+}
+
 TEST(ImportFormatTest, ReadsGuidellmPrintedOrSaved) {
   for (
       const char* text :

@@ -144,6 +144,11 @@ void read_guide_table(std::vector<std::string> headings, std::string_view& text,
   }
 }
 
+// Figures are printed with one decimal, and a request's latency in seconds.
+double guide_rounding(const Result& result) {
+  return result.test == TestName(FixedTest::kLatency) ? 51 : 0.051;
+}
+
 }  // namespace
 
 std::vector<Result> read_guidellm(const ImportedFile& file) {
@@ -160,14 +165,16 @@ std::vector<Result> read_guidellm(const ImportedFile& file) {
       }
     }
   }
-  if (!results.empty() || !mentions(file.text, "| Strategy ")) return results;
+  if (!mentions(file.text, "| Strategy ")) return results;
+  std::vector<Result> printed;
   for (std::string_view rest = file.text; !rest.empty();) {
     const std::string_view line = trim(take_line(rest));
     if (line.starts_with("| Benchmark ") && mentions_any(line, "TTFT|Total Tokens") &&
         !guide_cells(line).empty()) {
-      read_guide_table(guide_cells(line), rest, results);
+      read_guide_table(guide_cells(line), rest, printed);
     }
   }
+  add_unless_saved(std::move(printed), guide_rounding, results);
   return results;
 }
 

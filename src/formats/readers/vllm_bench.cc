@@ -109,7 +109,8 @@ Json printed_report(std::string_view text) {
 // The tool prints its arguments before it starts, and people paste their command.
 std::string_view model_named_in(std::string_view line) {
   if (mentions(line, "Namespace(")) return text_between(line, " model='", "'");
-  std::string_view name = trim(text_after(line, "--model "));
+  std::string_view name =
+      trim(text_after(line, mentions(line, "--model=") ? "--model=" : "--model "));
   name = name.substr(0, name.find(' '));
   return name.size() > 2 && (name[0] == '\'' || name[0] == '"') ? name.substr(1, name.size() - 2)
                                                                 : name;
@@ -154,7 +155,9 @@ Json printed_latencies(std::string_view line, std::string_view rest) {
   return report;
 }
 
-void read_printed_runs(std::string_view text, std::vector<Result>& results) {
+// A command or a list of arguments names the model of the next run alone.
+std::vector<Result> printed_runs(std::string_view text) {
+  std::vector<Result> results;
   std::string model;
   while (!text.empty()) {
     const std::string_view from_line = text;
@@ -162,10 +165,10 @@ void read_printed_runs(std::string_view text, std::vector<Result>& results) {
     if (const std::string_view named = model_named_in(line); !named.empty()) {
       model = excerpt_of(named);
     }
+    const size_t before = results.size();
     if (mentions(line, kServingTitle)) {
       Json report = printed_report(from_line);
       report["model_id"] = model;
-      const size_t before = results.size();
       read_vllm_report(report, results);
       if (results.size() == before) results.push_back(unreadable_row("vllm", line));
     } else if (mentions(line, "Avg latency: ")) {
@@ -175,7 +178,15 @@ void read_printed_runs(std::string_view text, std::vector<Result>& results) {
     } else if (mentions(line, "requests/s,")) {
       read_vllm_line(text_after(line, "Throughput: "), vllm_load({{"model_id", model}}), results);
     }
+    if (results.size() > before) model.clear();
   }
+  return results;
+}
+
+// Figures are printed with two decimals, and a decode speed is 1000 over one of them.
+double vllm_rounding(const Result& result) {
+  const double value = result.value.value_or(0);
+  return 0.0051 * (result.test == TestName(FixedTest::kDecode) ? value * value / 1000 : 1);
 }
 
 }  // namespace
@@ -191,10 +202,8 @@ std::vector<Result> read_vllm_bench(const ImportedFile& file) {
       }
     }
   }
-  // A log that has both forms has the same runs twice.
-  if (results.empty() && (mentions(file.text, kServingTitle) ||
-                          mentions_any(file.text, "requests/s,|Avg latency: "))) {
-    read_printed_runs(file.text, results);
+  if (mentions(file.text, kServingTitle) || mentions_any(file.text, "requests/s,|Avg latency: ")) {
+    add_unless_saved(printed_runs(file.text), vllm_rounding, results);
   }
   return results;
 }
