@@ -61,6 +61,7 @@ class HelpTest(CommandTest):
             ("bench", "MODEL is required, unless --backend names a server"),
             ("bench m --port 80", "has no flag '--port'. See"),
             ("bench m -ngl 99", 'as in --backend "llama-bench=llama-bench -ngl'),
+            ("predict m -ngl 20", "Here it is '--gpu-layers'."),
             ("traffic m -fa 1", 'as in --backend "llama-server=llama-server -fa'),
         ):
             self.assertIn(expected, self.dyno(*typed.split(), code=2).stderr)

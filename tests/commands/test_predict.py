@@ -36,6 +36,16 @@ class PredictTest(CommandTest):
         check = shlex.split(speed["metrics"]["check"])
         self.assertEqual(check[check.index("--backend") + 1], "llama-bench=old/bench")
 
+    def test_the_offload_in_a_backends_command_is_predicted(self):
+        def speed(command, *flags):
+            backend = ["--backend", f"llama-bench={command}", *flags]
+            model = "synthetic:Llama-3.1-8B"
+            document = self.document("predict", model, *ON_A_CARD, *backend, "-d", "0")
+            return results(document, "tg128")[0]["value"]
+
+        self.assertEqual(speed("bench -ngl 8"), speed("bench", "--gpu-layers", "8"))
+        self.assertLess(speed("bench -ngl 8"), speed("bench -ngl 8", "--gpu-layers", "99"))
+
     def test_a_run_turns_estimates_into_calibrated_and_measured_figures(self):
         model = "synthetic:Llama-3.2-1B:layers=1"
         predict = ["predict", model, "-p", "0", "-n", "2", "-d", "0"]

@@ -128,7 +128,11 @@ std::string describe_mistype(const CommandOutline& program, const std::vector<st
                            : closest_word(word, is_flag ? long_flags(*place.command)
                                                         : command_names(*place.command));
   std::string hint = closest ? fmt::format("Did you mean '{}'? ", *closest) : "";
-  if (is_engine_flag(word) && find_flag(*place.command, "--backend") != nullptr) {
+  if (place.command->name == "predict") {
+    if (word == "-ngl" || word == "--n-gpu-layers") hint = "Here it is '--gpu-layers'. ";
+    if (word == "-ub" || word == "--ubatch-size") hint = "Here it is '--ubatch'. ";
+    if (word == "-ncmoe") hint = "Here it is '--cpu-experts'. ";
+  } else if (is_engine_flag(word) && find_flag(*place.command, "--backend") != nullptr) {
     hint = fmt::format(
         "It is llama.cpp's, so put it in the backend's command, as in --backend \"{} {} ...\". ",
         place.command->name == "traffic" ? "llama-server=llama-server" : "llama-bench=llama-bench",

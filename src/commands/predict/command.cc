@@ -35,13 +35,24 @@ struct PredictFlags {
   FormatFlags output;
 };
 
-// Reads a count of tokens, in which "32k" is 32768.
-int parse_context(std::string_view text) {
-  text = trim(text);
-  if (!text.ends_with('k') && !text.ends_with('K')) {
-    return parse_count("--context", text, 1, kMaxTokens);
+// Gives the count that the backends' commands have for one of llama.cpp's flags, if any has one.
+std::optional<int> count_in_commands(const PredictFlags& flags, std::string_view flag,
+                                     std::string_view long_flag, int least, int most) {
+  std::optional<int> found;
+  for (const std::string& text : flags.backends) {
+    const auto words = split_words(BackendSpec::parse(trim(text)).value.value_or(""));
+    for (size_t index = 1; index < words.size(); ++index) {
+      const bool is_its_value = words[index - 1] == flag || words[index - 1] == long_flag;
+      // llama.cpp takes "auto", "all" and negative numbers too, which leave the default.
+      if (!is_its_value || !parse_scaled_count(words[index])) continue;
+      const int count = parse_count(flag, words[index], least, most);
+      if (found.value_or(count) != count) {
+        throw UsageError("the backends' commands differ in {}. Predict for one at a time.", flag);
+      }
+      found = count;
+    }
   }
-  return 1024 * parse_count("--context", text.substr(0, text.size() - 1), 1, kMaxTokens / 1024);
+  return found;
 }
 
 // Refuses the flags that describe or fill devices which none of the engines would use.
@@ -72,7 +83,7 @@ void refuse_unused_devices(const PredictFlags& flags, const Hardware& hardware,
 PredictionRequest parse_prediction(const PredictFlags& flags) {
   PredictionRequest request;
   if (!flags.depths.empty()) request.depths = parse_count_list("-d", flags.depths, 0, kMaxTokens);
-  if (flags.context) request.context = parse_context(*flags.context);
+  if (flags.context) request.context = parse_count("--context", *flags.context, 1, kMaxTokens);
   if (flags.min_speed) {
     request.min_speed = parse_amount("--min-speed", *flags.min_speed, "tok/s");
   }
@@ -82,14 +93,14 @@ PredictionRequest parse_prediction(const PredictFlags& flags) {
   }
   if (flags.kv_type) request.kv_type = parse_cache_type(*flags.kv_type);
   if (flags.layout) request.layout = parse_layout_mode(*flags.layout);
-  if (flags.gpu_layers) {
-    request.offload.gpu_layers = parse_count("--gpu-layers", *flags.gpu_layers, 0, kMaxTokens);
-  }
-  if (flags.cpu_experts) {
-    request.offload.cpu_expert_layers =
-        parse_count("--cpu-experts", *flags.cpu_experts, 0, kMaxTokens);
-  }
-  if (flags.ubatch) request.ubatch = parse_count("--ubatch", *flags.ubatch, 1, kMaxUbatch);
+  request.offload.gpu_layers =
+      flags.gpu_layers ? parse_count("--gpu-layers", *flags.gpu_layers, 0, kMaxTokens)
+                       : count_in_commands(flags, "-ngl", "--n-gpu-layers", 0, kMaxTokens);
+  request.offload.cpu_expert_layers =
+      flags.cpu_experts ? parse_count("--cpu-experts", *flags.cpu_experts, 0, kMaxTokens)
+                        : count_in_commands(flags, "-ncmoe", "--n-cpu-moe", 0, kMaxTokens);
+  request.ubatch = flags.ubatch ? parse_count("--ubatch", *flags.ubatch, 1, kMaxUbatch)
+                                : count_in_commands(flags, "-ub", "--ubatch-size", 1, kMaxUbatch);
   if (flags.parallel) request.slots = parse_count("--parallel", *flags.parallel, 1, kMaxSlots);
   refuse_flags("--gpu-layers 0",
                {{"--cpu-experts", request.offload.gpu_layers == 0 && flags.cpu_experts}});

@@ -174,9 +174,10 @@ void add_named_models(const std::vector<std::string>& arguments, const Predictio
   for (const std::string& argument : arguments) {
     reader.add_argument(argument, arguments.size() == 1);
   }
-  if (request.offload.cpu_expert_layers && !rankings.front().entries.empty() &&
+  if (request.offload.cpu_expert_layers > 0 && !rankings.front().entries.empty() &&
       !reader.has_seen_experts()) {
-    throw UsageError("a model without experts has no use for --cpu-experts. Leave it out.");
+    throw UsageError(
+        "a model without experts has no use for --cpu-experts or -ncmoe. Leave it out.");
   }
 }
 
