@@ -35,11 +35,12 @@ class TrafficTest(ChatTest):
 
     def test_arrivals_are_timed_from_when_they_were_due(self):
         # The one slot answers 20 requests a second at most, so the queue grows.
-        work = ["--workload", "code", "--rate", "40", "--max-secs", "1"]
+        work = ["--workload", "code", "--rate", "40", "--max-secs", "1", "-r", "1"]
         document = self.traffic(*self.server("--first-ms", "50", "--reply-tokens", "2"), *work)
         [ttft] = rows(document, "ttft", rate=40)
-        served = sum(chat["ttft_ms"] for chat in self.chats()) / len(self.chats())
-        self.assertGreaterEqual(ttft["metrics"]["mean"], served)
+        # The server may answer the last of the queue after the trial has ended.
+        served = sorted(chat["ttft_ms"] for chat in self.chats())[: ttft["metrics"]["requests"]]
+        self.assertGreaterEqual(ttft["metrics"]["mean"], sum(served) / len(served))
         self.assertNotIn("p99", ttft["metrics"])
 
     def test_failures_a_lost_cache_and_a_held_stream_are_findings(self):
