@@ -112,7 +112,7 @@ std::vector<std::string> advice_notes(const Run& run) {
   std::vector<std::string> notes;
   for (const std::string& code : codes) {
     for (std::string& line : take_alike_openings(by_code[code])) notes.push_back(std::move(line));
-    for (std::string& line : each_part_once(by_code[code], " ", SharedParts::kFirst)) {
+    for (std::string& line : each_sentence_once(by_code[code])) {
       notes.push_back(std::move(line));
     }
   }
@@ -138,7 +138,7 @@ std::vector<std::string> problem_notes(const Run& run, Failures failures) {
     const std::string reason = fmt::format("{}: {}", status_name(result.status), result.reason);
     if (seen.insert(label + reason).second) failed.push_back({label, {reason}});
   }
-  notes = each_part_once(failed, "", SharedParts::kFirst);
+  notes = each_sentence_once(failed);
   for (const Result& result : run.results) {
     for (const Warning& warning : warnings_left_to_say(result)) {
       // A row with rates shows "in cache" in its own cell.

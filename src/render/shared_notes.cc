@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "base/text.h"
 
@@ -21,26 +24,52 @@ std::string labels_of(const std::vector<size_t>& owners, const std::vector<Label
   return labels.empty() ? "" : join(labels, ", ") + ": ";
 }
 
-}  // namespace
-
-std::vector<std::string> each_part_once(const std::vector<LabelledText>& texts,
-                                        std::string_view separator, SharedParts place) {
+std::map<std::string, std::vector<size_t>> owners_of_parts(const std::vector<LabelledText>& texts) {
   std::map<std::string, std::vector<size_t>> owners;
   for (size_t index = 0; index < texts.size(); ++index) {
     for (const std::string& part : texts[index].parts) owners[part].push_back(index);
   }
+  return owners;
+}
+
+}  // namespace
+
+std::vector<std::string> each_fact_once(const std::vector<LabelledText>& texts) {
+  const auto owners = owners_of_parts(texts);
   std::vector<std::string> lines;
   for (size_t index = 0; index < texts.size(); ++index) {
-    std::map<std::pair<int64_t, std::vector<size_t>>, std::vector<std::string>> by_owners;
-    const bool is_first = place == SharedParts::kFirst;
+    std::map<std::pair<size_t, std::vector<size_t>>, std::vector<std::string>> by_owners;
     for (const std::string& part : texts[index].parts) {
       const std::vector<size_t>& all = owners.at(part);
-      const int64_t order = is_first ? -std::ssize(all) : std::ssize(all);
-      if ((is_first ? all.front() : all.back()) == index) by_owners[{order, all}].push_back(part);
+      if (all.back() == index) by_owners[{all.size(), all}].push_back(part);
     }
     for (const auto& [key, parts] : by_owners) {
-      lines.push_back(labels_of(key.second, texts) + join(parts, separator));
+      lines.push_back(labels_of(key.second, texts) + join(parts, ", "));
     }
+  }
+  return lines;
+}
+
+std::vector<std::string> each_sentence_once(const std::vector<LabelledText>& texts) {
+  const auto owners = owners_of_parts(texts);
+  std::vector<std::string> lines;
+  std::set<std::string> begun;
+  std::vector<size_t> last_owners;
+  const std::function<void(const std::string&)> say = [&](const std::string& sentence) {
+    if (!begun.insert(sentence).second) return;
+    const std::vector<size_t>& all = owners.at(sentence);
+    for (const size_t owner : all) {
+      const std::vector<std::string>& own = texts[owner].parts;
+      std::for_each(own.begin(), std::find(own.begin(), own.end(), sentence), std::cref(say));
+    }
+    if (std::exchange(last_owners, all) == all) {
+      lines.back() += " " + sentence;
+    } else {
+      lines.push_back(labels_of(all, texts) + sentence);
+    }
+  };
+  for (const LabelledText& text : texts) {
+    std::for_each(text.parts.begin(), text.parts.end(), std::cref(say));
   }
   return lines;
 }

@@ -41,6 +41,9 @@ class LlamaBenchTest(SweepTest):
         remote = self.decode("-dev none")
         self.assertNotIn("ceiling", remote)
         self.assertNotIn("ran_on", remote["metrics"])
+        self.assertIn(
+            "Hardware: another machine", self.dyno("show", "last", "--format", "md").stdout
+        )
 
     def test_a_draft_is_run_by_neither_bench_nor_a_sweep(self):
         shutil.copy(self.model, self.home / "m-Q4_0.gguf")

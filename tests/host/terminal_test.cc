@@ -41,6 +41,13 @@ TEST(TerminalTest, SaysOnceWhatSeveralBackendsShare) {
   EXPECT_THAT(problem_notes(run), ElementsAre("a, b: error: no room"));
 }
 
+TEST(TerminalTest, ASharedSentenceFollowsThoseThatLeadToIt) {
+  const dyno::Run run{.advice = {{AdviceCode::kRoof, "a", "Its cache is 2 GB. Halve it."},
+                                 {AdviceCode::kRoof, "b", "Its cache is 3 GB. Halve it."}}};
+  EXPECT_THAT(advice_notes(run),
+              ElementsAre("a: Its cache is 2 GB.", "b: Its cache is 3 GB.", "a, b: Halve it."));
+}
+
 TEST(TerminalTest, ACountMayEndInK) {
   EXPECT_EQ(parse_scaled_count(" 32K "), 32768);
   for (const char* bad : {"k", "-1k", "1.5k", "9223372036854775807k"}) {

@@ -76,6 +76,9 @@ class RoundsReport {
       common_.settings = rounds.back().settings;
     }
     for (const Round& round : rounds) common_.record_load(round.disturbance);
+    if (!rounds.empty() && subject.backend->workers().kind == Workers::Kind::kRemote) {
+      common_.metrics.set(metric_key::kRemote, true);
+    }
     common_.settings.merge(subject.backend->settings());
     if (context.has_several_models) {
       // The label is the model's, and no longer tells the backend's device.

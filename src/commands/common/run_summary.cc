@@ -94,25 +94,42 @@ std::string hardware_line(const Run& run) {
       facts.has(fact_key::kCores) ? counted(facts.text(fact_key::kCores), "core") : "",
       bytes ? format_bytes(*bytes) : "", facts.text(fact_key::kOs)};
   std::erase(parts, "");
-  return join(parts, ", ");
+  const std::string own = join(parts, ", ");
+  std::set<std::string> remote;
+  bool has_local = false;
+  for (const Result& result : run.results) {
+    if (result.metrics.get(metric_key::kRemote).value_or(false)) {
+      remote.insert(result.label);
+    } else {
+      has_local |= result.value && result.kind != ResultKind::kProbe;
+    }
+  }
+  if (remote.empty()) return own;
+  if (!has_local) return "another machine, measured from " + own;
+  return fmt::format("{}; {} ran on another machine", own,
+                     join({remote.begin(), remote.end()}, ", "));
 }
 
 std::vector<std::string> build_notes(const Run& run) {
   std::vector<LabelledText> texts;
-  std::set<std::string> seen;
+  std::map<std::string, std::set<std::pair<std::string, std::string>>> builds_of;
   const bool is_of_kernels = run.command == RunCommand::kKernels;
   // A result that has a value knows more than one that failed.
   for (const bool wants_value : {true, false}) {
     for (const Result& result : run.results) {
       const bool is_engine =
           result.is_engine_speed() || result.kind == ResultKind::kTraffic || is_of_kernels;
-      if (is_engine && result.value.has_value() == wants_value &&
-          seen.insert(result.label).second) {
+      if (!is_engine || result.value.has_value() != wants_value) continue;
+      auto& builds = builds_of[result.label];
+      if (!wants_value && !builds.empty()) continue;
+      if (builds.emplace(result.settings.text(setting_key::kBuildCommit), result.device).second) {
         texts.push_back({result.label, build_facts(result)});
       }
+      // One label of an import may stand for any number of people's builds and machines.
+      if (run.command == RunCommand::kImport && builds.size() > 1) return {};
     }
   }
-  return each_part_once(texts, ", ", SharedParts::kLast);
+  return each_fact_once(texts);
 }
 
 std::vector<std::string> winner_notes(const Run& run) {

@@ -11,7 +11,8 @@ namespace dyno {
 // Names the run's models, or counts them if there are many. It is empty if there are none.
 std::string models_line(const Run& run);
 
-// It is empty for an import, whose results are from other machines.
+// It is empty for an import, whose results are from other machines. It says which backends ran
+// elsewhere.
 std::string hardware_line(const Run& run);
 
 // Says what each backend is, how it was built and where it ran.

@@ -17,7 +17,7 @@
 namespace dyno {
 namespace {
 
-// A bar chart shows at most this many bars.
+// A bar chart shows at most this many bars, and leaves out the shortest.
 constexpr size_t kMaxBars = 40;
 
 Json chart_point(double value, const std::optional<Interval>& interval,
@@ -64,7 +64,13 @@ void add_bar(Json& charts, const std::string& title, const std::string& unit,
   Json& chart = charts[title];
   if (chart.is_null()) chart = {{"type", "bars"}, {"title", title}, {"unit", unit}};
   bar["name"] = name;
-  if (chart["bars"].size() < kMaxBars) chart["bars"].push_back(std::move(bar));
+  Json& bars = chart["bars"];
+  bars.push_back(std::move(bar));
+  if (bars.size() <= kMaxBars) return;
+  bars.erase(std::min_element(bars.begin(), bars.end(), [](const Json& left, const Json& right) {
+    return left.at("value") < right.at("value");
+  }));
+  chart["omitted"] = chart.value("omitted", 0) + 1;
 }
 
 void add_tuning_bars(const Run& run, Json& charts) {

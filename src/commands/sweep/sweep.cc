@@ -219,6 +219,8 @@ std::vector<Result> Sweep::measure(const PreparedEnvironment& prepared, const Ce
                   ? run_llama_bench_cell(cell, prepared, log)
                   : run_backend_cell(cell, prepared, machine_, log, invocation_);
     log.finish();
+    if (workers_of(cell).kind != Workers::Kind::kRemote) return;
+    for (Result& result : results) result.metrics.set(metric_key::kRemote, true);
   };
   if (!cell.environment->is_llama_bench()) {
     run_once();  // Bench checks the machine's load around each of its own samples.

@@ -14,6 +14,9 @@ Result Traffic::blank_for(const BenchSubject& subject) const {
                .model = source_.name(),
                .settings = subject.backend->settings()};
   blank.settings.set(traffic_key::kWorkload, request_.scenario->name());
+  if (subject.backend->workers().kind == Workers::Kind::kRemote) {
+    blank.metrics.set(metric_key::kRemote, true);
+  }
   if (sizer_) blank.settings.set(setting_key::kContext, sizer_->size().context);
   if (const auto seconds = request_.limits.max_ttft_seconds) {
     blank.settings.set(traffic_key::kMaxTtftMs, 1e3 * *seconds);

@@ -20,6 +20,11 @@ function shortNumber(value) {
   return String(Math.abs(value) >= 1000 ? Math.round(value) : Number(value.toPrecision(3)));
 }
 
+/** Names of bars often differ only in their last setting, so the middle is cut. @param {string} name */
+function shortName(name) {
+  return name.length > 34 ? `${name.slice(0, 12)}\u2026${name.slice(-21)}` : name;
+}
+
 function describePoint(point, unit) {
   const interval = point.low === undefined ? "" : ` (${shortNumber(point.low)} to ${shortNumber(point.high)})`;
   return `${shortNumber(point.value)} ${unit}${interval}`;
@@ -61,13 +66,13 @@ const legend = {
 };
 
 /** The axis is scaled to the bars. A ceiling far beyond them would leave only slivers, so it is not drawn. */
-function barsChart({ bars, unit, whisker = "95% interval" }) {
+function barsChart({ bars, unit, omitted, whisker = "95% interval" }) {
   const longest = Math.max(...bars.flatMap((bar) => [bar.value, bar.high ?? 0]));
   const isNear = (bar) => bar.ceiling <= FARTHEST_CEILING * longest;
   const data = bars.map((bar, index) => ({ ...bar, ceiling: isNear(bar) ? bar.ceiling : undefined, x: bar.value, y: String(index) }));
   const largest = Math.max(longest, ...data.map((bar) => bar.ceiling ?? 0));
   const far = bars.filter((bar) => bar.ceiling !== undefined && !isNear(bar)).map((bar) => bar.ceiling);
-  const name = (_, index) => [bars[index].name.slice(0, 34), shortNumber(bars[index].value)].join("  ");
+  const name = (_, index) => [shortName(bars[index].name), shortNumber(bars[index].value)].join("  ");
   const has = (key) => data.some((bar) => bar[key] !== undefined);
   return {
     type: "bar",
@@ -76,6 +81,7 @@ function barsChart({ bars, unit, whisker = "95% interval" }) {
       has("low") && `Whisker: ${whisker}.`,
       has("ceiling") && "Tick: the hardware's limit.",
       far.length > 0 && `A limit of ${shortNumber(Math.min(...far))} ${unit} lies off the scale.`,
+      omitted && `The ${omitted} shortest of ${omitted + bars.length} bars are left out.`,
     ].filter(Boolean).join(" "),
     data: { labels: data.map((bar) => bar.y), datasets: [{ data, hasIntervals: true, maxBarThickness: 18, ...seriesStyle(0) }] },
     options: {

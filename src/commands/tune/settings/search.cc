@@ -239,7 +239,8 @@ void SettingsSearch::report(Run& run) const {
   }
   report_search(found,
                 {request_, source_.name(), runner_.device(), backend_->settings(), warnings,
-                 is_finished_ ? std::optional(search_cost_) : std::nullopt, grid_cost_},
+                 is_finished_ ? std::optional(search_cost_) : std::nullopt, grid_cost_,
+                 backend_->workers().kind == Workers::Kind::kRemote},
                 run);
   run.advice = {found.conclusion()};
   if (!found.any_worked() || found.is_in_doubt()) return;

@@ -57,6 +57,7 @@ class SearchReport {
                   .status = trial.speed() > 0 ? Status::kOk : Status::kSkipped,
                   .reason = trial.failure.empty() ? "it was interrupted" : trial.failure,
                   .unit = search_.unit};
+    if (facts_.is_remote) result.metrics.set(metric_key::kRemote, true);
     for (const auto& [key, value] : trial.settings) {
       const std::optional<int64_t> number = parse_integer(value);
       result.settings[key] = number ? Property(*number) : Property(value);

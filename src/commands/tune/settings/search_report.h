@@ -19,6 +19,7 @@ struct SearchFacts {
   std::vector<Warning> warnings;
   std::optional<SearchCost> cost;
   std::optional<GridCost> grid_cost;
+  bool is_remote = false;
 };
 
 // Replaces the run's search outcome, with a result for each trial and a comparison for each duel.
