@@ -139,7 +139,7 @@ class BisectTest(CommandTest):
             self.dyno(*arguments, **variables)
         self.assertEqual(self.lines("builds"), line * 2)
         script.write_text(BUILD + " # Edited.")
-        self.assertIn("q8_0 KV cache", self.dyno(*arguments, "--kv-type", "q8_0").stdout)
+        self.assertIn(r"q8\_0 KV cache", self.dyno(*arguments, "--kv-type", "q8_0").stdout)
         self.assertEqual(self.lines("builds"), line * 3)
 
     def test_it_goes_on_after_an_interrupt(self):

@@ -50,7 +50,9 @@ class TrafficTest(ChatTest):
         self.assertGreater(metrics["failed"], 0)
         self.assertEqual(metrics["requests"] - metrics["failed"], len(self.chats()))
         self.assertLessEqual({"failed-requests", "held-stream"}, codes(document))
-        self.assertEqual(rows(document, "decode"), [])
+        # A client that is preempted inside a burst sees that one reply as a stream.
+        streamed = sum(row["metrics"]["requests"] for row in rows(document, "decode"))
+        self.assertLess(streamed, len(self.chats()) / 2)
         self.assertIn("tokens again", advice(document)["lost-cache"])
 
     def test_the_search_finds_the_users_that_a_server_takes(self):

@@ -71,7 +71,8 @@ Path other_models() {
 
 std::vector<std::string> tested_models() {
   if (other_models().empty()) {
-    // These cover the common kinds of block. Other tests set every type against ggml, in far less time.
+    // These cover the common kinds of block. Other tests set every type against ggml, in far less
+    // time.
     return {"F16", "Q8_0", "Q4_0", "Q6_K", "IQ4_XS", "MXFP4", "Q4_K_M", std::string(kLowBitModel)};
   }
   std::vector<std::string> names;
