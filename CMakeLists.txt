@@ -27,6 +27,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND "$ENV{CI}" STREQUAL "true")
+  # GCC then seldom collects its garbage, which trades memory for time on our large units.
+  add_compile_options(--param=ggc-min-heapsize=2000000)
+endif()
 # Where a loop falls in a cache line moves its speed by up to a tenth. With every function at the
 # start of one, a change elsewhere in the program cannot pass for a change in a kernel.
 add_compile_options(-falign-functions=64)

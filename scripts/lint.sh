@@ -33,7 +33,7 @@ tidy() {
   [[ $* != */Unity/* ]] || set -- --checks=-bugprone-suspicious-include "$@"
   # Clang reports a deprecated call inside GCC 12's std::stable_sort. GCC checks our own calls.
   report=$("$clang_tidy" --quiet --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option \
-    --extra-arg=-Wno-deprecated-declarations "$@" 2>&1) && return
+    --extra-arg=-Wno-deprecated-declarations --extra-arg=-Qunused-arguments "$@" 2>&1) && return
   echo "$report" >&2
   return 1
 }

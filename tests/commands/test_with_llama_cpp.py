@@ -54,6 +54,7 @@ class WithLlamaCppTest(CommandTest):
                 self.dyno(
                     "model", "synth", f"{name}:layers={layers}:vocabulary=4096", "-o", "m.gguf"
                 )
-                self.dyno(
-                    "bench", "m.gguf", *LLAMA_BENCH, "-p", "0", "-n", "1", "-r", "1", "-t", "1"
-                )
+                work = ["-p", "0", "-n", "1", "-r", "1", "-t", "1", "--no-warmup"]
+                bench = [TOOLS / "llama-bench", "-m", self.home / "m.gguf", *work]
+                outcome = subprocess.run(bench, check=False, capture_output=True, text=True)
+                self.assertIn("tg1", outcome.stdout, outcome.stderr)

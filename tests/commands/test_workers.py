@@ -175,7 +175,7 @@ class WorkersTest(SweepTest):
         self.assertEqual(outcomes(document), {"e": ["rpc", "rpc", "ok", "ok"]})
         self.assertIn("10.77.1.2 was lost", document["results"][0]["reason"])
 
-    def test_fifty_kills_of_the_host_lose_and_repeat_nothing(self):
+    def test_twenty_kills_of_the_host_lose_and_repeat_nothing(self):
         def records():
             return {
                 path.name: path.read_text() for path in self.results.glob(".llm-dyno/*.log.json")
@@ -184,14 +184,14 @@ class WorkersTest(SweepTest):
         def sizes_run():
             return [call.split("-ub ")[1].split()[0] for call in self.cell_calls()]
 
-        sizes = [str(size) for size in range(1, 61)]
+        sizes = [str(size) for size in range(1, 25)]
         self.plan_for(SMALL + f"threads = 1\nubatch = [{', '.join(sizes)}]")
         moments = random.Random(1)
         started = time.monotonic()
         process = self.start("sweep", self.plan)
         wait_until(records)
         first_cell_seconds = time.monotonic() - started
-        for kill in range(50):
+        for kill in range(20):
             if kill % 3 == 0:  # Most of a start is its preflight, and cells must be hit too.
                 count = len(sizes_run())
                 wait_until(

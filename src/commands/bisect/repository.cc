@@ -122,12 +122,12 @@ std::vector<std::vector<Commit>> Repository::merged_lines(const Commit& merge,
   const Listed listed = list_commits(folder_, {"-1", merge.hash}).at(0);
   for (const std::string& tip : listed.parents) {
     const std::vector<Listed> branch =
-        list_commits(folder_, {"--first-parent", parent.hash + ".." + tip});
-    if (branch.empty() || branch.back().parents.empty()) continue;
-    lines.push_back({list_commits(folder_, {"-1", branch.back().parents[0]}).at(0).commit});
-    for (auto own = branch.rbegin(); own != branch.rend(); ++own) {
-      if (catches_up(folder_, *own, parent)) lines.emplace_back();
-      lines.back().push_back(own->commit);
+        list_commits(folder_, {"--first-parent", "--reverse", parent.hash + ".." + tip});
+    if (branch.empty() || branch.front().parents.empty()) continue;
+    lines.push_back({list_commits(folder_, {"-1", branch.front().parents[0]}).at(0).commit});
+    for (const Listed& own : branch) {
+      if (catches_up(folder_, own, parent)) lines.emplace_back();
+      lines.back().push_back(own.commit);
     }
   }
   std::erase_if(lines, [](const std::vector<Commit>& line) { return line.size() < 2; });

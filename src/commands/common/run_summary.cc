@@ -94,7 +94,7 @@ std::string hardware_line(const Run& run) {
       facts.has(fact_key::kCores) ? counted(facts.text(fact_key::kCores), "core") : "",
       bytes ? format_bytes(*bytes) : "", facts.text(fact_key::kOs)};
   std::erase(parts, "");
-  const std::string own = join(parts, ", ");
+  std::string own = join(parts, ", ");
   std::set<std::string> remote;
   bool has_local = false;
   for (const Result& result : run.results) {
