@@ -124,7 +124,7 @@ class WithPluginTest(unittest.TestCase):
         for has_plugin in (True, False):
             with self.serving(has_plugin, REAL_MODEL, *flags) as server:
                 base.append(server.complete_at_once(lora=[{"id": 0, "scale": 0}]))
-                # At a scale of 1, the order of arrival moves the answers a third as much.
+                # The scale lifts the adapter's effect well above the noise of batching.
                 adapted.append(server.complete_at_once(lora=[{"id": 0, "scale": 3}]))
         effect = distance(base[1], adapted[1])
         self.assertLess(distance(*base), 0.1)
