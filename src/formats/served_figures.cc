@@ -1,11 +1,19 @@
 #include "formats/served_figures.h"
 
+#include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "formats/bench_rows.h"
 
 namespace dyno {
+namespace {
+
+std::string figure_name(const Result& result) {
+  return fmt::format("{} {} {}", result.backend, result.test,
+                     result.settings.text(setting_key::kVariant));
+}
+
+}  // namespace
 
 void add_latency(const Result& load, FixedTest test, const LatencyReader& read,
                  std::vector<Result>& results) {
@@ -35,23 +43,21 @@ void add_throughput(const Result& load, CountedTokens counted, std::string_view 
   set_speed(cell, DecimalMark::kPoint, result);
 }
 
-void add_unless_saved(std::vector<Result> printed, double (*rounding)(const Result&),
-                      std::vector<Result>& saved) {
-  const auto figure_of = [](const Result& result) {
-    return fmt::format("{} {} {}", result.backend, result.test,
-                       result.settings.text(setting_key::kVariant));
-  };
-  std::set<std::pair<std::string, double>> known;
+SavedFigures::SavedFigures(const std::vector<Result>& saved, double (*rounding)(const Result&))
+    : rounding_(rounding) {
   for (const Result& result : saved) {
-    if (result.value) known.emplace(figure_of(result), *result.value);
+    if (result.value) figures_.emplace(figure_name(result), *result.value);
   }
-  for (Result& result : printed) {
-    const double value = result.value.value_or(0);
-    const bool is_known =
-        result.value && known.lower_bound({figure_of(result), value - rounding(result)}) !=
-                            known.upper_bound({figure_of(result), value + rounding(result)});
-    if (!is_known) saved.push_back(std::move(result));
-  }
+}
+
+void SavedFigures::drop_if_saved(std::vector<Result>& results, size_t first) const {
+  const auto is_saved = [&](const Result& result) {
+    const std::string name = figure_name(result);
+    return result.value && figures_.lower_bound({name, *result.value - rounding_(result)}) !=
+                               figures_.upper_bound({name, *result.value + rounding_(result)});
+  };
+  const auto printed = results.begin() + static_cast<std::ptrdiff_t>(first);
+  if (std::all_of(printed, results.end(), is_saved)) results.erase(printed, results.end());
 }
 
 }  // namespace dyno

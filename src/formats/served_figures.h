@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "results/result.h"
@@ -26,10 +27,19 @@ enum class CountedTokens { kOutput, kPromptAndOutput };
 void add_throughput(const Result& load, CountedTokens counted, std::string_view cell,
                     std::vector<Result>& results);
 
-// A log that has a tool's saved report and its printed one may have the same run twice. This adds
-// the printed results that are not among the saved ones. `rounding` says how far printing may have
-// moved a result's value.
-void add_unless_saved(std::vector<Result> printed, double (*rounding)(const Result&),
-                      std::vector<Result>& saved);
+// The figures of a file's JSON reports. A log may print the same runs too.
+class SavedFigures {
+ public:
+  // `rounding` says how far printing may have moved a result's value.
+  SavedFigures(const std::vector<Result>& saved, double (*rounding)(const Result&));
+
+  // Removes the results from `first` on if every one of them was saved. Another run may match in a
+  // figure or two by chance.
+  void drop_if_saved(std::vector<Result>& results, size_t first) const;
+
+ private:
+  std::set<std::pair<std::string, double>> figures_;
+  double (*rounding_)(const Result&);
+};
 
 }  // namespace dyno

@@ -334,6 +334,9 @@ TEST(ImportFormatTest, KeepsEachOfAThreadsVllmRunsOnceUnderItsOwnModel) {
   EXPECT_EQ(results[0].value, 2.504);
   EXPECT_EQ(results[2].model, "o/m");
   EXPECT_EQ(results[4].model, "");
+  const std::string alike_in_one =
+      replace_all(thread, "\"output_throughput\": 2.504", "\"output_throughput\": 7");
+  EXPECT_EQ(results_in_log(alike_in_one, "").size(), 8);
 }
 
 TEST(ImportFormatTest, ReadsGuidellmPrintedOrSaved) {

@@ -166,15 +166,16 @@ std::vector<Result> read_guidellm(const ImportedFile& file) {
     }
   }
   if (!mentions(file.text, "| Strategy ")) return results;
-  std::vector<Result> printed;
+  const SavedFigures saved(results, guide_rounding);
   for (std::string_view rest = file.text; !rest.empty();) {
     const std::string_view line = trim(take_line(rest));
     if (line.starts_with("| Benchmark ") && mentions_any(line, "TTFT|Total Tokens") &&
         !guide_cells(line).empty()) {
-      read_guide_table(guide_cells(line), rest, printed);
+      const size_t before = results.size();
+      read_guide_table(guide_cells(line), rest, results);
+      saved.drop_if_saved(results, before);
     }
   }
-  add_unless_saved(std::move(printed), guide_rounding, results);
   return results;
 }
 

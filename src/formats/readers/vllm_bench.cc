@@ -155,9 +155,15 @@ Json printed_latencies(std::string_view line, std::string_view rest) {
   return report;
 }
 
+// Figures are printed with two decimals, and a decode speed is 1000 over one of them.
+double vllm_rounding(const Result& result) {
+  const double value = result.value.value_or(0);
+  return 0.0051 * (result.test == TestName(FixedTest::kDecode) ? value * value / 1000 : 1);
+}
+
 // A command or a list of arguments names the model of the next run alone.
-std::vector<Result> printed_runs(std::string_view text) {
-  std::vector<Result> results;
+void read_printed_runs(std::string_view text, std::vector<Result>& results) {
+  const SavedFigures saved(results, vllm_rounding);
   std::string model;
   while (!text.empty()) {
     const std::string_view from_line = text;
@@ -179,14 +185,8 @@ std::vector<Result> printed_runs(std::string_view text) {
       read_vllm_line(text_after(line, "Throughput: "), vllm_load({{"model_id", model}}), results);
     }
     if (results.size() > before) model.clear();
+    saved.drop_if_saved(results, before);
   }
-  return results;
-}
-
-// Figures are printed with two decimals, and a decode speed is 1000 over one of them.
-double vllm_rounding(const Result& result) {
-  const double value = result.value.value_or(0);
-  return 0.0051 * (result.test == TestName(FixedTest::kDecode) ? value * value / 1000 : 1);
 }
 
 }  // namespace
@@ -203,7 +203,7 @@ std::vector<Result> read_vllm_bench(const ImportedFile& file) {
     }
   }
   if (mentions(file.text, kServingTitle) || mentions_any(file.text, "requests/s,|Avg latency: ")) {
-    add_unless_saved(printed_runs(file.text), vllm_rounding, results);
+    read_printed_runs(file.text, results);
   }
   return results;
 }
